@@ -21,7 +21,7 @@ lint: .venv/.dev
 
 # The crash tests, with many more seeds and kills.
 faults: .venv/.dev
-	KBROKER_FAULT_SCALE=20 $(BIN)/pytest tests/faults compat/exactly_once --timeout=3600 $(ARGS)
+	KBROKER_FAULT_SCALE=20 $(BIN)/pytest tests/faults compat/exactly_once compat/cluster/test_schedules.py --timeout=3600 $(ARGS)
 
 demo: .venv/.demo
 	$(BIN)/python examples/flights_demo.py

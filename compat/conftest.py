@@ -1,5 +1,6 @@
 import pytest
 
+from compat.harness.broker_group import BrokerGroup
 from compat.harness.broker_process import BrokerProcess
 from compat.harness.real_kafka import RealKafka
 
@@ -16,7 +17,7 @@ def pytest_runtest_makereport(item):
     """Show, with a failure, the log of each broker process that the test had as a fixture."""
     report = yield
     if report.failed:
-        for fixture in getattr(item, "funcargs", {}).values():
-            if isinstance(fixture, BrokerProcess):
-                report.sections.append((f"{fixture.name} log", fixture.log_tail()))
+        for name, fixture in getattr(item, "funcargs", {}).items():
+            if isinstance(fixture, BrokerProcess | BrokerGroup):
+                report.sections.append((f"{name}'s log", fixture.log_tail()))
     return report

@@ -47,6 +47,8 @@ class Broker:
             if node is None:
                 return
             await node.stop()
+        if isinstance(node.failure, KbrokerError):
+            raise node.failure
         if node.failure:
             raise KbrokerError("the broker stopped after an internal error") from node.failure
 

@@ -5,16 +5,16 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
 from kbroker.api.call import Services
 from kbroker.api.dispatch import Dispatcher
+from kbroker.cluster.membership import Membership
+from kbroker.cluster.standalone import Standalone
 from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address
 from kbroker.controller.configs import Configs
-from kbroker.controller.controller import Controller
-from kbroker.controller.image import Image
-from kbroker.controller.local_store import LocalStore
 from kbroker.controller.producer_ids import ProducerIds
-from kbroker.controller.records import BrokerRegistered, ClusterCreated, LeadershipRenewed, Record
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.controller.topics import Topics
 from kbroker.errors import StartupError
@@ -31,9 +31,11 @@ from kbroker.replication.replicas import Replicas
 from kbroker.replication.upkeep import Upkeep
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
-from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
 from kbroker.transactions.coordinator import TransactionCoordinator
+
+if TYPE_CHECKING:
+    from kbroker.cluster.member import Entrance
 
 logger = logging.getLogger(__name__)
 
@@ -47,14 +49,18 @@ class Node:
         clock: Clock,
         disk: Disk,
         handle: Callable[[Dispatcher, memoryview], Reply | Later | None] = Dispatcher.dispatch,
+        entrance: "Callable[[DataDirectory], Entrance] | None" = None,
     ) -> None:
-        """With `handle`, a test can come between a frame and its handler."""
+        """With `handle`, a test can come between a frame and its handler. `entrance` leads to a
+        shared store other than etcd."""
         self._handle = handle
+        self._entrance = entrance
+        self._membership: Membership | None = None
         self.failure: BaseException | None = None
         self.failed = asyncio.Event()
         self._config = config
         self._disk = disk
-        self._scheduler = Scheduler(clock, self._on_failure)
+        self._scheduler = Scheduler(clock, self.fail)
         self._directory = DataDirectory(disk, config.data_dir)
         self._server = Server(config.max_request_bytes, self._scheduler)
         self._teardown = AsyncExitStack()
@@ -68,9 +74,17 @@ class Node:
         """That of the first listener."""
         return next(iter(self._server.endpoints.values()))
 
-    async def start(self, topics: Sequence[TopicSpec] = ()) -> None:
+    @property
+    def address(self) -> Address:
+        return self.endpoint.bound
+
+    async def start(self, topics: Sequence[TopicSpec] = (), *, serves: bool = True) -> None:
         try:
             await self._start(topics)
+            if serves and not self.failure:
+                self._serve()
+            if isinstance(self.failure, StartupError):
+                raise self.failure
             if self.failure:
                 raise StartupError("an internal error ended the start; please report it")
         except BaseException as error:
@@ -86,7 +100,6 @@ class Node:
 
     async def stop(self) -> None:
         """Finishes even if cancelled: half a stop would keep the lock and the threads."""
-        self._server.close()
         stopping = asyncio.create_task(self._stop())
         try:
             await asyncio.shield(stopping)
@@ -95,8 +108,14 @@ class Node:
                 await asyncio.shield(stopping)
 
     async def _stop(self) -> None:
-        await self._scheduler.cancel_tasks()
-        await self._teardown.aclose()
+        membership, self._membership = self._membership, None
+        try:
+            if membership and self.failure is None:
+                await membership.leave()
+        finally:
+            self._server.close()
+            await self._scheduler.cancel_tasks()
+            await self._teardown.aclose()
 
     async def _start(self, topics: Sequence[TopicSpec]) -> None:
         config, scheduler, on_stop = self._config, self._scheduler, self._teardown
@@ -105,16 +124,16 @@ class Node:
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.workers.close)
         on_stop.callback(scheduler.close)
-        self._directory.open(config.node_id)
+        membership = self._membership = self._new_membership()
+        on_stop.push_async_callback(lambda: membership.close(is_clean=self.failure is None))
+        controller, image = membership.controller, membership.controller.image
+        ever_stored = await membership.open(
+            {name: endpoint.advertised for name, endpoint in self._server.endpoints.items()}
+        )
 
-        controller = Controller(LocalStore(self._disk, self._directory.metadata_folder))
-        image = controller.image
-        ever_stored = await controller.load()
-        await controller.commit(self._register)
-        if self._directory.is_new:
-            self._directory.mark_formatted(config.node_id)
-
-        replicas = Replicas(image, config, self._directory, self._disk, scheduler)
+        replicas = Replicas(
+            image, config, self._directory, self._disk, scheduler, membership.incarnation
+        )
         on_stop.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
@@ -126,7 +145,9 @@ class Node:
         await groups.start()
         controller.subscribe(groups.on_topics_changed)
         # After the groups, which must be loaded to see the markers that this may write.
-        transactions = TransactionCoordinator(replicas, producer_ids, config, scheduler)
+        transactions = TransactionCoordinator(
+            image, replicas, producer_ids, membership.ask_peer, config, scheduler
+        )
         on_stop.callback(transactions.shards.close)
         await transactions.start()
         controller.subscribe(transactions.on_topics_changed)
@@ -137,6 +158,7 @@ class Node:
             config=config,
             scheduler=scheduler,
             image=image,
+            controller=controller,
             topics=Topics(controller, config),
             configs=Configs(controller, config),
             producer_ids=producer_ids,
@@ -147,30 +169,24 @@ class Node:
             transactions=transactions,
             patterns=matcher,
         )
-        await self.services.topics.ensure(topics)
+        await membership.join(replicas, producer_ids)
+        if topics:
+            await self.services.topics.ensure(topics)
+
+    def _new_membership(self) -> Membership:
+        config, directory = self._config, self._directory
+        if not (self._entrance or config.etcd_endpoints):
+            return Standalone(config, directory, self._disk)
+        from kbroker.cluster.member import Member  # A single broker starts without all that.
+
+        if self._entrance:
+            return Member(self._entrance(directory), config, self._scheduler)
+        from kbroker.cluster.etcd_entrance import EtcdEntrance
+
+        return Member(EtcdEntrance(config, directory, self._disk), config, self._scheduler)
+
+    def _serve(self) -> None:
         self._server.serve(lambda peer: partial(self._handle, Dispatcher(self.services, peer)))
-        self._announce()
-
-    def _register(self, image: Image) -> list[Record]:
-        if not image.cluster_id and not self._directory.is_new:
-            raise StartupError(
-                f"{self._directory.metadata_folder} is missing or empty, so the topics are "
-                "unknown; restore it from a copy, or choose another folder with --data-dir"
-            )
-        config = self._config
-        if image.cluster_id and config.cluster_id not in ("", image.cluster_id):
-            logger.warning("cluster.id is not used: the data is of cluster %s", image.cluster_id)
-        endpoints: dict[str, tuple[str, int]] = {
-            name: endpoint.advertised for name, endpoint in self._server.endpoints.items()
-        }
-        return [
-            *([] if image.cluster_id else [ClusterCreated(config.cluster_id or id_text(new_id()))]),
-            BrokerRegistered(config.node_id, config.rack or None, endpoints),
-            # Under `durability=os` a log may have lost its tail. A new epoch lets readers notice.
-            LeadershipRenewed(config.node_id),
-        ]
-
-    def _announce(self) -> None:
         for name, (bound, advertised) in self._server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
         logger.info("data is in %s", self._directory.path)
@@ -190,8 +206,9 @@ class Node:
         await self._disk.workers.drain()
         replicas.close()
 
-    def _on_failure(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
         """Memory can no longer be trusted, so nothing more is served or stored."""
         self.failure = error
         self._server.close()
+        self._scheduler.abandon_tasks()  # Its session must end, so that others take over.
         self.failed.set()

@@ -3,6 +3,7 @@
 import os
 import queue
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -57,6 +58,10 @@ class BrokerProcess:
 
     def start(self):
         """Return once the broker can serve."""
+        self.launch()
+        self.await_ready()
+
+    def launch(self):
         assert not self.running, f"{self.name} is running already"
         command = self._prepare()
         # A developer's KAFKA_* variables would become settings of one broker and not the other.
@@ -69,11 +74,13 @@ class BrokerProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        ready_lines = queue.SimpleQueue()
+        ready_lines = self._ready_lines = queue.SimpleQueue()
         self._log_copier = threading.Thread(target=self._copy_log, args=[ready_lines], daemon=True)
         self._log_copier.start()
+
+    def await_ready(self):
         try:
-            ready = ready_lines.get(timeout=START_TIMEOUT_S)
+            ready = self._ready_lines.get(timeout=START_TIMEOUT_S)
         except queue.Empty:
             ready = None
         if not ready:
@@ -98,6 +105,18 @@ class BrokerProcess:
             self._process.kill()
             self._process.wait()
             self._log_copier.join()
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def wait(self):
+        """For one that ends by itself. Returns the exit status."""
+        status = self._process.wait(STOP_TIMEOUT_S)
+        self._log_copier.join()
+        return status
 
     def log(self):
         """Standard output and standard error of every run so far."""

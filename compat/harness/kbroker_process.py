@@ -18,7 +18,8 @@ class KbrokerProcess(BrokerProcess):
 
     def _prepare(self):
         command = [sys.executable, "-m", "kbroker", "serve", "--data-dir", str(self.data_dir)]
-        command += ["--listen", f"{HOST}:{self.port}"]
+        if "listeners" not in self.settings:
+            command += ["--listen", f"{HOST}:{self.port}"]
         for key, value in self.settings.items():
             command += ["--set", f"{key}={setting_text(value)}"]
         return command + self.arguments

@@ -1,11 +1,12 @@
-"""Real Kafka: one KRaft node, both broker and controller."""
+"""Real Kafka: KRaft nodes, each both broker and controller."""
 
 import re
-import socket
 import uuid
 
-from compat.harness.broker_process import HOST, BrokerProcess, BrokerProcessError, setting_text
+from compat.harness.broker_group import NODES, BrokerGroup
+from compat.harness.broker_process import HOST, BrokerProcess, setting_text
 from compat.harness.kafka_jars import java_command, run_tool
+from compat.harness.ports import free_ports
 
 # What Kafka's own start script passes, less JMX and the garbage collector's log.
 STOCK_JVM_FLAGS = (
@@ -31,6 +32,11 @@ SINGLE_NODE_SETTINGS = {
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
 }
+REPLICATED_SETTINGS = {
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+}
 
 
 class RealKafka(BrokerProcess):
@@ -39,21 +45,11 @@ class RealKafka(BrokerProcess):
     name = "Kafka"
     ready_pattern = re.compile(rb"Kafka Server started")
     controller_port = 0
-
-    def start(self):
-        first_start = not self.port
-        try:
-            super().start()
-        except BrokerProcessError:
-            # The ports are free when picked, but the JVM takes seconds to bind them.
-            if not first_start or "Address already in use" not in self.log():
-                raise
-            self.port = 0
-            super().start()
+    cluster_id = None
 
     def _prepare(self):
         if not self.port:
-            self.port, self.controller_port = _two_free_ports()
+            self.port, self.controller_port = free_ports(2)
         clients = f"PLAINTEXT://{self.bootstrap_servers}"
         controller = f"{HOST}:{self.controller_port}"
         settings = {
@@ -67,11 +63,24 @@ class RealKafka(BrokerProcess):
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{k}={setting_text(v)}\n" for k, v in settings.items()))
         if not (self.data_dir / "meta.properties").exists():
-            cluster_id = uuid.uuid4().hex[:21] + "A"  # 16 bytes in unpadded base64
+            cluster_id = self.cluster_id or _new_cluster_id()
             run_tool("kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", properties)
         return java_command("kafka.Kafka", properties, jvm_flags=STOCK_JVM_FLAGS, log_level="INFO")
 
 
-def _two_free_ports():
-    with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
-        return first.getsockname()[1], second.getsockname()[1]
+class KafkaCluster(BrokerGroup):
+    """Three nodes with Kafka's defaults, apart from `settings`."""
+
+    def __init__(self, settings=None):
+        super().__init__()
+        ports = {node: free_ports(2) for node in NODES}
+        voters = ",".join(f"{node}@{HOST}:{pair[1]}" for node, pair in ports.items())
+        shared = REPLICATED_SETTINGS | {"controller.quorum.voters": voters} | (settings or {})
+        cluster_id = _new_cluster_id()
+        for node in NODES:
+            broker = self.add(node, RealKafka(shared | {"node.id": node}))
+            broker.cluster_id, (broker.port, broker.controller_port) = cluster_id, ports[node]
+
+
+def _new_cluster_id():
+    return uuid.uuid4().hex[:21] + "A"  # 16 bytes in unpadded base64

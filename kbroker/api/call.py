@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.configs import Configs
+from kbroker.controller.controller import Controller
 from kbroker.controller.image import Image
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.topics import Topics
@@ -23,6 +24,7 @@ class Services:
     config: BrokerConfig
     scheduler: Scheduler
     image: Image
+    controller: Controller
     topics: Topics
     configs: Configs
     producer_ids: ProducerIds
@@ -45,8 +47,18 @@ class Call:
     def client(self) -> Client:
         return Client(self.client_id, f"/{self.peer.host}")
 
-    def endpoints(self) -> dict[int, tuple[str, int]]:
+    @property
+    def controller_id(self) -> int:
+        """Any broker serves the admin APIs. Naming one keeps a client's requests in order."""
+        image = self.services.image
+        return (
+            image.controller_id
+            if image.controller_id in image.live
+            else self.services.config.node_id
+        )
+
+    def endpoints(self, *, with_fenced: bool = False) -> dict[int, tuple[str, int]]:
         """Each broker's host and port on the listener that this call came in by."""
-        name = self.peer.listener_name
-        brokers = self.services.image.brokers.values()
+        name, image = self.peer.listener_name, self.services.image
+        brokers = (image.brokers[n] for n in sorted(image.brokers if with_fenced else image.live))
         return {each.node_id: each.endpoints[name] for each in brokers if name in each.endpoints}

@@ -56,6 +56,7 @@ class Commit:
     def store(self, committer: Committer, producer: tuple[int, int] | None = None) -> Shard:
         """The reply must wait for the shard's log."""
         shard = self._services.groups.shard_of(self._group_id)
+        shard.log.check_replicas()
         if committer.epoch >= 0 and self._group_id not in shard.groups:
             knows_code = committer.knows_epochs
             raise RefusalError(Error.GROUP_ID_NOT_FOUND if knows_code else Error.ILLEGAL_GENERATION)

@@ -10,6 +10,7 @@ from kbroker.protocol.messages.delete_records import (
     DeleteRecordsResponse,
     PartitionCut,
 )
+from kbroker.replication.parked_fetch import ParkedFetch
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import checkpoint_each
 
@@ -35,9 +36,12 @@ async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResp
             results.append(shortened[partition])
         response.topics.append(CutTopic(name, results))
     await checkpoint_each(shortened)
+    await _await_followers(shortened, request.timeout_ms, call)
     for partition, result in shortened.items():
         if partition.error:
             result.low_watermark, result.error_code = -1, partition.error
+        elif _awaits_followers(partition, result):
+            result.error_code = Error.REQUEST_TIMED_OUT
     return response
 
 
@@ -49,6 +53,23 @@ def refuse(
             CutTopic(t.name, [_refused(p, refusal) for p in t.partitions]) for t in request.topics
         ]
     )
+
+
+async def _await_followers(
+    shortened: dict[Partition, CutPartition], timeout_ms: int, call: Call
+) -> None:
+    """Or the records could come back with a new leader."""
+
+    def attempt(time_is_up: bool) -> bool | None:
+        return time_is_up or not any(_awaits_followers(*each) for each in shortened.items()) or None
+
+    if not attempt(timeout_ms <= 0):
+        await ParkedFetch(shortened, timeout_ms, attempt, call.services.scheduler).future
+
+
+def _awaits_followers(partition: Partition, result: CutPartition) -> bool:
+    followers, wanted = partition.followers, result.low_watermark
+    return followers is not None and followers.low_watermark(wanted) < wanted
 
 
 def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:

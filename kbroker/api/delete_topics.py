@@ -23,6 +23,7 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
         knows_code = call.version >= _DISABLED_ERROR_SINCE
         code = Error.TOPIC_DELETION_DISABLED if knows_code else Error.INVALID_REQUEST
         raise RefusalError(code, "delete.topic.enable is false.")
+    await call.services.controller.refresh()
     results = []
     found: list[Topic] = []
     for wanted, count in Counter(_wanted(request)).items():

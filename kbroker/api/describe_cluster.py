@@ -21,10 +21,14 @@ def handle(request: DescribeClusterRequest, call: Call) -> DescribeClusterRespon
     image = call.services.image
     response = DescribeClusterResponse(
         cluster_id=image.cluster_id,
-        controller_id=call.services.config.node_id,
+        controller_id=call.controller_id,
         brokers=[
-            DescribedBroker(node_id, host, port, image.brokers[node_id].rack)
-            for node_id, (host, port) in call.endpoints().items()
+            DescribedBroker(
+                node_id, host, port, image.brokers[node_id].rack, node_id not in image.live
+            )
+            for node_id, (host, port) in call.endpoints(
+                with_fenced=request.include_fenced_brokers
+            ).items()
         ],
     )
     if request.include_cluster_authorized_operations:

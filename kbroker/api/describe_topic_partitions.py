@@ -57,8 +57,8 @@ def _describe(topic: Topic, page: slice, call: Call) -> DescribedTopic:
             each.leader_epoch,
             each.replica_nodes,
             each.isr_nodes,
-            eligible_leader_replicas=[],
-            last_known_elr=[],
+            eligible_leader_replicas=topic.partitions[each.partition_index].eligible,
+            last_known_elr=topic.partitions[each.partition_index].doubtful,
             offline_replicas=each.offline_replicas,
         )
         for each in describe_partitions(topic, call)[page]

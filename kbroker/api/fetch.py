@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from kbroker.api.call import Call
 from kbroker.api.isolation import reads_committed
+from kbroker.api.leader_hints import name_leader
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.messages.common import LeaderIdAndEpoch
 from kbroker.protocol.messages.fetch import (
     FetchedPartition,
     FetchedTopic,
@@ -17,6 +17,7 @@ from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
 from kbroker.replication.fetching import FetchLimits, TopicKey, Wanted, read_all, refused_entry
 from kbroker.replication.parked_fetch import ParkedFetch, Watched
 
+_FOLLOWER_READS_SINCE = 11
 _IDS_SINCE = 13
 _LEADER_HINT_SINCE = 16
 _OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
@@ -83,12 +84,18 @@ def _session_for(request: FetchRequest, wanted: list[Wanted], call: Call) -> Fet
 
 
 def _limits(request: FetchRequest, call: Call) -> FetchLimits:
-    max_bytes = min(request.max_bytes, call.services.config.max_fetch_bytes)
+    config = call.services.config
+    max_bytes = min(request.max_bytes, config.max_fetch_bytes)
+    replica_id = max(request.replica_id, request.replica_state.replica_id)
     return FetchLimits(
         min(request.min_bytes, max_bytes),
         max_bytes,
         reads_committed(request.isolation_level),
-        request.replica_id >= 0 or request.replica_state.replica_id >= 0,
+        replica_id,
+        request.replica_state.replica_epoch,
+        replica_id < 0 and call.version >= _FOLLOWER_READS_SINCE,
+        request.rack_id,
+        config.sends_to_own_rack,
     )
 
 
@@ -105,7 +112,8 @@ def _wanted(request: FetchRequest, call: Call) -> list[Wanted]:
 def _respond(
     entries: Iterable[tuple[TopicKey, FetchedPartition]], call: Call, session_id: int = NO_SESSION
 ) -> FetchResponse:
-    topics: list[FetchedTopic] = []
+    response = FetchResponse(session_id=session_id)
+    topics = response.responses
     current = None
     for topic, entry in entries:
         if topic != current:
@@ -115,11 +123,6 @@ def _respond(
             )
         topics[-1].partitions.append(entry)
         if entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
-            _name_leader(topic, entry, call)
-    return FetchResponse(session_id=session_id, responses=topics)
-
-
-def _name_leader(topic_id: TopicKey, entry: FetchedPartition, call: Call) -> None:
-    assert isinstance(topic_id, bytes)
-    state = call.services.image.topics_by_id[topic_id].partitions[entry.partition_index]
-    entry.current_leader = LeaderIdAndEpoch(state.leader, state.leader_epoch)
+            index, endpoints = entry.partition_index, response.node_endpoints
+            entry.current_leader = name_leader(topic, index, endpoints, call)
+    return response

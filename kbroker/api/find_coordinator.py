@@ -10,7 +10,7 @@ from kbroker.protocol.messages.find_coordinator import (
     FindCoordinatorResponse,
     FoundCoordinator,
 )
-from kbroker.replication.state_log import partition_for
+from kbroker.replication.state_log import coordinator_of
 
 _TOPICS = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC}  # By key type.
 _BATCHED_SINCE = 4
@@ -49,11 +49,13 @@ def _keys(request: FindCoordinatorRequest, call: Call) -> list[str]:
 
 
 def _find(topic: str, key: str, call: Call) -> FoundCoordinator:
-    partitions = call.services.replicas.of_topic(topic)
-    if not partitions or partitions[partition_for(key, len(partitions))].error:
+    services = call.services
+    state, local = coordinator_of(services.image, topic, key), services.replicas.of_topic(topic)
+    address = state and call.endpoints().get(state.leader)
+    is_own = state and state.leader == services.config.node_id and state.index < len(local)
+    if not state or not address or (is_own and local[state.index].has_failed):
         return _not_found(key, RefusalError(Error.COORDINATOR_NOT_AVAILABLE))
-    node_id = call.services.config.node_id
-    return FoundCoordinator(key, node_id, *call.endpoints()[node_id])
+    return FoundCoordinator(key, state.leader, *address)
 
 
 def _not_found(key: str, refusal: RefusalError) -> FoundCoordinator:

@@ -13,7 +13,7 @@ def handle(
 ) -> ListGroupsResponse | asyncio.Future[ListGroupsResponse]:
     states = {state.strip().lower() for state in request.states_filter}
     types = {name.lower() for name in request.types_filter}
-    shards = call.services.groups.shards.serving
+    shards = call.services.groups.shards.all_loaded()
     groups = [
         ListedGroup(group.id, group.protocol_type, group.state, group.type)
         for shard in shards

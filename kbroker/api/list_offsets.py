@@ -19,6 +19,7 @@ from kbroker.replication.partition import Partition
 _LATEST, _EARLIEST, _MAX_TIMESTAMP, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
     -1, -7, -1
 )
+_NOT_AVAILABLE_SINCE = 5
 _SENTINEL_SINCE = {
     _LATEST: 0,
     _EARLIEST: 0,
@@ -73,14 +74,24 @@ def _look_up(
     partition.check_epoch(wanted.current_leader_epoch)
     log = partition.log
     end_offset = partition.stable_offset if read_committed else partition.high_watermark
+    # The leader before may have shown more, and an end must never move back.
+    is_behind = partition.followers and partition.high_watermark < partition.followers.epoch_start
+    knows_code = call.version >= _NOT_AVAILABLE_SINCE
+    too_early = Error.OFFSET_NOT_AVAILABLE if knows_code else Error.LEADER_NOT_AVAILABLE
     if target == _LATEST:
+        if is_behind:
+            raise RefusalError(too_early)
         return TimedOffset(NO_TIMESTAMP, end_offset, partition.leader_epoch)
     if target in (_EARLIEST, _EARLIEST_LOCAL):
         return TimedOffset(NO_TIMESTAMP, log.start_offset, log.epochs.epoch_at(log.start_offset))
     if target in (_LATEST_TIERED, _NEXT_TO_TIER):
         return None
     found = _search(partition, target)
-    return found if found and found.offset < end_offset else None
+    if found and found.offset < end_offset:
+        return found
+    if is_behind:
+        raise RefusalError(too_early)
+    return None
 
 
 def _search(partition: Partition, target: int) -> TimedOffset | None:

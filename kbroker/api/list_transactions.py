@@ -16,7 +16,7 @@ _KNOWN_STATES = {status.title for status in Status} | {"PrepareEpochFence", "Dea
 async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactionsResponse:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     latest_start_ms = call.services.scheduler.clock.now_ms() - request.duration_filter
-    shards = call.services.transactions.shards.serving
+    shards = call.services.transactions.shards.all_loaded()
     listed = {
         name: ListedTransaction(name, txn.producer.id, txn.status.title)
         for shard in shards

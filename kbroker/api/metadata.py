@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.controller.image import INTERNAL_TOPICS, Topic
+from kbroker.controller.records import NO_NODE
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.metadata import (
@@ -21,7 +22,6 @@ from kbroker.protocol.schema import NO_UUID
 logger = logging.getLogger(__name__)
 
 _IDS_SINCE = 12
-NO_LEADER = -1
 
 
 def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable[MetadataResponse]:
@@ -32,7 +32,7 @@ def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable
             for node_id, (host, port) in call.endpoints().items()
         ],
         cluster_id=services.image.cluster_id,
-        controller_id=services.config.node_id,
+        controller_id=call.controller_id,
         topics=_topics(request.topics, call),
     )
     if request.include_cluster_authorized_operations:
@@ -56,15 +56,17 @@ def refuse(request: MetadataRequest, refusal: RefusalError, call: Call) -> Metad
 
 
 def describe_partitions(topic: Topic, call: Call) -> list[MetadataPartition]:
-    described = []
-    local = call.services.replicas.of_topic(topic.name)
-    for state, partition in zip(topic.partitions, local, strict=True):
+    described, reachable = [], call.endpoints()
+    own_id, local = call.services.config.node_id, call.services.replicas.of_topic(topic.id)
+    for state in topic.partitions:
         entry = MetadataPartition(
             Error.NONE, state.index, state.leader, state.leader_epoch, state.replicas, state.isr
         )
-        if partition.error:
-            entry.error_code, entry.leader_id = Error.LEADER_NOT_AVAILABLE, NO_LEADER
-            entry.offline_replicas = [call.services.config.node_id]
+        entry.offline_replicas = [node for node in state.replicas if node not in reachable]
+        if state.index < len(local) and local[state.index].has_failed:
+            entry.offline_replicas.append(own_id)
+        if state.leader == NO_NODE or state.leader in entry.offline_replicas:
+            entry.error_code, entry.leader_id = Error.LEADER_NOT_AVAILABLE, NO_NODE
         described.append(entry)
     return described
 

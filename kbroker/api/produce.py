@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from kbroker.api.call import Call
+from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.validation import BadRecordsError, only_batch, validate
@@ -24,10 +25,12 @@ from kbroker.protocol.messages.produce import (
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import resolve
 from kbroker.transactions.transaction import ProducerId
+from kbroker.transactions.verification import NO_VERDICTS, Verdicts
 
 _ACKS_ALL = -1
 _OLDEST_VERSION = 3  # Older ones are advertised only because librdkafka looks for them.
 _ZSTD_SINCE = 7
+_LEADER_HINT_SINCE = 10
 _ABORTABLE_SINCE = 11
 _ADDS_ITSELF_SINCE = 12
 _IDS_SINCE = 13
@@ -50,15 +53,15 @@ def handle(
         raise HangUpError(f"Produce v{call.version} carries a record format that is not served")
     if _is_transactional(request) and (pending := _prepare_transaction(request, call)):
         return _append_later(pending, request, call)
-    return _append_all(request, call)
+    return _append_all(request, call, NO_VERDICTS)
 
 
 def _append_all(
-    request: ProduceRequest, call: Call
+    request: ProduceRequest, call: Call, verdicts: Verdicts
 ) -> ProduceResponse | asyncio.Future[ProduceResponse] | None:
     acks, transactional_id = request.acks, request.transactional_id
     leading = call.services.replicas.leading
-    topics = []
+    response = ProduceResponse()
     waits: list[_Wait] = []
     for topic in request.topic_data:
         key = topic_key(topic, call)
@@ -67,25 +70,31 @@ def _append_all(
             start_offset = -1
             try:
                 partition = leading(key, data.index)
-                batch, header = admit(partition, data.records, transactional_id, call)
+                batch, header = admit(partition, data.records, transactional_id, call, verdicts)
                 if not _ACKS_ALL <= acks <= 1:
                     raise RefusalError(Error.INVALID_REQUIRED_ACKS)
                 start_offset = partition.log.start_offset
-                base_offset, append_time = append(partition, batch, header, call)
+                base_offset, append_time = append(partition, batch, header, acks, call)
             except RefusalError as refusal:
-                entries.append(_refused(data.index, refusal, start_offset))
+                entries.append(entry := _refused(data.index, refusal, start_offset))
+                if (
+                    refusal.code == Error.NOT_LEADER_OR_FOLLOWER
+                    and call.version >= _LEADER_HINT_SINCE
+                ):
+                    entry.current_leader = name_leader(
+                        key, data.index, response.node_endpoints, call
+                    )
                 continue
             end_offset = base_offset + header.last_offset_delta + 1
             entries.append(ProducedPartition(data.index, 0, base_offset, append_time, start_offset))
             if end_offset > partition.high_watermark and must_wait(partition, acks):
                 waits.append((partition, end_offset, entries[-1]))
         if entries:
-            topics.append(ProducedTopic(topic.name, topic.topic_id, entries))
-    response = ProduceResponse(topics)
+            response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries))
     if not acks:
         _hang_up_if_refused(response)
         return None
-    return _when_committed(waits, response) if waits else response
+    return _when_committed(waits, response, request.timeout_ms) if waits else response
 
 
 def refuse(request: ProduceRequest, refusal: RefusalError, call: Call) -> ProduceResponse:
@@ -107,9 +116,12 @@ def topic_key(topic: ProduceTopic, call: Call) -> str | bytes:
 
 
 def must_wait(partition: Partition, acks: int) -> bool:
-    """Under `durability=os`, only `flush.messages` holds the high watermark back, and Kafka makes
-    `acks=1` wait for that too."""
-    return acks == _ACKS_ALL or not partition.log.config.syncs_writes
+    """Under `durability=os`, `flush.messages` may call for a sync, and Kafka makes `acks=1` wait
+    for that too."""
+    if acks == _ACKS_ALL:
+        return True
+    log = partition.log
+    return not log.config.syncs_writes and partition.storage.durable_offset < log.end_offset
 
 
 def admit(
@@ -117,6 +129,7 @@ def admit(
     records: bytes | memoryview | None,
     transactional_id: str | None,
     call: Call,
+    verdicts: Verdicts = NO_VERDICTS,
 ) -> tuple[memoryview, BatchHeader]:
     """The checks that do not depend on the log."""
     batch, header = only_batch(records)
@@ -125,13 +138,15 @@ def admit(
     if partition.topic in INTERNAL_TOPICS:
         raise RefusalError(Error.INVALID_TOPIC_EXCEPTION, "Only the broker writes to this topic.")
     if header.attributes & TRANSACTIONAL:
-        _check_transaction(transactional_id, header, partition, call)
+        _check_transaction(transactional_id, header, partition, verdicts, call)
     return batch, header
 
 
 def append(
-    partition: Partition, batch: memoryview, header: BatchHeader, call: Call
+    partition: Partition, batch: memoryview, header: BatchHeader, acks: int, call: Call
 ) -> tuple[int, int]:
+    if partition.followers and acks == _ACKS_ALL:
+        partition.check_replicas()
     if header.attributes & TRANSACTIONAL:
         has_own_epoch = call.version >= _ADDS_ITSELF_SINCE
         partition.log.producers.check_first_in_transaction(header, starts_at_zero=has_own_epoch)
@@ -154,7 +169,7 @@ def _required(transactional_id: str | None) -> str:
     return transactional_id
 
 
-def _prepare_transaction(request: ProduceRequest, call: Call) -> Awaitable[None] | None:
+def _prepare_transaction(request: ProduceRequest, call: Call) -> Awaitable[Verdicts] | None:
     transactional_id = _required(request.transactional_id)  # Else the whole request is refused.
     partitions, producer = [], None
     for topic in request.topic_data:
@@ -176,28 +191,31 @@ def _prepare_transaction(request: ProduceRequest, call: Call) -> Awaitable[None]
 
 
 def _append_later(
-    pending: Awaitable[None], request: ProduceRequest, call: Call
+    pending: Awaitable[Verdicts], request: ProduceRequest, call: Call
 ) -> Awaitable[ProduceResponse | None]:
     for topic in request.topic_data:
         for data in topic.partition_data:
             data.records = bytes(data.records or b"")  # The frame's buffer is about to be reused.
 
     async def append_then_reply() -> ProduceResponse | None:
-        await pending
-        response = _append_all(request, call)
+        response = _append_all(request, call, await pending)
         return await response if isinstance(response, asyncio.Future) else response
 
     return append_then_reply()
 
 
 def _check_transaction(
-    transactional_id: str | None, header: BatchHeader, partition: Partition, call: Call
+    transactional_id: str | None,
+    header: BatchHeader,
+    partition: Partition,
+    verdicts: Verdicts,
+    call: Call,
 ) -> None:
     producer = ProducerId(header.producer_id, header.producer_epoch)
     transactional_id = _required(transactional_id)
     partition.log.producers.check_epoch(*producer)
     try:
-        call.services.transactions.check_write(transactional_id, producer, partition)
+        call.services.transactions.check_write(transactional_id, producer, partition, verdicts)
     except RefusalError as refusal:
         partition.log.producers.note_turned_away(header)
         raise for_write(
@@ -218,7 +236,7 @@ def _refused(index: int, refusal: RefusalError, start_offset: int = -1) -> Produ
 
 
 def _when_committed(
-    waits: list[_Wait], response: ProduceResponse
+    waits: list[_Wait], response: ProduceResponse, timeout_ms: int
 ) -> asyncio.Future[ProduceResponse]:
     future: asyncio.Future[ProduceResponse] = asyncio.get_running_loop().create_future()
     remaining = len(waits)
@@ -233,7 +251,7 @@ def _when_committed(
             resolve(future, response)
 
     for partition, end_offset, entry in waits:
-        partition.when_committed(end_offset, partial(settle, entry))
+        partition.when_committed(end_offset, partial(settle, entry), timeout_ms)
     return future
 
 

@@ -53,6 +53,7 @@ class _Shape(NamedTuple):
     between: bytes
     behind: bytes
     encode_error: Callable[[Error, int], Reply]
+    timeout_ms: int
 
 
 class ProduceShortcut:
@@ -73,7 +74,7 @@ class ProduceShortcut:
         else:
             return None
         call, topic, index, acks, transactional_id, is_flexible = shape[:6]
-        pack_reply, between, behind, encode_error = shape[6:]
+        pack_reply, between, behind, encode_error = shape[6:10]
         key_and_version, correlation_id = _HEAD.unpack_from(frame)
         if is_flexible:
             if frame[-len(_EMPTY_TAGS) :] != _EMPTY_TAGS:
@@ -89,7 +90,7 @@ class ProduceShortcut:
         try:
             partition = call.services.replicas.leading(topic, index)
             batch, header = admit(partition, records[length_bytes:], transactional_id, call)
-            base_offset, append_time = append(partition, batch, header, call)
+            base_offset, append_time = append(partition, batch, header, acks, call)
         except RefusalError:
             return None
         if not acks:
@@ -104,7 +105,7 @@ class ProduceShortcut:
             return encode_error(error, correlation_id) if (error := committed.result()) else reply
 
         future: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
-        partition.when_committed(end_offset, partial(resolve, future))
+        partition.when_committed(end_offset, partial(resolve, future), shape.timeout_ms)
         return Later(future, render, False)
 
     def learn(self, request: ProduceRequest, call: Call, encode: Encode) -> None:
@@ -154,4 +155,5 @@ class ProduceShortcut:
             lambda error, correlation_id: encode_entry(
                 ProducedPartition(index, error, -1), correlation_id
             ),
+            request.timeout_ms,
         )

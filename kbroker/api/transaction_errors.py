@@ -5,6 +5,7 @@ from kbroker.protocol.errors import Error, RefusalError
 _COORDINATOR_IS_BUSY = (
     Error.CONCURRENT_TRANSACTIONS,
     Error.COORDINATOR_LOAD_IN_PROGRESS,
+    Error.COORDINATOR_NOT_AVAILABLE,
     Error.NOT_COORDINATOR,
 )
 

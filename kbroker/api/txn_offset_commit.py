@@ -13,6 +13,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitResponse,
 )
 from kbroker.transactions.transaction import ProducerId
+from kbroker.transactions.verification import NO_VERDICTS
 
 _ABORTABLE_SINCE = 4
 _ADDS_ITSELF_SINCE = 5
@@ -27,13 +28,14 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
         return _respond(request, commit.errors)
     transactions, adds = call.services.transactions, call.version >= _ADDS_ITSELF_SINCE
     partition = call.services.groups.shard_of(request.group_id).log.partition
+    verdicts = NO_VERDICTS
     if pending := transactions.prepare_writes(
         request.transactional_id, producer, [partition], adds=adds
     ):
-        await pending
+        verdicts = await pending
         commit = Commit(request.group_id, request.topics, by_id, call)  # Topics may have gone.
     try:
-        transactions.check_write(request.transactional_id, producer, partition)
+        transactions.check_write(request.transactional_id, producer, partition, verdicts)
     except RefusalError as refusal:
         knows_abortable = call.version >= _ABORTABLE_SINCE
         busy = Error.COORDINATOR_LOAD_IN_PROGRESS

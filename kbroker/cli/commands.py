@@ -21,7 +21,16 @@ from kbroker.cli.options import (
 
 
 def declare(commands: Any) -> None:
-    for declare_command in _ping, _topics, _groups, _produce, _consume, _copies:
+    for declare_command in (
+        _ping,
+        _topics,
+        _groups,
+        _produce,
+        _consume,
+        _cluster,
+        _metadata,
+        _copies,
+    ):
         declare_command(commands)
 
 
@@ -147,6 +156,56 @@ def _consume(commands: Any) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("--long", "-l", action="store_true", help="time, partition:offset, key, value, headers")
     form("--raw", action="store_true", help="values byte for byte, for a file or a pipe")
+
+
+def _cluster(commands: Any) -> None:
+    parser = commands.add_parser("cluster", help="status, rebalance, drain, elect, unregister")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        example = f"kbroker cluster {name} {example}".rstrip()
+        return add_command(actions, name, _later("cluster", name), summary, example)
+
+    action("status", "show the brokers, and the partitions that need attention", "")
+    rebalance = action("rebalance", "spread replicas and leaders over the brokers", "--dry-run")
+    drain = action("drain", "move all replicas off a broker", "3")
+    elect = action("elect", "give a topic's partitions their preferred leaders",
+                   "orders --partition 2 --unclean")
+    unregister = action("unregister", "forget a broker that is stopped for good", "3")
+    for each in drain, unregister:
+        each.add_argument("node", metavar="NODE", type=small_number)
+    for each in rebalance, drain:
+        each.add_argument("--dry-run", action="store_true", help="only show what would move")
+        each.add_argument("--no-wait", action="store_true", help="return while replicas are copied")
+    add = elect.add_argument
+    add("topic", metavar="TOPIC", type=text)
+    add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
+    add("--unclean", action="store_true",
+        help="where there is no leader, elect the longest log that is up, and lose what it lacks")
+
+
+def _metadata(commands: Any) -> None:
+    parser = commands.add_parser("metadata", help="show, seed, rebuild: after metadata was lost")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        example = f"kbroker metadata {name} --data-dir kbroker-data {example}".rstrip()
+        each = add_command(actions, name, _later("metadata", name), summary, example,
+                           connects=False)
+        each.add_argument("--data-dir", metavar="DIR", type=folder_name, required=True)
+        return each
+
+    action("show", "show how far a stopped broker's metadata reaches", "")
+    seed = action("seed", "fill an empty etcd from a stopped member's copy of the metadata",
+                  "--etcd http://localhost:2379")
+    seed.add_argument("--etcd", metavar="URL[,URL]")
+    seed.add_argument("--config", metavar="FILE", help="the broker's server.properties")
+    seed.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="repeatable")
+    seed.set_defaults(node_id=None, listen=None, advertise=None, dev=False)
+    rebuild = action("rebuild", "rebuild a single broker's metadata from its partitions' folders",
+                     "--topic orders:12")
+    rebuild.add_argument("--topic", metavar="NAME:PARTITIONS", action="append", default=[],
+                         help="for a topic whose last partitions have no folder; repeatable")
 
 
 def _copies(commands: Any) -> None:

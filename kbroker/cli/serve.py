@@ -11,6 +11,7 @@ examples:
   kbroker serve --dev --topic orders:3
   kbroker serve --data-dir /var/lib/kbroker --listen 0.0.0.0:9092 --advertise db1:9092
   kbroker serve --config server.properties --set log.retention.hours=24
+  kbroker serve --node-id 2 --listen db2:9092 --etcd http://db1:2379,http://db2:2379
 """
 
 
@@ -25,6 +26,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--topic", metavar="NAME[:PARTITIONS]", action="append", default=[], help="create a topic")
     add("--dev", action="store_true", help="no syncing, no rebalance delay, any replication factor")
     add("--node-id", metavar="N", help="this broker's id (default: 1)")
+    add("--etcd", metavar="URL[,URL]", help="join the cluster whose metadata is there")
+    add("--workers", metavar="N", default="1", help="serve with N processes, on PORT to PORT+N-1")
     parser.set_defaults(run=run)
 
 

@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import socket
+import struct
+from contextlib import suppress
 from typing import Any, Self
 
 from kbroker.client.errors import ClientError, DisconnectedError
@@ -71,14 +74,22 @@ class Connection:
     def close(self) -> None:
         self._writer.transport.abort()
 
-    async def call(self, request: object, timeout_s: float = REQUEST_TIMEOUT_S) -> Any:
+    def forget_unsent_on_close(self) -> None:
+        """Or the kernel could deliver a request long after it was given up and made again."""
+        with suppress(OSError):  # It is closed already.
+            peer = self._writer.get_extra_info("socket")
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    async def call(
+        self, request: object, timeout_s: float = REQUEST_TIMEOUT_S, version: int | None = None
+    ) -> Any:
         api = Api.of(request)
         if api not in self.versions:
             raise ClientError(f"the broker at {self.address} has no {api.title} that kbroker knows")
         async with self._turn:
             try:
                 async with asyncio.timeout(timeout_s):
-                    return await self._exchange(api, request)
+                    return await self._exchange(api, version or self.versions[api], request)
             except BaseException as error:
                 self.close()  # Its reply could still come, and be taken for the next one's.
                 if isinstance(error, OSError | EOFError | MalformedError):
@@ -86,8 +97,7 @@ class Connection:
                     raise DisconnectedError(problem) from None
                 raise
 
-    async def _exchange(self, api: Api, request: object) -> Any:
-        version = self.versions[api]
+    async def _exchange(self, api: Api, version: int, request: object) -> Any:
         self._sent = (self._sent + 1) % 2**31
         self._writer.write(encode_request(request, version, self._sent, self._client_id))
         size = int.from_bytes(await self._reader.readexactly(4))

@@ -15,12 +15,13 @@ from kbroker.config.kinds import (
     short,
     some_of,
 )
-from kbroker.config.listeners import resolve_listeners
+from kbroker.config.listeners import parse_etcd_url, resolve_listeners
 from kbroker.config.setting import Setting, Settings, as_text
 from kbroker.config.topic import NO_EFFECT, TopicConfig
 from kbroker.errors import ConfigError
 
 _MIB = 1024 * 1024
+_RACK_AWARE = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 DEV_SETTINGS = {
     "durability": "os",
@@ -44,7 +45,7 @@ class BrokerConfig(Settings):
         "The id that a new data directory gets; also `$CLUSTER_ID`. The default is a random one.")
     rack = Setting(
         "broker.rack", TEXT, "",
-        "The rack that Metadata reports.")
+        "A partition's replicas are spread over the racks.")
     data_dir = Setting(
         "log.dirs", TEXT, "kbroker-data",
         "The data directory. There is only one.")
@@ -72,6 +73,62 @@ class BrokerConfig(Settings):
     max_page_partitions = Setting(
         "max.request.partition.size.limit", integer(1), 2000,
         "The most partitions in one page of DescribeTopicPartitions.")
+
+    etcd_urls = Setting[tuple[str, ...]](
+        "etcd.endpoints", LIST, (),
+        "The URLs of etcd's members, for a cluster; also `--etcd`.")
+    etcd_prefix = Setting(
+        "etcd.prefix", TEXT, "/kbroker",
+        "Where the cluster's keys are in etcd. Each cluster needs its own.")
+    etcd_ca = Setting(
+        "etcd.ssl.ca.location", TEXT, "",
+        "A PEM file of the authorities that sign etcd's certificates, if not the system's.")
+    etcd_certificate = Setting(
+        "etcd.ssl.certificate.location", TEXT, "",
+        "A PEM file of the certificate that the broker shows to etcd.")
+    etcd_key = Setting(
+        "etcd.ssl.key.location", TEXT, "",
+        "A PEM file of that certificate's key, if it is not in the same file.")
+    etcd_compacts = Setting(
+        "etcd.compaction.enable", BOOLEAN, True,
+        "Have etcd drop old revisions, of all its keys. Turn it off where etcd does so itself.")
+    peer_listener = Setting(
+        "inter.broker.listener.name", TEXT, "",
+        "The listener on which brokers reach one another. The default is the first.")
+    session_timeout_ms = Setting(
+        "broker.session.timeout.ms", integer(1), 3000,
+        "A broker that etcd has not heard from for this long loses its partitions. etcd rounds "
+        "it up to whole seconds, and to its own minimum, by default 2.")
+    heartbeat_interval_ms = Setting(
+        "broker.heartbeat.interval.ms", integer(1), 2000,
+        "How often a broker renews its session; at least six times per session timeout.")
+    registration_timeout_ms = Setting(
+        "initial.broker.registration.timeout.ms", integer(1), 60_000,
+        "How long a starting broker waits for etcd.")
+    hands_over = Setting(
+        "controlled.shutdown.enable", BOOLEAN, True,
+        "A broker hands its partitions over before it stops.")
+    rebalances_leaders = Setting(
+        "auto.leader.rebalance.enable", BOOLEAN, True,
+        "Give each partition back to its first replica, when that is in sync.")
+    leader_check_interval_s = Setting(
+        "leader.imbalance.check.interval.seconds", long(1), 300,
+        "How often that is done.")
+    max_replica_lag_ms = Setting(
+        "replica.lag.time.max.ms", long(1), 30_000,
+        "A follower that is this far behind leaves the in-sync replicas.")
+    replica_wait_ms = Setting(
+        "replica.fetch.wait.max.ms", integer(1), 500,
+        "How long a follower's fetch waits for records.")
+    replica_partition_bytes = Setting(
+        "replica.fetch.max.bytes", integer(0), _MIB,
+        "The most bytes of one partition in a follower's fetch, unless its first batch is larger.")
+    replica_fetch_bytes = Setting(
+        "replica.fetch.response.max.bytes", integer(0), 10 * _MIB,
+        "The most bytes in a follower's fetch, unless its first batch is larger.")
+    replica_selector = Setting(
+        "replica.selector.class", TEXT, "",
+        f"With `{_RACK_AWARE}`, a consumer with `client.rack` is sent to a follower in its rack.")
 
     auto_create_topics = Setting(
         "auto.create.topics.enable", BOOLEAN, True,
@@ -139,7 +196,8 @@ class BrokerConfig(Settings):
         "offsets.topic.segment.bytes", integer(_MIB), 100 * _MIB,
         "`segment.bytes` of `__consumer_offsets`, when it is created.")
     offsets_replication_factor = Setting(
-        "offsets.topic.replication.factor", short(1), 3, NO_EFFECT)
+        "offsets.topic.replication.factor", short(1), 3,
+        "Its replicas. With fewer brokers it has fewer, and gains the rest as they join.")
 
     consumer_session_timeout_ms = Setting(
         "group.consumer.session.timeout.ms", integer(1), 45_000,
@@ -195,6 +253,12 @@ class BrokerConfig(Settings):
     transactions_segment_bytes = Setting(
         "transaction.state.log.segment.bytes", integer(_MIB), 100 * _MIB,
         "`segment.bytes` of `__transaction_state`, when it is created.")
+    transactions_replication_factor = Setting(
+        "transaction.state.log.replication.factor", short(1), 3,
+        "Its replicas. With fewer brokers it has fewer, and gains the rest as they join.")
+    transactions_min_isr = Setting(
+        "transaction.state.log.min.isr", integer(1), 2,
+        "Its `min.insync.replicas`, once it has more than one replica.")
     # fmt: on
 
     def __init__(self, values: Mapping[str, str]) -> None:
@@ -208,6 +272,13 @@ class BrokerConfig(Settings):
             self.protocol_map,
             self.controller_listener_names,
         )
+        self.peer_listener = self.peer_listener.upper() or self.listeners[0].name
+        self.sends_to_own_rack = self.replica_selector == _RACK_AWARE
+        self.etcd_endpoints = [parse_etcd_url(url) for url in self.etcd_urls]
+        if self.etcd_endpoints:
+            self._check_for_cluster()
+        elif self.peer_listener not in (each.name for each in self.listeners):
+            self.peer_listener = self.listeners[0].name
         if not self.data_dir or "\0" in self.data_dir:
             raise ConfigError("log.dirs must name a folder")
         if not self.consumer_assignors:
@@ -221,6 +292,17 @@ class BrokerConfig(Settings):
             raise ConfigError(
                 "group.min.session.timeout.ms must not be above group.max.session.timeout.ms"
             )
+
+    def _check_for_cluster(self) -> None:
+        if self.peer_listener not in (each.name for each in self.listeners):
+            raise ConfigError("inter.broker.listener.name must name one of the listeners")
+        if self.replica_selector and not self.sends_to_own_rack:
+            raise ConfigError(f"replica.selector.class must be {_RACK_AWARE}, or unset")
+        if self.replica_wait_ms > self.max_replica_lag_ms:
+            raise ConfigError("replica.fetch.wait.max.ms must not be above replica.lag.time.max.ms")
+        has_tls_files = self.etcd_ca or self.etcd_certificate or self.etcd_key
+        if has_tls_files and not all(each.is_tls for each in self.etcd_endpoints):
+            raise ConfigError("etcd.ssl.* is set, so each URL of etcd must start with https://")
 
 
 def topic_defaults(broker_values: Mapping[str, str]) -> dict[str, str]:

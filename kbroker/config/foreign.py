@@ -11,13 +11,13 @@ _WITHOUT_EFFECT = re.compile(
     | socket\.(send|receive)\.buffer\.bytes | socket\.(listen|connection)\..+
     | connections?\..+ | max\.connections?(\..+)? | request\.timeout\.ms
     | inter\.broker\..+ | early\.start\.listeners | security\.inter\.broker\.protocol
-    | replica\..+ | leader\.imbalance\..+ | auto\.leader\.rebalance\.enable
+    | replica\..+ | leader\.imbalance\..+
     | broker\.(heartbeat|session|id\.generation)\..+ | reserved\.broker\.max\.id
-    | controlled\.shutdown\..+ | initial\.broker\.registration\.timeout\.ms
+    | controlled\.shutdown\..+
     | log\.cleaner\.(threads|io\..+) | log\.flush\.(scheduler|start)\..+ | log\.dir\.failure\..+
     | log\.message\.(format\.version|downconversion\.enable) | log\.initial\.task\.delay\.ms
     | offsets\.(commit|load|topic\.compression)\..+ | [a-z.]+\.purgatory\.purge\.interval\.requests
-    | transaction\.state\.log\.(replication\.factor|min\.isr|load\.buffer\.size)
+    | transaction\.state\.log\.load\.buffer\.size
     | transaction\.(partition\.verification|two\.phase\.commit)\.enable
     | transaction\.abort\.timed\.out\.transaction\.cleanup\.interval\.ms
     | group\.consumer\.(regex\.refresh\.interval\.ms|assignor\.offload\.enable)

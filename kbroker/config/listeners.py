@@ -8,7 +8,7 @@ from kbroker.config.setting import quote
 from kbroker.errors import ConfigError
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9A-Za-z:.%]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
-_MAX_PORT = 65535
+MAX_PORT = 65535
 ANY_HOSTS = ("", "0.0.0.0", "::")
 
 
@@ -26,9 +26,26 @@ class Listener(NamedTuple):
     advertised: Address | None
 
 
+class EtcdEndpoint(NamedTuple):
+    is_tls: bool
+    address: Address
+
+    def __str__(self) -> str:
+        return f"{'https' if self.is_tls else 'http'}://{self.address}"
+
+
+def parse_etcd_url(text: str) -> EtcdEndpoint:
+    scheme, _, rest = text.rpartition("://")
+    match = _ADDRESS.fullmatch(rest.removesuffix("/"))
+    if scheme not in ("", "http", "https") or not match or not (match["ipv6"] or match["name"]):
+        # The text is not repeated, as a URL may hold a password.
+        raise ConfigError("--etcd (etcd.endpoints) needs URLs such as http://localhost:2379")
+    return EtcdEndpoint(scheme == "https", parse_address(match[0], "etcd.endpoints"))
+
+
 def parse_address(text: str, setting: str) -> Address:
     match = _ADDRESS.fullmatch(text)
-    if not match or int(match["port"]) > _MAX_PORT:
+    if not match or int(match["port"]) > MAX_PORT:
         raise ConfigError(f"{setting} needs HOST:PORT, such as localhost:9092, not {quote(text)}")
     return Address(match["ipv6"] or match["name"], int(match["port"]))
 

@@ -124,10 +124,13 @@ class TopicConfig(Settings):
         broker_names={"log.message.timestamp.after.max.ms": 1})
 
     min_insync_replicas = Setting(
-        "min.insync.replicas", integer(1), 1, NO_EFFECT,
+        "min.insync.replicas", integer(1), 1,
+        "With fewer replicas in sync, `acks=all` is refused and readers see nothing new. It is "
+        "capped at the replication factor.",
         broker_names={"min.insync.replicas": 1})
     unclean_leader_election = Setting(
-        "unclean.leader.election.enable", BOOLEAN, False, NO_EFFECT,
+        "unclean.leader.election.enable", BOOLEAN, False,
+        "With no in-sync replica left, let another lead, and lose what it lacks.",
         broker_names={"unclean.leader.election.enable": 1})
     gzip_level = Setting(
         "compression.gzip.level", GZIP_LEVEL, -1,

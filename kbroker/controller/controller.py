@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from kbroker.controller.image import Image, Topic
 from kbroker.controller.records import Record
-from kbroker.controller.store import Store
+from kbroker.controller.store import Store, StoreAwayError, Tail
 from kbroker.protocol.errors import Error, RefusalError
 
 logger = logging.getLogger(__name__)
@@ -19,16 +20,32 @@ Subscriber = Callable[[list[Topic]], Awaitable[None]]
 
 
 class Controller:
-    def __init__(self, store: Store) -> None:
+    """Every broker has one. Any may commit: the store takes an entry only from a writer that has
+    seen all before it, so one that was paused or cut off can do no harm."""
+
+    def __init__(self, store: Store, copy: Store | None = None) -> None:
+        """Each entry goes to `copy` before it is acted on, so that the store can be rebuilt."""
         self.image = Image()
         self._store = store
-        self._end = 0
+        self._copy = copy
+        self._absence: StoreAwayError | None = None
         self._committing = asyncio.Lock()
         self._subscribers: list[Subscriber] = []
 
-    async def load(self) -> list[Topic]:
-        """Returns the topics that the stored records touch, deleted ones included."""
-        return await self._catch_up()
+    async def load_copy(self) -> list[Topic]:
+        assert self._copy
+        return await self._take(await self._copy.read_from(0), is_news=False)
+
+    async def catch_up(self) -> list[Topic]:
+        """Returns the topics that the new records touch, deleted ones included. Raises
+        `StoreAwayError`, after which commits are refused at once until this succeeds."""
+        async with self._committing:
+            with self._noting_absence():
+                touched = await self._catch_up()
+            if self._absence:
+                logger.info("the metadata store is back")
+                self._absence = None
+            return touched
 
     def subscribe(self, subscriber: Subscriber) -> None:
         """It gets the topics that each entry made, changed or removed. The next entry waits for
@@ -39,12 +56,22 @@ class Controller:
         """Stores and applies the records that `decide` returns. It reads the image and changes
         nothing, since it runs again if another writer came first."""
         async with self._committing:
-            while records := decide(self.image):
-                if await self._append(records):
-                    self._end += 1
-                    await self._apply(records)
-                    return
-                await self._catch_up()
+            try:
+                if self._absence:
+                    raise StoreAwayError(*self._absence.args)
+                with self._noting_absence():
+                    await self._commit(decide)
+            except StoreAwayError as error:
+                message = f"The cluster's metadata cannot be changed now: {error}."
+                raise RefusalError(Error.REQUEST_TIMED_OUT, message) from error
+            except OSError as error:
+                logger.error("cannot store metadata until a restart: %s", error)
+                message = f"The broker cannot store metadata: {error.strerror or error}."
+                raise RefusalError(Error.KAFKA_STORAGE_ERROR, message) from error
+
+    async def refresh(self) -> None:
+        """The image then has all that was committed before, through any broker."""
+        await self.commit(lambda _: [])
 
     async def commit_each(
         self,
@@ -70,23 +97,64 @@ class Controller:
         await self.commit(decide)
         return outcomes
 
-    async def _append(self, records: Sequence[Record]) -> bool:
-        try:
+    async def _commit(self, decide: Decision) -> None:
+        store, image = self._store, self.image
+        if store.is_shared:
+            await self._catch_up()  # Or a refusal could rest on an old image.
+        while records := decide(image):
             # Before the new entry, so that subscribers have acted on all that it sums up.
-            if self._subscribers and self._store.wants_snapshot():
-                await self._store.save_snapshot(self._end, self.image.snapshot())
-            return await self._store.append(self._end, records)
-        except OSError as error:
-            logger.error("cannot store metadata until a restart: %s", error)
-            message = f"The broker cannot store metadata: {error.strerror or error}."
-            raise RefusalError(Error.KAFKA_STORAGE_ERROR, message) from error
+            if self._subscribers and store.wants_snapshot():
+                await store.save_snapshot(image.position, image.snapshot())
+            if await store.append(image.position, records):
+                await self._take(Tail([list(records)], image.position + 1))
+                return
+            await self._catch_up()
 
     async def _catch_up(self) -> list[Topic]:
-        entries, self._end = await self._store.read_from(self._end)
-        return [topic for records in entries for topic in await self._apply(records)]
+        touched = []
+        while True:
+            tail = await self._store.read_from(self.image.position)
+            touched += await self._take(tail)
+            if not tail.has_more:
+                return touched
 
-    async def _apply(self, records: Sequence[Record]) -> list[Topic]:
-        touched = list(dict.fromkeys(t for record in records for t in self.image.apply(record)))
-        for subscriber in self._subscribers:
-            await subscriber(touched)
-        return touched
+    async def _take(self, tail: Tail, *, is_news: bool = True) -> list[Topic]:
+        image, all_touched = self.image, []
+        for number, records in enumerate(tail.entries):
+            end = tail.end - len(tail.entries) + number + 1
+            is_snapshot = tail.starts_with_snapshot and not number
+            if is_news:
+                await self._keep_copy(end, records, is_snapshot)
+            if is_snapshot and image.position:
+                records = image.changes_to(records)
+            touched = list(dict.fromkeys(t for record in records for t in image.apply(record)))
+            image.position = end
+            for subscriber in self._subscribers:
+                await subscriber(touched)
+            all_touched += touched
+        return all_touched
+
+    async def _keep_copy(self, end: int, records: list[Record], is_snapshot: bool) -> None:
+        if self._copy is None:
+            return
+        try:
+            if is_snapshot:
+                await self._copy.save_snapshot(end, records)
+                return
+            if self._subscribers and self._copy.wants_snapshot():
+                await self._copy.save_snapshot(end - 1, self.image.snapshot())
+            await self._copy.append(end - 1, records)
+        except OSError as error:
+            # A broker with a failing disk must still learn that it has lost its partitions.
+            logger.error("the local copy of the metadata stops until a restart: %s", error)
+            self._copy = None
+
+    @contextmanager
+    def _noting_absence(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreAwayError as error:
+            if not self._absence and self._subscribers:
+                logger.warning("leaders and metadata stay as they are for now: %s", error)
+            self._absence = error
+            raise

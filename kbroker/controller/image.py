@@ -1,19 +1,24 @@
 """The cluster's metadata as of the last record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from kbroker.controller.records import (
+    NO_NODE,
+    BrokerFenced,
     BrokerRegistered,
+    BrokerUnregistered,
     ClusterCreated,
     ConfigsSet,
+    ControllerElected,
     LeadershipRenewed,
     PartitionSet,
     ProducerIdsReserved,
     Record,
     TopicCreated,
     TopicDeleted,
+    WorkersSet,
 )
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text, parse_id
@@ -37,8 +42,12 @@ class Topic:
 
 class Image:
     def __init__(self) -> None:
-        self.cluster_id = ""
+        self.position = 0  # How many entries it sums up.
+        self.cluster_id = self.history = ""
         self.brokers: dict[int, BrokerRegistered] = {}
+        self.live: set[int] = set()  # The brokers that are not fenced.
+        self.controller_id = NO_NODE
+        self.workers: list[int] = []
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[bytes, Topic] = {}
         self.partition_count = 0
@@ -48,12 +57,21 @@ class Image:
 
     def apply(self, record: Record) -> list[Topic]:
         """Returns the topics that the record made, changed or removed."""
-        self.topics_version += isinstance(record, PartitionSet | TopicDeleted)
         match record:
             case ClusterCreated():
-                self.cluster_id = record.cluster_id
+                self.cluster_id, self.history = record.cluster_id, record.history
             case BrokerRegistered():
                 self.brokers[record.node_id] = record
+                self.live.add(record.node_id)
+            case BrokerFenced():
+                self.live.discard(record.node_id)
+            case BrokerUnregistered():
+                del self.brokers[record.node_id]
+                self.live.discard(record.node_id)
+            case ControllerElected():
+                self.controller_id = record.node_id
+            case WorkersSet():
+                self.workers = record.node_ids
             case ProducerIdsReserved():
                 self.next_producer_id = record.next_id
             case LeadershipRenewed():
@@ -71,13 +89,16 @@ class Image:
                 return [topic]
             case PartitionSet():
                 topic = self.topics_by_id[parse_id(record.topic_id)]
-                self.partition_count += record.index == len(topic.partitions)
+                if record.index == len(topic.partitions):
+                    self.partition_count += 1
+                    self.topics_version += 1
                 topic.partitions[record.index : record.index + 1] = [record]
                 return [topic]
             case TopicDeleted():
                 topic = self.topics_by_id.pop(parse_id(record.topic_id))
                 del self.topics[topic.name]
                 self.partition_count -= len(topic.partitions)
+                self.topics_version += 1
                 return [topic]
             case ConfigsSet():
                 return self._set_configs(record)
@@ -85,11 +106,38 @@ class Image:
                 assert_never(record)
         return []
 
+    def changes_to(self, snapshot: Sequence[Record]) -> list[Record]:
+        """The records that turn this image into the snapshot's. Topics keep their objects."""
+        target = Image()
+        for record in snapshot:
+            target.apply(record)
+        changes: list[Record] = [
+            *(TopicDeleted(id_text(t.id)) for t in self.topics.values() if not target.holds(t)),
+            *map(BrokerUnregistered, self.brokers.keys() - target.brokers.keys()),
+            *(
+                ConfigsSet(*key, {})
+                for key in self.other_configs.keys() - target.other_configs.keys()
+            ),
+        ]
+        for record in target.snapshot():
+            if isinstance(record, TopicCreated) and parse_id(record.topic_id) in self.topics_by_id:
+                record = ConfigsSet(ResourceType.TOPIC, record.name, record.configs)
+            changes.append(record)
+        return changes
+
+    def is_live_at(self, node_id: int, broker_epoch: int) -> bool:
+        return node_id in self.live and self.brokers[node_id].epoch == broker_epoch
+
+    def state_of(self, topic: str | bytes, index: int) -> PartitionSet | None:
+        """Of a partition of the topic with this name or id."""
+        found = self.topics.get(topic) if isinstance(topic, str) else self.topics_by_id.get(topic)
+        return found.partitions[index] if found and 0 <= index < len(found.partitions) else None
+
     def holds(self, topic: Topic) -> bool:
         return topic.id in self.topics_by_id
 
     def has_partition(self, topic: str, index: int) -> bool:
-        return topic in self.topics and 0 <= index < len(self.topics[topic].partitions)
+        return self.state_of(topic, index) is not None
 
     def configs_of(self, resource_type: int, name: str) -> Mapping[str, str]:
         if resource_type == ResourceType.TOPIC and name in self.topics:
@@ -99,9 +147,12 @@ class Image:
     def snapshot(self) -> list[Record]:
         """The fewest records that build this image."""
         records: list[Record] = [
-            ClusterCreated(self.cluster_id),
+            ClusterCreated(self.cluster_id, self.history),
             ProducerIdsReserved(self.next_producer_id),
             *self.brokers.values(),
+            *map(BrokerFenced, sorted(self.brokers.keys() - self.live)),
+            *([] if self.controller_id == NO_NODE else [ControllerElected(self.controller_id)]),
+            *([WorkersSet(self.workers)] if self.workers else []),
             *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
         ]
         for topic in self.topics.values():

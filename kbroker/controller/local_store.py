@@ -26,6 +26,8 @@ _KEPT_FILES = 2
 
 
 class LocalStore:
+    is_shared = False
+
     def __init__(self, disk: Disk, folder: str) -> None:
         self._disk = disk
         self._folder = folder
@@ -53,7 +55,7 @@ class LocalStore:
         self._size = sum(len(line) + 1 for line in lines[:intact])
         self._end = int(names[-1].removesuffix(_SUFFIX)) + intact - 1
         self._keep_intact_part()
-        return Tail([entry for entry in entries if entry is not None], self._end)
+        return Tail([entry for entry in entries if entry is not None], self._end, True)
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         if end != self._end:

@@ -3,6 +3,7 @@
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import Image
 from kbroker.controller.records import ProducerIdsReserved, Record
+from kbroker.protocol.errors import Error, RefusalError
 
 _BLOCK_SIZE = 1000
 
@@ -14,11 +15,18 @@ class ProducerIds:
 
     async def take(self) -> int:
         while not self._reserved:
-            await self._reserve()
+            try:
+                await self.reserve()
+            except RefusalError as refusal:
+                if refusal.code != Error.REQUEST_TIMED_OUT:
+                    raise
+                # On this one, clients ask again.
+                raise RefusalError(Error.COORDINATOR_LOAD_IN_PROGRESS, refusal.message) from None
         producer_id, self._reserved = self._reserved[0], self._reserved[1:]
         return producer_id
 
-    async def _reserve(self) -> None:
+    async def reserve(self) -> None:
+        """Takes a block, unless some of one is left."""
         block = range(0)
 
         def decide(image: Image) -> list[Record]:

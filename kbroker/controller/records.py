@@ -1,12 +1,15 @@
 """The only way in which metadata changes. Stored as JSON, under the classes' names."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, get_args
+
+NO_NODE = -1
 
 
 @dataclass(frozen=True)
 class ClusterCreated:
     cluster_id: str
+    history: str = ""  # Names one filling of etcd, so that positions of two are never compared.
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,34 @@ class BrokerRegistered:
     node_id: int
     rack: str | None
     endpoints: dict[str, tuple[str, int]]  # Host and port, by listener name.
+    # The rest is for brokers that share a store.
+    incarnation: str = ""  # Names one run of the process.
+    session: str = ""  # Once it has ended it never returns, so that knowledge cannot go stale.
+    epoch: int = 0  # Rises with each session.
+
+
+@dataclass(frozen=True)
+class BrokerFenced:
+    """It is down or cut off, until it registers again."""
+
+    node_id: int
+
+
+@dataclass(frozen=True)
+class BrokerUnregistered:
+    node_id: int
+
+
+@dataclass(frozen=True)
+class ControllerElected:
+    node_id: int
+
+
+@dataclass(frozen=True)
+class WorkersSet:
+    """The brokers that share one data directory. None, for a directory of a single broker."""
+
+    node_ids: list[int]
 
 
 @dataclass(frozen=True)
@@ -40,6 +71,15 @@ class PartitionSet:
     isr: list[int]
     leader: int
     leader_epoch: int
+    # Of `replicas`, those that a reassignment brings in and those that it will take out.
+    adding: list[int] = field(default_factory=list)
+    removing: list[int] = field(default_factory=list)
+    # They left an ISR that was then too small to commit, so they have all that is committed.
+    eligible: list[int] = field(default_factory=list)
+    # The same, but they have crashed since, and their disks are not taken at their word.
+    doubtful: list[int] = field(default_factory=list)
+    # While there is no leader: a replica's node, its last batch's epoch and its end offset.
+    log_ends: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -64,6 +104,10 @@ class ProducerIdsReserved:
 Record = (
     ClusterCreated
     | BrokerRegistered
+    | BrokerFenced
+    | BrokerUnregistered
+    | ControllerElected
+    | WorkersSet
     | LeadershipRenewed
     | TopicCreated
     | PartitionSet
@@ -72,14 +116,21 @@ Record = (
     | ProducerIdsReserved
 )
 _TYPES = {cls.__name__: cls for cls in get_args(Record)}
+_OPTIONAL = {
+    cls: {f.name for f in fields(cls) if (f.default, f.default_factory) != (MISSING, MISSING)}
+    for cls in get_args(Record)
+}
 
 
 def to_json(record: Record) -> dict[str, Any]:
-    return {"type": type(record).__name__, **vars(record)}
+    """Optional fields are left out while they are empty."""
+    optional = _OPTIONAL[type(record)]
+    content = {name: value for name, value in vars(record).items() if value or name not in optional}
+    return {"type": type(record).__name__, **content}
 
 
 def from_json(content: dict[str, Any]) -> Record:
     """Raises KeyError or TypeError for a record that this release does not know."""
-    fields = dict(content)
-    record: Record = _TYPES[fields.pop("type")](**fields)
+    values = dict(content)
+    record: Record = _TYPES[values.pop("type")](**values)
     return record

@@ -4,18 +4,31 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from kbroker.controller.records import Record
+from kbroker.errors import StartupError
+
+
+class StoreAwayError(OSError):
+    """The store gave no answer. A write may have taken effect, or may yet."""
+
+
+class StoreReplacedError(StartupError):
+    """The store no longer continues what this broker has read from it."""
 
 
 class Tail(NamedTuple):
     entries: list[list[Record]]
-    end: int
+    end: int  # The position after the last of them.
+    starts_with_snapshot: bool = False
+    has_more: bool = False
 
 
 class Store(Protocol):
     """A log of entries. An entry is a list of records, stored whole or not at all."""
 
+    is_shared: bool  # Whether others write to it too.
+
     async def read_from(self, position: int) -> Tail:
-        """From 0, the entries start with the latest snapshot."""
+        """Where the entries from there are gone, the latest snapshot stands for them."""
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         """Durably adds an entry if the log still ends at `end`. May raise `OSError`."""
@@ -24,3 +37,20 @@ class Store(Protocol):
 
     async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
         """Lets the store drop the entries before `end`, which `records` sum up."""
+
+
+class SharedStore(Store, Protocol):
+    """One of several brokers. Each holds a session in it, which ends when the broker is gone."""
+
+    async def open_session(self) -> str: ...
+
+    async def keep_session(self, session: str) -> bool:
+        """Whether it is still open."""
+
+    async def close_session(self, session: str) -> None: ...
+
+    async def sessions(self) -> set[str]:
+        """Each one that was opened before this call, and has not ended."""
+
+    async def changed(self) -> None:
+        """Returns once an entry or the end of a session may have come since it last returned."""

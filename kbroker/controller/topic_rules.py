@@ -1,12 +1,13 @@
 """Whether a topic can be made as asked, and the records that make it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.config_rules import broker_layers, check_topic_configs
 from kbroker.controller.image import Image
-from kbroker.controller.records import PartitionSet, Record, TopicCreated
+from kbroker.controller.placement import place
+from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreated
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.system.ids import id_text, new_id
@@ -31,10 +32,11 @@ class TopicPlan(NamedTuple):
     name: str
     configs: dict[str, str]
     replicas: list[list[int]]
+    live: frozenset[int]
 
     def records(self) -> list[Record]:
         created = TopicCreated(id_text(self.id), self.name, self.configs)
-        return [created, *_new_partitions(self.id, 0, self.replicas)]
+        return [created, *_new_partitions(self.id, 0, self.replicas, self.live)]
 
 
 class Growth(NamedTuple):
@@ -60,16 +62,21 @@ def plan_topic(
         raise RefusalError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
     _check_collision(spec.name, image)
     configs = check_topic_configs(spec.configs, broker_layers(image, config))
-    replicas = _assigned(spec, image) if spec.assignments else _placed(spec, image, config)
-    _check_room(image, len(replicas) + sum(len(plan.replicas) for plan in planned))
-    return TopicPlan(new_id(), spec.name, configs, replicas)
+    planned_count = sum(len(plan.replicas) for plan in planned)
+    if spec.assignments:
+        replicas = _assigned(spec, image)
+    else:
+        replicas = _placed(spec, image, config, planned_count)
+    _check_room(image, len(replicas) + planned_count)
+    return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live))
 
 
 def plan_growth(growth: Growth, image: Image, planned: Sequence[list[Record]]) -> list[Record]:
     topic = image.topics.get(growth.name)
     if topic is None:
         raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION)
-    current, factor = len(topic.partitions), len(topic.partitions[0].replicas)
+    current, first = len(topic.partitions), topic.partitions[0]
+    factor = len(first.replicas) - len(first.removing)
     added = growth.partitions - current
     if added <= 0:
         message = f"The topic has {current} partitions, and the count can only rise."
@@ -81,9 +88,25 @@ def plan_growth(growth: Growth, image: Image, planned: Sequence[list[Record]]) -
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")
     _check_room(image, added + sum(map(len, planned)))
     for replicas in growth.assignments or []:
-        _check_replicas(replicas, image, factor)
-    placed = growth.assignments or _place(image, current, added, factor)
-    return _new_partitions(topic.id, current, placed)
+        _check_new_replicas(replicas, image, factor)
+    if not growth.assignments:
+        _check_factor(factor, image, "Start a broker.")
+    indexes, turn = range(current, growth.partitions), image.partition_count
+    placed = growth.assignments or place(image, topic.name, indexes, factor, turn)
+    return _new_partitions(topic.id, current, placed, image.live)
+
+
+def most_replicas(image: Image) -> int:
+    return 1 if image.workers else len(image.brokers)
+
+
+def check_replicas(replicas: list[int], image: Image) -> None:
+    if not replicas or len(set(replicas)) < len(replicas):
+        raise _bad_assignment("Each partition needs at least one replica, each on its own broker.")
+    if unknown := set(replicas) - set(image.brokers):
+        raise _bad_assignment(f"Broker {min(unknown)} is not registered.")
+    if image.workers:
+        raise _bad_assignment("Workers share their partitions out by themselves.")
 
 
 def _check_count(new_partition_count: int) -> None:
@@ -99,29 +122,32 @@ def _check_room(image: Image, new_partition_count: int) -> None:
         raise RefusalError(Error.POLICY_VIOLATION, message)
 
 
-def _check_replicas(replicas: list[int], image: Image, replication_factor: int) -> None:
-    if not replicas or len(set(replicas)) < len(replicas):
-        raise _bad_assignment("Each partition needs at least one replica, each on its own broker.")
-    if unknown := set(replicas) - set(image.brokers):
-        raise _bad_assignment(f"Broker {min(unknown)} is not registered.")
+def _check_new_replicas(replicas: list[int], image: Image, replication_factor: int) -> None:
+    check_replicas(replicas, image)
     if len(replicas) != replication_factor:
         raise _bad_assignment(f"Each partition must have {replication_factor} replicas.")
+    if image.live.isdisjoint(replicas):
+        raise _bad_assignment("Each partition needs a replica on a broker that is up.")
 
 
-def _place(image: Image, first_index: int, count: int, replication_factor: int) -> list[list[int]]:
-    nodes = sorted(image.brokers)
-    return [
-        [nodes[(index + replica) % len(nodes)] for replica in range(replication_factor)]
-        for index in range(first_index, first_index + count)
-    ]
+def _check_factor(factor: int, image: Image, cure: str) -> None:
+    if factor > most_replicas(image) or not image.live:
+        brokers = (
+            "workers, which share a disk" if image.workers else f"{len(image.brokers)} broker(s)"
+        )
+        message = f"A replication factor of {factor} cannot be reached with {brokers}. {cure}"
+        raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
 
 
-def _new_partitions(topic_id: bytes, first_index: int, replicas: list[list[int]]) -> list[Record]:
-    text = id_text(topic_id)
-    return [
-        PartitionSet(text, index, nodes, isr=nodes, leader=nodes[0], leader_epoch=0)
-        for index, nodes in enumerate(replicas, start=first_index)
-    ]
+def _new_partitions(
+    topic_id: bytes, first_index: int, replicas: list[list[int]], live: Set[int]
+) -> list[Record]:
+    text, records = id_text(topic_id), list[Record]()
+    for index, nodes in enumerate(replicas, start=first_index):
+        # Only a worker can be the whole list and down. It leads when it is back.
+        isr = [node for node in nodes if node in live]
+        records.append(PartitionSet(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0))
+    return records
 
 
 def _check_collision(name: str, image: Image) -> None:
@@ -140,14 +166,16 @@ def _assigned(spec: TopicSpec, image: Image) -> list[list[int]]:
         raise RefusalError(Error.INVALID_REQUEST, message)
     assignments = sorted(spec.assignments)
     for _, replicas in assignments:
-        _check_replicas(replicas, image, len(assignments[0][1]))
+        _check_new_replicas(replicas, image, len(assignments[0][1]))
     if [index for index, _ in assignments] != list(range(len(assignments))):
         raise _bad_assignment("Partitions must be numbered 0, 1, 2 and so on, each once.")
     return [replicas for _, replicas in assignments]
 
 
-def _placed(spec: TopicSpec, image: Image, config: BrokerConfig) -> list[list[int]]:
-    factor, count, nodes = spec.replication_factor, spec.partitions, len(image.brokers)
+def _placed(
+    spec: TopicSpec, image: Image, config: BrokerConfig, planned_count: int
+) -> list[list[int]]:
+    factor, count = spec.replication_factor, spec.partitions
     if factor == 0 or factor < DEFAULT:
         message = "The replication factor must be positive, or -1 for the default."
         raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
@@ -157,13 +185,10 @@ def _placed(spec: TopicSpec, image: Image, config: BrokerConfig) -> list[list[in
     factor = config.default_replication_factor if factor == DEFAULT else factor
     count = config.num_partitions if count == DEFAULT else count
     _check_room(image, count)
-    if factor > nodes and not config.cap_replication_factor:
-        raise RefusalError(
-            Error.INVALID_REPLICATION_FACTOR,
-            f"A replication factor of {factor} cannot be reached with {nodes} broker(s). "
-            "Lower it, or start the broker with --dev to have it capped.",
-        )
-    return _place(image, 0, count, min(factor, nodes))
+    if config.cap_replication_factor:
+        factor = min(factor, most_replicas(image))
+    _check_factor(factor, image, "Lower it, or start the broker with --dev to have it capped.")
+    return place(image, spec.name, range(count), factor, image.partition_count + planned_count)
 
 
 def _bad_assignment(message: str) -> RefusalError:

@@ -8,8 +8,16 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.configs import log_settings
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Image
+from kbroker.controller.internal_topics import internal_factors, replicated_settings
 from kbroker.controller.records import ConfigsSet, Record, TopicDeleted
-from kbroker.controller.topic_rules import Growth, TopicPlan, TopicSpec, plan_growth, plan_topic
+from kbroker.controller.topic_rules import (
+    Growth,
+    TopicPlan,
+    TopicSpec,
+    most_replicas,
+    plan_growth,
+    plan_topic,
+)
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text
@@ -64,7 +72,9 @@ class Topics:
         else:
             return TopicSpec(name)
         configs |= {"cleanup.policy": "compact", "segment.bytes": str(segment_bytes)}
-        factor = min(config.offsets_replication_factor, len(self._controller.image.brokers))
+        factor = min(internal_factors(config)[name], most_replicas(self._controller.image))
+        if factor > 1:
+            configs |= replicated_settings(name, config)
         return TopicSpec(name, count, factor, configs)
 
     async def delete(self, topic_ids: Sequence[bytes]) -> None:

@@ -62,16 +62,13 @@ class GroupCoordinator:
         return match_then_apply()
 
     async def start(self) -> None:
-        await self.shards.follow()
-        # A crash may have come between a topic's deletion and that of its offsets.
-        self._drop_offsets_of_deleted_topics()
+        await self.shards.start()
         self._scheduler.every(self._config.offsets_check_interval_ms, self._expire)
 
     async def on_topics_changed(self, topics: list[Topic]) -> None:
-        if any(topic.name == OFFSETS_TOPIC for topic in topics):
-            await self.shards.follow()
         if not all(map(self._image.holds, topics)):
-            self._drop_offsets_of_deleted_topics()
+            for shard in self.shards.serving:
+                shard.drop_offsets_of_deleted_topics()
 
     async def _expire(self) -> None:
         pacer = Pacer()
@@ -80,7 +77,3 @@ class GroupCoordinator:
                 if group := shard.groups.get(group_id):
                     shard.expire(group)
                 await pacer.breathe()
-
-    def _drop_offsets_of_deleted_topics(self) -> None:
-        for shard in self.shards.serving:
-            shard.drop_offsets_of_deleted_topics()

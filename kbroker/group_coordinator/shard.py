@@ -57,7 +57,6 @@ class Shard(BaseShard):
         self._default_group_config = GroupConfig({}, config)
         self._classic_snapshots: dict[str, StoredGroup] = {}  # Only while loading.
         self._parked: set[asyncio.Future[Any]] = set()
-        partition.on_marker = self._end_transaction
 
     def load_record(self, header: BatchHeader, record: Record) -> None:
         if header.attributes & CONTROL:
@@ -74,6 +73,7 @@ class Shard(BaseShard):
             )
 
     def on_loaded(self) -> None:
+        self.log.partition.on_marker = self._end_transaction
         while self._classic_snapshots:
             group_id, stored = self._classic_snapshots.popitem()
             self.install(group := ClassicGroup(group_id, self))
@@ -83,9 +83,12 @@ class Shard(BaseShard):
         for each in self.groups.values():
             if isinstance(each, ConsumerGroup):
                 start_timers(each)
+        # A crash may have come between a topic's deletion and that of its offsets.
+        self.drop_offsets_of_deleted_topics()
 
     def close(self) -> None:
         super().close()
+        self.log.partition.on_marker = None
         while self._parked:
             reject(self._parked.pop(), RefusalError(Error.NOT_COORDINATOR))
 

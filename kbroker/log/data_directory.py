@@ -14,6 +14,8 @@ from kbroker.system.ids import new_id
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+# That of a cluster's member, which a release without clusters must not serve by itself.
+MEMBER_FORMAT_VERSION = 2
 _FORMAT_FILE = "kbroker.json"
 _COPYING_FILE = "unfinished-copy"
 _LOCK_FILE = ".lock"
@@ -27,12 +29,15 @@ class DataDirectory:
     def __init__(self, disk: Disk, path: str) -> None:
         self.path = os.path.abspath(os.path.expanduser(path))
         self.metadata_folder = os.path.join(self.path, _METADATA_FOLDER)
-        self.is_new = False
+        self.is_new = self.is_member = False
+        self.node_id = -1
+        self.cluster_id = ""  # If it is noted.
         self._disk = disk
         self._format_path = os.path.join(self.path, _FORMAT_FILE)
         self._lock: File | None = None
 
-    def open(self, node_id: int, *, for_copy: bool = False) -> None:
+    def open(self, node_id: int | None, *, for_copy: bool = False) -> None:
+        """Without an id, it may be any node's."""
         try:
             self._disk.ensure_folder(self.path)
             if not self._disk.exists(self._format_path):
@@ -57,10 +62,28 @@ class DataDirectory:
         if stored is not None:
             self._check_format(stored, node_id)
 
-    def mark_formatted(self, node_id: int) -> None:
+    def mark_formatted(self, node_id: int, cluster_id: str, *, is_member: bool = False) -> None:
         """Call once the metadata exists. From then on, its absence means that it was lost."""
-        content = json.dumps({"format": FORMAT_VERSION, "node_id": node_id}) + "\n"
-        self._disk.replace(self._format_path, content.encode())
+        version = MEMBER_FORMAT_VERSION if is_member else FORMAT_VERSION
+        content = json.dumps({"format": version, "node_id": node_id, "cluster_id": cluster_id})
+        self._disk.replace(self._format_path, f"{content}\n".encode())
+        self.node_id, self.cluster_id, self.is_member = node_id, cluster_id, is_member
+
+    def refuse_if_member(self) -> None:
+        if self.is_member:
+            raise StartupError(
+                f"{self.path} belongs to a cluster; use it only with 'kbroker serve --etcd URL'"
+            )
+
+    @property
+    def lock_descriptor(self) -> int:
+        """A child process that inherits it holds the lock too."""
+        assert self._lock
+        return self._lock.descriptor
+
+    @property
+    def is_formatted(self) -> bool:
+        return self._disk.exists(self._format_path)
 
     @property
     def is_copying(self) -> bool:
@@ -92,6 +115,11 @@ class DataDirectory:
 
     def partition_folders(self) -> list[str]:
         return self._matching(_PARTITION_FOLDER)
+
+    @staticmethod
+    def partition_in(folder: str) -> tuple[str, int]:
+        topic, _, index = os.path.basename(folder).rpartition("-")
+        return topic, int(index)
 
     def discarded_folders(self) -> list[str]:
         return self._matching(_DISCARDED_FOLDER)
@@ -147,22 +175,26 @@ class DataDirectory:
                 f"is named like a partition; restore that file, or {cure}"
             )
 
-    def _check_format(self, stored: bytes, node_id: int) -> None:
+    def _check_format(self, stored: bytes, node_id: int | None) -> None:
         try:
             content = json.loads(stored)
             version = int(content["format"])
-            owner = content["node_id"] if version == FORMAT_VERSION else None
+            is_known = version in (FORMAT_VERSION, MEMBER_FORMAT_VERSION)
+            owner = int(content["node_id"]) if is_known else -1
         except (ValueError, TypeError, KeyError):
+            shown_id = "N" if node_id is None else node_id
             raise StartupError(
-                f"{self._format_path} is damaged; restore it from a copy, or write "
-                f'{{"format": {FORMAT_VERSION}, "node_id": {node_id}}} to it'
+                f"{self._format_path} is damaged; restore it from a copy or, for a single broker, "
+                f'write {{"format": {FORMAT_VERSION}, "node_id": {shown_id}}} to it'
             ) from None
-        if version != FORMAT_VERSION:
+        if not is_known:
             raise StartupError(
-                f"{self.path} has format {version}, and this kbroker reads only format "
-                f"{FORMAT_VERSION}; upgrade kbroker"
+                f"{self.path} has format {version}, and this kbroker reads only formats "
+                f"{FORMAT_VERSION} and {MEMBER_FORMAT_VERSION}; upgrade kbroker"
             )
-        if owner != node_id:
+        if node_id not in (None, owner):
             raise StartupError(
                 f"{self.path} belongs to node {owner}, not {node_id}; start with --node-id {owner}"
             )
+        self.node_id, self.cluster_id = owner, str(content.get("cluster_id", ""))
+        self.is_member = version == MEMBER_FORMAT_VERSION

@@ -43,6 +43,7 @@ class DurableLog:
         """`on_change` is called when a sync ends, and when the log goes offline."""
         self.log = log
         self.is_offline = False
+        self.failure: OSError | None = None
         self.recovery_point = 0
         # Held by whatever adds or removes files in the background.
         self.housekeeping = asyncio.Lock()
@@ -54,7 +55,7 @@ class DurableLog:
         self._bytes_since_checkpoint = 0
         self._checkpoint_is_queued = False
         self._flush_timer: Timer | None = None
-        self._progress: asyncio.Future[None] | None = None
+        self._awaiting_progress: list[asyncio.Future[None]] = []
 
     @property
     def durable_offset(self) -> int:
@@ -65,6 +66,15 @@ class DurableLog:
     @property
     def is_synced(self) -> bool:
         return self._syncer.synced_offset >= self.log.end_offset
+
+    @property
+    def synced_offset(self) -> int:
+        return self._syncer.synced_offset
+
+    async def until_durable(self) -> None:
+        """Or until the log is offline."""
+        while self.durable_offset < self.log.end_offset and not self.is_offline:
+            await self._progress()
 
     def recover(self) -> None:
         """Follow with `checkpoint`, which syncs what was kept."""
@@ -94,7 +104,7 @@ class DurableLog:
             0 < segment_count < len(log.segments)
             or self._bytes_since_checkpoint >= CHECKPOINT_INTERVAL_BYTES
         ):
-            self._queue_checkpoint()
+            self.queue_checkpoint()
         return base_offset
 
     def reconfigure(self, config: TopicConfig) -> None:
@@ -111,7 +121,7 @@ class DurableLog:
             self.log.roll()
         except OSError as error:
             self.fail(error)
-        self._queue_checkpoint()
+        self.queue_checkpoint()
 
     def fail(self, error: Exception) -> RefusalError:
         """The one place where a disk's failure takes a log offline. Returns what to answer."""
@@ -119,6 +129,7 @@ class DurableLog:
             raise error
         if not self.is_offline:
             logger.error("%s is offline until a restart: %s", self.log.folder, error)
+            self.failure = error
             self.retire()
             self._on_change()
         return RefusalError(Error.KAFKA_STORAGE_ERROR)
@@ -158,8 +169,7 @@ class DurableLog:
         checkpoint, extent = Checkpoint.capture(log, self.recovery_point - 1), self._extent()
         self._syncer.request(checkpoint.offset)
         while self._syncer.synced_offset < checkpoint.offset and not self.is_offline:
-            self._progress = asyncio.get_running_loop().create_future()
-            await self._progress
+            await self._progress()
         if self.is_offline:
             return
         await disk.workers.run(partial(checkpoint.store, disk))
@@ -174,7 +184,7 @@ class DurableLog:
         open_segment = log.segments[-1].base_offset if log.segments else 0
         return _Extent(log.start_offset, open_segment, log.end_offset)
 
-    def _queue_checkpoint(self) -> None:
+    def queue_checkpoint(self) -> None:
         if not self._checkpoint_is_queued:
             self._checkpoint_is_queued = True
             self._scheduler.spawn(self.checkpoint())
@@ -191,8 +201,12 @@ class DurableLog:
         self._on_change()
 
     def _signal_progress(self) -> None:
-        if self._progress:
-            resolve(self._progress, None)
+        while self._awaiting_progress:
+            resolve(self._awaiting_progress.pop(), None)
+
+    def _progress(self) -> asyncio.Future[None]:
+        self._awaiting_progress.append(asyncio.get_running_loop().create_future())
+        return self._awaiting_progress[-1]
 
 
 def _remove_all(disk: Disk, paths: list[str]) -> None:

@@ -28,6 +28,10 @@ class LeaderEpochs:
         if count:
             self._starts[:count] = [EpochStart(self._starts[count - 1].epoch, offset)]
 
+    def drop_from(self, offset: int) -> None:
+        del self._starts[self._count_through(offset - 1) :]
+        self.latest = self._starts[-1].epoch if self._starts else UNKNOWN
+
     def epoch_at(self, offset: int) -> int:
         count = self._count_through(offset)
         return self._starts[count - 1].epoch if count else UNKNOWN

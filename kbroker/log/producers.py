@@ -2,13 +2,14 @@
 which transactions are open."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kbroker.log.abort_index import Aborted
-from kbroker.protocol.batch import NO_TIMESTAMP, TRANSACTIONAL, BatchHeader
+from kbroker.protocol.batch import CONTROL, NO_TIMESTAMP, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.markers import Marker
+from kbroker.protocol.markers import Marker, read_marker
 
 # Clients keep at most this many batches in flight, so any resend is among them.
 REMEMBERED_BATCHES = 5
@@ -29,6 +30,7 @@ class Producer:
     epoch: int
     last_timestamp: int = NO_TIMESTAMP
     coordinator_epoch: int = -1
+    last_marker_offset: int = -1  # Of this run only.
     # Those of this epoch. There are none if a marker began it.
     batches: deque[StoredBatch] = field(default_factory=lambda: deque(maxlen=REMEMBERED_BATCHES))
 
@@ -138,6 +140,7 @@ class Producers:
         """Returns the entry for the abort index, if the marker hides any records."""
         producer = self.at_epoch(marker.producer_id, marker.producer_epoch)
         producer.last_timestamp, producer.coordinator_epoch = timestamp, marker.coordinator_epoch
+        producer.last_marker_offset = offset
         first_offset = self.open_transactions.pop(marker.producer_id, None)
         if first_offset is None:
             return None
@@ -146,6 +149,14 @@ class Producers:
             return None
         stable_offset = next(iter(self.open_transactions.values()), offset + 1)
         return Aborted(marker.producer_id, first_offset, offset, stable_offset)
+
+    def replay(self, header: BatchHeader, read: Callable[[], bytes]) -> None:
+        """For a stored batch whose abort, if it is one, is indexed. Only a marker is read."""
+        if header.attributes & CONTROL:
+            self.end_transaction(read_marker(read()), header.base_offset, header.max_timestamp)
+            self.forget_endings(header.base_offset + 1)
+        elif header.producer_id >= 0:
+            self.note(header, header.base_offset)
 
     def at_epoch(self, producer_id: int, epoch: int) -> Producer:
         producer = self.by_id.get(producer_id)

@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from kbroker.log import names
 from kbroker.log.aborted import has_damaged_entry, rebuild_abort_indexes
@@ -18,8 +19,7 @@ from kbroker.log.producer_snapshot import decode_snapshot
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
-from kbroker.protocol.batch import CONTROL, BatchHeader
-from kbroker.protocol.markers import read_marker
+from kbroker.protocol.batch import BatchHeader
 from kbroker.system.disk import TEMPORARY_SUFFIX
 
 logger = logging.getLogger(__name__)
@@ -122,14 +122,8 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
     for segment in log.segments_from(replay_from):
         for position, header in segment.walk_from_offset(replay_from):
             _replay_epoch(log, header)
-            if header.producer_id < 0 or header.base_offset < producers_from:
-                continue
-            if header.attributes & CONTROL:
-                marker = read_marker(segment.read(position, header.size))
-                log.producers.end_transaction(marker, header.base_offset, header.max_timestamp)
-                log.producers.forget_endings(log.end_offset)
-            else:
-                log.producers.note(header, header.base_offset)
+            if header.base_offset >= producers_from:
+                log.producers.replay(header, partial(segment.read, position, header.size))
         if segment is last_segment:
             break
     last_segment.size = size

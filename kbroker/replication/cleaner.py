@@ -41,7 +41,7 @@ class Cleaner:
 
     def _need(self, partition: Partition) -> Need | None:
         log, storage = partition.log, partition.storage
-        if partition.error or not log.config.is_compacted or not log.segments:
+        if storage.is_offline or not log.config.is_compacted or not log.segments:
             return None
         now_ms = self._scheduler.clock.now_ms()
         try:
@@ -73,9 +73,10 @@ class Cleaner:
             return
         now_ms = self._scheduler.clock.now_ms()
         max_map_bytes = self._config.cleaner_buffer_bytes
+        storage = partition.storage  # A follower's is replaced when its log is cut.
         try:
-            await Compaction(partition.storage, need.dirty, max_map_bytes, now_ms).run()
+            await Compaction(storage, need.dirty, max_map_bytes, now_ms).run()
         except OSError as error:
-            partition.storage.fail(error)
+            storage.fail(error)
         if partition.log.clean_offset < need.dirty.stop:
             self._replicas.cleaning_wanted.set()  # The map was full: go on from there.

@@ -93,7 +93,7 @@ class FetchSession:
             result = read.load()
             entry = self._entries[read.topic, result.partition_index]
             offsets = result.high_watermark, result.last_stable_offset, result.log_start_offset
-            must_repeat = result.error_code or result.diverging_epoch.epoch >= 0
+            must_repeat = result.error_code or read.is_urgent
             if read.batches or must_repeat or offsets != entry.reported:
                 news.append((read.topic, result))
             entry.reported = offsets

@@ -1,54 +1,118 @@
-"""One partition that this broker leads."""
+"""One replica of a partition: the leader, a follower, or neither."""
 
 from bisect import insort
 from collections import deque
 from collections.abc import Callable
+from math import inf
 from operator import itemgetter
 
+from kbroker.controller.image import Image
+from kbroker.controller.records import PartitionSet
 from kbroker.log.durable_log import DurableLog, SharedByLogs
 from kbroker.log.log import Log
 from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, read_header
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
+from kbroker.replication.followers import Followers
+from kbroker.system.clock import Timer
 
 ANY_EPOCH = -1
+# How long the broker's own writes wait for followers. Kafka's `offsets.commit.timeout.ms`.
+OWN_TIMEOUT_MS = 5000
 
 Committed = Callable[[Error], None]
 
 
 class Partition:
     """A record is committed, and so acknowledged and readable, once it is below the high
-    watermark. That never passes what is durable, so no reader sees what a power cut takes back."""
+    watermark. That never passes what is durable here and on each follower in sync, so no reader
+    sees what a power cut or a new leader takes back."""
 
-    def __init__(self, topic: str, index: int, log: Log, shared: SharedByLogs) -> None:
+    def __init__(
+        self,
+        topic: str,
+        index: int,
+        log: Log,
+        shared: SharedByLogs,
+        ask_review: Callable[["Partition"], None],
+    ) -> None:
+        """`ask_review` is called when the cluster may have to hear of this replica."""
         self.topic = topic
         self.index = index
-        self.log = log
-        self.storage = DurableLog(log, shared, self._on_storage_change)
+        self.ask_review = ask_review
+        self._shared = shared
+        self.use(log)
+        self.is_hosted = False  # Otherwise it only stands for a partition of other brokers.
+        self.has_lost_records = False  # Its damaged folder was set aside at the start.
+        self.is_following = False
+        self.is_handing_over = False
+        self.followers: Followers | None = None  # While it leads other replicas.
         self.leader_epoch = ANY_EPOCH
         self.high_watermark = 0
         self.stable_offset = 0  # Where `read_committed` readers stop.
         self.on_marker: Callable[[Marker], None] | None = None
-        self.error = Error.NOT_LEADER_OR_FOLLOWER  # Why it cannot be served, or NONE.
+        self.error = Error.NOT_LEADER_OR_FOLLOWER  # Why it does not lead, or NONE.
         # Called when anything that a fetch reports has changed.
         self.watchers: set[Callable[[], None]] = set()
-        self._waiters: deque[tuple[int, Committed]] = deque()
+        self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
+        self._expiry: tuple[float, Timer] | None = None
 
-    def lead(self, leader_epoch: int) -> None:
-        if self.storage.is_offline or leader_epoch == self.leader_epoch:
+    def use(self, log: Log) -> None:
+        self.log = log
+        self.storage = DurableLog(log, self._shared, self._on_storage_change)
+        self.is_cut = False  # While its files are cut, until it is given a new log.
+
+    @property
+    def has_failed(self) -> bool:
+        return self.storage.failure is not None
+
+    @property
+    def last_epoch(self) -> int:
+        """That of the last batch."""
+        return self.log.epochs.epoch_at(self.log.end_offset - 1)
+
+    def lead(self, state: PartitionSet, image: Image) -> None:
+        is_new_epoch = self.error or state.leader_epoch != self.leader_epoch
+        if self.storage.is_offline or not (is_new_epoch or len(state.replicas) > 1):
             return
-        self.leader_epoch = leader_epoch
-        self.log.epochs.begin(leader_epoch, self.log.end_offset)
-        self.error = Error.NONE
-        self._advance()
-        self._notify_watchers()
+        if is_new_epoch:
+            self.leader_epoch, self.followers = state.leader_epoch, None
+            self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
+            self.error, self.is_following = Error.NONE, False
+        if len(state.replicas) > 1:
+            self.followers = self.followers or Followers(image, state, self.log.end_offset)
+            self.followers.update(state, self.log.config.min_insync_replicas)
+        self.advance()
+        self.notify_watchers()
+
+    def follow(self, leader_epoch: int) -> None:
+        """Also for a partition without a leader."""
+        if not self.storage.is_offline and (self.leader_epoch != leader_epoch or not self.error):
+            self.leader_epoch = leader_epoch
+            self.log.epochs.drop_from(self.log.end_offset)
+            self.retire(Error.NOT_LEADER_OR_FOLLOWER)
+        self.is_following = not self.storage.is_offline
+
+    def set_high_watermark(self, offset: int) -> None:
+        """For a replica that does not lead."""
+        offset = max(self.log.start_offset, min(offset, self.storage.durable_offset))
+        if offset != self.high_watermark:
+            self.high_watermark = offset
+            self._find_stable_offset()
+            self.notify_watchers()
+
+    def check_replicas(self) -> None:
+        """For a write that is to be acknowledged only once it is committed."""
+        if self.followers and self.followers.are_too_few:
+            message = "Fewer replicas are in sync than min.insync.replicas asks for."
+            raise RefusalError(Error.NOT_ENOUGH_REPLICAS, message)
 
     def retire(self, error: Error) -> None:
         """Stops serving, and gives `error` to all that wait."""
-        self.error = error
+        self.error, self.followers, self.is_following = error, None, False
         while self._waiters:
             self._waiters.popleft()[1](error)
-        self._notify_watchers()
+        self.notify_watchers()
 
     def check_epoch(self, client_epoch: int) -> None:
         if client_epoch in (ANY_EPOCH, self.leader_epoch):
@@ -59,6 +123,8 @@ class Partition:
     def append(self, batch: memoryview, header: BatchHeader) -> tuple[int, int]:
         """Returns the base offset, and the append time if the topic sets one. Like Kafka, it
         answers a resent batch with the original's offset and timestamp, of whatever kind."""
+        if self.is_handing_over:
+            raise RefusalError(Error.NOT_LEADER_OR_FOLLOWER)
         if header.producer_id >= 0:
             log = self.log
             if original := log.producers.find_duplicate(header, log_is_new=not log.end_offset):
@@ -71,11 +137,14 @@ class Partition:
         if self.error:
             raise RefusalError(self.error)
         base_offset = self.storage.append(batch, header)
-        self._advance()
+        if self.followers:
+            self.notify_watchers()  # Their fetches do not wait for the high watermark.
+        self.advance()
         return base_offset
 
     def append_marker(self, marker: Marker, now_ms: int) -> None:
         self.log.producers.check_marker(marker)
+        self.check_replicas()
         batch = marker.to_batch(now_ms)
         self.append_own(batch, read_header(batch))
         if self.on_marker:
@@ -85,40 +154,70 @@ class Partition:
         """Follow with a checkpoint, which stores the new start and frees the space."""
         self.log.advance_start(offset)
         self._find_stable_offset()
-        self._notify_watchers()
+        self.notify_watchers()
 
-    def when_committed(self, end_offset: int, callback: Committed) -> None:
+    def when_committed(
+        self, end_offset: int, callback: Committed, timeout_ms: int = OWN_TIMEOUT_MS
+    ) -> None:
         """Calls back, perhaps at once, when the high watermark reaches `end_offset` or never will.
-        Callbacks for one offset keep their order."""
+        Callbacks for one offset keep their order. Only a wait for followers times out."""
         if self.error or end_offset <= self.high_watermark:
             callback(self.error)
-        elif not self._waiters or self._waiters[-1][0] <= end_offset:
-            self._waiters.append((end_offset, callback))
+            return
+        deadline = inf
+        if self.followers:
+            deadline = self._shared.scheduler.clock.monotonic_ms() + timeout_ms
+            self._expire_by(deadline)
+        if not self._waiters or self._waiters[-1][0] <= end_offset:
+            self._waiters.append((end_offset, callback, deadline))
         else:
-            insort(self._waiters, (end_offset, callback), key=itemgetter(0))
+            insort(self._waiters, (end_offset, callback, deadline), key=itemgetter(0))
+
+    def advance(self) -> None:
+        """Moves a leader's high watermark as far as it can go."""
+        end_offset = self.storage.durable_offset
+        if self.followers:
+            end_offset = self.followers.committed_end(end_offset)
+        if end_offset <= self.high_watermark or self.error:
+            return
+        self.high_watermark = end_offset
+        self._find_stable_offset()
+        waiters = self._waiters
+        while waiters and waiters[0][0] <= end_offset:
+            waiters.popleft()[1](Error.NONE)
+        if self.watchers:
+            self.notify_watchers()
+
+    def _expire_by(self, deadline: float) -> None:
+        """One timer serves all waiters, so that a write costs none."""
+        if self._expiry:
+            if self._expiry[0] <= deadline:
+                return
+            self._expiry[1].cancel()
+        scheduler = self._shared.scheduler
+        delay_ms = deadline - scheduler.clock.monotonic_ms()
+        self._expiry = deadline, scheduler.call_later(delay_ms, self._expire)
+
+    def _expire(self) -> None:
+        self._expiry, now_ms = None, self._shared.scheduler.clock.monotonic_ms()
+        late = [callback for _, callback, deadline in self._waiters if deadline <= now_ms]
+        self._waiters = deque(each for each in self._waiters if each[2] > now_ms)
+        if (deadline := min((each[2] for each in self._waiters), default=inf)) < inf:
+            self._expire_by(deadline)
+        for callback in late:
+            callback(Error.REQUEST_TIMED_OUT)
 
     def _on_storage_change(self) -> None:
         if self.storage.is_offline:
             self.retire(Error.KAFKA_STORAGE_ERROR)
-        elif not self.error:
-            self._advance()
-
-    def _advance(self) -> None:
-        durable_offset = self.storage.durable_offset
-        if durable_offset <= self.high_watermark:
-            return
-        self.high_watermark = durable_offset
-        self._find_stable_offset()
-        waiters = self._waiters
-        while waiters and waiters[0][0] <= durable_offset:
-            waiters.popleft()[1](Error.NONE)
-        if self.watchers:
-            self._notify_watchers()
+            self.ask_review(self)
+        else:
+            self.advance()
 
     def _find_stable_offset(self) -> None:
         log = self.log
         self.stable_offset = max(log.start_offset, log.producers.stable_offset(self.high_watermark))
 
-    def _notify_watchers(self) -> None:
+    def notify_watchers(self) -> None:
         for watcher in tuple(self.watchers):
             watcher()

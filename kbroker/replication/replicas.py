@@ -1,27 +1,25 @@
 """The partitions on this broker, kept in step with the cluster's metadata."""
 
 import asyncio
-import logging
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import Image, Topic
+from kbroker.controller.records import NO_NODE, PartitionSet
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.durable_log import SharedByLogs
+from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.syncer import SyncQueue
-from kbroker.log.topic_id_file import read_topic_id
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.replication.folders import Folders
 from kbroker.replication.partition import Partition
 from kbroker.system.disk import Disk
 from kbroker.system.scheduler import Pacer, Scheduler
-
-logger = logging.getLogger(__name__)
 
 _MAX_CHECKPOINTS_AT_ONCE = 32
 
@@ -34,23 +32,39 @@ class Replicas:
         directory: DataDirectory,
         disk: Disk,
         scheduler: Scheduler,
+        incarnation: str = "",
     ) -> None:
+        """No replica leads or follows until the image has this `incarnation` of the broker."""
         self._image = image
         self._config = config
         self._directory = directory
-        self._disk = disk
         self._scheduler = scheduler
+        self._incarnation = incarnation
+        self._was_registered = False
         self._files = FileCache(disk)
+        self.folders = Folders(directory, self._files)
         self.cleaning_wanted = asyncio.Event()
         self._shared = SharedByLogs(SyncQueue(disk, scheduler), scheduler, self.cleaning_wanted)
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
+        self.to_review: set[Partition] = set()
+        self.review_wanted = asyncio.Event()
+        # Told of each partition of the topic that this broker leads, perhaps more than once.
+        self.on_leading: dict[str, Callable[[Partition], None]] = {}
+        # Told whom a replica is to follow, or `NO_NODE`.
+        self.on_following: Callable[[Partition, int], None] = lambda *_: None
 
     def __iter__(self) -> Iterator[Partition]:
-        """A snapshot, safe to use across an `await`."""
-        return iter([p for key, all_ in self._topics.items() if isinstance(key, str) for p in all_])
+        """Those that this broker holds. A snapshot, safe to use across an `await`."""
+        topics = (partitions for key, partitions in self._topics.items() if isinstance(key, str))
+        return iter([each for partitions in topics for each in partitions if each.is_hosted])
 
-    def leading(self, topic: str | bytes, index: int) -> Partition:
+    @property
+    def is_registered(self) -> bool:
+        own = self._image.brokers.get(self._config.node_id)
+        return own is not None and own.incarnation == self._incarnation
+
+    def leading(self, topic: str | bytes, index: int, or_following: bool = False) -> Partition:
         """The partition of the topic with this name or id, if it can be served."""
         partitions = self._topics.get(topic)
         if partitions is None and isinstance(topic, bytes):
@@ -58,38 +72,63 @@ class Replicas:
         if partitions is None or not 0 <= index < len(partitions):
             raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION)
         partition = partitions[index]
-        if partition.error:
+        if partition.error and not (or_following and partition.is_following):
             raise RefusalError(partition.error)
         return partition
 
-    def of_topic(self, topic: str) -> list[Partition]:
+    def of_topic(self, topic: str | bytes) -> list[Partition]:
         return self._topics.get(topic, [])
 
     async def open(self, ever_stored: list[Topic]) -> None:
         """Recovers every log, and finishes the deletions that a crash cut short."""
-        await self._sweep([topic for topic in ever_stored if not self._image.holds(topic)])
+        image = self._image
+        deleted = [topic for topic in ever_stored if not image.holds(topic)]
+        await self.folders.sweep(image, self._config.node_id, deleted)
         pacer = Pacer()
-        for topic in self._image.topics.values():
+        for topic in image.topics.values():
             self._open_partitions(topic)
             await pacer.breathe()
         await self.checkpoint_all()
-        await self.on_topics_changed(list(self._image.topics.values()))
+        await self.on_topics_changed(list(image.topics.values()))
 
     async def on_topics_changed(self, topics: list[Topic]) -> None:
-        dropped = []
-        for topic in topics:
-            if not self._image.holds(topic):
-                dropped += self._drop(topic)
-                continue
-            config = self._open_partitions(topic)
-            for partition, state in zip(self._topics[topic.id], topic.partitions, strict=True):
-                partition.storage.reconfigure(config)
-                partition.lead(state.leader_epoch)
-        for partition in dropped:
-            # Background work goes by path, so it must end before the path is freed.
-            async with partition.storage.housekeeping:
-                pass
-        await self._discard([partition.log.folder for partition in dropped])
+        image = self._image
+        if self._was_registered != self.is_registered:
+            self._was_registered = self.is_registered
+            topics = list(dict.fromkeys([*topics, *image.topics.values()]))
+        # First, since a snapshot may also bring a new topic of the same name.
+        await self._remove([p for t in topics if not image.holds(t) for p in self._drop(t)])
+        moved_away = []
+        for topic in filter(image.holds, topics):
+            config, partitions = self._open_partitions(topic), self._topics[topic.id]
+            for partition, state in zip(partitions, topic.partitions, strict=True):
+                if self._config.node_id in state.replicas:
+                    partition.storage.reconfigure(config)
+                    self.take_role(partition, state)
+                elif partition.is_hosted:
+                    moved_away.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
+                    partitions[state.index] = self._new_partition(topic, state.index, config)
+        await self._remove(moved_away)
+
+    def take_role(self, partition: Partition, state: PartitionSet) -> None:
+        leader = state.leader if self._was_registered else NO_NODE
+        if not self._was_registered:
+            if not partition.has_failed:
+                partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+        elif leader == self._config.node_id:
+            partition.lead(state, self._image)
+            if not partition.error and (on_leading := self.on_leading.get(partition.topic)):
+                on_leading(partition)
+        else:
+            partition.follow(state.leader_epoch)
+        self.on_following(partition, leader if partition.is_following else NO_NODE)
+        if leader == NO_NODE or state.eligible or state.doubtful or partition.has_failed:
+            self._ask_review(partition)
+
+    def renew_log(self, partition: Partition) -> None:
+        """Gives it a log that is not read from its folder yet."""
+        old = partition.log
+        partition.use(Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock))
 
     async def checkpoint_all(self) -> None:
         await checkpoint_each(self)
@@ -104,75 +143,56 @@ class Replicas:
         config = topic_config(topic.configs, broker_layers(self._image, self._config))
         partitions = self._topics[topic.name] = self._topics.setdefault(topic.id, [])
         for index in range(len(partitions), len(topic.partitions)):
-            folder = self._directory.folder_of(topic.name, index)
-            log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
-            partition = Partition(topic.name, index, log, self._shared)
-            partitions.append(partition)
-            try:
-                if self._directory.claim(folder, topic.id):
-                    partition.storage.recover()
-            except OSError as error:
-                partition.storage.fail(error)
+            partitions.append(self._new_partition(topic, index, config))
+        for partition, state in zip(partitions, topic.partitions, strict=True):
+            if not partition.is_hosted and self._config.node_id in state.replicas:
+                self._host(partition, state)
         return config
+
+    def _new_partition(self, topic: Topic, index: int, config: TopicConfig) -> Partition:
+        folder = self._directory.folder_of(topic.name, index)
+        log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
+        return Partition(topic.name, index, log, self._shared, self._ask_review)
+
+    def _host(self, partition: Partition, state: PartitionSet) -> None:
+        partition.is_hosted, folder = True, partition.log.folder
+        try:
+            if self._directory.claim(folder, partition.log.topic_id):
+                partition.storage.recover()
+            others = {*state.isr, *state.eligible, *state.doubtful} - {self._config.node_id}
+            if others and isinstance(partition.storage.failure, DamageError):
+                self._files.forget_folders({folder})
+                self._directory.set_aside(folder, "is damaged, and will be copied anew")
+                self.renew_log(partition)
+                partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+                partition.has_lost_records = True
+        except OSError as error:
+            partition.storage.fail(error)
 
     def _drop(self, topic: Topic) -> list[Partition]:
         partitions = self._topics.pop(topic.id)
         del self._topics[topic.name]
-        for partition in partitions:
-            partition.storage.retire()
-            partition.retire(Error.UNKNOWN_TOPIC_OR_PARTITION)
-        return partitions
+        hosted = [each for each in partitions if each.is_hosted]
+        return [self._release(each, Error.UNKNOWN_TOPIC_OR_PARTITION) for each in hosted]
 
-    async def _sweep(self, deleted: list[Topic]) -> None:
-        """Only a folder whose topic is known to be deleted is removed."""
-        self._remove_later(self._directory.discarded_folders())
-        expected = self._folders_of(self._image.topics.values())
-        deleted_ids, vacated = {topic.id for topic in deleted}, self._folders_of(deleted)
-        doomed = []
-        for folder in self._directory.partition_folders():
-            if folder in expected:
-                continue
-            try:
-                topic_id = read_topic_id(self._disk, folder)
-            except OSError:
-                topic_id = None
-            if topic_id in deleted_ids:
-                doomed.append(folder)
-            elif topic_id is None and folder in vacated:
-                # Without an id, the next topic of that name would take it for its own.
-                self._directory.set_aside(folder, "is probably left over from a deleted topic")
-            else:
-                logger.warning("%s belongs to no topic; it is left alone", folder)
-        await self._discard(doomed)
+    def _release(self, partition: Partition, error: Error) -> Partition:
+        partition.is_hosted = False
+        partition.storage.retire()
+        partition.retire(error)
+        self.on_following(partition, NO_NODE)
+        self.to_review.discard(partition)
+        return partition
 
-    def _folders_of(self, topics: Iterable[Topic]) -> set[str]:
-        return {self._directory.folder_of(t.name, p.index) for t in topics for p in t.partitions}
+    async def _remove(self, released: list[Partition]) -> None:
+        for partition in released:
+            # Background work goes by path, so it must end before the path is freed.
+            async with partition.storage.housekeeping:
+                pass
+        await self.folders.discard([partition.log.folder for partition in released])
 
-    async def _discard(self, folders: list[str]) -> None:
-        if not folders:
-            return
-        self._files.forget_folders(set(folders))
-        targets = {folder: self._directory.new_discarded_path() for folder in folders}
-        try:
-            await self._disk.workers.run(partial(self._directory.move, targets))
-        except OSError as error:
-            # A power cut could undo the move, so the folders keep their ids until the next start.
-            _report_removal(error)
-        else:
-            self._remove_later(list(targets.values()))
-
-    def _remove_later(self, folders: list[str]) -> None:
-        def remove() -> None:
-            for folder in filter(self._disk.exists, folders):
-                self._disk.remove_folder(folder)
-
-        if folders:
-            self._disk.workers.submit(remove, _report_removal)
-
-
-def _report_removal(error: Exception | None) -> None:
-    if error:
-        logger.error("cannot remove a deleted topic's data: %s", error)
+    def _ask_review(self, partition: Partition) -> None:
+        self.to_review.add(partition)
+        self.review_wanted.set()
 
 
 async def checkpoint_each(partitions: Iterable[Partition]) -> None:

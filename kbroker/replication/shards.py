@@ -1,7 +1,9 @@
 """What coordinators share: one shard of state per partition of an internal topic."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Generic, TypeVar
 
 from kbroker.log.errors import DamageError
@@ -22,6 +24,7 @@ class BaseShard(ABC):
         self.log = StateLog(partition, scheduler.clock)
         self.scheduler = scheduler
         self.is_loaded = False
+        self.on_closed: Callable[[], object] = lambda: None
         self._timers: dict[Hashable, Timer] = {}
         partition.watchers.add(self._close_if_lost)
 
@@ -33,24 +36,29 @@ class BaseShard(ABC):
     def on_loaded(self) -> None: ...
 
     async def load(self) -> None:
-        partition = self.log.partition
+        storage = self.log.partition.storage
         try:
             # The lock keeps compaction from replacing a segment meanwhile.
-            async with partition.storage.housekeeping:
+            async with storage.housekeeping:
                 async for header, record in self.log.replay():
                     self.load_record(header, record)
         except (MalformedError, RefusalError) as error:
-            partition.storage.fail(DamageError(partition.log.folder, 0, str(error)))
+            storage.fail(DamageError(storage.log.folder, 0, str(error)))
         except OSError as error:
-            partition.storage.fail(error)
-        if not partition.error:
+            storage.fail(error)
+        self.end_loading()
+
+    def end_loading(self) -> None:
+        if not self.log.is_lost:
             self.is_loaded = True
             self.on_loaded()
 
     def close(self) -> None:
+        self.log.is_lost = True
         self.log.partition.watchers.discard(self._close_if_lost)
         while self._timers:
             self._timers.popitem()[1].cancel()
+        self.on_closed()
 
     def now_ms(self) -> int:
         return self.scheduler.clock.now_ms()
@@ -63,7 +71,7 @@ class BaseShard(ABC):
             on_expiry()
 
         self.cancel_timer(key)
-        if not self.log.partition.error:
+        if not self.log.is_lost:
             self._timers[key] = self.scheduler.call_later(delay_ms, expire)
 
     def has_timer(self, key: Hashable) -> bool:
@@ -74,7 +82,7 @@ class BaseShard(ABC):
             timer.cancel()
 
     def _close_if_lost(self) -> None:
-        if self.log.partition.error:
+        if self.log.partition.error and not self.log.is_lost:
             self.close()
 
 
@@ -82,38 +90,61 @@ S = TypeVar("S", bound=BaseShard)
 
 
 class Shards(Generic[S]):
+    """Those of the partitions that this broker leads."""
+
     def __init__(self, topic: str, replicas: Replicas, make: Callable[[Partition], S]) -> None:
         self._topic = topic
         self._replicas = replicas
         self._make = make
-        self._shards: list[S] = []
+        self._shards: dict[int, S] = {}
+        self._loading = asyncio.Lock()  # Each load takes a slice of every turn of the loop.
+        self._loads: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
-        return len(self._shards)
+        """Of the whole cluster."""
+        return len(self._replicas.of_topic(self._topic))
 
     @property
     def serving(self) -> list[S]:
-        return [each for each in self._shards if each.is_loaded and not each.log.partition.error]
+        return [each for each in self._shards.values() if each.is_loaded]
+
+    def all_loaded(self) -> list[S]:
+        """For a listing, which would seem whole without one that is loading."""
+        if len(serving := self.serving) < len(self._shards):
+            raise RefusalError(Error.COORDINATOR_LOAD_IN_PROGRESS)
+        return serving
 
     def of(self, key: str) -> S:
-        if not self._shards:
-            raise RefusalError(Error.NOT_COORDINATOR)
-        shard = self._shards[partition_for(key, len(self._shards))]
-        if shard.log.partition.error:
+        shard = self._shards.get(partition_for(key, len(self))) if self._shards else None
+        if shard is None:
             raise RefusalError(Error.NOT_COORDINATOR)
         if not shard.is_loaded:
             raise RefusalError(Error.COORDINATOR_LOAD_IN_PROGRESS)
         return shard
 
-    async def follow(self) -> None:
-        """Loads and drops shards as the topic comes and goes."""
-        partitions = self._replicas.of_topic(self._topic)
-        if partitions != [shard.log.partition for shard in self._shards]:
-            self.close()
-            self._shards = [self._make(partition) for partition in partitions]
-            for shard in self._shards:
-                await shard.load()
+    async def start(self) -> None:
+        """Returns when those of today are loaded. Later ones load in the background."""
+        self._replicas.on_leading[self._topic] = self._adopt
+        for partition in self._replicas.of_topic(self._topic):
+            if not partition.error:
+                self._adopt(partition)
+        await asyncio.gather(*self._loads)
 
     def close(self) -> None:
-        while self._shards:
-            self._shards.pop().close()
+        for shard in list(self._shards.values()):
+            shard.close()
+
+    def _adopt(self, partition: Partition) -> None:
+        if partition.index in self._shards:
+            return
+        shard = self._shards[partition.index] = self._make(partition)
+        shard.on_closed = partial(self._shards.pop, partition.index)
+        if partition.log.segments:
+            self._loads.add(task := shard.scheduler.spawn(self._load(shard)))
+            task.add_done_callback(self._loads.discard)
+        else:
+            shard.end_loading()
+
+    async def _load(self, shard: S) -> None:
+        async with self._loading:
+            await shard.load()

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
+from kbroker.controller.image import Image
+from kbroker.controller.records import PartitionSet
 from kbroker.log.compaction_need import is_outgrown
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header
 from kbroker.protocol.errors import Error, RefusalError
@@ -32,26 +34,45 @@ def partition_for(key: str, partition_count: int) -> int:
     return min(code, 2**32 - code) % 2**31 % partition_count
 
 
+def coordinator_of(image: Image, topic: str, key: str) -> PartitionSet | None:
+    """The partition whose leader coordinates the group or transaction, if the topic exists."""
+    found = image.topics.get(topic)
+    return found.partitions[partition_for(key, len(found.partitions))] if found else None
+
+
 class StateLog:
     def __init__(self, partition: Partition, clock: Clock) -> None:
         self.partition = partition
+        self.is_lost = False  # For good: this broker may lead the partition again later.
         self._clock = clock
 
     async def replay(self) -> AsyncIterator[tuple[BatchHeader, Record]]:
         """Every stored record. Raises `OSError` if one cannot be read. The caller holds the log's
         housekeeping lock, so that compaction replaces no segment meanwhile."""
         log, pacer = self.partition.log, Pacer()
-        for segment in log.segments_from(log.start_offset):
-            for _, header, batch in segment.checked_batches(0):
+        # Markers may be appended meanwhile, and start a segment.
+        number = len(log.segments) - len(log.segments_from(log.start_offset))
+        while number < len(log.segments) and not self.is_lost:
+            for _, header, batch in log.segments[number].checked_batches(0):
                 for record in read_records(batch):
                     yield header, record
                 await pacer.breathe()
-                if self.partition.error:
+                if self.is_lost:
                     return
+            number += 1
+
+    def check_replicas(self) -> None:
+        """For a request that writes, so that it is refused instead of left to time out."""
+        try:
+            self.partition.check_replicas()
+        except RefusalError as refusal:
+            raise RefusalError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
 
     def append(self, entries: Sequence[Entry], producer: tuple[int, int] | None = None) -> None:
         """Stores all entries or none. A failure takes the partition offline, which is how the
         caller and every reply that waits learn of it."""
+        if self.is_lost:
+            return
         now_ms = self._clock.now_ms()
         producer_id, epoch = producer or (-1, -1)
         batch = build_batch(
@@ -69,14 +90,14 @@ class StateLog:
     @property
     def is_committed(self) -> bool:
         partition = self.partition
-        return not partition.error and partition.high_watermark == partition.log.end_offset
+        return not self.is_lost and partition.high_watermark == partition.log.end_offset
 
     def reply(self, response: T) -> T | asyncio.Future[T]:
         """Holds a response until all that it may reflect is committed."""
         return reply_after_all([self], response)
 
     async def committed(self) -> None:
-        """Waits for all that was written so far. Raises `RefusalError` if it never will be."""
+        """Waits for all that was written so far. Raises `RefusalError` if that fails."""
         if pending := self.reply(None):
             await pending
 
@@ -100,10 +121,15 @@ def _resolve_when_committed(logs: list[StateLog], future: asyncio.Future[T], res
     def settle(error: Error) -> None:
         nonlocal remaining
         remaining -= 1
-        if error:
+        if error == Error.REQUEST_TIMED_OUT:
+            reject(future, RefusalError(Error.COORDINATOR_NOT_AVAILABLE))
+        elif error:
             reject(future, RefusalError(Error.NOT_COORDINATOR))
         elif not remaining:
             resolve(future, response)
 
     for log in logs:
-        log.partition.when_committed(log.partition.log.end_offset, settle)
+        if log.is_lost:
+            settle(Error.NOT_LEADER_OR_FOLLOWER)
+        else:
+            log.partition.when_committed(log.partition.log.end_offset, settle)

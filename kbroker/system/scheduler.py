@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from kbroker.errors import KbrokerError
 from kbroker.system.clock import Clock, Timer
 
 logger = logging.getLogger(__name__)
@@ -86,9 +87,12 @@ class Scheduler:
 
         self.spawn(repeat())
 
-    async def cancel_tasks(self) -> None:
+    def abandon_tasks(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    async def cancel_tasks(self) -> None:
+        self.abandon_tasks()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def close(self) -> None:
@@ -99,7 +103,10 @@ class Scheduler:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        logger.critical("stopping after an internal error", exc_info=error)
+        if isinstance(error, KbrokerError):
+            logger.error("stopping: %s", error)
+        else:
+            logger.critical("stopping after an internal error", exc_info=error)
         self.close()
         self._on_failure(error)
 

@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kbroker.client.reader import Message
+    from kbroker.testing.cluster import EmbeddedCluster
     from kbroker.testing.embedded import EmbeddedBroker
 
-__all__ = ["EmbeddedBroker", "Message"]
+__all__ = ["EmbeddedBroker", "EmbeddedCluster", "Message"]
 
-_MODULES = {"EmbeddedBroker": "kbroker.testing.embedded", "Message": "kbroker.client.reader"}
+_MODULES = {
+    "EmbeddedBroker": "kbroker.testing.embedded",
+    "EmbeddedCluster": "kbroker.testing.cluster",
+    "Message": "kbroker.client.reader",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from kbroker.client.reader import Message
@@ -22,7 +23,7 @@ from kbroker.testing.seeding import Headers, record_of
 
 T = TypeVar("T")
 
-_TIMEOUT_S = 30
+TIMEOUT_S = 30
 _POLL_S = 0.005
 
 
@@ -75,8 +76,8 @@ class EmbeddedBroker:
             if not settings.keys() & {"log.dirs", "log.dir"}:
                 folder = tempfile.TemporaryDirectory(prefix="kbroker-")
                 self._scratch = settings["log.dirs"] = teardown.enter_context(folder)
-            arguments: Any = settings, self._specs, self._scratch is not None
-            place = InChild(*arguments) if self._in_child else OnThread(Host(*arguments))
+            make_host = self._host_maker(settings, self._scratch is not None)
+            place = InChild(make_host) if self._in_child else OnThread(make_host())
             teardown.callback(place.close)
             self._address: str = place.call("start")
             self._place, self._teardown = place, teardown.pop_all()
@@ -138,7 +139,7 @@ class EmbeddedBroker:
         records = [shared._replace(value=record_of(each, None, (), None).value) for each in values]
         self._running().call("write", topic, [(partition, each) for each in records])
 
-    def read(self, topic: str, count: int = 0, *, timeout: float = _TIMEOUT_S) -> list[Message]:
+    def read(self, topic: str, count: int = 0, *, timeout: float = TIMEOUT_S) -> list[Message]:
         """All committed records, by partition and offset, once there are at least `count`."""
 
         def enough() -> list[Message] | str:
@@ -149,12 +150,12 @@ class EmbeddedBroker:
                 return f"topic {topic!r} has {len(found or ())} records, not {count}"
             return found
 
-        return _wait(enough, timeout)
+        return wait_for(enough, timeout)
 
     # Groups
 
     def wait_for_assignment(
-        self, group: str, members: int = 1, *, timeout: float = _TIMEOUT_S
+        self, group: str, members: int = 1, *, timeout: float = TIMEOUT_S
     ) -> dict[str, list[tuple[str, int]]]:
         """Until the group is stable with that many members, and holds a partition. Returns each
         member's topics and partitions, by its id."""
@@ -166,10 +167,10 @@ class EmbeddedBroker:
                 return dict(shares)
             return f"group {group!r} is {state}, with {len(shares)} members on {held} partitions"
 
-        return _wait(settled, timeout)
+        return wait_for(settled, timeout)
 
     def wait_for_zero_lag(
-        self, group: str, topics: Iterable[str] = (), *, timeout: float = _TIMEOUT_S
+        self, group: str, topics: Iterable[str] = (), *, timeout: float = TIMEOUT_S
     ) -> None:
         """Until it has committed past each record of `topics`, or else of all that it reads."""
         names = _listed(topics)
@@ -180,7 +181,7 @@ class EmbeddedBroker:
                 return f"group {group!r} reads no partition"
             return f"group {group!r} lags in {', '.join(behind)}" if behind else None
 
-        _wait(caught_up, timeout)
+        wait_for(caught_up, timeout)
 
     def force_rebalance(self, group: str) -> None:
         """Every member must join again. In a KIP-848 group, each loses its partitions first."""
@@ -216,6 +217,9 @@ class EmbeddedBroker:
         """How many requests have yet to meet a fault. At 0, a test knows that all have struck."""
         return int(self._running().call("pending_faults"))
 
+    def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], Host]:
+        return partial(Host, settings, self._specs, is_scratch)
+
     def _add(self, fault: Fault) -> None:
         if fault.times < 1:
             raise ValueError("times must be 1 or more")
@@ -235,7 +239,7 @@ def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _wait(look: Callable[[], T | str], timeout_s: float) -> T:
+def wait_for(look: Callable[[], T | str], timeout_s: float) -> T:
     """A string from `look` says what is not yet so."""
     deadline = real_monotonic_s() + timeout_s
     while isinstance(outcome := look(), str):

@@ -1,16 +1,13 @@
 """The side of the test kit that runs on the broker's loop, in this process or in a child."""
 
 import asyncio
-import socket
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 
 from kbroker.client import groups, offsets, topics
 from kbroker.client.cluster import Cluster, TopicPartition
 from kbroker.client.lag import lags
 from kbroker.client.reader import Message, Reader
 from kbroker.client.writer import Writer
-from kbroker.config.listeners import ANY_HOSTS, Address
-from kbroker.config.sources import Source, merge
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.group_coordinator import consumer_membership
@@ -23,6 +20,7 @@ from kbroker.testing.clock import MovableClock
 from kbroker.testing.faults import OWN_CLIENT_ID, Fault, Faults
 from kbroker.testing.loop_thread import BrokerLoop
 from kbroker.testing.scratch_disk import ScratchDisk
+from kbroker.testing.seat import Seat
 
 _MAX_SETTLING_S = 5
 _SETTLING_PAUSE_S = 0.001
@@ -30,51 +28,43 @@ _SETTLING_PAUSE_S = 0.001
 
 class Host:
     def __init__(self, settings: dict[str, str], specs: list[TopicSpec], is_scratch: bool) -> None:
-        self._settings = settings
+        self._cluster: Cluster | None = None
         self._specs = specs
         self._is_scratch = is_scratch
         self._clock, self._faults = MovableClock(), Faults()
-        self._running: Node | None = None
-        self._held_ports = ExitStack()
+        self._seats = [Seat(settings)]
+
+    @property
+    def _nodes(self) -> list[Node]:
+        nodes = [seat.node for seat in self._seats if seat.node]
+        if not nodes:
+            raise KbrokerError("the broker is not running; start it first")
+        return nodes
 
     @property
     def _node(self) -> Node:
-        if self._running is None:
-            raise KbrokerError("the broker is not running; start it first")
-        return self._running
+        return self._nodes[0]
 
     async def start(self) -> str:
-        """Returns the address for clients. A later start has the same ports and cluster id."""
-        config = merge([Source("the broker's config", self._settings)])
-        self._disk = ScratchDisk() if self._is_scratch else Disk()
-        node = Node(config, self._clock, self._disk, self._faults.handle)
-        self._held_ports.close()
-        await node.start(self._specs)
-        self._running = node
-        bound = [f"{name}://{endpoint.bound}" for name, endpoint in node.endpoints.items()]
-        identity = {"listeners": ",".join(bound), "cluster.id": node.services.image.cluster_id}
-        self._settings |= identity
-        host, port = node.endpoint.bound
-        own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
-        self._cluster = Cluster(str(own_address), OWN_CLIENT_ID)
-        self._cluster.route(node.endpoint.advertised, own_address)
-        return str(node.endpoint.advertised)
+        """Returns the addresses for clients."""
+        await self._seats[0].start(self._clock, self._new_disk(), self._faults, self._specs)
+        return self._connect()
 
     async def stop(self, hold_ports: bool = False) -> None:
-        node, self._running = self._running, None
-        self._held_ports.close()
-        if node is None:
-            return
-        await self._cluster.close()
-        await node.stop()
-        for endpoint in node.endpoints.values() if hold_ports else ():
-            # Bound but not listening: clients are refused, and no one else is given the port.
-            holder = self._held_ports.enter_context(socket.socket())
-            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            with suppress(OSError):
-                holder.bind(endpoint.bound)
-        if node.failure:
-            raise KbrokerError("the broker stopped after an internal error") from node.failure
+        if self._cluster:
+            await self._cluster.close()
+        async with AsyncExitStack() as stopping:
+            for seat in self._seats:
+                stopping.push_async_callback(seat.stop, hold_ports=hold_ports)
+
+    def _new_disk(self) -> Disk:
+        return ScratchDisk() if self._is_scratch else Disk()
+
+    def _connect(self) -> str:
+        self._cluster = Cluster(",".join(str(s.own_address) for s in self._seats), OWN_CLIENT_ID)
+        for seat in self._seats:
+            self._cluster.route(seat.advertised, seat.own_address)
+        return ",".join(str(seat.advertised) for seat in self._seats)
 
     async def forget_time_and_faults(self) -> None:
         self._clock, self._faults = MovableClock(), Faults()
@@ -128,9 +118,10 @@ class Host:
         self._clock.advance(delta_ms)
         loop = asyncio.get_running_loop()
         assert isinstance(loop, BrokerLoop)
+        workers = [seat.disk.workers for seat in self._seats if seat.node]
         deadline = loop.time() + _MAX_SETTLING_S
         await asyncio.sleep(_SETTLING_PAUSE_S)
-        while (loop.has_work or self._disk.workers.is_busy) and loop.time() < deadline:
+        while (loop.has_work or any(w.is_busy for w in workers)) and loop.time() < deadline:
             await asyncio.sleep(_SETTLING_PAUSE_S)
 
     async def add_fault(self, fault: Fault) -> None:
@@ -141,8 +132,9 @@ class Host:
 
     async def force_rebalance(self, name: str) -> None:
         group = None
-        with suppress(RefusalError):
-            group = self._node.services.groups.shard_of(name).groups.get(name)
+        for node in self._nodes:
+            with suppress(RefusalError):
+                group = node.services.groups.shard_of(name).groups.get(name)
         if group is None or group.is_empty:
             raise KbrokerError(f"group {name!r} has no members; wait for its assignment first")
         if isinstance(group, ConsumerGroup):
@@ -152,5 +144,5 @@ class Host:
             group.rebalance("a test asked for it")
 
     def _client(self) -> Cluster:
-        assert self._node
+        assert self._node and self._cluster
         return self._cluster

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +40,7 @@ class OnThread:
 class InChild:
     """The child ends when its input closes, so it never outlives this process."""
 
-    def __init__(self, *host_arguments: object) -> None:
+    def __init__(self, make_host: Callable[[], Host]) -> None:
         # It must find the same kbroker, however this process came to.
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self._process = subprocess.Popen(
@@ -49,7 +50,7 @@ class InChild:
             env=environment,
         )
         self._turn = threading.Lock()
-        self._send(host_arguments)
+        self._send(make_host)
 
     def call(self, method: str, *arguments: object) -> Any:
         assert self._process.stdout
@@ -80,7 +81,7 @@ class InChild:
 def _serve_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     logging.basicConfig(format="kbroker %(levelname)s %(message)s")
-    place = OnThread(Host(*pickle.load(sys.stdin.buffer)))
+    place = OnThread(pickle.load(sys.stdin.buffer)())
     with suppress(EOFError, BrokenPipeError):
         while True:
             request = pickle.load(sys.stdin.buffer)

@@ -3,18 +3,22 @@
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 
+from kbroker.client.errors import DisconnectedError
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.image import TRANSACTIONS_TOPIC, Topic
+from kbroker.controller.image import TRANSACTIONS_TOPIC, Image, Topic
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.replication.shards import Shards
+from kbroker.replication.state_log import coordinator_of
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.transactions import transitions
+from kbroker.transactions.marker_writer import AskPeer, MarkerSender
 from kbroker.transactions.reconciling import abort_orphans, catch_up_epochs
 from kbroker.transactions.shard import TransactionShard
 from kbroker.transactions.transaction import ProducerId, TopicPartition, Transaction
+from kbroker.transactions.verification import NO_VERDICTS, Verdicts, ask_coordinator
 
 # Takes the state before, a fresh producer id if one was asked for, and the time.
 _Transition = Callable[[Transaction | None, int | None, int], Transaction]
@@ -23,31 +27,37 @@ _Transition = Callable[[Transaction | None, int | None, int], Transaction]
 class TransactionCoordinator:
     def __init__(
         self,
+        image: Image,
         replicas: Replicas,
         producer_ids: ProducerIds,
+        ask_peer: AskPeer | None,
         config: BrokerConfig,
         scheduler: Scheduler,
     ) -> None:
+        """Without `ask_peer`, this is the only broker."""
+        self._is_alone, self._ask_peer = ask_peer is None, ask_peer or _ask_nobody
+        markers = MarkerSender(image, replicas, config.node_id, self._ask_peer)
         self.shards = Shards(
-            TRANSACTIONS_TOPIC, replicas, lambda each: TransactionShard(each, replicas, scheduler)
+            TRANSACTIONS_TOPIC, replicas, lambda each: TransactionShard(each, markers, scheduler)
         )
+        self._image = image
         self._replicas = replicas
         self._producer_ids = producer_ids
         self._config = config
         self._scheduler = scheduler
 
     async def start(self) -> None:
-        """Returns when the transactions that were decided before a crash are complete."""
-        await self.shards.follow()
-        await self._complete_decided()
-        catch_up_epochs(self.shards.serving, self._replicas)
-        await self._complete_decided()
-        self._abort_orphans()
+        """Alone, it returns when the transactions that were decided before a crash are complete."""
+        await self.shards.start()
+        if self._is_alone:
+            await self._complete_decided()
+            catch_up_epochs(self.shards.serving, self._replicas)
+            await self._complete_decided()
+            self._abort_orphans()
         self._scheduler.every(self._config.transactional_id_check_interval_ms, self._expire)
 
     async def on_topics_changed(self, topics: list[Topic]) -> None:
-        if any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
-            await self.shards.follow()
+        if self._is_alone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
             self._abort_orphans()
 
     def shard_of(self, transactional_id: str) -> TransactionShard:
@@ -96,30 +106,39 @@ class TransactionCoordinator:
         partitions: list[Partition],
         *,
         adds: bool,
-    ) -> Awaitable[None] | None:
+    ) -> Awaitable[Verdicts] | None:
         """Returns what to wait for, if anything, before `check_write` can pass. With `adds`, a
         write joins the transaction by itself, as KIP-890 has it. Refusals are left to the check."""
-        keys = {
-            (partition.topic, partition.index)
-            for partition in partitions
-            if not partition.log.producers.is_in_transaction(*producer)
-        }
-        if not keys:
+        partitions = [p for p in partitions if not p.log.producers.is_in_transaction(*producer)]
+        if not partitions:
             return None
+        coordinator = coordinator_of(self._image, TRANSACTIONS_TOPIC, transactional_id)
+        if coordinator and coordinator.leader != self._config.node_id:
+            return ask_coordinator(
+                self._ask_peer,
+                coordinator.leader,
+                transactional_id,
+                producer,
+                partitions,
+                adds=adds,
+            )
         with suppress(RefusalError):
             shard = self.shard_of(transactional_id)
             if adds:
+                keys = {(partition.topic, partition.index) for partition in partitions}
                 shard.add_partitions(transactional_id, producer, keys)
             if not shard.is_committed(transactional_id):
                 return _without_refusal(shard.log.committed())
         return None
 
     def check_write(
-        self, transactional_id: str, producer: ProducerId, partition: Partition
+        self, transactional_id: str, producer: ProducerId, partition: Partition, verdicts: Verdicts
     ) -> None:
         """A write that no coordinator would ever end would hold back readers for good."""
-        producers = partition.log.producers
-        if producers.is_in_transaction(*producer):
+        if partition.log.producers.is_in_transaction(*producer):
+            return
+        if verdict := verdicts.get((partition, producer)):
+            verdict.check(partition, producer)
             return
         shard = self.shard_of(transactional_id)
         shard.verify(transactional_id, producer, (partition.topic, partition.index))
@@ -135,6 +154,7 @@ class TransactionCoordinator:
             except transitions.NeedsNewIdError:
                 new_id = await self._producer_ids.take()
                 continue
+            shard.log.check_replicas()
             shard.store(transactional_id, txn)
             await shard.settled(transactional_id)
             return txn
@@ -161,6 +181,11 @@ class TransactionCoordinator:
                 await pacer.breathe()
 
 
-async def _without_refusal(work: Awaitable[None]) -> None:
+async def _without_refusal(work: Awaitable[None]) -> Verdicts:
     with suppress(RefusalError):
         await work
+    return NO_VERDICTS
+
+
+async def _ask_nobody(node_id: int, _: object) -> None:
+    raise DisconnectedError(f"there is no broker {node_id}")

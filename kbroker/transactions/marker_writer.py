@@ -1,14 +1,28 @@
-"""Writing a marker to several partitions."""
+"""Writing a marker to several partitions, wherever their leaders are."""
 
 import asyncio
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
+from kbroker.client.errors import ClientError
+from kbroker.controller.image import Image
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
+from kbroker.protocol.messages.common import by_topic
+from kbroker.protocol.messages.write_txn_markers import (
+    MarkerTopic,
+    MarkerToWrite,
+    WriteTxnMarkersRequest,
+)
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import resolve
 from kbroker.transactions.transaction import TopicPartition
+
+# Sends a request to the broker of that id. Raises `ClientError`.
+AskPeer = Callable[[int, object], Awaitable[Any]]
 
 
 async def write_markers(
@@ -26,3 +40,40 @@ async def write_markers(
         else:
             partition.when_committed(partition.log.end_offset, partial(resolve, outcome))
     return {key: await outcome for key, outcome in outcomes.items()}
+
+
+class MarkerSender:
+    def __init__(self, image: Image, replicas: Replicas, node_id: int, ask_peer: AskPeer) -> None:
+        self._image = image
+        self._replicas = replicas
+        self._node_id = node_id
+        self._ask_peer = ask_peer
+
+    async def send(
+        self, marker: Marker, partitions: Iterable[TopicPartition], now_ms: int
+    ) -> dict[TopicPartition, Error]:
+        """Returns the partitions that are still owed it, each with the reason."""
+        by_leader: defaultdict[int, list[TopicPartition]] = defaultdict(list)
+        for key in partitions:
+            if state := self._image.state_of(*key):
+                by_leader[state.leader].append(key)
+        own = write_markers(self._replicas, marker, by_leader.pop(self._node_id, []), now_ms)
+        others = [self._send_to(leader, keys, marker) for leader, keys in by_leader.items()]
+        outcomes = await asyncio.gather(own, *others) if others else [await own]
+        # A later epoch of the producer has ended the transaction there.
+        done = Error.NONE, Error.INVALID_PRODUCER_EPOCH
+        errors = {key: code for each in outcomes for key, code in each.items() if code not in done}
+        return {key: code for key, code in errors.items() if self._image.has_partition(*key)}
+
+    async def _send_to(
+        self, leader: int, keys: list[TopicPartition], marker: Marker
+    ) -> dict[TopicPartition, Error]:
+        topics = [MarkerTopic(each.topic, each.partitions) for each in by_topic(keys)]
+        wanted = MarkerToWrite(*marker[:3], topics, marker.coordinator_epoch)
+        errors = dict.fromkeys(keys, Error.LEADER_NOT_AVAILABLE)
+        with suppress(ClientError):
+            response = await self._ask_peer(leader, WriteTxnMarkersRequest([wanted]))
+            for topic in (topic for each in response.markers for topic in each.topics):
+                for each in topic.partitions:
+                    errors[topic.name, each.partition_index] = Error(each.error_code)
+        return errors

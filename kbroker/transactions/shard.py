@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from functools import partial
 
@@ -11,27 +11,27 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
 from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
-from kbroker.replication.replicas import Replicas
 from kbroker.replication.shards import BaseShard
 from kbroker.system.scheduler import Scheduler
 from kbroker.transactions import transitions
-from kbroker.transactions.marker_writer import write_markers
+from kbroker.transactions.marker_writer import MarkerSender
 from kbroker.transactions.records import from_entry, to_entry
 from kbroker.transactions.transaction import ProducerId, Status, TopicPartition, Transaction
 
 logger = logging.getLogger(__name__)
 
-# After these a marker is still owed. Without it, a start would abort even committed records.
-_UNFINISHED = (Error.KAFKA_STORAGE_ERROR, Error.TRANSACTION_COORDINATOR_FENCED)
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
 
 
 class TransactionShard(BaseShard):
-    def __init__(self, partition: Partition, replicas: Replicas, scheduler: Scheduler) -> None:
+    def __init__(self, partition: Partition, markers: MarkerSender, scheduler: Scheduler) -> None:
         super().__init__(partition, scheduler)
         self.transactions: dict[str, Transaction] = {}
-        self._replicas = replicas
-        self._stored_below: dict[str, int] = {}  # The end of each id's last record in this run.
-        self._completions: dict[str, asyncio.Task[None]] = {}
+        self._markers = markers
+        self._loaded_below = partition.log.end_offset  # A new leader's tail is not committed yet.
+        self._stored_below: dict[str, int] = {}  # The end of each id's last record since then.
+        # For each decided transaction, until its markers have been tried once.
+        self._first_attempts: dict[str, asyncio.Future[None]] = {}
 
     def load_record(self, header: BatchHeader, record: Record) -> None:
         self._replay(*from_entry(record.key or b"", record.value))
@@ -49,21 +49,21 @@ class TransactionShard(BaseShard):
 
     def is_committed(self, transactional_id: str) -> bool:
         """Whether the id's state would survive a crash."""
-        partition = self.log.partition
-        stored_below = self._stored_below.get(transactional_id, 0)
-        return not partition.error and stored_below <= partition.high_watermark
+        stored_below = self._stored_below.get(transactional_id, self._loaded_below)
+        return not self.log.is_lost and stored_below <= self.log.partition.high_watermark
 
     async def settled(self, transactional_id: str) -> None:
-        """Waits until the id's state is committed and, if decided, has reached its partitions. A
+        """Waits until the id's state is committed and, if decided, was sent to its partitions. A
         producer's next request then never finds its last transaction in the way."""
         if not self.is_committed(transactional_id):
             await self.log.committed()
-        if completion := self._completions.get(transactional_id):
-            await asyncio.shield(completion)
+        if attempt := self._first_attempts.get(transactional_id):
+            await asyncio.shield(attempt)
 
     def add_partitions(
         self, transactional_id: str, producer: ProducerId, partitions: Set[TopicPartition]
     ) -> None:
+        self.log.check_replicas()
         txn = self.transactions.get(transactional_id)
         self.store(
             transactional_id, transitions.add_partitions(txn, producer, partitions, self.now_ms())
@@ -90,8 +90,8 @@ class TransactionShard(BaseShard):
             return
         self.cancel_timer(transactional_id)
         if txn and txn.status.is_prepared:
-            completion = self.scheduler.spawn(self._complete(transactional_id, txn))
-            self._completions[transactional_id] = completion
+            self._first_attempts[transactional_id] = asyncio.get_running_loop().create_future()
+            self.scheduler.spawn(self._complete(transactional_id, txn))
 
     def _time_out(self, transactional_id: str) -> None:
         logger.info("transaction %r timed out, and is aborted", transactional_id)
@@ -99,14 +99,34 @@ class TransactionShard(BaseShard):
         self.store(transactional_id, transitions.fence(txn, self.now_ms()))
 
     async def _complete(self, transactional_id: str, txn: Transaction) -> None:
-        """If a partition is offline, the transaction stays decided, and a restart goes on here."""
-        with suppress(RefusalError):
-            await self.log.committed()  # No marker may exist for a decision that could be lost.
-            is_commit = txn.status is Status.PREPARE_COMMIT
-            marker = Marker(*txn.producer, is_commit, self.log.partition.leader_epoch)
-            errors = await write_markers(self._replicas, marker, txn.partitions, self.now_ms())
-            if missed := {key: code.name for key, code in errors.items() if code in _UNFINISHED}:
-                logger.warning("transaction %r waits for a restart: %s", transactional_id, missed)
-            else:
-                self.store(transactional_id, transitions.complete(txn, self.now_ms()))
-        del self._completions[transactional_id]
+        """While a partition is offline the transaction stays decided, and its marker is tried
+        again, here or by the next coordinator. Without it, committed records would be aborted."""
+        owed: Iterable[TopicPartition] = txn.partitions
+        pause_ms = _FIRST_PAUSE_MS
+        while not self.log.is_lost:
+            with suppress(RefusalError):
+                # No marker may exist for a decision that could be lost.
+                if not self.is_committed(transactional_id):
+                    await self.log.committed()
+                is_commit = txn.status is Status.PREPARE_COMMIT
+                marker = Marker(*txn.producer, is_commit, self._coordinator_epoch())
+                if not (owed := await self._markers.send(marker, owed, self.now_ms())):
+                    self.store(transactional_id, transitions.complete(txn, self.now_ms()))
+                    break
+                if pause_ms < _LONGEST_PAUSE_MS <= 2 * pause_ms:
+                    missed = {key: code.name for key, code in owed.items()}
+                    logger.warning("transaction %r waits for %s", transactional_id, missed)
+            self._end_first_attempt(transactional_id)
+            await self.scheduler.sleep(pause_ms)
+            pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+        self._end_first_attempt(transactional_id)
+
+    def _coordinator_epoch(self) -> int:
+        """Once the partition is lost, its epoch is that of the next coordinator."""
+        if self.log.is_lost:
+            raise RefusalError(Error.NOT_COORDINATOR)
+        return self.log.partition.leader_epoch
+
+    def _end_first_attempt(self, transactional_id: str) -> None:
+        if attempt := self._first_attempts.pop(transactional_id, None):
+            attempt.set_result(None)

@@ -1,10 +1,9 @@
-"""Appending another log's batches at their own offsets."""
+"""Filling a partition from its source's batches."""
 
-from kbroker.protocol.batch import BatchHeader, read_header, seal, split_batches
+from kbroker.protocol.batch import split_batches
+from kbroker.replication.copying import append_copy, skip_to
 from kbroker.replication.partition import Partition
 from kbroker.transfer.contents import TransferError
-
-_MAX_FILLER_OFFSETS = 2**31 - 1
 
 
 def append_batches(partition: Partition, batches: bytes, start: int) -> int:
@@ -18,26 +17,20 @@ def append_batches(partition: Partition, batches: bytes, start: int) -> int:
                 f"{partition.topic}-{partition.index} differs from its source at offset "
                 f"{log.end_offset}; copy into an empty folder"
             )
-        _skip_to(partition, header.base_offset, start)
+        _begin(partition, header.base_offset, start)
         # The source's epochs are kept, or a consumer that stays would suspect a truncation.
-        if 0 <= header.leader_epoch != log.epochs.latest:
-            log.epochs.begin(header.leader_epoch, log.end_offset)
-        partition.append_own(batch, header)
+        append_copy(partition.storage, batch, header)
         added += header.size
     return added
 
 
 def set_bounds(partition: Partition, start: int, end: int) -> None:
-    _skip_to(partition, end, start)
+    _begin(partition, end, start)
+    skip_to(partition.storage, end)
     if start > partition.log.start_offset:
         partition.delete_before(start)
 
 
-def _skip_to(partition: Partition, offset: int, start: int) -> None:
-    """Empty batches fill what compaction removed, since recovery takes a gap for a torn write."""
-    log = partition.log
-    if not log.end_offset and (first := min(start, offset)):
-        log.begin_at(first)
-    while (gap := min(offset - log.end_offset, _MAX_FILLER_OFFSETS)) > 0:
-        filler = seal(BatchHeader(last_offset_delta=gap - 1), b"")
-        partition.append_own(filler, read_header(filler))
+def _begin(partition: Partition, offset: int, start: int) -> None:
+    if not partition.log.end_offset and (first := min(start, offset)):
+        partition.log.begin_at(first)

@@ -14,6 +14,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import INTERNAL_TOPICS, OFFSETS_TOPIC
 from kbroker.controller.local_store import LocalStore
+from kbroker.controller.placement import share_out
 from kbroker.controller.records import BrokerRegistered, ClusterCreated, ProducerIdsReserved, Record
 from kbroker.controller.topics import Topics
 from kbroker.group_coordinator.coordinator import GroupCoordinator
@@ -93,10 +94,14 @@ class Copy:
         on_exit.callback(directory.close)
         on_exit.push_async_callback(disk.workers.close)
         directory.open(config.node_id, for_copy=True)
+        directory.refuse_if_member()
         self._read_receipt(once=once)
         self._check_unfinished(others)
         self._controller = controller = Controller(LocalStore(disk, directory.metadata_folder))
-        image, ever_stored = controller.image, await controller.load()
+        image, ever_stored = controller.image, await controller.catch_up()
+        if image.workers:
+            owner = BrokerRegistered(config.node_id, None, {})
+            await controller.commit(lambda _: [*share_out(image, [config.node_id]), owner])
         self._replicas = Replicas(image, config, directory, disk, self._scheduler)
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)
@@ -113,7 +118,7 @@ class Copy:
             BrokerRegistered(config.node_id, None, {}),
         ]
         await controller.commit(lambda _: identity)
-        directory.mark_formatted(config.node_id)
+        directory.mark_formatted(config.node_id, cluster_id)
         await controller.commit(partial(metadata.records_for, self._survey, config))
 
     async def append(self, chunk: Chunk) -> None:
@@ -152,7 +157,7 @@ class Copy:
         await topics.ensure([topics.default_spec(OFFSETS_TOPIC)])
         matcher = Matcher(self._disk.workers)
         groups = GroupCoordinator(image, self._replicas, matcher, self._config, self._scheduler)
-        await groups.shards.follow()
+        await groups.shards.start()
         now_ms = self._scheduler.clock.now_ms()
         for group, topic, partition, offset, text in self._survey.offsets:
             stored = StoredOffset(offset, -1, text, now_ms, topic_id=image.topics[topic].id)

@@ -20,6 +20,7 @@ from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.heartbeat import HeartbeatRequest
+from kbroker.protocol.messages.list_groups import ListGroupsRequest
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.replication.partition import Partition
 from tests.support import requests
@@ -91,7 +92,7 @@ def test_a_partition_is_not_served_before_it_is_led(stored, monkeypatch):
 
 
 def test_a_fetch_with_an_old_epoch_is_told_the_leader(stored):
-    stored.node.on_loop(stored.partition.lead, 1)
+    stored.restart()  # Which begins epoch 1.
     request = requests.fetch_request("t", 0)
     request.topics[0].topic_id = stored.id
     request.topics[0].partitions[0].current_leader_epoch = 0
@@ -101,7 +102,7 @@ def test_a_fetch_with_an_old_epoch_is_told_the_leader(stored):
 
 
 def test_a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone(stored, monkeypatch):
-    monkeypatch.setattr(Partition, "_advance", lambda _: None)
+    monkeypatch.setattr(Partition, "advance", lambda _: None)
     stored.send(b"a")
     wait_until(lambda: stored.partition.log.end_offset)
     stored.node.connect().call(DeleteTopicsRequest(topic_names=["t"]), 5)
@@ -123,11 +124,9 @@ def test_no_coordinator_if_the_offsets_topic_cannot_be_made(stored):
 
 
 def test_groups_wait_until_their_shard_is_loaded(stored, monkeypatch):
-    async def stay_unloaded(shard):
-        pass
-
-    monkeypatch.setattr(Shard, "load", stay_unloaded)
+    monkeypatch.setattr(Shard, "end_loading", lambda _: None)
     find_coordinator(stored.wire, "g")
+    assert stored.wire.call(ListGroupsRequest()).error_code == Error.COORDINATOR_LOAD_IN_PROGRESS
     assert heartbeat(stored.wire) == Error.COORDINATOR_LOAD_IN_PROGRESS
 
 

@@ -67,18 +67,15 @@ def test_requests_are_told_to_retry_while_markers_are_owed(stored):
 
 
 def test_a_write_is_retried_until_its_coordinator_serves(stored, monkeypatch):
-    async def stay_unloaded(shard):
-        pass
-
     assert write(stored, "t", 0, 12) == Error.NOT_ENOUGH_REPLICAS
-    monkeypatch.setattr(TransactionShard, "load", stay_unloaded)
+    monkeypatch.setattr(TransactionShard, "end_loading", lambda _: None)
     stored.wire.call(FindCoordinatorRequest("tx", 1), 2)
     assert write(stored, "t", 0, 12) == Error.NOT_ENOUGH_REPLICAS
 
 
 def test_no_write_passes_before_its_partition_is_durably_added(stored):
     producer, coordinator = Transactor(stored), stored.node.node.services.transactions
-    arguments = "tx", ProducerId(producer.id, producer.epoch), stored.partition
+    arguments = "tx", ProducerId(producer.id, producer.epoch), stored.partition, {}
     request = AddPartitionsToTxnRequest([], "tx", producer.id, producer.epoch, [TxnTopic("t", [0])])
     with stored.disk.holding_syncs():
         stored.wire.send(request, 3)

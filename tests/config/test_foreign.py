@@ -25,8 +25,6 @@ def test_kafkas_other_group_and_transaction_settings_load():
         "transaction.abort.timed.out.transaction.cleanup.interval.ms",
         "transaction.partition.verification.enable",
         "transaction.state.log.load.buffer.size",
-        "transaction.state.log.min.isr",
-        "transaction.state.log.replication.factor",
         "transaction.two.phase.commit.enable",
     ]
     assert merge([Source("flags", dict.fromkeys(names, "1"))]).given == {}

@@ -18,7 +18,8 @@ def test_a_directory_serves_one_broker_at_a_time(tmp_path):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ('{"format": 2}', "has format 2"),
+        ('{"format": 3}', "has format 3"),
+        ('{"format": 2, "node_id": 1}', "belongs to a cluster"),
         ('{"format": 1, "node_id": 9}', "belongs to node 9"),
         ('{"form', "is damaged"),
     ],

@@ -1,0 +1,24 @@
+"""Ports for programs that must be told theirs in advance."""
+
+import random
+import socket
+from contextlib import ExitStack, suppress
+
+from compat.harness.broker_process import HOST
+
+# Below those that the kernel hands out, so that no connection takes one before it is bound.
+_PORTS = range(20_000, 32_000)
+_given = set()
+
+
+def free_ports(count):
+    """In a row."""
+    while True:
+        first = random.SystemRandom().choice(_PORTS)
+        ports = range(first, first + count)
+        with suppress(OSError), ExitStack() as bound:
+            for port in ports:
+                bound.enter_context(socket.create_server((HOST, port)))
+            if _given.isdisjoint(ports):
+                _given.update(ports)
+                return list(ports)

@@ -1,0 +1,54 @@
+"""AlterPartitionReassignments."""
+
+from collections.abc import Iterator
+from itertools import repeat
+
+from kbroker.api.call import Call
+from kbroker.controller.administration import Administration
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.messages.alter_partition_reassignments import (
+    AlterPartitionReassignmentsRequest,
+    AlterPartitionReassignmentsResponse,
+    MovedPartition,
+    MovedTopic,
+)
+
+
+async def handle(
+    request: AlterPartitionReassignmentsRequest, call: Call
+) -> AlterPartitionReassignmentsResponse:
+    moves = [
+        ((t.name, p.partition_index), p.replicas) for t in request.topics for p in t.partitions
+    ]
+    outcomes = await Administration(call.services.controller, call.services.config).reassign(
+        moves, keeps_factor=not request.allow_replication_factor_change
+    )
+    return AlterPartitionReassignmentsResponse(
+        allow_replication_factor_change=request.allow_replication_factor_change,
+        error_message=None,
+        responses=_results(request, iter(outcomes)),
+    )
+
+
+def refuse(
+    request: AlterPartitionReassignmentsRequest, refusal: RefusalError, call: Call
+) -> AlterPartitionReassignmentsResponse:
+    return AlterPartitionReassignmentsResponse(
+        error_code=refusal.code,
+        error_message=refusal.message,
+        responses=_results(request, repeat(refusal)),
+    )
+
+
+def _results(
+    request: AlterPartitionReassignmentsRequest, outcomes: Iterator[RefusalError | None]
+) -> list[MovedTopic]:
+    def result(index: int) -> MovedPartition:
+        if refusal := next(outcomes):
+            return MovedPartition(index, refusal.code, refusal.message)
+        return MovedPartition(index, Error.NONE, None)
+
+    return [
+        MovedTopic(topic.name, [result(each.partition_index) for each in topic.partitions])
+        for topic in request.topics
+    ]

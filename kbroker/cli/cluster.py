@@ -1,0 +1,172 @@
+"""`kbroker cluster`."""
+
+import asyncio
+import sys
+from collections import Counter
+
+from kbroker.cli.output import counted, print_json, print_table, report
+from kbroker.cli.session import Options, with_cluster
+from kbroker.client import replicas
+from kbroker.client.balancing import Assignment, balanced, drained
+from kbroker.client.cluster import Cluster, TopicPartition
+from kbroker.client.errors import ClientError
+from kbroker.config.listeners import Address
+from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
+from kbroker.protocol.messages.metadata import MetadataPartition
+
+_POLL_S = 0.1
+_MAX_LISTED = 20
+
+_States = dict[TopicPartition, MetadataPartition]
+
+
+@with_cluster
+async def status(cluster: Cluster, options: Options) -> None:
+    described = await replicas.describe_cluster(cluster)
+    # Asked once, since the rest is wanted most while the metadata store is away.
+    listing = await cluster.call(ListPartitionReassignmentsRequest())
+    moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
+    states = await _states(cluster)
+    leaders = Counter(state.leader_id for state in states.values())
+    held = Counter(node for state in states.values() for node in state.replica_nodes)
+    brokers = [
+        {
+            "broker": each.broker_id,
+            "address": str(Address(each.host, each.port)),
+            "rack": each.rack,
+            "state": "down" if each.is_fenced else "up",
+            "leaders": leaders[each.broker_id],
+            "replicas": held[each.broker_id],
+        }
+        for each in sorted(described.brokers, key=lambda each: each.broker_id)
+    ]
+    troubled = [
+        {
+            "topic": key[0],
+            "partition": key[1],
+            "leader": state.leader_id if state.leader_id >= 0 else None,
+            "replicas": state.replica_nodes,
+            "in_sync": state.isr_nodes,
+            "problem": problem,
+        }
+        for key, state in sorted(states.items(), key=lambda each: each[1].leader_id >= 0)
+        if (problem := _problem(state, key in moving))
+    ]
+    store_problem = listing.error_code and (listing.error_message or f"error {listing.error_code}")
+    if options.json:
+        identity = {"cluster_id": described.cluster_id, "controller": described.controller_id}
+        rest = {"partitions": len(states), "problems": troubled}
+        print_json({**identity, "brokers": brokers, **rest, "store_problem": store_problem or None})
+        return
+    report(
+        options,
+        None,
+        f"Cluster {described.cluster_id}; its controller is broker {described.controller_id}.",
+        "",
+    )
+    print_table(list(brokers[0]), [list(each.values()) for each in brokers])
+    problems = Counter(each["problem"] for each in troubled)
+    summary = ", ".join(f"{count:,} {problem}" for problem, count in problems.items())
+    print(f"\n{counted(len(states), 'partition')}: {summary or 'all in sync'}.")
+    if troubled:
+        print()
+        print_table(list(troubled[0]), [list(each.values()) for each in troubled[:_MAX_LISTED]])
+    if len(troubled) > _MAX_LISTED:
+        print(f"... and {len(troubled) - _MAX_LISTED:,} more; --json lists all.")
+    if store_problem:
+        report(options, None, "", store_problem)
+
+
+@with_cluster
+async def rebalance(cluster: Cluster, options: Options) -> None:
+    states, racks = await _survey(cluster)
+    plan = balanced({key: state.replica_nodes for key, state in states.items()}, racks)
+    await _carry_out(cluster, options, states, plan, elect=list(states))
+
+
+@with_cluster
+async def drain(cluster: Cluster, options: Options) -> None:
+    states, racks = await _survey(cluster)
+    held = {key: s.replica_nodes for key, s in states.items() if options.node in s.replica_nodes}
+    known = {each.broker_id for each in (await replicas.describe_cluster(cluster)).brokers}
+    if not held and options.node not in known:
+        raise ClientError(f"there is no broker {options.node}; see 'kbroker cluster status'")
+    plan = drained({key: s.replica_nodes for key, s in states.items()}, racks, options.node)
+    await _carry_out(cluster, options, states, plan, elect=list(held))
+
+
+@with_cluster
+async def elect(cluster: Cluster, options: Options) -> None:
+    keys = await cluster.partitions([options.topic])
+    keys = [(options.topic, index) for index in options.partition] if options.partition else keys
+    elected = await replicas.elect(cluster, keys, unclean=options.unclean)
+    outcome = {"topic": options.topic, "elected": [index for _, index in elected]}
+    report(options, outcome, f"Elected {counted(len(elected), 'leader')}.")
+
+
+@with_cluster
+async def unregister(cluster: Cluster, options: Options) -> None:
+    await replicas.unregister(cluster, options.node)
+    report(options, {"unregistered": options.node}, f"Unregistered broker {options.node}.")
+
+
+def _problem(state: MetadataPartition, is_moving: bool) -> str | None:
+    if state.leader_id < 0:
+        return "without a leader"
+    if is_moving:
+        return "moving"
+    return "under-replicated" if len(state.isr_nodes) < len(state.replica_nodes) else None
+
+
+async def _states(cluster: Cluster) -> _States:
+    topics = await cluster.topics()
+    return {(name, p.partition_index): p for name, t in topics.items() for p in t.partitions}
+
+
+async def _survey(cluster: Cluster) -> tuple[_States, dict[int, str | None]]:
+    """Each partition with the replicas that it is headed for, and the brokers that are up."""
+    moving, states = await replicas.moves(cluster), await _states(cluster)
+    for key in moving.keys() & states.keys():
+        leaving = moving[key].removing_replicas
+        states[key].replica_nodes = [n for n in moving[key].replicas if n not in leaving]
+    return states, {each.node_id: each.rack for each in (await cluster.metadata([])).brokers}
+
+
+async def _carry_out(
+    cluster: Cluster,
+    options: Options,
+    states: _States,
+    plan: Assignment,
+    elect: list[TopicPartition],
+) -> None:
+    plan = {key: target for key, target in plan.items() if target != states[key].replica_nodes}
+    copied = [key for key in plan if set(plan[key]) != set(states[key].replica_nodes)]
+    if stuck := [key for key in copied if states[key].leader_id < 0]:
+        name = f"{stuck[0][0]}-{stuck[0][1]}"
+        raise ClientError(f"{name} has no leader to copy from; see 'kbroker cluster status'")
+    headings = ["topic", "partition", "from", "to"]
+    rows = [[*key, states[key].replica_nodes, target] for key, target in plan.items()]
+    elected: list[TopicPartition] = []
+    if not options.dry_run:
+        await replicas.reassign(cluster, plan)
+        if not options.no_wait:
+            await _await_moves(cluster, options)
+        elected = await replicas.elect(cluster, elect)
+    if options.json:
+        listed = [dict(zip(headings, row, strict=True)) for row in rows]
+        print_json({"changes": listed, "elected": len(elected)})
+        return
+    if options.dry_run and rows:
+        print_table(headings, rows)
+    verb = "Would move" if options.dry_run else "Began to move" if options.no_wait else "Moved"
+    leaders = "" if options.dry_run else f", and elected {counted(len(elected), 'leader')}"
+    print(f"{verb} replicas of {counted(len(copied), 'partition')}{leaders}.")
+
+
+async def _await_moves(cluster: Cluster, options: Options) -> None:
+    shown = 0
+    while left := len(await replicas.moves(cluster)):
+        if left != shown and sys.stderr.isatty() and not options.json:
+            print(f"{counted(left, 'partition')} to go; Ctrl-C lets them go on", file=sys.stderr)
+            shown = left
+        await asyncio.sleep(_POLL_S)

@@ -1,0 +1,80 @@
+"""Brokers, leaders and the moves of replicas."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kbroker.client.balancing import Assignment
+from kbroker.client.cluster import Cluster, TopicPartition
+from kbroker.client.errors import check
+from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.alter_partition_reassignments import (
+    AlterPartitionReassignmentsRequest,
+    PartitionMove,
+    TopicMoves,
+)
+from kbroker.protocol.messages.common import by_topic
+from kbroker.protocol.messages.describe_cluster import (
+    DescribeClusterRequest,
+    DescribeClusterResponse,
+)
+from kbroker.protocol.messages.elect_leaders import PREFERRED, UNCLEAN, ElectLeadersRequest
+from kbroker.protocol.messages.list_partition_reassignments import (
+    ListPartitionReassignmentsRequest,
+    MovingPartition,
+)
+from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
+
+
+async def describe_cluster(cluster: Cluster) -> DescribeClusterResponse:
+    request = DescribeClusterRequest(include_fenced_brokers=True)
+    response: DescribeClusterResponse = await _ask(cluster, request, "describe the cluster")
+    return response
+
+
+async def moves(cluster: Cluster) -> dict[TopicPartition, MovingPartition]:
+    response = await _ask(cluster, ListPartitionReassignmentsRequest(), "list the moves")
+    return {(t.name, p.partition_index): p for t in response.topics for p in t.partitions}
+
+
+async def reassign(cluster: Cluster, plan: Assignment) -> None:
+    topics = [
+        TopicMoves(each.topic, [PartitionMove(i, plan[each.topic, i]) for i in each.partitions])
+        for each in by_topic(plan)
+    ]
+    response = await _ask(
+        cluster, AlterPartitionReassignmentsRequest(topics=topics), "move replicas"
+    )
+    for topic in response.responses:
+        for each in topic.partitions:
+            check(each.error_code, f"move {topic.name}-{each.partition_index}", each.error_message)
+
+
+async def elect(
+    cluster: Cluster, partitions: Iterable[TopicPartition], *, unclean: bool = False
+) -> list[TopicPartition]:
+    """Returns those whose leader changed. A preferred leader that is out of sync is passed over."""
+    request = ElectLeadersRequest(UNCLEAN if unclean else PREFERRED, by_topic(partitions))
+    elected = []
+    for topic in (await _ask(cluster, request, "elect leaders")).replica_election_results:
+        for each in topic.partition_result:
+            code, key = each.error_code, (topic.topic, each.partition_id)
+            if code not in (Error.ELECTION_NOT_NEEDED, Error.PREFERRED_LEADER_NOT_AVAILABLE):
+                check(code, f"elect a leader of {key[0]}-{key[1]}", each.error_message)
+                elected.append(key)
+    return elected
+
+
+async def unregister(cluster: Cluster, node_id: int) -> None:
+    response = await cluster.call(UnregisterBrokerRequest(node_id))
+    check(response.error_code, f"unregister broker {node_id}", response.error_message)
+
+
+async def _ask(cluster: Cluster, request: object, doing: str) -> Any:
+    """For a request that may be repeated."""
+
+    async def attempt() -> Any:
+        response = await cluster.call(request)
+        check(response.error_code, doing, getattr(response, "error_message", None))
+        return response
+
+    return await cluster.retrying(attempt)

@@ -1,0 +1,1 @@
+"""A broker's place among others: joining, staying, leaving, and what it reports."""

@@ -1,0 +1,48 @@
+"""The lines that a member logs as the cluster changes."""
+
+import logging
+
+from kbroker.controller.image import Image, Topic
+from kbroker.controller.records import NO_NODE, PartitionSet
+
+logger = logging.getLogger(__name__)
+
+
+class Announcements:
+    def __init__(self, image: Image, node_id: int) -> None:
+        self._image = image
+        self._node_id = node_id
+        self._live: set[int] = set()
+        self._states = {topic: topic.partitions[:] for topic in image.topics.values()}
+
+    async def on_metadata_changed(self, topics: list[Topic]) -> None:
+        image = self._image
+        if self._live != image.live:
+            self._live = set(image.live)
+            down = sorted(image.brokers.keys() - image.live) or "none"
+            logger.info("brokers up: %s; down: %s", sorted(image.live), down)
+        changes: list[tuple[Topic, PartitionSet]] = []
+        for topic in topics:
+            before = self._states.pop(topic, [])
+            if image.holds(topic):
+                self._states[topic] = topic.partitions[:]
+                pairs = zip(before, topic.partitions, strict=False)
+                changes += [(topic, new) for old, new in pairs if self._is_news(old, new)]
+        if not changes:
+            return
+        # One line for an entry, which may change thousands.
+        topic, state = min(
+            changes, key=lambda each: (each[1].leader != NO_NODE, each[0].is_internal)
+        )
+        name, others = f"{topic.name}-{state.index}", len(changes) - 1
+        more = f" ({others} more partitions changed)" if others else ""
+        if state.leader != NO_NODE:
+            logger.info("%s is led by %d, in sync: %s%s", name, state.leader, state.isr, more)
+        elif awaited := state.eligible + state.doubtful:
+            logger.warning("%s has no leader, and waits for brokers %s%s", name, awaited, more)
+        else:
+            cure = "see 'A partition without a leader' in docs/cluster.md"
+            logger.warning("%s has no whole replica%s; %s", name, more, cure)
+
+    def _is_news(self, old: PartitionSet, new: PartitionSet) -> bool:
+        return self._node_id in new.replicas and (old.leader, old.isr) != (new.leader, new.isr)

@@ -1,0 +1,23 @@
+"""The moment before a broker that stops gives up its partitions."""
+
+import asyncio
+from contextlib import suppress
+
+from kbroker.replication.replicas import Replicas
+
+_TIMEOUT_S = 0.25
+
+
+async def let_followers_catch_up(replicas: Replicas) -> None:
+    """Takes no more writes, so that even those with `acks=1` reach the next leader."""
+    led = [each for each in replicas if each.followers and not each.followers.are_too_few]
+    progress = asyncio.Event()
+    for partition in led:
+        partition.is_handing_over = True
+        partition.watchers.add(progress.set)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_TIMEOUT_S):
+            for partition in led:
+                while partition.followers and partition.high_watermark < partition.log.end_offset:
+                    progress.clear()
+                    await progress.wait()

@@ -1,0 +1,237 @@
+"""A broker that shares its metadata store with others."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Protocol, TypeVar
+
+from kbroker.cluster import duties, replica_notes
+from kbroker.cluster.announcements import Announcements
+from kbroker.cluster.handover import let_followers_catch_up
+from kbroker.cluster.membership import Endpoints
+from kbroker.cluster.registration import register, taken
+from kbroker.cluster.replica_notes import ReplicaNotes, Trust
+from kbroker.cluster.reports import Reports
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.controller import Controller
+from kbroker.controller.image import Image, Topic
+from kbroker.controller.producer_ids import ProducerIds
+from kbroker.controller.records import BrokerRegistered, Record
+from kbroker.controller.store import SharedStore, StoreAwayError
+from kbroker.errors import StartupError
+from kbroker.protocol.errors import RefusalError
+from kbroker.replication.fetchers import Fetchers
+from kbroker.replication.partition import Partition
+from kbroker.replication.peers import Peers
+from kbroker.replication.replicas import Replicas
+from kbroker.system.ids import id_text, new_id
+from kbroker.system.scheduler import Scheduler
+from kbroker.transactions.marker_writer import AskPeer
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_POLL_S = 1.0  # In case a change goes unannounced.
+_RETRY_S = 0.1
+_MIN_BEATS_PER_SESSION = 6
+# etcd looks for ended leases twice a second, and grants none for less than two.
+_EXPIRY_SLACK_S = 3
+_LEAVING_TIMEOUT_S = 3
+
+
+class Entrance(Protocol):
+    """The way into a shared store: etcd, the workers' parent, or the test kit's hub."""
+
+    controller: Controller
+
+    @property
+    def store(self) -> SharedStore: ...
+
+    @property
+    def notes(self) -> ReplicaNotes | None:
+        """None for a worker, whose partitions have no other replica."""
+
+    async def open(self) -> list[Topic]:
+        """It is called again after a `StoreAwayError`."""
+
+    async def close(self) -> None: ...
+
+
+class Member:
+    def __init__(self, entrance: Entrance, config: BrokerConfig, scheduler: Scheduler) -> None:
+        self.controller = entrance.controller
+        self.incarnation = id_text(new_id())
+        self._entrance = entrance
+        self._store, self._notes = entrance.store, entrance.notes
+        self._image = self.controller.image
+        self._config = config
+        self._scheduler = scheduler
+        self._peers = Peers(self._image, config)
+        self._own = BrokerRegistered(config.node_id, config.rack or None, {}, self.incarnation)
+        self._has_joined = self._is_leaving = False
+
+    @property
+    def ask_peer(self) -> AskPeer:
+        return self._peers.call
+
+    async def open(self, endpoints: Endpoints) -> list[Topic]:
+        self._own = replace(self._own, endpoints=endpoints)
+        ever_stored = await self._patiently(self._entrance.open)
+        ever_stored += await self._outlast_predecessor()
+        if self._notes:
+            before = self._image.brokers.get(self._config.node_id)
+            await self._notes.begin(before.incarnation if before else "", self.incarnation)
+        return ever_stored
+
+    async def join(self, replicas: Replicas, producer_ids: ProducerIds) -> None:
+        controller, config, scheduler = self.controller, self._config, self._scheduler
+        self._replicas = replicas
+        self._fetchers = Fetchers(self._image, replicas, self._peers, config, scheduler)
+        self._restore_replicas()
+        controller.subscribe(self._peers.on_metadata_changed)
+        self._own = replace(self._own, session=await self._patiently(self._store.open_session))
+        scheduler.spawn(self._keep_session())
+        await self._patiently(self._register)
+        self._has_joined = True
+        controller.subscribe(Announcements(self._image, config.node_id).on_metadata_changed)
+        scheduler.spawn(self._follow())
+        Reports(controller, replicas, config, scheduler).start()
+        if config.rebalances_leaders:
+            scheduler.every(config.leader_check_interval_s * 1000, self._restore_preferred_leaders)
+        if self._notes:
+            save = partial(self._notes.save, self.incarnation, replicas)
+            await save()
+            scheduler.every(replica_notes.INTERVAL_MS, save)
+        with suppress(RefusalError):
+            await producer_ids.reserve()  # So that new producers can start while the store is away.
+
+    async def leave(self) -> None:
+        if not (self._has_joined and self._config.hands_over):
+            return
+        await let_followers_catch_up(self._replicas)
+        self._is_leaving = True
+        try:
+            async with asyncio.timeout(_LEAVING_TIMEOUT_S):
+                await self.controller.commit(self._fence_self)
+                await self._store.close_session(self._own.session)
+        except (RefusalError, StoreAwayError, TimeoutError, StartupError) as error:
+            cause = str(error) or "it timed out"
+            logger.warning("the partitions move only when the session ends: %s", cause)
+
+    async def close(self, *, is_clean: bool) -> None:
+        await self._peers.close()
+        if self._notes and self._has_joined and is_clean:
+            await self._notes.save(self.incarnation, self._replicas, is_clean=True)
+        await self._entrance.close()
+
+    # Joining
+
+    async def _patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+        loop, has_warned = asyncio.get_running_loop(), False
+        deadline = loop.time() + self._config.registration_timeout_ms / 1000
+        while True:
+            try:
+                return await step()
+            except (StoreAwayError, RefusalError) as error:
+                cause = str(error.__cause__ or error)
+            if loop.time() >= deadline:
+                raise StartupError(f"{cause}; start etcd, or correct --etcd")
+            if not has_warned:
+                logger.warning("waiting to join the cluster: %s", cause)
+                has_warned = True
+            await asyncio.sleep(_RETRY_S)
+
+    async def _outlast_predecessor(self) -> list[Topic]:
+        """A killed run's session ends by itself. One that goes on is another broker's."""
+        loop, node = asyncio.get_running_loop(), self._config.node_id
+        patience_s = 2 * self._config.session_timeout_ms / 1000 + _EXPIRY_SLACK_S
+        deadline, touched = loop.time() + patience_s, list[Topic]()
+        while True:
+            ended = await self._patiently(self._ended_sessions)
+            if node not in self._image.live - duties.gone_brokers(self._image, ended):
+                return touched
+            if loop.time() >= deadline:
+                raise taken(self._image, node)
+            await asyncio.sleep(_RETRY_S)
+            touched += await self._patiently(self.controller.catch_up)
+
+    def _restore_replicas(self) -> None:
+        notes, lost = self._notes, []
+        for partition in self._replicas:
+            partition.set_high_watermark(notes.high_watermark_of(partition) if notes else 0)
+            if self._trust_in(partition) is Trust.LOST:
+                lost.append(f"{partition.topic}-{partition.index}")
+        if lost:
+            logger.warning(
+                "%d replicas, such as %s, are not as this node left them; none counts as in sync "
+                "until it has caught up",
+                *(len(lost), lost[0]),
+            )
+
+    def _trust_in(self, partition: Partition) -> Trust:
+        return self._notes.trust_in(partition) if self._notes else Trust.UNSURE
+
+    async def _register(self) -> None:
+        await self.controller.catch_up()
+        ended = await self._ended_sessions()
+        arguments = self._replicas, self._trust_in, self._config, not self._has_joined
+        await self.controller.commit(partial(register, self._own, ended, *arguments))
+        self._fetchers.start_over()
+
+    # Staying
+
+    async def _keep_session(self) -> None:
+        config, store = self._config, self._store
+        beat_ms = config.session_timeout_ms / _MIN_BEATS_PER_SESSION
+        while True:
+            await asyncio.sleep(min(beat_ms, config.heartbeat_interval_ms) / 1000)
+            with suppress(StoreAwayError):
+                if not await store.keep_session(self._own.session) and not self._is_leaving:
+                    logger.warning("this broker's session has ended; it joins again")
+                    self._own = replace(self._own, session=await store.open_session())
+
+    async def _follow(self) -> None:
+        while True:
+            try:
+                await self.controller.catch_up()
+                await self._do_duties()
+            except (StoreAwayError, RefusalError):
+                await asyncio.sleep(_RETRY_S)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_S):
+                    await self._store.changed()
+
+    async def _do_duties(self) -> None:
+        image, node = self._image, self._config.node_id
+        if node not in image.brokers:
+            raise StartupError(f"node {node} was unregistered; start it again to have it join")
+        if not self._replicas.is_registered:
+            raise taken(image, node)
+        if self._is_leaving:
+            return
+        if image.brokers[node].session != self._own.session:
+            await self._register()
+        duty = partial(duties.next_duty, self._config, await self._ended_sessions())
+        if duty(image):
+            await self.controller.commit(duty)
+
+    async def _ended_sessions(self) -> set[str]:
+        # In this order: a session is opened before a record names it.
+        known = {self._image.brokers[node].session for node in self._image.live}
+        return known - await self._store.sessions()
+
+    async def _restore_preferred_leaders(self) -> None:
+        if self._image.controller_id == self._config.node_id:
+            with suppress(RefusalError):
+                await self.controller.commit(
+                    partial(duties.restore_preferred_leaders, self._config)
+                )
+
+    def _fence_self(self, image: Image) -> list[Record]:
+        is_own = self._replicas.is_registered
+        return duties.fence(self._config, {self._config.node_id}, image) if is_own else []

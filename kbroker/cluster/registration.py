@@ -1,0 +1,63 @@
+"""The records with which a broker joins, or returns after its session has ended."""
+
+from collections.abc import Callable, Set
+from dataclasses import replace
+
+from kbroker.cluster.duties import gone_brokers
+from kbroker.cluster.replica_notes import Trust
+from kbroker.cluster.reports import with_own_log_end
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller import elections
+from kbroker.controller.elections import Policy
+from kbroker.controller.image import Image, Topic
+from kbroker.controller.partition_changes import change_all
+from kbroker.controller.records import BrokerFenced, BrokerRegistered, PartitionSet, Record
+from kbroker.errors import StartupError
+from kbroker.replication.partition import Partition
+from kbroker.replication.replicas import Replicas
+
+
+def register(
+    own: BrokerRegistered,
+    ended_sessions: Set[str],
+    replicas: Replicas,
+    trust_in: Callable[[Partition], Trust],
+    config: BrokerConfig,
+    is_first: bool,
+    image: Image,
+) -> list[Record]:
+    node, before = own.node_id, image.brokers.get(own.node_id)
+    if (before.session == own.session) if before else not is_first:
+        return []
+    is_new_run = before is None or before.incarnation != own.incarnation
+    gone = gone_brokers(image, ended_sessions)
+    if is_new_run and (node in image.live - gone or (before and not is_first)):
+        raise taken(image, node)
+    # Brokers that went down together leave together, so that each may lead on its return.
+    leaving = gone | {node} if is_new_run else gone - {node}
+
+    def change(topic: Topic, state: PartitionSet, policy: Policy) -> PartitionSet:
+        state = elections.out_of_sync(state, leaving, policy)
+        if node not in state.replicas:
+            return state
+        partition = replicas.of_topic(topic.id)[state.index]
+        trust = trust_in(partition) if is_new_run else Trust.WHOLE
+        if trust is Trust.LOST:
+            state = elections.distrusted(state, node, policy)
+        elif trust is Trust.UNSURE:
+            state = elections.doubted(state, node, policy)
+        return with_own_log_end(state, partition, node)
+
+    return [
+        *map(BrokerFenced, sorted(gone - {node})),
+        replace(own, epoch=image.position),
+        *change_all(image, config, image.live - gone | {node}, change),
+    ]
+
+
+def taken(image: Image, node: int) -> StartupError:
+    places = ", ".join(f"{host}:{port}" for host, port in image.brokers[node].endpoints.values())
+    return StartupError(
+        f"node id {node} is in use by the broker at {places}; stop that one, or give this one "
+        "another --node-id and its own data directory"
+    )

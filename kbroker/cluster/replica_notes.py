@@ -1,0 +1,95 @@
+"""What a member notes of its own logs, to tell at its next start whether they are still whole."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable
+from enum import Enum, auto
+from functools import partial
+
+from kbroker.log.data_directory import DataDirectory
+from kbroker.replication.partition import Partition
+from kbroker.system.disk import Disk
+from kbroker.system.ids import id_text
+
+logger = logging.getLogger(__name__)
+
+INTERVAL_MS = 5000
+_FILE = "replicas.json"
+
+
+class Trust(Enum):
+    WHOLE = auto()
+    UNSURE = auto()  # After a crash, or if the log is offline.
+    LOST = auto()
+
+
+class ReplicaNotes:
+    def __init__(self, directory: DataDirectory, disk: Disk) -> None:
+        self._disk = disk
+        self._path = os.path.join(directory.path, _FILE)
+        self._stored = b""
+        self._is_own_disk = self._was_clean = False
+        # By partition: its high watermark, and an offset that its log is known to reach.
+        self._offsets: dict[str, tuple[int, int]] = {}
+
+    async def begin(self, registered: str, incarnation: str) -> None:
+        """`registered` is the run that the cluster knows. A disk that it did not write is empty,
+        or an older copy. Raises `OSError`."""
+        runs: list[str] = []
+        try:
+            content = json.loads(self._disk.read(self._path) or b"{}")
+            if content:
+                runs, self._was_clean = list(content["runs"]), content["is_clean"] is True
+                self._offsets = {k: (int(a), int(b)) for k, (a, b) in content["offsets"].items()}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            logger.warning("%s is damaged, so no replica here is taken as in sync", self._path)
+            runs = []
+        self._is_own_disk = registered in runs or not registered
+        self._was_clean |= not registered
+        # Both, since a crash may come before this run is registered.
+        await self._store([registered, incarnation] if self._is_own_disk else [incarnation], False)
+
+    def trust_in(self, partition: Partition) -> Trust:
+        _, reached = self._offsets.get(_key(partition), (0, 0))
+        if not self._is_own_disk or partition.has_lost_records:
+            return Trust.LOST
+        if partition.has_failed:
+            return Trust.UNSURE
+        if partition.log.end_offset < reached:
+            return Trust.LOST
+        return Trust.WHOLE if self._was_clean else Trust.UNSURE
+
+    def high_watermark_of(self, partition: Partition) -> int:
+        return self._offsets.get(_key(partition), (0, 0))[0]
+
+    async def save(
+        self, incarnation: str, partitions: Iterable[Partition], *, is_clean: bool = False
+    ) -> None:
+        offsets = {}
+        for partition in partitions:
+            key, synced = _key(partition), partition.storage.synced_offset
+            if partition.has_failed:
+                offsets[key] = self._offsets.get(key, (0, 0))
+            elif synced:
+                # What is not committed may yet be cut, unless the broker has stopped.
+                committed = min(partition.high_watermark, synced)
+                offsets[key] = committed, synced if is_clean and not partition.is_cut else committed
+            is_clean &= not partition.has_failed
+        self._offsets = offsets
+        try:
+            await self._store([incarnation], is_clean)
+        except OSError as error:
+            logger.error("cannot write %s: %s", self._path, error)
+
+    async def _store(self, runs: list[str], is_clean: bool) -> None:
+        content = json.dumps(
+            {"runs": runs, "is_clean": is_clean, "offsets": self._offsets}
+        ).encode()
+        if content != self._stored:
+            await self._disk.workers.run(partial(self._disk.replace, self._path, content))
+            self._stored = content
+
+
+def _key(partition: Partition) -> str:
+    return f"{id_text(partition.log.topic_id)}-{partition.index}"

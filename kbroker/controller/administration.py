@@ -1,0 +1,105 @@
+"""What an operator asks of the cluster: elections, moves, and forgetting a broker."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.setting import quote
+from kbroker.controller import elections
+from kbroker.controller.controller import Controller
+from kbroker.controller.elections import Policy
+from kbroker.controller.image import Image
+from kbroker.controller.partition_changes import Policies
+from kbroker.controller.reassignments import cancelled, retargeted
+from kbroker.controller.records import NO_NODE, BrokerUnregistered, PartitionSet, Record
+from kbroker.controller.topic_rules import check_replicas
+from kbroker.protocol.errors import Error, RefusalError
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+TopicPartition = tuple[str, int]
+Outcomes = list[RefusalError | None]
+
+
+class Administration:
+    def __init__(self, controller: Controller, config: BrokerConfig) -> None:
+        self._controller = controller
+        self._config = config
+
+    async def elect(self, partitions: Sequence[TopicPartition], *, unclean: bool) -> Outcomes:
+        def change(state: PartitionSet, _: None, image: Image, policy: Policy) -> PartitionSet:
+            if state.leader != NO_NODE if unclean else state.leader == state.replicas[0]:
+                raise RefusalError(Error.ELECTION_NOT_NEEDED, "It has such a leader already.")
+            elected = (
+                elections.unclean(state, image.live) if unclean else elections.preferred(state)
+            )
+            if elected is not state:
+                return elected
+            if unclean:
+                raise RefusalError(Error.ELIGIBLE_LEADERS_NOT_AVAILABLE, "No replica is up.")
+            message = f"Broker {state.replicas[0]} is not in sync."
+            raise RefusalError(Error.PREFERRED_LEADER_NOT_AVAILABLE, message)
+
+        return await self._change_each([(key, None) for key in partitions], change)
+
+    async def reassign(
+        self, moves: Sequence[tuple[TopicPartition, list[int] | None]], *, keeps_factor: bool
+    ) -> Outcomes:
+        """None in place of the replicas cancels a move."""
+
+        def change(
+            state: PartitionSet, target: list[int] | None, image: Image, policy: Policy
+        ) -> PartitionSet:
+            if target is None:
+                return cancelled(state, policy)
+            check_replicas(target, image)
+            factor = len(state.replicas) - len(state.removing)
+            if keeps_factor and len(target) != factor:
+                message = f"The replication factor would change from {factor} to {len(target)}."
+                raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
+            return retargeted(state, target)
+
+        return await self._change_each(moves, change)
+
+    async def unregister(self, node_id: int) -> None:
+        """Its replicas stay listed until they are moved, as in Kafka."""
+
+        def decide(image: Image) -> list[Record]:
+            if node_id not in image.brokers:
+                message = f"Broker {node_id} is not registered."
+                raise RefusalError(Error.BROKER_ID_NOT_REGISTERED, message)
+            if node_id in image.live or image.workers:
+                message = f"Broker {node_id} is running; stop it first."
+                raise RefusalError(Error.INVALID_REQUEST, message)
+            return [BrokerUnregistered(node_id)]
+
+        await self._controller.commit(decide)
+        logger.info("unregistered broker %d", node_id)
+
+    async def _change_each(
+        self,
+        items: Sequence[tuple[TopicPartition, T]],
+        change: Callable[[PartitionSet, T, Image, Policy], PartitionSet],
+    ) -> Outcomes:
+        outcomes: Outcomes = []
+
+        def decide(image: Image) -> list[Record]:
+            outcomes.clear()
+            policies, changed = Policies(image, self._config), dict[TopicPartition, PartitionSet]()
+            for key, argument in items:
+                try:
+                    if (state := changed.get(key) or image.state_of(*key)) is None:
+                        message = f"There is no partition {key[1]} of {quote(key[0])}."
+                        raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
+                    policy = policies[image.topics[key[0]]]
+                    state = change(state, argument, image, policy)
+                    changed[key] = elections.settled(state, image.live, policy)
+                    outcomes.append(None)
+                except RefusalError as refusal:
+                    outcomes.append(refusal)
+            return [state for key, state in changed.items() if state != image.state_of(*key)]
+
+        await self._controller.commit(decide)
+        return outcomes

@@ -1,0 +1,173 @@
+"""Calls to etcd's v3 JSON gateway, on whichever member answers."""
+
+import asyncio
+import http.client
+import json
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import EtcdEndpoint
+from kbroker.controller.store import StoreAwayError
+from kbroker.errors import StartupError
+from kbroker.system.workers import Workers
+
+ATTEMPT_S = 1.5
+PATIENCE_S = 5.0
+_ROUND_PAUSE_S = 0.1
+_WATCH_SILENCE_S = 5.0  # Nothing tells a dead stream from a quiet one, so it is then made anew.
+_MAX_REPLY_BYTES = 64 * 1024 * 1024
+# A member without a leader then refuses at once, and ends its watches, instead of keeping silent.
+_HEADERS = {"Content-Type": "application/json", "Grpc-Metadata-Hasleader": "true"}
+# gRPC's codes that another member would give too, such as for a full database.
+_FINAL_CODES = (3, 5, 7, 8, 9, 11, 16)
+_FAILURES = OSError, http.client.HTTPException, ValueError
+
+Json = dict[str, Any]
+
+
+class EtcdRefusalError(StoreAwayError):
+    """An earlier attempt of the same call may still have taken effect."""
+
+
+class Gateway:
+    def __init__(self, config: BrokerConfig) -> None:
+        self._endpoints = config.etcd_endpoints
+        self._tls = _tls_context(config) if any(e.is_tls for e in self._endpoints) else None
+        self._current = 0
+        # Its own threads, so that a slow disk does not end the broker's session.
+        self._workers = Workers()
+        self._idle: dict[EtcdEndpoint, list[http.client.HTTPConnection]] = {}
+        self._open: set[http.client.HTTPConnection] = set()
+        self._is_closed = False
+
+    async def call(
+        self, path: str, body: Json, *, attempt_s: float = ATTEMPT_S, patience_s: float = PATIENCE_S
+    ) -> Json:
+        """It may be applied more than once. Raises `StoreAwayError`."""
+        loop, content = asyncio.get_running_loop(), json.dumps(body).encode()
+        deadline, causes = loop.time() + patience_s, {}
+        while True:
+            for _ in self._endpoints:
+                number = self._current
+                endpoint = self._endpoints[number]
+                try:
+                    return await self._workers.run(
+                        partial(self._exchange, endpoint, path, content, attempt_s)
+                    )
+                except EtcdRefusalError:
+                    raise
+                except _FAILURES as error:
+                    causes[endpoint] = getattr(error, "strerror", None) or str(error)
+                if self._current == number:
+                    self._current = (number + 1) % len(self._endpoints)
+            if loop.time() >= deadline:
+                listed = "; ".join(f"{where}: {cause}" for where, cause in causes.items())
+                raise StoreAwayError(f"etcd does not answer ({listed})")
+            await asyncio.sleep(_ROUND_PAUSE_S)
+
+    async def watch(self, body: Json) -> AsyncIterator[None]:
+        """Yields at each message of a stream, the first of which confirms it. It ends quietly."""
+        connection = self._connection(self._endpoints[self._current], _WATCH_SILENCE_S)
+        try:
+            with suppress(*_FAILURES):
+                request = partial(_send, connection, "/v3/watch", json.dumps(body).encode())
+                response = await self._workers.run(request)
+                read = partial(response.readline, _MAX_REPLY_BYTES)
+                while response.status == http.HTTPStatus.OK:
+                    line = await self._workers.run(read)
+                    if not line:
+                        return
+                    yield
+        finally:
+            _interrupt(connection)
+            self._workers.submit(partial(self._drop, connection), lambda _: None)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        for connection in list(self._open):
+            _interrupt(connection)
+        await self._workers.close()
+        for connection in list(self._open):
+            self._drop(connection)
+
+    def _exchange(self, endpoint: EtcdEndpoint, path: str, body: bytes, timeout_s: float) -> Json:
+        """Blocks."""
+        idle = self._idle.setdefault(endpoint, [])
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = self._connection(endpoint, timeout_s)
+        try:
+            if self._is_closed:
+                raise OSError("the broker is stopping")
+            if connection.sock:
+                connection.sock.settimeout(timeout_s)
+            response = _send(connection, path, body)
+            content = response.read(_MAX_REPLY_BYTES)
+        except _FAILURES:
+            self._drop(connection)
+            raise
+        idle.append(connection)
+        return _parse(response.status, content, endpoint)
+
+    def _connection(self, endpoint: EtcdEndpoint, timeout_s: float) -> http.client.HTTPConnection:
+        connection = (
+            http.client.HTTPSConnection(*endpoint.address, timeout=timeout_s, context=self._tls)
+            if endpoint.is_tls
+            else http.client.HTTPConnection(*endpoint.address, timeout=timeout_s)
+        )
+        self._open.add(connection)
+        return connection
+
+    def _drop(self, connection: http.client.HTTPConnection) -> None:
+        self._open.discard(connection)
+        connection.close()
+
+
+def _send(
+    connection: http.client.HTTPConnection, path: str, body: bytes
+) -> http.client.HTTPResponse:
+    connection.request("POST", path, body, _HEADERS)
+    return connection.getresponse()
+
+
+def _parse(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
+    try:
+        reply = json.loads(content)
+        reply = reply.get("result", reply)  # That of a stream.
+        if status == http.HTTPStatus.OK and "header" in reply:
+            return dict(reply)
+        problem = reply["error"] if isinstance(reply.get("error"), dict) else reply
+        message, code = str(problem["message"])[:200], problem.get("code")
+    except (ValueError, AttributeError, KeyError, TypeError):
+        raise OSError(f"its HTTP {status} is not of etcd's v3 gateway") from None
+    if code in _FINAL_CODES:
+        raise EtcdRefusalError(f"etcd at {endpoint} refuses: {message!r}")
+    raise OSError(repr(message))
+
+
+def _interrupt(connection: http.client.HTTPConnection) -> None:
+    """Wakes a thread that waits on it."""
+    if sock := connection.sock:
+        with suppress(OSError):
+            socket.socket.shutdown(sock, socket.SHUT_RDWR)  # TLS's own would wait for the thread.
+
+
+def _tls_context(config: BrokerConfig) -> ssl.SSLContext:
+    setting = "etcd.ssl.ca.location"
+    try:
+        context = ssl.create_default_context(cafile=config.etcd_ca or None)
+        if config.etcd_certificate:
+            setting = "etcd.ssl.certificate.location and etcd.ssl.key.location"
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(config.etcd_certificate, config.etcd_key or None, password="")
+    except OSError as error:
+        raise StartupError(
+            f"cannot load {setting}: {error.strerror or error}; name unencrypted PEM files"
+        ) from None
+    return context

@@ -1,0 +1,43 @@
+"""The coordinators' topics start with as many replicas as there are brokers, and gain the rest."""
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Image
+from kbroker.controller.placement import filled
+from kbroker.controller.reassignments import retargeted
+from kbroker.controller.records import ConfigsSet, Record
+from kbroker.protocol.resources import ResourceType
+
+
+def internal_factors(config: BrokerConfig) -> dict[str, int]:
+    return {
+        OFFSETS_TOPIC: config.offsets_replication_factor,
+        TRANSACTIONS_TOPIC: config.transactions_replication_factor,
+    }
+
+
+def replicated_settings(name: str, config: BrokerConfig) -> dict[str, str]:
+    if name != TRANSACTIONS_TOPIC:
+        return {}
+    return {
+        "min.insync.replicas": str(config.transactions_min_isr),
+        "unclean.leader.election.enable": "false",
+    }
+
+
+def plan_more_replicas(image: Image, config: BrokerConfig) -> list[Record]:
+    records: list[Record] = []
+    live = [] if image.workers else sorted(image.live)
+    for name, factor in internal_factors(config).items():
+        if not live or (topic := image.topics.get(name)) is None:
+            continue
+        grown = []
+        for state in topic.partitions:
+            if len(state.replicas) < factor and not (state.adding or state.removing):
+                turn = state.index % len(live)
+                replicas = filled(image, state.replicas, live[turn:] + live[:turn], factor)
+                grown += [retargeted(state, replicas)] if replicas != state.replicas else []
+        configs = replicated_settings(name, config) | topic.configs
+        if grown and configs != topic.configs:
+            records.append(ConfigsSet(ResourceType.TOPIC, name, configs))
+        records += grown
+    return records

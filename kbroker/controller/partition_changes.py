@@ -1,0 +1,44 @@
+"""Turning a change of partitions' states into records."""
+
+from collections.abc import Callable, Set
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.description import topic_config
+from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.elections import Policy, settled
+from kbroker.controller.image import Image, Topic
+from kbroker.controller.records import PartitionSet, Record
+
+Change = Callable[[Topic, PartitionSet, Policy], PartitionSet]
+
+
+class Policies(dict[Topic, Policy]):
+    """For the length of one decision."""
+
+    def __init__(self, image: Image, config: BrokerConfig) -> None:
+        self._layers = broker_layers(image, config)
+        self._by_settings: dict[frozenset[tuple[str, str]], Policy] = {}
+
+    def __missing__(self, topic: Topic) -> Policy:
+        settings = frozenset(topic.configs.items())
+        if settings not in self._by_settings:
+            self._by_settings[settings] = Policy.of(topic_config(topic.configs, self._layers))
+        self[topic] = self._by_settings[settings]
+        return self[topic]
+
+
+def change_all(
+    image: Image,
+    config: BrokerConfig,
+    live: Set[int],
+    change: Change = lambda _, state, __: state,
+) -> list[Record]:
+    """Each partition is changed, and then settled among the `live` brokers."""
+    policies, records = Policies(image, config), list[Record]()
+    for topic in image.topics.values():
+        policy = policies[topic]
+        for state in topic.partitions:
+            changed = settled(change(topic, state, policy), live, policy)
+            if changed is not state and changed != state:
+                records.append(changed)
+    return records

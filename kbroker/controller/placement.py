@@ -1,0 +1,75 @@
+"""Which brokers hold a partition's replicas."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
+
+from kbroker.controller.image import Image
+from kbroker.controller.records import (
+    NO_NODE,
+    BrokerUnregistered,
+    ControllerElected,
+    PartitionSet,
+    Record,
+    WorkersSet,
+)
+
+
+def worker_of(workers: Sequence[int], topic: str, index: int) -> int:
+    """By name alone, so that a folder has one owner even while its topic is made anew."""
+    return workers[(zlib.crc32(topic.encode()) + index) % len(workers)]
+
+
+def share_out(image: Image, nodes: list[int]) -> list[Record]:
+    """Gives one directory's partitions to its new workers, or to the one broker that serves it."""
+    records: list[Record] = [
+        *map(BrokerUnregistered, sorted(image.brokers.keys() - set(nodes))),
+        WorkersSet(nodes if len(nodes) > 1 else []),
+        ControllerElected(NO_NODE),
+    ]
+    for topic in image.topics.values():
+        for state in topic.partitions:
+            owner, epoch = [worker_of(nodes, topic.name, state.index)], state.leader_epoch + 1
+            records.append(PartitionSet(state.topic_id, state.index, owner, owner, owner[0], epoch))
+    return records
+
+
+def place(image: Image, topic: str, indexes: range, factor: int, turn: int) -> list[list[int]]:
+    """Leaders take turns, starting at `turn`. A fenced broker is used only if it is needed."""
+    if image.workers:
+        return [[worker_of(image.workers, topic, index)] for index in indexes]
+    ring = _by_alternating_racks(image, image.live)
+    fenced = _by_alternating_racks(image, image.brokers.keys() - image.live)
+    placed = []
+    for number in range(turn, turn + len(indexes)):
+        lap, first = divmod(number, len(ring))
+        others = ring[first + 1 :] + ring[:first]
+        # Each lap has other followers, so that a broker's load falls on all when it fails.
+        shift = lap % len(others) if others else 0
+        replicas = filled(image, [ring[first]], others[shift:] + others[:shift], factor)
+        placed.append(filled(image, replicas, fenced, factor))
+    return placed
+
+
+def filled(image: Image, replicas: list[int], candidates: Sequence[int], factor: int) -> list[int]:
+    """Adds the first candidates of the racks that have the fewest replicas."""
+    replicas, left = replicas[:], [node for node in candidates if node not in replicas]
+    while left and len(replicas) < factor:
+        counts = Counter(_rack_of(image, node) for node in replicas)
+        replicas.append(min(left, key=lambda node: counts[_rack_of(image, node)]))
+        left.remove(replicas[-1])
+    return replicas
+
+
+def _by_alternating_racks(image: Image, nodes: Collection[int]) -> list[int]:
+    racks = defaultdict(list)
+    for node in sorted(nodes):
+        racks[_rack_of(image, node)].append(node)
+    return [node for row in zip_longest(*racks.values()) for node in row if node is not None]
+
+
+def _rack_of(image: Image, node: int) -> str | int:
+    """A broker without one is a rack of its own."""
+    broker = image.brokers.get(node)
+    return (broker and broker.rack) or node

@@ -1,0 +1,86 @@
+"""Cutting off the end of a follower's log, where it parts from its leader's.
+
+The cut becomes the recovery point first, so a crash leaves a longer log and never a damaged one.
+It is made in place: what goes was not committed, so only a follower can still be sent it, and a
+follower checks each batch's CRC, offset and epoch.
+"""
+
+from contextlib import closing
+from functools import partial
+
+from kbroker.log import names
+from kbroker.log.checkpoint import Checkpoint
+from kbroker.log.log import Log
+from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
+from kbroker.log.producers import Producers
+from kbroker.log.segment import Segment
+from kbroker.system.disk import Disk
+from kbroker.system.scheduler import Pacer
+
+
+def can_truncate(log: Log, offset: int) -> bool:
+    """It cannot in committed records, which may be compacted. They part only after an unclean
+    election, and the log must then be copied anew."""
+    if offset < max(log.start_offset, log.clean_offset) or not offset:
+        return False
+    segment = log.segments_from(offset)[0]
+    before = next(segment.walk_from_offset(offset - 1), None)
+    return offset == segment.base_offset or bool(before and before[1].last_offset == offset - 1)
+
+
+async def truncate(log: Log, offset: int) -> None:
+    """Nothing else may use the log meanwhile or afterwards: recover a new one from its folder."""
+    disk = log.files.disk
+    last, *dropped = log.segments_from(offset)
+    position = last.position_of(offset)
+    snapshots = names.offsets_in(disk.names_in(log.folder), names.SNAPSHOT)
+    known_from, producers = _latest_snapshot(log, [each for each in snapshots if each <= offset])
+    pacer = Pacer()
+    for segment, at, header in log.walk(known_from):
+        if header.base_offset >= offset:
+            break
+        producers.replay(header, partial(segment.read, at, header.size))
+        await pacer.breathe()
+    last.index.save()
+    log.epochs.drop_from(offset)
+    unsynced = [s for s in log.segments_from(known_from) if s.base_offset <= offset]
+    checkpoint = Checkpoint(
+        log.folder,
+        offset,
+        log.start_offset,
+        [path for segment in unsynced for path in segment.paths],
+        log.epochs.encode(),
+        encode_snapshot(producers),
+    )
+    later = [log.snapshot_path(each) for each in snapshots if each > offset]
+    log.files.forget_folders({log.folder})
+    await disk.workers.run(partial(_cut, disk, checkpoint, later, last, position, dropped))
+
+
+def _latest_snapshot(log: Log, offsets: list[int]) -> tuple[int, Producers]:
+    for offset in reversed(offsets):
+        content = log.files.disk.read(log.snapshot_path(offset)) or b""
+        if offset >= log.segments[0].base_offset and (producers := decode_snapshot(content)):
+            return offset, producers
+    return 0, Producers()
+
+
+def _cut(
+    disk: Disk,
+    checkpoint: Checkpoint,
+    later_snapshots: list[str],
+    last: Segment,
+    position: int,
+    dropped: list[Segment],
+) -> None:
+    """Blocks."""
+    for path in reversed(later_snapshots):
+        disk.remove(path)
+    checkpoint.store(disk)
+    for segment in reversed(dropped):
+        for path in reversed(segment.paths):
+            disk.remove(path)
+    disk.sync_folder(checkpoint.folder)
+    with closing(disk.open(last.path)) as file:
+        file.truncate(position)
+        file.sync()

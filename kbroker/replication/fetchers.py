@@ -1,0 +1,101 @@
+"""This broker as a follower: one fetcher per leader, and the cuts that they call for."""
+
+import logging
+from contextlib import suppress
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import Image
+from kbroker.controller.records import NO_NODE
+from kbroker.log.truncation import can_truncate, truncate
+from kbroker.protocol.errors import Error
+from kbroker.replication.fetcher import Fetcher
+from kbroker.replication.following import BadBatchError, Cut, append_batches
+from kbroker.replication.partition import Partition
+from kbroker.replication.peers import Peers
+from kbroker.replication.replicas import Replicas
+from kbroker.system.scheduler import Scheduler
+
+logger = logging.getLogger(__name__)
+
+
+class Fetchers:
+    def __init__(
+        self,
+        image: Image,
+        replicas: Replicas,
+        peers: Peers,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+    ) -> None:
+        self._image = image
+        self._replicas = replicas
+        self._parts = image, peers, self._cut, config, scheduler
+        self._fetchers: dict[int, Fetcher] = {}
+        self._leaders: dict[Partition, int] = {}
+        replicas.on_following = self._follow
+
+    def start_over(self) -> None:
+        for fetcher in self._fetchers.values():
+            fetcher.start_over()
+
+    def _follow(self, partition: Partition, leader: int) -> None:
+        if (before := self._leaders.pop(partition, leader)) != leader:
+            self._fetchers[before].remove(partition)
+        if leader != NO_NODE:
+            if leader not in self._fetchers:
+                self._fetchers[leader] = Fetcher(leader, *self._parts)
+            self._leaders[partition] = leader
+            self._fetchers[leader].add(partition)
+
+    async def _cut(self, partition: Partition, cut: Cut) -> None:
+        """Meanwhile the log is offline without having failed, so it takes no role. Whatever role
+        comes next, the cut is right: nothing can be committed with a replica that is silent."""
+        storage = partition.storage
+        if storage.is_offline:
+            return
+        storage.retire()
+        partition.is_cut = True
+        partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+        async with storage.housekeeping:
+            if partition.is_hosted:
+                await self._replace_log(partition, cut)
+        if partition.is_hosted:
+            partition.set_high_watermark(partition.high_watermark)
+            await partition.storage.checkpoint()
+        if partition.is_hosted and (
+            state := self._image.state_of(partition.log.topic_id, partition.index)
+        ):
+            self._replicas.take_role(partition, state)
+
+    async def _replace_log(self, partition: Partition, cut: Cut) -> None:
+        log, failure = partition.log, None
+        try:
+            if not cut.restarts and not can_truncate(log, cut.offset):
+                cut = Cut(0, restarts=True)
+            if cut.restarts:
+                if log.end_offset > log.start_offset:
+                    logger.warning(
+                        "%s is copied anew: the leader's log does not go on from it", log.folder
+                    )
+                failure = await self._replicas.folders.discard([log.folder])
+            else:
+                logger.info(
+                    "cutting %s from offset %d to %d", log.folder, log.end_offset, cut.offset
+                )
+                await truncate(log, cut.offset)
+        except OSError as error:
+            failure = error
+        if not partition.is_hosted:
+            return
+        self._replicas.renew_log(partition)
+        try:
+            if failure:
+                raise failure
+            if not cut.restarts:
+                partition.storage.recover()
+            elif cut.offset:
+                partition.log.begin_at(cut.offset)
+            with suppress(BadBatchError):  # The next fetch meets it again.
+                append_batches(partition, cut.batches)
+        except OSError as error:
+            partition.storage.fail(error)

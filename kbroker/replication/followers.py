@@ -1,0 +1,121 @@
+"""What a leader knows of its followers in one epoch."""
+
+from dataclasses import dataclass
+
+from kbroker.controller.elections import lacks_replicas
+from kbroker.controller.image import Image
+from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.protocol.messages.fetch import FetchPartition
+
+_UNKNOWN = -1
+
+
+@dataclass(slots=True)
+class Follower:
+    broker_epoch: int = _UNKNOWN
+    start_offset: int = _UNKNOWN
+    end_offset: int = _UNKNOWN  # Of what it has made durable.
+    offered_end: int = _UNKNOWN  # The leader's end at its fetch before.
+    told_high_watermark: int = _UNKNOWN
+    # It keeps up, so the high watermark waits for it. Or it might never be reached under load.
+    is_joining: bool = False
+    owed: tuple[int, float] | None = None  # An offset that it lacks, and since when.
+
+
+class Followers:
+    def __init__(self, image: Image, state: PartitionSet, epoch_start: int) -> None:
+        self.by_id: dict[int, Follower] = {}
+        self.epoch_start = epoch_start
+        self.are_too_few = False
+        self.lagging: set[int] = set()
+        self._image = image
+        self._state = state
+        # Those that may be in the ISR already, because a change of it has had no answer.
+        self._proposed: set[int] = set()
+        self._counted: list[Follower] = []
+
+    def update(self, state: PartitionSet, min_isr: int) -> None:
+        for node in set(state.replicas) - {state.leader}:
+            if node not in self.by_id or (node in self._state.isr and node not in state.isr):
+                self.by_id[node] = Follower()  # It must fetch again to count.
+        self._state = state
+        self.lagging &= set(state.isr)
+        self.are_too_few = bool(state.eligible or state.doubtful) or lacks_replicas(state, min_isr)
+        self.recount()
+
+    def recount(self) -> None:
+        isr, is_live_at = self._state.isr, self._image.is_live_at
+        self._counted = []
+        for node, follower in self.by_id.items():
+            follower.is_joining &= node not in isr and is_live_at(node, follower.broker_epoch)
+            if node in isr or follower.is_joining or node in self._proposed:
+                self._counted.append(follower)
+
+    def committed_end(self, durable_offset: int) -> int:
+        if self.are_too_few:
+            return _UNKNOWN
+        for follower in self._counted:
+            if follower.end_offset < durable_offset:
+                durable_offset = follower.end_offset
+        return durable_offset
+
+    def note_fetch(
+        self, node: int, broker_epoch: int, position: FetchPartition, end: int, high_watermark: int
+    ) -> bool:
+        """For a fetch that does not diverge. Returns whether the follower is due for the ISR."""
+        follower, offset = self.by_id[node], position.fetch_offset
+        if (broker_epoch, offset) < (follower.broker_epoch, follower.end_offset):
+            return False  # It was left behind on a closed connection.
+        keeps_up = offset >= high_watermark or _UNKNOWN != follower.offered_end <= offset
+        follower.broker_epoch, follower.offered_end = broker_epoch, end
+        follower.start_offset, follower.end_offset = position.log_start_offset, offset
+        if node in self._state.isr:
+            return False
+        if keeps_up and not follower.is_joining and offset >= self.epoch_start:
+            follower.is_joining, follower.owed = True, None
+            self.recount()
+        return follower.is_joining and offset >= high_watermark
+
+    def propose(self, high_watermark: int) -> dict[int, int]:
+        """Those that are due for the ISR, with their brokers' epochs. They count as in it until
+        `withdraw` is called."""
+        due = {
+            node: follower.broker_epoch
+            for node, follower in self.by_id.items()
+            if follower.is_joining and follower.end_offset >= high_watermark
+        }
+        self._proposed |= due.keys()
+        return due
+
+    def withdraw(self) -> None:
+        self._proposed.clear()
+        self.recount()
+
+    def check_lag(self, end_offset: int, now_ms: float, max_lag_ms: int) -> None:
+        """A follower lags if it lacks what the leader had that long ago. Call it often."""
+        self.lagging = set()
+        for node, follower in self.by_id.items():
+            if follower.end_offset >= end_offset:
+                follower.owed = None
+            elif follower.owed is None or follower.end_offset >= follower.owed[0]:
+                follower.owed = end_offset, now_ms
+            elif now_ms - follower.owed[1] >= max_lag_ms:
+                if node in self._state.isr:
+                    self.lagging.add(node)
+                elif follower.is_joining:
+                    self.by_id[node] = Follower()
+                    self.recount()
+
+    def low_watermark(self, start_offset: int) -> int:
+        """Below it, no replica that is up holds a record."""
+        live = self._image.live
+        return min([start_offset, *(f.start_offset for n, f in self.by_id.items() if n in live)])
+
+    def in_rack(self, rack: str, offset: int) -> int:
+        """The follower that a consumer there should read from, unless the leader is as near."""
+        brokers = self._image.brokers
+        near = [n for n in self._state.isr if n in self._image.live and brokers[n].rack == rack]
+        if self._state.leader in near:
+            return NO_NODE
+        able = [n for n in near if self.by_id[n].start_offset <= offset <= self.by_id[n].end_offset]
+        return max(able, key=lambda node: self.by_id[node].end_offset, default=NO_NODE)

@@ -1,0 +1,66 @@
+"""What a follower does with its leader's answer for one partition."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from kbroker.log.leader_epochs import UNKNOWN
+from kbroker.protocol.batch import MAGIC, checksum, split_batches
+from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.messages.fetch import FetchedPartition
+from kbroker.replication.copying import append_copy, skip_to
+from kbroker.replication.partition import Partition
+
+
+class BadBatchError(Exception):
+    """The batches before it were kept."""
+
+
+class Cut(NamedTuple):
+    """The follower's log must end at `offset`. Or, with `restarts`, begin there and be empty."""
+
+    offset: int
+    restarts: bool = False
+    batches: bytes | memoryview = b""  # What a log that restarts begins with.
+
+
+def take_in(partition: Partition, fetched: FetchedPartition) -> Cut | None:
+    log = partition.log
+    if fetched.error_code:  # The logs do not overlap.
+        return Cut(max(0, fetched.log_start_offset), restarts=True)
+    if (diverging := fetched.diverging_epoch).epoch != UNKNOWN:
+        # If this log lacks that epoch, the next fetch asks about the one before.
+        _, own_end = log.epochs.end_of(diverging.epoch, log.end_offset)
+        return Cut(min(diverging.end_offset, log.end_offset if own_end == UNKNOWN else own_end))
+    records = fetched.records or b""
+    assert isinstance(records, bytes | memoryview)
+    if records and (cut := append_batches(partition, records)):
+        return cut
+    if partition.storage.is_offline:
+        return None
+    partition.set_high_watermark(max(partition.high_watermark, fetched.high_watermark))
+    if (start_offset := min(fetched.log_start_offset, partition.high_watermark)) > log.start_offset:
+        partition.delete_before(start_offset)
+        partition.storage.queue_checkpoint()
+    return None
+
+
+def append_batches(partition: Partition, records: bytes | memoryview) -> Cut | None:
+    log, storage = partition.log, partition.storage
+    with suppress(RefusalError):  # The log is then offline, and has said so.
+        for header, batch in split_batches(memoryview(bytearray(records))):
+            if storage.is_offline:
+                break
+            if header.magic != MAGIC or checksum(batch) != header.crc:
+                raise BadBatchError(f"the batch after offset {log.end_offset} fails its CRC")
+            is_in_order = log.epochs.latest <= header.leader_epoch or header.leader_epoch < 0
+            if header.leader_epoch > partition.leader_epoch or not is_in_order:
+                raise BadBatchError(f"the batch at offset {header.base_offset} has a wrong epoch")
+            if header.base_offset >= log.end_offset:
+                append_copy(storage, batch, header)
+            elif not header.record_count and header.producer_id < 0:
+                skip_to(storage, header.last_offset + 1)  # The leader's own filler.
+            elif log.start_offset == log.end_offset:  # The leader's log starts inside a batch.
+                return Cut(header.base_offset, restarts=True, batches=records)
+            else:
+                raise BadBatchError(f"the batch at offset {header.base_offset} is here already")
+    return None

@@ -1,0 +1,141 @@
+"""A `Host` of several nodes, which share a metadata store in the same process."""
+
+import os
+
+from kbroker.config.broker import ALIASES
+from kbroker.controller.administration import Administration
+from kbroker.controller.hub import Hub
+from kbroker.controller.local_store import LocalStore
+from kbroker.controller.records import NO_NODE, ClusterCreated, PartitionSet
+from kbroker.controller.topic_rules import TopicSpec
+from kbroker.errors import KbrokerError, StartupError
+from kbroker.log.data_directory import DataDirectory
+from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.records import Record
+from kbroker.system.ids import id_text, new_id
+from kbroker.testing.host import Host
+from kbroker.testing.seat import Seat
+
+
+class ClusterHost(Host):
+    def __init__(
+        self,
+        settings: dict[str, str],
+        specs: list[TopicSpec],
+        is_scratch: bool,
+        racks: list[str],
+    ) -> None:
+        """There is a node for each of `racks`, which may be empty names."""
+        super().__init__(settings, specs, is_scratch)
+        settings = {ALIASES.get(name, name): value for name, value in settings.items()}
+        self._folder = settings["log.dirs"]
+        self._cluster_id = settings.get("cluster.id") or id_text(new_id())
+        self._hub: Hub | None = None
+        self._seats = [
+            Seat(
+                settings
+                | {"node.id": str(number), "log.dirs": os.path.join(self._folder, f"node-{number}")}
+                | ({"broker.rack": rack} if rack else {})
+            )
+            for number, rack in enumerate(racks, start=1)
+        ]
+
+    async def start(self) -> str:
+        try:
+            await self._open_hub()
+            for number in range(1, len(self._seats) + 1):
+                await self.start_node(number)
+            await self._node.services.topics.ensure(self._specs)
+            await self._spread_news()
+        except BaseException as error:
+            await self.stop()
+            if isinstance(error, RefusalError):
+                raise StartupError(error.message or str(error)) from None
+            raise
+        return self._connect()
+
+    async def stop(self, hold_ports: bool = False) -> None:
+        try:
+            await super().stop(hold_ports)
+        finally:
+            if self._hub:
+                self._hub = None
+                await self._disk.workers.close()
+                self._directory.close()
+
+    async def start_node(self, node_id: int) -> None:
+        seat = self._seat(node_id)
+        if seat.node or not self._hub:
+            raise KbrokerError(f"node {node_id} is running already, or the cluster is stopped")
+        await seat.start(self._clock, self._new_disk(), self._faults, hub=self._hub)
+        await self._spread_news()
+
+    async def stop_node(self, node_id: int, is_crash: bool) -> None:
+        seat = self._seat(node_id)
+        if not seat.node:
+            raise KbrokerError(f"node {node_id} is not running")
+        await seat.stop(hold_ports=True, is_crash=is_crash)
+
+    async def address_of(self, node_id: int) -> str:
+        return str(self._seat(node_id).advertised)
+
+    async def is_seen_as_up(self, node_id: int) -> bool:
+        return any(s.node and node_id in s.node.services.image.live for s in self._seats)
+
+    async def create_topic(self, name: str, partitions: int, configs: dict[str, str]) -> None:
+        await super().create_topic(name, partitions, configs)
+        await self._spread_news()
+
+    async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
+        await super().write(topic, records)
+        await self._spread_news()
+
+    async def state(self, topic: str, index: int) -> PartitionSet:
+        await self._spread_news()
+        if state := self._node.services.image.state_of(topic, index):
+            return state
+        raise KbrokerError(f"there is no partition {index} of topic {topic!r}; check the name")
+
+    async def out_of_sync(self) -> list[str]:
+        await self._spread_news()
+        image = self._node.services.image
+        return [
+            f"{topic.name}-{state.index}"
+            for topic in image.topics.values()
+            for state in topic.partitions
+            if state.adding or image.live.intersection(state.replicas) - set(state.isr)
+        ]
+
+    async def nudge_leader(self, topic: str, index: int, node_id: int) -> bool:
+        """Takes the next step toward it. Returns whether every node has it as the leader."""
+        if not self._seat(node_id).node:
+            raise KbrokerError(f"node {node_id} is not running")
+        state, key = await self.state(topic, index), (topic, index)
+        administration = Administration(self._node.services.controller, self._node.services.config)
+        if state.replicas[0] != node_id:
+            staying = [node for node in state.replicas if node not in state.removing]
+            replaced = state.leader if state.leader in staying else staying[0]
+            others = [n for n in staying if n != (node_id if node_id in staying else replaced)]
+            await administration.reassign([(key, [node_id, *others])], keeps_factor=True)
+        elif state.leader not in (node_id, NO_NODE):
+            await administration.elect([key], unclean=False)
+        return state.leader == state.replicas[0] == node_id
+
+    async def _open_hub(self) -> None:
+        self._disk = self._new_disk()
+        self._directory = DataDirectory(self._disk, self._folder)
+        self._hub = hub = Hub(LocalStore(self._disk, self._directory.metadata_folder))
+        self._directory.open(None)
+        if not self._directory.is_new:
+            raise StartupError(f"{self._folder} holds a single broker's data; choose another")
+        await hub.open()
+        await hub.append(0, [ClusterCreated(self._cluster_id)])  # Only if there is none yet.
+
+    async def _spread_news(self) -> None:
+        for node in self._nodes:
+            await node.services.controller.refresh()
+
+    def _seat(self, node_id: int) -> Seat:
+        if not 1 <= node_id <= len(self._seats):
+            raise ValueError(f"the nodes are 1 to {len(self._seats)}, not {node_id}")
+        return self._seats[node_id - 1]

@@ -1,0 +1,70 @@
+"""One node of the test kit, through its stops and starts."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from kbroker.config.listeners import ANY_HOSTS, Address
+from kbroker.config.sources import Source, merge
+from kbroker.controller.hub import Hub
+from kbroker.controller.topic_rules import TopicSpec
+from kbroker.errors import KbrokerError
+from kbroker.node import Node
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
+from kbroker.testing.faults import Faults
+
+
+class _KilledError(KbrokerError):
+    pass
+
+
+class Seat:
+    def __init__(self, settings: dict[str, str]) -> None:
+        self.node: Node | None = None
+        self._settings = settings
+        self._held_ports = ExitStack()
+
+    async def start(
+        self,
+        clock: Clock,
+        disk: Disk,
+        faults: Faults,
+        specs: Sequence[TopicSpec] = (),
+        hub: Hub | None = None,
+    ) -> None:
+        """A later start has the same ports and cluster id."""
+        config, entrance = merge([Source("the broker's config", self._settings)]), None
+        if hub:
+            from kbroker.testing.hub_entrance import HubEntrance
+
+            entrance = partial(HubEntrance, hub, config.node_id, disk)
+        node = Node(config, clock, disk, faults.handle, entrance)
+        self._held_ports.close()
+        await node.start(specs)
+        self.node, self.disk = node, disk
+        bound = [f"{name}://{endpoint.bound}" for name, endpoint in node.endpoints.items()]
+        identity = {"listeners": ",".join(bound), "cluster.id": node.services.image.cluster_id}
+        self._settings |= identity
+        host, port = node.endpoint.bound
+        self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
+        self.advertised = node.endpoint.advertised
+
+    async def stop(self, *, hold_ports: bool, is_crash: bool = False) -> None:
+        node, self.node = self.node, None
+        if not hold_ports:
+            self._held_ports.close()
+        if node is None:
+            return
+        if is_crash and not node.failure:
+            node.fail(_KilledError())
+        await node.stop()
+        for endpoint in node.endpoints.values() if hold_ports else ():
+            # Bound but not listening: clients are refused, and no one else is given the port.
+            holder = self._held_ports.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):
+                holder.bind(endpoint.bound)
+        if node.failure and not isinstance(node.failure, _KilledError):
+            raise KbrokerError("the broker stopped after an internal error") from node.failure

@@ -1,0 +1,63 @@
+"""Asking another broker's coordinator whether a write belongs to an open transaction."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from kbroker.client.errors import ClientError
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.messages.add_partitions_to_txn import (
+    AddPartitionsToTxnRequest,
+    TxnPartitions,
+    TxnTopic,
+)
+from kbroker.protocol.messages.common import by_topic
+from kbroker.replication.partition import Partition
+from kbroker.transactions.marker_writer import AskPeer
+from kbroker.transactions.transaction import ProducerId
+
+# The coordinator has yet to learn of the partition.
+_TOO_EARLY = Error.UNKNOWN_TOPIC_OR_PARTITION, Error.OPERATION_NOT_ATTEMPTED
+
+
+class Verdict(NamedTuple):
+    error: Error
+    asked_at: tuple[int, int]
+
+    def check(self, partition: Partition, producer: ProducerId) -> None:
+        if self.error:
+            raise RefusalError(Error.NOT_COORDINATOR if self.error in _TOO_EARLY else self.error)
+        # Behind its transaction's marker, a write would open one that nobody ends.
+        if self.asked_at != _moment(partition, producer):
+            raise RefusalError(Error.CONCURRENT_TRANSACTIONS)
+
+
+Verdicts = Mapping[tuple[Partition, ProducerId], Verdict]
+NO_VERDICTS: Verdicts = {}
+
+
+async def ask_coordinator(
+    ask_peer: AskPeer,
+    coordinator: int,
+    transactional_id: str,
+    producer: ProducerId,
+    partitions: list[Partition],
+    *,
+    adds: bool,
+) -> Verdicts:
+    moments = {partition: _moment(partition, producer) for partition in partitions}
+    keys = {(partition.topic, partition.index) for partition in partitions}
+    topics = [TxnTopic(each.topic, each.partitions) for each in by_topic(keys)]
+    wanted = TxnPartitions(transactional_id, *producer, not adds, topics)
+    errors = dict.fromkeys(keys, Error.NOT_COORDINATOR)
+    with suppress(ClientError):
+        response = await ask_peer(coordinator, AddPartitionsToTxnRequest([wanted]))
+        for topic in (t for each in response.results_by_transaction for t in each.topic_results):
+            for each in topic.results_by_partition:
+                errors[topic.name, each.partition_index] = Error(each.partition_error_code)
+    return {(p, producer): Verdict(errors[p.topic, p.index], moments[p]) for p in partitions}
+
+
+def _moment(partition: Partition, producer: ProducerId) -> tuple[int, int]:
+    known = partition.log.producers.by_id.get(producer.id)
+    return partition.leader_epoch, known.last_marker_offset if known else -1

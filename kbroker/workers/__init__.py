@@ -1,0 +1,1 @@
+"""`--workers N`: several brokers over one data directory, each a process with its own core."""

@@ -1,0 +1,89 @@
+"""The workers' parent. It holds the directory's lock and the metadata, and serves no client."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address
+from kbroker.controller.controller import Controller
+from kbroker.controller.hub import Hub, HubLink
+from kbroker.controller.image import Image
+from kbroker.controller.local_store import LocalStore
+from kbroker.controller.placement import share_out
+from kbroker.controller.records import BrokerFenced, BrokerRegistered, Record
+from kbroker.controller.topic_rules import TopicSpec
+from kbroker.errors import KbrokerError, StartupError
+from kbroker.log.data_directory import DataDirectory
+from kbroker.node import Node
+from kbroker.protocol.errors import RefusalError
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
+from kbroker.workers.supervised import Supervised
+
+
+class Parent:
+    """It is started and stopped as a `Node` is."""
+
+    def __init__(self, config: BrokerConfig, count: int) -> None:
+        self.failure: BaseException | None = None
+        self.failed = asyncio.Event()  # Never set: a worker that fails is started again.
+        self._config = config
+        self._count = count
+        self._workers: list[Supervised] = []
+        self._runs: list[asyncio.Task[bool]] = []
+        self._teardown = AsyncExitStack()
+
+    @property
+    def address(self) -> Address:
+        """That of the first worker's first listener."""
+        listener = self._config.listeners[0]
+        return Address(listener.bind.host or "0.0.0.0", self._workers[0].ports[listener.name])
+
+    async def start(self, topics: Sequence[TopicSpec]) -> None:
+        await self._recover(topics)
+        config, disk = self._config, Disk()
+        directory = DataDirectory(disk, config.data_dir)
+        self._teardown.callback(directory.close)
+        self._teardown.push_async_callback(disk.workers.close)
+        directory.open(config.node_id)
+        hub = Hub(LocalStore(disk, directory.metadata_folder))
+        self._workers = [
+            Supervised(number, config, hub, directory.lock_descriptor)
+            for number in range(self._count)
+        ]
+        try:
+            await hub.open()
+            await Controller(link := HubLink(hub)).commit(self._share_out)
+            link.close()
+        except (OSError, RefusalError) as error:
+            raise StartupError(f"cannot use the data directory {directory.path}: {error}") from None
+        self._runs = [asyncio.create_task(worker.run()) for worker in self._workers]
+        starts = [worker.started for worker in self._workers]
+        for outcome in await asyncio.gather(*starts, return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def stop(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        if not all(await asyncio.gather(*self._runs)):
+            self.failure = KbrokerError("a worker did not stop cleanly; see the lines above")
+        await self._teardown.aclose()
+
+    async def _recover(self, topics: Sequence[TopicSpec]) -> None:
+        """As one broker, for a moment. Only one that sees all partitions can settle the
+        transactions that a power cut has torn."""
+        node = Node(self._config, Clock(), Disk())
+        await node.start(topics, serves=False)
+        await node.stop()
+        if node.failure:
+            raise StartupError("an internal error ended the start; please report it")
+
+    def _share_out(self, image: Image) -> list[Record]:
+        nodes = [worker.node_id for worker in self._workers]
+        return [
+            *share_out(image, nodes),
+            *(BrokerRegistered(node, None, {}) for node in nodes),
+            *map(BrokerFenced, nodes),
+        ]

@@ -1,0 +1,92 @@
+"""The parent's metadata store, as a worker asks it and as the parent answers."""
+
+import asyncio
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from kbroker.controller.hub import HubLink
+from kbroker.controller.records import Record, from_json, to_json
+from kbroker.controller.store import Tail
+from kbroker.system.scheduler import resolve
+from kbroker.workers.channel import Channel, Message
+
+
+class ParentStore:
+    is_shared = True
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[Message]] = {}
+        self._change: asyncio.Future[Message] | None = None
+        self._wants_snapshot = False
+
+    def take_answer(self, message: Message) -> None:
+        self._wants_snapshot = message["wants_snapshot"]
+        resolve(self._calls.pop(message["number"]), message)
+
+    async def read_from(self, position: int) -> Tail:
+        entries, *rest = await self._call("read_from", position)
+        return Tail([[from_json(each) for each in entry] for entry in entries], *rest)
+
+    async def append(self, end: int, records: Sequence[Record]) -> bool:
+        return bool(await self._call("append", end, [to_json(each) for each in records]))
+
+    def wants_snapshot(self) -> bool:
+        return self._wants_snapshot
+
+    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+        await self._call("save_snapshot", end, [to_json(each) for each in records])
+
+    async def open_session(self) -> str:
+        return str(await self._call("open_session"))
+
+    async def keep_session(self, session: str) -> bool:
+        return True  # It lasts as long as this process.
+
+    async def close_session(self, session: str) -> None:
+        await self._call("close_session", session)
+
+    async def sessions(self) -> set[str]:
+        return set(await self._call("sessions"))
+
+    async def changed(self) -> None:
+        """A caller that gives up leaves its question standing for the next."""
+        self._change = self._change or self._ask("changed")
+        await asyncio.shield(self._change)
+        self._change = None
+
+    def _ask(self, method: str, *arguments: object) -> asyncio.Future[Message]:
+        number = next(self._numbers)
+        self._calls[number] = asyncio.get_running_loop().create_future()
+        self._channel.send(number=number, method=method, arguments=arguments)
+        return self._calls[number]
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        answer = await self._ask(method, *arguments)
+        if "error" in answer:
+            raise OSError(answer["error"])
+        return answer["result"]
+
+
+async def answer(link: HubLink, channel: Channel, question: Message) -> None:
+    outcome: Message
+    try:
+        outcome = {"result": await _apply(link, question["method"], question["arguments"])}
+    except OSError as error:
+        outcome = {"error": error.strerror or str(error)}
+    channel.send(number=question["number"], wants_snapshot=link.wants_snapshot(), **outcome)
+
+
+async def _apply(link: HubLink, method: str, arguments: list[Any]) -> object:
+    match method:
+        case "read_from":
+            entries, *rest = await link.read_from(*arguments)
+            return [[[to_json(each) for each in entry] for entry in entries], *rest]
+        case "append" | "save_snapshot":
+            end, records = arguments
+            return await getattr(link, method)(end, [from_json(each) for each in records])
+        case "sessions":
+            return list(await link.sessions())
+    return await getattr(link, method)(*arguments)

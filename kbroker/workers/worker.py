@@ -1,0 +1,80 @@
+"""One worker: `python -m kbroker.workers.worker DESCRIPTOR`, started by the parent only."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.controller import Controller
+from kbroker.controller.image import Topic
+from kbroker.errors import KbrokerError
+from kbroker.node import Node
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
+from kbroker.workers.channel import Channel
+from kbroker.workers.parent_store import ParentStore
+
+
+class _ParentEntrance:
+    """The parent has opened the directory, and holds its lock."""
+
+    notes = None
+
+    def __init__(self, store: ParentStore) -> None:
+        self.store = store
+        self.controller = Controller(store)
+
+    async def open(self) -> list[Topic]:
+        return await self.controller.catch_up()
+
+    async def close(self) -> None:
+        pass
+
+
+async def _work(end: socket.socket) -> int:
+    channel = await Channel.over(end)
+    store, loop = ParentStore(channel), asyncio.get_running_loop()
+    settings: asyncio.Future[dict[str, str]] = loop.create_future()
+
+    async def listen() -> None:
+        async for message in channel:
+            if "settings" in message:
+                settings.set_result(message["settings"])
+            else:
+                store.take_answer(message)
+        os._exit(1)  # The parent was killed, and this process shares its lock.
+
+    async def serve() -> None:
+        await node.start()
+        gc.freeze()
+        channel.send(ready={name: each.bound.port for name, each in node.endpoints.items()})
+        await node.failed.wait()
+
+    listening = asyncio.create_task(listen())
+    config = BrokerConfig(await settings)
+    line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
+    logging.basicConfig(level=logging.INFO, format=line)
+    node = Node(config, Clock(), Disk(), entrance=lambda _: _ParentEntrance(store))
+    serving = asyncio.create_task(serve())
+    loop.add_signal_handler(signal.SIGTERM, serving.cancel)
+    try:
+        with suppress(asyncio.CancelledError):
+            await serving
+    except KbrokerError as error:
+        channel.send(failed=str(error))
+        return 1
+    finally:
+        await node.stop()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        listening.cancel()
+        channel.close()
+    return int(node.failure is not None)
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(_work(socket.socket(fileno=int(sys.argv[1])))))
