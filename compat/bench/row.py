@@ -21,6 +21,7 @@ class Setup:
     title: str
     kbroker: dict = field(default_factory=dict, compare=False)
     kafka: dict = field(default_factory=dict, compare=False)
+    is_cluster: bool = False
 
 
 NO_SYNC = Setup("Neither syncs to disk", kbroker={"durability": "os"})

@@ -9,8 +9,9 @@ from compat.bench import table
 from compat.bench.row import Result
 from compat.bench.usage import await_quiet, compiler_cpu_s, cpu_s
 from compat.bench.warm_up import warm_up
+from compat.harness.kbroker_cluster import KbrokerWithEtcd
 from compat.harness.kbroker_process import KbrokerProcess
-from compat.harness.real_kafka import RealKafka
+from compat.harness.real_kafka import KafkaCluster, RealKafka
 
 # Only saves waiting: no figure includes joining a group.
 SHARED_SETTINGS = {"group.initial.rebalance.delay.ms": 0}
@@ -29,9 +30,13 @@ class Runner(contextlib.ExitStack):
         self._rounds = rounds
         self._scale = scale
         self._running = {}
+        self._runs_clusters = False
 
     def run(self, row):
         """A Result for each of the row's figures."""
+        if row.setup.is_cluster != self._runs_clusters:
+            self.close()  # So many idle processes would not be quiet.
+            self._running, self._runs_clusters = {}, row.setup.is_cluster
         results = [Result(row.setup, f, {name: [] for name in self._names}) for f in row.figures]
         for name in self._names:
             self._rehearse(row, name)
@@ -70,7 +75,8 @@ class Runner(contextlib.ExitStack):
         key = kind, frozenset(settings.items())
         if key not in self._running:
             broker = self._running[key] = self.enter_context(kind(settings))
-            _say(f"{broker.name} is process {broker.pid}, on {broker.bootstrap_servers}")
+            pids = ", ".join(str(each.pid) for each in broker.processes)
+            _say(f"{broker.name} is process {pids}, on {broker.bootstrap_servers}")
             # kbroker has nothing to compile, and other loads would blur a profile of one row.
             if kind is RealKafka:
                 warm_up(broker, self._scale)
@@ -89,8 +95,9 @@ class Runner(contextlib.ExitStack):
 
 def _recipe(name, setup):
     if name == "Kafka":
-        return RealKafka, SHARED_SETTINGS | KAFKA_SETTINGS | setup.kafka
-    return KbrokerProcess, SHARED_SETTINGS | setup.kbroker
+        kind = KafkaCluster if setup.is_cluster else RealKafka
+        return kind, SHARED_SETTINGS | KAFKA_SETTINGS | setup.kafka
+    return KbrokerWithEtcd if setup.is_cluster else KbrokerProcess, SHARED_SETTINGS | setup.kbroker
 
 
 def _say(line):

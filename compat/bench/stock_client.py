@@ -16,7 +16,7 @@ def numbered_values(count):
 class CheckedProducer:
     """A producer that is connected already, and whose flush raises if a record was refused."""
 
-    def __init__(self, broker, topic):
+    def __init__(self, broker, topic, settings=None):
         self._errors = []
         self._producer = Producer(
             {
@@ -24,6 +24,7 @@ class CheckedProducer:
                 "on_delivery": lambda error, _: self._errors.append(error),
                 # A Python call for each success would make the client the bottleneck.
                 "delivery.report.only.error": True,
+                **(settings or {}),
             }
         )
         self._producer.list_topics(topic.name, TIMEOUT_S)

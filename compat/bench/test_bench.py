@@ -23,9 +23,11 @@ COST = Figure("Cost", "s")
 RATE = Figure("Rate", "per second", more_is_better=True)
 
 
+@pytest.mark.timeout(900)
 def test_every_row_runs_on_both_brokers(tmp_path):
     # These skip where the benchmark would exit.
     require("java")
+    require("etcd")
     kafka_jars()
     chart = tmp_path / "chart.png"
     command = [sys.executable, "-m", "compat.bench", "--rounds=1", "--scale=0.005", "--chart"]

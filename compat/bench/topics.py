@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from compat.bench.connection import Connection
 from compat.bench.row import WrongAnswer, expect
 from compat.bench.usage import disk_bytes
-from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.protocol.messages.create_topics import (
+    CreateTopicsRequest,
+    NewTopic,
+    NewTopicConfig,
+    ReplicaAssignment,
+)
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.protocol.messages.list_offsets import (
     ListOffsetsPartition,
@@ -30,19 +35,22 @@ class Topic:
 
 
 @contextlib.contextmanager
-def temporary_topic(broker, partitions=1):
+def temporary_topic(broker, partitions=1, replicas=None):
     """A topic whose partitions all answer. Afterwards its files are gone from the disk."""
     disk_limit = disk_bytes(broker) + DISK_SLACK_BYTES
     name = f"bench-{uuid.uuid4().hex[:8]}"
     with Connection(broker) as connection:
         wanted = NewTopic(name, num_partitions=partitions, replication_factor=1)
+        if replicas:
+            placed = [ReplicaAssignment(index, replicas) for index in range(partitions)]
+            wanted = NewTopic(name, -1, -1, placed, [NewTopicConfig("min.insync.replicas", "2")])
         (created,) = connection.call(CreateTopicsRequest([wanted], TIMEOUT_MS)).topics
         expect(created.error_code, 0, "CreateTopics' error")
         topic = Topic(name, created.topic_id, partitions)
         _await(lambda: _has_leaders(connection, topic), "the new topic has no leader")
 
-        yield topic
-
+    yield topic
+    with Connection(broker) as connection:  # A new one, since a row may restart the broker.
         request = DeleteTopicsRequest([TopicToDelete(name)], timeout_ms=TIMEOUT_MS)
         expect(connection.call(request).responses[0].error_code, 0, "DeleteTopics' error")
     _await(lambda: disk_bytes(broker) < disk_limit, "the deleted topic is still on disk")

@@ -21,7 +21,7 @@ def cpu_s(broker):
 def compiler_cpu_s(broker):
     """The part of `cpu_s` that went to a JVM's compilers. Zero where there is no /proc."""
     total_ns = 0
-    for thread in Path(f"/proc/{broker.pid}/task").glob("*"):
+    for thread in (t for p in broker.processes for t in Path(f"/proc/{p.pid}/task").glob("*")):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             if "Compiler" in (thread / "comm").read_text():
                 total_ns += int((thread / "schedstat").read_text().split()[0])
@@ -71,8 +71,8 @@ class Meter:
 
 
 def _processes(broker):
-    process = psutil.Process(broker.pid)
-    return [process, *process.children(recursive=True)]
+    parents = [psutil.Process(each.pid) for each in broker.processes]
+    return [each for parent in parents for each in (parent, *parent.children(recursive=True))]
 
 
 def _process_cpu_s(process):

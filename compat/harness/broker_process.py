@@ -53,6 +53,10 @@ class BrokerProcess:
         return self._process.pid
 
     @property
+    def processes(self):
+        return [self]
+
+    @property
     def running(self):
         return self._process is not None and self._process.poll() is None
 
@@ -88,9 +92,12 @@ class BrokerProcess:
             raise BrokerProcessError(f"{self.name} did not start.\n{self.log_tail()}")
         self._on_ready(ready)
 
+    def ask_to_stop(self):
+        self._process.terminate()
+
     def stop(self):
         """Send SIGTERM, wait, and return the exit status."""
-        self._process.terminate()
+        self.ask_to_stop()
         try:
             status = self._process.wait(STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:

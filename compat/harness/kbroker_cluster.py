@@ -3,11 +3,9 @@
 import uuid
 
 from compat.harness.broker_group import NODES, BrokerGroup
+from compat.harness.etcd import Etcd
 from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.ports import free_ports
-from kbroker.protocol.messages.metadata import MetadataRequest
-from tests.support.waiting import wait_until
-from tests.support.wire import Wire
 
 
 class KbrokerCluster(BrokerGroup):
@@ -26,28 +24,20 @@ class KbrokerCluster(BrokerGroup):
         (broker.port,) = free_ports(1)
         return broker
 
-    def metadata(self, node=None):
-        """As that broker sees it, or else the first that runs."""
-        broker = self[node] if node else next(each for each in self.nodes.values() if each.running)
-        with Wire(broker.bootstrap_servers) as wire:
-            return wire.call(MetadataRequest(None, False))
 
-    def partitions(self, node=None):
-        return {
-            (t.name, p.partition_index): p for t in self.metadata(node).topics for p in t.partitions
-        }
+class KbrokerWithEtcd(KbrokerCluster):
+    """With three etcd members of its own, which count as part of it."""
 
-    def await_brokers(self, *nodes, asking=None):
-        """Until exactly these are up."""
-        asking = asking or nodes[0]
-        wait_until(
-            lambda: {each.node_id for each in self.metadata(asking).brokers} == set(nodes),
-            pause_s=0.02,
-        )
+    name = "kbroker"
 
-    def await_in_sync(self):
-        def is_in_sync(node):
-            states = self.partitions(node).values()
-            return all(set(each.isr_nodes) == set(each.replica_nodes) for each in states)
+    def __init__(self, settings=None):
+        super().__init__(etcd := Etcd(3), settings)
+        self.callback(etcd.close)
 
-        wait_until(lambda: all(map(is_in_sync, self.nodes)), pause_s=0.05)
+    @property
+    def processes(self):
+        return super().processes + self.etcd.processes
+
+    def start(self, *nodes):
+        self.etcd.start()
+        super().start(*nodes)

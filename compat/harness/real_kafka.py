@@ -71,6 +71,8 @@ class RealKafka(BrokerProcess):
 class KafkaCluster(BrokerGroup):
     """Three nodes with Kafka's defaults, apart from `settings`."""
 
+    name = "Kafka"
+
     def __init__(self, settings=None):
         super().__init__()
         ports = {node: free_ports(2) for node in NODES}

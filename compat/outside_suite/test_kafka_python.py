@@ -14,9 +14,6 @@ pytestmark = pytest.mark.timeout(900)
 # Each test that kbroker cannot pass: the feature that it lacks, and words from the failure.
 NOT_BUILT = {
     "test_create_describe_delete_acls": ("ACLs", "support the 'DescribeAcls"),
-    "test_elect_leaders": ("replication", "support the 'ElectLeaders"),
-    "test_alter_partition_reassignments": ("replication", "support the 'AlterPartitionReass"),
-    "test_list_partition_reassignments": ("replication", "support the 'ListPartitionReass"),
     "test_alter_replica_log_dirs": ("moves between folders", "support the 'AlterReplicaLogDirs"),
     "test_describe_metadata_quorum": ("a KRaft quorum", "support the 'DescribeQuorum"),
 }

@@ -7,7 +7,7 @@ from collections import Counter
 from kbroker.cli.output import counted, print_json, print_table, report
 from kbroker.cli.session import Options, with_cluster
 from kbroker.client import replicas
-from kbroker.client.balancing import Assignment, balanced, drained
+from kbroker.client.balancing import Assignment, balanced, drained, widened
 from kbroker.client.cluster import Cluster, TopicPartition
 from kbroker.client.errors import ClientError
 from kbroker.config.listeners import Address
@@ -80,7 +80,8 @@ async def status(cluster: Cluster, options: Options) -> None:
 @with_cluster
 async def rebalance(cluster: Cluster, options: Options) -> None:
     states, racks = await _survey(cluster)
-    plan = balanced({key: state.replica_nodes for key, state in states.items()}, racks)
+    current = {key: state.replica_nodes for key, state in states.items()}
+    plan = balanced(widened(current, racks, options.replication_factor or 1), racks)
     await _carry_out(cluster, options, states, plan, elect=list(states))
 
 

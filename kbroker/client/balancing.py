@@ -8,6 +8,7 @@ from kbroker.client.errors import ClientError
 
 Assignment = dict[TopicPartition, list[int]]  # The first replica is the preferred leader.
 Racks = Mapping[int, str | None]  # Of the brokers that may be given a replica.
+_NOWHERE = -1
 
 
 class _Load:
@@ -44,6 +45,20 @@ def drained(current: Assignment, racks: Racks, node: int) -> Assignment:
                 )
             replicas[replicas.index(node)] = target
             load.move(topic, node, target)
+    return plan
+
+
+def widened(current: Assignment, racks: Racks, factor: int) -> Assignment:
+    """Partitions with fewer replicas gain the rest."""
+    if factor > len(racks):
+        raise ClientError(f"{factor} replicas need as many brokers, and {len(racks)} are up")
+    plan, load = _copy(current), _Load(current)
+    for (topic, _), replicas in plan.items():
+        while len(replicas) < factor:
+            target = _best_target(topic, replicas, _NOWHERE, racks, load)
+            assert target is not None
+            replicas.append(target)
+            load.move(topic, _NOWHERE, target)
     return plan
 
 

@@ -73,6 +73,7 @@ class Member:
         self._peers = Peers(self._image, config)
         self._own = BrokerRegistered(config.node_id, config.rack or None, {}, self.incarnation)
         self._has_joined = self._is_leaving = False
+        self._fences_from_s = 0.0
 
     @property
     def ask_peer(self) -> AskPeer:
@@ -192,6 +193,7 @@ class Member:
             with suppress(StoreAwayError):
                 if not await store.keep_session(self._own.session) and not self._is_leaving:
                     logger.warning("this broker's session has ended; it joins again")
+                    self._give_others_time()
                     self._own = replace(self._own, session=await store.open_session())
 
     async def _follow(self) -> None:
@@ -200,6 +202,7 @@ class Member:
                 await self.controller.catch_up()
                 await self._do_duties()
             except (StoreAwayError, RefusalError):
+                self._give_others_time()
                 await asyncio.sleep(_RETRY_S)
                 continue
             with suppress(TimeoutError):
@@ -223,7 +226,16 @@ class Member:
     async def _ended_sessions(self) -> set[str]:
         # In this order: a session is opened before a record names it.
         known = {self._image.brokers[node].session for node in self._image.live}
-        return known - await self._store.sessions()
+        ended = known - await self._store.sessions()
+        if self._own.session in ended:
+            self._give_others_time()
+        return ended if asyncio.get_running_loop().time() >= self._fences_from_s else set()
+
+    def _give_others_time(self) -> None:
+        """An outage of the store may have ended every session. Brokers that are up then join
+        again, and keep their partitions."""
+        grace_s = self._config.session_timeout_ms / 1000
+        self._fences_from_s = asyncio.get_running_loop().time() + grace_s
 
     async def _restore_preferred_leaders(self) -> None:
         if self._image.controller_id == self._config.node_id:

@@ -162,7 +162,7 @@ def _read_for_follower(
         return read
     follower = followers.by_id[node]
     has_new_start = follower.start_offset != position.log_start_offset
-    if followers.note_fetch(node, limits.replica_epoch, position, end, partition.high_watermark):
+    if followers.note_fetch(node, limits.replica_epoch, position, log, partition.high_watermark):
         partition.ask_review(partition)
     partition.advance()
     if has_new_start:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kbroker.controller.elections import lacks_replicas
 from kbroker.controller.image import Image
 from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.log.log import Log
 from kbroker.protocol.messages.fetch import FetchPartition
 
 _UNKNOWN = -1
@@ -60,16 +61,17 @@ class Followers:
         return durable_offset
 
     def note_fetch(
-        self, node: int, broker_epoch: int, position: FetchPartition, end: int, high_watermark: int
+        self, node: int, broker_epoch: int, position: FetchPartition, log: Log, high_watermark: int
     ) -> bool:
         """For a fetch that does not diverge. Returns whether the follower is due for the ISR."""
         follower, offset = self.by_id[node], position.fetch_offset
         if (broker_epoch, offset) < (follower.broker_epoch, follower.end_offset):
             return False  # It was left behind on a closed connection.
         keeps_up = offset >= high_watermark or _UNKNOWN != follower.offered_end <= offset
-        follower.broker_epoch, follower.offered_end = broker_epoch, end
+        follower.broker_epoch, follower.offered_end = broker_epoch, log.end_offset
         follower.start_offset, follower.end_offset = position.log_start_offset, offset
-        if node in self._state.isr:
+        # As the next leader, one that starts earlier would bring deleted records back.
+        if node in self._state.isr or position.log_start_offset < log.start_offset:
             return False
         if keeps_up and not follower.is_joining and offset >= self.epoch_start:
             follower.is_joining, follower.owed = True, None

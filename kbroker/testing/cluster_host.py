@@ -34,7 +34,7 @@ class ClusterHost(Host):
         self._seats = [
             Seat(
                 settings
-                | {"node.id": str(number), "log.dirs": os.path.join(self._folder, f"node-{number}")}
+                | {"node.id": str(number), "log.dirs": os.path.join(self._folder, f"node{number}")}
                 | ({"broker.rack": rack} if rack else {})
             )
             for number, rack in enumerate(racks, start=1)

@@ -1,5 +1,8 @@
 """confluent-kafka behind the calls that workers make."""
 
+import os
+import threading
+
 import confluent_kafka
 from confluent_kafka import KafkaException, TopicPartition
 
@@ -46,7 +49,12 @@ class Producer:
         self._producer.produce(topic, value, partition=partition, on_delivery=report)
 
     def send_offsets(self, offsets, consumer):
+        # It hangs, past any timeout, if the group's coordinator has left the cluster. It does so
+        # on Kafka too, and only a new producer helps.
+        watchdog = threading.Timer(tuning.HANG_S, os._exit, [1])
+        watchdog.start()
         self._producer.send_offsets_to_transaction(_partitions(offsets), consumer.metadata())
+        watchdog.cancel()
 
 
 class Consumer:

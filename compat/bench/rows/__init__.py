@@ -2,6 +2,7 @@
 
 from compat.bench.rows import (
     archive,
+    cluster,
     commit,
     flush,
     latency,
@@ -24,5 +25,6 @@ ROWS = [
     flush.ROW,
     commit.ROW,
     spread.ROW,
+    *cluster.ROWS,
     archive.ROW,  # Last, since its Spark stays.
 ]

@@ -1,0 +1,10 @@
+import pytest
+
+from compat.harness.etcd import Etcd
+
+
+@pytest.fixture(scope="session")
+def etcd():
+    """One member for the whole run: use a prefix of your own."""
+    with Etcd() as etcd:
+        yield etcd

@@ -1,0 +1,93 @@
+import signal
+import socket
+
+import psutil
+import pytest
+
+from kbroker.protocol.messages.metadata import MetadataRequest
+from tests.support import stock
+from tests.support.commands import Commands
+from tests.support.waiting import TIMEOUT_S, wait_until
+from tests.support.wire import Wire
+
+FEW_SHARDS = "--set=offsets.topic.num.partitions=3", "--set=transaction.state.log.num.partitions=3"
+
+
+def start(serve, count, *arguments):
+    program = serve("--workers", count, "--topic", "t:6", *FEW_SHARDS, *arguments)
+    return program, program.ready()
+
+
+def metadata(address):
+    with Wire(address) as wire:
+        return wire.call(MetadataRequest(None, False))
+
+
+def transact(address, value, ending="commit"):
+    writer = stock.open_transaction(address, "x", "t", value)
+    for index in range(1, 6):
+        writer.produce("t", value, partition=index)
+    assert writer.flush(TIMEOUT_S) == 0
+    getattr(writer, f"{ending}_transaction")(TIMEOUT_S)
+
+
+def test_changing_the_count_loses_nothing(serve):
+    written = []
+    for run, count in enumerate([1, 3, 2, 1]):
+        program, address = start(serve, count)
+        (topic,) = (each for each in metadata(address).topics if each.name == "t")
+        assert {each.leader_id for each in topic.partitions} == set(range(1, count + 1))
+        if run:
+            (lag,) = Commands(address).json("groups", "describe", "g")["partitions"]
+            assert lag["committed"] == run
+        written.append(b"%d" % run)
+        transact(address, b"aborted", "abort")
+        transact(address, written[-1])
+        stock.commit(address, "g", "t", run + 1)
+        assert stock.values(address, "t") == written * 6
+        code, _, log = program.finish(signal.SIGTERM)
+        assert (code, "ERROR" in log, "WARNING" in log) == (0, False, False), log
+
+
+def test_a_dead_worker_returns_on_its_port(serve):
+    program, address = start(serve, 2)
+    transact(address, b"a")
+    before = metadata(address).brokers
+    for worker in psutil.Process(program.process.pid).children():
+        worker.kill()
+    everyone = ",".join(f"{each.host}:{each.port}" for each in before)
+    transact(everyone, b"b")
+    assert stock.values(everyone, "t") == [b"a", b"b"] * 6
+    assert metadata(address).brokers == before
+    code, _, log = program.finish(signal.SIGINT)
+    assert (code, log.count("is started again: it ended with status -9")) == (0, 2)
+
+
+def test_workers_end_with_a_parent_that_is_killed(serve):
+    program, address = start(serve, 2)
+    transact(address, b"a")
+    program.finish(signal.SIGKILL)  # It reads until the workers have closed their output.
+    assert stock.values(start(serve, 3)[1], "t") == [b"a"] * 6
+
+
+def test_a_deleted_topic_leaves_no_folder(serve, tmp_path):
+    _, address = start(serve, 3)
+    transact(address, b"a")
+    Commands(address)("topics", "delete", "t")
+    wait_until(lambda: not list(tmp_path.glob("*/t-*")))
+
+
+def test_a_taken_port_ends_the_start(serve):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        code, _, log = serve("--workers", 2, "--listen", f"127.0.0.1:{port - 1}").finish()
+    assert code == 1 and "in use" in log.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["0"], "--workers"), (["2", "--etcd", "http://127.0.0.1:1"], "does not combine")],
+)
+def test_wrong_use(serve, arguments, words):
+    code, _, log = serve("--workers", *arguments).finish()
+    assert code == 2 and words in log
