@@ -168,6 +168,8 @@ def _cluster(commands: Any) -> None:
 
     action("status", "show the brokers, and the partitions that need attention", "")
     rebalance = action("rebalance", "spread replicas and leaders over the brokers", "--dry-run")
+    rebalance.add_argument("--replication-factor", metavar="N", type=small_number,
+                           help="also give partitions with fewer replicas this many")
     drain = action("drain", "move all replicas off a broker", "3")
     elect = action("elect", "give a topic's partitions their preferred leaders",
                    "orders --partition 2 --unclean")

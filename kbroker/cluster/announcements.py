@@ -28,7 +28,7 @@ class Announcements:
                 self._states[topic] = topic.partitions[:]
                 pairs = zip(before, topic.partitions, strict=False)
                 changes += [(topic, new) for old, new in pairs if self._is_news(old, new)]
-        if not changes:
+        if not changes or self._node_id not in image.live:
             return
         # One line for an entry, which may change thousands.
         topic, state = min(

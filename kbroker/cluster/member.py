@@ -227,7 +227,7 @@ class Member:
         # In this order: a session is opened before a record names it.
         known = {self._image.brokers[node].session for node in self._image.live}
         ended = known - await self._store.sessions()
-        if self._own.session in ended:
+        if self._has_joined and self._own.session in ended:
             self._give_others_time()
         return ended if asyncio.get_running_loop().time() >= self._fences_from_s else set()
 

@@ -195,6 +195,7 @@ class Fetcher:
         for entry, cut in cuts:
             if self._entries.get(entry.key) is entry:  # Or its leader has changed meanwhile.
                 await self._cut(entry.partition, cut)
+                self._session_epoch = 0  # Or it would not be told the offsets that it dropped.
 
     def _take_one(self, entry: _Entry, fetched: FetchedPartition) -> Cut | None:
         log = entry.partition.log
