@@ -50,7 +50,7 @@ EXEMPT = {
     "controller/config_rules.py:_altered:POLICY_VIOLATION": Exemption(
         _OWN_LIMIT, f"{_RARE}a_resources_settings_are_bounded"
     ),
-    "controller/controller.py:Controller._append:KAFKA_STORAGE_ERROR": Exemption(
+    "controller/controller.py:Controller.commit:KAFKA_STORAGE_ERROR": Exemption(
         _DISK, f"{_RARE}a_topic_that_cannot_be_stored_is_refused"
     ),
     "controller/topic_rules.py:_check_room:POLICY_VIOLATION": Exemption(
@@ -121,14 +121,57 @@ EXEMPT = {
     "transactions/coordinator.py:TransactionCoordinator.check_write:CONCURRENT_TRANSACTIONS": (
         Exemption(_MOMENT, f"{_RARE_TXN}no_write_passes_before_its_partition_is_durably_added")
     ),
-    "transactions/shard.py:<module>:KAFKA_STORAGE_ERROR": Exemption(_DISK, _ENDING.test),
-    "transactions/shard.py:<module>:TRANSACTION_COORDINATOR_FENCED": Exemption(
-        "It takes a change of coordinator.",
-        "tests/transactions/test_crashes.py::test_a_commit_whose_marker_is_fenced_is_not_forgotten",
-    ),
     "transactions/transitions.py:initialise:CONCURRENT_TRANSACTIONS": _ENDING,
     "transactions/transitions.py:writable:CONCURRENT_TRANSACTIONS": _ENDING,
     "transactions/transitions.py:_repeated:CONCURRENT_TRANSACTIONS": _ENDING,
+}
+
+_OF_A_CLUSTER = {
+    "test_failover.py::test_a_follower_takes_over": [
+        "controller/administration.py:Administration.elect.change:PREFERRED_LEADER_NOT_AVAILABLE",
+    ],
+    "test_failover.py::test_an_unclean_election_needs_a_replica_that_is_up": [
+        "controller/administration.py:Administration.elect.change:ELIGIBLE_LEADERS_NOT_AVAILABLE",
+    ],
+    "test_moves.py::test_a_move_is_not_cancelled_when_only_new_replicas_have_the_records": [
+        "controller/reassignments.py:cancelled:INVALID_REPLICA_ASSIGNMENT",
+    ],
+    "test_refusals.py::test_a_commit_is_refused_unless_enough_replicas_have_it": [
+        "replication/state_log.py:StateLog.check_replicas:COORDINATOR_NOT_AVAILABLE",
+        "replication/state_log.py:_resolve_when_committed.settle:COORDINATOR_NOT_AVAILABLE",
+        "replication/state_log.py:_resolve_when_committed.settle:REQUEST_TIMED_OUT",
+    ],
+    "test_refusals.py::test_a_new_leader_names_no_end_that_may_be_behind_the_last_ones": [
+        "api/list_offsets.py:_look_up:LEADER_NOT_AVAILABLE",
+        "api/list_offsets.py:_look_up:OFFSET_NOT_AVAILABLE",
+    ],
+    "test_refusals.py::test_only_a_replica_fetches_as_one": [
+        "replication/fetching.py:_read_for_follower:NOT_LEADER_OR_FOLLOWER",
+        "replication/fetching.py:_read_for_follower:OFFSET_OUT_OF_RANGE",
+        "replication/fetching.py:_read_for_follower:UNKNOWN_LEADER_EPOCH",
+    ],
+    "test_refusals.py::test_what_an_operator_may_not_do": [
+        "controller/administration.py:Administration.reassign.change:INVALID_REPLICATION_FACTOR",
+        "controller/administration.py:Administration.unregister.decide:INVALID_REQUEST",
+    ],
+    "test_replication.py::test_a_follower_refuses_writes_and_names_the_leader": [
+        "api/produce.py:_append_all:NOT_LEADER_OR_FOLLOWER",
+        "replication/partition.py:Partition.follow:NOT_LEADER_OR_FOLLOWER",
+    ],
+    "test_replication.py::test_deleted_records_do_not_return_with_another_leader": [
+        "api/delete_records.py:handle:REQUEST_TIMED_OUT",
+    ],
+    "test_replication.py::test_nothing_is_committed_below_the_minimum_isr": [
+        "replication/partition.py:Partition.check_replicas:NOT_ENOUGH_REPLICAS",
+    ],
+    "test_replication.py::test_acks_all_waits_for_every_follower_in_sync_and_acks_one_for_none": [
+        "replication/partition.py:Partition._expire:REQUEST_TIMED_OUT",
+    ],
+}
+EXEMPT |= {
+    key: Exemption("It takes several brokers.", f"tests/cluster/{test}")
+    for test, keys in _OF_A_CLUSTER.items()
+    for key in keys
 }
 
 

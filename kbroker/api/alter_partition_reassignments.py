@@ -25,7 +25,7 @@ async def handle(
     )
     return AlterPartitionReassignmentsResponse(
         allow_replication_factor_change=request.allow_replication_factor_change,
-        error_message=None,
+        error_message=None if moves else "",
         responses=_results(request, iter(outcomes)),
     )
 
