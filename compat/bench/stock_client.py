@@ -24,6 +24,7 @@ class CheckedProducer:
                 "on_delivery": lambda error, _: self._errors.append(error),
                 # A Python call for each success would make the client the bottleneck.
                 "delivery.report.only.error": True,
+                "log_level": 0,
                 **(settings or {}),
             }
         )

@@ -1,4 +1,4 @@
-"""The moment before a broker that stops gives up its partitions."""
+"""The moments before and after a broker that stops gives up its partitions."""
 
 import asyncio
 from contextlib import suppress
@@ -6,6 +6,7 @@ from contextlib import suppress
 from kbroker.replication.replicas import Replicas
 
 _TIMEOUT_S = 0.25
+_LINGER_S = 0.35
 
 
 async def let_followers_catch_up(replicas: Replicas) -> None:
@@ -21,3 +22,9 @@ async def let_followers_catch_up(replicas: Replicas) -> None:
                 while partition.followers and partition.high_watermark < partition.log.end_offset:
                     progress.clear()
                     await progress.wait()
+
+
+async def let_writers_retry(replicas: Replicas) -> None:
+    """A retry that is answered learns the new leader. One that is not waits for a metadata poll."""
+    if any(each.has_sent_writer_away for each in replicas):
+        await asyncio.sleep(_LINGER_S)

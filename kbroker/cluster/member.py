@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 from kbroker.cluster import duties, replica_notes
 from kbroker.cluster.announcements import Announcements
-from kbroker.cluster.handover import let_followers_catch_up
+from kbroker.cluster.handover import let_followers_catch_up, let_writers_retry
 from kbroker.cluster.membership import Endpoints
 from kbroker.cluster.registration import register, taken
 from kbroker.cluster.replica_notes import ReplicaNotes, Trust
@@ -85,7 +85,7 @@ class Member:
         ever_stored += await self._outlast_predecessor()
         if self._notes:
             before = self._image.brokers.get(self._config.node_id)
-            await self._notes.begin(before.incarnation if before else "", self.incarnation)
+            await self._notes.begin(before.incarnation if before else None, self.incarnation)
         return ever_stored
 
     async def join(self, replicas: Replicas, producer_ids: ProducerIds) -> None:
@@ -119,6 +119,7 @@ class Member:
             async with asyncio.timeout(_LEAVING_TIMEOUT_S):
                 await self.controller.commit(self._fence_self)
                 await self._store.close_session(self._own.session)
+            await let_writers_retry(self._replicas)
         except (RefusalError, StoreAwayError, TimeoutError, StartupError) as error:
             cause = str(error) or "it timed out"
             logger.warning("the partitions move only when the session ends: %s", cause)

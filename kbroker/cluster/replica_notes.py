@@ -33,9 +33,9 @@ class ReplicaNotes:
         # By partition: its high watermark, and an offset that its log is known to reach.
         self._offsets: dict[str, tuple[int, int]] = {}
 
-    async def begin(self, registered: str, incarnation: str) -> None:
-        """`registered` is the run that the cluster knows. A disk that it did not write is empty,
-        or an older copy. Raises `OSError`."""
+    async def begin(self, registered: str | None, incarnation: str) -> None:
+        """`registered` is the run that the cluster knows, if any: "" for the single broker that it
+        began as. A disk that this run did not write is empty, or older. Raises `OSError`."""
         runs: list[str] = []
         try:
             content = json.loads(self._disk.read(self._path) or b"{}")
@@ -45,10 +45,11 @@ class ReplicaNotes:
         except (ValueError, KeyError, TypeError, AttributeError):
             logger.warning("%s is damaged, so no replica here is taken as in sync", self._path)
             runs = []
-        self._is_own_disk = registered in runs or not registered
-        self._was_clean |= not registered
+        self._is_own_disk = registered in [*runs, ""]
+        self._was_clean |= registered == ""
         # Both, since a crash may come before this run is registered.
-        await self._store([registered, incarnation] if self._is_own_disk else [incarnation], False)
+        earlier = [registered] if registered and self._is_own_disk else []
+        await self._store([*earlier, incarnation], False)
 
     def trust_in(self, partition: Partition) -> Trust:
         _, reached = self._offsets.get(_key(partition), (0, 0))

@@ -67,6 +67,9 @@ class Followers:
         follower, offset = self.by_id[node], position.fetch_offset
         if (broker_epoch, offset) < (follower.broker_epoch, follower.end_offset):
             return False  # It was left behind on a closed connection.
+        if broker_epoch != follower.broker_epoch:  # What its last run kept up with is long past.
+            follower.offered_end, follower.is_joining = _UNKNOWN, False
+            self.recount()
         keeps_up = offset >= high_watermark or _UNKNOWN != follower.offered_end <= offset
         follower.broker_epoch, follower.offered_end = broker_epoch, log.end_offset
         follower.start_offset, follower.end_offset = position.log_start_offset, offset

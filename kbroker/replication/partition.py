@@ -45,7 +45,7 @@ class Partition:
         self.is_hosted = False  # Otherwise it only stands for a partition of other brokers.
         self.has_lost_records = False  # Its damaged folder was set aside at the start.
         self.is_following = False
-        self.is_handing_over = False
+        self.is_handing_over = self.has_sent_writer_away = False
         self.followers: Followers | None = None  # While it leads other replicas.
         self.leader_epoch = ANY_EPOCH
         self.high_watermark = 0
@@ -59,6 +59,7 @@ class Partition:
 
     def use(self, log: Log) -> None:
         self.log = log
+        self._leaders_watermark = 0  # As far as this log reaches. A sync may be due below it.
         self.storage = DurableLog(log, self._shared, self._on_storage_change)
         self.is_cut = False  # While its files are cut, until it is given a new log.
 
@@ -95,10 +96,18 @@ class Partition:
 
     def set_high_watermark(self, offset: int) -> None:
         """For a replica that does not lead."""
+        self._leaders_watermark = min(offset, self.log.end_offset)
         offset = max(self.log.start_offset, min(offset, self.storage.durable_offset))
         if offset != self.high_watermark:
             self.high_watermark = offset
             self._find_stable_offset()
+            self.notify_watchers()
+
+    def recount_followers(self) -> None:
+        """Call when brokers come or go. A fetch may have come before the news of its broker."""
+        if self.followers:
+            self.followers.recount()
+            self.advance()
             self.notify_watchers()
 
     def check_replicas(self) -> None:
@@ -124,6 +133,7 @@ class Partition:
         """Returns the base offset, and the append time if the topic sets one. Like Kafka, it
         answers a resent batch with the original's offset and timestamp, of whatever kind."""
         if self.is_handing_over:
+            self.has_sent_writer_away = True
             raise RefusalError(Error.NOT_LEADER_OR_FOLLOWER)
         if header.producer_id >= 0:
             log = self.log
@@ -211,6 +221,8 @@ class Partition:
         if self.storage.is_offline:
             self.retire(Error.KAFKA_STORAGE_ERROR)
             self.ask_review(self)
+        elif self.is_following:
+            self.set_high_watermark(max(self.high_watermark, self._leaders_watermark))
         else:
             self.advance()
 

@@ -41,6 +41,7 @@ class Replicas:
         self._scheduler = scheduler
         self._incarnation = incarnation
         self._was_registered = False
+        self._live_epochs: dict[int, int] = {}
         self._files = FileCache(disk)
         self.folders = Folders(directory, self._files)
         self.cleaning_wanted = asyncio.Event()
@@ -108,6 +109,10 @@ class Replicas:
                 elif partition.is_hosted:
                     moved_away.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
                     partitions[state.index] = self._new_partition(topic, state.index, config)
+        if self._live_epochs != (live := {node: image.brokers[node].epoch for node in image.live}):
+            self._live_epochs = live
+            for partition in self:
+                partition.recount_followers()
         await self._remove(moved_away)
 
     def take_role(self, partition: Partition, state: PartitionSet) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.elect_leaders import PREFERRED, UNCLEAN
+from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
 from tests.support import stock
 from tests.support.replica_files import batches_in
 from tests.support.waiting import TIMEOUT_S, wait_until
@@ -81,6 +82,20 @@ def test_a_disk_that_lost_records_does_not_lead(start_cluster, harm):
     cluster.start_node(2)
     cluster.await_values(b"a", b"b")
     cluster.await_alike()
+
+
+def test_a_new_disk_under_an_unregistered_id_does_not_lead(start_cluster):
+    cluster = start_cluster()
+    cluster.create([1, 2])
+    cluster.write(b"a", b"b")
+    cluster.stop_node(2)
+    cluster.stop_node(1)
+    assert cluster.call(3, UnregisterBrokerRequest(1)).error_code == Error.NONE
+    wipe(cluster, 1)
+    cluster.start_node(1)
+    assert cluster.leader("t") is None
+    cluster.start_node(2)
+    cluster.await_values(b"a", b"b")
 
 
 def test_after_crashes_the_longest_log_leads(start_cluster):
