@@ -79,10 +79,16 @@ LATE_RESEND = Difference(
 )
 OWN_SETTINGS = Difference(
     "DescribeConfigs and CreateTopics also list `durability` and `produce.validation`, and for a "
-    "broker `replication.factor.cap.enable`.",
+    "broker the other settings that Kafka does not have.",
     "They are kbroker's own settings.",
     {".results.0.configs": ANY},
 )
+OWN_DEFAULTS = Difference(
+    "A few broker settings have other defaults; configuration.md names them.",
+    "They suit a small cluster, or Kafka's default needs Java.",
+    {".results.0.configs.0.*": ANY},
+)
+
 FEWER_BROKER_SETTINGS = Difference(
     "A broker lists only the settings that kbroker has, and only topics' defaults change while it "
     "runs.",

@@ -74,6 +74,16 @@ async def test_a_session_ends_unless_it_is_kept(etcd):
         assert (await store.sessions(), await store.keep_session(left)) == ({kept}, False)
 
 
+async def test_a_session_is_overdue_before_it_ends(etcd):
+    async with store_at(etcd.urls, "/overdue", {"broker.session.timeout.ms": "6000"}) as store:
+        session = await store.open_session()
+        async with asyncio.timeout(30):
+            while not await store.is_overdue(session):
+                await asyncio.sleep(0.1)
+        assert await store.keep_session(session)
+        assert not await store.is_overdue(session)
+
+
 async def test_prefixes_are_apart_and_a_refilled_one_is_noticed(etcd):
     async with store_at(etcd.urls, "/a") as first, store_at(etcd.urls, "/a2") as second:
         await (controller := await following(first)).commit(count_up)

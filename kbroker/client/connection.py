@@ -7,7 +7,7 @@ import struct
 from contextlib import suppress
 from typing import Any, Self
 
-from kbroker.client.errors import ClientError, DisconnectedError
+from kbroker.client.errors import ClientError, DisconnectedError, NobodyListensError
 from kbroker.config.listeners import Address
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import decode_response, encode_request
@@ -51,7 +51,9 @@ class Connection:
             async with asyncio.timeout(_GREETING_TIMEOUT_S):
                 streams = await asyncio.open_connection(*address, limit=_BUFFER_BYTES)
         except (OSError, UnicodeError) as error:
-            raise DisconnectedError(f"no broker answers at {address} ({_cause(error)})") from None
+            is_refused = isinstance(error, ConnectionRefusedError)
+            kind = NobodyListensError if is_refused else DisconnectedError
+            raise kind(f"no broker answers at {address} ({_cause(error)})") from None
         connection = cls(address, client_id, *streams)
         try:
             offered = await connection.call(ApiVersionsRequest(), _GREETING_TIMEOUT_S)

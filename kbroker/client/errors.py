@@ -39,6 +39,10 @@ class DisconnectedError(ClientError):
     is_passing = True
 
 
+class NobodyListensError(DisconnectedError):
+    pass
+
+
 class RefusedError(ClientError):
     def __init__(self, code: int, doing: str, message: str | None = None) -> None:
         name = next((each.name for each in Error if each == code), f"error {code}")

@@ -37,6 +37,7 @@ T = TypeVar("T")
 
 _POLL_S = 1.0  # In case a change goes unannounced.
 _RETRY_S = 0.1
+_SUSPICION_S = 0.25
 _MIN_BEATS_PER_SESSION = 6
 # etcd looks for ended leases twice a second, and grants none for less than two.
 _EXPIRY_SLACK_S = 3
@@ -100,6 +101,7 @@ class Member:
         self._has_joined = True
         controller.subscribe(Announcements(self._image, config.node_id).on_metadata_changed)
         scheduler.spawn(self._follow())
+        scheduler.spawn(self._end_sessions_of_the_dead())
         Reports(controller, replicas, config, scheduler).start()
         if config.rebalances_leaders:
             scheduler.every(config.leader_check_interval_s * 1000, self._restore_preferred_leaders)
@@ -196,6 +198,19 @@ class Member:
                     logger.warning("this broker's session has ended; it joins again")
                     self._give_others_time()
                     self._own = replace(self._own, session=await store.open_session())
+
+    async def _end_sessions_of_the_dead(self) -> None:
+        """A closed port and missed heartbeats together leave no doubt to wait out."""
+        refusing = self._peers.refusing
+        while True:
+            await asyncio.sleep(_SUSPICION_S)
+            for node, session in list(refusing.items()):
+                if node not in self._image.live or self._image.brokers[node].session != session:
+                    refusing.pop(node, None)
+                    continue
+                with suppress(StoreAwayError):
+                    if await self._store.is_overdue(session):
+                        await self._store.close_session(session)
 
     async def _follow(self) -> None:
         while True:

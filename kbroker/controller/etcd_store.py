@@ -165,6 +165,11 @@ class EtcdStore:
         with suppress(EtcdRefusalError):  # It has ended already.
             await self._gateway.call("/v3/lease/revoke", {"ID": session}, patience_s=0)
 
+    async def is_overdue(self, session: str) -> bool:
+        reply = await self._gateway.call("/v3/lease/timetolive", {"ID": session}, patience_s=0)
+        most_left_s = int(reply.get("TTL", 0)) + 1  # etcd rounds down.
+        return 3 * most_left_s <= 2 * int(reply.get("grantedTTL", 0))
+
     async def sessions(self) -> set[str]:
         reply = await self._call("kv/range", self._range("state/sessions/") | {"keys_only": True})
         return {b64decode(item["key"]).decode().rpartition("/")[2] for item in reply.get("kvs", [])}

@@ -89,6 +89,9 @@ class HubLink:
         self._hub.open_sessions.discard(session)
         self._hub.announce()
 
+    async def is_overdue(self, session: str) -> bool:
+        return False
+
     async def sessions(self) -> set[str]:
         return set(self._hub.open_sessions)
 

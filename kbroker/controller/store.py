@@ -49,6 +49,9 @@ class SharedStore(Store, Protocol):
 
     async def close_session(self, session: str) -> None: ...
 
+    async def is_overdue(self, session: str) -> bool:
+        """Whether it has not been kept for a third of its time."""
+
     async def sessions(self) -> set[str]:
         """Each one that was opened before this call, and has not ended."""
 

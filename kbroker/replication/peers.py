@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from kbroker.client.connection import Connection
-from kbroker.client.errors import DisconnectedError
+from kbroker.client.errors import DisconnectedError, NobodyListensError
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.image import Image
@@ -20,6 +20,7 @@ class Peers:
     def __init__(self, image: Image, config: BrokerConfig) -> None:
         self._image = image
         self._config = config
+        self.refusing: dict[int, str] = {}  # The session of each whose port was last found closed.
         # With the id and the epoch of the broker at the other end.
         self._connections: WeakKeyDictionary[Connection, tuple[int, int]] = WeakKeyDictionary()
         self._idle: defaultdict[int, list[Connection]] = defaultdict(list)
@@ -36,7 +37,12 @@ class Peers:
         if listener not in broker.endpoints:
             raise DisconnectedError(f"broker {node_id} has no listener {listener}")
         address = Address(*broker.endpoints[listener])
-        connection = await Connection.open(address, f"kbroker-{self._config.node_id}")
+        try:
+            connection = await Connection.open(address, f"kbroker-{self._config.node_id}")
+        except NobodyListensError:
+            self.refusing[node_id] = broker.session
+            raise
+        self.refusing.pop(node_id, None)
         connection.forget_unsent_on_close()
         self._connections[connection] = node_id, broker.epoch
         return connection

@@ -48,6 +48,9 @@ class ParentStore:
     async def close_session(self, session: str) -> None:
         await self._call("close_session", session)
 
+    async def is_overdue(self, session: str) -> bool:
+        return False
+
     async def sessions(self) -> set[str]:
         return set(await self._call("sessions"))
 

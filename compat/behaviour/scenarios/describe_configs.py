@@ -14,7 +14,12 @@ from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.describe_configs import DescribeConfigsRequest, WantedConfigs
 
-OWN_BROKER_SETTINGS = {*OWN_TOPIC_SETTINGS, "replication.factor.cap.enable"}
+OWN_BROKER_SETTINGS = {
+    *OWN_TOPIC_SETTINGS,
+    *(name for name in BrokerConfig.declared if name.startswith("etcd.")),
+    "replication.factor.cap.enable",
+}
+OWN_DEFAULTS = {"broker.session.timeout.ms"}
 # The harness gives these to Kafka alone, or with an address or a folder.
 OF_THE_PROCESS = {
     "advertised.listeners",
@@ -24,6 +29,8 @@ OF_THE_PROCESS = {
     "log.dirs",
     "node.id",
     "offsets.topic.replication.factor",
+    "transaction.state.log.min.isr",
+    "transaction.state.log.replication.factor",
 }
 DYNAMIC_IN_KAFKA = {
     "group.consumer.assignment.interval.ms",
@@ -86,7 +93,10 @@ def refusals(client, version):
 @scenario(tuned=True, name=sorted(SHARED))
 def broker_setting(client, name):
     admin = Admin(client)
-    with client.differs(differences.FEWER_BROKER_SETTINGS, when=name in DYNAMIC_IN_KAFKA):
+    difference = (
+        differences.OWN_DEFAULTS if name in OWN_DEFAULTS else differences.FEWER_BROKER_SETTINGS
+    )
+    with client.differs(difference, when=name in DYNAMIC_IN_KAFKA | OWN_DEFAULTS):
         admin.describe((BROKER, str(admin.node_id)), keys=[name])
 
 
