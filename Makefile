@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test quick lint faults demo bench compat mutations docs
+.PHONY: run test quick lint faults fuzz demo bench compat mutations docs
 
 run: .venv/.codecs
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
@@ -22,6 +22,11 @@ lint: .venv/.dev
 # The crash tests, with many more seeds and kills.
 faults: .venv/.dev
 	KBROKER_FAULT_SCALE=20 $(BIN)/pytest tests/faults compat/exactly_once compat/cluster/test_schedules.py --timeout=3600 $(ARGS)
+
+# Each parser for ten minutes, or ARGS seconds. A failing input is left in .cache/fuzz.
+fuzz: .venv/.fuzz
+	for target in frames messages batches log_files metadata properties logins; do \
+		$(BIN)/python -m tests.fuzz $$target $(or $(ARGS),600) || exit; done
 
 demo: .venv/.demo
 	$(BIN)/python examples/flights_demo.py

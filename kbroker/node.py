@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,12 +12,14 @@ from kbroker.api.dispatch import Dispatcher
 from kbroker.cluster.membership import Membership
 from kbroker.cluster.standalone import Standalone
 from kbroker.config.broker import BrokerConfig
+from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
+from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.configs import Configs
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.controller.topics import Topics
-from kbroker.errors import StartupError
+from kbroker.errors import ConfigError, StartupError
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.log.data_directory import DataDirectory
 from kbroker.network.replies import Later, Reply
@@ -28,7 +30,12 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.replication.cleaner import Cleaner
 from kbroker.replication.fetch_sessions import FetchSessions
 from kbroker.replication.replicas import Replicas
+from kbroker.replication.revival import Revival
 from kbroker.replication.upkeep import Upkeep
+from kbroker.security.exposure import warn_of_exposure
+from kbroker.security.listeners import ListenerSecurity
+from kbroker.security.logins import Logins
+from kbroker.security.quotas import Throttle
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.system.scheduler import Scheduler
@@ -62,7 +69,8 @@ class Node:
         self._disk = disk
         self._scheduler = Scheduler(clock, self.fail)
         self._directory = DataDirectory(disk, config.data_dir)
-        self._server = Server(config.max_request_bytes, self._scheduler)
+        self._server = Server(config, self._scheduler)
+        self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
         self._teardown = AsyncExitStack()
 
     @property
@@ -120,7 +128,8 @@ class Node:
     async def _start(self, topics: Sequence[TopicSpec]) -> None:
         config, scheduler, on_stop = self._config, self._scheduler, self._teardown
         for listener in config.listeners:
-            self._server.bind(listener)
+            certificates = self.security[listener.name].certificates
+            self._server.bind(listener, certificates.context if certificates else None)
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.workers.close)
         on_stop.callback(scheduler.close)
@@ -138,6 +147,9 @@ class Node:
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
         Upkeep(replicas, config, scheduler).start()
+        replicas.on_failure = Revival(replicas, image, scheduler).watch
+        for partition in replicas:
+            replicas.on_failure(partition)
 
         matcher, producer_ids = Matcher(self._disk.workers), ProducerIds(controller)
         groups = GroupCoordinator(image, replicas, matcher, config, scheduler)
@@ -168,7 +180,13 @@ class Node:
             groups=groups,
             transactions=transactions,
             patterns=matcher,
+            logins=Logins(
+                self.security, image.rights.credentials, image.cluster_id, self._disk.workers
+            ),
+            throttle=Throttle(image.rights.quotas, config, scheduler.clock),
         )
+        await self._apply_connection_counts(None)
+        controller.subscribe(self._apply_connection_counts)
         await membership.join(replicas, producer_ids)
         if topics:
             await self.services.topics.ensure(topics)
@@ -179,14 +197,24 @@ class Node:
             return Standalone(config, directory, self._disk)
         from kbroker.cluster.member import Member  # A single broker starts without all that.
 
+        security = self.security[config.peer_listener].for_peers()
         if self._entrance:
-            return Member(self._entrance(directory), config, self._scheduler)
+            return Member(self._entrance(directory), config, self._scheduler, security)
         from kbroker.cluster.etcd_entrance import EtcdEntrance
 
-        return Member(EtcdEntrance(config, directory, self._disk), config, self._scheduler)
+        return Member(
+            EtcdEntrance(config, directory, self._disk), config, self._scheduler, security
+        )
+
+    async def _apply_connection_counts(self, _: object) -> None:
+        with suppress(ConfigError):  # An older release stored such a value unchecked.
+            layers = broker_layers(self.services.image, self._config)
+            self._server.admission.configure(connection_counts(layers))
 
     def _serve(self) -> None:
-        self._server.serve(lambda peer: partial(self._handle, Dispatcher(self.services, peer)))
+        services, complain = self.services, self._server.commons.complain
+        self._server.serve(lambda peer: partial(self._handle, Dispatcher(services, peer, complain)))
+        warn_of_exposure(self.security.values(), self._config)
         for name, (bound, advertised) in self._server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
         logger.info("data is in %s", self._directory.path)

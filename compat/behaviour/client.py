@@ -33,8 +33,8 @@ class Client(Connection):
         self._is_recording = True
         self._block = None
 
-    def connect(self, client_id="compat"):
-        self._connections.append(Connection(self, client_id))
+    def connect(self, client_id="compat", source=None):
+        self._connections.append(Connection(self, client_id, source))
         return self._connections[-1]
 
     def name(self, hint="n"):

@@ -13,7 +13,8 @@ CLOSED = "the connection was closed"
 class Connection:
     """After the broker closes it, the next request opens it again."""
 
-    def __init__(self, client, client_id):
+    def __init__(self, client, client_id, source=None):
+        self._source = source
         self._client = client
         self._client_id = client_id
         self._wire = None
@@ -40,7 +41,9 @@ class Connection:
 
     def send_bytes(self, data, reply=None):
         """`reply` is the API and version in which to read the answer, if one is due."""
-        self._wire = self._wire or Wire(self._client.address, timeout_s=self._client.timeout_s)
+        self._wire = self._wire or Wire(
+            self._client.address, timeout_s=self._client.timeout_s, source=self._source
+        )
         self._sent += 1
         if reply:
             self._expected.append((*reply, self._sent))

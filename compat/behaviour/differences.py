@@ -148,6 +148,12 @@ INTERNAL_PARTITIONS = Difference(
 )
 
 
+ONLY_BYTE_QUOTAS = Difference(
+    "A quota other than `producer_byte_rate` and `consumer_byte_rate` is INVALID_REQUEST.",
+    "It would have no effect.",
+    {"*.error_code": Error.INVALID_REQUEST, "*.error_message": ANY},
+)
+
 AS_INVALID_REQUEST = {"*.error_code": Error.INVALID_REQUEST}
 
 

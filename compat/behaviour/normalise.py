@@ -83,6 +83,17 @@ UNORDERED = {
     "ListTransactionsResponse.unknown_state_filters",
     "WriteTxnMarkersResponse.markers",
     "WrittenMarker.topics",
+    "DescribeAclsResponse.resources",
+    "AclsOfResource.acls",
+    "DeletedAcls.matching_acls",
+    "DescribeClientQuotasResponse.entries",
+    "AlterClientQuotasResponse.entries",
+    "DescribedQuotas.entity",
+    "DescribedQuotas.values",
+    "AlteredQuotas.entity",
+    "DescribedUser.credential_infos",
+    "DescribeUserScramCredentialsResponse.results",
+    "AlterUserScramCredentialsResponse.results",
 }
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -11,12 +11,6 @@ from compat.outside_suite.kafka_python import BROKER_SETTINGS, run_suite
 
 pytestmark = pytest.mark.timeout(900)
 
-# Each test that kbroker cannot pass: the feature that it lacks, and words from the failure.
-NOT_BUILT = {
-    "test_create_describe_delete_acls": ("ACLs", "support the 'DescribeAcls"),
-    "test_alter_replica_log_dirs": ("moves between folders", "support the 'AlterReplicaLogDirs"),
-    "test_describe_metadata_quorum": ("a KRaft quorum", "support the 'DescribeQuorum"),
-}
 # A fault in the set-up that failed most tests on both brokers must not count as agreement.
 FEWEST_PASSES_ON_KAFKA = 50
 
@@ -38,7 +32,7 @@ def outcomes(tmp_path_factory):
             return outcomes
 
     # One test expects `advertised.listeners` to have been set, as it is for Kafka.
-    ours = KbrokerProcess(BROKER_SETTINGS, arguments=["--advertise", f"{HOST}:0"])
+    ours = KbrokerProcess(BROKER_SETTINGS | _AUTHORIZER, arguments=["--advertise", f"{HOST}:0"])
     brokers = RealKafka(BROKER_SETTINGS | _AUTHORIZER), ours
     with ThreadPoolExecutor() as threads:
         return list(threads.map(run, brokers))
@@ -57,15 +51,7 @@ def test_what_passes_on_kafka_passes_here(outcomes):
     print(f"Of {len(kafka)}: {len(passed(kafka))} pass on Kafka, {len(passed(ours))} on kbroker.")
     assert len(passed(kafka)) >= FEWEST_PASSES_ON_KAFKA, kafka
     # A failure on both is no agreement either: it means a setting that the test needs is missing.
-    lost = sorted(((passed(kafka) - passed(ours)) | failed(ours)) - NOT_BUILT.keys())
+    lost = sorted((passed(kafka) - passed(ours)) | failed(ours))
     assert not lost, "\n\n".join(
         f"{name} (on Kafka: {kafka[name].status}):\n{ours[name].detail}" for name in lost
     )
-
-
-@pytest.mark.parametrize("name", NOT_BUILT)
-def test_excused_test_still_fails_for_its_reason(outcomes, name):
-    _, ours = outcomes
-    feature, symptom = NOT_BUILT[name]
-    assert name in failed(ours), f"it no longer fails for want of {feature}: take it off the list"
-    assert symptom in ours[name].detail

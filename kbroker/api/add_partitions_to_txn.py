@@ -14,11 +14,12 @@ from kbroker.protocol.messages.add_partitions_to_txn import (
     TxnPartitions,
 )
 from kbroker.protocol.messages.common import by_topic
+from kbroker.security.acls import Operation, Resource
 from kbroker.transactions import transitions
 from kbroker.transactions.transaction import ProducerId, TopicPartition
 
 _FENCED_SINCE = 2
-_BATCHED_SINCE = 4
+BATCHED_SINCE = 4
 
 
 async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartitionsToTxnResponse:
@@ -34,7 +35,7 @@ async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartition
 def refuse(
     request: AddPartitionsToTxnRequest, refusal: RefusalError, call: Call
 ) -> AddPartitionsToTxnResponse:
-    if call.version >= _BATCHED_SINCE:
+    if call.version >= BATCHED_SINCE:
         return AddPartitionsToTxnResponse(error_code=refusal.code)
     (wanted,) = _transactions(request, call)
     return _respond([_all_refused(wanted, refusal, call)], call)
@@ -43,9 +44,8 @@ def refuse(
 async def _add(wanted: TxnPartitions, call: Call) -> AddedToTransaction:
     """All are added, or none."""
     keys, coordinator = _keys(wanted), call.services.transactions
-    if unknown := {key for key in keys if not call.services.image.has_partition(*key)}:
-        others = dict.fromkeys(keys, Error.OPERATION_NOT_ATTEMPTED)
-        return _result(wanted, others | dict.fromkeys(unknown, Error.UNKNOWN_TOPIC_OR_PARTITION))
+    if faults := {key: fault for key in keys if (fault := _fault_in(key, call))}:
+        return _result(wanted, dict.fromkeys(keys, Error.OPERATION_NOT_ATTEMPTED) | faults)
     producer = ProducerId(wanted.producer_id, wanted.producer_epoch)
     if not wanted.verify_only:
         await coordinator.add_partitions(wanted.transactional_id, producer, keys)
@@ -57,8 +57,16 @@ async def _add(wanted: TxnPartitions, call: Call) -> AddedToTransaction:
     return _result(wanted, errors)
 
 
+def _fault_in(key: TopicPartition, call: Call) -> Error | None:
+    if call.version < BATCHED_SINCE and not call.access.may(
+        Operation.WRITE, Resource.TOPIC, key[0]
+    ):
+        return call.access.denial(Operation.WRITE, Resource.TOPIC, key[0]).code
+    return None if call.services.image.has_partition(*key) else Error.UNKNOWN_TOPIC_OR_PARTITION
+
+
 def _transactions(request: AddPartitionsToTxnRequest, call: Call) -> list[TxnPartitions]:
-    if call.version >= _BATCHED_SINCE:
+    if call.version >= BATCHED_SINCE:
         return request.transactions
     only = TxnPartitions(
         request.v3_and_below_transactional_id,
@@ -95,6 +103,6 @@ def _result(wanted: TxnPartitions, errors: Mapping[TopicPartition, Error]) -> Ad
 
 
 def _respond(results: list[AddedToTransaction], call: Call) -> AddPartitionsToTxnResponse:
-    if call.version >= _BATCHED_SINCE:
+    if call.version >= BATCHED_SINCE:
         return AddPartitionsToTxnResponse(results_by_transaction=results)
     return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=results[0].topic_results)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kbroker.api.gate import Gate
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.configs import Configs
 from kbroker.controller.controller import Controller
@@ -15,6 +16,9 @@ from kbroker.network.server import Peer
 from kbroker.patterns.matcher import Matcher
 from kbroker.replication.fetch_sessions import FetchSessions
 from kbroker.replication.replicas import Replicas
+from kbroker.security.access import Access
+from kbroker.security.logins import Logins
+from kbroker.security.quotas import Throttle
 from kbroker.system.scheduler import Scheduler
 from kbroker.transactions.coordinator import TransactionCoordinator
 
@@ -34,6 +38,8 @@ class Services:
     groups: GroupCoordinator
     transactions: TransactionCoordinator
     patterns: Matcher
+    logins: Logins
+    throttle: Throttle
 
 
 @dataclass(slots=True)
@@ -42,6 +48,8 @@ class Call:
     peer: Peer
     client_id: str
     version: int
+    access: Access
+    gate: Gate | None = None  # On a listener with TLS or SASL.
 
     @property
     def client(self) -> Client:

@@ -10,6 +10,7 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.common import PartitionError
 from kbroker.protocol.messages.offset_commit import CommitTopic
 from kbroker.protocol.messages.txn_offset_commit import TxnCommitTopic
+from kbroker.security.access import DENIALS
 
 NEVER = -1
 _UNKNOWN = (Error.UNKNOWN_TOPIC_ID, Error.UNKNOWN_TOPIC_OR_PARTITION)
@@ -66,12 +67,10 @@ class Commit:
         return shard
 
     def refused(self, code: Error) -> list[list[PartitionError]]:
-        """A partition that does not exist keeps that as its error."""
+        """A partition that does not exist keeps that as its error, unless that is a secret."""
+        kept = () if code in DENIALS else _UNKNOWN
         return [
-            [
-                e if e.error_code in _UNKNOWN else PartitionError(e.partition_index, code)
-                for e in topic
-            ]
+            [e if e.error_code in kept else PartitionError(e.partition_index, code) for e in topic]
             for topic in self.errors
         ]
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 
-from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.group_coordinator.consumer_group import Consumer, ConsumerGroup
 from kbroker.group_coordinator.consumer_targets import assignor_name
@@ -18,6 +17,7 @@ from kbroker.protocol.messages.consumer_group_describe import (
     DescribedConsumerGroup,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Resource
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
@@ -35,7 +35,7 @@ def handle(
             groups.append(DescribedConsumerGroup(refusal.code, refusal.message, group_id))
             continue
         if request.include_authorized_operations:
-            groups[-1].authorized_operations = operations.ON_GROUP
+            groups[-1].authorized_operations = call.access.operations_on(Resource.GROUP, group_id)
     return reply_after_all(logs, ConsumerGroupDescribeResponse(groups=groups))
 
 

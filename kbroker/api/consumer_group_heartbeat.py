@@ -38,7 +38,7 @@ def handle(
         shard = call.services.groups.shard_of(request.group_id)
         known_member(shard.consumer_group(request.group_id, create=False), request)
     return call.services.groups.with_matches(
-        request.group_id, pattern, partial(_apply, request, call)
+        request.group_id, pattern, call.access.may_see, partial(_apply, request, call)
     )
 
 

@@ -14,6 +14,7 @@ from kbroker.protocol.messages.create_topics import (
     CreateTopicsResponse,
     NewTopic,
 )
+from kbroker.security.acls import Operation, Resource
 
 
 async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
@@ -45,6 +46,9 @@ def _spec_of(topic: NewTopic) -> TopicSpec:
 
 
 def _created(plan: TopicPlan, call: Call) -> CreatedTopic:
+    if not call.access.may(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, plan.name):
+        denied = Error.TOPIC_AUTHORIZATION_FAILED
+        return CreatedTopic(plan.name, plan.id, error_message=None, topic_config_error_code=denied)
     layers = broker_layers(call.services.image, call.services.config)
     # Unlike DescribeConfigs, this repeats each value as it was spelt.
     configs = [

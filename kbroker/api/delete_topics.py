@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kbroker.api.call import Call
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import Topic
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.delete_topics import (
     DeletedTopic,
@@ -11,6 +11,7 @@ from kbroker.protocol.messages.delete_topics import (
     DeleteTopicsResponse,
 )
 from kbroker.protocol.schema import NO_UUID
+from kbroker.security.acls import Operation, Resource
 
 _DISABLED_ERROR_SINCE = 3
 
@@ -30,7 +31,12 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
         try:
             if count > 1:
                 raise RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
-            found.append(_find(wanted, call.services.image))
+            topic = _find(wanted, call)
+            if call.access.may(Operation.DELETE, Resource.TOPIC, topic.name):
+                found.append(topic)
+            else:
+                denial = call.access.denial(Operation.DELETE, Resource.TOPIC, topic.name)
+                results.append(_refused((topic.name, wanted[1]), denial))
         except RefusalError as refusal:
             results += [_refused(wanted, refusal)] * (1 if _is_well_formed(wanted) else count)
     counts = Counter(found)
@@ -56,11 +62,13 @@ def _is_well_formed(wanted: _Wanted) -> bool:
     return (name is None) != (topic_id == NO_UUID)
 
 
-def _find(wanted: _Wanted, image: Image) -> Topic:
-    name, topic_id = wanted
+def _find(wanted: _Wanted, call: Call) -> Topic:
+    (name, topic_id), image = wanted, call.services.image
     if not _is_well_formed(wanted):
         raise RefusalError(Error.INVALID_REQUEST, "Give either a topic's name or its id.")
     topic = image.topics_by_id.get(topic_id) if name is None else image.topics.get(name)
+    if topic or name is not None:
+        call.access.require(Operation.DESCRIBE, Resource.TOPIC, topic.name if topic else name or "")
     if topic is None:
         code = Error.UNKNOWN_TOPIC_ID if name is None else Error.UNKNOWN_TOPIC_OR_PARTITION
         raise RefusalError(code, "There is no such topic.")

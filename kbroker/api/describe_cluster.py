@@ -1,6 +1,5 @@
 """DescribeCluster."""
 
-from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.describe_cluster import (
@@ -8,6 +7,7 @@ from kbroker.protocol.messages.describe_cluster import (
     DescribeClusterResponse,
     DescribedBroker,
 )
+from kbroker.security.acls import Resource
 
 _BROKERS, _CONTROLLERS = 1, 2
 
@@ -32,7 +32,7 @@ def handle(request: DescribeClusterRequest, call: Call) -> DescribeClusterRespon
         ],
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = operations.ON_CLUSTER
+        response.cluster_authorized_operations = call.access.operations_on(Resource.CLUSTER)
     return response
 
 

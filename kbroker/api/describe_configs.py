@@ -8,6 +8,7 @@ from kbroker.config.description import (
     describe_group,
     describe_topic,
 )
+from kbroker.config.kinds import ConfigType
 from kbroker.controller.config_rules import (
     CLUSTER,
     broker_layers,
@@ -24,7 +25,7 @@ from kbroker.protocol.messages.describe_configs import (
     DescribedResource,
     WantedConfigs,
 )
-from kbroker.protocol.resources import ResourceType
+from kbroker.protocol.resources import CREDENTIALS, ResourceType
 
 
 def handle(request: DescribeConfigsRequest, call: Call) -> DescribeConfigsResponse:
@@ -62,6 +63,14 @@ def _settings_of(wanted: WantedConfigs, call: Call) -> list[Described]:
     if wanted.resource_type == ResourceType.GROUP:
         check_group_name(name)
         return describe_group(image.configs_of(ResourceType.GROUP, name), config, layers)
+    if wanted.resource_type == CREDENTIALS:
+        if call.access.is_checked:
+            raise RefusalError(Error.CLUSTER_AUTHORIZATION_FAILED, "This takes a super user.")
+        stored = image.rights.credentials.items()
+        return [
+            Described(f"{mechanism} {user}", keys, [], ConfigType.PASSWORD, None)
+            for (user, mechanism), keys in stored
+        ]
     message = f"Resources of type {wanted.resource_type} have no settings."
     raise RefusalError(Error.INVALID_REQUEST, message)
 

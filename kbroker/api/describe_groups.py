@@ -2,7 +2,6 @@
 
 import asyncio
 
-from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.group_coordinator.classic_group import ClassicGroup, State
 from kbroker.protocol.errors import Error, RefusalError
@@ -13,6 +12,7 @@ from kbroker.protocol.messages.describe_groups import (
     DescribeGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Resource
 
 _NOT_FOUND_ERROR_SINCE = 6
 
@@ -31,7 +31,7 @@ def handle(
         group = shards[-1].groups.get(group_id)
         described = _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, call)
         if request.include_authorized_operations and not described.error_code:
-            described.authorized_operations = operations.ON_GROUP
+            described.authorized_operations = call.access.operations_on(Resource.GROUP, group_id)
         response.groups.append(described)
     return reply_after_all([shard.log for shard in shards], response)
 

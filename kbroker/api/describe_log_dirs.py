@@ -9,6 +9,7 @@ from kbroker.protocol.messages.describe_log_dirs import (
     PartitionLog,
     TopicLogs,
 )
+from kbroker.security.access import DENIALS
 
 _TOP_LEVEL_ERROR_SINCE = 3
 
@@ -33,6 +34,6 @@ def handle(request: DescribeLogDirsRequest, call: Call) -> DescribeLogDirsRespon
 def refuse(
     request: DescribeLogDirsRequest, refusal: RefusalError, call: Call
 ) -> DescribeLogDirsResponse:
-    if call.version >= _TOP_LEVEL_ERROR_SINCE:
+    if call.version >= _TOP_LEVEL_ERROR_SINCE or refusal.code in DENIALS:
         return DescribeLogDirsResponse(error_code=refusal.code)
     return DescribeLogDirsResponse(results=[DescribedLogDir(refusal.code)])

@@ -1,6 +1,5 @@
 """DescribeTopicPartitions."""
 
-from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.api.metadata import describe_missing, describe_partitions
 from kbroker.controller.image import Topic
@@ -12,6 +11,7 @@ from kbroker.protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsRequest,
     DescribeTopicPartitionsResponse,
 )
+from kbroker.security.acls import Resource
 
 
 def handle(request: DescribeTopicPartitionsRequest, call: Call) -> DescribeTopicPartitionsResponse:
@@ -22,7 +22,8 @@ def handle(request: DescribeTopicPartitionsRequest, call: Call) -> DescribeTopic
         raise RefusalError(Error.INVALID_REQUEST)
     room = max(1, min(request.response_partition_limit, call.services.config.max_page_partitions))
     response = DescribeTopicPartitionsResponse()
-    for name in sorted(name for name in names or known if name >= cursor.topic_name):
+    due = sorted(name for name in names or known if name >= cursor.topic_name)
+    for name in filter(call.access.may_see, due):
         if not room:
             response.next_cursor = Cursor(name, 0)
             break
@@ -37,7 +38,14 @@ def handle(request: DescribeTopicPartitionsRequest, call: Call) -> DescribeTopic
             break
         room -= len(response.topics[-1].partitions)
     for topic in response.topics:
-        topic.topic_authorized_operations = operations.ON_TOPIC
+        topic.topic_authorized_operations = call.access.operations_on(
+            Resource.TOPIC, topic.name or ""
+        )
+    response.topics += [
+        DescribedTopic(Error.TOPIC_AUTHORIZATION_FAILED, name)
+        for name in (due if names else ())
+        if not call.access.may_see(name)
+    ]
     return response
 
 

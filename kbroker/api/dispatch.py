@@ -2,12 +2,15 @@
 
 import asyncio
 import struct
+from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from types import CoroutineType
 from typing import Any
 
 from kbroker.api.call import Call, Services
+from kbroker.api.gate import Gate
+from kbroker.api.guards import Amend, joined
 from kbroker.api.produce_shortcut import ProduceShortcut
 from kbroker.api.table import SERVED
 from kbroker.network.replies import HangUpError, Later, Reply
@@ -17,6 +20,7 @@ from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.protocol.reader import reader_for
 from kbroker.protocol.writer import writer_for
+from kbroker.security.access import Access
 from kbroker.system.disk import FileRegion
 
 _BY_KEY = {api.key: api for api in SERVED}
@@ -31,6 +35,7 @@ class Route:
 
     def __init__(self, api: Api, version: int) -> None:
         module = import_module(f"kbroker.api.{api.name.lower()}")
+        self.api = api
         self.handle = module.handle
         self.refuse = module.refuse
         self.pauses = not SERVED[api].is_pipelined
@@ -40,8 +45,13 @@ class Route:
         self._header = _HEADER_WITH_TAGS if api.has_response_header_tags(version) else _HEADER
         self._may_hold_regions = api is Api.FETCH
 
-    def answer(self, request: object, call: Call, correlation_id: int) -> Reply | Later | None:
+    def answer(
+        self, request: object, size: int, call: Call, correlation_id: int
+    ) -> Reply | Later | None:
+        amend = None
         try:
+            if call.access.is_checked or call.services.throttle.rates:
+                amend = self._guard(request, size, call)
             response = self.handle(request, call)
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
@@ -51,9 +61,20 @@ class Route:
             # A change that has begun is finished even if the client leaves.
             response = asyncio.shield(call.services.scheduler.start(response))
         if isinstance(response, asyncio.Future):
-            render = partial(self.encode_outcome, request, call, correlation_id)
+            render = partial(self.encode_outcome, request, call, correlation_id, amend)
             return Later(response, render, pauses)
+        if amend:
+            amend(response)
         return None if response is None else self.encode(response, correlation_id)
+
+    def _guard(self, request: object, size: int, call: Call) -> Amend | None:
+        from kbroker.api.rules import RULES  # Most brokers never need them.
+        from kbroker.api.throttling import meter
+
+        denials = RULES[self.api](request, call) if call.access.is_checked else None
+        return joined(
+            [denials, meter(request, size, call) if call.services.throttle.rates else None]
+        )
 
     def encode(self, response: object, correlation_id: int) -> Reply:
         parts: list[Any] = []
@@ -66,7 +87,12 @@ class Route:
         return _join_around_regions([header.pack(size, correlation_id), *parts])
 
     def encode_outcome(
-        self, request: object, call: Call, correlation_id: int, outcome: asyncio.Future[object]
+        self,
+        request: object,
+        call: Call,
+        correlation_id: int,
+        amend: Amend | None,
+        outcome: asyncio.Future[object],
     ) -> Reply:
         if outcome.cancelled():
             raise HangUpError("the broker is stopping")
@@ -74,20 +100,31 @@ class Route:
             response = outcome.result()
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
+        if amend:
+            amend(response)
         return b"" if response is None else self.encode(response, correlation_id)
 
 
 class Dispatcher:
     """Answers the frames of one connection."""
 
-    def __init__(self, services: Services, peer: Peer) -> None:
+    def __init__(self, services: Services, peer: Peer, complain: Callable[[str], None]) -> None:
         self.services = services
         self._peer = peer
         self._shortcut: ProduceShortcut | None = None
+        self._quotas, config, logins = services.throttle.rates, services.config, services.logins
+        self._access = Access(services.image.rights.acls, config, peer.host, complain)
+        self._gate: Gate | None = None
+        if logins.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
+            delay_ms = config.failed_login_delay_ms
+            self._gate = Gate(peer, self._access, logins, services.scheduler, delay_ms)
 
     def dispatch(self, frame: memoryview, error: Error = Error.NONE) -> Reply | Later | None:
         """With an error, the request is refused instead of applied."""
-        if self._shortcut and not error and (reply := self._shortcut.attempt(frame)) is not None:
+        if self._gate and (token := self._gate.screen(frame)):
+            return token
+        shortcut = None if error or self._quotas else self._shortcut
+        if shortcut and (reply := shortcut.attempt(frame)) is not None:
             return reply or None  # Empty for `acks=0`.
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
@@ -99,15 +136,15 @@ class Dispatcher:
             raise HangUpError(f"a malformed request: {fault}") from None
         except _TooNewError:
             route, refusal = _route(key, 0), RefusalError(Error.UNSUPPORTED_VERSION)
-            call = Call(self.services, self._peer, client_id, 0)
+            call = Call(self.services, self._peer, client_id, 0, self._access)
             return route.encode(route.refuse(None, refusal, call), correlation_id)
-        call = Call(self.services, self._peer, client_id, version)
+        call = Call(self.services, self._peer, client_id, version, self._access, self._gate)
         if error:
             return route.encode(route.refuse(request, RefusalError(error), call), correlation_id)
         if key == _PRODUCE_KEY:
             self._shortcut = self._shortcut or ProduceShortcut()
             self._shortcut.learn(request, call, route.encode)
-        return route.answer(request, call, correlation_id)
+        return route.answer(request, len(frame), call, correlation_id)
 
 
 class _TooNewError(Exception):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.api.isolation import reads_committed
@@ -16,6 +17,7 @@ from kbroker.protocol.messages.fetch import (
 from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
 from kbroker.replication.fetching import FetchLimits, TopicKey, Wanted, read_all, refused_entry
 from kbroker.replication.parked_fetch import ParkedFetch, Watched
+from kbroker.security.acls import Operation, Resource
 
 _FOLLOWER_READS_SINCE = 11
 _IDS_SINCE = 13
@@ -38,6 +40,13 @@ def handle(request: FetchRequest, call: Call) -> FetchResponse | asyncio.Future[
     # An unknown partition ends the wait only if there is no other, or if it was deleted meanwhile.
     tolerated_unknown = len(session or wanted) - 1
 
+    def respond(entries: Iterable[tuple[TopicKey, FetchedPartition]], id: int) -> FetchResponse:
+        response = _respond(entries, call, id)
+        if limits.replica_id >= 0:
+            # A follower knows where the brokers are.
+            response.node_endpoints.clear()
+        return response
+
     def attempt(time_is_up: bool) -> FetchResponse | None:
         nonlocal tolerated_unknown
         reads, unknown, is_answer = read_all(
@@ -47,9 +56,9 @@ def handle(request: FetchRequest, call: Call) -> FetchResponse | asyncio.Future[
         tolerated_unknown = unknown
         if session:
             session.watch(reads)
-            return _respond(session.report(reads), call, session.id) if is_answer else None
+            return respond(session.report(reads), session.id) if is_answer else None
         if is_answer:
-            return _respond([(read.topic, read.load()) for read in reads], call)
+            return respond([(read.topic, read.load()) for read in reads], NO_SESSION)
         watched[:] = [read.partition for read in reads if read.partition]
         return None
 
@@ -96,7 +105,26 @@ def _limits(request: FetchRequest, call: Call) -> FetchLimits:
         replica_id < 0 and call.version >= _FOLLOWER_READS_SINCE,
         request.rack_id,
         config.sends_to_own_rack,
+        partial(_check_reader, call, replica_id)
+        if call.access.is_checked or replica_id >= 0
+        else None,
     )
+
+
+def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
+    """At each read: a session outlasts both a right and the time when its topic was unknown."""
+    if replica_id >= 0:
+        config = call.services.config
+        is_at_right_door = call.peer.listener_name == config.peer_listener
+        if not (is_at_right_door and call.access.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)):
+            call.access.denial(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+            raise RefusalError(Error.TOPIC_AUTHORIZATION_FAILED)
+    elif isinstance(topic, str):
+        call.access.require(Operation.READ, Resource.TOPIC, topic)
+    elif found := call.services.image.topics_by_id.get(topic):
+        call.access.require(Operation.READ, Resource.TOPIC, found.name)
+    else:
+        raise RefusalError(Error.UNKNOWN_TOPIC_ID)
 
 
 def _wanted(request: FetchRequest, call: Call) -> list[Wanted]:

@@ -22,7 +22,7 @@ def handle(
     topic = _TOPICS.get(request.key_type)
     if topic is None:
         raise RefusalError(Error.INVALID_REQUEST, f"There is no key type {request.key_type}.")
-    if topic not in call.services.image.topics:
+    if topic not in call.services.image.topics and _keys(request, call):
         return _create_then_find(topic, request, call)
     return _respond([_find(topic, key, call) for key in _keys(request, call)], call)
 

@@ -11,6 +11,7 @@ from kbroker.group_coordinator.consumer_group import ConsumerGroup, Found
 from kbroker.group_coordinator.members import failed_join
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from kbroker.security.access import DENIALS
 
 
 def handle(
@@ -24,7 +25,9 @@ def handle(
         raise RefusalError(Error.INVALID_SESSION_TIMEOUT)
     if call.version == 0:
         request.rebalance_timeout_ms = timeout_ms
-    return call.services.groups.with_matches(request.group_id, None, partial(_join, request, call))
+    return call.services.groups.with_matches(
+        request.group_id, None, call.access.may_see, partial(_join, request, call)
+    )
 
 
 def _join(
@@ -43,4 +46,4 @@ def _join(
 
 
 def refuse(request: JoinGroupRequest, refusal: RefusalError, call: Call) -> JoinGroupResponse:
-    return failed_join(refusal.code, request.member_id)
+    return failed_join(refusal.code, "" if refusal.code in DENIALS else request.member_id)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable
 
-from kbroker.api import operations
 from kbroker.api.call import Call
 from kbroker.controller.image import INTERNAL_TOPICS, Topic
 from kbroker.controller.records import NO_NODE
@@ -17,11 +16,13 @@ from kbroker.protocol.messages.metadata import (
     MetadataTopic,
     WantedTopic,
 )
-from kbroker.protocol.schema import NO_UUID
+from kbroker.protocol.schema import NO_UUID, OPERATIONS_OMITTED
+from kbroker.security.acls import Operation, Resource
 
 logger = logging.getLogger(__name__)
 
 _IDS_SINCE = 12
+_DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 
 
 def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable[MetadataResponse]:
@@ -36,17 +37,15 @@ def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable
         topics=_topics(request.topics, call),
     )
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = operations.ON_CLUSTER
+        response.cluster_authorized_operations = call.access.operations_on(Resource.CLUSTER)
     if request.include_topic_authorized_operations:
         for topic in response.topics:
-            if topic.error_code != Error.UNKNOWN_TOPIC_ID:
-                topic.topic_authorized_operations = operations.ON_TOPIC
-    if request.allow_auto_topic_creation and services.config.auto_create_topics:
-        unknown = Error.UNKNOWN_TOPIC_OR_PARTITION
-        if missing := [
-            topic.name or "" for topic in response.topics if topic.error_code == unknown
-        ]:
-            return _create_then_reply(missing, response, call)
+            if topic.name is not None and topic.error_code != _DENIED:
+                rights = call.access.operations_on(Resource.TOPIC, topic.name)
+                topic.topic_authorized_operations = rights
+    may_create = request.allow_auto_topic_creation and services.config.auto_create_topics
+    if may_create and (missing := _to_create(response.topics, call)):
+        return _create_then_reply(missing, response, call)
     return response
 
 
@@ -74,21 +73,46 @@ def describe_partitions(topic: Topic, call: Call) -> list[MetadataPartition]:
 def _topics(wanted: list[WantedTopic] | None, call: Call) -> list[MetadataTopic]:
     image = call.services.image
     if wanted is None or (not wanted and call.version == 0):
-        return [_describe(topic, call) for topic in image.topics.values()]
+        return [
+            _describe(topic, call)
+            for name, topic in image.topics.items()
+            if call.access.may_see(name)
+        ]
     ids = dict.fromkeys(each.topic_id for each in wanted if each.topic_id != NO_UUID)
     if (ids and call.version < _IDS_SINCE) or (not ids and any(t.name is None for t in wanted)):
         raise RefusalError(Error.INVALID_REQUEST)
     if ids:  # Like Kafka, then ignore the names.
-        return [
-            _describe(image.topics_by_id[topic_id], call)
-            if topic_id in image.topics_by_id
-            else MetadataTopic(Error.UNKNOWN_TOPIC_ID, None, topic_id)
-            for topic_id in ids
-        ]
-    return [
-        _describe(image.topics[name], call) if name in image.topics else describe_missing(name)
-        for name in dict.fromkeys(each.name or "" for each in wanted)
-    ]
+        return [_by_id(topic_id, call) for topic_id in ids]
+    return [_by_name(name, call) for name in dict.fromkeys(each.name or "" for each in wanted)]
+
+
+def _by_id(topic_id: bytes, call: Call) -> MetadataTopic:
+    topic = call.services.image.topics_by_id.get(topic_id)
+    if topic and call.access.may_see(topic.name):
+        return _describe(topic, call)
+    return MetadataTopic(_DENIED if topic else Error.UNKNOWN_TOPIC_ID, None, topic_id)
+
+
+def _by_name(name: str, call: Call) -> MetadataTopic:
+    if not call.access.may_see(name):
+        return MetadataTopic(
+            call.access.denial(Operation.DESCRIBE, Resource.TOPIC, name).code, name
+        )
+    topic = call.services.image.topics.get(name)
+    return _describe(topic, call) if topic else describe_missing(name)
+
+
+def _to_create(topics: list[MetadataTopic], call: Call) -> list[str]:
+    """Those that the client may not create are marked as refused."""
+    names, may = [], call.access.may
+    for topic in (each for each in topics if each.error_code == Error.UNKNOWN_TOPIC_OR_PARTITION):
+        name = topic.name or ""
+        if may(Operation.CREATE, Resource.CLUSTER) or may(Operation.CREATE, Resource.TOPIC, name):
+            names.append(name)
+        else:
+            topic.error_code = call.access.denial(Operation.CREATE, Resource.TOPIC, name).code
+            topic.topic_authorized_operations = OPERATIONS_OMITTED
+    return names
 
 
 def _describe(topic: Topic, call: Call) -> MetadataTopic:

@@ -18,10 +18,12 @@ from kbroker.protocol.messages.offset_fetch import (
     TopicOffsets,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Operation, Resource
 
 _GROUP_ERROR_SINCE = 2
 _BATCHED_SINCE = 8
 _IDS_SINCE = 10
+_LISTED_LAST = Error.UNKNOWN_TOPIC_ID, Error.TOPIC_AUTHORIZATION_FAILED
 _NO_OFFSET = StoredOffset()
 
 
@@ -32,6 +34,7 @@ def handle(
     shards = []
     for group in _groups(request, call):
         try:
+            call.access.require(Operation.DESCRIBE, Resource.GROUP, group.group_id)
             shard = call.services.groups.shard_of(group.group_id)
             check_read(shard.groups.get(group.group_id), group.member_id, group.member_epoch)
         except RefusalError as refusal:
@@ -44,8 +47,7 @@ def handle(
             shard.offsets.pending_of(group.group_id) if request.require_stable else frozenset()
         )
         topics = [_read(topic, offsets, unstable, call) for topic in wanted]
-        # Kafka puts unknown topic ids last.
-        topics.sort(key=lambda t: any(p.error_code == Error.UNKNOWN_TOPIC_ID for p in t.partitions))
+        topics.sort(key=lambda t: any(p.error_code in _LISTED_LAST for p in t.partitions))
         results.append(GroupOffsets(group.group_id, topics))
     return reply_after_all([shard.log for shard in shards], _respond(results, call))
 
@@ -66,7 +68,7 @@ def _all_committed(
     known = call.services.image.topics
     topics: dict[str, OffsetFetchTopic] = {}
     for name, index in offsets:
-        if name in known:
+        if name in known and call.access.may_see(name):
             topic = topics.setdefault(name, OffsetFetchTopic(name, known[name].id))
             topic.partition_indexes.append(index)
     return list(topics.values())
@@ -84,6 +86,8 @@ def _read(
         if topic is None:
             return _without_offsets(wanted, Error.UNKNOWN_TOPIC_ID)
         name = topic.name
+    if not call.access.may_see(name):
+        return _without_offsets(wanted, Error.TOPIC_AUTHORIZATION_FAILED)
     entries = []
     for index in wanted.partition_indexes:
         if (name, index) in unstable:

@@ -23,6 +23,7 @@ from kbroker.protocol.messages.produce import (
     RecordError,
 )
 from kbroker.replication.partition import Partition
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
 from kbroker.transactions.transaction import ProducerId
 from kbroker.transactions.verification import NO_VERDICTS, Verdicts
@@ -51,7 +52,7 @@ def handle(
 ) -> ProduceResponse | Awaitable[ProduceResponse | None] | None:
     if call.version < _OLDEST_VERSION:
         raise HangUpError(f"Produce v{call.version} carries a record format that is not served")
-    if _is_transactional(request) and (pending := _prepare_transaction(request, call)):
+    if is_transactional(request) and (pending := _prepare_transaction(request, call)):
         return _append_later(pending, request, call)
     return _append_all(request, call, NO_VERDICTS)
 
@@ -133,6 +134,10 @@ def admit(
 ) -> tuple[memoryview, BatchHeader]:
     """The checks that do not depend on the log."""
     batch, header = only_batch(records)
+    if call.access.is_checked:  # Again, since the shortcut comes here without a guard.
+        call.access.require(Operation.WRITE, Resource.TOPIC, partition.topic)
+        if header.attributes & TRANSACTIONAL:
+            call.access.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, transactional_id or "")
     if call.version < _ZSTD_SINCE and header.codec == Codec.ZSTD:
         raise RefusalError(Error.UNSUPPORTED_COMPRESSION_TYPE)
     if partition.topic in INTERNAL_TOPICS:
@@ -154,7 +159,7 @@ def append(
     return partition.append(*validate(batch, header, partition.log.config, now_ms))
 
 
-def _is_transactional(request: ProduceRequest) -> bool:
+def is_transactional(request: ProduceRequest) -> bool:
     for topic in request.topic_data:
         for data in topic.partition_data:
             records = data.records or b""

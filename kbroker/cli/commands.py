@@ -1,9 +1,7 @@
 """The flags of the commands that are clients. Their code loads only when one runs."""
 
 import argparse
-from collections.abc import Callable
 from datetime import datetime
-from importlib import import_module
 from typing import Any
 
 from kbroker.cli.options import (
@@ -12,6 +10,7 @@ from kbroker.cli.options import (
     assignment,
     duration,
     folder_name,
+    later,
     moment,
     name_list,
     small_number,
@@ -29,13 +28,10 @@ def declare(commands: Any) -> None:
         _consume,
         _cluster,
         _metadata,
+        _log,
         _copies,
     ):
         declare_command(commands)
-
-
-def _later(module: str, function: str) -> Callable[[argparse.Namespace], None]:
-    return lambda options: getattr(import_module(f"kbroker.cli.{module}"), function)(options)
 
 
 def _start(given: str) -> datetime | str:
@@ -45,7 +41,7 @@ def _start(given: str) -> datetime | str:
 # fmt: off
 def _ping(commands: Any) -> None:
     add = add_command(
-        commands, "ping", _later("ping", "ping"), "check that a broker answers",
+        commands, "ping", later("ping", "ping"), "check that a broker answers",
         "kbroker ping", "kbroker ping --bootstrap kafka:9092 --wait 30s").add_argument
     add("--wait", metavar="SPAN", type=duration, default=0, help="keep trying for this long")
 
@@ -56,7 +52,7 @@ def _topics(commands: Any) -> None:
 
     def action(name: str, function: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker topics {name} {example}".rstrip()
-        return add_command(actions, name, _later("topics", function), summary, example)
+        return add_command(actions, name, later("topics", function), summary, example)
 
     listing = action("list", "list_all", "list topics with their sizes", "")
     listing.add_argument("--all", action="store_true", help="internal topics too")
@@ -93,7 +89,7 @@ def _groups(commands: Any) -> None:
 
     def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
         lines = (f"kbroker groups {name} {each}".rstrip() for each in examples)
-        return add_command(actions, name, _later("groups", function), summary, *lines)
+        return add_command(actions, name, later("groups", function), summary, *lines)
 
     action("list", "list_all", "list groups with their lag", "")
     describe = action("describe", "describe", "show a group's lag per partition", "billing")
@@ -116,7 +112,7 @@ def _groups(commands: Any) -> None:
 
 def _produce(commands: Any) -> None:
     parser = add_command(
-        commands, "produce", _later("produce", "produce"), "write each line as a record",
+        commands, "produce", later("produce", "produce"), "write each line as a record",
         "echo hello | kbroker produce greetings --key ann --header source=shell",
         "kbroker produce orders --file orders.jsonl --key-field customer",
         "kbroker consume orders --json | kbroker produce copy --format records")
@@ -138,7 +134,7 @@ def _produce(commands: Any) -> None:
 
 def _consume(commands: Any) -> None:
     parser = add_command(
-        commands, "consume", _later("consume", "consume"), "print a topic's records",
+        commands, "consume", later("consume", "consume"), "print a topic's records",
         "kbroker consume orders --from 10m --long", "kbroker consume orders --last 20 --follow",
         "kbroker consume orders --group audit --json")
     add = parser.add_argument
@@ -164,7 +160,7 @@ def _cluster(commands: Any) -> None:
 
     def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker cluster {name} {example}".rstrip()
-        return add_command(actions, name, _later("cluster", name), summary, example)
+        return add_command(actions, name, later("cluster", name), summary, example)
 
     action("status", "show the brokers, and the partitions that need attention", "")
     rebalance = action("rebalance", "spread replicas and leaders over the brokers", "--dry-run")
@@ -192,7 +188,7 @@ def _metadata(commands: Any) -> None:
 
     def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker metadata {name} --data-dir kbroker-data {example}".rstrip()
-        each = add_command(actions, name, _later("metadata", name), summary, example,
+        each = add_command(actions, name, later("metadata", name), summary, example,
                            connects=False)
         each.add_argument("--data-dir", metavar="DIR", type=folder_name, required=True)
         return each
@@ -210,16 +206,35 @@ def _metadata(commands: Any) -> None:
                          help="for a topic whose last partitions have no folder; repeatable")
 
 
+def _log(commands: Any) -> None:
+    parser = commands.add_parser("log", help="verify, dump, repair: a stopped broker's files")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        each = add_command(actions, name, later("log", name), summary,
+                           f"kbroker log {name} {example}", connects=False)
+        each.add_argument("folder", metavar="DIR", type=folder_name,
+                          help="a data directory, or one partition's folder")
+        return each
+
+    action("verify", "check every batch; exit 1 if there is damage", "kbroker-data")
+    action("repair", "take damage out, and keep a copy of it", "kbroker-data/orders-0")
+    dump = action("dump", "list the batches, also of a single .log file",
+                  "kbroker-data/orders-0 --offset 1200 --records")
+    dump.add_argument("--records", action="store_true", help="and their records")
+    dump.add_argument("--offset", metavar="N", type=whole_number, default=0, help="start there")
+
+
 def _copies(commands: Any) -> None:
     backup = add_command(
-        commands, "backup", _later("copies", "backup"), "copy a running broker into one file",
+        commands, "backup", later("copies", "backup"), "copy a running broker into one file",
         "kbroker backup monday.kbackup")
     restore = add_command(
-        commands, "restore", _later("copies", "restore"),
+        commands, "restore", later("copies", "restore"),
         "fill an empty data directory from a backup",
         "kbroker restore monday.kbackup --data-dir restored", connects=False)
     importing = add_command(
-        commands, "import-kafka", _later("copies", "import_kafka"),
+        commands, "import-kafka", later("copies", "import_kafka"),
         "copy a running Kafka into a stopped broker's data directory; a rerun adds what is new",
         "kbroker import-kafka --bootstrap kafka:9092 --data-dir kbroker-data")
     for each in backup, restore:

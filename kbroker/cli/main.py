@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from kbroker.cli import access_commands, pipeline, serve
 from kbroker.cli import commands as client_commands
-from kbroker.cli import pipeline, serve
 from kbroker.cli.output import printable, silence
 from kbroker.errors import ConfigError, KbrokerError
 
@@ -36,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if list(arguments[:1]) != ["serve"]:  # Their flags would slow a broker's start.
         client_commands.declare(commands)
+        access_commands.declare(commands)
         pipeline.declare(commands)
     options = parser.parse_args(arguments)
     try:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from typing import Any
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
@@ -39,10 +40,20 @@ def add_command(
             default=os.environ.get("KBROKER_BOOTSTRAP") or DEFAULT_BOOTSTRAP,
             help=f"default: $KBROKER_BOOTSTRAP, then {DEFAULT_BOOTSTRAP}",
         )
-        add("--command-config", metavar="FILE", help="Kafka client properties")
+        add(
+            "--command-config",
+            metavar="FILE",
+            default=os.environ.get("KBROKER_COMMAND_CONFIG"),
+            help="Kafka client properties, for TLS and SASL; default: $KBROKER_COMMAND_CONFIG",
+        )
     add("--json", action="store_true", help="print JSON, for scripts")
     parser.set_defaults(run=run)
     return parser
+
+
+def later(module: str, function: str) -> Callable[[argparse.Namespace], int | None]:
+    """A command's code loads only when it runs."""
+    return lambda options: getattr(import_module(f"kbroker.cli.{module}"), function)(options)
 
 
 def client_settings(options: argparse.Namespace) -> dict[str, str]:

@@ -29,10 +29,14 @@ def long_line(message: Message) -> str:
 
 
 def to_json(message: Message) -> str:
+    return json.dumps(as_json(message))
+
+
+def as_json(message: Message) -> dict[str, Any]:
     topic, partition, offset, timestamp, key, value, headers = message
     place = {"topic": topic, "partition": partition, "offset": offset, "timestamp": timestamp}
     listed = [{"key": name, **_field("value", data)} for name, data in headers]
-    return json.dumps(place | _field("key", key) | _field("value", value) | {"headers": listed})
+    return place | _field("key", key) | _field("value", value) | {"headers": listed}
 
 
 def from_json(content: Any, now_ms: int) -> tuple[int | None, Record]:

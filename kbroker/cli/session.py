@@ -11,7 +11,7 @@ from typing import Any
 
 from kbroker.cli.options import client_settings
 from kbroker.client.cluster import Cluster
-from kbroker.errors import ConfigError
+from kbroker.security.outgoing import ClientSecurity
 
 Options = argparse.Namespace
 
@@ -21,9 +21,8 @@ def connected(options: Options) -> Iterator[tuple[asyncio.Runner, Cluster]]:
     """For a command that also blocks between its steps, where Ctrl-C must reach it."""
     show_warnings()
     settings = client_settings(options)
-    if settings.get("security.protocol", "PLAINTEXT").upper() != "PLAINTEXT":
-        raise ConfigError("this command has no TLS or SASL; give it a PLAINTEXT listener")
-    cluster = Cluster(options.bootstrap, settings.get("client.id", "kbroker"))
+    security = ClientSecurity.of(settings)
+    cluster = Cluster(options.bootstrap, settings.get("client.id", "kbroker"), security)
     with asyncio.Runner() as runner:
         try:
             yield runner, cluster

@@ -5,7 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from kbroker.client.connection import REQUEST_TIMEOUT_S, Connection
-from kbroker.client.errors import ClientError, DisconnectedError, RefusedError, check
+from kbroker.client.errors import (
+    ClientError,
+    DisconnectedError,
+    RefusedError,
+    UnwelcomeError,
+    check,
+)
 from kbroker.config.listeners import Address, parse_address
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -15,21 +21,29 @@ from kbroker.protocol.messages.metadata import (
     MetadataTopic,
     WantedTopic,
 )
+from kbroker.security.outgoing import UNSECURED, ClientSecurity
 
 T = TypeVar("T")
 TopicPartition = tuple[str, int]
 Offsets = dict[TopicPartition, int]
 
 _RETRY_S = 30
+_MAX_HANG_UPS = 3
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
 
 
 class Cluster:
-    def __init__(self, bootstrap_servers: str, client_id: str = "kbroker") -> None:
+    def __init__(
+        self,
+        bootstrap_servers: str,
+        client_id: str = "kbroker",
+        security: ClientSecurity = UNSECURED,
+    ) -> None:
         entries = (each.strip().rpartition("://")[2] for each in bootstrap_servers.split(","))
         self.brokers: dict[int, Address] = {}
         self._bootstrap = [parse_address(each, "the bootstrap address") for each in entries]
         self._client_id = client_id
+        self._security = security
         self._connections: dict[Address, Connection] = {}
         self._routes: dict[Address, Address] = {}
         self._reached: set[Address] = set()
@@ -48,12 +62,14 @@ class Cluster:
     async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Rides out a restart or a change of leader."""
         loop, pause_s, deadline = asyncio.get_running_loop(), _FIRST_PAUSE_S, None
+        hang_ups = 0
         while True:
             try:
                 return await attempt()
             except ClientError as error:
                 deadline = deadline or loop.time() + _RETRY_S
-                if not error.is_passing or loop.time() > deadline:
+                hang_ups += isinstance(error, UnwelcomeError)
+                if not error.is_passing or hang_ups > _MAX_HANG_UPS or loop.time() > deadline:
                     raise
             self._leaders.clear()
             self._coordinators.clear()
@@ -167,7 +183,7 @@ class Cluster:
         if (known := self._connections.get(address)) and known.is_closed:
             self._connections.pop(address).close()
         if address not in self._connections:
-            opened = await Connection.open(address, self._client_id)
+            opened = await Connection.open(address, self._client_id, self._security)
             if self._connections.setdefault(address, opened) is not opened:
                 opened.close()  # Another task was faster.
             self._reached.add(address)

@@ -3,21 +3,27 @@
 import asyncio
 import os
 import socket
+import ssl
 import struct
 from contextlib import suppress
+from math import inf
 from typing import Any, Self
 
-from kbroker.client.errors import ClientError, DisconnectedError, NobodyListensError
+from kbroker.client.errors import ClientError, DisconnectedError, NobodyListensError, UnwelcomeError
+from kbroker.client.login import log_in
 from kbroker.config.listeners import Address
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import decode_response, encode_request
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
+from kbroker.security.outgoing import UNSECURED, ClientSecurity, Login
 
 REQUEST_TIMEOUT_S = 30
 _GREETING_TIMEOUT_S = 5
 _MAX_REPLY_BYTES = 256 * 1024 * 1024
 _BUFFER_BYTES = 1024 * 1024
+_FIRST_AFTER_GREETING = 2
+_RENEWAL_SHARE = 0.7  # Of a login's lifetime.
 # Later versions name topics by id, or batch several keys. Callers fill in only these forms.
 _NEWEST = {
     Api.DELETE_TOPICS: 5,
@@ -44,12 +50,22 @@ class Connection:
         self._reader, self._writer = reader, writer
         self._sent = 0
         self._turn = asyncio.Lock()
+        self._login: Login | None = None
+        self._renew_at_s = inf
 
     @classmethod
-    async def open(cls, address: Address, client_id: str) -> Self:
+    async def open(
+        cls, address: Address, client_id: str, security: ClientSecurity = UNSECURED
+    ) -> Self:
+        tls = security.certificates.context() if security.certificates else None
         try:
             async with asyncio.timeout(_GREETING_TIMEOUT_S):
-                streams = await asyncio.open_connection(*address, limit=_BUFFER_BYTES)
+                streams = await asyncio.open_connection(*address, limit=_BUFFER_BYTES, ssl=tls)
+        except ssl.SSLCertVerificationError as error:
+            raise ClientError(
+                f"the certificate of {address} is not trusted ({error.verify_message}); "
+                "check ssl.truststore.location and the host's name"
+            ) from None
         except (OSError, UnicodeError) as error:
             is_refused = isinstance(error, ConnectionRefusedError)
             kind = NobodyListensError if is_refused else DisconnectedError
@@ -58,15 +74,16 @@ class Connection:
         try:
             offered = await connection.call(ApiVersionsRequest(), _GREETING_TIMEOUT_S)
         except ClientError:
-            raise DisconnectedError(
-                f"{address} does not answer as a Kafka broker without TLS does"
-            ) from None
+            cause = "; it may want a certificate" if tls else " without TLS does"
+            raise DisconnectedError(f"{address} does not answer as a Kafka broker{cause}") from None
         ranges = {each.api_key: each for each in offered.api_keys}
         for api in Api:
             if theirs := ranges.get(api.key):
                 version = min(theirs.max_version, _NEWEST.get(api, api.versions[-1]))
                 if version >= max(theirs.min_version, api.versions[0]):
                     connection.versions[api] = version
+        if security.login:
+            connection._login, connection._renew_at_s = security.login, -inf
         return connection
 
     @property
@@ -91,13 +108,25 @@ class Connection:
         async with self._turn:
             try:
                 async with asyncio.timeout(timeout_s):
+                    if self._login and asyncio.get_running_loop().time() >= self._renew_at_s:
+                        await self._log_in(self._login)
                     return await self._exchange(api, version or self.versions[api], request)
             except BaseException as error:
                 self.close()  # Its reply could still come, and be taken for the next one's.
                 if isinstance(error, OSError | EOFError | MalformedError):
                     problem = f"the broker at {self.address} did not answer ({_cause(error)})"
+                    if self._sent == _FIRST_AFTER_GREETING and not self._login:
+                        raise UnwelcomeError(f"{problem}; it may want a SASL login") from None
                     raise DisconnectedError(problem) from None
                 raise
+
+    async def _log_in(self, login: Login) -> None:
+        async def ask(request: object) -> Any:
+            api = Api.of(request)
+            return await self._exchange(api, self.versions.get(api, api.versions[-1]), request)
+
+        began_s, lifetime_ms = asyncio.get_running_loop().time(), await log_in(ask, login)
+        self._renew_at_s = began_s + _RENEWAL_SHARE * lifetime_ms / 1000 if lifetime_ms else inf
 
     async def _exchange(self, api: Api, version: int, request: object) -> Any:
         self._sent = (self._sent + 1) % 2**31
@@ -113,6 +142,8 @@ class Connection:
 
 
 def _cause(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {error.reason}"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
     if isinstance(error, EOFError):

@@ -21,9 +21,12 @@ _PASSING = {
     Error.UNSTABLE_OFFSET_COMMIT,
 }
 _EXPLAINED: dict[int, str] = {
+    Error.CLUSTER_AUTHORIZATION_FAILED: "this user lacks a right to the cluster",
+    Error.GROUP_AUTHORIZATION_FAILED: "this user lacks a right to the group",
+    Error.TOPIC_AUTHORIZATION_FAILED: "this user lacks a right to the topic",
     Error.GROUP_ID_NOT_FOUND: "there is no such group; see 'kbroker groups list'",
     Error.INVALID_TOPIC_EXCEPTION: "use up to 249 letters, digits, '.', '_' and '-'",
-    Error.KAFKA_STORAGE_ERROR: "its disk has failed; see the broker's log",
+    Error.KAFKA_STORAGE_ERROR: "its disk is full or has failed; see the broker's log",
     Error.MESSAGE_TOO_LARGE: "a record is too large; raise the topic's max.message.bytes",
     Error.NON_EMPTY_GROUP: "it has members; stop them first",
     Error.TOPIC_ALREADY_EXISTS: "it exists already",
@@ -41,6 +44,10 @@ class DisconnectedError(ClientError):
 
 class NobodyListensError(DisconnectedError):
     pass
+
+
+class UnwelcomeError(DisconnectedError):
+    """It hung up at the first request, as a broker does that stops, or that wants a login."""
 
 
 class RefusedError(ClientError):

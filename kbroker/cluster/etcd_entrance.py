@@ -37,7 +37,13 @@ class EtcdEntrance:
             self._ever_stored = await self.controller.load_copy()
             if not directory.is_member:
                 check_metadata_exists(self.controller.image, directory)
-        head = await self.store.read_head() or await self._begin()
+        image, head = self.controller.image, await self.store.read_head()
+        if head and image.position and not image.cluster_id:
+            raise StartupError(
+                f"{directory.path} has users of its own, but {self.store} has a cluster; "
+                "join with an empty data directory, which takes the cluster's users"
+            )
+        head = head or await self._begin()
         self._check(head)
         if not directory.is_member:
             directory.mark_formatted(config.node_id, head.cluster_id, is_member=True)

@@ -27,6 +27,7 @@ from kbroker.replication.fetchers import Fetchers
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
 from kbroker.replication.replicas import Replicas
+from kbroker.security.outgoing import ClientSecurity
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
 from kbroker.transactions.marker_writer import AskPeer
@@ -63,7 +64,13 @@ class Entrance(Protocol):
 
 
 class Member:
-    def __init__(self, entrance: Entrance, config: BrokerConfig, scheduler: Scheduler) -> None:
+    def __init__(
+        self,
+        entrance: Entrance,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        security: ClientSecurity,
+    ) -> None:
         self.controller = entrance.controller
         self.incarnation = id_text(new_id())
         self._entrance = entrance
@@ -71,7 +78,7 @@ class Member:
         self._image = self.controller.image
         self._config = config
         self._scheduler = scheduler
-        self._peers = Peers(self._image, config)
+        self._peers = Peers(self._image, config, security)
         self._own = BrokerRegistered(config.node_id, config.rack or None, {}, self.incarnation)
         self._has_joined = self._is_leaving = False
         self._fences_from_s = 0.0

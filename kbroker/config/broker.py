@@ -5,7 +5,6 @@ from typing import Any
 
 from kbroker.config.kinds import (
     BOOLEAN,
-    INT_MAX,
     LIST,
     LONG_MAX,
     TEXT,
@@ -15,12 +14,15 @@ from kbroker.config.kinds import (
     short,
     some_of,
 )
+from kbroker.config.limits import LimitSettings
 from kbroker.config.listeners import parse_etcd_url, resolve_listeners
-from kbroker.config.setting import Setting, Settings, as_text
+from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
+from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import NO_EFFECT, TopicConfig
 from kbroker.errors import ConfigError
 
 _MIB = 1024 * 1024
+_MAX_MEMBERS = 100_000
 _RACK_AWARE = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 DEV_SETTINGS = {
@@ -35,7 +37,7 @@ ALIASES = {"broker.id": "node.id", "log.dir": "log.dirs"}
 TOPIC_DEFAULTS = {name: s for s in TopicConfig.declared.values() for name in s.broker_names}
 
 
-class BrokerConfig(Settings):
+class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings):
     # fmt: off
     node_id = Setting(
         "node.id", integer(0), 1,
@@ -57,13 +59,10 @@ class BrokerConfig(Settings):
         "The address that clients are told for each listener, if not the one that it binds.")
     protocol_map = Setting[tuple[str, ...]](
         "listener.security.protocol.map", LIST, (),
-        "`NAME:PLAINTEXT` for each listener with a name of your own.")
+        "`NAME:PROTOCOL` for a name of your own: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.")
     controller_listener_names = Setting[tuple[str, ...]](
         "controller.listener.names", LIST, ("CONTROLLER",),
         "Listeners meant for KRaft. They are not opened.")
-    max_request_bytes = Setting(
-        "socket.request.max.bytes", integer(1), 100 * _MIB,
-        "A larger request closes its connection.")
     max_fetch_bytes = Setting(
         "fetch.max.bytes", integer(1024), 55 * _MIB,
         "The most record bytes in one fetch reply, unless its first batch is larger.")
@@ -178,7 +177,7 @@ class BrokerConfig(Settings):
         "group.max.session.timeout.ms", integer(0), 1_800_000,
         "The longest session timeout that a member may ask for.")
     max_group_size = Setting(
-        "group.max.size", integer(1), INT_MAX,
+        "group.max.size", integer(1), _MAX_MEMBERS,
         "The most members in a classic group.")
     max_offset_metadata_bytes = Setting(
         "offset.metadata.max.bytes", integer(0), 4096,
@@ -227,7 +226,7 @@ class BrokerConfig(Settings):
         "group.consumer.max.assignment.interval.ms", integer(0), 15_000,
         "The most that a group may set it to.")
     max_consumer_group_size = Setting(
-        "group.consumer.max.size", integer(1), INT_MAX,
+        "group.consumer.max.size", integer(1), _MAX_MEMBERS,
         "The most members in a KIP-848 group.")
     consumer_assignors = Setting[tuple[str, ...]](
         "group.consumer.assignors", some_of("uniform", "range"), ("uniform", "range"),
@@ -272,7 +271,16 @@ class BrokerConfig(Settings):
             self.protocol_map,
             self.controller_listener_names,
         )
-        self.peer_listener = self.peer_listener.upper() or self.listeners[0].name
+        self.peer_listener = self.peer_listener.upper() or self._default_peer_listener()
+        self.super_users = {each.strip() for each in self.super_user_list.split(";")} - {""}
+        if self.authorizer not in ("", AUTHORIZER):
+            raise ConfigError(f"authorizer.class.name must be {AUTHORIZER}, or unset")
+        if self.given.get("allow.everyone.if.no.acl.found") and not (
+            self.authorizer or self.allows_unlisted
+        ):
+            raise ConfigError("allow.everyone.if.no.acl.found=false needs authorizer.class.name")
+        if strange := [each for each in self.super_users if ":" not in each]:
+            raise ConfigError(f"super.users needs the form User:NAME, not {quote(strange[0])}")
         self.sends_to_own_rack = self.replica_selector == _RACK_AWARE
         self.etcd_endpoints = [parse_etcd_url(url) for url in self.etcd_urls]
         if self.etcd_endpoints:
@@ -292,6 +300,15 @@ class BrokerConfig(Settings):
             raise ConfigError(
                 "group.min.session.timeout.ms must not be above group.max.session.timeout.ms"
             )
+
+    def _default_peer_listener(self) -> str:
+        named = self.peer_protocol.upper() if "security.inter.broker.protocol" in self.given else ""
+        for listener in self.listeners:
+            if named in (listener.name, listener.protocol):
+                return listener.name
+        if named not in ("", "PLAINTEXT"):
+            raise ConfigError("security.inter.broker.protocol must be that of a listener")
+        return self.listeners[0].name
 
     def _check_for_cluster(self) -> None:
         if self.peer_listener not in (each.name for each in self.listeners):

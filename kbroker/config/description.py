@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig, topic_defaults
 from kbroker.config.group import GroupConfig
-from kbroker.config.kinds import ConfigType
+from kbroker.config.kinds import SECRET, ConfigType
+from kbroker.config.limits import ConnectionCounts
 from kbroker.config.setting import Setting, Settings, as_text
 from kbroker.config.topic import TopicConfig
 
@@ -55,6 +56,10 @@ def topic_config(overrides: Mapping[str, str], layers: Layers) -> TopicConfig:
     return TopicConfig({**topic_defaults(_flatten(layers)), **overrides})
 
 
+def connection_counts(layers: Layers) -> ConnectionCounts:
+    return ConnectionCounts(_flatten(layers))
+
+
 def describe_topic(overrides: Mapping[str, str], layers: Layers) -> list[Described]:
     return _describe_all(topic_config(overrides, layers), overrides, Origin.TOPIC, layers)
 
@@ -91,7 +96,9 @@ def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> 
 
 
 def is_dynamic(name: str) -> bool:
-    """Whether a broker's setting can change while it runs: a topic's default, in its own unit."""
+    """Whether a broker's setting can change while it runs, as a topic's default in its unit."""
+    if name in ConnectionCounts.declared:
+        return True
     return name in TOPIC_DEFAULTS and TOPIC_DEFAULTS[name].broker_names[name] == 1
 
 
@@ -110,10 +117,11 @@ def _describe_all(
 
 def _describe_broker_setting(name: str, synonyms: list[Synonym]) -> Described:
     setting = BrokerConfig.declared.get(name) or TOPIC_DEFAULTS.get(name)
-    if setting is None:
-        # Nothing says that its value is not a secret.
+    if setting is None or setting.kind is SECRET:
+        # Nothing says that the value of an unknown name is not a secret.
         hidden = [synonym._replace(value=None) for synonym in synonyms]
-        return Described(name, None, hidden, ConfigType.UNKNOWN, None, True, is_sensitive=True)
+        known_as = ConfigType.PASSWORD if setting else ConfigType.UNKNOWN
+        return Described(name, None, hidden, known_as, None, True, is_sensitive=True)
     described = _described(name, synonyms[0].value if synonyms else None, synonyms, setting)
     kind = ConfigType.INT if name.endswith((".hours", ".minutes")) else setting.kind.type
     return described._replace(type=kind, is_read_only=not is_dynamic(name))

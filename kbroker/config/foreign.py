@@ -10,7 +10,7 @@ _WITHOUT_EFFECT = re.compile(
     | num\.[a-z.]*(threads|fetchers)[a-z.]* | background\.threads | queued\.max\..+
     | socket\.(send|receive)\.buffer\.bytes | socket\.(listen|connection)\..+
     | connections?\..+ | max\.connections?(\..+)? | request\.timeout\.ms
-    | inter\.broker\..+ | early\.start\.listeners | security\.inter\.broker\.protocol
+    | inter\.broker\..+ | early\.start\.listeners
     | replica\..+ | leader\.imbalance\..+
     | broker\.(heartbeat|session|id\.generation)\..+ | reserved\.broker\.max\.id
     | controlled\.shutdown\..+
@@ -29,9 +29,7 @@ _WITHOUT_EFFECT = re.compile(
 )
 # Only a broker has these, so they count even in an environment shared with applications.
 _BROKER_SECURITY = re.compile(
-    r"authorizer\.class\.name|sasl\.enabled\.mechanisms|ssl\.client\.auth"
-    r"|security\.inter\.broker\.protocol|(create\.topic|alter\.config)\.policy\.class\.name"
-    r"|super\.users|allow\.everyone\.if\.no\.acl\.found|principal\.builder\.class"
+    r"(create\.topic|alter\.config)\.policy\.class\.name|principal\.builder\.class"
 )
 _ANY_SECURITY = re.compile(r"(ssl|sasl|delegation\.token|security)\..+")
 _PER_LISTENER = re.compile(r"listener\.name\.([^.]+)\.(.+)")
@@ -58,8 +56,6 @@ def is_security(name: str, *, in_shared_environment: bool) -> bool:
     return not in_shared_environment and bool(_ANY_SECURITY.fullmatch(name))
 
 
-def asks_for_protection(name: str, value: str) -> bool:
-    """Whether ignoring this security setting would leave the broker more open than asked."""
-    if name == "allow.everyone.if.no.acl.found":
-        return value.strip().lower() != "true"
+def asks_for_protection(value: str) -> bool:
+    """Whether ignoring a security setting would leave the broker more open than asked."""
     return value.strip().lower() not in _ASKS_FOR_NOTHING

@@ -26,6 +26,7 @@ class ConfigType(IntEnum):
     LONG = 5
     DOUBLE = 6
     LIST = 7
+    PASSWORD = 9
 
 
 class Kind(NamedTuple, Generic[T]):
@@ -119,3 +120,4 @@ GZIP_LEVEL = Kind(ConfigType.INT, "-1, or a whole number from 1 up to 9", _parse
 REPLICAS = Kind(ConfigType.LIST, "*, or a list of partition:broker pairs", _parse_replicas)
 TEXT: Kind[str] = Kind(ConfigType.STRING, "text", str)
 LIST = Kind(ConfigType.LIST, "a comma-separated list", split_list)
+SECRET: Kind[str] = Kind(ConfigType.PASSWORD, "text", str)

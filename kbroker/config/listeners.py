@@ -8,6 +8,7 @@ from kbroker.config.setting import quote
 from kbroker.errors import ConfigError
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9A-Za-z:.%]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
+PROTOCOLS = "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"
 MAX_PORT = 65535
 ANY_HOSTS = ("", "0.0.0.0", "::")
 
@@ -24,6 +25,15 @@ class Listener(NamedTuple):
     name: str
     bind: Address
     advertised: Address | None
+    protocol: str = "PLAINTEXT"
+
+    @property
+    def is_tls(self) -> bool:
+        return self.protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.protocol.startswith("SASL")
 
 
 class EtcdEndpoint(NamedTuple):
@@ -70,8 +80,12 @@ def resolve_listeners(
         if address.host and address.host in ANY_HOSTS:
             raise ConfigError(f"clients cannot connect to {address}; advertise a real host name")
     for name in binds:
-        _require_plaintext(name, protocols.get(name, name))
-    return [Listener(name, bind, public.get(name)) for name, bind in binds.items()]
+        if protocols.setdefault(name, name) not in PROTOCOLS:
+            raise ConfigError(
+                f"listener {name} has no protocol; add {name}:PLAINTEXT, or another of "
+                f"{', '.join(PROTOCOLS[1:])}, to listener.security.protocol.map"
+            )
+    return [Listener(name, bind, public.get(name), protocols[name]) for name, bind in binds.items()]
 
 
 def _by_name(entries: Sequence[str], setting: str, set_aside: set[str]) -> dict[str, Address]:
@@ -84,16 +98,3 @@ def _by_name(entries: Sequence[str], setting: str, set_aside: set[str]) -> dict[
         if name not in set_aside:
             addresses[name] = parse_address(address, setting)
     return addresses
-
-
-def _require_plaintext(name: str, protocol: str) -> None:
-    if protocol in ("SSL", "SASL_SSL", "SASL_PLAINTEXT"):
-        raise ConfigError(
-            f"listener {name} asks for {protocol}, which kbroker cannot provide; "
-            "use PLAINTEXT on a network that you trust"
-        )
-    if protocol != "PLAINTEXT":
-        raise ConfigError(
-            f"listener {name} has no protocol; "
-            f"add {name}:PLAINTEXT to listener.security.protocol.map"
-        )

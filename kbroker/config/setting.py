@@ -54,7 +54,8 @@ class Settings:
     declared: ClassVar[dict[str, Setting[Any]]]
 
     def __init_subclass__(cls) -> None:
-        cls.declared = {s.name: s for s in vars(cls).values() if isinstance(s, Setting)}
+        members = (member for each in cls.__mro__ for member in vars(each).values())
+        cls.declared = {s.name: s for s in members if isinstance(s, Setting)}
 
     def __init__(self, values: Mapping[str, str]) -> None:
         for name, setting in self.declared.items():

@@ -4,12 +4,13 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kbroker.config import foreign
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
-from kbroker.config.kinds import split_list
-from kbroker.config.setting import as_text, quote, suggestion
+from kbroker.config.kinds import SECRET, split_list
+from kbroker.config.security import listener_setting
+from kbroker.config.setting import Setting, as_text, quote, suggestion
 from kbroker.errors import ConfigError
 
 logger = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ def merge(sources: Iterable[Source]) -> BrokerConfig:
                 "give the value itself, or use a KAFKA_* variable"
             )
         try:
-            _KNOWN[name].parse(value, known_as=name)
+            _setting(name).parse(value, known_as=name)
         except ConfigError as error:
             raise ConfigError(f"{error} (set in {origins[name]})") from None
     config = BrokerConfig(values)
@@ -84,9 +85,25 @@ def merge(sources: Iterable[Source]) -> BrokerConfig:
             f"log.dirs lists several folders (set in {origins['log.dirs']}); keep one"
         )
     for name, value in sorted(values.items()):
-        effect = "" if _KNOWN[name].help else "; it has no effect in kbroker"
-        logger.info("%s=%s, from %s%s", name, quote(value), origins[name], effect)
+        effect = "" if _setting(name).help else "; it has no effect in kbroker"
+        shown = "(hidden)" if _setting(name).kind is SECRET else quote(value)
+        logger.info("%s=%s, from %s%s", name, shown, origins[name], effect)
+    _check_listener_names(values, config)
     return config
+
+
+def _setting(name: str) -> Setting[Any]:
+    return listener_setting(name) or _KNOWN[name]
+
+
+def _check_listener_names(values: Mapping[str, str], config: BrokerConfig) -> None:
+    """After a slip in such a name, the listener would lack the protection that was meant."""
+    known = {each.name.lower() for each in config.listeners}
+    for name in filter(listener_setting, values):
+        if name.split(".")[2] not in known:
+            raise ConfigError(
+                f"{quote(name)} names none of the listeners {', '.join(sorted(known))}"
+            )
 
 
 def _known_values(source: Source, controller_listeners: Iterable[str]) -> dict[str, str]:
@@ -104,8 +121,10 @@ def _known_values(source: Source, controller_listeners: Iterable[str]) -> dict[s
             known.setdefault(ALIASES[name], value)
         elif foreign.is_for_controller(name, controller_listeners):
             without_effect.append(name)
+        elif listener_setting(name):
+            known[name] = value
         elif foreign.is_security(name, in_shared_environment=shared):
-            if foreign.asks_for_protection(name, value):
+            if foreign.asks_for_protection(value):
                 raise ConfigError(
                     f"{quote(name)} (set in {source.label}) asks for security that kbroker "
                     "cannot provide; remove it to run without"

@@ -8,6 +8,8 @@ from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.description import Layers, Origin, is_dynamic, topic_config
 from kbroker.config.group import GroupConfig
 from kbroker.config.kinds import ConfigType
+from kbroker.config.limits import ConnectionCounts
+from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import Image
@@ -155,11 +157,12 @@ def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
     try:
         for name, value in configs.items():
             is_known = name in BrokerConfig.declared or name in TOPIC_DEFAULTS or name in ALIASES
-            if is_known and not is_dynamic(name):
+            if (is_known or listener_setting(name)) and not is_dynamic(name):
                 raise ConfigError(f"{name} cannot change while the broker runs")
             is_security = foreign.is_security(name, in_shared_environment=False)
-            if is_security and foreign.asks_for_protection(name, value):
+            if is_security and foreign.asks_for_protection(value):
                 raise ConfigError(f"{quote(name)} asks for security that kbroker cannot provide")
+        ConnectionCounts(configs)
         topic_config({}, [(Origin.DYNAMIC_BROKER, configs), *layers]).check_together()
     except ConfigError as error:
         raise RefusalError(Error.INVALID_REQUEST, str(error)) from None

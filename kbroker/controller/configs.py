@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.group import GroupConfig
+from kbroker.config.limits import ConnectionCounts
 from kbroker.config.setting import quote
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import Alteration, plan_alteration
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _DECLARED = {
     ResourceType.TOPIC: TopicConfig.declared,
-    ResourceType.BROKER: TOPIC_DEFAULTS,
+    ResourceType.BROKER: TOPIC_DEFAULTS | ConnectionCounts.declared,
     ResourceType.GROUP: GroupConfig.declared,
 }
 

@@ -65,7 +65,7 @@ class Controller:
                 message = f"The cluster's metadata cannot be changed now: {error}."
                 raise RefusalError(Error.REQUEST_TIMED_OUT, message) from error
             except OSError as error:
-                logger.error("cannot store metadata until a restart: %s", error)
+                logger.error("cannot store metadata: %s", error)
                 message = f"The broker cannot store metadata: {error.strerror or error}."
                 raise RefusalError(Error.KAFKA_STORAGE_ERROR, message) from error
 

@@ -6,20 +6,24 @@ from typing import assert_never
 
 from kbroker.controller.records import (
     NO_NODE,
+    AclSet,
     BrokerFenced,
     BrokerRegistered,
     BrokerUnregistered,
     ClusterCreated,
     ConfigsSet,
     ControllerElected,
+    CredentialSet,
     LeadershipRenewed,
     PartitionSet,
     ProducerIdsReserved,
+    QuotasSet,
     Record,
     TopicCreated,
     TopicDeleted,
     WorkersSet,
 )
+from kbroker.controller.rights import Rights
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text, parse_id
 
@@ -51,8 +55,9 @@ class Image:
         self.topics: dict[str, Topic] = {}
         self.topics_by_id: dict[bytes, Topic] = {}
         self.partition_count = 0
-        self.topics_version = 0  # Rises when a topic or a partition comes or goes.
+        self.topics_version = 0  # Rises when a topic, a partition or an ACL comes or goes.
         self.next_producer_id = 0
+        self.rights = Rights()
         self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Of all but topics.
 
     def apply(self, record: Record) -> list[Topic]:
@@ -102,6 +107,9 @@ class Image:
                 return [topic]
             case ConfigsSet():
                 return self._set_configs(record)
+            case AclSet() | CredentialSet() | QuotasSet():
+                self.rights.apply(record)
+                self.topics_version += isinstance(record, AclSet)
             case _:
                 assert_never(record)
         return []
@@ -113,6 +121,7 @@ class Image:
             target.apply(record)
         changes: list[Record] = [
             *(TopicDeleted(id_text(t.id)) for t in self.topics.values() if not target.holds(t)),
+            *self.rights.removals_for(target.rights),
             *map(BrokerUnregistered, self.brokers.keys() - target.brokers.keys()),
             *(
                 ConfigsSet(*key, {})
@@ -154,6 +163,7 @@ class Image:
             *([] if self.controller_id == NO_NODE else [ControllerElected(self.controller_id)]),
             *([WorkersSet(self.workers)] if self.workers else []),
             *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
+            *self.rights.snapshot(),
         ]
         for topic in self.topics.values():
             records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from kbroker.controller.records import Record, from_json, to_json
+from kbroker.controller.records import CredentialSet, Record, from_json, to_json
 from kbroker.controller.store import Tail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
-from kbroker.system.disk import Disk
+from kbroker.system.disk import SHORTAGES, Disk
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class LocalStore:
         self._size = 0
         self._snapshot_size = 0
         self._failure: OSError | None = None
+        self._is_untouched = True  # Whether the write under way could still be forgotten.
 
     async def read_from(self, position: int) -> Tail:
         """Only this process appends, so only the first read has anything to return."""
@@ -63,7 +64,7 @@ class LocalStore:
         if not self._path:
             await self.save_snapshot(1, records)
             return True
-        line = _encode(records)
+        line = self._line_of(records)
         await self._write(partial(self._append_line, self._size, line))
         self._size += len(line)
         self._end += 1
@@ -73,29 +74,41 @@ class LocalStore:
         return self._size > max(_MIN_BYTES_BEFORE_SNAPSHOT, 2 * self._snapshot_size)
 
     async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
-        path, line = os.path.join(self._folder, f"{end:020d}{_SUFFIX}"), _encode(records)
+        path, line = os.path.join(self._folder, f"{end:020d}{_SUFFIX}"), self._line_of(records)
         await self._write(partial(self._start_file, path, line))
         self._path, self._end = path, end
         self._size = self._snapshot_size = len(line)
+
+    def _line_of(self, records: Sequence[Record]) -> bytes:
+        if any(isinstance(record, CredentialSet) for record in records):
+            self._disk.ensure_folder(self._folder)
+            self._disk.make_private(self._folder)
+        return _encode(records)
 
     async def _write(self, job: partial[None]) -> None:
         # After a failed write or sync, what the file holds is unknown until it is read again.
         if self._failure:
             raise OSError(f"an earlier write failed: {self._failure}")
         try:
+            self._is_untouched = True
             await self._disk.workers.run(job)
         except OSError as error:
-            self._failure = error
+            if not (self._is_untouched and error.errno in SHORTAGES):
+                self._failure = error
             raise
 
     def _append_line(self, position: int, line: bytes) -> None:
         with closing(self._disk.open(self._path)) as file:
-            file.write(position, line)
+            file.write(position, line)  # A part of it has no line's end, and counts as torn.
+            self._is_untouched = False
             file.sync()
 
     def _start_file(self, path: str, line: bytes) -> None:
         self._disk.ensure_folder(self._folder)
-        self._disk.replace(path, line)
+        try:
+            self._disk.replace(path, line)
+        finally:
+            self._is_untouched = not self._disk.exists(path)
         for name in self._file_names()[:-_KEPT_FILES]:
             self._disk.remove(os.path.join(self._folder, name))
 

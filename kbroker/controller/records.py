@@ -101,6 +101,28 @@ class ProducerIdsReserved:
     next_id: int
 
 
+@dataclass(frozen=True)
+class AclSet:
+    rule: list[Any]  # The fields of an `Acl`.
+    is_present: bool
+
+
+@dataclass(frozen=True)
+class CredentialSet:
+    user: str
+    mechanism: str
+    keys: str = field(repr=False)  # Empty, to remove it.
+
+
+@dataclass(frozen=True)
+class QuotasSet:
+    """All quotas of one entity."""
+
+    entity: dict[str, str | None]
+    rates: dict[str, float]
+
+
+AccessRecord = AclSet | CredentialSet | QuotasSet
 Record = (
     ClusterCreated
     | BrokerRegistered
@@ -114,6 +136,7 @@ Record = (
     | TopicDeleted
     | ConfigsSet
     | ProducerIdsReserved
+    | AccessRecord
 )
 _TYPES = {cls.__name__: cls for cls in get_args(Record)}
 _OPTIONAL = {

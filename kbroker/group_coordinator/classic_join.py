@@ -13,6 +13,8 @@ NEW_MEMBER_TIMEOUT_MS = 5 * 60 * 1000
 MEMBER_ID_REQUIRED_SINCE = 4
 _SKIP_ASSIGNMENT_SINCE = 9
 
+MAX_PROMISED_IDS = 10_000  # Of one group: given out, and not yet used to join.
+
 
 def join(
     group: ClassicGroup, request: JoinGroupRequest, version: int, client: Client, reply: JoinReply
@@ -36,6 +38,8 @@ def join(
     elif version < MEMBER_ID_REQUIRED_SINCE:
         _add(group, request, group.host.new_member_id(client.id), client, reply)
     else:
+        if len(members.promised_ids) >= MAX_PROMISED_IDS:
+            raise RefusalError(Error.GROUP_MAX_SIZE_REACHED)
         member_id = group.host.new_member_id(client.id)
         members.promised_ids.add(member_id)
         on_expiry = partial(_expire_promise, group, member_id)

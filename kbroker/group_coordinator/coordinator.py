@@ -28,7 +28,9 @@ class GroupCoordinator:
         scheduler: Scheduler,
     ) -> None:
         self.shards = Shards(
-            OFFSETS_TOPIC, replicas, lambda each: Shard(each, image, config, scheduler)
+            OFFSETS_TOPIC,
+            replicas,
+            lambda each: Shard(each, image, config, scheduler, self._count_groups),
         )
         self._image = image
         self._patterns = TopicPatterns(image, matcher)
@@ -45,7 +47,11 @@ class GroupCoordinator:
         return self.shards.of(group_id)
 
     def with_matches(
-        self, group_id: str, new_pattern: str | None, apply: Callable[[Found], T | Awaitable[T]]
+        self,
+        group_id: str,
+        new_pattern: str | None,
+        may_see: Callable[[str], bool],
+        apply: Callable[[Found], T | Awaitable[T]],
     ) -> T | Awaitable[T]:
         """Calls `apply` once the group's patterns, and the new one, are matched against today's
         topics. That is at once, unless a pattern is new or topics came or went."""
@@ -56,7 +62,9 @@ class GroupCoordinator:
             return apply({})
 
         async def match_then_apply() -> T:
-            outcome = apply(await self._patterns.find(stale, consumer_group))
+            found = (await self._patterns.find(stale, consumer_group)).items()
+            seen = {p: m._replace(names=frozenset(filter(may_see, m.names))) for p, m in found}
+            outcome = apply(seen)
             return cast(T, await outcome if isawaitable(outcome) else outcome)
 
         return match_then_apply()
@@ -69,6 +77,9 @@ class GroupCoordinator:
         if not all(map(self._image.holds, topics)):
             for shard in self.shards.serving:
                 shard.drop_offsets_of_deleted_topics()
+
+    def _count_groups(self) -> int:
+        return sum(len(shard.groups) for shard in self.shards.serving)
 
     async def _expire(self) -> None:
         pacer = Pacer()

@@ -47,9 +47,15 @@ class Shard(BaseShard):
     """It is its groups' `Host`."""
 
     def __init__(
-        self, partition: Partition, image: Image, config: BrokerConfig, scheduler: Scheduler
+        self,
+        partition: Partition,
+        image: Image,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        count_groups: Callable[[], int],
     ) -> None:
         super().__init__(partition, scheduler)
+        self._count_groups = count_groups  # Of all shards.
         self.image = image
         self.config = config
         self.groups: dict[str, Group] = {}
@@ -79,7 +85,7 @@ class Shard(BaseShard):
             self.install(group := ClassicGroup(group_id, self))
             group.restore(stored)
         for group_id in self.offsets.group_ids():
-            self.ensure_group(group_id)
+            self.groups.setdefault(group_id, ClassicGroup(group_id, self))
         for each in self.groups.values():
             if isinstance(each, ConsumerGroup):
                 start_timers(each)
@@ -96,6 +102,9 @@ class Shard(BaseShard):
 
     def ensure_group(self, group_id: str) -> Group:
         if group_id not in self.groups:
+            if self._count_groups() >= self.config.max_groups:
+                message = f"group.max.count is {self.config.max_groups}; delete unused groups."
+                raise RefusalError(Error.POLICY_VIOLATION, message)
             self.install(ClassicGroup(group_id, self))
         return self.groups[group_id]
 

@@ -1,7 +1,6 @@
 """A log in service: it decides when to sync, moves the recovery point, and can go offline."""
 
 import asyncio
-import errno
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -12,24 +11,25 @@ from kbroker.config.topic import TopicConfig
 from kbroker.log.checkpoint import Checkpoint
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
+from kbroker.log.room import Room
 from kbroker.log.syncer import Syncer, SyncQueue
 from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.system.clock import Timer
-from kbroker.system.disk import Disk
+from kbroker.system.disk import OUT_OF_DESCRIPTORS, SHORTAGES, Disk
 from kbroker.system.scheduler import Scheduler, resolve
 
 logger = logging.getLogger(__name__)
 
 # Bounds what a restart must scan when writes are synced anyway.
 CHECKPOINT_INTERVAL_BYTES = 64 * 1024 * 1024
-_OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 
 
 class SharedByLogs(NamedTuple):
     sync_queue: SyncQueue
     scheduler: Scheduler
     cleaning_wanted: asyncio.Event  # Set when a compacted log has a new closed segment on disk.
+    room: Room
 
 
 class _Extent(NamedTuple):
@@ -44,10 +44,11 @@ class DurableLog:
         self.log = log
         self.is_offline = False
         self.failure: OSError | None = None
+        self.awaits_room = False  # Whether it failed for want of space or descriptors.
         self.recovery_point = 0
         # Held by whatever adds or removes files in the background.
         self.housekeeping = asyncio.Lock()
-        self._queue, self._scheduler, self._cleaning_wanted = shared
+        self._queue, self._scheduler, self._cleaning_wanted, _ = shared
         self._on_change = on_change
         self._syncer = self._new_syncer()
         self._must_sync_below = 0
@@ -82,7 +83,7 @@ class DurableLog:
             self.recovery_point = recover(self.log)
         except OSError as error:
             self.fail(error)
-        self._syncer = self._new_syncer()
+        self._syncer, self._must_sync_below = self._new_syncer(), self.log.end_offset
         self._stored_extent = self._extent()._replace(end_offset=self.recovery_point)
 
     def append(self, batch: memoryview, header: BatchHeader) -> int:
@@ -123,19 +124,21 @@ class DurableLog:
             self.fail(error)
         self.queue_checkpoint()
 
-    def fail(self, error: Exception) -> RefusalError:
+    def fail(self, error: Exception, passing: tuple[int, ...] = SHORTAGES) -> RefusalError:
         """The one place where a disk's failure takes a log offline. Returns what to answer."""
         if not isinstance(error, OSError):
             raise error
         if not self.is_offline:
-            logger.error("%s is offline until a restart: %s", self.log.folder, error)
+            self.awaits_room = error.errno in passing
+            end = "there is room" if self.awaits_room else "a restart"
+            logger.error("%s is offline until %s: %s", self.log.folder, end, error)
             self.failure = error
             self.retire()
             self._on_change()
         return RefusalError(Error.KAFKA_STORAGE_ERROR)
 
     def fail_read(self, error: OSError) -> RefusalError:
-        if error.errno in _OUT_OF_DESCRIPTORS:
+        if error.errno in OUT_OF_DESCRIPTORS:
             return RefusalError(Error.KAFKA_STORAGE_ERROR)  # The disk is fine; a retry may work.
         return self.fail(error)
 
@@ -190,7 +193,9 @@ class DurableLog:
             self._scheduler.spawn(self.checkpoint())
 
     def _new_syncer(self) -> Syncer:
-        return Syncer(self.log, self.recovery_point, self._queue, self._on_synced, self.fail)
+        # A sync that finds the disk full may have dropped pages, as any that fails.
+        on_failure = partial(self.fail, passing=OUT_OF_DESCRIPTORS)
+        return Syncer(self.log, self.recovery_point, self._queue, self._on_synced, on_failure)
 
     def _flush(self) -> None:
         self._flush_timer = None

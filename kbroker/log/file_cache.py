@@ -4,9 +4,7 @@ import os
 from collections import OrderedDict
 from weakref import WeakSet
 
-from kbroker.system.disk import Disk, File, descriptor_limit
-
-_MAX_CACHED_FILES = 4096
+from kbroker.system.disk import Disk, File, descriptors_for_logs
 
 
 class FileCache:
@@ -14,10 +12,14 @@ class FileCache:
 
     def __init__(self, disk: Disk, capacity: int | None = None) -> None:
         self.disk = disk
-        # The rest of the process's descriptors are for sockets and pinned files.
-        self._capacity = capacity or min(_MAX_CACHED_FILES, descriptor_limit() // 4)
+        self._capacity = capacity or descriptors_for_logs()
         self._cached: OrderedDict[str, File] = OrderedDict()
         self._open: WeakSet[File] = WeakSet()
+
+    @property
+    def may_pin(self) -> bool:
+        """Whether there are descriptors left for a send to hold."""
+        return len(self._open) <= self._capacity * 5 // 4
 
     def get(self, path: str, *, create: bool = False) -> File:
         file = self._cached.get(path)

@@ -12,6 +12,7 @@ SNAPSHOT = ".snapshot"
 SEGMENT_FILES = (OFFSET_INDEX, TIME_INDEX, ABORT_INDEX, LOG)
 CLEANED = ".cleaned"  # Follows the name of each file of a segment that compaction is writing.
 
+REMOVED = ".removed"  # Ends the name of a copy of bytes that were cut from a segment.
 TOPIC_ID = "partition.metadata"
 LEADER_EPOCHS = "leader-epoch-checkpoint"
 START_OFFSET = "log-start-offset"

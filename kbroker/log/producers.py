@@ -71,6 +71,9 @@ class Producers:
             # Any start is fine once state may have expired. In a new log none has, so a later
             # sequence means that the first batch was refused, and would be lost.
             expected = 0 if log_is_new else header.base_sequence
+            if self._turned_away:
+                key = header.producer_id, header.producer_epoch
+                expected = min(expected, self._turned_away.get(key, expected))
         elif header.producer_epoch != producer.epoch:
             self.check_epoch(header.producer_id, header.producer_epoch)
             expected = 0
@@ -95,7 +98,7 @@ class Producers:
         return None
 
     def note_turned_away(self, header: BatchHeader) -> None:
-        """For a batch that its coordinator refused. It may be sent again."""
+        """For a batch that its coordinator or a full disk refused. It may be sent again."""
         if header.producer_id not in self.by_id:
             key, sequence = (header.producer_id, header.producer_epoch), header.base_sequence
             self._turned_away[key] = min(sequence, self._turned_away.get(key, sequence))

@@ -1,7 +1,8 @@
 """Opens a log as a crash or a clean stop left it.
 
 Past the recovery point every batch is checked, and the first bad one is where a write was torn:
-it is cut off with all that follows. Before that point nothing is ever cut; damage is an error.
+it is cut off with all that follows, and a copy is kept.
+Before that point nothing is ever cut; damage is an error.
 """
 
 import logging
@@ -16,6 +17,7 @@ from kbroker.log.errors import DamageError
 from kbroker.log.leader_epochs import LeaderEpochs
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import decode_snapshot
+from kbroker.log.removed import copy_path, keep_copy
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
@@ -93,8 +95,8 @@ def _index_trusted_part(segment: Segment, recovery_point: int) -> int:
     while reached < recovery_point:
         position, header = next(batches, (position, None))
         if header is None:
-            problem = f"it ends at offset {reached}, but {recovery_point} was synced"
-            raise DamageError(segment.path, position, problem)
+            problem = f"it ends there, but {recovery_point} was synced; see 'kbroker log verify'"
+            raise DamageError(segment.path, position, problem, reached)
         _index(segment, position, header)
         position, reached = position + header.size, header.last_offset + 1
     return position
@@ -196,9 +198,10 @@ def _replay_epoch(log: Log, header: BatchHeader) -> None:
 
 
 def _cut(log: Log, segment: Segment, position: int) -> None:
+    copy = keep_copy(log.files.disk, segment.path, position, segment.size)
     logger.warning(
-        "cut %d bytes of a torn write from %s, at position %d, offset %d",
-        *(segment.size - position, segment.path, position, log.end_offset),
+        "cut %d bytes of a torn write from %s, at position %d, offset %d; they are kept in %s",
+        *(segment.size - position, segment.path, position, log.end_offset, os.path.basename(copy)),
     )
     file = log.files.get(segment.path)
     file.truncate(position)
@@ -209,8 +212,10 @@ def _cut(log: Log, segment: Segment, position: int) -> None:
 
 def _drop_segments(log: Log, segments: list[Segment]) -> None:
     for segment in reversed(segments):
-        logger.warning("removed %s, which follows a torn write", segment.path)
+        logger.warning("set %s aside, which follows a torn write", segment.path)
         log.segments.pop().forget_files()
+        if segment.size:
+            log.files.disk.rename(segment.path, copy_path(segment.path, 0))
         for path in reversed(segment.paths):
             log.files.disk.remove(path)
     if segments:

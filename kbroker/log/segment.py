@@ -40,7 +40,7 @@ class Segment:
         *self.index_paths, self.path = self.paths
         self.index_interval_bytes = index_interval_bytes
         self.aborts = AbortIndex(files, self.index_paths[-1])
-        self._files = files
+        self.files = files
         # Where recent reads ended, since that is where the next ones start.
         self._known_positions: dict[int, int] = {}
 
@@ -65,28 +65,28 @@ class Segment:
 
     def create(self) -> None:
         for path in reversed(self.paths):
-            file = self._files.get(path, create=True)
+            file = self.files.get(path, create=True)
             # A power cut can take a segment and leave its indexes, which the next one would adopt.
             if path != self.path and file.size():
                 file.truncate(0)
 
     def forget_files(self) -> None:
         for path in self.paths:
-            self._files.forget(path)
+            self.files.forget(path)
 
     def append(self, batch: bytes | memoryview, last_offset: int, max_timestamp: int) -> None:
-        self._files.get(self.path).write(self.size, batch)
+        self.files.get(self.path).write(self.size, batch)
         self.index.add(last_offset, max_timestamp, self.size, self.index_interval_bytes)
         self.size += len(batch)
 
     def read(self, position: int, size: int) -> bytes:
-        data = self._files.get(self.path).read(position, size)
+        data = self.files.get(self.path).read(position, size)
         if len(data) < size:
-            raise DamageError(self.path, position + len(data), "the file ends early")
+            raise self._damage(position + len(data), "the file ends early")
         return data
 
     def region(self, position: int, size: int) -> FileRegion:
-        return FileRegion(self._files.get(self.path), position, size)
+        return FileRegion(self.files.get(self.path), position, size)
 
     def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
         """The position and header of each batch from `position` on."""
@@ -94,13 +94,13 @@ class Segment:
         while position < self.size:
             if position + HEADER_BYTES > chunk_position + len(chunk):
                 chunk_position = position
-                chunk = self._files.get(self.path).read(position, _WALK_CHUNK_BYTES)
+                chunk = self.files.get(self.path).read(position, _WALK_CHUNK_BYTES)
                 if len(chunk) < HEADER_BYTES:
-                    raise DamageError(self.path, position, "a batch's header is cut short")
+                    raise self._damage(position, "a batch's header is cut short")
             header = read_header(chunk, position - chunk_position)
             size = header.size
             if header.magic != MAGIC or size < HEADER_BYTES or position + size > self.size:
-                raise DamageError(self.path, position, "there is no whole batch")
+                raise self._damage(position, "there is no whole batch")
             yield position, header
             position += size
 
@@ -113,13 +113,13 @@ class Segment:
             header = read_header(chunk, start) if left >= HEADER_BYTES else BatchHeader()
             size = header.size
             if header.magic != MAGIC or not HEADER_BYTES <= size <= left:
-                raise DamageError(self.path, position, "there is no whole batch")
+                raise self._damage(position, "there is no whole batch")
             if len(chunk) - start < size:
                 wanted = min(left, max(size, _SCAN_CHUNK_BYTES))
                 chunk, start = memoryview(self.read(position, wanted)), 0
             batch = chunk[start : start + size]
             if checksum(batch) != header.crc:
-                raise DamageError(self.path, position, "a batch fails its CRC")
+                raise self._damage(position, "a batch fails its CRC")
             yield position, header, batch
             position, start = position + size, start + size
 
@@ -163,6 +163,19 @@ class Segment:
             self._known_positions.clear()
         self._known_positions[offset] = position
 
+    def _damage(self, position: int, problem: str) -> DamageError:
+        """It names the offset that the sound batches before it lead up to."""
+        problem += "; see 'kbroker log verify'"
+        offset, at, file = self.base_offset, 0, self.files.get(self.path)
+        if "index" in vars(self) and (entry := self.index.entry_before_position(position - 1)):
+            offset, at = entry[0], entry[1]
+        while at < position and len(data := file.read(at, HEADER_BYTES)) == HEADER_BYTES:
+            header = read_header(data)
+            if header.magic != MAGIC or not HEADER_BYTES <= header.size <= position - at:
+                break
+            offset, at = header.last_offset + 1, at + header.size
+        return DamageError(self.path, position, problem, offset)
+
     def _walk_from_entry(
         self, look_up: Callable[[SegmentIndex], tuple[int, int] | None]
     ) -> Iterator[tuple[int, BatchHeader]]:
@@ -183,7 +196,7 @@ class Segment:
         return self.walk(0)
 
     def _new_index(self) -> SegmentIndex:
-        return SegmentIndex(self._files, self.index_paths, self.base_offset, self.walk)
+        return SegmentIndex(self.files, self.index_paths, self.base_offset, self.walk)
 
     def _complete(self, index: SegmentIndex) -> None:
         """Adds the batches after the last entry: a few, unless the files were lost or wrong."""
@@ -207,6 +220,6 @@ class Slice(NamedTuple):
         return self.segment.read(self.position, self.size)
 
     def for_sending(self) -> bytes | FileRegion:
-        if self.size < MIN_SENDFILE_BYTES:
+        if self.size < MIN_SENDFILE_BYTES or not self.segment.files.may_pin:
             return self.segment.read(self.position, self.size)
         return self.segment.region(self.position, self.size)

@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
-import socket
+import ssl
 from collections import deque
 from collections.abc import Callable
 
+from kbroker.network.commons import Commons
 from kbroker.network.inbox import Inbox
 from kbroker.network.outbox import Outbox
 from kbroker.network.replies import FrameHandler, HangUpError, Later, Reply
+from kbroker.network.tls import Stream
+from kbroker.system.clock import Timer
 
 logger = logging.getLogger(__name__)
 
@@ -17,18 +20,25 @@ MAX_UNSENT_BYTES = 1024 * 1024
 MAX_WAITING_REPLIES = 256
 # After this many frames the other connections get their turn.
 MAX_FRAMES_PER_TURN = 128
+_SMALL_BYTES = MAX_UNSENT_BYTES // MAX_WAITING_REPLIES
 
 
 class Connection:
     def __init__(
         self,
-        peer: socket.socket,
+        peer: Stream,
         name: str,
         inbox: Inbox,
         handle: FrameHandler,
         settle: Callable[[], None],
         on_close: Callable[["Connection"], None],
+        commons: Commons,
     ) -> None:
+        self.is_stranger = False  # Until it has logged in, on a listener that asks for that.
+        self.active_tick = commons.tick
+        self._commons = commons
+        self._held_bytes = self._paused_bytes = 0
+        self._muting: Timer | None = None
         self._loop = asyncio.get_running_loop()
         self._peer = peer
         self._descriptor = peer.fileno()
@@ -48,16 +58,37 @@ class Connection:
         self._closed = False
         self._set_reading(True)
 
+    @property
+    def awaits_reply(self) -> bool:
+        return bool(self._waiting or self._muting) and not self._outbox.size
+
+    def expel(self, cause: object) -> None:
+        if not self._closed:
+            self._complain(cause)
+            self.close()
+
+    def mute(self, schedule_end: Callable[[Callable[[], None]], Timer]) -> None:
+        """Meanwhile no frame is applied. Replies still go out."""
+        if not (self._muting or self._closed):
+            self._muting = schedule_end(self._unmute)
+
+    def _unmute(self) -> None:
+        self._muting = None
+        self._advance()
+
     def close(self) -> None:
         if self._closed:
             return
         self._set_reading(False)
         self._set_writing(False)
         self._closed = True
+        if self._muting:
+            self._muting.cancel()
         self._peer.close()
         self._inbox.clear()
         self._outbox.clear()
         self._drop_waiting()
+        self._commons.hold(self, 0)
         self._on_close(self)
 
     def _on_readable(self) -> None:
@@ -71,8 +102,10 @@ class Connection:
         except BlockingIOError:
             self._inbox.tidy()
             return
-        except OSError:
+        except OSError as error:
             received = 0
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                self._complain(f"TLS failed ({error.reason})")
         if not received:
             self.close()
             return
@@ -85,13 +118,14 @@ class Connection:
             return
         while waiting and self._is_known(waiting[0]):
             reply = waiting.popleft()
+            self._commons.room_to_wait += isinstance(reply, Later)
             if reply is self._paused_by:
-                self._paused_by = None
+                self._paused_by, self._paused_bytes = None, 0
             try:
                 self._outbox.add(reply.render(reply.future) if isinstance(reply, Later) else reply)
             except Exception as error:  # noqa: BLE001
                 self._drop_waiting()
-                self._hang_up(error)
+                self.hang_up(error)
         self._advance()
 
     @staticmethod
@@ -104,16 +138,24 @@ class Connection:
             self._settle()  # Consumers that wait for these writes are answered first.
         if self._closed:
             return
+        self.active_tick = self._commons.tick
         if self._outbox.size:
             try:
                 self._outbox.send(self._peer)
             except OSError as error:
-                if not isinstance(error, ConnectionError):
-                    logger.warning("closing the connection from %s: %s", self._name, error)
+                if not isinstance(error, ConnectionError | ssl.SSLEOFError):
+                    self._complain(error)
                 self.close()
                 return
             if self._writing or self._outbox.size:
                 self._set_writing(self._outbox.size > 0)
+        outbox = self._outbox
+        held = self._inbox.held_bytes + self._paused_bytes + outbox.size - outbox.file_bytes
+        if held != self._held_bytes:
+            self._held_bytes = held
+            self._commons.hold(self, held)
+            if self._closed:
+                return
         if self._hanging_up:
             if not self._outbox.size and not self._waiting:
                 self.close()
@@ -126,6 +168,7 @@ class Connection:
     def _may_apply(self) -> bool:
         return (
             self._paused_by is None
+            and self._muting is None
             and self._outbox.size < MAX_UNSENT_BYTES
             and len(self._waiting) < MAX_WAITING_REPLIES
         )
@@ -142,42 +185,53 @@ class Connection:
                     break
                 reply = self._handle(frame)
                 if reply is not None:
-                    self._queue(reply)
+                    self._queue(reply, len(frame))
                 if not inbox:
                     self._has_backlog = False
                     break
         except Exception as error:  # noqa: BLE001
-            self._hang_up(error)
+            self.hang_up(error)
         inbox.tidy()
 
-    def _queue(self, reply: Reply | Later) -> None:
+    def _queue(self, reply: Reply | Later, request_bytes: int) -> None:
         if isinstance(reply, Later):
             self._waiting.append(reply)
             reply.future.add_done_callback(self._on_reply_known)
             if reply.pauses:
                 self._paused_by = reply
+                self._paused_bytes = request_bytes if request_bytes > _SMALL_BYTES else 0
+            self._commons.room_to_wait -= 1
+            if self._closed or self._commons.room_to_wait < 0:
+                self._drop_waiting()
+                self.expel("parked.requests.max.count is used up")
         elif self._waiting:
             self._waiting.append(reply)
             # Held replies are not counted as unsent, so a large one must stop the flow itself.
-            if not isinstance(reply, bytes) or len(reply) > MAX_UNSENT_BYTES // MAX_WAITING_REPLIES:
+            if not isinstance(reply, bytes) or len(reply) > _SMALL_BYTES:
+                self._paused_bytes = _size_in_memory(reply)
                 self._paused_by = next(r for r in reversed(self._waiting) if isinstance(r, Later))
         else:
             self._outbox.add(reply)
 
-    def _hang_up(self, cause: Exception) -> None:
+    def hang_up(self, cause: Exception) -> None:
+        """It closes once the replies to the frames so far are sent."""
         if isinstance(cause, HangUpError):
-            logger.warning("closing the connection from %s: %s", self._name, cause)
+            self._complain(cause)
         else:
             logger.error("closing the connection from %s: a bug", self._name, exc_info=cause)
         self._hanging_up = True
         self._has_backlog = False
         self._inbox.clear()
 
+    def _complain(self, cause: object) -> None:
+        self._commons.complain(f"closing the connection from {self._name}: {cause}")
+
     def _drop_waiting(self) -> None:
-        dropped = list(self._waiting)
+        dropped = [reply for reply in self._waiting if isinstance(reply, Later)]
         self._waiting.clear()
+        self._commons.room_to_wait += len(dropped)
         for reply in dropped:
-            if isinstance(reply, Later) and not (reply.future.cancel() or reply.future.cancelled()):
+            if not (reply.future.cancel() or reply.future.cancelled()):
                 reply.future.exception()  # Looked at, so that asyncio does not report it.
 
     def _set_reading(self, wanted: bool) -> None:
@@ -193,3 +247,8 @@ class Connection:
         elif self._writing and not wanted:
             self._loop.remove_writer(self._descriptor)
         self._writing = wanted
+
+
+def _size_in_memory(reply: Reply) -> int:
+    parts = [reply] if isinstance(reply, bytes) else reply
+    return sum(len(part) for part in parts if isinstance(part, bytes))

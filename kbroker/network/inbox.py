@@ -1,9 +1,9 @@
 """Cuts a connection's incoming bytes into frames."""
 
-import socket
 import struct
 
 from kbroker.network.replies import HangUpError
+from kbroker.network.tls import Stream
 
 BUFFER_BYTES = 1024 * 1024
 _MAX_SPARE_BUFFERS = 4
@@ -31,15 +31,17 @@ class BufferPool:
 class Inbox:
     def __init__(self, pool: BufferPool, max_frame_bytes: int) -> None:
         self._pool = pool
-        self._max_frame_bytes = max_frame_bytes
+        self.max_frame_bytes = max_frame_bytes
+        self.limit_name = "socket.request.max.bytes"
         self._buffer = _NOTHING
         self._start = 0
         self._end = 0
+        self.held_bytes = 0  # As of the last `tidy`.
 
     def __bool__(self) -> bool:
         return self._start < self._end
 
-    def receive(self, peer: socket.socket) -> int:
+    def receive(self, peer: Stream) -> int:
         """Reads once. Returns 0 at the end of the stream."""
         if self._buffer is _NOTHING:
             self._buffer = self._pool.take()
@@ -55,7 +57,7 @@ class Inbox:
         if body > self._end:
             return None
         (size,) = _SIZE.unpack_from(self._buffer, self._start)
-        if not 0 <= size <= self._max_frame_bytes:
+        if not 0 <= size <= self.max_frame_bytes:
             raise HangUpError(self._explain_size(size))
         if body + size > self._end:
             return None
@@ -67,12 +69,14 @@ class Inbox:
         left = self._end - self._start
         if not left:
             self.clear()
-        elif left < _KEEP_BUFFER_BYTES and len(self._buffer) >= BUFFER_BYTES:
+            return
+        if left < _KEEP_BUFFER_BYTES and len(self._buffer) >= BUFFER_BYTES:
             self._move_to(memoryview(bytearray(left)))
+        self.held_bytes = len(self._buffer)
 
     def clear(self) -> None:
         self._pool.give_back(self._buffer)
-        self._buffer, self._start, self._end = _NOTHING, 0, 0
+        self._buffer, self._start, self._end, self.held_bytes = _NOTHING, 0, 0, 0
 
     def _make_room(self) -> None:
         left = self._end - self._start
@@ -90,7 +94,7 @@ class Inbox:
     def _explain_size(self, size: int) -> str:
         opening = bytes(self._buffer[self._start : self._start + _SIZE.size])
         if opening.startswith(b"\x16\x03"):
-            return "it speaks TLS, and this listener is PLAINTEXT"
+            return "it speaks TLS, and this listener does not"
         if opening in (b"GET ", b"POST", b"HEAD", b"PUT "):
             return "it speaks HTTP, and this is the Kafka listener"
-        return f"a frame of {size} bytes; socket.request.max.bytes is {self._max_frame_bytes}"
+        return f"a frame of {size} bytes; {self.limit_name} is {self.max_frame_bytes}"

@@ -4,6 +4,7 @@ import socket
 from collections import deque
 
 from kbroker.network.replies import Reply
+from kbroker.network.tls import Stream, TlsStream
 from kbroker.system.disk import FileRegion
 
 _MAX_JOINED_BYTES = 256 * 1024
@@ -15,6 +16,7 @@ class Outbox:
     def __init__(self) -> None:
         self._parts: deque[bytes | memoryview | FileRegion] = deque()
         self.size = 0
+        self.file_bytes = 0  # Of `size`, those that are not in memory.
 
     def add(self, reply: Reply) -> None:
         if not reply:
@@ -25,15 +27,23 @@ class Outbox:
         else:
             self._parts.extend(reply)
             self.size += sum(map(len, reply))
+            self.file_bytes += sum(part.size for part in reply if isinstance(part, FileRegion))
 
-    def send(self, peer: socket.socket) -> None:
+    def send(self, peer: Stream) -> None:
         """Sends until the outbox is empty or the socket is full."""
-        parts = self._parts
+        parts, has_copied = self._parts, False
         try:
             while parts:
                 first = parts[0]
+                if isinstance(first, FileRegion) and isinstance(peer, TlsStream):
+                    if has_copied:
+                        return  # Other connections get their turn.
+                    self._copy_front(first)
+                    has_copied = True
+                    continue
                 if isinstance(first, FileRegion):
-                    self.size -= first.send_to(peer.fileno())
+                    self.size -= (sent := first.send_to(peer.fileno()))
+                    self.file_bytes -= sent
                     if first.size:
                         return
                 else:
@@ -49,7 +59,14 @@ class Outbox:
 
     def clear(self) -> None:
         self._parts.clear()
-        self.size = 0
+        self.size = self.file_bytes = 0
+
+    def _copy_front(self, region: FileRegion) -> None:
+        data = region.take(_MAX_JOINED_BYTES)
+        self.file_bytes -= len(data)
+        if not region.size:
+            self._parts.popleft()
+        self._parts.appendleft(data)
 
     def _join_front(self, first: bytes | memoryview) -> bytes | memoryview:
         """Makes one part of the small ones at the front: a copy costs less than a system call."""

@@ -1,27 +1,38 @@
 """The listeners and their connections."""
 
 import asyncio
-import logging
 import socket
+import ssl
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import ANY_HOSTS, Address, Listener
+from kbroker.network.admission import Admission
 from kbroker.network.binding import listen
+from kbroker.network.commons import Commons
 from kbroker.network.connection import Connection
 from kbroker.network.inbox import BufferPool, Inbox
 from kbroker.network.replies import FrameHandler
+from kbroker.network.tls import TlsStream
 from kbroker.system.scheduler import Scheduler
 
-logger = logging.getLogger(__name__)
-
-_MAX_ACCEPTS_PER_TURN = 64
+_MAX_ACCEPTS_PER_TURN = 16
+_IDLE_TICKS = 10
 _ACCEPT_RETRY_S = 0.25
 
 
-class Peer(NamedTuple):
-    host: str
-    listener_name: str
+class Peer:
+    """A client, as the code that answers its frames sees it."""
+
+    connection: Connection
+    admit: Callable[[], None]  # Once it has logged in.
+    tls: TlsStream | None = None
+
+    def __init__(self, host: str, listener_name: str) -> None:
+        self.host = host
+        self.listener_name = listener_name
 
 
 class Endpoint(NamedTuple):
@@ -30,19 +41,26 @@ class Endpoint(NamedTuple):
 
 
 class Server:
-    def __init__(self, max_frame_bytes: int, scheduler: Scheduler) -> None:
+    def __init__(self, config: BrokerConfig, scheduler: Scheduler) -> None:
+        """Its timeouts are in real time: a test that moves the clock keeps its connections."""
+        self.commons = Commons(config)
+        self.admission = Admission(config)
         self.endpoints: dict[str, Endpoint] = {}
         self._loop = asyncio.get_running_loop()
-        self._max_frame_bytes = max_frame_bytes
+        self._config = config
         self._settle = scheduler.settle
         self._buffers = BufferPool()
-        self._sockets: dict[socket.socket, str] = {}
-        self._connections: set[Connection] = set()
+        self._sockets: dict[socket.socket, Listener] = {}
+        self._contexts: dict[str, Callable[[], ssl.SSLContext] | None] = {}
+        self._connections: dict[Connection, Peer] = {}
+        self._handshakes: dict[Connection, asyncio.TimerHandle] = {}
+        self._ticking: asyncio.TimerHandle | None = None
 
-    def bind(self, listener: Listener) -> None:
+    def bind(self, listener: Listener, tls: Callable[[], ssl.SSLContext] | None) -> None:
         """Takes the port. Clients queue in the kernel until `serve` is called."""
         sockets = listen(listener.bind)
-        self._sockets |= dict.fromkeys(sockets, listener.name)
+        self._sockets |= dict.fromkeys(sockets, listener)
+        self._contexts[listener.name] = tls
         bound = Address(listener.bind.host or "0.0.0.0", sockets[0].getsockname()[1])
         host, port = listener.advertised or bound
         advertised = Address(
@@ -54,8 +72,12 @@ class Server:
         self._handler_for = handler_for
         for listener in self._sockets:
             self._watch(listener)
+        if self._config.idle_ms > 0:
+            self._tick()
 
     def close(self) -> None:
+        if self._ticking:
+            self._ticking.cancel()
         for listener in self._sockets:
             self._loop.remove_reader(listener.fileno())
             listener.close()
@@ -75,22 +97,68 @@ class Server:
                 return
             except OSError as error:
                 # Out of descriptors, most likely. The listener stays readable, so wait or spin.
-                logger.warning("cannot accept a connection: %s", error)
+                self.commons.complain(f"cannot accept a connection: {error}")
                 self._loop.remove_reader(listener.fileno())
                 self._loop.call_later(_ACCEPT_RETRY_S, self._watch, listener)
                 return
             self._adopt(client, Address(host, port), self._sockets[listener])
 
-    def _adopt(self, client: socket.socket, address: Address, listener_name: str) -> None:
+    def _adopt(self, client: socket.socket, address: Address, listener: Listener) -> None:
+        config, peer = self._config, Peer(address.host, listener.name)
+        is_for_brokers = listener.name == config.peer_listener and listener != config.listeners[0]
+        if objection := self.admission.objection_to(peer.host, is_for_brokers=is_for_brokers):
+            self.commons.complain(f"closing the connection from {address}: {objection}")
+            client.close()
+            return
         try:
             client.setblocking(False)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if context := self._contexts[listener.name]:
+                peer.tls = TlsStream(client, context())
         except OSError:
             client.close()  # The peer has reset it already.
             return
-        inbox = Inbox(self._buffers, self._max_frame_bytes)
-        handle = self._handler_for(Peer(address.host, listener_name))
-        self._connections.add(
-            Connection(client, str(address), inbox, handle, self._settle, self._connections.discard)
+        inbox, handle = Inbox(self._buffers, config.max_request_bytes), self._handler_for(peer)
+        connection = peer.connection = Connection(
+            peer.tls or client,
+            str(address),
+            inbox,
+            handle,
+            self._settle,
+            self._forget,
+            self.commons,
         )
+        self._connections[connection] = peer
+        self.admission.count(peer.host, 1)
+        if listener.uses_sasl:
+            connection.is_stranger = True
+            peer.admit = partial(_admit, connection, inbox, inbox.max_frame_bytes, inbox.limit_name)
+            inbox.max_frame_bytes = config.max_stranger_bytes
+            inbox.limit_name = "before a login, sasl.server.max.receive.size"
+        if listener.uses_sasl or peer.tls:
+            delay_s = config.handshake_ms / 1000
+            self._handshakes[connection] = self._loop.call_later(delay_s, _check_handshake, peer)
+
+    def _forget(self, connection: Connection) -> None:
+        self.admission.count(self._connections.pop(connection).host, -1)
+        if timer := self._handshakes.pop(connection, None):
+            timer.cancel()
+
+    def _tick(self) -> None:
+        self.commons.tick += 1
+        oldest = self.commons.tick - _IDLE_TICKS
+        for connection in [each for each in self._connections if each.active_tick < oldest]:
+            if not connection.awaits_reply:
+                connection.close()
+        self._ticking = self._loop.call_later(self._config.idle_ms / 1000 / _IDLE_TICKS, self._tick)
+
+
+def _admit(connection: Connection, inbox: Inbox, max_frame_bytes: int, limit_name: str) -> None:
+    connection.is_stranger = False
+    inbox.max_frame_bytes, inbox.limit_name = max_frame_bytes, limit_name
+
+
+def _check_handshake(peer: Peer) -> None:
+    if peer.connection.is_stranger or (peer.tls and not peer.tls.is_ready):
+        peer.connection.expel("it did not get in within connection.handshake.timeout.ms")

@@ -1,11 +1,11 @@
 """A real producer for one Spark partition, since Spark's sink cannot set timestamps."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
 from kbroker.pipeline.errors import PipelineError
+from kbroker.security.jaas import jaas_options
 
 _SAME_NAMES = {
     "bootstrap.servers",
@@ -16,7 +16,6 @@ _SAME_NAMES = {
     "security.protocol",
     "ssl.key.password",
 }
-_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])((?:\\.|(?!\2).)*)\2""")
 _MAX_MESSAGE_BYTES = 100 * 1024 * 1024  # The topic's own limit is the one that should count.
 
 
@@ -61,8 +60,8 @@ def librdkafka_settings(java: Mapping[str, str]) -> dict[str, Any]:
         "log_level": 0,
     }
     settings |= {name: value for name, value in java.items() if name in _SAME_NAMES}
-    for name, _, value in _LOGIN.findall(java.get("sasl.jaas.config", "")):
-        settings[f"sasl.{name}"] = re.sub(r"\\(.)", r"\1", value)
+    login = jaas_options(java.get("sasl.jaas.config", ""))
+    settings |= {f"sasl.{name}": login[name] for name in ("username", "password") if name in login}
     if java.get("ssl.endpoint.identification.algorithm") == "":
         settings["ssl.endpoint.identification.algorithm"] = "none"
     for store, names in ("truststore", ["ca"]), ("keystore", ["certificate", "key"]):

@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+# A type of kbroker's own, under which DescribeConfigs gives a backup the stored credentials.
+CREDENTIALS = 107
+
 
 class ResourceType(IntEnum):
     """Kafka's codes for what can have settings."""

@@ -37,6 +37,8 @@ Int8 = Annotated[int, WireType("fixed", "b")]
 Int16 = Annotated[int, WireType("fixed", "h")]
 Int32 = Annotated[int, WireType("fixed", "i")]
 Int64 = Annotated[int, WireType("fixed", "q")]
+Uint16 = Annotated[int, WireType("fixed", "H")]
+Float64 = Annotated[float, WireType("fixed", "d")]
 Uuid = Annotated[bytes, WireType("fixed", "16s")]
 # Decoded records are a view of the frame, so they are valid only as long as the frame is.
 Records = Annotated[bytes | memoryview, WireType("records")]

@@ -71,6 +71,9 @@ class Cleaner:
         need = self._need(partition)
         if need is None:
             return
+        log = partition.log
+        if self._replicas.room.spare_bytes() < min(log.size_bytes, log.config.segment_bytes):
+            return  # Its copy might not fit.
         now_ms = self._scheduler.clock.now_ms()
         max_map_bytes = self._config.cleaner_buffer_bytes
         storage = partition.storage  # A follower's is replaced when its log is cut.

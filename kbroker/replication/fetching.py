@@ -1,6 +1,6 @@
 """Reading several partitions for one fetch, within its byte limits."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kbroker.controller.records import NO_NODE
@@ -19,7 +19,11 @@ from kbroker.replication.replicas import Replicas
 
 TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
 Wanted = tuple[TopicKey, FetchPartition]
-_UNKNOWN = (Error.UNKNOWN_TOPIC_OR_PARTITION, Error.UNKNOWN_TOPIC_ID)
+_UNKNOWN = (
+    Error.UNKNOWN_TOPIC_OR_PARTITION,
+    Error.UNKNOWN_TOPIC_ID,
+    Error.TOPIC_AUTHORIZATION_FAILED,
+)
 
 
 @dataclass(slots=True)
@@ -32,6 +36,7 @@ class FetchLimits:
     may_read_follower: bool = False
     rack: str = ""
     sends_to_own_rack: bool = False
+    check_access: Callable[[TopicKey], None] | None = None
 
 
 @dataclass(slots=True)
@@ -61,14 +66,16 @@ def refused_entry(index: int, code: Error) -> FetchedPartition:
 def read_all(
     replicas: Replicas, wanted: Iterable[Wanted], limits: FetchLimits
 ) -> tuple[list[PartitionRead], int, bool]:
-    """Returns the reads, how many of them name no partition, and whether they are an answer, so
-    that waiting for more would be wrong. As in Kafka, unknown partitions come last."""
+    """Returns the reads, how many of them are unknown or forbidden, and whether they are an answer,
+    so that waiting for more would be wrong. As in Kafka, those partitions come last."""
     reads, unknown = [], []
     total_bytes = 0
     is_answer = False
     for topic, position in wanted:
         max_bytes = min(position.partition_max_bytes, limits.max_bytes - total_bytes)
         try:
+            if limits.check_access:
+                limits.check_access(topic)
             partition = replicas.leading(topic, position.partition, limits.may_read_follower)
             # The first batch goes out whatever its size, or a consumer could never get past it.
             read = _read(topic, partition, position, max_bytes, not total_bytes, limits)

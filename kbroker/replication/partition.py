@@ -78,7 +78,8 @@ class Partition:
             return
         if is_new_epoch:
             self.leader_epoch, self.followers = state.leader_epoch, None
-            self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
+            if self.log.epochs.latest != state.leader_epoch:  # A revived log goes on in its epoch.
+                self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
             self.error, self.is_following = Error.NONE, False
         if len(state.replicas) > 1:
             self.followers = self.followers or Followers(image, state, self.log.end_offset)
@@ -139,6 +140,12 @@ class Partition:
             log = self.log
             if original := log.producers.find_duplicate(header, log_is_new=not log.end_offset):
                 return original.base_offset, original.timestamp
+        room = self._shared.room
+        room.allowance -= len(batch)
+        if room.allowance < 0 and not room.renew(len(batch)):
+            if header.producer_id >= 0:
+                self.log.producers.note_turned_away(header)
+            raise RefusalError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
         append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
         return self.append_own(batch, header), append_time
 

@@ -11,13 +11,15 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.image import Image
 from kbroker.replication.partition import OWN_TIMEOUT_MS
+from kbroker.security.outgoing import ClientSecurity
 
 MAX_CALLS_PER_PEER_AND_API = 64
 _CALL_TIMEOUT_S = OWN_TIMEOUT_MS / 1000 + 2
 
 
 class Peers:
-    def __init__(self, image: Image, config: BrokerConfig) -> None:
+    def __init__(self, image: Image, config: BrokerConfig, security: ClientSecurity) -> None:
+        self._security = security
         self._image = image
         self._config = config
         self.refusing: dict[int, str] = {}  # The session of each whose port was last found closed.
@@ -38,7 +40,9 @@ class Peers:
             raise DisconnectedError(f"broker {node_id} has no listener {listener}")
         address = Address(*broker.endpoints[listener])
         try:
-            connection = await Connection.open(address, f"kbroker-{self._config.node_id}")
+            connection = await Connection.open(
+                address, f"kbroker-{self._config.node_id}", self._security
+            )
         except NobodyListensError:
             self.refusing[node_id] = broker.session
             raise

@@ -14,6 +14,7 @@ from kbroker.log.durable_log import SharedByLogs
 from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
+from kbroker.log.room import Room
 from kbroker.log.syncer import SyncQueue
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.folders import Folders
@@ -45,7 +46,10 @@ class Replicas:
         self._files = FileCache(disk)
         self.folders = Folders(directory, self._files)
         self.cleaning_wanted = asyncio.Event()
-        self._shared = SharedByLogs(SyncQueue(disk, scheduler), scheduler, self.cleaning_wanted)
+        self.room = Room(directory.space, config.reserved_disk_bytes)
+        self._shared = SharedByLogs(
+            SyncQueue(disk, scheduler), scheduler, self.cleaning_wanted, self.room
+        )
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
         self.to_review: set[Partition] = set()
@@ -54,6 +58,7 @@ class Replicas:
         self.on_leading: dict[str, Callable[[Partition], None]] = {}
         # Told whom a replica is to follow, or `NO_NODE`.
         self.on_following: Callable[[Partition, int], None] = lambda *_: None
+        self.on_failure: Callable[[Partition], None] = lambda _: None  # Perhaps more than once.
 
     def __iter__(self) -> Iterator[Partition]:
         """Those that this broker holds. A snapshot, safe to use across an `await`."""
@@ -133,7 +138,13 @@ class Replicas:
     def renew_log(self, partition: Partition) -> None:
         """Gives it a log that is not read from its folder yet."""
         old = partition.log
+        self._files.forget_folders({old.folder})
         partition.use(Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock))
+
+    def load(self, partition: Partition) -> None:
+        """Raises `OSError`."""
+        if self._directory.claim(partition.log.folder, partition.log.topic_id):
+            partition.storage.recover()
 
     async def checkpoint_all(self) -> None:
         await checkpoint_each(self)
@@ -162,11 +173,9 @@ class Replicas:
     def _host(self, partition: Partition, state: PartitionSet) -> None:
         partition.is_hosted, folder = True, partition.log.folder
         try:
-            if self._directory.claim(folder, partition.log.topic_id):
-                partition.storage.recover()
+            self.load(partition)
             others = {*state.isr, *state.eligible, *state.doubtful} - {self._config.node_id}
             if others and isinstance(partition.storage.failure, DamageError):
-                self._files.forget_folders({folder})
                 self._directory.set_aside(folder, "is damaged, and will be copied anew")
                 self.renew_log(partition)
                 partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
@@ -198,6 +207,8 @@ class Replicas:
     def _ask_review(self, partition: Partition) -> None:
         self.to_review.add(partition)
         self.review_wanted.set()
+        if partition.has_failed:
+            self.on_failure(partition)
 
 
 async def checkpoint_each(partitions: Iterable[Partition]) -> None:

@@ -1,6 +1,7 @@
 """Every file operation of the broker. Tests subclass these to tear, forget and fail writes."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import resource
@@ -10,6 +11,11 @@ from typing import NamedTuple
 from kbroker.system.workers import Workers
 
 TEMPORARY_SUFFIX = ".tmp"
+OUT_OF_DESCRIPTORS = errno.EMFILE, errno.ENFILE
+# Failures that say nothing against the disk, and pass once there is room.
+SHORTAGES = errno.ENOSPC, errno.EDQUOT, *OUT_OF_DESCRIPTORS
+
+_MAX_LOG_DESCRIPTORS = 4096
 _MACOS_MAX_DESCRIPTORS = 10240
 
 
@@ -79,14 +85,23 @@ class FileRegion:
     def __len__(self) -> int:
         return self.size
 
+    def take(self, size: int) -> bytes:
+        """For a connection that must encrypt them."""
+        data = self.file.read(self.position, min(size, self.size))
+        self._advance(len(data))
+        return data
+
     def send_to(self, socket_descriptor: int) -> int:
         """Sends what the socket takes, and shrinks by as much."""
         sent = os.sendfile(socket_descriptor, self.file.descriptor, self.position, self.size)
-        if not sent:
-            raise OSError(f"{self.file.path} ends before position {self.position}")
-        self.position += sent
-        self.size -= sent
+        self._advance(sent)
         return sent
+
+    def _advance(self, size: int) -> None:
+        if not size:
+            raise OSError(f"{self.file.path} ends before position {self.position}")
+        self.position += size
+        self.size -= size
 
 
 class Space(NamedTuple):
@@ -121,6 +136,10 @@ class Disk:
 
     def make_folder(self, path: str) -> None:
         os.mkdir(path)
+
+    def make_private(self, folder: str) -> None:
+        with contextlib.suppress(OSError):  # It may be another user's, or the disk has no modes.
+            os.chmod(folder, 0o700)
 
     def rename(self, source: str, target: str) -> None:
         os.rename(source, target)
@@ -183,6 +202,15 @@ class Disk:
 def descriptor_limit() -> int:
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return sys.maxsize if soft == resource.RLIM_INFINITY else soft
+
+
+def descriptors_for_logs() -> int:
+    """That they keep open. Sends and syncs under way may hold as many again."""
+    return min(_MAX_LOG_DESCRIPTORS, descriptor_limit() // 4)
+
+
+def descriptors_for_connections() -> int:
+    return descriptor_limit() - 2 * descriptors_for_logs()
 
 
 def raise_descriptor_limit() -> None:

@@ -52,7 +52,7 @@ class ClusterHost(Host):
             if isinstance(error, RefusalError):
                 raise StartupError(error.message or str(error)) from None
             raise
-        return self._connect()
+        return self._addresses()
 
     async def stop(self, hold_ports: bool = False) -> None:
         try:

@@ -48,11 +48,12 @@ class Host:
     async def start(self) -> str:
         """Returns the addresses for clients."""
         await self._seats[0].start(self._clock, self._new_disk(), self._faults, self._specs)
-        return self._connect()
+        return self._addresses()
 
     async def stop(self, hold_ports: bool = False) -> None:
         if self._cluster:
             await self._cluster.close()
+            self._cluster = None
         async with AsyncExitStack() as stopping:
             for seat in self._seats:
                 stopping.push_async_callback(seat.stop, hold_ports=hold_ports)
@@ -60,10 +61,7 @@ class Host:
     def _new_disk(self) -> Disk:
         return ScratchDisk() if self._is_scratch else Disk()
 
-    def _connect(self) -> str:
-        self._cluster = Cluster(",".join(str(s.own_address) for s in self._seats), OWN_CLIENT_ID)
-        for seat in self._seats:
-            self._cluster.route(seat.advertised, seat.own_address)
+    def _addresses(self) -> str:
         return ",".join(str(seat.advertised) for seat in self._seats)
 
     async def forget_time_and_faults(self) -> None:
@@ -144,5 +142,11 @@ class Host:
             group.rebalance("a test asked for it")
 
     def _client(self) -> Cluster:
-        assert self._node and self._cluster
+        node = self._node
+        if self._cluster is None:
+            security = node.security[node.services.config.peer_listener].for_peers()
+            addresses = ",".join(str(seat.own_address) for seat in self._seats)
+            self._cluster = Cluster(addresses, OWN_CLIENT_ID, security)
+            for seat in self._seats:
+                self._cluster.route(seat.advertised_inside, seat.own_address)
         return self._cluster

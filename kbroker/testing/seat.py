@@ -47,9 +47,10 @@ class Seat:
         bound = [f"{name}://{endpoint.bound}" for name, endpoint in node.endpoints.items()]
         identity = {"listeners": ",".join(bound), "cluster.id": node.services.image.cluster_id}
         self._settings |= identity
-        host, port = node.endpoint.bound
-        self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
         self.advertised = node.endpoint.advertised
+        # The kit's own calls come in as another broker's would.
+        (host, port), self.advertised_inside = node.endpoints[config.peer_listener]
+        self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
 
     async def stop(self, *, hold_ports: bool, is_crash: bool = False) -> None:
         node, self.node = self.node, None

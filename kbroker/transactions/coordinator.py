@@ -152,12 +152,19 @@ class TransactionCoordinator:
             try:
                 txn = transition(shard.transactions.get(transactional_id), new_id, shard.now_ms())
             except transitions.NeedsNewIdError:
+                if transactional_id not in shard.transactions:
+                    self._check_room()
                 new_id = await self._producer_ids.take()
                 continue
             shard.log.check_replicas()
             shard.store(transactional_id, txn)
             await shard.settled(transactional_id)
             return txn
+
+    def _check_room(self) -> None:
+        most = self._config.max_transactional_ids
+        if sum(len(shard.transactions) for shard in self.shards.serving) >= most:
+            raise RefusalError(Error.POLICY_VIOLATION, f"transactional.id.max.count is {most}.")
 
     async def _complete_decided(self) -> None:
         for shard in self.shards.serving:

@@ -13,6 +13,7 @@ from kbroker.transfer.contents import Chunk, Survey, TransferError
 
 _NAME = b"kbroker backup "
 _FIRST_LINE = _NAME + b"1\n"
+_WITH_RIGHTS = _NAME + b"2\n"  # A release that would drop them must refuse the file.
 _LENGTH = struct.Struct(">I")  # Of a frame. The first frame is the survey, the rest are chunks.
 _CHUNK = struct.Struct(">Iiq")  # The topic's place in the survey, the partition, the log's start.
 _DIGEST_BYTES = 32
@@ -33,7 +34,7 @@ async def write(path: str, survey: Survey, chunks: AsyncIterator[Chunk]) -> int:
                     file.write(part)
 
             encoded = survey.encode()
-            add(_FIRST_LINE, _LENGTH.pack(len(encoded)), encoded)
+            add(_WITH_RIGHTS if survey.rights else _FIRST_LINE, _LENGTH.pack(len(encoded)), encoded)
             async for topic, partition, start, batches in chunks:
                 place = _CHUNK.pack(numbers[topic], partition, start)
                 add(_LENGTH.pack(len(place) + len(batches)), place, batches)
@@ -69,7 +70,7 @@ class BackupFile:
         first_line = file.read(len(_FIRST_LINE))
         if not first_line.startswith(_NAME):
             raise TransferError(f"{file.name} is no backup; name a file from 'kbroker backup'")
-        if first_line != _FIRST_LINE and len(first_line) == len(_FIRST_LINE):
+        if first_line not in (_FIRST_LINE, _WITH_RIGHTS) and len(first_line) == len(_FIRST_LINE):
             raise TransferError(f"{file.name} is damaged, or from a newer kbroker; upgrade")
         digest = hashlib.sha256(first_line)
         while data := file.read(max(0, min(_READ_BYTES, self._end - file.tell()))):

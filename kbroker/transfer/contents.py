@@ -1,8 +1,8 @@
 """What is copied."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import NamedTuple, Self
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple, Self
 
 from kbroker.errors import KbrokerError
 
@@ -40,9 +40,10 @@ class Survey:
     topic_defaults: dict[str, str]  # Under their broker-wide names.
     group_configs: dict[str, dict[str, str]]
     offsets: list[GroupOffset]
+    rights: list[dict[str, Any]] = field(default_factory=list)  # As records of the metadata.
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        return json.dumps({k: v for k, v in asdict(self).items() if v or k != "rights"}).encode()
 
     @classmethod
     def decode(cls, data: bytes) -> Self:

@@ -16,6 +16,7 @@ from kbroker.protocol.messages.describe_configs import DescribedConfig
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text
 from kbroker.transfer.contents import Chunk, Extent, GroupOffset, Survey, TopicEntry, TransferError
+from kbroker.transfer.rights import survey_rights
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ async def survey(cluster: Cluster, names: list[str] | None) -> Survey:
         _topic_defaults(settings),
         {name: own for name in named if (own := _from(Origin.GROUP, of_groups[name]))},
         [_within_log(each, ends) for each in commits if (each.topic, each.partition) in ends],
+        await survey_rights(cluster),
     )
 
 

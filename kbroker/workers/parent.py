@@ -75,6 +75,7 @@ class Parent:
         """As one broker, for a moment. Only one that sees all partitions can settle the
         transactions that a power cut has torn."""
         node = Node(self._config, Clock(), Disk())
+        node.security[self._config.peer_listener].for_peers()  # Or each worker would complain.
         await node.start(topics, serves=False)
         await node.stop()
         if node.failure:

@@ -59,7 +59,11 @@ async def _work(end: socket.socket) -> int:
     config = BrokerConfig(await settings)
     line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
     logging.basicConfig(level=logging.INFO, format=line)
-    node = Node(config, Clock(), Disk(), entrance=lambda _: _ParentEntrance(store))
+    try:
+        node = Node(config, Clock(), Disk(), entrance=lambda _: _ParentEntrance(store))
+    except KbrokerError as error:
+        channel.send(failed=str(error))
+        return 1
     serving = asyncio.create_task(serve())
     loop.add_signal_handler(signal.SIGTERM, serving.cancel)
     try:

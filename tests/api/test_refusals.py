@@ -19,6 +19,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
 )
 from tests.api.random_requests import RandomRequests
 from tests.support.groups import commit_request
+from tests.support.node import UNCHECKED
 
 
 def codes_in(value):
@@ -38,7 +39,10 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
         RefusalError(Error.POLICY_VIOLATION, "No."),
     )
     for version in api.versions:
-        route, call = Route(api, version), Call(node.node.services, None, "test", version)
+        route, call = (
+            Route(api, version),
+            Call(node.node.services, None, "test", version, UNCHECKED),
+        )
         codes = set()
         # Some random requests name nothing, which leaves no place for a code.
         for _ in range(20):

@@ -32,10 +32,10 @@ def serve(tmp_path):
     """Runs `kbroker serve` on a free port, after the Python code in `prelude`."""
     programs = []
 
-    def start(*arguments, prelude=None, **variables):
+    def start(*arguments, prelude=None, listen=True, **variables):
         script = f"{prelude}\nimport kbroker.__main__"
         python = [sys.executable, *(["-c", script] if prelude else ["-m", "kbroker"])]
-        command = [*python, "serve", "--listen", "127.0.0.1:0", *map(str, arguments)]
+        command = [*python, "serve", *["--listen", "127.0.0.1:0"] * listen, *map(str, arguments)]
         programs.append(Program(command, tmp_path, variables))
         return programs[-1]
 

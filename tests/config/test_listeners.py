@@ -35,8 +35,7 @@ def test_lists_as_people_type_them(values):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ({"listeners": "SASL_SSL://:9092"}, "asks for SASL_SSL"),
-        ({"listeners": "PLAINTEXT://:9092", MAP: "PLAINTEXT: SSL"}, "asks for SSL"),
+        ({"listeners": "PLAINTEXT://:9092", MAP: "PLAINTEXT: TLS"}, "has no protocol"),
         ({"listeners": "OUT://:9092"}, "add OUT:PLAINTEXT"),
         ({"listeners": "CONTROLLER://:9093"}, "none for clients"),
         ({"listeners": "PLAINTEXT://:1,PLAINTEXT://:2"}, "name of its own"),

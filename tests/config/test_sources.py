@@ -47,11 +47,10 @@ def test_slip_is_refused_in_flags_and_pointed_out_in_a_file(caplog):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("authorizer.class.name", "StandardAuthorizer"),
-        ("allow.everyone.if.no.acl.found", "false"),
-        ("security.inter.broker.protocol", "SSL"),
+        ("create.topic.policy.class.name", "com.example.Policy"),
+        ("principal.builder.class", "com.example.Builder"),
         ("ssl.keystore.password", "hunter2"),
-        ("listener.name.client.plain.sasl.jaas.config", 'password="hunter2";'),
+        ("listener.name.client.gssapi.sasl.jaas.config", 'password="hunter2";'),
     ],
 )
 def test_security_that_would_be_ignored_stops_the_start(caplog, name, value):
@@ -60,14 +59,23 @@ def test_security_that_would_be_ignored_stops_the_start(caplog, name, value):
     assert value not in str(error.value) + caplog.text
 
 
-def test_brokers_own_security_counts_in_the_environment_too():
-    with pytest.raises(ConfigError, match="security"):
-        merge([environment_source({"KAFKA_AUTHORIZER_CLASS_NAME": "StandardAuthorizer"})])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AUTHORIZER_CLASS_NAME", "com.example.Authorizer"),
+        ("ALLOW_EVERYONE_IF_NO_ACL_FOUND", "false"),
+        ("SECURITY_INTER_BROKER_PROTOCOL", "SSL"),
+        ("PRINCIPAL_BUILDER_CLASS", "com.example.Builder"),
+    ],
+)
+def test_brokers_own_security_counts_in_the_environment_too(name, value):
+    with pytest.raises(ConfigError, match=name.lower().replace("_", ".")):
+        merge([environment_source({f"KAFKA_{name}": value})])
 
 
 def test_security_that_is_turned_off_is_accepted():
     off = {"ssl.client.auth": "none", "security.inter.broker.protocol": "PLAINTEXT"}
-    assert merge([file({**off, "authorizer.class.name": ""})]).given == {}
+    assert not merge([file({**off, "authorizer.class.name": ""})]).authorizer
 
 
 def test_values_of_foreign_settings_are_never_logged(caplog):
@@ -127,7 +135,7 @@ def test_settings_of_the_controllers_listener_and_listeners_limits_are_set_aside
     }
     config = merge([file(values), flags({"controller.listener.names": "QUORUM"})])
     assert list(config.given) == ["controller.listener.names"]
-    with pytest.raises(ConfigError, match="asks for security"):
+    with pytest.raises(ConfigError, match="none of the listeners"):
         merge([file(values)])
 
 

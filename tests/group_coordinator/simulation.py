@@ -29,6 +29,7 @@ from kbroker.protocol.messages.leave_group import LeaveGroupRequest, LeavingMemb
 from kbroker.protocol.messages.sync_group import MemberAssignment, SyncGroupRequest
 from kbroker.system.disk import Disk
 from tests.support.clock import FakeClock
+from tests.support.node import UNCHECKED
 
 GROUP = "group"
 SESSION_MS, REBALANCE_MS = 45_000, 30_000
@@ -79,7 +80,9 @@ class World:
         """Returns the task that gives the response. It is done unless the request is parked."""
         api = Api.of(request)
         handler = import_module(f"kbroker.api.{api.name.lower()}")
-        call = Call(self.node.services, Peer("127.0.0.1", "PLAINTEXT"), "test", api.versions[-1])
+        call = Call(
+            self.node.services, Peer("127.0.0.1", "PLAINTEXT"), "test", api.versions[-1], UNCHECKED
+        )
 
         async def answer():
             try:

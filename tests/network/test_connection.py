@@ -6,6 +6,8 @@ import struct
 
 import pytest
 
+from kbroker.config.limits import LimitSettings
+from kbroker.network.commons import Commons
 from kbroker.network.connection import (
     MAX_FRAMES_PER_TURN,
     MAX_UNSENT_BYTES,
@@ -27,7 +29,15 @@ class Link:
 
         async def connect():
             inbox = Inbox(BufferPool(), 1000)
-            return Connection(served, "peer", inbox, self._handle, lambda: None, self._closed)
+            return Connection(
+                served,
+                "peer",
+                inbox,
+                self._handle,
+                lambda: None,
+                self._closed,
+                Commons(LimitSettings({})),
+            )
 
         self.connection = loop.run_until_complete(connect())
 

@@ -16,6 +16,8 @@ def sample(cls, version, rng: random.Random, sizes=_SIZES):
 
     def value_of(wire_type):
         match wire_type.kind:
+            case "fixed" if wire_type.format == "d":
+                return rng.uniform(-1e9, 1e9)
             case "fixed":
                 size = struct.calcsize(f">{wire_type.format}")
                 raw = rng.choice([bytes(size), b"\xff" * size, rng.randbytes(size)])

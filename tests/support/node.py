@@ -1,12 +1,16 @@
 """A real broker on a thread, with a clock and a disk that the test chooses."""
 
-from kbroker.config.broker import DEV_SETTINGS
+from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.sources import Source, merge
 from kbroker.node import Node
+from kbroker.security.access import Access
+from kbroker.security.acls import Acls
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.testing.loop_thread import LoopThread
 from tests.support.wire import Wire
+
+UNCHECKED = Access(Acls(), BrokerConfig({}), "", print)  # For a call that a test makes by hand.
 
 
 class RunningNode:

@@ -155,6 +155,12 @@ class SimulatedDisk(Disk):
         self._may_sync = threading.Event()
         self._may_sync.set()
         self._plan = None
+        self.error_number = errno.EIO
+        self.usable_bytes = None  # What it says is free, if not the truth.
+
+    def space(self, folder):
+        real = super().space(folder)
+        return real if self.usable_bytes is None else real._replace(usable_bytes=self.usable_bytes)
 
     def halt_at(self, kind="", suffix="", skip=0):
         """Stops the machine just before an operation: that one and all later ones fail.
@@ -263,7 +269,7 @@ class SimulatedDisk(Disk):
                 if on_failure and not self.is_halted:
                     on_failure()
             if is_due or self.is_halted:
-                raise OSError(errno.EIO, f"simulated failure of {kind}", path)
+                raise OSError(self.error_number, f"simulated failure of {kind}", path)
             yield
 
     def _find(self, path):

@@ -9,9 +9,13 @@ from kbroker.protocol.codec import decode_response, encode_request
 
 
 class Wire:
-    def __init__(self, address, client_id="test", timeout_s=30):
+    def __init__(self, address, client_id="test", timeout_s=30, *, tls=None, source=None):
         host, _, port = address.rpartition(":")
-        self.socket = socket.create_connection((host.strip("[]"), int(port)), timeout=timeout_s)
+        self.socket = socket.create_connection(
+            (host.strip("[]"), int(port)), timeout_s, source and (source, 0)
+        )
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._client_id = client_id
         self._sent = 0

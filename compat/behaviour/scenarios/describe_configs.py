@@ -17,9 +17,21 @@ from kbroker.protocol.messages.describe_configs import DescribeConfigsRequest, W
 OWN_BROKER_SETTINGS = {
     *OWN_TOPIC_SETTINGS,
     *(name for name in BrokerConfig.declared if name.startswith("etcd.")),
+    *(name for name in BrokerConfig.declared if name.endswith(".max.count")),
+    "connection.handshake.timeout.ms",
+    "log.reserved.disk.bytes",
     "replication.factor.cap.enable",
 }
-OWN_DEFAULTS = {"broker.session.timeout.ms"}
+OWN_DEFAULTS = {
+    "broker.session.timeout.ms",
+    "group.consumer.max.size",
+    "group.max.size",
+    "queued.max.request.bytes",
+    "sasl.enabled.mechanisms",
+    "sasl.mechanism.inter.broker.protocol",
+    "ssl.keystore.type",
+    "ssl.truststore.type",
+}
 # The harness gives these to Kafka alone, or with an address or a folder.
 OF_THE_PROCESS = {
     "advertised.listeners",

@@ -8,7 +8,13 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
     PartitionMove,
     TopicMoves,
 )
+from kbroker.protocol.messages.alter_replica_log_dirs import (
+    AlterReplicaLogDirsRequest,
+    ReplicasToMove,
+    TargetLogDir,
+)
 from kbroker.protocol.messages.common import NamedPartitions
+from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.protocol.messages.elect_leaders import PREFERRED, UNCLEAN, ElectLeadersRequest
 from kbroker.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
@@ -56,3 +62,14 @@ def no_moves(client):
 @scenario
 def unknown_broker(client):
     client.call(UnregisterBrokerRequest(99))
+
+
+@scenario(version=Api.ALTER_REPLICA_LOG_DIRS.versions)
+def moves_between_folders(client, version):
+    name = client.topic()
+    with client.unrecorded():
+        own = client.call(DescribeLogDirsRequest([])).results[0].log_dir
+    for path, topic in (own, name), (own, client.name()), ("/absent", name):
+        client.call(
+            AlterReplicaLogDirsRequest([TargetLogDir(path, [ReplicasToMove(topic, [0])])]), version
+        )

@@ -1,0 +1,21 @@
+from compat.harness.kbroker_process import KbrokerProcess
+from compat.harness.secured import secured_settings
+from kbroker import pipeline
+from tests.support.secured import java_settings
+
+
+def test_jobs_reach_a_broker_with_tls_and_sasl(spark, tmp_path, topic):
+    settings, authority = secured_settings(tmp_path)
+    (rows := tmp_path / "rows.jsonl").write_text('{"id": 1}\n{"id": 2}\n')
+    archive = str(tmp_path / "archive")
+    with KbrokerProcess(settings) as broker:
+        at = {
+            "bootstrap_servers": broker.bootstrap_servers,
+            "kafka_options": java_settings("admin", authority),
+        }
+        pipeline.load(spark, rows, topic, **at)
+        pipeline.archive(spark, archive, topics=topic, once=True, **at)
+        pipeline.replay(spark, archive, **at)
+        pipeline.archive(spark, archive, topics=topic, once=True, **at)
+    found = sorted(bytes(row.value) for row in spark.read.parquet(archive).collect())
+    assert found == [b'{"id":1}', b'{"id":1}', b'{"id":2}', b'{"id":2}']

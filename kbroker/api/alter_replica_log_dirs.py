@@ -1,0 +1,42 @@
+"""AlterReplicaLogDirs. A broker has one folder, so a replica can only stay where it is."""
+
+from collections.abc import Callable
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.messages.alter_replica_log_dirs import (
+    AlterReplicaLogDirsRequest,
+    AlterReplicaLogDirsResponse,
+    MovedReplicas,
+)
+from kbroker.protocol.messages.common import PartitionError
+
+
+def handle(request: AlterReplicaLogDirsRequest, call: Call) -> AlterReplicaLogDirsResponse:
+    def outcome(path: str, topic: str, index: int) -> Error:
+        if path != call.services.directory.printable_path:
+            return Error.LOG_DIR_NOT_FOUND
+        partitions = call.services.replicas.of_topic(topic)
+        is_here = 0 <= index < len(partitions) and partitions[index].is_hosted
+        return Error.NONE if is_here else Error.REPLICA_NOT_AVAILABLE
+
+    return _respond(request, outcome)
+
+
+def refuse(
+    request: AlterReplicaLogDirsRequest, refusal: RefusalError, call: Call
+) -> AlterReplicaLogDirsResponse:
+    return _respond(request, lambda *_: refusal.code)
+
+
+def _respond(
+    request: AlterReplicaLogDirsRequest, outcome: Callable[[str, str, int], Error]
+) -> AlterReplicaLogDirsResponse:
+    results = [
+        MovedReplicas(
+            t.name, [PartitionError(i, outcome(to.path, t.name, i)) for i in t.partitions]
+        )
+        for to in request.dirs
+        for t in to.topics
+    ]
+    return AlterReplicaLogDirsResponse(results=results)

@@ -1,0 +1,125 @@
+"""Holds a connection back until its client has shown who it is."""
+
+from enum import Enum, auto
+from functools import partial
+from math import inf
+
+from kbroker.config.setting import quote
+from kbroker.network.replies import HangUpError, Later
+from kbroker.network.server import Peer
+from kbroker.protocol.apis import Api
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.security.access import Access
+from kbroker.security.logins import Logins
+from kbroker.security.principals import distinguished_name
+from kbroker.security.sasl import LoginError, ScramServer
+from kbroker.system.scheduler import Scheduler
+
+_MAX_GREETINGS = 4  # A client may have to try an older ApiVersions.
+
+
+class _State(Enum):
+    NEW = auto()
+    TOKENS = auto()
+    BARE_TOKENS = auto()  # After SaslHandshake v0, they come without Kafka's header.
+    OPEN = auto()
+
+
+class Gate:
+    def __init__(
+        self, peer: Peer, access: Access, logins: Logins, scheduler: Scheduler, failure_ms: int
+    ) -> None:
+        self._peer = peer
+        self._access = access
+        self._logins = logins
+        self._scheduler = scheduler
+        self._failure_ms = failure_ms
+        self._security = logins.listeners[peer.listener_name]
+        self.mechanisms = list(self._security.session_ms)
+        self._state = _State.NEW
+        self._mechanism = ""
+        self._scram: ScramServer | None = None
+        self._greetings = 0
+        self._has_logged_in = False
+        self._expires_ms = inf
+
+    def screen(self, frame: memoryview) -> Later | None:
+        """Answers a bare token. Otherwise it lets the frame pass, or raises `HangUpError`."""
+        state = self._state
+        if state is _State.OPEN and self._expires_ms == inf:
+            return None
+        if not self.mechanisms:
+            self._take_certificate()
+            return None
+        if state is _State.BARE_TOKENS:
+            task = self._scheduler.start(self._answer_bare(bytes(frame)))
+            return Later(
+                task, lambda outcome: b"" if outcome.cancelled() else outcome.result(), True
+            )
+        key = int.from_bytes(frame[:2])
+        if state is _State.TOKENS:
+            is_allowed = key == Api.SASL_AUTHENTICATE.key
+        elif state is _State.NEW:
+            self._greetings += 1
+            is_greeting = key == Api.API_VERSIONS.key and self._greetings <= _MAX_GREETINGS
+            is_allowed = is_greeting or key == Api.SASL_HANDSHAKE.key
+        else:
+            is_current = self._scheduler.clock.monotonic_ms() < self._expires_ms
+            is_allowed = is_current or key == Api.SASL_HANDSHAKE.key
+        if not is_allowed:
+            cause = "its login has run out" if self._has_logged_in else "it has not logged in"
+            raise HangUpError(f"a request of API {key}, and {cause}")
+        return None
+
+    def choose(self, mechanism: str, *, is_bare: bool) -> None:
+        if mechanism not in self.mechanisms or self._mechanism not in ("", mechanism):
+            self._peer.connection.hang_up(HangUpError(f"it may not log in with {quote(mechanism)}"))
+            raise RefusalError(Error.UNSUPPORTED_SASL_MECHANISM)
+        self._mechanism, self._state = mechanism, _State.BARE_TOKENS if is_bare else _State.TOKENS
+        credential_of = partial(self._logins.credential, mechanism)
+        self._scram = None if mechanism == "PLAIN" else ScramServer(credential_of)
+
+    @property
+    def awaits_token(self) -> bool:
+        return self._state is _State.TOKENS
+
+    async def answer(self, token: bytes) -> tuple[bytes, int]:
+        """Returns the reply and, once the login is complete, how long it lasts."""
+        try:
+            if self._scram is None:
+                return b"", self._admit(await self._logins.plain_user(self._security, token))
+            reply = self._scram.answer(token)
+            return reply, self._admit(self._scram.user) if self._scram.is_done else 0
+        except LoginError as error:
+            await self._scheduler.sleep(self._failure_ms)
+            # The name stays out of the log: people type their passwords in its place.
+            self._peer.connection.hang_up(
+                HangUpError(f"its {self._mechanism} login failed: {error}")
+            )
+            message = f"Authentication failed: {error}."
+            raise RefusalError(Error.SASL_AUTHENTICATION_FAILED, message) from None
+
+    async def _answer_bare(self, token: bytes) -> bytes:
+        try:
+            reply, _ = await self.answer(token)
+        except RefusalError:
+            return b""
+        return len(reply).to_bytes(4) + reply
+
+    def _admit(self, user: str) -> int:
+        if self._has_logged_in and user != self._access.user:
+            raise LoginError("a connection may not change its user")
+        self._access.become(user)
+        self._peer.admit()
+        self._state, self._scram, self._has_logged_in = _State.OPEN, None, True
+        if lifetime_ms := self._security.session_ms[self._mechanism]:
+            self._expires_ms = self._scheduler.clock.monotonic_ms() + lifetime_ms
+        return lifetime_ms
+
+    def _take_certificate(self) -> None:
+        if self._peer.tls and (subject := self._peer.tls.subject):
+            name = distinguished_name(subject)
+            if (user := self._security.principal_rules.user_of(name)) is None:
+                raise HangUpError(f"none of ssl.principal.mapping.rules fits {quote(name)}")
+            self._access.become(user)
+        self._state = _State.OPEN

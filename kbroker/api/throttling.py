@@ -1,0 +1,36 @@
+"""Charging a produce or a fetch to its client's quota."""
+
+from functools import partial
+
+from kbroker.api.call import Call
+from kbroker.api.guards import Amend
+from kbroker.protocol.messages.fetch import FetchRequest, FetchResponse
+from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
+from kbroker.security.quotas import FETCHED, PRODUCED
+
+
+def meter(request: object, size: int, call: Call) -> Amend | None:
+    """The reply goes out at once and names a time. For that long, no further request is read."""
+    if isinstance(request, ProduceRequest):
+        return partial(_tell_producer, _charge(PRODUCED, size, call))
+    if isinstance(request, FetchRequest):
+        return partial(_charge_reader, request, call)
+    return None
+
+
+def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
+    if response:
+        response.throttle_time_ms = delay_ms
+
+
+def _charge_reader(request: FetchRequest, call: Call, response: FetchResponse) -> None:
+    if max(request.replica_id, request.replica_state.replica_id) < 0:
+        size = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
+        response.throttle_time_ms = _charge(FETCHED, size, call)
+
+
+def _charge(kind: str, size: int, call: Call) -> int:
+    delay_ms = call.services.throttle.charge(kind, call.access.user, call.client_id, size)
+    if delay_ms:
+        call.peer.connection.mute(partial(call.services.scheduler.call_later, delay_ms))
+    return delay_ms

@@ -1,0 +1,102 @@
+"""`kbroker acls`."""
+
+from collections.abc import Iterable
+
+from kbroker.cli.output import print_rows
+from kbroker.cli.session import Options, with_cluster
+from kbroker.client import access
+from kbroker.client.cluster import Cluster
+from kbroker.client.errors import ClientError
+from kbroker.errors import ConfigError
+from kbroker.security.acls import (
+    ANY,
+    CLUSTER_NAME,
+    MATCH,
+    WILDCARD,
+    Acl,
+    AclFilter,
+    Operation,
+    Pattern,
+    Permission,
+    Resource,
+)
+
+# What a producer and a consumer need of each kind of resource.
+_PRODUCER = {Resource.TOPIC: Operation.WRITE, Resource.TRANSACTIONAL_ID: Operation.WRITE}
+_CONSUMER = {Resource.TOPIC: Operation.READ, Resource.GROUP: Operation.READ}
+
+
+@with_cluster
+async def list_all(cluster: Cluster, options: Options) -> None:
+    principal = options.user and _principal(options.user)
+    filters = [AclFilter(*each, MATCH, principal) for each in _resources(options)]
+    found = [
+        await access.acls(cluster, each) for each in filters or [AclFilter(principal=principal)]
+    ]
+    _print(options, sorted({acl for acls in found for acl in acls}))
+
+
+@with_cluster
+async def add(cluster: Cluster, options: Options) -> None:
+    acls = _acls(options)
+    await access.add_acls(cluster, acls)
+    _print(options, acls)
+
+
+@with_cluster
+async def remove(cluster: Cluster, options: Options) -> None:
+    filters = [AclFilter(principal=_principal(options.user))]
+    if not options.all:
+        filters = [AclFilter(*acl) for acl in _acls(options)]
+    elif _resources(options):
+        filters = [AclFilter(*each, ANY, filters[0].principal) for each in _resources(options)]
+    if not (removed := await access.remove_acls(cluster, filters)):
+        raise ClientError("no ACL is exactly that; see 'kbroker acls list'")
+    _print(options, removed)
+
+
+def _acls(options: Options) -> list[Acl]:
+    if not (resources := _resources(options)):
+        raise ConfigError("name a --topic, --group, --transactional-id or --cluster")
+    permission, acls = Permission.DENY if options.deny else Permission.ALLOW, []
+    roles = [_PRODUCER] * options.producer + [_CONSUMER] * options.consumer
+    for resource, name in resources:
+        operations = {Operation[each.upper().replace("-", "_")] for each in options.operation}
+        operations |= {role[resource] for role in roles if resource in role}
+        if not operations:
+            raise ConfigError(
+                f"say what may be done with {name!r}: --operation, --producer or --consumer"
+            )
+        is_prefix = options.prefixed and resource is not Resource.CLUSTER
+        named = resource, name, Pattern.PREFIXED if is_prefix else Pattern.LITERAL
+        who = _principal(options.user), options.host or WILDCARD
+        acls += [Acl(*named, *who, operation, permission) for operation in sorted(operations)]
+    return acls
+
+
+def _resources(options: Options) -> list[tuple[Resource, str]]:
+    return [
+        *((Resource.TOPIC, name) for name in options.topic),
+        *((Resource.GROUP, name) for name in options.group),
+        *((Resource.TRANSACTIONAL_ID, name) for name in options.transactional_id),
+        *[(Resource.CLUSTER, CLUSTER_NAME)] * options.cluster,
+    ]
+
+
+def _principal(user: str) -> str:
+    return user if user.startswith("User:") else f"User:{user}"
+
+
+def _print(options: Options, acls: Iterable[Acl]) -> None:
+    def word(code: Resource | Pattern | Operation | Permission) -> str:
+        return code.name.lower().replace("_", "-")
+
+    rows = (
+        [
+            *(acl.principal, word(Permission(acl.permission)), word(Operation(acl.operation))),
+            *(word(Resource(acl.resource)), acl.name, word(Pattern(acl.pattern)), acl.host),
+        ]
+        for acl in acls
+    )
+    headings = ["principal", "permission", "operation", "resource", "name", "pattern", "host"]
+    print_rows(options, headings, rows)

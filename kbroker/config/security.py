@@ -1,0 +1,111 @@
+"""The settings of TLS, SASL and ACLs."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kbroker.config.kinds import BOOLEAN, LIST, SECRET, TEXT, integer, long, one_of
+from kbroker.config.setting import Setting, Settings
+
+MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"
+AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+
+_OF_A_LISTENER = re.compile(r"listener\.name\.[^.]+\.(?:(plain|scram-sha-(?:256|512))\.)?(.+)")
+_OF_A_MECHANISM = "sasl.jaas.config", "connections.max.reauth.ms"
+
+
+class ListenerSettings(Settings):
+    """Each may also be given for one listener, as `listener.name.NAME.SETTING`. They are checked
+    only where they are used, since applications have variables of the same names."""
+
+    # fmt: off
+    keystore_type = Setting(
+        "ssl.keystore.type", TEXT, "PEM",
+        "Only PEM is read.")
+    keystore = Setting(
+        "ssl.keystore.location", TEXT, "",
+        "A PEM file with the broker's key and certificate chain. It is read again when it changes.")
+    key_text = Setting(
+        "ssl.keystore.key", SECRET, "",
+        "The key as PEM text, in place of that file.")
+    chain_text = Setting(
+        "ssl.keystore.certificate.chain", SECRET, "",
+        "Its certificates as PEM text.")
+    key_password = Setting(
+        "ssl.key.password", SECRET, "",
+        "The password of an encrypted key.")
+    truststore_type = Setting(
+        "ssl.truststore.type", TEXT, "PEM",
+        "Only PEM is read.")
+    truststore = Setting(
+        "ssl.truststore.location", TEXT, "",
+        "A PEM file of the authorities that sign clients' and other brokers' certificates.")
+    authorities_text = Setting(
+        "ssl.truststore.certificates", SECRET, "",
+        "The same as PEM text.")
+    client_auth = Setting(
+        "ssl.client.auth", one_of("required", "requested", "none", any_case=True), "none",
+        "Whether clients show a certificate. A SASL_SSL listener heeds only its own setting.")
+    tls_versions = Setting[tuple[str, ...]](
+        "ssl.enabled.protocols", LIST, ("TLSv1.2", "TLSv1.3"),
+        "One or both of these.")
+    host_check = Setting(
+        "ssl.endpoint.identification.algorithm", TEXT, "https",
+        "If empty, another broker's certificate need not name its host.")
+    principal_rules = Setting(
+        "ssl.principal.mapping.rules", TEXT, "DEFAULT",
+        "From a certificate's subject to a user's name, such as `RULE:^CN=([^,]+).*$/$1/L`.")
+    mechanisms = Setting[tuple[str, ...]](
+        "sasl.enabled.mechanisms", LIST, MECHANISMS,
+        "Some of these. PLAIN also takes the users that have a SCRAM credential.")
+    jaas = Setting(
+        "sasl.jaas.config", SECRET, "",
+        "As `listener.name.NAME.MECHANISM.sasl.jaas.config`: the `username` and `password` for "
+        "other brokers, and PLAIN's `user_NAME` entries.")
+    session_ms = Setting(
+        "connections.max.reauth.ms", long(0), 0,
+        "A connection must log in again within this time. 0 is never.")
+    # fmt: on
+
+
+class AccessSettings(Settings):
+    # fmt: off
+    peer_protocol = Setting(
+        "security.inter.broker.protocol", TEXT, "PLAINTEXT",
+        "Without `inter.broker.listener.name`, brokers use the first listener of this protocol.")
+    peer_mechanism = Setting(
+        "sasl.mechanism.inter.broker.protocol", TEXT, "",
+        "How brokers log in to one another. The default is the first one that has a `username`.")
+    failed_login_delay_ms = Setting(
+        "connection.failed.authentication.delay.ms", integer(0), 100,
+        "How long the refusal of a login is held back.")
+    authorizer = Setting(
+        "authorizer.class.name", TEXT, "",
+        f"`{AUTHORIZER}` turns ACLs on.")
+    super_user_list = Setting(
+        "super.users", TEXT, "",
+        "Those who may do anything, such as `User:admin;User:broker`.")
+    allows_unlisted = Setting(
+        "allow.everyone.if.no.acl.found", BOOLEAN, False,
+        "A resource that no ACL names is open to all.")
+    # fmt: on
+
+
+def listener_setting(name: str) -> Setting[Any] | None:
+    """The one that a name for a single listener stands for."""
+    match = _OF_A_LISTENER.fullmatch(name)
+    if not match or (match[1] and match[2] not in _OF_A_MECHANISM):
+        return None
+    return ListenerSettings.declared.get(match[2])
+
+
+def listener_values(
+    values: Mapping[str, str], listener: str, mechanism: str = ""
+) -> dict[str, str]:
+    prefix = f"listener.name.{listener.lower()}."
+    return {
+        name: values[scope + name]
+        for scope in ("", prefix, f"{prefix}{mechanism.lower()}.")
+        for name in ListenerSettings.declared
+        if scope + name in values
+    }

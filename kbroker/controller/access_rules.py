@@ -1,0 +1,120 @@
+"""Whether a change of ACLs, credentials or quotas is allowed, and the records that make it."""
+
+import math
+from collections.abc import Sequence
+
+from kbroker.config.kinds import LONG_MAX
+from kbroker.config.setting import quote
+from kbroker.controller.records import AclSet, CredentialSet, QuotasSet
+from kbroker.controller.rights import Rights
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.messages.alter_client_quotas import QuotaChanges
+from kbroker.protocol.messages.alter_user_scram_credentials import CredentialToDelete, NewCredential
+from kbroker.security.acls import (
+    ANY,
+    CLUSTER_NAME,
+    MATCH,
+    Acl,
+    AclFilter,
+    Operation,
+    Pattern,
+    Permission,
+    Resource,
+)
+from kbroker.security.credentials import MAX_ITERATIONS, MIN_ITERATIONS, SCRAM_NAMES, Credential
+from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
+
+MAX_ENTRIES_OF_A_KIND = 100_000  # Of ACLs, of credentials, and of entities with quotas.
+MAX_SALT_BYTES = MAX_USER_CHARS = 1024
+
+
+def plan_acl(acl: Acl, rights: Rights, planned: int) -> AclSet:
+    _check_codes(acl, ())
+    if acl.resource == Resource.CLUSTER and acl.name != CLUSTER_NAME:
+        raise _invalid(f"The cluster's only name is {CLUSTER_NAME}.")
+    if not acl.name:
+        raise _invalid("A resource's name may not be empty.")
+    if ":" not in acl.principal:
+        raise _invalid(f"A principal has the form User:NAME, not {quote(acl.principal)}.")
+    if acl not in rights.acls:
+        _check_room(len(rights.acls) + planned, "ACLs")
+    return AclSet(list(acl), True)
+
+
+def matching(wanted: AclFilter, rights: Rights) -> list[Acl]:
+    _check_codes(wanted, (ANY,))
+    return list(filter(wanted.matches, rights.acls))
+
+
+def plan_credential(
+    changes: Sequence[CredentialToDelete | NewCredential], rights: Rights, planned: int
+) -> CredentialSet:
+    """`changes` are all that a request has for one user."""
+    change = changes[0]
+    if len(changes) > 1:
+        raise RefusalError(Error.DUPLICATE_RESOURCE, "The request names this user twice.")
+    if not 0 < len(change.name) <= MAX_USER_CHARS:
+        message = f"A user's name has 1 to {MAX_USER_CHARS} characters."
+        raise RefusalError(Error.UNACCEPTABLE_CREDENTIAL, message)
+    if not (mechanism := SCRAM_NAMES.get(change.mechanism)):
+        raise RefusalError(Error.UNSUPPORTED_SASL_MECHANISM, "There is no such SCRAM mechanism.")
+    is_known = (change.name, mechanism) in rights.credentials
+    if isinstance(change, CredentialToDelete):
+        if not is_known:
+            raise RefusalError(Error.RESOURCE_NOT_FOUND, "The user has no such credential.")
+        return CredentialSet(change.name, mechanism, "")
+    if (
+        not MIN_ITERATIONS <= change.iterations <= MAX_ITERATIONS
+        or len(change.salt) > MAX_SALT_BYTES
+    ):
+        raise RefusalError(
+            Error.UNACCEPTABLE_CREDENTIAL,
+            f"It needs {MIN_ITERATIONS} to {MAX_ITERATIONS} iterations, and a salt of at most "
+            f"{MAX_SALT_BYTES} bytes.",
+        )
+    if not is_known:
+        _check_room(len(rights.credentials) + planned, "credentials")
+    keys = Credential.from_salted(mechanism, change.iterations, change.salt, change.salted_password)
+    return CredentialSet(change.name, mechanism, keys.as_text())
+
+
+def plan_quotas(changes: QuotaChanges, rights: Rights, planned: int) -> QuotasSet:
+    entity = {part.entity_type: part.entity_name for part in changes.entity}
+    if not entity or len(entity) < len(changes.entity) or not entity.keys() <= {USER, CLIENT}:
+        raise _invalid(f"A quota is for a {USER}, a {CLIENT}, or one of each.")
+    if len({each.key for each in changes.ops}) < len(changes.ops):
+        raise _invalid("The request names a quota twice.")
+    rates = dict(rights.quotas.get(tuple(sorted(entity.items())), {}))
+    if not rates:
+        _check_room(len(rights.quotas) + planned, "quotas")
+    for change in changes.ops:
+        if change.remove:
+            rates.pop(change.key, None)
+        elif change.key not in (PRODUCED, FETCHED):
+            raise _invalid(f"The quotas are {PRODUCED} and {FETCHED}, not {quote(change.key)}.")
+        elif not (1 <= change.value <= LONG_MAX and change.value == math.floor(change.value)):
+            raise _invalid(f"{change.key} must be a whole number from 1 up.")
+        else:
+            rates[change.key] = change.value
+    return QuotasSet(entity, rates)
+
+
+def _check_codes(acl: Acl | AclFilter, also: tuple[int, ...]) -> None:
+    for kind, code in (
+        (Resource, acl.resource),
+        (Pattern, ANY if also and acl.pattern == MATCH else acl.pattern),
+        (Operation, acl.operation),
+        (Permission, acl.permission),
+    ):
+        if code not in (*kind, *also):
+            raise _invalid(f"There is no {kind.__name__.lower()} type {code} for this.")
+
+
+def _check_room(count: int, kind: str) -> None:
+    if count >= MAX_ENTRIES_OF_A_KIND:
+        message = f"A cluster may have at most {MAX_ENTRIES_OF_A_KIND} {kind}."
+        raise RefusalError(Error.POLICY_VIOLATION, message)
+
+
+def _invalid(message: str) -> RefusalError:
+    return RefusalError(Error.INVALID_REQUEST, message)

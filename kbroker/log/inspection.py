@@ -1,0 +1,130 @@
+"""Reads a partition's segments without trusting or changing anything, and goes on past damage."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from kbroker.log import names
+from kbroker.log.segment import MAX_RELATIVE_OFFSET
+from kbroker.protocol.batch import (
+    HEADER_BYTES,
+    MAGIC,
+    MAGIC_POSITION,
+    BatchHeader,
+    checksum,
+    read_header,
+)
+
+Content = bytes | mmap.mmap
+
+
+class Sound(NamedTuple):
+    position: int
+    header: BatchHeader
+
+
+class Hole(NamedTuple):
+    """Bytes that are no batch, offsets that no batch has, or both."""
+
+    path: str
+    position: int
+    size: int
+    offset: int
+    end_offset: int  # That of the next sound batch, or else as far as the log must reach.
+    is_torn_write: bool = False  # At the unsynced end, where a start cuts it off.
+
+    def __str__(self) -> str:
+        lost = self.end_offset - self.offset
+        parts = [f"{self.size} bytes are no sound batch"] * bool(self.size)
+        parts += [f"offsets {self.offset} to {self.end_offset - 1} are lost"] * bool(lost)
+        torn = "; it is a torn write, which the next start cuts off" * self.is_torn_write
+        place = f"{self.path} at position {self.position}, offset {self.offset}"
+        return f"{place}: {', and '.join(parts)}{torn}"
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path, listing = path, os.listdir(path)
+        self.bases = names.offsets_in(listing, names.LOG)
+        self.recovery_point = max(names.offsets_in(listing, names.SNAPSHOT), default=0)
+        self.start_offset = self._number_in(names.START_OFFSET)
+        self._may_be_compacted = names.CLEAN_OFFSET in listing
+        self.is_mid_swap = names.SWAP in listing
+
+    def segment_path(self, base: int) -> str:
+        return names.numbered(self.path, base, names.LOG)
+
+    def lost_front(self) -> Hole | None:
+        """Whole segments that are gone from the start."""
+        first = self.bases[0] if self.bases else self.recovery_point
+        if first <= self.start_offset:
+            return None
+        return Hole(self.segment_path(self.start_offset), 0, 0, self.start_offset, first)
+
+    def scan(self, base: int, content: Content) -> Iterator[Sound | Hole]:
+        """Covers every byte of one segment, in order."""
+        path, next_base = self.segment_path(base), next((b for b in self.bases if b > base), None)
+        limit = base + MAX_RELATIVE_OFFSET + 1 if next_base is None else next_base
+        may_have_gaps = self._may_be_compacted and next_base is not None
+        position, offset = 0, base
+        while found := _next_batch(content, position, offset, limit):
+            at, header = found
+            if at > position:
+                yield Hole(path, position, at - position, offset, header.base_offset)
+            elif header.base_offset > offset and not may_have_gaps:
+                yield Hole(path, position, 0, offset, header.base_offset)
+            yield found
+            position, offset = at + header.size, header.last_offset + 1
+        end_offset = max(offset, self.recovery_point if next_base is None else next_base)
+        if position < len(content) or (offset < end_offset and not may_have_gaps):
+            is_torn = next_base is None and offset >= self.recovery_point
+            yield Hole(path, position, len(content) - position, offset, end_offset, is_torn)
+
+    def _number_in(self, name: str) -> int:
+        try:
+            with open(os.path.join(self.path, name), "rb") as file:
+                return max(0, int(file.read(20)))
+        except (FileNotFoundError, ValueError):
+            return 0
+
+
+@contextmanager
+def mapped(path: str) -> Iterator[Content]:
+    with open(path, "rb") as file:
+        if not os.fstat(file.fileno()).st_size:
+            yield b""
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            yield content
+
+
+def _next_batch(content: Content, position: int, offset: int, limit: int) -> Sound | None:
+    at = position
+    while 0 <= at <= len(content) - HEADER_BYTES:
+        header = read_header(content[at : at + HEADER_BYTES])
+        is_plausible = (
+            header.magic == MAGIC
+            and HEADER_BYTES <= header.size <= len(content) - at
+            and offset <= header.base_offset <= header.last_offset < limit
+        )
+        if (
+            is_plausible
+            and (header.base_offset == offset or not _is_misnumbered(content, at, header))
+            and checksum(content[at : at + header.size]) == header.crc
+        ):
+            return Sound(at, header)
+        at = content.find(bytes([MAGIC]), at + MAGIC_POSITION + 1) - MAGIC_POSITION
+    return None
+
+
+def _is_misnumbered(content: Content, at: int, header: BatchHeader) -> bool:
+    """No CRC covers the base offset. One that is too high would hide the batches behind it."""
+    following = content[at + header.size : at + header.size + HEADER_BYTES]
+    if len(following) < HEADER_BYTES:
+        return False
+    return (
+        read_header(following).magic == MAGIC
+        and 0 <= read_header(following).base_offset <= header.last_offset
+    )

@@ -1,0 +1,60 @@
+"""Makes a damaged partition whole again. Every sound batch keeps its offset."""
+
+import os
+from contextlib import closing
+
+from kbroker.log import names
+from kbroker.log.inspection import Folder, Hole, mapped
+from kbroker.log.removed import keep_copy
+from kbroker.protocol.batch import BatchHeader, seal
+from kbroker.system.disk import TEMPORARY_SUFFIX, Disk
+
+_MAX_FILLER_OFFSETS = 2**31 - 1
+
+
+def repair_front(disk: Disk, folder: Folder, hole: Hole) -> None:
+    """The log then starts at its first segment."""
+    if not folder.bases:
+        disk.replace(folder.segment_path(hole.end_offset), b"")
+    disk.replace(os.path.join(folder.path, names.START_OFFSET), b"%d\n" % hole.end_offset)
+
+
+def repair_segment(disk: Disk, folder: Folder, base: int) -> list[str]:
+    """Empty batches stand in for what is lost. Returns the copies of the bytes that it took out.
+    A crash leaves the old segment or the new one."""
+    path, copies = folder.segment_path(base), []
+    with mapped(path) as content, closing(disk.open(path + TEMPORARY_SUFFIX, create=True)) as new:
+        new.truncate(0)
+        size = epoch = 0
+        for found in folder.scan(base, content):
+            if isinstance(found, Hole):
+                if found.size:
+                    copies.append(
+                        keep_copy(disk, path, found.position, found.position + found.size)
+                    )
+                data = _fillers(found, epoch)
+            else:
+                position, header = found
+                data, epoch = content[position : position + header.size], header.leader_epoch
+            new.write(size, data)
+            size += len(data)
+        new.sync()
+    for suffix in names.OFFSET_INDEX, names.TIME_INDEX:
+        disk.remove(names.numbered(folder.path, base, suffix))
+    disk.sync_folder(folder.path)
+    disk.rename(path + TEMPORARY_SUFFIX, path)
+    disk.sync_folder(folder.path)
+    return copies
+
+
+def _fillers(hole: Hole, epoch: int) -> bytes:
+    headers = (
+        BatchHeader(
+            offset,
+            0,
+            epoch,
+            last_offset_delta=min(hole.end_offset - offset, _MAX_FILLER_OFFSETS) - 1,
+        )
+        for offset in range(hole.offset, hole.end_offset, _MAX_FILLER_OFFSETS)
+    )
+    return b"".join(seal(header, b"") for header in headers)

@@ -1,0 +1,41 @@
+"""Counts connections, in all and by address."""
+
+from collections import Counter
+
+from kbroker.config.limits import ConnectionCounts
+from kbroker.system.disk import descriptors_for_connections
+
+
+class Admission:
+    def __init__(self, counts: ConnectionCounts) -> None:
+        self._by_host: Counter[str] = Counter()
+        self._total = 0
+        self.configure(counts)
+
+    def configure(self, counts: ConnectionCounts) -> None:
+        self._counts = counts
+        pairs = (entry.rpartition(":") for entry in counts.address_overrides)
+        self._overrides = {host.strip("[]"): int(count) for host, _, count in pairs}
+        if "localhost" in self._overrides:
+            self._overrides |= dict.fromkeys(["127.0.0.1", "::1"], self._overrides["localhost"])
+
+    def objection_to(self, host: str, *, is_for_brokers: bool) -> str | None:
+        """As in Kafka, a listener that brokers have to themselves is not held to the total."""
+        most = self._overrides.get(host, self._counts.max_per_address)
+        if self._by_host[host] >= most:
+            return f"its address has {most} already, and max.connections.per.ip allows no more"
+        if is_for_brokers:
+            return None
+        if self._total >= self._counts.max_connections:
+            return f"max.connections is {self._counts.max_connections}"
+        if self._total >= descriptors_for_connections():
+            return (
+                f"{self._total} are open, and the logs need the other descriptors; raise ulimit -n"
+            )
+        return None
+
+    def count(self, host: str, change: int) -> None:
+        self._total += change
+        self._by_host[host] += change
+        if not self._by_host[host]:
+            del self._by_host[host]

@@ -1,0 +1,42 @@
+"""DescribeClientQuotas."""
+
+from kbroker.protocol.schema import Float64, Int8, Int16, Int32, struct, wire
+
+
+@struct
+class EntityMatch:
+    entity_type: str = ""
+    match_type: Int8 = 0
+    match: str | None = ""
+
+
+@struct
+class DescribeClientQuotasRequest:
+    components: list[EntityMatch] = wire()
+    strict: bool = False
+
+
+@struct
+class EntityPart:
+    entity_type: str = ""
+    entity_name: str | None = ""
+
+
+@struct
+class QuotaValue:
+    key: str = ""
+    value: Float64 = 0.0
+
+
+@struct
+class DescribedQuotas:
+    entity: list[EntityPart] = wire()
+    values: list[QuotaValue] = wire()
+
+
+@struct
+class DescribeClientQuotasResponse:
+    throttle_time_ms: Int32 = 0
+    error_code: Int16 = 0
+    error_message: str | None = ""
+    entries: list[DescribedQuotas] | None = wire()

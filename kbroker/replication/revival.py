@@ -1,0 +1,63 @@
+"""Brings back the logs that went offline for want of disk space or file descriptors."""
+
+import logging
+
+from kbroker.controller.image import Image
+from kbroker.log.errors import DamageError
+from kbroker.protocol.errors import Error
+from kbroker.replication.partition import Partition
+from kbroker.replication.replicas import Replicas
+from kbroker.system.scheduler import Scheduler
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 8000
+
+
+class Revival:
+    def __init__(self, replicas: Replicas, image: Image, scheduler: Scheduler) -> None:
+        self._replicas = replicas
+        self._image = image
+        self._scheduler = scheduler
+        self._due: dict[Partition, tuple[int, int]] = {}  # With the offsets that each had.
+
+    def watch(self, partition: Partition) -> None:
+        if partition.storage.awaits_room and partition not in self._due:
+            if not self._due:
+                self._scheduler.spawn(self._run())
+            self._due[partition] = partition.log.start_offset, partition.log.end_offset
+
+    async def _run(self) -> None:
+        pause_ms = _FIRST_PAUSE_MS
+        while self._due:
+            await self._scheduler.sleep(pause_ms)
+            pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+            for partition in list(self._due):
+                if self._replicas.room.has_any():
+                    await self._reopen(partition)
+                if not (partition.is_hosted and partition.storage.awaits_room):
+                    del self._due[partition]
+
+    async def _reopen(self, partition: Partition) -> None:
+        """As a start would. What was half written is cut off."""
+        start_offset, end_offset = self._due[partition]
+        async with partition.storage.housekeeping:
+            if not partition.is_hosted:
+                return
+            self._replicas.renew_log(partition)
+        log, storage = partition.log, partition.storage
+        try:
+            self._replicas.load(partition)
+            if log.end_offset < end_offset:
+                raise DamageError(log.folder, 0, f"it had reached offset {end_offset}")
+        except OSError as error:
+            storage.fail(error)
+        if not storage.is_offline:
+            log.advance_start(start_offset)
+        await storage.checkpoint()
+        state = self._image.state_of(log.topic_id, partition.index)
+        if state and partition.is_hosted and not storage.is_offline:
+            logger.info("%s is back", log.folder)
+            if partition.error:
+                partition.error = Error.NOT_LEADER_OR_FOLLOWER
+            self._replicas.take_role(partition, state)

@@ -1,0 +1,135 @@
+"""What the principal of one connection may do, by the rules of Kafka's StandardAuthorizer."""
+
+from collections.abc import Callable
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.setting import quote
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.security.acls import (
+    CLUSTER_NAME,
+    WILDCARD,
+    Acl,
+    Acls,
+    Operation,
+    Pattern,
+    Permission,
+    Resource,
+)
+
+ANONYMOUS = "ANONYMOUS"
+
+_MAX_REMEMBERED = 1024
+_MAX_REMEMBERED_CHARS = 256
+_IMPLIED_BY = {
+    Operation.DESCRIBE: (Operation.READ, Operation.WRITE, Operation.DELETE, Operation.ALTER),
+    Operation.DESCRIBE_CONFIGS: (Operation.ALTER_CONFIGS,),
+}
+_ERRORS = {
+    Resource.TOPIC: Error.TOPIC_AUTHORIZATION_FAILED,
+    Resource.GROUP: Error.GROUP_AUTHORIZATION_FAILED,
+    Resource.CLUSTER: Error.CLUSTER_AUTHORIZATION_FAILED,
+    Resource.TRANSACTIONAL_ID: Error.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+DENIALS = frozenset(_ERRORS.values())
+_ON_ANY = Operation.DESCRIBE, Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS
+_ON_GROUP = *_ON_ANY, Operation.READ, Operation.DELETE
+_CREATE_AND_ALTER = Operation.CREATE, Operation.ALTER
+_APPLICABLE = {
+    Resource.GROUP: _ON_GROUP,
+    Resource.TOPIC: (*_ON_GROUP, *_CREATE_AND_ALTER, Operation.WRITE),
+    Resource.CLUSTER: (
+        *(*_ON_ANY, *_CREATE_AND_ALTER),
+        *(Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE),
+    ),
+}
+
+
+class Access:
+    def __init__(
+        self, acls: Acls, config: BrokerConfig, host: str, complain: Callable[[str], None]
+    ) -> None:
+        self._acls = acls
+        self._config = config
+        self._host = host
+        self._complain = complain
+        self.become(ANONYMOUS)
+
+    def become(self, user: str) -> None:
+        self.user, self._principal = user, f"User:{user}"
+        # Otherwise it may do anything, and nothing needs to be looked at.
+        self.is_checked = bool(self._config.authorizer) and (
+            self._principal not in self._config.super_users
+        )
+        self._verdicts: dict[tuple[int, int, str], bool] = {}
+        self._version = self._acls.version
+
+    def may(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
+        if not self.is_checked:
+            return True
+        if self._version != self._acls.version or len(self._verdicts) > _MAX_REMEMBERED:
+            self._verdicts, self._version = {}, self._acls.version
+        verdict = self._verdicts.get(key := (operation, resource, name))
+        if verdict is None:
+            verdict = self._judge(operation, self._acls.covering(resource, name))
+            if len(name) <= _MAX_REMEMBERED_CHARS:
+                self._verdicts[key] = verdict
+        return verdict
+
+    def may_see(self, topic: str) -> bool:
+        return self.may(Operation.DESCRIBE, Resource.TOPIC, topic)
+
+    def require(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> None:
+        if not self.may(operation, resource, name):
+            raise self.denial(operation, resource, name)
+
+    def denial(
+        self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME
+    ) -> RefusalError:
+        """The log has the name, which the client may know only as an id."""
+        right = f"{operation.name} on {resource.name}"
+        self._complain(f"{quote(self._principal)} at {self._host} lacks {right} {quote(name)}")
+        return RefusalError(_ERRORS[resource], f"This takes the right {right}.")
+
+    def operations_on(self, resource: Resource, name: str = CLUSTER_NAME) -> int:
+        """As the bit set that replies carry."""
+        if resource is Resource.CLUSTER and not self.may(Operation.DESCRIBE, resource):
+            return 0
+        return sum(1 << each for each in _APPLICABLE[resource] if self.may(each, resource, name))
+
+    def may_write_some_topic(self) -> bool:
+        # No topic has such a name, so only rules for all topics, or for the prefix, cover it.
+        other = "\0"
+        names = (
+            acl.name + (other if acl.pattern == Pattern.PREFIXED else "")
+            for acl in self._acls
+            if acl.resource == Resource.TOPIC and self._is_for_me(acl)
+        )
+        return self.may(Operation.WRITE, Resource.TOPIC, other) or any(
+            self.may(Operation.WRITE, Resource.TOPIC, name) for name in names
+        )
+
+    def _judge(self, operation: Operation, acls: list[Acl]) -> bool:
+        if not acls:
+            return self._config.allows_unlisted
+        own, named = list(filter(self._is_for_me, acls)), (operation, Operation.ALL)
+        if any(acl.permission == Permission.DENY and acl.operation in named for acl in own):
+            return False
+        enough = *named, *_IMPLIED_BY.get(operation, ())
+        return any(acl.permission == Permission.ALLOW and acl.operation in enough for acl in own)
+
+    def _is_for_me(self, acl: Acl) -> bool:
+        return acl.principal in (self._principal, f"User:{WILDCARD}") and (
+            acl.host in (WILDCARD, self._host) or _includes(acl.host, self._host)
+        )
+
+
+def _includes(network: str, host: str) -> bool:
+    """Also for another spelling of an IPv6 address."""
+    if ":" not in network and "/" not in network:
+        return False
+    from ipaddress import ip_address, ip_network
+
+    try:
+        return ip_address(host) in ip_network(network, strict=False)
+    except ValueError:
+        return False

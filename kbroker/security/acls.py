@@ -1,0 +1,123 @@
+"""Kafka's access rules, and finding those that name a resource."""
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+CLUSTER_NAME = "kafka-cluster"
+WILDCARD = "*"
+ANY = 1  # In a filter, for each of the codes below.
+MATCH = 2  # In a filter, for every pattern that covers the name.
+
+
+class Resource(IntEnum):
+    TOPIC = 2
+    GROUP = 3
+    CLUSTER = 4
+    TRANSACTIONAL_ID = 5
+    DELEGATION_TOKEN = 6
+    USER = 7
+
+
+class Pattern(IntEnum):
+    LITERAL = 3
+    PREFIXED = 4
+
+
+class Operation(IntEnum):
+    ALL = 2
+    READ = 3
+    WRITE = 4
+    CREATE = 5
+    DELETE = 6
+    ALTER = 7
+    DESCRIBE = 8
+    CLUSTER_ACTION = 9
+    DESCRIBE_CONFIGS = 10
+    ALTER_CONFIGS = 11
+    IDEMPOTENT_WRITE = 12
+    CREATE_TOKENS = 13
+    DESCRIBE_TOKENS = 14
+    TWO_PHASE_COMMIT = 15
+
+
+class Permission(IntEnum):
+    DENY = 2
+    ALLOW = 3
+
+
+class Acl(NamedTuple):
+    resource: int
+    name: str
+    pattern: int
+    principal: str
+    host: str
+    operation: int
+    permission: int
+
+    def covers(self, name: str) -> bool:
+        if self.pattern == Pattern.PREFIXED:
+            return name.startswith(self.name)
+        return self.name in (name, WILDCARD)
+
+
+class AclFilter(NamedTuple):
+    resource: int = ANY
+    name: str | None = None
+    pattern: int = ANY
+    principal: str | None = None
+    host: str | None = None
+    operation: int = ANY
+    permission: int = ANY
+
+    def matches(self, acl: Acl) -> bool:
+        if self.pattern == MATCH:
+            is_named = self.name is None or acl.covers(self.name)
+        else:
+            is_named = self.name in (None, acl.name) and self.pattern in (ANY, acl.pattern)
+        return (
+            is_named
+            and self.resource in (ANY, acl.resource)
+            and self.principal in (None, acl.principal)
+            and self.host in (None, acl.host)
+            and self.operation in (ANY, acl.operation)
+            and self.permission in (ANY, acl.permission)
+        )
+
+
+class Acls:
+    def __init__(self) -> None:
+        self.version = 0  # Rises with each change.
+        self._count = 0
+        self._by_pattern: dict[tuple[int, str, int], dict[Acl, None]] = {}
+        self._prefix_lengths: Counter[int] = Counter()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Acl]:
+        return (acl for acls in self._by_pattern.values() for acl in acls)
+
+    def __contains__(self, acl: Acl) -> bool:
+        return acl in self._by_pattern.get(acl[:3], ())
+
+    def set(self, acl: Acl, is_present: bool) -> None:
+        if (acl in self) == is_present:
+            return
+        change, acls = 1 if is_present else -1, self._by_pattern.setdefault(acl[:3], {})
+        if is_present:
+            acls[acl] = None
+        else:
+            del acls[acl]
+        if not acls:
+            del self._by_pattern[acl[:3]]
+        if acl.pattern == Pattern.PREFIXED:
+            self._prefix_lengths[len(acl.name)] += change
+            self._prefix_lengths = +self._prefix_lengths
+        self._count, self.version = self._count + change, self.version + 1
+
+    def covering(self, resource: int, name: str) -> list[Acl]:
+        keys = {(resource, each, Pattern.LITERAL) for each in (name, WILDCARD)}
+        keys |= {(resource, name[:length], Pattern.PREFIXED) for length in self._prefix_lengths}
+        return [acl for key in keys for acl in self._by_pattern.get(key, ())]

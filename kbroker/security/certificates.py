@@ -1,0 +1,118 @@
+"""TLS contexts from PEM files, made anew when a file changes."""
+
+import logging
+import os
+import re
+import ssl
+import time
+from contextlib import suppress
+
+from kbroker.config.security import ListenerSettings
+from kbroker.errors import ConfigError
+
+logger = logging.getLogger(__name__)
+
+_LOOK_EVERY_S = 1.0
+_VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
+_CHECKS = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
+_PEM_BLOCK = re.compile(r"(-----BEGIN [A-Z ]+-----)(.*?)(-----END [A-Z ]+-----)", re.DOTALL)
+
+
+class Certificates:
+    def __init__(self, settings: ListenerSettings, *, is_server: bool, key_file: str = "") -> None:
+        """`key_file` is for a key that is not with its certificate. Raises `ConfigError`."""
+        self._settings, self._is_server, self._key_file = settings, is_server, key_file
+        self._stamps, self._next_look_s = self._stamp_files(), 0.0
+        self._context = self._load()
+
+    def context(self) -> ssl.SSLContext:
+        """For a new connection. Those that are open keep theirs."""
+        if (now_s := time.monotonic()) >= self._next_look_s:
+            self._next_look_s = now_s + _LOOK_EVERY_S
+            if (stamps := self._stamp_files()) != self._stamps:
+                try:
+                    self._context, self._stamps = self._load(), stamps
+                    logger.info("loaded the changed TLS files")
+                except ConfigError as error:
+                    self._next_look_s += 4 * _LOOK_EVERY_S
+                    logger.warning("the old TLS files stay in use: %s", error)
+        return self._context
+
+    def _stamp_files(self) -> list[tuple[int, ...]]:
+        stamps: list[tuple[int, ...]] = []
+        for path in filter(None, [self._settings.keystore, self._settings.truststore]):
+            with suppress(OSError, ValueError):
+                found = os.stat(path)
+                stamps.append((found.st_ino, found.st_size, found.st_mtime_ns))
+        return stamps
+
+    def _load(self) -> ssl.SSLContext:
+        settings = self._settings
+        for store, kind in ("key", settings.keystore_type), ("trust", settings.truststore_type):
+            if kind.upper() != "PEM":
+                raise ConfigError(f"ssl.{store}store.type must be PEM; convert it with openssl")
+        if not settings.tls_versions or not _VERSIONS.keys() >= set(settings.tls_versions):
+            raise ConfigError(f"ssl.enabled.protocols must be some of {', '.join(_VERSIONS)}")
+        context = ssl.SSLContext(
+            ssl.PROTOCOL_TLS_SERVER if self._is_server else ssl.PROTOCOL_TLS_CLIENT
+        )
+        context.minimum_version = _VERSIONS[min(settings.tls_versions)]
+        context.maximum_version = _VERSIONS[max(settings.tls_versions)]
+        context.options |= ssl.OP_NO_RENEGOTIATION
+        if self._is_server:
+            context.verify_mode = _CHECKS[settings.client_auth]
+        else:
+            context.check_hostname = bool(settings.host_check)
+        self._load_own(context)
+        if context.verify_mode != ssl.CERT_NONE:
+            self._load_authorities(context)
+        return context
+
+    def _load_own(self, context: ssl.SSLContext) -> None:
+        settings = self._settings
+        try:
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            if settings.key_text:
+                from tempfile import NamedTemporaryFile
+
+                with NamedTemporaryFile("w") as file:  # OpenSSL takes a key only from a file.
+                    print(_in_lines(settings.key_text + settings.chain_text), file=file, flush=True)
+                    context.load_cert_chain(file.name, password=settings.key_password)
+            elif settings.keystore:
+                key_file = self._key_file or None
+                context.load_cert_chain(settings.keystore, key_file, settings.key_password)
+            elif self._is_server:
+                raise ConfigError("TLS needs ssl.keystore.location: a PEM file of key and chain")
+        except (OSError, ValueError) as error:
+            source = "ssl.keystore.key" if settings.key_text else repr(settings.keystore)
+            raise ConfigError(
+                f"cannot load {source} ({_cause(error)}); give a key and its certificate in PEM, "
+                "and ssl.key.password if the key is encrypted"
+            ) from None
+
+    def _load_authorities(self, context: ssl.SSLContext) -> None:
+        path, text = self._settings.truststore, self._settings.authorities_text
+        try:
+            if path or text:
+                context.load_verify_locations(
+                    path or None, cadata=_in_lines(text) if text else None
+                )
+            elif self._is_server:  # Or any certificate from a public authority would do.
+                raise ConfigError("ssl.client.auth needs ssl.truststore.location")
+            else:
+                context.load_default_certs()
+        except (OSError, ValueError, TypeError) as error:
+            source = repr(path) if path else "ssl.truststore.certificates"
+            raise ConfigError(f"cannot load {source} ({_cause(error)}); give PEM") from None
+
+
+def _in_lines(pem: str) -> str:
+    """A properties file joins its lines."""
+    blocks = _PEM_BLOCK.findall(pem)
+    return "".join("\n".join([begin, *body.split(), end, ""]) for begin, body, end in blocks)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ssl.SSLError):
+        return (getattr(error, "reason", None) or "not readable").lower().replace("_", " ")
+    return getattr(error, "strerror", None) or str(error)

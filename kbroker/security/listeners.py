@@ -1,0 +1,81 @@
+"""How one listener tells who its clients are."""
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Listener
+from kbroker.config.security import MECHANISMS, ListenerSettings, listener_values
+from kbroker.errors import ConfigError
+from kbroker.security.certificates import Certificates
+from kbroker.security.credentials import Credential
+from kbroker.security.jaas import jaas_options
+from kbroker.security.outgoing import ClientSecurity, Login
+from kbroker.security.principals import PrincipalRules
+
+_USER_OPTION = "user_"
+
+
+class ListenerSecurity:
+    def __init__(self, listener: Listener, config: BrokerConfig) -> None:
+        """Raises `ConfigError`."""
+        self.listener = listener
+        self._config = config
+        self._settings = settings = self._settings_for("")
+        self.certificates: Certificates | None = None
+        self.session_ms: dict[str, int] = {}  # For each mechanism that is enabled.
+        self.plain_users: dict[str, Credential] = {}
+        try:
+            if listener.is_tls:
+                self.certificates = Certificates(settings, is_server=True)
+                self.principal_rules = PrincipalRules(settings.principal_rules)
+            if listener.uses_sasl:
+                self._prepare_logins()
+        except ConfigError as error:
+            raise ConfigError(f"listener {listener.name}: {error}") from None
+
+    @property
+    def authenticates(self) -> bool:
+        listener = self.listener
+        return listener.uses_sasl or (listener.is_tls and self._settings.client_auth == "required")
+
+    def for_peers(self) -> ClientSecurity:
+        """How this broker enters the same listener of another."""
+        listener = self.listener
+        certificates = Certificates(self._settings, is_server=False) if listener.is_tls else None
+        return ClientSecurity(certificates, self._own_login() if listener.uses_sasl else None)
+
+    def _own_login(self) -> Login:
+        chosen = self._config.peer_mechanism.upper()
+        for mechanism in (each for each in self.session_ms if chosen in ("", each)):
+            options = jaas_options(self._settings_for(mechanism).jaas)
+            if options.get("username") and options.get("password"):
+                return Login(mechanism, options["username"], options["password"])
+        mechanism = chosen if chosen in self.session_ms else next(iter(self.session_ms))
+        raise ConfigError(
+            f"brokers log in to one another on listener {self.listener.name}: give a username and "
+            f"a password in {self._prefix}{mechanism.lower()}.sasl.jaas.config, and name only an "
+            "enabled mechanism in sasl.mechanism.inter.broker.protocol"
+        )
+
+    def _prepare_logins(self) -> None:
+        mechanisms = [each.upper() for each in self._settings.mechanisms]
+        if not mechanisms or not set(mechanisms) <= set(MECHANISMS):
+            raise ConfigError(f"sasl.enabled.mechanisms must be some of {', '.join(MECHANISMS)}")
+        self.session_ms = {each: self._settings_for(each).session_ms for each in mechanisms}
+        if "PLAIN" in mechanisms:
+            self.plain_users = {
+                name.removeprefix(_USER_OPTION): Credential.from_password(
+                    MECHANISMS[0], password.encode()
+                )
+                for name, password in jaas_options(self._settings_for("PLAIN").jaas).items()
+                if name.startswith(_USER_OPTION)
+            }
+
+    @property
+    def _prefix(self) -> str:
+        return f"listener.name.{self.listener.name.lower()}."
+
+    def _settings_for(self, mechanism: str) -> ListenerSettings:
+        given = self._config.given
+        values = listener_values(given, self.listener.name, mechanism)
+        if self.listener.uses_sasl and f"{self._prefix}ssl.client.auth" not in given:
+            values.pop("ssl.client.auth", None)
+        return ListenerSettings(values)

@@ -1,0 +1,39 @@
+"""Where a login finds a user's credential."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from kbroker.security.credentials import SCRAM_CODES, Credential, decoy
+from kbroker.security.listeners import ListenerSecurity
+from kbroker.security.sasl import check_plain, parse_plain
+from kbroker.system.workers import Workers
+
+
+class Logins:
+    def __init__(
+        self,
+        listeners: Mapping[str, ListenerSecurity],
+        stored: Mapping[tuple[str, str], str],
+        secret: str,
+        workers: Workers,
+    ) -> None:
+        """`secret` is any text that all brokers know, and nobody who has not logged in."""
+        self.listeners = listeners
+        self._stored = stored
+        self._secret = secret
+        self._workers = workers
+        self._hashing = asyncio.Lock()  # A flood of logins takes one thread, and leaves the rest.
+
+    def credential(self, mechanism: str, user: str) -> Credential:
+        keys = self._stored.get((user, mechanism))
+        return Credential.parse(mechanism, keys) if keys else decoy(mechanism, user, self._secret)
+
+    async def plain_user(self, listener: ListenerSecurity, token: bytes) -> str:
+        """Raises `LoginError`."""
+        user, password = parse_plain(token)
+        mechanism = min(SCRAM_CODES, key=lambda each: (user, each) not in self._stored)
+        credential = listener.plain_users.get(user) or self.credential(mechanism, user)
+        async with self._hashing:
+            await self._workers.run(partial(check_plain, credential, password))
+        return user

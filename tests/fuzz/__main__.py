@@ -1,0 +1,20 @@
+"""`python -m tests.fuzz TARGET SECONDS`: atheris on one parser. `make fuzz` runs all."""
+
+import logging
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["kbroker"]):
+    from tests.fuzz.targets import TARGETS
+
+name, seconds = sys.argv[1:]
+logging.disable()
+corpus = Path(__file__).parents[2] / ".cache" / "fuzz" / name
+corpus.mkdir(parents=True, exist_ok=True)
+for number, seed in enumerate(TARGETS[name].seeds()):
+    (corpus / f"seed-{number}").write_bytes(seed)
+limits = f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", "-max_len=20000"
+atheris.Setup([name, str(corpus), f"-artifact_prefix={corpus}-", *limits], TARGETS[name].run)
+atheris.Fuzz()
