@@ -224,6 +224,7 @@ class Node:
             )
 
     async def _close_logs(self, replicas: Replicas) -> None:
+        replicas.on_failure = lambda _: None  # The next start brings it back.
         # A cancelled checkpoint's job may still be running, and two must not write at once.
         await self._disk.workers.drain()
         if self.failure is None:

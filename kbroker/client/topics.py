@@ -68,7 +68,7 @@ async def create_as_producer(cluster: Cluster, name: str) -> int:
     """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
     and for one that it is creating, so only time tells them apart."""
     for _ in range(_CREATION_LOOKS):
-        (topic,) = (await cluster.metadata([name], create=True)).topics
+        (topic,) = (await cluster.retrying(lambda: cluster.metadata([name], create=True))).topics
         if topic.error_code != Error.UNKNOWN_TOPIC_OR_PARTITION:
             break
         await asyncio.sleep(_CREATION_PAUSE_S)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from kbroker.controller.image import Image, Topic
 from kbroker.controller.records import Record
 from kbroker.controller.store import Store, StoreAwayError, Tail
+from kbroker.errors import StartupError
 from kbroker.protocol.errors import Error, RefusalError
 
 logger = logging.getLogger(__name__)
@@ -125,9 +126,15 @@ class Controller:
             is_snapshot = tail.starts_with_snapshot and not number
             if is_news:
                 await self._keep_copy(end, records, is_snapshot)
-            if is_snapshot and image.position:
-                records = image.changes_to(records)
-            touched = list(dict.fromkeys(t for record in records for t in image.apply(record)))
+            try:
+                if is_snapshot and image.position:
+                    records = image.changes_to(records)
+                touched = list(dict.fromkeys(t for record in records for t in image.apply(record)))
+            except (LookupError, ValueError, TypeError, AttributeError) as error:
+                raise StartupError(
+                    f"entry {end} of the metadata does not fit those before it "
+                    f"({type(error).__name__}); restore the metadata from a copy"
+                ) from error
             image.position = end
             for subscriber in self._subscribers:
                 await subscriber(touched)

@@ -205,12 +205,12 @@ def descriptor_limit() -> int:
 
 
 def descriptors_for_logs() -> int:
-    """That they keep open. Sends and syncs under way may hold as many again."""
-    return min(_MAX_LOG_DESCRIPTORS, descriptor_limit() // 4)
+    """That they keep open. Sends under way may hold a quarter more again, and syncs a few."""
+    return min(_MAX_LOG_DESCRIPTORS, descriptor_limit() // 5)
 
 
 def descriptors_for_connections() -> int:
-    return descriptor_limit() - 2 * descriptors_for_logs()
+    return descriptor_limit() - descriptors_for_logs() * 5 // 2
 
 
 def raise_descriptor_limit() -> None:

@@ -1,5 +1,6 @@
 """Well-formed requests, built from the declarations, whose fields take usual and extreme values."""
 
+import math
 import struct
 
 from kbroker.config.topic import TopicConfig
@@ -65,6 +66,8 @@ class RandomRequests:
             count = rng.choice([0, 0, 1] if name in ("assignments", "configs") else [0, 1, 1, 1, 2])
             items = [self._value(kind.item, name, version) for _ in range(count)]
             return items * 3 if is_odd else items
+        if kind.format == "d":
+            return rng.choice([math.nan, math.inf, -1.0, 0.0, 0.5, 1e300] if is_odd else [1e9])
         if name in _USUAL and not is_odd:
             return rng.choice(_USUAL[name])
         if kind.kind == "string":

@@ -31,4 +31,5 @@ def test_ten_thousand_partitions_under_a_limit_of_1024_and_a_flood_of_connection
         (fetched,) = wire.call(
             FetchRequest(topics=[FetchTopic("t", partitions=wanted)]), 12
         ).responses
+        assert {each.error_code for each in fetched.partitions} == {0}
         assert [requests.records_in(each.records)[0].value for each in fetched.partitions] == values

@@ -162,9 +162,9 @@ def test_peers_cannot_flood_the_log(broker, caplog):
     assert any("left out" in line for line in caplog.messages)
 
 
-def test_names_reach_no_other_folder_and_forge_no_line(broker, caplog, tmp_path):
+def test_names_reach_no_other_folder_and_forge_no_line(caplog, tmp_path):
     caplog.set_level(logging.INFO)
-    with broker() as node:
+    with RunningNode(tmp_path / "data") as node:
         wire = node.connect(client_id="a\nERROR forged")
         for name in "../out", "/tmp/out", "..", "a\nERROR forged", "a\r\x1b[2K":
             assert wire.call(CreateTopicsRequest([NewTopic(name, 1, 1)])).topics[0].error_code

@@ -3,6 +3,7 @@
 The replies themselves are compared with Kafka's in compat/behaviour/scenarios/denials.py.
 """
 
+import re
 import uuid
 
 import pytest
@@ -88,7 +89,10 @@ def test_a_stranger_cannot_tell_what_exists(node, case):
     real, wire = existing_names(node.admin), node.new_user(uuid.uuid4().hex)
     absent = new_names(real.topic_id)
     for version in case.served_versions:
-        about_real, about_absent = (repr(wire.call(case.build(n), version)) for n in (real, absent))
+        about_real, about_absent = (
+            re.sub("<memory at .*?>", "", repr(wire.call(case.build(names), version)))
+            for names in (real, absent)
+        )
         sent = wire.frame(case.build(real), version, replied=False)
         for given, other in zip(real, absent, strict=True):
             if isinstance(given, str) and given.encode() in sent:
