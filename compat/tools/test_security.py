@@ -24,7 +24,7 @@ def test_a_user_is_made_given_rights_and_served(tmp_path):
 
         for mechanism in "SCRAM-SHA-256", "SCRAM-SHA-512":
             credential = f"{mechanism}=[password=ann-secret]"
-            run("kafka.admin.ConfigCommand", "--alter", "--user", "ann", "--add-config", credential)
+            run(f"{TOOLS}.ConfigCommand", "--alter", "--user", "ann", "--add-config", credential)
         rights = "--producer", "--consumer", "--topic", "t", "--group", "g"
         run(f"{TOOLS}.AclCommand", "--add", "--allow-principal", "User:ann", *rights)
         as_ann = {"user": "ann", "mechanism": "SCRAM-SHA-256"}

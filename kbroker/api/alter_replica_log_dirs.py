@@ -16,8 +16,10 @@ def handle(request: AlterReplicaLogDirsRequest, call: Call) -> AlterReplicaLogDi
     def outcome(path: str, topic: str, index: int) -> Error:
         if path != call.services.directory.printable_path:
             return Error.LOG_DIR_NOT_FOUND
+        if not call.services.image.has_partition(topic, index):
+            return Error.UNKNOWN_TOPIC_OR_PARTITION
         partitions = call.services.replicas.of_topic(topic)
-        is_here = 0 <= index < len(partitions) and partitions[index].is_hosted
+        is_here = index < len(partitions) and partitions[index].is_hosted
         return Error.NONE if is_here else Error.REPLICA_NOT_AVAILABLE
 
     return _respond(request, outcome)

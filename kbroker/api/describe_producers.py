@@ -40,7 +40,7 @@ def handle(request: DescribeProducersRequest, call: Call) -> DescribeProducersRe
 def refuse(
     request: DescribeProducersRequest, refusal: RefusalError, call: Call
 ) -> DescribeProducersResponse:
-    return _respond(request, lambda _, index: PartitionProducers(index, refusal.code))
+    return _respond(request, lambda _, i: PartitionProducers(i, refusal.code, refusal.message))
 
 
 def _respond(

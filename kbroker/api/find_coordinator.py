@@ -14,6 +14,7 @@ from kbroker.replication.state_log import coordinator_of
 
 _TOPICS = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC}  # By key type.
 _BATCHED_SINCE = 4
+_DENIALS = Error.GROUP_AUTHORIZATION_FAILED, Error.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 
 
 def handle(
@@ -30,6 +31,8 @@ def handle(
 def refuse(
     request: FindCoordinatorRequest, refusal: RefusalError, call: Call
 ) -> FindCoordinatorResponse:
+    if refusal.code in _DENIALS:
+        refusal.message = ""  # As Kafka's.
     return _respond([_not_found(key, refusal) for key in _keys(request, call)], call)
 
 

@@ -18,11 +18,14 @@ OWN_BROKER_SETTINGS = {
     *OWN_TOPIC_SETTINGS,
     *(name for name in BrokerConfig.declared if name.startswith("etcd.")),
     *(name for name in BrokerConfig.declared if name.endswith(".max.count")),
+    "allow.everyone.if.no.acl.found",  # Kafka leaves these two to its authorizer.
+    "super.users",
     "connection.handshake.timeout.ms",
     "log.reserved.disk.bytes",
     "replication.factor.cap.enable",
 }
 OWN_DEFAULTS = {
+    "authorizer.class.name",  # Null, where Kafka's is empty.
     "broker.session.timeout.ms",
     "group.consumer.max.size",
     "group.max.size",
@@ -49,6 +52,11 @@ DYNAMIC_IN_KAFKA = {
     "log.cleaner.backoff.ms",
     "log.cleaner.dedupe.buffer.size",
     "producer.id.expiration.ms",
+    "sasl.jaas.config",
+    "ssl.client.auth",
+    "ssl.enabled.protocols",
+    "ssl.endpoint.identification.algorithm",
+    *(name for name in BrokerConfig.declared if name.startswith(("ssl.key", "ssl.truststore"))),
 }
 SHARED = {*BrokerConfig.declared, *TOPIC_DEFAULTS} - OWN_BROKER_SETTINGS - OF_THE_PROCESS
 

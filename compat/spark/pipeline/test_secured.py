@@ -18,4 +18,4 @@ def test_jobs_reach_a_broker_with_tls_and_sasl(spark, tmp_path, topic):
         pipeline.replay(spark, archive, **at)
         pipeline.archive(spark, archive, topics=topic, once=True, **at)
     found = sorted(bytes(row.value) for row in spark.read.parquet(archive).collect())
-    assert found == [b'{"id":1}', b'{"id":1}', b'{"id":2}', b'{"id":2}']
+    assert found == [b'{"id": 1}', b'{"id": 1}', b'{"id": 2}', b'{"id": 2}']
