@@ -74,8 +74,9 @@ class Connection:
         try:
             offered = await connection.call(ApiVersionsRequest(), _GREETING_TIMEOUT_S)
         except ClientError:
-            cause = "; it may want a certificate" if tls else " without TLS does"
-            raise DisconnectedError(f"{address} does not answer as a Kafka broker{cause}") from None
+            problem = f"{address} does not answer as a Kafka broker does"
+            wish = "a certificate" if tls else "TLS"
+            raise DisconnectedError(f"{problem} (it may want {wish})") from None
         ranges = {each.api_key: each for each in offered.api_keys}
         for api in Api:
             if theirs := ranges.get(api.key):

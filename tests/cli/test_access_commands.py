@@ -67,10 +67,24 @@ def test_users_acls_and_quotas_come_back_from_a_backup(tmp_path, authority, secu
         assert "the name or the password is wrong" in ann.error("ping")
 
 
+def test_the_import_reaches_a_secured_source_and_names_a_missing_right(tmp_path, authority, secured):
+    importing = "import-kafka", "--data-dir", tmp_path / "imported"
+    with EmbeddedBroker(secured, topics=["orders"]) as source:
+        source.produce("orders", "first")
+        admin = As("admin", source.bootstrap_servers, tmp_path, authority)
+        ann = As("ann", source.bootstrap_servers, tmp_path, authority)
+        admin("users", "set", "ann", stdin=b"ann-secret")
+        admin("acls", "add", "--user", "ann", "--consumer", "--topic", "orders")
+        assert "lacks a right" in ann.error(*importing)
+        admin(*importing)
+    with EmbeddedBroker(data_dir=tmp_path / "imported") as broker:
+        assert [each.value for each in broker.read("orders", 1)] == [b"first"]
+
+
 def test_a_client_that_is_set_up_wrongly_is_told_how(tmp_path, authority):
     with EmbeddedBroker(settings_for("SASL_SSL") | tls_settings(authority)) as broker:
         address = broker.bootstrap_servers
-        assert "without TLS" in Commands(address).error("topics", "list")
+        assert "may want TLS" in Commands(address).error("topics", "list")
         assert "is not trusted" in As(
             "admin", address, tmp_path, Authority(tmp_path, "other")
         ).error("ping")
