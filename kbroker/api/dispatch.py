@@ -1,6 +1,7 @@
 """From a frame to its handler, and from the handler's answer to a frame."""
 
 import asyncio
+import logging
 import struct
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,6 +13,7 @@ from kbroker.api.call import Call, Services
 from kbroker.api.gate import Gate
 from kbroker.api.guards import Amend, joined
 from kbroker.api.produce_shortcut import ProduceShortcut
+from kbroker.api.repeats import ASKED, check_repeats
 from kbroker.api.table import SERVED
 from kbroker.network.replies import HangUpError, Later, Reply
 from kbroker.network.server import Peer
@@ -22,6 +24,8 @@ from kbroker.protocol.reader import reader_for
 from kbroker.protocol.writer import writer_for
 from kbroker.security.access import Access
 from kbroker.system.disk import FileRegion
+
+logger = logging.getLogger(__name__)
 
 _BY_KEY = {api.key: api for api in SERVED}
 _HEADER = struct.Struct(">ii")
@@ -43,6 +47,7 @@ class Route:
         self.read = reader_for(api.request_type, version, self.is_flexible)
         self._write = writer_for(api.response_type, version, self.is_flexible)
         self._header = _HEADER_WITH_TAGS if api.has_response_header_tags(version) else _HEADER
+        self._asked = ASKED.get(api)
         self._may_hold_regions = api is Api.FETCH
 
     def answer(
@@ -52,6 +57,8 @@ class Route:
         try:
             if call.access.is_checked or call.services.throttle.rates:
                 amend = self._guard(request, size, call)
+            if self._asked:
+                check_repeats(self._asked(request))
             response = self.handle(request, call)
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
@@ -59,7 +66,9 @@ class Route:
         if isinstance(response, CoroutineType):
             pauses = True  # It has yet to be applied.
             # A change that has begun is finished even if the client leaves.
-            response = asyncio.shield(call.services.scheduler.start(response))
+            task = call.services.scheduler.start(response)
+            response = asyncio.shield(task)
+            task.add_done_callback(partial(_look_at_abandoned, response))
         if isinstance(response, asyncio.Future):
             render = partial(self.encode_outcome, request, call, correlation_id, amend)
             return Later(response, render, pauses)
@@ -145,6 +154,13 @@ class Dispatcher:
             self._shortcut = self._shortcut or ProduceShortcut()
             self._shortcut.learn(request, call, route.encode)
         return route.answer(request, len(frame), call, correlation_id)
+
+
+def _look_at_abandoned(reply: asyncio.Future[object], task: asyncio.Task[object]) -> None:
+    """Or asyncio would log each refusal whose client has left."""
+    error = None if task.cancelled() else task.exception()
+    if error and reply.cancelled() and not isinstance(error, RefusalError):
+        logger.error("a request whose client has left met a bug", exc_info=error)
 
 
 class _TooNewError(Exception):

@@ -87,7 +87,9 @@ class Gate:
         """Returns the reply and, once the login is complete, how long it lasts."""
         try:
             if self._scram is None:
-                return b"", self._admit(await self._logins.plain_user(self._security, token))
+                has_left = self._peer.connection.has_left
+                user = await self._logins.plain_user(self._security, token, has_left)
+                return b"", self._admit(user)
             reply = self._scram.answer(token)
             return reply, self._admit(self._scram.user) if self._scram.is_done else 0
         except LoginError as error:

@@ -8,7 +8,7 @@ from kbroker.config.kinds import INT_MAX, integer
 from kbroker.config.listeners import parse_address
 from kbroker.config.properties import read_properties
 from kbroker.config.setting import Setting, quote
-from kbroker.config.sources import OnUnknown, Source, environment_source, merge
+from kbroker.config.sources import OnUnknown, Source, environment_source, merge, protocols_in
 from kbroker.controller.topic_names import check_name
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import ConfigError
@@ -34,8 +34,6 @@ def _sources(options: argparse.Namespace) -> list[Source]:
     if options.etcd is not None and not options.etcd.strip():
         # An unset shell variable must not make a broker of its own.
         raise ConfigError("--etcd needs URLs such as http://localhost:2379")
-    if options.listen is not None:
-        flags["listeners"] = f"PLAINTEXT://{parse_address(options.listen, '--listen')}"
     if options.advertise is not None:
         address = parse_address(options.advertise, "--advertise")
         flags["advertised.listeners"] = f"PLAINTEXT://{address}"
@@ -47,6 +45,10 @@ def _sources(options: argparse.Namespace) -> list[Source]:
     ]
     if options.config is not None:
         sources.insert(0, Source(options.config, read_properties(options.config), OnUnknown.WARN))
+    if options.listen is not None:
+        if (replaced := protocols_in(sources)) and "PLAINTEXT" not in replaced:
+            raise ConfigError("--listen would serve without TLS or SASL; change listeners instead")
+        given["listeners"] = f"PLAINTEXT://{parse_address(options.listen, '--listen')}"
     return sources
 
 

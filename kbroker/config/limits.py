@@ -29,7 +29,7 @@ class ConnectionCounts(Settings):
         "The same for one address.")
     address_overrides = Setting[tuple[str, ...]](
         "max.connections.per.ip.overrides", _OVERRIDES, (),
-        "Other limits for some addresses, such as `10.0.0.7:200`.")
+        "Other limits for some addresses, such as `10.0.0.7:200`. Host names never match.")
     # fmt: on
 
 

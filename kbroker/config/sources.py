@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kbroker.config import foreign
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.kinds import SECRET, split_list
-from kbroker.config.security import listener_setting
+from kbroker.config.security import ListenerSettings, listener_setting
 from kbroker.config.setting import Setting, as_text, quote, suggestion
 from kbroker.errors import ConfigError
 
@@ -54,8 +54,11 @@ def merge(sources: Iterable[Source]) -> BrokerConfig:
     for source in sources:
         if _CONTROLLER_LISTENERS in source.values:
             controller_listeners = split_list(as_text(source.values[_CONTROLLER_LISTENERS]))
+    is_plain = protocols_in(sources) == {"PLAINTEXT"}
     for source in sources:
         given = _known_values(source, controller_listeners)
+        if is_plain:
+            given = _without_unused_security(given, source)
         if "listeners" in given and "listeners" in values:
             # Those addresses described the listeners that are being replaced.
             stale = "advertised.listeners"
@@ -90,6 +93,30 @@ def merge(sources: Iterable[Source]) -> BrokerConfig:
         logger.info("%s=%s, from %s%s", name, shown, origins[name], effect)
     _check_listener_names(values, config)
     return config
+
+
+def protocols_in(sources: Iterable[Source]) -> set[str]:
+    """Of the listeners. It is empty if their settings are faulty."""
+    names = "listeners", "listener.security.protocol.map", _CONTROLLER_LISTENERS
+    values = {n: as_text(s.values[n]) for s in sources for n in names if n in s.values}
+    try:
+        return {listener.protocol for listener in BrokerConfig(values).listeners}
+    except ConfigError:
+        return set()
+
+
+def _without_unused_security(values: dict[str, str], source: Source) -> dict[str, str]:
+    """For a broker without TLS or SASL, such variables are an application's."""
+    is_shared = source.on_unknown is OnUnknown.IGNORE
+    return {
+        name: value
+        for name, value in values.items()
+        if not (is_shared and name in ListenerSettings.declared)
+        and (
+            foreign.asks_for_protection(value)
+            or not foreign.is_security(name, in_shared_environment=False)
+        )
+    }
 
 
 def _setting(name: str) -> Setting[Any]:

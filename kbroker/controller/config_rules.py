@@ -162,7 +162,9 @@ def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
             is_security = foreign.is_security(name, in_shared_environment=False)
             if is_security and foreign.asks_for_protection(value):
                 raise ConfigError(f"{quote(name)} asks for security that kbroker cannot provide")
-        ConnectionCounts(configs)
+        counts = ConnectionCounts(configs)
+        if not (counts.max_connections and (counts.max_per_address or counts.address_overrides)):
+            raise ConfigError("with a limit of 0, nobody could connect to change it back")
         topic_config({}, [(Origin.DYNAMIC_BROKER, configs), *layers]).check_together()
     except ConfigError as error:
         raise RefusalError(Error.INVALID_REQUEST, str(error)) from None

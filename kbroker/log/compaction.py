@@ -73,6 +73,9 @@ class Compaction:
         async with self._storage.housekeeping:
             if not self._storage.is_offline:
                 await disk.workers.run(partial(disk.sync_folder, self._log.folder))
+                if not disk.exists(path := self._log.path_of(names.CLEAN_OFFSET)):
+                    # Or `kbroker log verify` would take the gaps of half a pass for losses.
+                    await disk.workers.run(partial(disk.replace, path, b"0\n"))
 
     def _groups(self) -> list[tuple[list[Segment], int]]:
         """Runs of segments that fit in one, each with the offset that it ends at."""

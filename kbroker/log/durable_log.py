@@ -69,6 +69,10 @@ class DurableLog:
         return self._syncer.synced_offset >= self.log.end_offset
 
     @property
+    def is_syncing(self) -> bool:
+        return self._syncer.is_running
+
+    @property
     def synced_offset(self) -> int:
         return self._syncer.synced_offset
 
@@ -128,7 +132,7 @@ class DurableLog:
         """The one place where a disk's failure takes a log offline. Returns what to answer."""
         if not isinstance(error, OSError):
             raise error
-        if not self.is_offline:
+        if not self.is_offline or (self.awaits_room and error.errno not in passing):
             self.awaits_room = error.errno in passing
             end = "there is room" if self.awaits_room else "a restart"
             logger.error("%s is offline until %s: %s", self.log.folder, end, error)

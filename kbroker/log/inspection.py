@@ -48,7 +48,8 @@ class Folder:
     def __init__(self, path: str) -> None:
         self.path, listing = path, os.listdir(path)
         self.bases = names.offsets_in(listing, names.LOG)
-        self.recovery_point = max(names.offsets_in(listing, names.SNAPSHOT), default=0)
+        self.snapshots = names.offsets_in(listing, names.SNAPSHOT)
+        self.recovery_point = max(self.snapshots, default=0)
         self.start_offset = self._number_in(names.START_OFFSET)
         self._may_be_compacted = names.CLEAN_OFFSET in listing
         self.is_mid_swap = names.SWAP in listing
@@ -71,6 +72,9 @@ class Folder:
         position, offset = 0, base
         while found := _next_batch(content, position, offset, limit):
             at, header = found
+            is_last = at + header.size + HEADER_BYTES > len(content)
+            if is_last and at == position and header.base_offset > offset and not may_have_gaps:
+                break  # Its base offset is damaged: no batch behind it bears out the gap.
             if at > position:
                 yield Hole(path, position, at - position, offset, header.base_offset)
             elif header.base_offset > offset and not may_have_gaps:

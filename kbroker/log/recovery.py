@@ -5,6 +5,7 @@ it is cut off with all that follows, and a copy is kept.
 Before that point nothing is ever cut; damage is an error.
 """
 
+import errno
 import logging
 import os
 from collections.abc import Iterator
@@ -206,7 +207,10 @@ def _cut(log: Log, segment: Segment, position: int) -> None:
     file = log.files.get(segment.path)
     file.truncate(position)
     # Or a second power cut could bring back batches from beyond the tear, behind new ones.
-    file.sync()
+    try:
+        file.sync()
+    except OSError as error:  # Even for want of room, it must not be tried again.
+        raise OSError(errno.EIO, f"a sync failed ({error.strerror})", segment.path) from error
     segment.size = position
 
 

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from itertools import pairwise
 
 from kbroker.log import names
 from kbroker.log.inspection import Folder, Hole, mapped
@@ -32,7 +33,7 @@ def repair_segment(disk: Disk, folder: Folder, base: int) -> list[str]:
                     copies.append(
                         keep_copy(disk, path, found.position, found.position + found.size)
                     )
-                data = _fillers(found, epoch)
+                data = _fillers(found, epoch, folder.snapshots)
             else:
                 position, header = found
                 data, epoch = content[position : position + header.size], header.leader_epoch
@@ -47,14 +48,14 @@ def repair_segment(disk: Disk, folder: Folder, base: int) -> list[str]:
     return copies
 
 
-def _fillers(hole: Hole, epoch: int) -> bytes:
-    headers = (
-        BatchHeader(
-            offset,
-            0,
-            epoch,
-            last_offset_delta=min(hole.end_offset - offset, _MAX_FILLER_OFFSETS) - 1,
-        )
-        for offset in range(hole.offset, hole.end_offset, _MAX_FILLER_OFFSETS)
+def _fillers(hole: Hole, epoch: int, snapshots: list[int]) -> bytes:
+    """None spans a snapshot's offset, where recovery expects a batch to begin."""
+    edges = {
+        *range(hole.offset, hole.end_offset, _MAX_FILLER_OFFSETS),
+        *(offset for offset in snapshots if hole.offset < offset < hole.end_offset),
+        hole.end_offset,
+    }
+    return b"".join(
+        seal(BatchHeader(first, 0, epoch, last_offset_delta=end - first - 1), b"")
+        for first, end in pairwise(sorted(edges))
     )
-    return b"".join(seal(header, b"") for header in headers)

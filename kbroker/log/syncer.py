@@ -58,6 +58,7 @@ class Syncer:
         on_failure: Callable[[Exception], object],
     ) -> None:
         self.synced_offset = synced_offset
+        self.is_running = False
         self._log = log
         self._queue = queue
         self._on_progress = on_progress
@@ -98,15 +99,16 @@ class Syncer:
             if self._listed_segment is None:
                 folders.append(os.path.dirname(log.folder))
             self._listed_segment = log.segments[-1].base_offset
+        self.is_running = True
         return partial(_sync, log.files.disk, files, folders)
 
     def finish(self, error: Exception | None) -> None:
-        if self._is_stopped:
-            return
+        self.is_running = False
         if error:
             # The kernel may have dropped the dirty pages; a retry would succeed and mean nothing.
             self.stop()
             self._on_failure(error)
+        if self._is_stopped:
             return
         self.synced_offset = self._covered_offset
         self._is_busy = self._wanted_offset > self.synced_offset

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import select
 import ssl
 from collections import deque
 from collections.abc import Callable
@@ -61,6 +62,12 @@ class Connection:
     @property
     def awaits_reply(self) -> bool:
         return bool(self._waiting or self._muting) and not self._outbox.size
+
+    def has_left(self) -> bool:
+        """It sees the peer's close even behind frames that are not being read."""
+        poller = select.poll()
+        poller.register(self._descriptor, getattr(select, "POLLRDHUP", select.POLLHUP))
+        return self._closed or bool(poller.poll(0))
 
     def expel(self, cause: object) -> None:
         if not self._closed:

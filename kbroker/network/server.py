@@ -149,7 +149,7 @@ class Server:
         self.commons.tick += 1
         oldest = self.commons.tick - _IDLE_TICKS
         for connection in [each for each in self._connections if each.active_tick < oldest]:
-            if not connection.awaits_reply:
+            if not connection.awaits_reply or connection.has_left():
                 connection.close()
         self._ticking = self._loop.call_later(self._config.idle_ms / 1000 / _IDLE_TICKS, self._tick)
 

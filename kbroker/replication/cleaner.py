@@ -1,11 +1,15 @@
 """Compacts the logs that need it, one at a time and the dirtiest first."""
 
+import logging
+
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.compaction_need import Need, compaction_need, is_outgrown, is_overdue
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
+
+logger = logging.getLogger(__name__)
 
 _MIN_STATE_ROLL_BYTES = 16 * 1024
 
@@ -15,6 +19,7 @@ class Cleaner:
         self._replicas = replicas
         self._config = config
         self._scheduler = scheduler
+        self._has_warned = False
 
     async def run(self) -> None:
         wanted = self._replicas.cleaning_wanted
@@ -73,7 +78,10 @@ class Cleaner:
             return
         log = partition.log
         if self._replicas.room.spare_bytes() < min(log.size_bytes, log.config.segment_bytes):
-            return  # Its copy might not fit.
+            if not self._has_warned:
+                logger.warning("%s is not compacted until the disk has room for a copy", log.folder)
+            self._has_warned = True
+            return
         now_ms = self._scheduler.clock.now_ms()
         max_map_bytes = self._config.cleaner_buffer_bytes
         storage = partition.storage  # A follower's is replaced when its log is cut.

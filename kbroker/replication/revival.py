@@ -33,7 +33,8 @@ class Revival:
             await self._scheduler.sleep(pause_ms)
             pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
             for partition in list(self._due):
-                if self._replicas.room.has_any():
+                storage = partition.storage  # A sync that is still under way may yet fail.
+                if storage.awaits_room and not storage.is_syncing and self._replicas.room.has_any():
                     await self._reopen(partition)
                 if not (partition.is_hosted and partition.storage.awaits_room):
                     del self._due[partition]

@@ -1,12 +1,12 @@
 """Where a login finds a user's credential."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from kbroker.security.credentials import SCRAM_CODES, Credential, decoy
 from kbroker.security.listeners import ListenerSecurity
-from kbroker.security.sasl import check_plain, parse_plain
+from kbroker.security.sasl import LoginError, check_plain, parse_plain
 from kbroker.system.workers import Workers
 
 
@@ -29,11 +29,15 @@ class Logins:
         keys = self._stored.get((user, mechanism))
         return Credential.parse(mechanism, keys) if keys else decoy(mechanism, user, self._secret)
 
-    async def plain_user(self, listener: ListenerSecurity, token: bytes) -> str:
+    async def plain_user(
+        self, listener: ListenerSecurity, token: bytes, has_left: Callable[[], bool]
+    ) -> str:
         """Raises `LoginError`."""
         user, password = parse_plain(token)
         mechanism = min(SCRAM_CODES, key=lambda each: (user, each) not in self._stored)
         credential = listener.plain_users.get(user) or self.credential(mechanism, user)
         async with self._hashing:
+            if has_left():
+                raise LoginError("the client has left")
             await self._workers.run(partial(check_plain, credential, password))
         return user

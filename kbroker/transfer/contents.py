@@ -41,9 +41,12 @@ class Survey:
     group_configs: dict[str, dict[str, str]]
     offsets: list[GroupOffset]
     rights: list[dict[str, Any]] = field(default_factory=list)  # As records of the metadata.
+    whole_rights: list[str] = field(default_factory=list)  # The types of which none is left out.
 
     def encode(self) -> bytes:
-        return json.dumps({k: v for k, v in asdict(self).items() if v or k != "rights"}).encode()
+        content = asdict(self)
+        del content["whole_rights"]  # Only a rerun of an import needs it.
+        return json.dumps({k: v for k, v in content.items() if v or k != "rights"}).encode()
 
     @classmethod
     def decode(cls, data: bytes) -> Self:

@@ -11,7 +11,6 @@ from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import CLUSTER
 from kbroker.controller.image import Image
 from kbroker.controller.records import (
-    AclSet,
     ConfigsSet,
     PartitionSet,
     Record,
@@ -22,7 +21,6 @@ from kbroker.controller.topic_names import check_name
 from kbroker.errors import ConfigError
 from kbroker.protocol.resources import ResourceType
 from kbroker.protocol.schema import NO_UUID
-from kbroker.security.acls import Acl
 from kbroker.system.ids import id_text, new_id
 from kbroker.transfer.contents import Survey, TransferError
 
@@ -47,10 +45,7 @@ def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Reco
     before, shown = image.configs_of(ResourceType.BROKER, CLUSTER), _defaults_shown(survey)
     defaults = {name: value for name, value in before.items() if name not in shown}
     defaults |= _usable("the brokers", survey.topic_defaults, check_defaults)
-    records = [from_json(each) for each in survey.rights]
-    kept = {Acl(*each.rule) for each in records if isinstance(each, AclSet)}
-    # A right that the source has taken back since the last run must not live on here.
-    records += [AclSet(list(acl), False) for acl in image.rights.acls if kept and acl not in kept]
+    records = _rights(survey, image)
     if defaults != before:
         records.append(ConfigsSet(ResourceType.BROKER, CLUSTER, defaults))
     for name, values in survey.group_configs.items():
@@ -71,6 +66,15 @@ def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Reco
             if index >= len(epochs) or extent.leader_epoch > epochs[index]
         ]
     return records
+
+
+def _rights(survey: Survey, image: Image) -> list[Record]:
+    """What the source has taken back since the last run must not live on here."""
+    source, records = Image(), [from_json(each) for each in survey.rights]
+    for record in records:
+        source.apply(record)
+    removals = image.rights.removals_for(source.rights)
+    return [*records, *(each for each in removals if type(each).__name__ in survey.whole_rights)]
 
 
 def _defaults_shown(survey: Survey) -> set[str]:

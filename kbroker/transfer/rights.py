@@ -1,7 +1,7 @@
 """Users, ACLs and quotas in a copy."""
 
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 from kbroker.client import access
@@ -18,25 +18,44 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-async def survey_rights(cluster: Cluster) -> list[dict[str, Any]]:
-    """As records of the metadata. What the source keeps from this user is left out, and said."""
-    offered, records = (await cluster.any_broker()).versions, list[AccessRecord]()
+async def survey_rights(cluster: Cluster) -> tuple[list[dict[str, Any]], list[str]]:
+    """Returns records of the metadata, and the types of which they are all that the source has.
+    What it keeps from this user is left out, and said."""
+    offered = (await cluster.any_broker()).versions
+    found: dict[type, Sequence[AccessRecord] | None] = {}
     if Api.DESCRIBE_ACLS in offered:
-        acls = await _if_given(access.acls(cluster, AclFilter()), "ACLs")
-        records += [AclSet(list(acl), True) for acl in acls or ()]
+        found[AclSet] = await _if_given(_acls(cluster), "ACLs")
     if Api.DESCRIBE_USER_SCRAM_CREDENTIALS in offered:
-        users = await _if_given(access.users(cluster), "users")
-        stored = await _if_given(access.stored_credentials(cluster), "users") if users else None
-        records += [CredentialSet(*each) for each in stored or ()]
+        found[CredentialSet] = await _if_given(_credentials(cluster), "users")
     if Api.DESCRIBE_CLIENT_QUOTAS in offered:
-        for entity, rates in await _if_given(access.quotas(cluster), "quotas") or ():
-            known = {key: rate for key, rate in rates.items() if key in (PRODUCED, FETCHED)}
-            if known != rates:
-                logger.warning("%s of %r is left out", ", ".join(rates.keys() - known), entity)
-            records += (
-                [QuotasSet(entity, known)] if known and entity.keys() <= {USER, CLIENT} else []
-            )
-    return list(map(to_json, records))
+        found[QuotasSet] = await _if_given(_quotas(cluster), "quotas")
+    whole = [cls.__name__ for cls, records in found.items() if records is not None]
+    return [to_json(each) for records in found.values() for each in records or ()], whole
+
+
+async def _acls(cluster: Cluster) -> list[AclSet]:
+    return [AclSet(list(acl), True) for acl in await access.acls(cluster, AclFilter())]
+
+
+async def _credentials(cluster: Cluster) -> list[CredentialSet] | None:
+    users = await access.users(cluster)
+    try:
+        return [CredentialSet(*each) for each in await access.stored_credentials(cluster)]
+    except RefusedError:
+        if users:
+            raise
+        return None
+
+
+async def _quotas(cluster: Cluster) -> list[QuotasSet]:
+    records = []
+    for entity, rates in await access.quotas(cluster):
+        known = {key: rate for key, rate in rates.items() if key in (PRODUCED, FETCHED)}
+        if known != rates:
+            logger.warning("%s of %r is left out", ", ".join(rates.keys() - known), entity)
+        if known and entity.keys() <= {USER, CLIENT}:
+            records.append(QuotasSet(entity, known))
+    return records
 
 
 async def _if_given(reading: Awaitable[T], kind: str) -> T | None:

@@ -64,7 +64,7 @@ async def survey(cluster: Cluster, names: list[str] | None) -> Survey:
         _topic_defaults(settings),
         {name: own for name in named if (own := _from(Origin.GROUP, of_groups[name]))},
         [_within_log(each, ends) for each in commits if (each.topic, each.partition) in ends],
-        await survey_rights(cluster),
+        *await survey_rights(cluster),
     )
 
 

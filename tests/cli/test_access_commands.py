@@ -67,7 +67,7 @@ def test_users_acls_and_quotas_come_back_from_a_backup(tmp_path, authority, secu
         assert "the name or the password is wrong" in ann.error("ping")
 
 
-def test_the_import_reaches_a_secured_source_and_names_a_missing_right(tmp_path, authority, secured):
+def test_the_import_reaches_a_secured_source_and_follows_its_rights(tmp_path, authority, secured):
     importing = "import-kafka", "--data-dir", tmp_path / "imported"
     with EmbeddedBroker(secured, topics=["orders"]) as source:
         source.produce("orders", "first")
@@ -77,8 +77,18 @@ def test_the_import_reaches_a_secured_source_and_names_a_missing_right(tmp_path,
         admin("acls", "add", "--user", "ann", "--consumer", "--topic", "orders")
         assert "lacks a right" in ann.error(*importing)
         admin(*importing)
-    with EmbeddedBroker(data_dir=tmp_path / "imported") as broker:
+        admin("acls", "remove", "--user", "ann", "--all")
+        admin("users", "delete", "ann")
+        admin(*importing)
+    with EmbeddedBroker(secured, data_dir=tmp_path / "imported") as broker:
         assert [each.value for each in broker.read("orders", 1)] == [b"first"]
+        admin = As("admin", broker.bootstrap_servers, tmp_path, authority)
+        assert admin.json("users", "list") == admin.json("acls", "list") == []
+
+
+def test_listen_does_not_take_the_place_of_a_secured_listener(serve):
+    code, _, log = serve("--set=listeners=SASL_PLAINTEXT://127.0.0.1:0").finish()
+    assert code == 2 and "--listen would serve without TLS or SASL" in log
 
 
 def test_a_client_that_is_set_up_wrongly_is_told_how(tmp_path, authority):

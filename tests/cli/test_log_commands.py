@@ -21,6 +21,7 @@ HARM = {
     "a record": (flip(BATCH_BYTES + 70), 1, [4]),
     "a length": (flip(BATCH_BYTES + 9), 1, [4]),
     "a base offset": (flip(BATCH_BYTES + 7), 1, [4]),
+    "the last base offset": (flip(2 * BATCH_BYTES + 6), 2, [8]),
     "the first batch": (flip(16), 0, [0]),
     "zeros over two": (lambda data: data[:50] + bytes(60) + data[110:], 1, [3, 4]),
     "a short end": (lambda data: data[:-80], 2, [7, 8]),
@@ -66,6 +67,23 @@ def test_damage_is_found_and_repair_keeps_every_other_record_at_its_offset(topic
         each for each in enumerate(VALUES) if each[0] not in lost
     ]
     assert topic.write(b"next") == 9
+
+
+def test_damage_across_the_recovery_point_costs_no_record_behind_it(tmp_path):
+    with StoredTopic(tmp_path) as topic:
+        for value in VALUES:
+            if topic.write(value) == 4:
+                topic.restart()
+        topic.kill()
+        (segment,) = topic.files(".log")
+        segment.write_bytes(
+            flip(4 * BATCH_BYTES + 70)(flip(5 * BATCH_BYTES + 70)(segment.read_bytes()))
+        )
+        kbroker("log", "repair", topic.folder)
+        topic.disk = type(topic.disk)(topic.disk.root)
+        topic.start()
+        assert topic.write(b"next") == 9
+        assert topic.values() == [*VALUES[:4], *VALUES[6:], b"next"]
 
 
 def test_the_broker_names_the_file_and_the_offset_and_cuts_nothing(topic, caplog):

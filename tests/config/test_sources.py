@@ -142,3 +142,16 @@ def test_settings_of_the_controllers_listener_and_listeners_limits_are_set_aside
 def test_near_miss_of_a_replication_setting_gets_a_suggestion():
     with pytest.raises(ConfigError, match=r"did you mean .?replication\.factor\.cap\.enable"):
         merge([flags({"replication.factor.cap.enabled": "true"})])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        environment_source({"KAFKA_SASL_JAAS_CONFIG": "${file:/run/secrets:jaas}"}),
+        environment_source({"KAFKA_SSL_CLIENT_AUTH": "true"}),
+        Source("a file", {"ssl.client.auth": ""}),
+        Source("a file", {"listener.name.absent.ssl.client.auth": "none"}),
+    ],
+)
+def test_security_settings_that_ask_nothing_of_a_plain_broker_do_not_stop_it(source):
+    assert merge([source]).client_auth == "none"

@@ -90,6 +90,25 @@ def test_an_io_error_or_a_failed_sync_lasts(tmp_path, kind, number):
         assert write_elsewhere(topic) == Error.NONE
 
 
+@pytest.mark.parametrize("is_under_way", [True, False], ids=["under way", "on the way back"])
+def test_a_sync_that_fails_after_a_write_found_no_room_lasts_too(tmp_path, is_under_way):
+    with StoredTopic(tmp_path) as topic:
+        topic.write(b"a")
+        topic.disk.error_number = errno.ENOSPC
+        with topic.disk.holding_syncs():
+            if is_under_way:
+                topic.send(b"b")
+                wait_until(lambda: topic.disk.held_syncs)
+            topic.disk.fail_at("write", ".log")
+            topic.send(b"c")
+            wait_until(lambda: topic.partition.has_failed)
+            if is_under_way:
+                topic.advance(10_000)
+            topic.disk.fail_at("sync", ".log")
+        wait_until(lambda: topic.advance(10_000) or not topic.partition.storage.awaits_room)
+        assert topic.partition.storage.is_offline
+
+
 @each_shortage
 def test_groups_and_metadata_return_too(tmp_path, number):
     with StoredTopic(tmp_path) as topic:

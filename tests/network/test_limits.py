@@ -3,9 +3,11 @@ from contextlib import suppress
 
 import pytest
 
+from kbroker.api.repeats import MAX_REPEATS
 from kbroker.network.commons import MAX_COMPLAINTS_PER_PERIOD
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.protocol.messages.describe_configs import DescribeConfigsRequest, WantedConfigs
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
     ConfigChange,
@@ -15,6 +17,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest, LeavingMember
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
+from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchTopic
 from kbroker.protocol.resources import Operation, ResourceType
 from tests.support import groups, requests
 from tests.support.clock import FakeClock
@@ -151,6 +154,38 @@ def test_member_ids_that_are_never_used_are_bounded(broker, monkeypatch):
         groups.find_coordinator(wire := node.connect(), "g")
         codes = [wire.call(groups.join_request("g")).error_code for _ in range(2)]
         assert codes == [Error.MEMBER_ID_REQUIRED, Error.GROUP_MAX_SIZE_REACHED]
+
+
+def test_a_client_that_left_behind_a_long_wait_gives_up_its_place(broker):
+    with broker(max_connections=1, connections_max_idle_ms=200) as node:
+        with node.connect() as wire:
+            requests.create_topic(wire, "t")
+            waiting = requests.fetch_request("t", 0)
+            waiting.max_wait_ms, waiting.min_bytes = 2**31 - 1, 1
+            wire.socket.sendall(wire.frame(waiting, requests.FETCH_VERSION) * 2)
+        wait_until(lambda: is_served(node.connect()))
+
+
+def test_a_request_cannot_draw_one_answer_again_and_again(broker):
+    def code(kind, names):
+        request = DescribeConfigsRequest([WantedConfigs(kind, name, None) for name in names])
+        return wire.call(request).results[0].error_code
+
+    with broker() as node:
+        requests.create_topic(wire := node.connect(), "t")
+        assert code(ResourceType.TOPIC, ["t"] * (MAX_REPEATS + 1)) == Error.NONE
+        assert code(ResourceType.TOPIC, ["t"] * (MAX_REPEATS + 2)) == Error.INVALID_REQUEST
+        assert code(ResourceType.GROUP, map(str, range(1001))) == Error.INVALID_REQUEST
+        offsets = OffsetFetchRequest("g", [OffsetFetchTopic("t", partition_indexes=[0] * 200)])
+        assert wire.call(offsets, 7).error_code == Error.INVALID_REQUEST
+
+
+@pytest.mark.parametrize("name", ["max.connections", "max.connections.per.ip"])
+def test_a_change_cannot_lock_everyone_out(broker, name):
+    with broker() as node:
+        change = ResourceChanges(ResourceType.BROKER, "", [ConfigChange(name, 0, "0")])
+        (outcome,) = node.connect().call(IncrementalAlterConfigsRequest([change])).responses
+        assert "nobody could connect" in outcome.error_message
 
 
 def test_peers_cannot_flood_the_log(broker, caplog):
