@@ -7,6 +7,7 @@ from typing import Self
 from kbroker.config.sources import Source, merge
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
+from kbroker.observe.bus import Subscription
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 
@@ -27,9 +28,17 @@ class Broker:
     @property
     def bootstrap_servers(self) -> str:
         """`HOST:PORT` for clients of the first listener."""
+        return str(self._running().endpoint.advertised)
+
+    def events(self, *kinds: str) -> Subscription:
+        """Those of the given kinds, or all, from now on: `with broker.events() as events:`, and
+        then `async for event in events:`. Each is a dict, as docs/observing.md describes."""
+        return self._running().services.bus.subscribe(kinds)
+
+    def _running(self) -> Node:
         if self._node is None:
             raise KbrokerError("the broker is not running; start it first")
-        return str(self._node.endpoint.advertised)
+        return self._node
 
     async def start(self) -> None:
         """Returns when clients can be served. Raises `StartupError`."""

@@ -19,11 +19,13 @@ from kbroker.controller.configs import Configs
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.controller.topics import Topics
+from kbroker.delivery.indexer import Indexer
 from kbroker.errors import ConfigError, StartupError
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.log.data_directory import DataDirectory
-from kbroker.network.replies import Later, Reply
-from kbroker.network.server import Endpoint, Server
+from kbroker.network.replies import FrameHandler, Later, Reply
+from kbroker.network.server import Endpoint, Peer, Server
+from kbroker.observe.measures import Measures
 from kbroker.patterns.matcher import Matcher
 from kbroker.protocol.compression import INSTALL_HINT, has_all_codecs
 from kbroker.protocol.errors import RefusalError
@@ -43,6 +45,7 @@ from kbroker.transactions.coordinator import TransactionCoordinator
 
 if TYPE_CHECKING:
     from kbroker.cluster.member import Entrance
+    from kbroker.web.server import Web
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +74,7 @@ class Node:
         self._directory = DataDirectory(disk, config.data_dir)
         self._server = Server(config, self._scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
+        self.web: Web | None = None
         self._teardown = AsyncExitStack()
 
     @property
@@ -122,6 +126,8 @@ class Node:
                 await membership.leave()
         finally:
             self._server.close()
+            if self.web:
+                await self.web.stop()
             await self._scheduler.cancel_tasks()
             await self._teardown.aclose()
 
@@ -130,6 +136,8 @@ class Node:
         for listener in config.listeners:
             certificates = self.security[listener.name].certificates
             self._server.bind(listener, certificates.context if certificates else None)
+        if config.http_address:
+            self.web = _web_class()(config, self._server, self.security)
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.workers.close)
         on_stop.callback(scheduler.close)
@@ -150,6 +158,11 @@ class Node:
         replicas.on_failure = Revival(replicas, image, scheduler).watch
         for partition in replicas:
             replicas.on_failure(partition)
+
+        on_stop.callback(replicas.bus.close)
+        indexer = Indexer(replicas, scheduler)
+        await indexer.on_topics_changed(image.topics.values())
+        controller.subscribe(indexer.on_topics_changed)
 
         matcher, producer_ids = Matcher(self._disk.workers), ProducerIds(controller)
         groups = GroupCoordinator(image, replicas, matcher, config, scheduler)
@@ -184,6 +197,9 @@ class Node:
                 self.security, image.rights.credentials, image.cluster_id, self._disk.workers
             ),
             throttle=Throttle(image.rights.quotas, config, scheduler.clock),
+            indexer=indexer,
+            bus=replicas.bus,
+            measures=Measures() if self.web else None,
         )
         await self._apply_connection_counts(None)
         controller.subscribe(self._apply_connection_counts)
@@ -211,9 +227,26 @@ class Node:
             layers = broker_layers(self.services.image, self._config)
             self._server.admission.configure(connection_counts(layers))
 
+    def _handler_for(self, peer: Peer) -> FrameHandler:
+        services = self.services
+        handle = partial(self._handle, Dispatcher(services, peer, self._server.commons.complain))
+        if not services.measures:
+            return handle
+        from kbroker.api.observing import timed
+
+        return timed(handle, services.measures)
+
     def _serve(self) -> None:
-        services, complain = self.services, self._server.commons.complain
-        self._server.serve(lambda peer: partial(self._handle, Dispatcher(services, peer, complain)))
+        config, bus = self._config, self.services.bus
+        if config.audit_path:
+            from kbroker.observe.audit import AuditLog
+
+            audit = AuditLog(bus, config.audit_path, config.audit_max_bytes)
+            self._teardown.push_async_callback(audit.close)
+            self._scheduler.spawn(audit.run())
+        self._server.serve(self._handler_for)
+        if self.web:
+            self.web.start(self.services)
         warn_of_exposure(self.security.values(), self._config)
         for name, (bound, advertised) in self._server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
@@ -241,3 +274,11 @@ class Node:
         self._server.close()
         self._scheduler.abandon_tasks()  # Its session must end, so that others take over.
         self.failed.set()
+
+
+def _web_class() -> "type[Web]":
+    try:
+        from kbroker.web.server import Web
+    except ModuleNotFoundError as error:
+        raise StartupError(f"--http needs {error.name}: pip install 'kbroker[web]'") from None
+    return Web

@@ -78,8 +78,8 @@ LATE_RESEND = Difference(
     {"*.error_code": Error.NONE, "*.base_offset": ANY, "*.error_message": None},
 )
 OWN_SETTINGS = Difference(
-    "DescribeConfigs and CreateTopics also list `durability` and `produce.validation`, and for a "
-    "broker the other settings that Kafka does not have.",
+    "DescribeConfigs and CreateTopics also list `durability`, `key.index.enable` and "
+    "`produce.validation`, and for a broker the other settings that Kafka does not have.",
     "They are kbroker's own settings.",
     {".results.0.configs": ANY},
 )

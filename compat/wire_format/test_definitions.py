@@ -5,7 +5,7 @@ import pytest
 from compat.wire_format.definitions import defined_versions, definition, fields_at, versions
 from kbroker.protocol.apis import Api
 from kbroker.protocol.schema import fields_of
-from tests.protocol.samples import MESSAGES
+from tests.protocol.samples import KAFKAS_MESSAGES
 
 FIXED_TYPES = {
     "?": "bool",
@@ -19,7 +19,7 @@ FIXED_TYPES = {
 }
 
 each_message = pytest.mark.parametrize(
-    ("api", "cls"), MESSAGES, ids=[cls.__name__ for _, cls in MESSAGES]
+    ("api", "cls"), KAFKAS_MESSAGES, ids=[cls.__name__ for _, cls in KAFKAS_MESSAGES]
 )
 
 

@@ -7,12 +7,12 @@ import pytest
 from compat.wire_format.definitions import defined_versions, fields_at
 from compat.wire_format.values import generate
 from kbroker.protocol.codec import decode, encode
-from tests.protocol.samples import MESSAGES
+from tests.protocol.samples import KAFKAS_MESSAGES
 
 SAMPLES_PER_VERSION = 20
 
 pytestmark = pytest.mark.parametrize(
-    ("api", "cls"), MESSAGES, ids=[cls.__name__ for _, cls in MESSAGES]
+    ("api", "cls"), KAFKAS_MESSAGES, ids=[cls.__name__ for _, cls in KAFKAS_MESSAGES]
 )
 
 

@@ -3,8 +3,8 @@
 import re
 
 from kbroker.api.call import Call
-from kbroker.api.table import FEATURES, SERVED
-from kbroker.protocol.apis import Api
+from kbroker.api.table import FEATURES, OWN, SERVED
+from kbroker.protocol.apis import OWN_CLIENT, Api
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.api_versions import (
     ApiRange,
@@ -27,8 +27,9 @@ def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
     ours = call.services.image.cluster_id, call.services.config.node_id
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != ours:
         raise RefusalError(Error.REBOOTSTRAP_REQUIRED)
+    served = SERVED | OWN if request.client_software_name == OWN_CLIENT else SERVED
     return ApiVersionsResponse(
-        api_keys=[_range_of(api) for api in SERVED],
+        api_keys=[_range_of(api) for api in served],
         # Before v4, clients cannot read a feature whose lowest level is 0.
         supported_features=[
             SupportedFeature(n, 0, v) for n, v in FEATURES.items() if call.version >= 4

@@ -9,10 +9,13 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.image import Image
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.topics import Topics
+from kbroker.delivery.indexer import Indexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.host import Client
 from kbroker.log.data_directory import DataDirectory
 from kbroker.network.server import Peer
+from kbroker.observe.bus import Bus
+from kbroker.observe.measures import Measures
 from kbroker.patterns.matcher import Matcher
 from kbroker.replication.fetch_sessions import FetchSessions
 from kbroker.replication.replicas import Replicas
@@ -40,6 +43,9 @@ class Services:
     patterns: Matcher
     logins: Logins
     throttle: Throttle
+    indexer: Indexer
+    bus: Bus
+    measures: Measures | None  # Only where something can show them.
 
 
 @dataclass(slots=True)

@@ -14,20 +14,22 @@ from kbroker.api.gate import Gate
 from kbroker.api.guards import Amend, joined
 from kbroker.api.produce_shortcut import ProduceShortcut
 from kbroker.api.repeats import ASKED, check_repeats
-from kbroker.api.table import SERVED
+from kbroker.api.table import OWN, SERVED
 from kbroker.network.replies import HangUpError, Later, Reply
 from kbroker.network.server import Peer
+from kbroker.observe.bus import CHANGE
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.protocol.reader import reader_for
 from kbroker.protocol.writer import writer_for
-from kbroker.security.access import Access
+from kbroker.security.access import OWN_USER, Access
 from kbroker.system.disk import FileRegion
 
 logger = logging.getLogger(__name__)
 
-_BY_KEY = {api.key: api for api in SERVED}
+_ALL = SERVED | OWN
+_BY_KEY = {api.key: api for api in _ALL}
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
@@ -42,7 +44,7 @@ class Route:
         self.api = api
         self.handle = module.handle
         self.refuse = module.refuse
-        self.pauses = not SERVED[api].is_pipelined
+        self.pauses = not _ALL[api].is_pipelined
         self.is_flexible = api.is_flexible(version)
         self.read = reader_for(api.request_type, version, self.is_flexible)
         self._write = writer_for(api.response_type, version, self.is_flexible)
@@ -53,7 +55,9 @@ class Route:
     def answer(
         self, request: object, size: int, call: Call, correlation_id: int
     ) -> Reply | Later | None:
-        amend = None
+        amend = watch = None
+        if call.services.measures or CHANGE in call.services.bus.wanted:
+            watch = _observing().watch(self.api, request, call)
         try:
             if call.access.is_checked or call.services.throttle.rates:
                 amend = self._guard(request, size, call)
@@ -69,7 +73,11 @@ class Route:
             task = call.services.scheduler.start(response)
             response = asyncio.shield(task)
             task.add_done_callback(partial(_look_at_abandoned, response))
+        if watch:
+            amend = joined([amend, watch])
         if isinstance(response, asyncio.Future):
+            if watch:
+                response.add_done_callback(lambda outcome: outcome.cancelled() and watch(None))
             render = partial(self.encode_outcome, request, call, correlation_id, amend)
             return Later(response, render, pauses)
         if amend:
@@ -122,9 +130,12 @@ class Dispatcher:
         self._peer = peer
         self._shortcut: ProduceShortcut | None = None
         self._quotas, config, logins = services.throttle.rates, services.config, services.logins
-        self._access = Access(services.image.rights.acls, config, peer.host, complain)
+        self._access = Access(services.image.rights.acls, config, peer.host, complain, services.bus)
         self._gate: Gate | None = None
-        if logins.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
+        if peer.is_own:
+            self._access.become(OWN_USER)
+            self._access.is_checked = False
+        elif logins.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
             delay_ms = config.failed_login_delay_ms
             self._gate = Gate(peer, self._access, logins, services.scheduler, delay_ms)
 
@@ -154,6 +165,11 @@ class Dispatcher:
             self._shortcut = self._shortcut or ProduceShortcut()
             self._shortcut.learn(request, call, route.encode)
         return route.answer(request, len(frame), call, correlation_id)
+
+
+@cache
+def _observing() -> Any:
+    return import_module("kbroker.api.observing")  # Most brokers in tests never need it.
 
 
 def _look_at_abandoned(reply: asyncio.Future[object], task: asyncio.Task[object]) -> None:

@@ -7,6 +7,7 @@ from math import inf
 from kbroker.config.setting import quote
 from kbroker.network.replies import HangUpError, Later
 from kbroker.network.server import Peer
+from kbroker.observe.bus import REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.security.access import Access
@@ -93,6 +94,7 @@ class Gate:
             reply = self._scram.answer(token)
             return reply, self._admit(self._scram.user) if self._scram.is_done else 0
         except LoginError as error:
+            self._access.tell(REFUSAL, operation="LOGIN", mechanism=self._mechanism)
             await self._scheduler.sleep(self._failure_ms)
             # The name stays out of the log: people type their passwords in its place.
             self._peer.connection.hang_up(
@@ -109,9 +111,10 @@ class Gate:
         return len(reply).to_bytes(4) + reply
 
     def _admit(self, user: str) -> int:
-        if self._has_logged_in and user != self._access.user:
+        if not self._has_logged_in:
+            self._access.become(user)
+        elif user != (self._access.via or self._access.user):
             raise LoginError("a connection may not change its user")
-        self._access.become(user)
         self._peer.admit()
         self._state, self._scram, self._has_logged_in = _State.OPEN, None, True
         if lifetime_ms := self._security.session_ms[self._mechanism]:

@@ -102,7 +102,11 @@ class ProduceShortcut:
             return reply
 
         def render(committed: asyncio.Future[Error]) -> Reply:
-            return encode_error(error, correlation_id) if (error := committed.result()) else reply
+            if not (error := committed.result()):
+                return reply
+            if call.services.measures:
+                call.services.measures.errors[Api.PRODUCE.title, error] += 1
+            return encode_error(error, correlation_id)
 
         future: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
         partition.when_committed(end_offset, partial(resolve, future), shape.timeout_ms)

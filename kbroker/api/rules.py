@@ -23,7 +23,9 @@ RULES: dict[Api, Guard] = {
     Api.SASL_HANDSHAKE: _OPEN,
     Api.SASL_AUTHENTICATE: _OPEN,
     Api.DESCRIBE_CLUSTER: _OPEN,
+    Api.ACT_FOR: _IN_THE_HANDLER,
     # Records
+    Api.FIND_RECORDS: named(READ, Resource.TOPIC, "topic"),
     Api.PRODUCE: all_of(special.transactional_write, each("topic_data", "responses", topic(WRITE))),
     Api.FETCH: _IN_THE_HANDLER,
     Api.LIST_OFFSETS: each("topics", "topics", topic(DESCRIBE)),

@@ -68,5 +68,6 @@ SERVED = {
     Api.DESCRIBE_TOPIC_PARTITIONS: Served(),
 }
 
+OWN = {Api.ACT_FOR: Served(), Api.FIND_RECORDS: Served()}
 # Clients use KIP-848 groups and KIP-890 transactions only if these are announced.
 FEATURES = {"group.version": 1, "transaction.version": 2}

@@ -4,7 +4,9 @@ from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.api.guards import Amend
+from kbroker.delivery.search import size_of
 from kbroker.protocol.messages.fetch import FetchRequest, FetchResponse
+from kbroker.protocol.messages.find_records import FindRecordsRequest, FindRecordsResponse
 from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
 from kbroker.security.quotas import FETCHED, PRODUCED
 
@@ -15,7 +17,14 @@ def meter(request: object, size: int, call: Call) -> Amend | None:
         return partial(_tell_producer, _charge(PRODUCED, size, call))
     if isinstance(request, FetchRequest):
         return partial(_charge_reader, request, call)
+    if isinstance(request, FindRecordsRequest):
+        return partial(_charge_searcher, call)
     return None
+
+
+def _charge_searcher(call: Call, response: FindRecordsResponse) -> None:
+    found = (record for each in response.partitions for record in each.records)
+    response.throttle_time_ms = _charge(FETCHED, sum(map(size_of, found)), call)
 
 
 def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:

@@ -6,12 +6,10 @@ from collections import Counter
 
 from kbroker.cli.output import counted, print_json, print_table, report
 from kbroker.cli.session import Options, with_cluster
-from kbroker.client import replicas
+from kbroker.client import overview, replicas
 from kbroker.client.balancing import Assignment, balanced, drained, widened
 from kbroker.client.cluster import Cluster, TopicPartition
 from kbroker.client.errors import ClientError
-from kbroker.config.listeners import Address
-from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
 
 _POLL_S = 0.1
@@ -22,52 +20,17 @@ _States = dict[TopicPartition, MetadataPartition]
 
 @with_cluster
 async def status(cluster: Cluster, options: Options) -> None:
-    described = await replicas.describe_cluster(cluster)
-    # Asked once, since the rest is wanted most while the metadata store is away.
-    listing = await cluster.call(ListPartitionReassignmentsRequest())
-    moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
-    states = await _states(cluster)
-    leaders = Counter(state.leader_id for state in states.values())
-    held = Counter(node for state in states.values() for node in state.replica_nodes)
-    brokers = [
-        {
-            "broker": each.broker_id,
-            "address": str(Address(each.host, each.port)),
-            "rack": each.rack,
-            "state": "down" if each.is_fenced else "up",
-            "leaders": leaders[each.broker_id],
-            "replicas": held[each.broker_id],
-        }
-        for each in sorted(described.brokers, key=lambda each: each.broker_id)
-    ]
-    troubled = [
-        {
-            "topic": key[0],
-            "partition": key[1],
-            "leader": state.leader_id if state.leader_id >= 0 else None,
-            "replicas": state.replica_nodes,
-            "in_sync": state.isr_nodes,
-            "problem": problem,
-        }
-        for key, state in sorted(states.items(), key=lambda each: each[1].leader_id >= 0)
-        if (problem := _problem(state, key in moving))
-    ]
-    store_problem = listing.error_code and (listing.error_message or f"error {listing.error_code}")
+    found = await overview.cluster_status(cluster)
     if options.json:
-        identity = {"cluster_id": described.cluster_id, "controller": described.controller_id}
-        rest = {"partitions": len(states), "problems": troubled}
-        print_json({**identity, "brokers": brokers, **rest, "store_problem": store_problem or None})
+        print_json(found)
         return
-    report(
-        options,
-        None,
-        f"Cluster {described.cluster_id}; its controller is broker {described.controller_id}.",
-        "",
-    )
+    brokers, troubled, store_problem = found["brokers"], found["problems"], found["store_problem"]
+    identity = f"Cluster {found['cluster_id']}; its controller is broker {found['controller']}."
+    report(options, None, identity, "")
     print_table(list(brokers[0]), [list(each.values()) for each in brokers])
     problems = Counter(each["problem"] for each in troubled)
     summary = ", ".join(f"{count:,} {problem}" for problem, count in problems.items())
-    print(f"\n{counted(len(states), 'partition')}: {summary or 'all in sync'}.")
+    print(f"\n{counted(found['partitions'], 'partition')}: {summary or 'all in sync'}.")
     if troubled:
         print()
         print_table(list(troubled[0]), [list(each.values()) for each in troubled[:_MAX_LISTED]])
@@ -111,22 +74,9 @@ async def unregister(cluster: Cluster, options: Options) -> None:
     report(options, {"unregistered": options.node}, f"Unregistered broker {options.node}.")
 
 
-def _problem(state: MetadataPartition, is_moving: bool) -> str | None:
-    if state.leader_id < 0:
-        return "without a leader"
-    if is_moving:
-        return "moving"
-    return "under-replicated" if len(state.isr_nodes) < len(state.replica_nodes) else None
-
-
-async def _states(cluster: Cluster) -> _States:
-    topics = await cluster.topics()
-    return {(name, p.partition_index): p for name, t in topics.items() for p in t.partitions}
-
-
 async def _survey(cluster: Cluster) -> tuple[_States, dict[int, str | None]]:
     """Each partition with the replicas that it is headed for, and the brokers that are up."""
-    moving, states = await replicas.moves(cluster), await _states(cluster)
+    moving, states = await replicas.moves(cluster), await overview.states(cluster)
     for key in moving.keys() & states.keys():
         leaving = moving[key].removing_replicas
         states[key].replica_nodes = [n for n in moving[key].replicas if n not in leaving]

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from kbroker.cli.options import (
-    TIME_FORMS,
     add_command,
     assignment,
     duration,
@@ -17,6 +16,7 @@ from kbroker.cli.options import (
     text,
     whole_number,
 )
+from kbroker.config.times import TIME_FORMS
 
 
 def declare(commands: Any) -> None:
@@ -26,6 +26,7 @@ def declare(commands: Any) -> None:
         _groups,
         _produce,
         _consume,
+        _find,
         _cluster,
         _metadata,
         _log,
@@ -84,7 +85,7 @@ def _topics(commands: Any) -> None:
 
 
 def _groups(commands: Any) -> None:
-    parser = commands.add_parser("groups", help="list, describe, reset, delete")
+    parser = commands.add_parser("groups", help="list, describe, why, reset, delete")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
@@ -93,10 +94,13 @@ def _groups(commands: Any) -> None:
 
     action("list", "list_all", "list groups with their lag", "")
     describe = action("describe", "describe", "show a group's lag per partition", "billing")
+    why = action("why", "why", "say why a group is behind", "billing")
+    why.add_argument("--watch", metavar="SPAN", type=duration, default=6,
+                     help="how long to watch its members' progress (default: 6s)")
     reset = action("reset", "reset", "move the offsets of a group that has no members",
                    "billing --to-time 2h", "billing --topic orders --to-earliest --execute")
     delete = action("delete", "delete", "delete groups and their offsets", "billing")
-    for each in describe, reset:
+    for each in describe, why, reset:
         each.add_argument("group", metavar="GROUP", type=text)
     target = reset.add_mutually_exclusive_group(required=True).add_argument
     target("--to-earliest", action="store_true")
@@ -154,6 +158,25 @@ def _consume(commands: Any) -> None:
     form("--raw", action="store_true", help="values byte for byte, for a file or a pipe")
 
 
+def _find(commands: Any) -> None:
+    parser = add_command(
+        commands, "find", later("find", "find"), "find records by key, time or id",
+        "kbroker find orders --key 4711", "kbroker find orders --from 2h --to 1h",
+        "kbroker find orders --id 2:1830")
+    add = parser.add_argument
+    add("topic", metavar="TOPIC", type=text)
+    add("--key", help="in every partition; fast with the topic setting key.index.enable=true")
+    add("--from", metavar="TIME", dest="from_time", type=moment, help=TIME_FORMS)
+    add("--to", metavar="TIME", dest="to_time", type=moment, help="up to, and not including, then")
+    place = parser.add_mutually_exclusive_group().add_argument
+    place("--id", metavar="PARTITION:OFFSET")
+    place("--partition", metavar="N", type=small_number, action="append", help="repeatable")
+    place("--cursor", metavar="PLACES", help="go on where an earlier search stopped")
+    add("--limit", metavar="N", type=small_number, default=1000, help="default: 1000")
+    add("--scan", metavar="N", type=whole_number, default=1_000_000,
+        help="go through at most about N records that no index covers (default: 1000000)")
+
+
 def _cluster(commands: Any) -> None:
     parser = commands.add_parser("cluster", help="status, rebalance, drain, elect, unregister")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
@@ -199,7 +222,7 @@ def _metadata(commands: Any) -> None:
     seed.add_argument("--etcd", metavar="URL[,URL]")
     seed.add_argument("--config", metavar="FILE", help="the broker's server.properties")
     seed.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="repeatable")
-    seed.set_defaults(node_id=None, listen=None, advertise=None, dev=False)
+    seed.set_defaults(node_id=None, listen=None, advertise=None, http=None, dev=False)
     rebuild = action("rebuild", "rebuild a single broker's metadata from its partitions' folders",
                      "--topic orders:12")
     rebuild.add_argument("--topic", metavar="NAME:PARTITIONS", action="append", default=[],

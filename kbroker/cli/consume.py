@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from itertools import islice
 
 from kbroker.cli import record_text
-from kbroker.cli.options import epoch_ms
 from kbroker.cli.session import Options, cancel_when_stopped, with_cluster
 from kbroker.client import groups, offsets
 from kbroker.client.cluster import Cluster, Offsets, TopicPartition
 from kbroker.client.member import Member
 from kbroker.client.reader import Message, Reader, last_messages
+from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
 
 _IDLE_S = 0.5

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from kbroker.cli.output import counted, print_json, printable, report
-from kbroker.cli.record_text import as_json, long_line
+from kbroker.cli.record_text import long_line
 from kbroker.cli.session import Options
 from kbroker.client.reader import Message
+from kbroker.client.record_json import as_json
 from kbroker.errors import KbrokerError
 from kbroker.log import names
 from kbroker.log.data_directory import DataDirectory

@@ -2,18 +2,17 @@
 
 import argparse
 import os
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
+
+from kbroker.config import times
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
-TIME_FORMS = "2026-03-01T12:00, with a zone or local; a span ago, such as 2h; or epoch milliseconds"
-_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_DURATION = re.compile(rf"([0-9]{{1,12}}(?:\.[0-9]+)?) ?({'|'.join(_UNITS_S)})")
+
 _MAX_SMALL, _MAX_TEXT_BYTES = 2**31 - 1, 2**15 - 1
-_EPOCH = datetime.fromtimestamp(0, UTC)
+
+T = TypeVar("T")
 
 
 def add_command(
@@ -62,27 +61,19 @@ def client_settings(options: argparse.Namespace) -> dict[str, str]:
     return read_properties(options.command_config) if options.command_config else {}
 
 
-def duration(text: str) -> float:
-    """In seconds."""
-    if not (match := _DURATION.fullmatch(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a span such as 500ms, 30s, 5m, 2h or 7d")
-    return float(match[1]) * _UNITS_S[match[2]]
+def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """argparse shows the text of only its own kind of error."""
+
+    def parse_flag(given: str) -> T:
+        try:
+            return parse(given)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse_flag
 
 
-def moment(text: str) -> datetime:
-    try:
-        if text.isascii() and text.isdigit() and (len(text) > len("yyyymmdd") or text == "0"):
-            return _EPOCH + timedelta(milliseconds=int(text))
-        if _DURATION.fullmatch(text) or text == "now":
-            ago = timedelta(seconds=0 if text == "now" else duration(text))
-            return datetime.now(UTC) - ago
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time: give {TIME_FORMS}") from None
-
-
-def epoch_ms(time: datetime) -> int:
-    return (time - _EPOCH) // timedelta(milliseconds=1)
+duration, moment = _explained(times.duration), _explained(times.moment)
 
 
 def whole_number(text: str) -> int:

@@ -4,8 +4,8 @@ import argparse
 import json
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
 
 
 def printable(text: str) -> str:
@@ -38,6 +38,11 @@ def print_rows(
         print_json([dict(zip(headings, row, strict=True)) for row in rows])
     else:
         print_table(headings, rows)
+
+
+def print_objects(headings: Sequence[str], objects: Iterable[Mapping[str, Any]]) -> None:
+    rows = ([Size(o[h]) if h == "bytes" else o[h] for h in headings] for o in objects)
+    print_table(headings, rows)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,8 @@ import argparse
 from importlib import import_module
 from typing import Any
 
-from kbroker.cli.options import TIME_FORMS, add_command, assignment, duration, moment, whole_number
+from kbroker.cli.options import add_command, assignment, duration, moment, whole_number
+from kbroker.config.times import TIME_FORMS
 
 
 def declare(commands: Any) -> None:

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from io import BufferedReader
 from typing import Any, NoReturn, cast
 
-from kbroker.cli import record_text
 from kbroker.cli.lines import line_groups
 from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
 from kbroker.cli.session import Options, connected
+from kbroker.client import record_json
 from kbroker.client.errors import ClientError
 from kbroker.client.partitioners import PARTITIONERS
 from kbroker.client.writer import Writer
@@ -88,14 +88,16 @@ def _parse_all(
 
 def _parse(line: bytes, now_ms: int, options: Options) -> tuple[int | None, Record]:
     if options.format == "records":
-        return record_text.from_json(_json(line), now_ms)
+        return record_json.from_json(
+            _json(line), now_ms, "; for plain JSON Lines, use --format jsonl"
+        )
     key = None
     if options.format == "jsonl":
         content, field = _json(line, numbers=str), options.key_field
         if field is not None:
             if not isinstance(content, dict) or field not in content:
                 raise ValueError(f"it has no field {field!r}; check --key-field")
-            key = record_text.as_bytes(content[field])
+            key = record_json.as_bytes(content[field])
     elif options.key_separator is not None:
         separator = os.fsencode(options.key_separator.replace("\\t", "\t"))
         key, found, line = line.partition(separator)

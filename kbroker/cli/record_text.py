@@ -1,16 +1,11 @@
-"""Records as lines for people and as JSON for scripts, and that JSON back into records."""
+"""Records as lines for people and for scripts."""
 
-import base64
 import json
 from datetime import datetime
-from typing import Any
 
 from kbroker.cli.output import printable
 from kbroker.client.reader import Message
-from kbroker.protocol.records import Record
-
-_FIELDS = {"topic", "partition", "offset", "timestamp", "headers"}
-_FIELDS |= {"key", "key_base64", "value", "value_base64"}
+from kbroker.client.record_json import as_json
 
 
 def shown(data: bytes | None) -> str:
@@ -30,53 +25,3 @@ def long_line(message: Message) -> str:
 
 def to_json(message: Message) -> str:
     return json.dumps(as_json(message))
-
-
-def as_json(message: Message) -> dict[str, Any]:
-    topic, partition, offset, timestamp, key, value, headers = message
-    place = {"topic": topic, "partition": partition, "offset": offset, "timestamp": timestamp}
-    listed = [{"key": name, **_field("value", data)} for name, data in headers]
-    return place | _field("key", key) | _field("value", value) | {"headers": listed}
-
-
-def from_json(content: Any, now_ms: int) -> tuple[int | None, Record]:
-    """Its partition, and the record. Raises ValueError."""
-    if not isinstance(content, dict) or content.keys().isdisjoint({"value", "value_base64"}):
-        raise ValueError('it needs a "value"; for plain JSON Lines, use --format jsonl')
-    if unknown := content.keys() - _FIELDS:
-        raise ValueError(f"a record has no {min(unknown)!r}; for plain JSON, use --format jsonl")
-    partition, timestamp = content.get("partition"), content.get("timestamp", now_ms)
-    if type(timestamp) is not int or not -1 <= timestamp < 2**63:
-        raise ValueError('"timestamp" must be in epoch milliseconds')
-    if partition is not None and type(partition) is not int:
-        raise ValueError('"partition" must be a number')
-    given = content.get("headers") or []
-    if isinstance(given, dict):
-        given = [{"key": name, "value": data} for name, data in given.items()]
-    try:
-        headers = [(each["key"].encode(), _data(each, "value")) for each in given]
-    except (TypeError, KeyError, AttributeError):
-        raise ValueError('"headers" must be an object, or a list of "key" and "value"') from None
-    return partition, Record(_data(content, "key"), _data(content, "value"), timestamp, headers)
-
-
-def as_bytes(content: object) -> bytes | None:
-    """A string is its text, and any other JSON is its JSON."""
-    if content is None:
-        return None
-    if not isinstance(content, str):
-        content = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-    return content.encode()
-
-
-def _field(name: str, data: bytes | None) -> dict[str, str | None]:
-    try:
-        return {name: None if data is None else data.decode()}
-    except UnicodeError:
-        return {f"{name}_base64": base64.b64encode(data or b"").decode()}
-
-
-def _data(content: dict[str, Any], name: str) -> bytes | None:
-    if (encoded := content.get(f"{name}_base64")) is not None:
-        return base64.b64decode(str(encoded), validate=True)
-    return as_bytes(content.get(name))

@@ -30,6 +30,7 @@ def _sources(options: argparse.Namespace) -> list[Source]:
         "log.dirs": options.data_dir,
         "node.id": options.node_id,
         "etcd.endpoints": options.etcd,
+        "http.listener": options.http,
     }
     if options.etcd is not None and not options.etcd.strip():
         # An unset shell variable must not make a broker of its own.

@@ -1,12 +1,18 @@
 """`kbroker topics`."""
 
-from kbroker.cli.options import epoch_ms
-from kbroker.cli.output import Size, counted, print_json, print_rows, print_table, printable, report
+from kbroker.cli.output import (
+    counted,
+    print_json,
+    print_objects,
+    print_rows,
+    printable,
+    report,
+)
 from kbroker.cli.session import Options, with_cluster
-from kbroker.client import configs, offsets, topics
+from kbroker.client import configs, offsets, overview, topics
 from kbroker.client.cluster import Cluster
 from kbroker.client.errors import RefusedError
-from kbroker.config.description import Origin
+from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
@@ -14,41 +20,24 @@ from kbroker.protocol.resources import ResourceType
 
 @with_cluster
 async def list_all(cluster: Cluster, options: Options) -> None:
-    found = {n: t for n, t in (await cluster.topics()).items() if options.all or not t.is_internal}
-    keys, sizes = await cluster.partitions(found), await topics.sizes(cluster)
-    starts, ends = await offsets.starts(cluster, keys), await offsets.ends(cluster, keys)
-    rows = []
-    for name, topic in found.items():
-        own = [(name, index) for index in range(len(topic.partitions))]
-        held = sum(ends[key] - starts[key] for key in own)
-        size = Size(sum(sizes.get(key, 0) for key in own))
-        rows.append([name, len(own), len(topic.partitions[0].replica_nodes), held, size])
-    print_rows(options, ["topic", "partitions", "replicas", "offsets", "bytes"], rows)
+    found = await overview.topic_list(cluster, with_internal=options.all)
+    headings = ["topic", "partitions", "replicas", "offsets", "bytes"]
+    if options.json:
+        print_json([{name: each[name] for name in headings} for each in found])
+    else:
+        print_objects(headings, found)
 
 
 @with_cluster
 async def describe(cluster: Cluster, options: Options) -> None:
     name = options.topic
-    partitions = (await cluster.topics([name]))[name].partitions
-    keys, sizes = [(name, n) for n in range(len(partitions))], await topics.sizes(cluster)
-    starts, ends = await offsets.starts(cluster, keys), await offsets.ends(cluster, keys)
-    headings = ["partition", "leader", "replicas", "in_sync", "start", "end", "bytes"]
-    rows = [
-        [
-            *(key[1], each.leader_id, each.replica_nodes, each.isr_nodes),
-            *(starts[key], ends[key], Size(sizes.get(key, 0))),
-        ]
-        for key, each in zip(keys, partitions, strict=True)
-    ]
-    described = (await configs.describe(cluster, ResourceType.TOPIC, [name]))[name]
-    settings = {
-        c.name: c.value for c in described if options.all or c.config_source == Origin.TOPIC
-    }
+    partitions = await overview.topic_partitions(cluster, name)
+    every, own = await overview.topic_settings(cluster, name)
+    settings = every if options.all else own
     if options.json:
-        listed = [dict(zip(headings, row, strict=True)) for row in rows]
-        print_json({"topic": name, "partitions": listed, "config": settings})
+        print_json({"topic": name, "partitions": partitions, "config": settings})
         return
-    print_table(headings, rows)
+    print_objects(list(partitions[0]), partitions)
     if settings:
         print("", *(printable(f"{key}={value}") for key, value in settings.items()), sep="\n")
 

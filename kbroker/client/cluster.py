@@ -27,12 +27,13 @@ T = TypeVar("T")
 TopicPartition = tuple[str, int]
 Offsets = dict[TopicPartition, int]
 
-_RETRY_S = 30
 _MAX_HANG_UPS = 3
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
 
 
 class Cluster:
+    retry_s: float = 30
+
     def __init__(
         self,
         bootstrap_servers: str,
@@ -67,7 +68,7 @@ class Cluster:
             try:
                 return await attempt()
             except ClientError as error:
-                deadline = deadline or loop.time() + _RETRY_S
+                deadline = deadline or loop.time() + self.retry_s
                 hang_ups += isinstance(error, UnwelcomeError)
                 if not error.is_passing or hang_ups > _MAX_HANG_UPS or loop.time() > deadline:
                     raise
@@ -127,6 +128,14 @@ class Cluster:
         topics = await self.topics(names)
         return [(name, n) for name, topic in topics.items() for n in range(len(topic.partitions))]
 
+    def worth_asking(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
+        """All, since it waits for a leader. A kind of client that does not may leave some out."""
+        return list(partitions)
+
+    def has_leader(self, partition: TopicPartition) -> bool:
+        """As of the last look at its topic."""
+        return self._leaders.get(partition, -1) >= 0
+
     async def ask_leaders(
         self,
         partitions: Iterable[TopicPartition],
@@ -178,12 +187,15 @@ class Cluster:
             cure = "that is the address that it advertises, so check advertised.listeners"
             raise kind(f"{error}; {cure}") from None
 
+    async def _open(self, address: Address) -> Connection:
+        return await Connection.open(address, self._client_id, self._security)
+
     async def _connect(self, address: Address) -> Connection:
         address = self._routes.get(address, address)
         if (known := self._connections.get(address)) and known.is_closed:
             self._connections.pop(address).close()
         if address not in self._connections:
-            opened = await Connection.open(address, self._client_id, self._security)
+            opened = await self._open(address)
             if self._connections.setdefault(address, opened) is not opened:
                 opened.close()  # Another task was faster.
             self._reached.add(address)

@@ -12,7 +12,7 @@ from typing import Any, Self
 from kbroker.client.errors import ClientError, DisconnectedError, NobodyListensError, UnwelcomeError
 from kbroker.client.login import log_in
 from kbroker.config.listeners import Address
-from kbroker.protocol.apis import Api
+from kbroker.protocol.apis import OWN_CLIENT, Api
 from kbroker.protocol.codec import decode_response, encode_request
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
@@ -23,6 +23,7 @@ _GREETING_TIMEOUT_S = 5
 _MAX_REPLY_BYTES = 256 * 1024 * 1024
 _BUFFER_BYTES = 1024 * 1024
 _FIRST_AFTER_GREETING = 2
+_NAMED_SINCE = 3  # From this ApiVersions on, a client names its software.
 _RENEWAL_SHARE = 0.7  # Of a login's lifetime.
 # Later versions name topics by id, or batch several keys. Callers fill in only these forms.
 _NEWEST = {
@@ -55,12 +56,18 @@ class Connection:
 
     @classmethod
     async def open(
-        cls, address: Address, client_id: str, security: ClientSecurity = UNSECURED
+        cls,
+        address: Address,
+        client_id: str,
+        security: ClientSecurity = UNSECURED,
+        link: socket.socket | None = None,
     ) -> Self:
+        """`link` is a socket that leads there already."""
+        way: Any = {"sock": link} if link else address._asdict()
         tls = security.certificates.context() if security.certificates else None
         try:
             async with asyncio.timeout(_GREETING_TIMEOUT_S):
-                streams = await asyncio.open_connection(*address, limit=_BUFFER_BYTES, ssl=tls)
+                streams = await asyncio.open_connection(**way, limit=_BUFFER_BYTES, ssl=tls)
         except ssl.SSLCertVerificationError as error:
             raise ClientError(
                 f"the certificate of {address} is not trusted ({error.verify_message}); "
@@ -77,15 +84,26 @@ class Connection:
             problem = f"{address} does not answer as a Kafka broker does"
             wish = "a certificate" if tls else "TLS"
             raise DisconnectedError(f"{problem} (it may want {wish})") from None
+        connection._learn(offered)
+        if security.login:
+            connection._login, connection._renew_at_s = security.login, -inf
+        return connection
+
+    async def _learn_own_apis(self) -> None:
+        """Those that only kbroker has."""
+        if (
+            Api.FIND_RECORDS not in self.versions
+            and self.versions[Api.API_VERSIONS] >= _NAMED_SINCE
+        ):
+            self._learn(await self.call(ApiVersionsRequest(OWN_CLIENT, "1"), version=_NAMED_SINCE))
+
+    def _learn(self, offered: Any) -> None:
         ranges = {each.api_key: each for each in offered.api_keys}
         for api in Api:
             if theirs := ranges.get(api.key):
                 version = min(theirs.max_version, _NEWEST.get(api, api.versions[-1]))
                 if version >= max(theirs.min_version, api.versions[0]):
-                    connection.versions[api] = version
-        if security.login:
-            connection._login, connection._renew_at_s = security.login, -inf
-        return connection
+                    self.versions[api] = version
 
     @property
     def is_closed(self) -> bool:
@@ -104,6 +122,10 @@ class Connection:
         self, request: object, timeout_s: float = REQUEST_TIMEOUT_S, version: int | None = None
     ) -> Any:
         api = Api.of(request)
+        if api.is_own:
+            await self._learn_own_apis()
+            if api not in self.versions:
+                raise ClientError(f"this takes kbroker, and {self.address} is another broker")
         if api not in self.versions:
             raise ClientError(f"the broker at {self.address} has no {api.title} that kbroker knows")
         async with self._turn:

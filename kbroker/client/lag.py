@@ -12,7 +12,7 @@ class Lag(NamedTuple):
     topic: str
     partition: int
     committed: int | None
-    end: int
+    end: int | None  # None if it has no leader, and the client does not wait for one.
     lag: int  # In offsets, of those that the log still has. Without a commit, all of them.
     member: Member | None
 
@@ -26,10 +26,10 @@ async def lags(
     if not (keys := await cluster.partitions(topics)):
         existing = await cluster.topics()
         keys = sorted(key for key in {*owners, *commits} if key[0] in existing)
-    starts, ends = await offsets.starts(cluster, keys), await offsets.ends(cluster, keys)
+    starts, ends = await offsets.extents(cluster, keys)
     found = []
     for key in keys:
         offset = commits[key].offset if key in commits else None
-        behind = max(0, ends[key] - max(offset or 0, starts[key]))
-        found.append(Lag(*key, offset, ends[key], behind, owners.get(key)))
+        behind = max(0, ends.get(key, 0) - max(offset or 0, starts.get(key, 0)))
+        found.append(Lag(*key, offset, ends.get(key), behind, owners.get(key)))
     return found

@@ -28,6 +28,14 @@ async def ends(
     return await _list(cluster, list(partitions), _LATEST, committed)
 
 
+async def extents(
+    cluster: Cluster, partitions: Iterable[TopicPartition]
+) -> tuple[Offsets, Offsets]:
+    """The starts and ends of those that are worth asking about."""
+    keys = cluster.worth_asking(partitions)
+    return await starts(cluster, keys), await ends(cluster, keys)
+
+
 async def at_time(cluster: Cluster, partitions: list[TopicPartition], time_ms: int) -> Offsets:
     """Of the first record from that time on, or else the end."""
     # The ends come first, so that what is written meanwhile lies past them.

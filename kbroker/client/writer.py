@@ -54,8 +54,10 @@ class Writer:
             last = len(self._sequences) - 1
             raise ClientError(f"topic {self._topic!r} has partitions 0 to {last}, not {index}")
 
-    async def write(self, records: Iterable[tuple[int | None, Record]]) -> None:
-        """Each with its partition. Otherwise the key decides, and those without stay together."""
+    async def write(self, records: Iterable[tuple[int | None, Record]]) -> list[tuple[int, int]]:
+        """Each with its partition. Otherwise the key decides, and those without stay together.
+        Returns each one's partition and offset."""
+        indexes, placed = [], dict[int, Iterator[int]]()
         count, shares = len(self._sequences), dict[int, list[Record]]()
         for_keyless = random.SystemRandom().randrange(count)
         for index, record in records:
@@ -63,11 +65,12 @@ class Writer:
             if index is None:
                 index = for_keyless if record.key is None else self._partitioner(record.key) % count
             shares.setdefault(index, []).append(record)
+            indexes.append(index)
         for index, share in shares.items():
-            for batch in _batches(share):
-                await self._send(index, batch)
+            placed[index] = iter([at for b in _batches(share) for at in await self._send(index, b)])
+        return [(index, next(placed[index])) for index in indexes]
 
-    async def _send(self, index: int, records: list[Record]) -> None:
+    async def _send(self, index: int, records: list[Record]) -> list[int]:
         sequence = self._sequences[index]
         batch = build_batch(
             records, producer_id=self._producer_id, producer_epoch=0, base_sequence=sequence
@@ -75,22 +78,22 @@ class Writer:
         topic = ProduceTopic(self._topic, partition_data=[ProducePartition(index, batch)])
         request = ProduceRequest(None, _ACKS_ALL, TIMEOUT_MS, [topic])
 
-        async def attempt() -> bool:
+        async def attempt() -> int | None:
             (reply,) = await self._cluster.ask_leaders([(self._topic, index)], lambda _: request)
             (outcome,) = reply.responses[0].partition_responses
             if outcome.error_code == Error.MESSAGE_TOO_LARGE and len(records) > 1:
-                return False
+                return None
             faults = [each.batch_index_error_message for each in outcome.record_errors]
             message = faults[0] if faults else outcome.error_message
             check_at_leader(outcome.error_code, f"write to {self._topic}-{index}", message)
-            return True
+            return int(outcome.base_offset)
 
-        if await self._cluster.retrying(attempt):
-            self._sequences[index] = (sequence + len(records)) % 2**31
-            self.written += len(records)
-        else:
-            await self._send(index, records[: len(records) // 2])
-            await self._send(index, records[len(records) // 2 :])
+        if (first := await self._cluster.retrying(attempt)) is None:
+            half = len(records) // 2
+            return await self._send(index, records[:half]) + await self._send(index, records[half:])
+        self._sequences[index] = (sequence + len(records)) % 2**31
+        self.written += len(records)
+        return list(range(first, first + len(records)))
 
 
 def _batches(records: list[Record]) -> Iterator[list[Record]]:

@@ -15,7 +15,8 @@ from kbroker.config.kinds import (
     some_of,
 )
 from kbroker.config.limits import LimitSettings
-from kbroker.config.listeners import parse_etcd_url, resolve_listeners
+from kbroker.config.listeners import parse_address, parse_etcd_url, resolve_listeners
+from kbroker.config.observing import ObservingSettings
 from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import NO_EFFECT, TopicConfig
@@ -37,7 +38,7 @@ ALIASES = {"broker.id": "node.id", "log.dir": "log.dirs"}
 TOPIC_DEFAULTS = {name: s for s in TopicConfig.declared.values() for name in s.broker_names}
 
 
-class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings):
+class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ObservingSettings):
     # fmt: off
     node_id = Setting(
         "node.id", integer(0), 1,
@@ -281,6 +282,11 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings):
             raise ConfigError("allow.everyone.if.no.acl.found=false needs authorizer.class.name")
         if strange := [each for each in self.super_users if ":" not in each]:
             raise ConfigError(f"super.users needs the form User:NAME, not {quote(strange[0])}")
+        self.http_address = (
+            parse_address(self.http_listener, "--http (http.listener)")
+            if self.http_listener
+            else None
+        )
         self.sends_to_own_rack = self.replica_selector == _RACK_AWARE
         self.etcd_endpoints = [parse_etcd_url(url) for url in self.etcd_urls]
         if self.etcd_endpoints:

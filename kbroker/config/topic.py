@@ -38,6 +38,10 @@ class TopicConfig(Settings):
         "the CRC and, if uncompressed, the records' lengths.",
         broker_names={"produce.validation": 1})
 
+    has_key_index = Setting(
+        "key.index.enable", BOOLEAN, False,
+        "Keep an index for `kbroker find --key`: 8 bytes a record.",
+        broker_names={"key.index.enable": 1})
     cleanup_policy = Setting[tuple[str, ...]](
         "cleanup.policy", some_of("compact", "delete"), ("delete",),
         "`delete` applies retention; `compact` keeps each key's latest record.",

@@ -8,6 +8,7 @@ LOG = ".log"
 OFFSET_INDEX = ".index"
 TIME_INDEX = ".timeindex"
 ABORT_INDEX = ".txnindex"
+KEY_INDEX = ".keyindex"
 SNAPSHOT = ".snapshot"
 SEGMENT_FILES = (OFFSET_INDEX, TIME_INDEX, ABORT_INDEX, LOG)
 CLEANED = ".cleaned"  # Follows the name of each file of a segment that compaction is writing.

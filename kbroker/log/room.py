@@ -32,6 +32,13 @@ class Room:
             self._is_full = False
         return spare >= size
 
+    def free_share(self) -> float:
+        with suppress(OSError):
+            total, usable = self._look()
+            if total:
+                return usable / total
+        return 1
+
     def has_any(self) -> bool:
         """The reserve counts: it is there for the broker's own work."""
         try:

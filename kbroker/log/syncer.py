@@ -1,12 +1,14 @@
 """Group commit: one sync per dirty file covers every write made before it began."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 
 from kbroker.log import names
 from kbroker.log.log import Log
+from kbroker.observe.measures import Durations
 from kbroker.system.disk import Disk, File
 from kbroker.system.scheduler import Scheduler
 
@@ -18,6 +20,7 @@ class SyncQueue:
     """Starts the syncs of all logs, after the writes of the current turn of the loop."""
 
     def __init__(self, disk: Disk, scheduler: Scheduler) -> None:
+        self.durations = Durations()
         self._workers = disk.workers
         self._scheduler = scheduler
         self._queue: deque[Syncer] = deque()
@@ -36,9 +39,11 @@ class SyncQueue:
             syncer = self._queue.popleft()
             if job := syncer.begin():
                 self._in_flight += 1
-                self._workers.submit(job, partial(self._scheduler.run, self._finish, syncer))
+                done = partial(self._scheduler.run, self._finish, syncer, time.perf_counter())
+                self._workers.submit(job, done)
 
-    def _finish(self, syncer: "Syncer", error: Exception | None) -> None:
+    def _finish(self, syncer: "Syncer", began_s: float, error: Exception | None) -> None:
+        self.durations.add(time.perf_counter() - began_s)
         self._in_flight -= 1
         syncer.finish(error)
         if not self._start_is_scheduled:

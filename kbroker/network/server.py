@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
@@ -15,7 +16,7 @@ from kbroker.network.commons import Commons
 from kbroker.network.connection import Connection
 from kbroker.network.inbox import BufferPool, Inbox
 from kbroker.network.replies import FrameHandler
-from kbroker.network.tls import TlsStream
+from kbroker.network.tls import Stream, TlsStream
 from kbroker.system.scheduler import Scheduler
 
 _MAX_ACCEPTS_PER_TURN = 16
@@ -29,6 +30,8 @@ class Peer:
     connection: Connection
     admit: Callable[[], None]  # Once it has logged in.
     tls: TlsStream | None = None
+    is_own = False  # The broker's own code, which needs no login.
+    audited_commit_ms = -inf
 
     def __init__(self, host: str, listener_name: str) -> None:
         self.host = host
@@ -119,18 +122,8 @@ class Server:
         except OSError:
             client.close()  # The peer has reset it already.
             return
-        inbox, handle = Inbox(self._buffers, config.max_request_bytes), self._handler_for(peer)
-        connection = peer.connection = Connection(
-            peer.tls or client,
-            str(address),
-            inbox,
-            handle,
-            self._settle,
-            self._forget,
-            self.commons,
-        )
-        self._connections[connection] = peer
-        self.admission.count(peer.host, 1)
+        inbox = self._attach(peer, peer.tls or client, str(address))
+        connection = peer.connection
         if listener.uses_sasl:
             connection.is_stranger = True
             peer.admit = partial(_admit, connection, inbox, inbox.max_frame_bytes, inbox.limit_name)
@@ -139,6 +132,27 @@ class Server:
         if listener.uses_sasl or peer.tls:
             delay_s = config.handshake_ms / 1000
             self._handshakes[connection] = self._loop.call_later(delay_s, _check_handshake, peer)
+
+    def connect_own(self) -> socket.socket:
+        """Returns the client's end of a connection that never leaves the process."""
+        ours, theirs = socket.socketpair()
+        ours.setblocking(False)
+        peer = Peer("", self._config.peer_listener)
+        peer.is_own = True
+        self._attach(peer, ours, "this broker")
+        return theirs
+
+    def _attach(self, peer: Peer, stream: Stream, name: str) -> Inbox:
+        inbox, handle = (
+            Inbox(self._buffers, self._config.max_request_bytes),
+            self._handler_for(peer),
+        )
+        peer.connection = Connection(
+            stream, name, inbox, handle, self._settle, self._forget, self.commons
+        )
+        self._connections[peer.connection] = peer
+        self.admission.count(peer.host, 1)
+        return inbox
 
     def _forget(self, connection: Connection) -> None:
         self.admission.count(self._connections.pop(connection).host, -1)

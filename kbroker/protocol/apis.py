@@ -4,6 +4,8 @@ from enum import Enum
 from importlib import import_module
 
 _NEVER = 2**15
+_FIRST_OWN_KEY = 20_000
+OWN_CLIENT = "kbroker"  # ApiVersions lists our own APIs only to software of this name.
 
 
 class Api(Enum):
@@ -64,11 +66,14 @@ class Api(Enum):
     CONSUMER_GROUP_DESCRIBE = 69, 0, 1, 0
     LIST_CONFIG_RESOURCES = 74, 0, 1, 0
     DESCRIBE_TOPIC_PARTITIONS = 75, 0, 0, 0
+    ACT_FOR = _FIRST_OWN_KEY, 0, 0, 0
+    FIND_RECORDS = _FIRST_OWN_KEY + 1, 0, 0, 0
 
     def __init__(self, key: int, oldest: int, newest: int, flexible_since: int) -> None:
         self.key = key
         self.versions = range(oldest, newest + 1)
         self.flexible_since = flexible_since
+        self.is_own = key >= _FIRST_OWN_KEY  # Kafka has no such API.
 
     @classmethod
     def of(cls, message: object) -> "Api":

@@ -1,6 +1,7 @@
 """The records inside a batch. The ordinary write and read paths never decode them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import repeat
 from typing import NamedTuple
@@ -77,6 +78,41 @@ def decode_records(header: BatchHeader, decompressed: bytes | memoryview) -> Ite
         yield record
     if pos != len(body):
         raise _malformed("The batch holds more bytes than its records.")
+
+
+def records_holding(header: BatchHeader, body: bytes, part: bytes) -> Iterator[Record]:
+    """Those with `part` anywhere in their bytes. The others are not decoded."""
+    pos = 0
+    try:
+        while pos < len(body) and (found := body.find(part, pos)) >= 0:
+            while True:
+                length, start = varint.read_signed(body, pos)
+                if length < 0 or start + length > found:
+                    break
+                pos = start + length
+            record, pos = _read_record(body, pos, header)
+            yield record
+    except (IndexError, MalformedError):
+        raise _malformed("A record is cut short or has a wrong length.") from None
+
+
+def keys_in(body: bytes) -> Iterator[bytes]:
+    """It checks nothing, and ends early at what cannot be a record."""
+    pos, read_signed = 0, varint.read_signed
+    with suppress(IndexError, MalformedError):
+        while pos < len(body):
+            length, at = read_signed(body, pos)
+            if length < 0:
+                return
+            pos, at = at + length, at + 1
+            while body[at] > 0x7F:  # Past the timestamp,
+                at += 1
+            at += 1
+            while body[at] > 0x7F:  # and the offset.
+                at += 1
+            size, at = read_signed(body, at + 1)
+            if size >= 0:
+                yield body[at : at + size]
 
 
 def check_record_lengths(batch: bytes | memoryview, record_count: int) -> None:

@@ -10,6 +10,8 @@ from kbroker.controller.image import Image
 from kbroker.controller.records import PartitionSet
 from kbroker.log.durable_log import DurableLog, SharedByLogs
 from kbroker.log.log import Log
+from kbroker.observe.bus import APPEND, Bus
+from kbroker.observe.measures import Traffic
 from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, read_header
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
@@ -35,11 +37,15 @@ class Partition:
         log: Log,
         shared: SharedByLogs,
         ask_review: Callable[["Partition"], None],
+        traffic: Traffic,
+        bus: Bus,
     ) -> None:
         """`ask_review` is called when the cluster may have to hear of this replica."""
         self.topic = topic
         self.index = index
         self.ask_review = ask_review
+        self.traffic = traffic  # Of its whole topic.
+        self._bus = bus
         self._shared = shared
         self.use(log)
         self.is_hosted = False  # Otherwise it only stands for a partition of other brokers.
@@ -157,6 +163,12 @@ class Partition:
         if self.followers:
             self.notify_watchers()  # Their fetches do not wait for the high watermark.
         self.advance()
+        traffic = self.traffic
+        traffic.bytes_in += len(batch)
+        traffic.records_in += header.record_count
+        if APPEND in self._bus.wanted:
+            place = {"topic": self.topic, "partition": self.index, "offset": base_offset}
+            self._bus.publish(APPEND, **place, records=header.record_count, bytes=len(batch))
         return base_offset
 
     def append_marker(self, marker: Marker, now_ms: int) -> None:

@@ -1,6 +1,7 @@
 """The partitions on this broker, kept in step with the cluster's metadata."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from kbroker.config.broker import BrokerConfig
@@ -16,6 +17,8 @@ from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.room import Room
 from kbroker.log.syncer import SyncQueue
+from kbroker.observe.bus import Bus
+from kbroker.observe.measures import Traffic
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.folders import Folders
 from kbroker.replication.partition import Partition
@@ -47,9 +50,10 @@ class Replicas:
         self.folders = Folders(directory, self._files)
         self.cleaning_wanted = asyncio.Event()
         self.room = Room(directory.space, config.reserved_disk_bytes)
-        self._shared = SharedByLogs(
-            SyncQueue(disk, scheduler), scheduler, self.cleaning_wanted, self.room
-        )
+        self.bus = Bus(scheduler.clock)
+        self.traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+        self.syncs = SyncQueue(disk, scheduler)
+        self._shared = SharedByLogs(self.syncs, scheduler, self.cleaning_wanted, self.room)
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
         self.to_review: set[Partition] = set()
@@ -168,7 +172,8 @@ class Replicas:
     def _new_partition(self, topic: Topic, index: int, config: TopicConfig) -> Partition:
         folder = self._directory.folder_of(topic.name, index)
         log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
-        return Partition(topic.name, index, log, self._shared, self._ask_review)
+        traffic = self.traffic[topic.name]
+        return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)
 
     def _host(self, partition: Partition, state: PartitionSet) -> None:
         partition.is_hosted, folder = True, partition.log.folder
@@ -186,6 +191,7 @@ class Replicas:
     def _drop(self, topic: Topic) -> list[Partition]:
         partitions = self._topics.pop(topic.id)
         del self._topics[topic.name]
+        self.traffic.pop(topic.name, None)
         hosted = [each for each in partitions if each.is_hosted]
         return [self._release(each, Error.UNKNOWN_TOPIC_OR_PARTITION) for each in hosted]
 

@@ -1,9 +1,17 @@
 """What is done to every partition from time to time."""
 
+import logging
+
 from kbroker.config.broker import BrokerConfig
 from kbroker.log.retention import retained_from
+from kbroker.observe.bus import WARNING
 from kbroker.replication.replicas import Replicas, checkpoint_each
 from kbroker.system.scheduler import Pacer, Scheduler
+
+logger = logging.getLogger(__name__)
+
+LOW_DISK_SHARE = 0.1
+_DISK_LOOK_MS = 10_000
 
 
 class Upkeep:
@@ -11,12 +19,24 @@ class Upkeep:
         self._replicas = replicas
         self._config = config
         self._scheduler = scheduler
+        self._warns_below = LOW_DISK_SHARE
 
     def start(self) -> None:
         every, config = self._scheduler.every, self._config
         every(config.retention_check_interval_ms, self._apply_retention)
         every(config.checkpoint_interval_ms, self._move_recovery_points)
         every(config.producer_expiration_check_interval_ms, self._expire_producers)
+        every(_DISK_LOOK_MS, self._warn_of_low_disk)
+
+    async def _warn_of_low_disk(self) -> None:
+        share = self._replicas.room.free_share()
+        if share < self._warns_below:
+            message = f"only {share:.1%} of the disk is free; producers are refused when it is full"
+            logger.warning("%s", message)
+            self._replicas.bus.publish(WARNING, message=message)
+            self._warns_below = share / 2
+        elif share > 1.2 * LOW_DISK_SHARE:
+            self._warns_below = LOW_DISK_SHARE
 
     async def _apply_retention(self) -> None:
         pacer, shortened = Pacer(), []

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.setting import quote
+from kbroker.observe.bus import REFUSAL, Bus
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.security.acls import (
     CLUSTER_NAME,
@@ -17,6 +18,7 @@ from kbroker.security.acls import (
 )
 
 ANONYMOUS = "ANONYMOUS"
+OWN_USER = "kbroker"
 
 _MAX_REMEMBERED = 1024
 _MAX_REMEMBERED_CHARS = 256
@@ -46,13 +48,30 @@ _APPLICABLE = {
 
 class Access:
     def __init__(
-        self, acls: Acls, config: BrokerConfig, host: str, complain: Callable[[str], None]
+        self,
+        acls: Acls,
+        config: BrokerConfig,
+        host: str,
+        complain: Callable[[str], None],
+        bus: Bus | None = None,
     ) -> None:
         self._acls = acls
         self._config = config
-        self._host = host
+        self.host = host
         self._complain = complain
+        self._bus = bus
+        self.via: str | None = None  # The user who acts for this one.
         self.become(ANONYMOUS)
+
+    def act_for(self, user: str, host: str) -> None:
+        self.via, self.host = self.via or self.user, host
+        self.become(user)
+
+    def tell(self, kind: str, **fields: object) -> None:
+        """Publishes an event about this principal."""
+        if self._bus:
+            via = {"via": self.via} if self.via else {}
+            self._bus.publish(kind, user=self.user, host=self.host, **via, **fields)
 
     def become(self, user: str) -> None:
         self.user, self._principal = user, f"User:{user}"
@@ -87,7 +106,9 @@ class Access:
     ) -> RefusalError:
         """The log has the name, which the client may know only as an id."""
         right = f"{operation.name} on {resource.name}"
-        self._complain(f"{quote(self._principal)} at {self._host} lacks {right} {quote(name)}")
+        self._complain(f"{quote(self._principal)} at {self.host} lacks {right} {quote(name)}")
+        shown = name[:_MAX_REMEMBERED_CHARS]
+        self.tell(REFUSAL, operation=operation.name, resource=resource.name, name=shown)
         return RefusalError(_ERRORS[resource], f"This takes the right {right}.")
 
     def operations_on(self, resource: Resource, name: str = CLUSTER_NAME) -> int:
@@ -119,7 +140,7 @@ class Access:
 
     def _is_for_me(self, acl: Acl) -> bool:
         return acl.principal in (self._principal, f"User:{WILDCARD}") and (
-            acl.host in (WILDCARD, self._host) or _includes(acl.host, self._host)
+            acl.host in (WILDCARD, self.host) or _includes(acl.host, self.host)
         )
 
 

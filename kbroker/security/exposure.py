@@ -13,23 +13,22 @@ _CURE = "see docs/security.md"
 
 def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConfig) -> None:
     for each in listeners:
-        name, (host, _) = each.listener.name, each.listener.bind
-        if host in ("localhost", "::1") or (host[:4] == "127." and host.replace(".", "").isdigit()):
-            continue
-        if not each.authenticates:
-            rights = (
-                "has User:ANONYMOUS's rights"
-                if config.authorizer
-                else "can read, write and delete all"
-            )
-            logger.warning(
-                "listener %s has no authentication: whoever reaches it %s; %s", name, rights, _CURE
-            )
-        elif not each.listener.is_tls:
-            logger.warning("listener %s has no TLS: its traffic can be read; %s", name, _CURE)
+        warn_of_door(f"listener {each.listener.name}", each.listener.bind.host, each, config)
     if not any(each.authenticates for each in listeners):
         return
     if not config.authorizer:
         logger.warning("without authorizer.class.name, every user may do anything; %s", _CURE)
     elif config.allows_unlisted:
         logger.info("until the cluster has an ACL, every user may administer it")
+
+
+def warn_of_door(name: str, host: str, security: ListenerSecurity, config: BrokerConfig) -> None:
+    if host in ("localhost", "::1") or (host[:4] == "127." and host.replace(".", "").isdigit()):
+        return
+    if not security.authenticates:
+        rights = (
+            "has User:ANONYMOUS's rights" if config.authorizer else "can read, write and delete all"
+        )
+        logger.warning("%s has no authentication: whoever reaches it %s; %s", name, rights, _CURE)
+    elif not security.listener.is_tls:
+        logger.warning("%s has no TLS: its traffic can be read; %s", name, _CURE)

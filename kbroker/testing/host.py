@@ -103,11 +103,11 @@ class Host:
         found = await lags(cluster, name, await groups.describe(cluster, name), names)
         behind = []
         for each in (each for each in found if each.lag):
-            key = each.topic, each.partition
+            key, end = (each.topic, each.partition), each.end or 0
             stable = await offsets.ends(cluster, [key], committed=True)
             # Consumers do not commit past the markers and aborted records at the end.
-            rest = aiter(Reader(cluster, {key: each.end - each.lag}, stable))
-            if stable[key] < each.end or await anext(rest, None) is not None:
+            rest = aiter(Reader(cluster, {key: end - each.lag}, stable))
+            if stable[key] < end or await anext(rest, None) is not None:
                 behind.append(f"{each.topic}-{each.partition} by {each.lag}")
         return behind if found else None
 

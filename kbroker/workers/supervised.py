@@ -113,6 +113,10 @@ class Supervised:
             if each.advertised
         )
         own = {"node.id": str(self.node_id), "listeners": ",".join(bound)}
+        if self._config.http_address:
+            own["http.listener"] = str(_shifted(self._config.http_address, number))
+        if self._config.audit_path and number:
+            own["audit.log.file"] = f"{self._config.audit_path}.{self.node_id}"
         return self._config.given | own | {"advertised.listeners": ",".join(advertised)}
 
 

@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 
@@ -7,6 +8,7 @@ import pytest
 from kbroker.protocol.messages.metadata import MetadataRequest
 from tests.support import stock
 from tests.support.commands import Commands
+from tests.support.http import Http
 from tests.support.waiting import TIMEOUT_S, wait_until
 from tests.support.wire import Wire
 
@@ -91,3 +93,20 @@ def test_a_taken_port_ends_the_start(serve):
 def test_wrong_use(serve, arguments, words):
     code, _, log = serve("--workers", *arguments).finish()
     assert code == 2 and words in log
+
+
+def test_each_worker_serves_http_for_all(serve):
+    program = serve("--workers", 2, "--http", "127.0.0.1:0", "--topic", "t:2")
+    program.ready()
+    urls = []
+    while len(urls) < 2:
+        urls += re.findall(r"are on (http://\S+)", program.process.stderr.readline())
+    Http(urls[0]).produce("t", {"value": "a", "partition": 0}, {"value": "b", "partition": 1})
+    assert sorted(Http(urls[1]).values("t")) == ["a", "b"]
+    assert program.finish(signal.SIGTERM)[0] == 0
+
+
+def test_http_names_its_extra(serve):
+    hidden = "import sys; sys.modules['prometheus_client'] = None"
+    code, _, log = serve("--http", "127.0.0.1:0", prelude=hidden).finish()
+    assert code == 1 and "kbroker[web]" in log

@@ -47,3 +47,6 @@ def mutated(data, rng: random.Random):
         )
         damaged[at : at + rng.choice([0, 1, len(patch)])] = patch
     return bytes(damaged)
+
+
+KAFKAS_MESSAGES = [(api, cls) for api, cls in MESSAGES if not api.is_own]

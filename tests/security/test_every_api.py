@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from kbroker.api.rules import RULES
-from kbroker.api.table import SERVED
+from kbroker.api.table import OWN, SERVED
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
@@ -56,7 +56,7 @@ def is_refused(case, names, reply):
 
 
 def test_every_api_has_a_rule_and_a_case():
-    assert set(SERVED) == set(RULES)
+    assert {*SERVED, *OWN} == set(RULES)  # tests/web/test_security.py has our own.
     tried = {(case.api, version) for case in CASES for version in case.served_versions}
     due = {
         (api, v) for api in SERVED.keys() - OPEN for v in api.versions[3 * (api is Api.PRODUCE) :]

@@ -1,0 +1,26 @@
+"""FindRecords."""
+
+from kbroker.api.call import Call
+from kbroker.delivery.search import Search
+from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.messages.find_records import (
+    FindRecordsRequest,
+    FindRecordsResponse,
+    FoundPartition,
+)
+
+
+async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
+    search, response = Search(request, call.services.indexer), FindRecordsResponse()
+    for wanted in {each.index: each for each in request.partitions}.values():
+        try:
+            partition = call.services.replicas.leading(request.topic, wanted.index)
+            response.partitions.append(await search.through(partition, wanted))
+        except RefusalError as refusal:
+            response.partitions.append(FoundPartition(wanted.index, refusal.code, refusal.message))
+    return response
+
+
+def refuse(request: FindRecordsRequest, refusal: RefusalError, call: Call) -> FindRecordsResponse:
+    refused = [FoundPartition(p.index, refusal.code, refusal.message) for p in request.partitions]
+    return FindRecordsResponse(partitions=refused)

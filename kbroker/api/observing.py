@@ -1,0 +1,141 @@
+"""What requests add to the measures and to the audit."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+from kbroker.api.call import Call
+from kbroker.network.replies import FrameHandler, Later, Reply
+from kbroker.observe.bus import CHANGE
+from kbroker.observe.measures import Measures
+from kbroker.protocol.apis import Api
+from kbroker.protocol.errors import Error
+from kbroker.protocol.schema import NO_UUID, fields_of
+from kbroker.system.ids import id_text
+
+_CHANGES = {
+    *(Api.CREATE_TOPICS, Api.CREATE_PARTITIONS, Api.DELETE_TOPICS, Api.DELETE_RECORDS),
+    *(Api.ALTER_CONFIGS, Api.INCREMENTAL_ALTER_CONFIGS, Api.DELETE_GROUPS, Api.OFFSET_DELETE),
+    *(Api.ELECT_LEADERS, Api.ALTER_PARTITION_REASSIGNMENTS, Api.UNREGISTER_BROKER),
+    *(Api.CREATE_ACLS, Api.DELETE_ACLS, Api.ALTER_USER_SCRAM_CREDENTIALS, Api.ALTER_CLIENT_QUOTAS),
+}
+_COMMITS_EVERY_MS = 60_000
+_MAX_TOLD_FIELDS, _MAX_TOLD_CHARS = 2000, 300
+_SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNORECASE)
+_KEYS = {api.key for api in Api}
+_NAMES = {error.value: error.name for error in Error}
+
+
+def timed(handle: FrameHandler, measures: Measures) -> FrameHandler:
+    """From when a frame is taken up until its reply is ready."""
+    requests = measures.requests
+
+    def handle_and_time(frame: memoryview) -> Reply | Later | None:
+        began_s = perf_counter()
+        reply = handle(frame)
+        key = frame[0] << 8 | frame[1]
+        if type(reply) is not Later:
+            requests[key].add(perf_counter() - began_s)
+        elif key in _KEYS:  # A bare SASL token has none.
+            reply.future.add_done_callback(lambda _: requests[key].add(perf_counter() - began_s))
+        return reply
+
+    return handle_and_time
+
+
+def watch(api: Api, request: Any, call: Call) -> Callable[[Any], None]:
+    """Returns what is to be given the response, or None if the client has left before it."""
+    measures, image = call.services.measures, call.services.image
+    is_audited = CHANGE in call.services.bus.wanted
+    # Now, since a guard takes out of the request what it denies.
+    asked = _Summary().of(request) if is_audited and _is_change(api, request, call) else None
+    may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
+    absent = (
+        {t.name for t in request.topics or () if t.name not in image.topics} if may_create else ()
+    )
+
+    def tell(told: object, outcome: str, **more: object) -> None:
+        client = call.client_id[:_MAX_TOLD_CHARS]
+        call.access.tell(
+            CHANGE, client=client, api=api.title, request=told, outcome=outcome, **more
+        )
+
+    def note(response: Any) -> None:
+        codes = set() if response is None else set(_errors_in(response))
+        if measures and codes:
+            measures.errors.update((api.title, code) for code in codes)
+        if asked is not None and codes:
+            tell(asked, ",".join(sorted(_NAMES[c] for c in codes)), reply=_Summary().of(response))
+        elif asked is not None:
+            tell(asked, "unknown" if response is None else "done")
+        for name in absent:
+            if name in image.topics:
+                tell({"topics": [{"name": name}]}, "done")
+
+    return note
+
+
+def _is_change(api: Api, request: Any, call: Call) -> bool:
+    if api is not Api.OFFSET_COMMIT:
+        return api in _CHANGES and not getattr(request, "validate_only", False)
+    if request.member_id:
+        return False
+    # It is how offsets are reset, but also how a consumer without a group's help commits.
+    now_ms = call.services.scheduler.clock.monotonic_ms()
+    if now_ms < call.peer.audited_commit_ms + _COMMITS_EVERY_MS and not call.access.via:
+        return False
+    call.peer.audited_commit_ms = now_ms
+    return True
+
+
+def _errors_in(message: Any) -> Iterator[int]:
+    codes, parts = _layout(message.__class__)
+    for name in codes:
+        if code := getattr(message, name):
+            yield code
+    for name in parts:
+        for item in getattr(message, name) or ():
+            yield from _errors_in(item)
+
+
+@cache
+def _layout(cls: type) -> tuple[list[str], list[str]]:
+    """Its fields that are error codes, and its lists of what may hold some."""
+    fields = fields_of(cls)
+    return (
+        [each.name for each in fields if each.name.endswith("error_code")],
+        [f.name for f in fields if (item := f.type.item) and item.cls and any(_layout(item.cls))],
+    )
+
+
+class _Summary:
+    """A message as JSON, of a bounded size and without secrets."""
+
+    def __init__(self) -> None:
+        self._room = _MAX_TOLD_FIELDS
+
+    def of(self, value: Any) -> Any:
+        self._room -= 1
+        if isinstance(value, list):
+            items: list[object] = []
+            for item in value:
+                if self._room <= 0:
+                    return [*items, f"and {len(value) - len(items)} more"]
+                items.append(self.of(item))
+            return items
+        if isinstance(value, str | float):  # JSON has no NaN.
+            return str(value)[:_MAX_TOLD_CHARS]
+        if value is None or isinstance(value, int):
+            return value
+        told = {}
+        for field in fields_of(value.__class__):
+            content = getattr(value, field.name)
+            if field.type.format == "16s" and content != NO_UUID:
+                told[field.name] = id_text(content)
+            elif not isinstance(content, bytes) and field.name != "error_message":
+                told[field.name] = self.of(content)
+        if "value" in told and _SECRET.search(getattr(value, "name", "")):
+            told["value"] = "(hidden)"
+        return told

@@ -1,0 +1,46 @@
+"""`kbroker find`."""
+
+import os
+import sys
+
+from kbroker.cli import record_text
+from kbroker.cli.output import counted
+from kbroker.cli.session import Options, with_cluster
+from kbroker.client import finding
+from kbroker.client.cluster import Cluster
+from kbroker.config.times import epoch_ms
+from kbroker.errors import ConfigError, KbrokerError
+
+
+@with_cluster
+async def find(cluster: Cluster, options: Options) -> None:
+    try:
+        query = finding.Query(
+            key=None if options.key is None else os.fsencode(options.key),
+            from_ms=options.from_time and epoch_ms(options.from_time),
+            to_ms=options.to_time and epoch_ms(options.to_time),
+            partitions=options.partition or (),
+            id=None if options.id is None else finding.parse_places(options.id),
+            cursor=None if options.cursor is None else finding.parse_places(options.cursor),
+            limit=options.limit,
+            scan=options.scan,
+        )
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    found = await finding.find(cluster, options.topic, query)
+    for each in found.messages:
+        line = record_text.to_json(each) if options.json else record_text.long_line(each)
+        sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
+    sys.stdout.flush()
+    if not found.remaining:
+        if not found.messages:
+            raise KbrokerError("no committed record matches")
+        return
+    is_scan = options.key is not None and found.scanned and len(found.messages) < options.limit
+    news = (
+        f"stopped with {counted(found.remaining, 'offset')} to go; "
+        f"go on with --cursor {finding.places_text(found.cursor)}"
+    ) + ", or set key.index.enable=true on the topic" * bool(is_scan)
+    if not found.messages:
+        raise KbrokerError(f"no match so far: {news}")
+    print(f"kbroker: {news}", file=sys.stderr)

@@ -1,0 +1,103 @@
+"""Finding committed records by key, time or place. The leaders do the searching."""
+
+import heapq
+import re
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from kbroker.client import offsets
+from kbroker.client.cluster import Cluster
+from kbroker.client.errors import check_at_leader
+from kbroker.client.reader import Message
+from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
+
+Places = dict[int, int]  # An offset for each partition.
+_PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
+_END = 2**63 - 1
+
+
+@dataclass
+class Query:
+    key: bytes | None = None
+    from_ms: int | None = None
+    to_ms: int | None = None  # Records of that time are left out.
+    partitions: Iterable[int] = ()  # None is all.
+    offset: int = 0
+    id: Places | None = None
+    cursor: Places | None = None  # Where an earlier search stopped.
+    newest: bool = False
+    limit: int = 100
+    scan: int = 1_000_000
+
+
+class Found(NamedTuple):
+    messages: list[Message]  # By time, each partition in its own order.
+    cursor: Places
+    remaining: int  # Offsets that were not searched.
+    scanned: int
+
+
+def parse_places(text: str) -> Places:
+    matches = [_PLACE.fullmatch(each.strip()) for each in text.split(",")]
+    if not all(matches):
+        raise ValueError(f"{text[:40]!r} is not PARTITION:OFFSET, such as 0:4711")
+    return {int(match[1]): int(match[2]) for match in matches if match}
+
+
+def places_text(places: Places) -> str:
+    return ",".join(f"{index}:{offset}" for index, offset in sorted(places.items()))
+
+
+async def find(cluster: Cluster, topic: str, query: Query) -> Found:
+    starts = await _starts(cluster, topic, query)
+    # Markers take offsets too.
+    share = 2 * query.limit if query.newest else query.limit
+    from_ms = -_END if query.from_ms is None else query.from_ms
+    to_ms = _END if query.to_ms is None else query.to_ms
+
+    def request(led: dict[str, list[int]]) -> FindRecordsRequest:
+        wanted = [
+            SearchedPartition(n, starts[n], starts[n] + 1 if query.id else _END) for n in led[topic]
+        ]
+        scan = max(1, query.scan // len(starts))
+        return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, share, scan)
+
+    async def attempt() -> list[Any]:
+        replies = await cluster.ask_leaders([(topic, index) for index in starts], request)
+        searched = [each for reply in replies for each in reply.partitions]
+        for each in searched:
+            check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
+        return searched
+
+    searched = await cluster.retrying(attempt)
+    merged = heapq.merge(*(_messages(topic, p) for p in searched), key=attrgetter("timestamp_ms"))
+    messages, cursor = list(merged), {each.index: each.next_offset for each in searched}
+    if query.newest:
+        messages = list(deque(messages, query.limit))
+    while len(messages) > query.limit:
+        left_out = messages.pop()
+        cursor[left_out.partition] = left_out.offset
+    remaining = sum(max(0, each.end_offset - cursor[each.index]) for each in searched)
+    return Found(messages, cursor, remaining, sum(each.scanned for each in searched))
+
+
+async def _starts(cluster: Cluster, topic: str, query: Query) -> Places:
+    if places := query.id or query.cursor:
+        return places
+    keys = [(topic, index) for index in query.partitions] or await cluster.partitions([topic])
+    if query.newest:
+        ends = await offsets.ends(cluster, keys, committed=True)
+        return {key[1]: max(0, end - 2 * query.limit) for key, end in ends.items()}
+    timed = {} if query.from_ms is None else await offsets.at_time(cluster, keys, query.from_ms)
+    return {key[1]: max(query.offset, timed.get(key, 0)) for key in keys}
+
+
+def _messages(topic: str, searched: Any) -> Iterable[Message]:
+    for each in searched.records:
+        headers = [(h.name.decode(errors="replace"), h.value) for h in each.headers]
+        yield Message(
+            topic, searched.index, each.offset, each.timestamp, each.key, each.value, headers
+        )

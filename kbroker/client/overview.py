@@ -1,0 +1,153 @@
+"""The cluster, its topics and its groups, as the JSON that commands and the HTTP API give."""
+
+from collections import Counter
+from typing import Any
+
+from kbroker.client import configs, groups, offsets, replicas, topics
+from kbroker.client.cluster import Cluster, TopicPartition
+from kbroker.client.errors import RefusedError
+from kbroker.client.lag import lags
+from kbroker.config.description import Origin
+from kbroker.config.listeners import Address
+from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
+from kbroker.protocol.messages.metadata import MetadataPartition
+from kbroker.protocol.resources import ResourceType
+
+Json = dict[str, Any]
+
+
+async def states(cluster: Cluster) -> dict[TopicPartition, MetadataPartition]:
+    found = await cluster.topics()
+    return {(name, p.partition_index): p for name, t in found.items() for p in t.partitions}
+
+
+async def cluster_status(cluster: Cluster) -> Json:
+    described = await replicas.describe_cluster(cluster)
+    # Asked once, since the rest is wanted most while the metadata store is away.
+    listing = await cluster.call(ListPartitionReassignmentsRequest())
+    moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
+    partitions = await states(cluster)
+    leaders = Counter(state.leader_id for state in partitions.values())
+    held = Counter(node for state in partitions.values() for node in state.replica_nodes)
+    brokers = [
+        {
+            "broker": each.broker_id,
+            "address": str(Address(each.host, each.port)),
+            "rack": each.rack,
+            "state": "down" if each.is_fenced else "up",
+            "leaders": leaders[each.broker_id],
+            "replicas": held[each.broker_id],
+        }
+        for each in sorted(described.brokers, key=lambda each: each.broker_id)
+    ]
+    troubled = [
+        {
+            "topic": key[0],
+            "partition": key[1],
+            "leader": state.leader_id if state.leader_id >= 0 else None,
+            "replicas": state.replica_nodes,
+            "in_sync": state.isr_nodes,
+            "problem": problem,
+        }
+        for key, state in sorted(partitions.items(), key=lambda each: each[1].leader_id >= 0)
+        if (problem := _problem(state, key in moving))
+    ]
+    is_fine = listing.error_code in (Error.NONE, Error.CLUSTER_AUTHORIZATION_FAILED)
+    return {
+        "cluster_id": described.cluster_id,
+        "controller": described.controller_id,
+        "brokers": brokers,
+        "partitions": len(partitions),
+        "problems": troubled,
+        "store_problem": None
+        if is_fine
+        else listing.error_message or f"error {listing.error_code}",
+    }
+
+
+async def topic_list(cluster: Cluster, *, with_internal: bool) -> list[Json]:
+    found = {
+        n: t for n, t in (await cluster.topics()).items() if with_internal or not t.is_internal
+    }
+    keys = {name: [(name, n) for n in range(len(t.partitions))] for name, t in found.items()}
+    sizes = await topics.sizes(cluster)
+    starts, ends = await offsets.extents(cluster, (key for own in keys.values() for key in own))
+    return [
+        {
+            "topic": name,
+            "partitions": len(own),
+            "replicas": len(found[name].partitions[0].replica_nodes),
+            "offsets": sum(ends[key] - starts[key] for key in own if key in ends),
+            "bytes": sum(sizes.get(key, 0) for key in own),
+            "written": sum(ends[key] for key in own) if ends.keys() >= set(own) else None,
+        }
+        for name, own in keys.items()
+    ]
+
+
+async def topic_partitions(cluster: Cluster, name: str) -> list[Json]:
+    partitions = (await cluster.topics([name]))[name].partitions
+    keys, sizes = [(name, n) for n in range(len(partitions))], await topics.sizes(cluster)
+    starts, ends = await offsets.extents(cluster, keys)
+    return [
+        {
+            "partition": key[1],
+            "leader": each.leader_id,
+            "replicas": each.replica_nodes,
+            "in_sync": each.isr_nodes,
+            "start": starts.get(key),
+            "end": ends.get(key),
+            "bytes": sizes.get(key, 0),
+        }
+        for key, each in zip(keys, partitions, strict=True)
+    ]
+
+
+async def topic_settings(cluster: Cluster, name: str) -> tuple[Json, Json]:
+    """All, and those that the topic sets itself."""
+    described = (await configs.describe(cluster, ResourceType.TOPIC, [name]))[name]
+    own = {each.name: each.value for each in described if each.config_source == Origin.TOPIC}
+    return {each.name: each.value for each in described}, own
+
+
+async def group_list(cluster: Cluster) -> list[Json]:
+    rows = []
+    for listed in await groups.list_all(cluster):
+        name, group = listed.group_id, await groups.describe(cluster, listed.group_id)
+        behind = await lags(cluster, name, group)
+        state, members = (group.state, len(group.members)) if group else (listed.group_state, None)
+        lag, read = sum(each.lag for each in behind), sorted({each.topic for each in behind})
+        rows.append({"group": name, "state": state, "members": members, "lag": lag, "topics": read})
+    return rows
+
+
+async def group_detail(cluster: Cluster, name: str) -> Json:
+    group = await groups.describe(cluster, name)
+    behind = await lags(cluster, name, group)
+    if group is None and not behind:
+        raise RefusedError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
+    state, protocol, members = group or ("Unknown", "unknown", [])
+    partitions = []
+    for each in behind:
+        row, member = each._asdict(), each.member
+        del row["member"]
+        partitions.append(
+            row | {"client": member and member.client_id, "host": member and member.host}
+        )
+    return {
+        "group": name,
+        "state": state,
+        "protocol": protocol,
+        "lag": sum(each.lag for each in behind),
+        "members": [each._asdict() for each in members],
+        "partitions": partitions,
+    }
+
+
+def _problem(state: MetadataPartition, is_moving: bool) -> str | None:
+    if state.leader_id < 0:
+        return "without a leader"
+    if is_moving:
+        return "moving"
+    return "under-replicated" if len(state.isr_nodes) < len(state.replica_nodes) else None

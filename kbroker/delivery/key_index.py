@@ -1,0 +1,118 @@
+"""One `.keyindex` file: which batches of a segment may hold a key.
+
+It is a row of runs, each for the offsets after those of the one before. A run is a header and
+sorted entries: a key's CRC-32 in the upper half, and its batch's last offset, from the segment's
+base, in the lower. Small runs are merged as they come. The file is never synced, and is believed
+only as far as its checksums and the segment bear it out.
+"""
+
+import os
+import struct
+import zlib
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kbroker.log import names
+from kbroker.log.segment import Segment
+from kbroker.protocol.batch import BatchHeader
+
+MAX_RUN_ENTRIES = 65_536  # A merge of so many takes the loop a few milliseconds.
+_BLOCK_ENTRIES = 256
+_ENTRY_BYTES = 8
+# The CRC of all behind it, the number of entries, and then what tells the run's last batch apart:
+# its last offset, position, leader epoch and CRC.
+_HEADER = struct.Struct("<IIqqiI")
+_CRC_BYTES = 4
+
+
+class _Run(NamedTuple):
+    position: int  # Of its header.
+    size: int  # In entries.
+    end_offset: int
+    block_starts: "array[int]"
+
+    @property
+    def end(self) -> int:
+        return self.position + _HEADER.size + self.size * _ENTRY_BYTES
+
+
+def hash_of(key: bytes) -> int:
+    return zlib.crc32(key) << 32
+
+
+class KeyIndex:
+    """Any method may raise `OSError`, after which the index must be loaded anew."""
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.path = names.numbered(
+            os.path.dirname(segment.path), segment.base_offset, names.KEY_INDEX
+        )
+        self._runs: list[_Run] = []
+
+    @property
+    def end_offset(self) -> int:
+        return self._runs[-1].end_offset if self._runs else self.segment.base_offset
+
+    def load_next_run(self) -> bool:
+        """Returns whether there was a sound one."""
+        file, position = self.segment.files.get(self.path, create=True), self._end
+        head = file.read(position, _HEADER.size)
+        if len(head) < _HEADER.size:
+            return False
+        crc, size, *identity = _HEADER.unpack(head)
+        data = file.read(position + _HEADER.size, min(size * _ENTRY_BYTES, file.size()))
+        if crc != zlib.crc32(data, zlib.crc32(head[_CRC_BYTES:])) or identity[0] < self.end_offset:
+            return False
+        found = next(self.segment.walk_from_offset(identity[0]), None)
+        if not found or _identity(*found) != tuple(identity):
+            return False  # The segment was compacted or cut since.
+        self._runs.append(_Run(position, size, identity[0] + 1, array("Q", data)[::_BLOCK_ENTRIES]))
+        return True
+
+    def add(self, entries: list[int], last_position: int, last: BatchHeader) -> None:
+        """For the batches from `end_offset` through `last`."""
+        runs = self._runs
+        while runs and runs[-1].size <= min(2 * len(entries), MAX_RUN_ENTRIES - len(entries)):
+            entries += self._read(runs[-1], 0, runs[-1].size)
+            runs.pop()
+        packed, position = array("Q", sorted(entries)), self._end
+        data = (
+            _HEADER.pack(0, len(packed), *_identity(last_position, last))[_CRC_BYTES:]
+            + packed.tobytes()
+        )
+        file = self.segment.files.get(self.path, create=True)
+        file.truncate(position)
+        file.write(position, zlib.crc32(data).to_bytes(_CRC_BYTES, "little") + data)
+        runs.append(_Run(position, len(packed), last.last_offset + 1, packed[::_BLOCK_ENTRIES]))
+
+    def batches_with(self, key: bytes, offset: int) -> Iterator[int]:
+        """The last offset of each, from `offset` on and in order. Use it up before any `await`."""
+        base, hashed = self.segment.base_offset, hash_of(key)
+        lowest, limit = hashed | max(0, offset - base), hashed + (1 << 32)
+        for run in self._runs:
+            if run.end_offset <= offset:
+                continue
+            first = max(0, bisect_left(run.block_starts, lowest) - 1)
+            for block in range(first, bisect_left(run.block_starts, limit)):
+                start = block * _BLOCK_ENTRIES
+                entries = self._read(run, start, min(_BLOCK_ENTRIES, run.size - start))
+                for entry in entries[bisect_left(entries, lowest) : bisect_left(entries, limit)]:
+                    yield base + entry - hashed
+
+    @property
+    def _end(self) -> int:
+        return self._runs[-1].end if self._runs else 0
+
+    def _read(self, run: _Run, first: int, count: int) -> "array[int]":
+        position = run.position + _HEADER.size + first * _ENTRY_BYTES
+        data = self.segment.files.get(self.path).read(position, count * _ENTRY_BYTES)
+        if len(data) < count * _ENTRY_BYTES:
+            raise OSError(f"{self.path} ends early")
+        return array("Q", data)
+
+
+def _identity(position: int, header: BatchHeader) -> tuple[int, int, int, int]:
+    return header.last_offset, position, header.leader_epoch, header.crc

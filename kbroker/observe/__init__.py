@@ -1,0 +1,1 @@
+"""What the broker tells about itself: events, measures and the audit log."""

@@ -1,0 +1,92 @@
+"""Events for whoever asks. A slow subscriber loses some, counted, and never slows the broker."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Self
+
+from kbroker.errors import ConfigError
+from kbroker.system.clock import Clock
+
+APPEND, CHANGE, REFUSAL, WARNING = KINDS = "append", "change", "refusal", "warning"
+DROPPED = "dropped"
+MAX_QUEUED_EVENTS = 10_000
+
+Event = dict[str, Any]
+
+
+class Bus:
+    def __init__(self, clock: Clock) -> None:
+        self.dropped = 0
+        self.wanted: set[str] = set()  # Look here before making an event on a busy path.
+        self._clock = clock
+        self._subscriptions: list[Subscription] = []
+
+    def publish(self, kind: str, **fields: object) -> None:
+        if kind in self.wanted:
+            event = {"time": self._clock.now_ms(), "kind": kind, **fields}
+            for each in self._subscriptions:
+                if kind in each.kinds and not each._offer(event):
+                    self.dropped += 1
+
+    def subscribe(self, kinds: Iterable[str] = ()) -> "Subscription":
+        kinds = frozenset(kinds) or frozenset(KINDS)
+        if unknown := kinds.difference(KINDS):
+            raise ConfigError(f"{min(unknown)!r} is no kind of event; give {', '.join(KINDS)}")
+        self._subscriptions.append(subscription := Subscription(self, kinds))
+        self.wanted |= kinds
+        return subscription
+
+    def close(self) -> None:
+        for each in self._subscriptions[:]:
+            each.close()
+
+    def _forget(self, subscription: "Subscription") -> None:
+        self._subscriptions.remove(subscription)
+        self.wanted = {kind for each in self._subscriptions for kind in each.kinds}
+
+
+class Subscription:
+    """Iterate it with `async for`, inside `with`. It ends when it is closed or the broker stops."""
+
+    def __init__(self, bus: Bus, kinds: frozenset[str]) -> None:
+        self.kinds = kinds
+        self._bus = bus
+        self._queue: deque[Event] = deque()
+        self._has_news = asyncio.Event()
+        self._is_closed = False
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._bus._forget(self)
+            self._has_news.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._queue:
+            if self._is_closed:
+                raise StopAsyncIteration
+            self._has_news.clear()
+            await self._has_news.wait()
+        return self._queue.popleft()
+
+    def _offer(self, event: Event) -> bool:
+        """What finds no room is counted by an event in its place."""
+        queue = self._queue
+        if len(queue) < MAX_QUEUED_EVENTS:
+            queue.append(event)
+            self._has_news.set()
+            return True
+        if queue[-1]["kind"] != DROPPED:
+            queue.append({"time": event["time"], "kind": DROPPED, "count": 0})
+        queue[-1]["count"] += 1
+        return False

@@ -1,0 +1,53 @@
+"""FindRecords, kbroker's own: the committed records of a topic with a key, or in a span of time."""
+
+from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
+
+
+@struct
+class SearchedPartition:
+    index: Int32 = 0
+    offset: Int64 = 0
+    end_offset: Int64 = 2**63 - 1
+
+
+@struct
+class FindRecordsRequest:
+    topic: str = ""
+    partitions: list[SearchedPartition] = wire()
+    key: bytes | None = None  # Null is any.
+    from_ms: Int64 = -(2**63)
+    to_ms: Int64 = 2**63 - 1
+    max_records: Int32 = 100  # For each partition, as is the next.
+    max_scanned: Int64 = 0
+
+
+@struct
+class FoundHeader:
+    name: bytes = b""
+    value: bytes | None = None
+
+
+@struct
+class FoundRecord:
+    offset: Int64 = 0
+    timestamp: Int64 = -1
+    key: bytes | None = None
+    value: bytes | None = None
+    headers: list[FoundHeader] = wire()
+
+
+@struct
+class FoundPartition:
+    index: Int32 = 0
+    error_code: Int16 = 0
+    error_message: str | None = None
+    next_offset: Int64 = 0  # How far it got.
+    end_offset: Int64 = 0
+    scanned: Int64 = 0  # Records that it went through without an index.
+    records: list[FoundRecord] = wire()
+
+
+@struct
+class FindRecordsResponse:
+    throttle_time_ms: Int32 = 0
+    partitions: list[FoundPartition] = wire()

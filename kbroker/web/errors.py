@@ -1,0 +1,43 @@
+"""Every failure as JSON with a status."""
+
+from aiohttp import web
+
+from kbroker.client.errors import ClientError, RefusedError
+from kbroker.errors import KbrokerError
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.security.access import DENIALS
+
+_STATUSES: dict[int, int] = {
+    **dict.fromkeys(DENIALS, 403),
+    Error.UNKNOWN_TOPIC_OR_PARTITION: 404,
+    Error.GROUP_ID_NOT_FOUND: 404,
+    Error.TOPIC_ALREADY_EXISTS: 409,
+    Error.NON_EMPTY_GROUP: 409,
+    Error.MESSAGE_TOO_LARGE: 413,
+}
+
+
+class HttpError(KbrokerError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def response_for(error: KbrokerError | RefusalError | web.HTTPException) -> web.Response:
+    headers = {}
+    if isinstance(error, web.HTTPException):
+        status, message = error.status, error.text or error.reason
+        headers = {name: error.headers[name] for name in ["Allow"] if name in error.headers}
+    else:
+        status, message = _status_of(error), str(error)
+    if status == 401:
+        headers["WWW-Authenticate"] = 'Basic realm="kbroker", charset="UTF-8"'
+    return web.json_response({"error": message}, status=status, headers=headers)
+
+
+def _status_of(error: KbrokerError | RefusalError) -> int:
+    if isinstance(error, HttpError):
+        return error.status
+    if isinstance(error, RefusedError | RefusalError) and error.code in _STATUSES:
+        return _STATUSES[error.code]
+    return 503 if isinstance(error, ClientError) and error.is_passing else 400

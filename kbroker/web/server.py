@@ -1,0 +1,183 @@
+"""Serves HTTP on the broker's loop: what every request goes through before its handler."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from kbroker.api.call import Services
+from kbroker.config.broker import BrokerConfig
+from kbroker.errors import KbrokerError, StartupError
+from kbroker.network.binding import listen
+from kbroker.network.server import Server
+from kbroker.protocol.errors import RefusalError
+from kbroker.security.access import Access
+from kbroker.security.exposure import warn_of_door
+from kbroker.security.listeners import ListenerSecurity
+from kbroker.web import origins
+from kbroker.web.connections import Acceptor
+from kbroker.web.errors import HttpError, response_for
+from kbroker.web.identities import Identities
+from kbroker.web.metrics import watch_for_stalls
+from kbroker.web.openapi import DESCRIPTION
+from kbroker.web.routes import PROBES, ROUTES
+from kbroker.web.sessions import Sessions
+from kbroker.web.visit import Visit
+
+logger = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_REQUESTS_AT_ONCE = 64
+_MAX_LINE_BYTES = 64 * 1024  # A cursor grows with the partitions.
+_NEVER_S = 10**9
+
+
+class _Complaints(logging.LoggerAdapter[logging.Logger]):
+    """aiohttp logs a traceback for each malformed request, as often as peers like."""
+
+    def __init__(self, complain: Callable[[str], None]) -> None:
+        super().__init__(logger)
+        self._complain = complain
+
+    def exception(self, msg: object, *arguments: Any, **options: Any) -> None:
+        if isinstance(error := options.get("exc_info"), HttpProcessingError | OSError):
+            self._complain(f"closing an HTTP connection: {type(error).__name__}")
+        else:
+            super().exception(msg, *arguments, **options)
+
+
+class Web:
+    def __init__(
+        self, config: BrokerConfig, server: Server, listeners: Mapping[str, ListenerSecurity]
+    ) -> None:
+        """Takes the port. It is as guarded as the first listener that authenticates."""
+        assert config.http_address
+        try:
+            self._sockets = listen(config.http_address)
+        except StartupError as error:
+            raise StartupError(str(error).replace("--listen", "--http")) from None
+        self._config, self._server = config, server
+        self._security = max(
+            listeners.values(), key=lambda each: (each.authenticates, each.listener.is_tls)
+        )
+        self._sessions = Sessions(config, server, listeners[config.peer_listener])
+        self._origins = origins.Origins(config)
+        self._at_once = 0
+        self._running: asyncio.Task[None] | None = None
+        self.address = config.http_address._replace(port=self._sockets[0].getsockname()[1])
+        shown = self.address._replace(host=self.address.host or "0.0.0.0")
+        self.url = f"{'https' if self._security.certificates else 'http'}://{shown}"
+
+    def start(self, services: Services) -> None:
+        self._services, self._identities = services, Identities(self._security, services)
+        self._running = services.scheduler.spawn(self._run())
+        self._running.add_done_callback(lambda _: self._close_sockets())
+        logger.info("the console and the HTTP API are on %s", self.url)
+        warn_of_door("HTTP", self.address.host, self._security, self._config)
+
+    async def stop(self) -> None:
+        if self._running and not self._running.done():
+            if not self._running.cancelling():  # A second time would cut its tidying short.
+                self._running.cancel()
+            await asyncio.wait([self._running])
+        self._close_sockets()
+
+    def _close_sockets(self) -> None:
+        for each in self._sockets:
+            each.close()
+
+    async def _run(self) -> None:
+        config, measures = self._config, self._services.measures
+        runner = web.AppRunner(
+            self._application(),
+            access_log=None,
+            logger=_Complaints(self._server.commons.complain),
+            handler_cancellation=True,
+            auto_decompress=False,
+            shutdown_timeout=0.1,
+            keepalive_timeout=config.idle_ms / 1000 if config.idle_ms > 0 else _NEVER_S,
+            max_line_size=_MAX_LINE_BYTES,
+            max_headers=64,
+        )
+        await runner.setup()
+        assert runner.server and measures
+        acceptor = Acceptor(runner.server, config, self._server, self._security.certificates)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(watch_for_stalls(measures.stalls))
+                for each in self._sockets:
+                    tasks.create_task(acceptor.run(each))
+        finally:
+            await runner.cleanup()
+            await self._sessions.close()
+
+    def _application(self) -> web.Application:
+        @web.middleware
+        async def explain(request: web.Request, handler: Any) -> Any:
+            if request.transport:
+                protocol: Any = request.transport.get_protocol()
+                protocol.note_life()
+            try:
+                return await handler(request)
+            except (KbrokerError, RefusalError, web.HTTPException) as error:
+                return response_for(error)
+
+        async def protect(_: web.Request, response: web.StreamResponse) -> None:
+            response.headers.update(origins.HEADERS)
+
+        max_bytes = min(MAX_BODY_BYTES, self._config.max_request_bytes)
+        application = web.Application(middlewares=[explain], client_max_size=max_bytes)
+        application.on_response_prepare.append(protect)
+        for path, probe in PROBES.items():
+            application.router.add_get(path, partial(self._probe, probe))
+        for (method, path), handler in ROUTES.items():
+            described = DESCRIPTION["paths"][path][method.lower()]
+            # Without this, a name could not hold a brace.
+            application.router.add_route(
+                method, path.replace("}", ":[^/]+}"), partial(self._serve, handler, described)
+            )
+        return application
+
+    async def _probe(self, probe: Callable[[Services], object], _: web.Request) -> web.Response:
+        return web.json_response(probe(self._services))
+
+    async def _serve(
+        self,
+        handler: Callable[[Visit], Awaitable[object]],
+        described: dict[str, Any],
+        request: web.Request,
+    ) -> web.StreamResponse:
+        self._origins.check(request)
+        services, host = self._services, request.remote or ""
+        access = Access(
+            services.image.rights.acls,
+            self._config,
+            host,
+            self._server.commons.complain,
+            services.bus,
+        )
+        access.become(await self._identities.user_of(request))
+        known = [each["name"] for each in described["parameters"]]
+        if request.path != "/" and (unknown := request.query.keys() - known):
+            choice = ", ".join(known) or "none"
+            raise HttpError(400, f"there is no parameter {min(unknown)[:40]!r}; it takes {choice}")
+        if self._at_once >= MAX_REQUESTS_AT_ONCE:
+            raise HttpError(503, f"{MAX_REQUESTS_AT_ONCE} requests are under way; try again")
+        self._at_once += 1
+        try:
+            async with self._sessions.lend(access.user, host) as session:
+                reply = await handler(Visit(request, services, access, session))
+            if isinstance(reply, web.StreamResponse):
+                return reply
+            response = web.json_response(reply, status=int(next(iter(described["responses"]))))
+            with suppress(ConnectionError):  # Sent here, so that unread replies count too.
+                await response.prepare(request)
+                await response.write_eof()
+            return response
+        finally:
+            self._at_once -= 1

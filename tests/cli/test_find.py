@@ -1,0 +1,75 @@
+import json
+import re
+
+import pytest
+
+from kbroker.client.diagnosis import _of_progress
+from kbroker.client.groups import Member
+from kbroker.client.lag import Lag
+from kbroker.testing import EmbeddedBroker
+from tests.support.commands import Commands
+from tests.support.shop import stuck_shop
+
+
+@pytest.fixture
+def broker():
+    with EmbeddedBroker() as broker:
+        yield broker
+
+
+def test_why_is_this_group_behind_and_where_is_order_4711(broker):
+    kbroker = Commands(broker.bootstrap_servers)
+    kbroker("topics", "create", "orders", "--partitions", 3, "--config", "key.index.enable=true")
+    with stuck_shop(broker.bootstrap_servers):
+        assert kbroker.json("groups", "list")[0]["lag"] > 0
+        why = kbroker("groups", "why", "billing", "--watch", "100ms")
+        assert "Client biller-1 at 127.0.0.1 may be stuck on record" in why
+        assert (
+            kbroker("find", "orders", "--id", re.search(r"record (\d:\d+)", why)[1]).count("\n")
+            == 1
+        )
+    assert "It has no members" in kbroker("groups", "why", "billing")
+    lines = kbroker("find", "orders", "--key", 4711, "--json").splitlines()
+    assert [json.loads(json.loads(line)["value"])["state"] for line in lines] == ["placed", "paid"]
+    assert "no committed record" in kbroker.error("find", "orders", "--key", 4711, "--to", "1h")
+
+
+def test_an_open_transaction_and_deleted_records_are_named(broker):
+    kbroker = Commands(broker.bootstrap_servers)
+    kbroker("topics", "create", "orders")
+    with stuck_shop(broker.bootstrap_servers) as orders:
+        kbroker("topics", "purge", "orders", "--all")
+        orders.begin_transaction()
+        orders.produce("orders", "open", "4711")
+        orders.flush()
+        reasons = kbroker.json("groups", "why", "billing", "--watch", "0s")["reasons"]
+        assert [each["cause"] for each in reasons] == ["open_transaction", "deleted_unread"]
+        assert "no committed record" in kbroker.error("find", "orders", "--key", 4711)
+        orders.abort_transaction()
+
+
+@pytest.mark.parametrize(
+    ("committed", "text"),
+    [
+        (300, "reads 100 records a second, and 50 are written: it will have caught up in 16 s"),
+        (150, "reads 25 records a second, and 50 are written. Speed"),
+    ],
+)
+def test_rates_tell_whether_it_catches_up(committed, text):
+    member = Member("m", "c", "h", [])
+    earlier, now = (
+        Lag("t", 0, 100, 1000, 900, member),
+        Lag("t", 0, committed, 1100, 1100 - committed, member),
+    )
+    (reason,) = _of_progress([earlier], [now], 2)
+    assert text in reason.text
+
+
+def test_a_scan_says_how_far_it_got_and_goes_on_from_there(broker):
+    kbroker = Commands(broker.bootstrap_servers)
+    for key in "abcd":
+        broker.produce("t", "value", key=key)
+    stopped = kbroker.error("find", "t", "--key", "d", "--scan", 3)
+    assert "stopped with 1 offset to go; go on with --cursor 0:3" in stopped
+    assert "\t0:3\td\tvalue" in kbroker("find", "t", "--key", "d", "--cursor", "0:3")
+    assert "PARTITION:OFFSET" in kbroker.error("find", "t", "--id", "3", code=2)

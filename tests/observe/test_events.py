@@ -1,0 +1,109 @@
+import asyncio
+import json
+
+import pytest
+
+import kbroker
+from kbroker.client import topics
+from kbroker.client.cluster import Cluster
+from kbroker.observe.audit import MAX_REFUSALS_PER_PERIOD, AuditLog
+from kbroker.observe.bus import MAX_QUEUED_EVENTS, Bus
+from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.protocol.messages.incremental_alter_configs import (
+    ConfigChange,
+    IncrementalAlterConfigsRequest,
+    ResourceChanges,
+)
+from kbroker.protocol.resources import ResourceType
+from tests.support import groups, requests
+from tests.support.clock import FakeClock
+from tests.support.node import RunningNode
+from tests.support.stored_topic import StoredTopic
+from tests.support.waiting import wait_until
+
+
+def lines_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.mark.asyncio
+async def test_a_program_subscribes_until_the_broker_stops(tmp_path):
+    async with kbroker.Broker(
+        {"log.dirs": tmp_path, "listeners": "PLAINTEXT://127.0.0.1:0"}
+    ) as broker:
+        events, cluster = broker.events("change"), Cluster(broker.bootstrap_servers)
+        await topics.create(cluster, "t")
+        await cluster.close()
+    assert [(each["api"], each["outcome"]) async for each in events] == [("CreateTopics", "done")]
+
+
+@pytest.mark.asyncio
+async def test_a_slow_subscriber_is_told_what_it_lost_and_the_others_lose_nothing():
+    bus = Bus(FakeClock())
+    with bus.subscribe() as slow, bus.subscribe() as quick:
+        for number in range(MAX_QUEUED_EVENTS + 3):
+            bus.publish("append", offset=number)
+            assert (await anext(quick))["offset"] == number
+    *kept, last = [each async for each in slow]
+    assert (len(kept), last["kind"], last["count"], bus.dropped) == (
+        MAX_QUEUED_EVENTS,
+        "dropped",
+        3,
+        3,
+    )
+    assert not bus.wanted
+
+
+def test_the_audit_has_changes_their_outcome_and_no_secret(tmp_path):
+    with RunningNode(tmp_path / "data", {"audit.log.file": tmp_path / "audit"}) as node:
+        wire = node.connect(client_id="a\nforged")
+        requests.create_topic(wire, "t")
+        change = ResourceChanges(
+            ResourceType.BROKER, "", [ConfigChange("ssl.key.password", 0, "hush")]
+        )
+        wire.call(IncrementalAlterConfigsRequest([change]))
+        groups.find_coordinator(wire, "g")
+        for offset in range(3):
+            groups.commit(wire, "g", "t", offset)
+    created, altered, committed = lines_of(tmp_path / "audit")
+    assert (created["user"], created["host"], created["client"]) == (
+        "ANONYMOUS",
+        "127.0.0.1",
+        "a\nforged",
+    )
+    assert (created["request"]["topics"][0]["name"], created["outcome"]) == ("t", "done")
+    assert altered["outcome"] == "INVALID_REQUEST" and "hush" not in str(altered)
+    assert committed["request"]["group_id"] == "g"
+
+
+def test_a_change_is_audited_even_if_its_client_leaves_at_once(tmp_path):
+    with RunningNode(tmp_path / "data", {"audit.log.file": tmp_path / "audit"}) as node:
+        with node.connect() as wire:
+            wire.send(CreateTopicsRequest([NewTopic("t", 1, 1)]))
+        (event,) = wait_until(lambda: lines_of(tmp_path / "audit"))
+    assert event["api"] == "CreateTopics"
+
+
+def test_the_file_is_bounded_and_refusals_cannot_flood_it(tmp_path):
+    async def write(path, max_bytes):
+        bus = Bus(FakeClock())
+        audit = AuditLog(bus, str(path), max_bytes)
+        for _ in range(MAX_REFUSALS_PER_PERIOD + 5):
+            bus.publish("refusal")
+        bus.publish("change")
+        await audit.close()
+
+    asyncio.run(write(tmp_path / "large", 10**6))
+    kinds = [each["kind"] for each in lines_of(tmp_path / "large")]
+    assert kinds == ["refusal"] * MAX_REFUSALS_PER_PERIOD + ["muted", "change"]
+    asyncio.run(write(tmp_path / "small", 1024))
+    assert [each.stat().st_size <= 1024 for each in tmp_path.glob("small*")] == [True, True]
+
+
+def test_a_filling_disk_is_warned_of_once(tmp_path, caplog):
+    with StoredTopic(tmp_path) as topic:
+        topic.disk.usable_bytes = 1 << 20
+        wait_until(lambda: topic.advance(10_000) or "of the disk is free" in caplog.text)
+        for _ in range(3):
+            topic.advance(10_000)
+    assert caplog.text.count("of the disk is free") == 1

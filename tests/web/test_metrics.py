@@ -1,0 +1,55 @@
+import json
+import time
+
+from tests.support import groups, requests
+from tests.support.waiting import wait_until
+
+
+def test_traffic_errors_lag_and_sizes_are_counted(node, api):
+    api("POST", "/v1/topics", {"name": "t", "config": {"durability": "fsync"}})
+    for _ in range(3):
+        api.produce("t", {"value": "a"}, {"value": "b"})
+    wire, odd = node.connect(), 'a"\n\\b'
+    size = len(requests.fetch(wire, "t", 0).records)
+    requests.fetch(wire, "t", 99)
+    groups.find_coordinator(wire, odd)
+    groups.commit(wire, odd, "t", 2)
+    found = api.metrics()
+    assert found["kbroker_topic_records_in_total", "t"] == 6
+    for name in "bytes_in_total", "bytes_out_total", "size_bytes":
+        assert found[f"kbroker_topic_{name}", "t"] == size
+    assert found["kbroker_group_lag", odd, "t"] == 4
+    assert found["kbroker_request_seconds_count", "Produce"] == 3
+    assert found["kbroker_request_errors_total", "Fetch", "OFFSET_OUT_OF_RANGE"] == 1
+    assert found["kbroker_sync_seconds_count",] >= 3
+    assert 0 < found["kbroker_disk_free_bytes",] < found["kbroker_disk_size_bytes",]
+    assert (
+        found["kbroker_under_replicated_partitions",] == found["kbroker_dropped_events_total",] == 0
+    )
+
+
+def test_a_stall_of_the_loop_shows(node, api):
+    def long_stalls():
+        found = api.metrics()
+        return (
+            found["kbroker_loop_stall_seconds_count",]
+            - found["kbroker_loop_stall_seconds_bucket", "0.1"]
+        )
+
+    before = long_stalls()
+    node.on_loop(time.sleep, 0.25)
+    wait_until(lambda: long_stalls() > before)
+
+
+def test_events_are_streamed(api):
+    with api.open("GET", "/v1/events", kinds="append,change") as stream:
+        api.produce("t", {"value": "a"})
+        created, appended = json.loads(stream.readline()), json.loads(stream.readline())
+    assert (created["api"], created["request"]) == ("Metadata", {"topics": [{"name": "t"}]})
+    assert [appended[name] for name in ("kind", "topic", "offset", "records")] == [
+        "append",
+        "t",
+        0,
+        1,
+    ]
+    assert "no kind of event" in api.error("GET", "/v1/events", kinds="all")[1]
