@@ -59,7 +59,7 @@ class InstalledKbroker(KbrokerProcess):
 
 def test_wheel_holds_the_package_with_its_type_marker_and_nothing_else(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert "kbroker/py.typed" in names
+    assert {"kbroker/py.typed", "kbroker/web/console/index.html"} <= set(names)
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"kbroker"}
 
 

@@ -65,6 +65,9 @@ async def _run(
         await node.stop()
         # Closing the loop brings back the default handlers, and a second signal would kill.
         signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals)
+        for number in stop_signals:  # A thread that is just ending has not blocked them.
+            asyncio.get_running_loop().remove_signal_handler(number)
+            signal.signal(number, signal.SIG_IGN)
     if isinstance(node.failure, KbrokerError):
         raise node.failure
     if node.failure:

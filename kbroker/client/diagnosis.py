@@ -92,7 +92,7 @@ def _of_progress(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator
     before = {_key(each): each for each in earlier}
     pairs = [(before[_key(row)], row) for row in rows if row.member and _key(row) in before]
     if stuck := [new for old, new in pairs if old.lag and new.committed == old.committed]:
-        first = stuck[0]
+        first = min(stuck, key=lambda each: each.committed is None)
         assert first.member
         yield Reason(
             "no_progress",

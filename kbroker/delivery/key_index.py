@@ -3,11 +3,13 @@
 It is a row of runs, each for the offsets after those of the one before. A run is a header and
 sorted entries: a key's CRC-32 in the upper half, and its batch's last offset, from the segment's
 base, in the lower. Small runs are merged as they come. The file is never synced, and is believed
-only as far as its checksums and the segment bear it out.
+only as far as its checksums and the segment bear it out. Numbers are in the machine's byte order,
+so another kind of machine rebuilds it.
 """
 
 import os
 import struct
+import sys
 import zlib
 from array import array
 from bisect import bisect_left
@@ -23,7 +25,7 @@ _BLOCK_ENTRIES = 256
 _ENTRY_BYTES = 8
 # The CRC of all behind it, the number of entries, and then what tells the run's last batch apart:
 # its last offset, position, leader epoch and CRC.
-_HEADER = struct.Struct("<IIqqiI")
+_HEADER = struct.Struct("=IIqqiI")
 _CRC_BYTES = 4
 
 
@@ -85,7 +87,7 @@ class KeyIndex:
         )
         file = self.segment.files.get(self.path, create=True)
         file.truncate(position)
-        file.write(position, zlib.crc32(data).to_bytes(_CRC_BYTES, "little") + data)
+        file.write(position, zlib.crc32(data).to_bytes(_CRC_BYTES, sys.byteorder) + data)
         runs.append(_Run(position, len(packed), last.last_offset + 1, packed[::_BLOCK_ENTRIES]))
 
     def batches_with(self, key: bytes, offset: int) -> Iterator[int]:

@@ -51,7 +51,7 @@ def await_index(topic):
 
 
 def check(topic):
-    records = requests.read_all(topic.wire, "t", offset=topic.partition.log.start_offset)
+    records = requests.read_all(topic.wire, "t")
     for key in *KEYS, records[-1].key, b"absent":
         expected = [(each.offset, each.value) for each in records if each.key == key]
         assert [(each.offset, each.value) for each in find(topic, key).records] == expected
