@@ -4,6 +4,7 @@ import asyncio
 import logging
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from types import CoroutineType
@@ -34,6 +35,8 @@ _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
 _PRODUCE_KEY = Api.PRODUCE.key
+
+Conclude = Callable[[asyncio.Future[object]], object]  # From a handler's outcome to its response.
 
 
 class Route:
@@ -66,20 +69,20 @@ class Route:
             response = self.handle(request, call)
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
-        pauses = self.pauses
+        if watch:
+            amend = joined([amend, watch])
+        pauses, source = self.pauses, response
         if isinstance(response, CoroutineType):
             pauses = True  # It has yet to be applied.
             # A change that has begun is finished even if the client leaves.
-            task = call.services.scheduler.start(response)
-            response = asyncio.shield(task)
-            task.add_done_callback(partial(_look_at_abandoned, response))
-        if watch:
-            amend = joined([amend, watch])
+            source = call.services.scheduler.start(response)
+            response = asyncio.shield(source)
+            source.add_done_callback(partial(_look_at_abandoned, response))
         if isinstance(response, asyncio.Future):
+            conclude: Conclude = partial(self._conclude, request, call, amend)
             if watch:
-                response.add_done_callback(lambda outcome: outcome.cancelled() and watch(None))
-            render = partial(self.encode_outcome, request, call, correlation_id, amend)
-            return Later(response, render, pauses)
+                conclude = _even_if_unsent(conclude, source, watch)
+            return Later(response, partial(self._render, conclude, correlation_id), pauses)
         if amend:
             amend(response)
         return None if response is None else self.encode(response, correlation_id)
@@ -103,22 +106,23 @@ class Route:
         size = header.size - _SIZE_BYTES + sum(map(len, parts))
         return _join_around_regions([header.pack(size, correlation_id), *parts])
 
-    def encode_outcome(
-        self,
-        request: object,
-        call: Call,
-        correlation_id: int,
-        amend: Amend | None,
-        outcome: asyncio.Future[object],
-    ) -> Reply:
-        if outcome.cancelled():
-            raise HangUpError("the broker is stopping")
+    def _conclude(
+        self, request: object, call: Call, amend: Amend | None, outcome: asyncio.Future[object]
+    ) -> object:
         try:
             response = outcome.result()
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
         if amend:
             amend(response)
+        return response
+
+    def _render(
+        self, conclude: Conclude, correlation_id: int, outcome: asyncio.Future[object]
+    ) -> Reply:
+        if outcome.cancelled():
+            raise HangUpError("the broker is stopping")
+        response = conclude(outcome)
         return b"" if response is None else self.encode(response, correlation_id)
 
 
@@ -170,6 +174,26 @@ class Dispatcher:
 @cache
 def _observing() -> Any:
     return import_module("kbroker.api.observing")  # Most brokers in tests never need it.
+
+
+def _even_if_unsent(conclude: Conclude, source: asyncio.Future[object], watch: Amend) -> Conclude:
+    """Concludes once, as soon as the handler has, so that a client cannot slip away unaudited."""
+    concluded: list[object] = []
+
+    def once(outcome: asyncio.Future[object]) -> object:
+        if not concluded:
+            concluded.append(conclude(outcome))
+        return concluded[0]
+
+    def on_done(outcome: asyncio.Future[object]) -> None:
+        if outcome.cancelled():
+            watch(None)
+        elif isinstance(outcome.exception(), RefusalError | None):
+            with suppress(HangUpError):  # The reply's turn raises it again.
+                once(outcome)
+
+    source.add_done_callback(on_done)
+    return once
 
 
 def _look_at_abandoned(reply: asyncio.Future[object], task: asyncio.Task[object]) -> None:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cache
 from time import perf_counter
 from typing import Any
 
 from kbroker.api.call import Call
 from kbroker.network.replies import FrameHandler, Later, Reply
-from kbroker.observe.bus import CHANGE
+from kbroker.observe.bus import CHANGE, REFUSAL
 from kbroker.observe.measures import Measures
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -22,7 +23,7 @@ _CHANGES = {
     *(Api.CREATE_ACLS, Api.DELETE_ACLS, Api.ALTER_USER_SCRAM_CREDENTIALS, Api.ALTER_CLIENT_QUOTAS),
 }
 _COMMITS_EVERY_MS = 60_000
-_MAX_TOLD_FIELDS, _MAX_TOLD_CHARS = 2000, 300
+_TOLD_FIELDS_PER_CHANGE, _MAX_TOLD_CHARS = 100, 300
 _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNORECASE)
 _KEYS = {api.key for api in Api}
 _NAMES = {error.value: error.name for error in Error}
@@ -35,7 +36,7 @@ def timed(handle: FrameHandler, measures: Measures) -> FrameHandler:
     def handle_and_time(frame: memoryview) -> Reply | Later | None:
         began_s = perf_counter()
         reply = handle(frame)
-        key = frame[0] << 8 | frame[1]
+        key = frame[0] << 8 | frame[1] if len(frame) > 1 else -1
         if type(reply) is not Later:
             requests[key].add(perf_counter() - began_s)
         elif key in _KEYS:  # A bare SASL token has none.
@@ -49,30 +50,34 @@ def watch(api: Api, request: Any, call: Call) -> Callable[[Any], None]:
     """Returns what is to be given the response, or None if the client has left before it."""
     measures, image = call.services.measures, call.services.image
     is_audited = CHANGE in call.services.bus.wanted
-    # Now, since a guard takes out of the request what it denies.
-    asked = _Summary().of(request) if is_audited and _is_change(api, request, call) else None
+    # A copy, since a guard takes out of the request what it denies.
+    asked = copy(request) if is_audited and _is_change(api, request, call) else None
     may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
     absent = (
         {t.name for t in request.topics or () if t.name not in image.topics} if may_create else ()
     )
 
-    def tell(told: object, outcome: str, **more: object) -> None:
-        client = call.client_id[:_MAX_TOLD_CHARS]
-        call.access.tell(
-            CHANGE, client=client, api=api.title, request=told, outcome=outcome, **more
-        )
+    def tell(kind: str, **fields: object) -> None:
+        call.access.tell(kind, client=call.client_id[:_MAX_TOLD_CHARS], api=api.title, **fields)
 
     def note(response: Any) -> None:
-        codes = set() if response is None else set(_errors_in(response))
-        if measures and codes:
-            measures.errors.update((api.title, code) for code in codes)
-        if asked is not None and codes:
-            tell(asked, ",".join(sorted(_NAMES[c] for c in codes)), reply=_Summary().of(response))
-        elif asked is not None:
-            tell(asked, "unknown" if response is None else "done")
+        codes = [] if response is None else list(_codes_in(response))
+        errors = set(codes) - {Error.NONE}
+        if measures and errors:
+            measures.errors.update((api.title, code) for code in errors)
+        if asked is not None:
+            # Only work that was done makes a line long.
+            room = _TOLD_FIELDS_PER_CHANGE * (1 + codes.count(Error.NONE))
+            outcome = ",".join(sorted(_NAMES[code] for code in errors))
+            tell(
+                REFUSAL if errors and all(codes) else CHANGE,
+                request=_Summary(room).of(asked),
+                outcome=outcome or ("unknown" if response is None else "done"),
+                **({"reply": _Summary(room).of(response)} if errors else {}),
+            )
         for name in absent:
             if name in image.topics:
-                tell({"topics": [{"name": name}]}, "done")
+                tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")
 
     return note
 
@@ -80,7 +85,7 @@ def watch(api: Api, request: Any, call: Call) -> Callable[[Any], None]:
 def _is_change(api: Api, request: Any, call: Call) -> bool:
     if api is not Api.OFFSET_COMMIT:
         return api in _CHANGES and not getattr(request, "validate_only", False)
-    if request.member_id:
+    if request.generation_id_or_member_epoch >= 0:
         return False
     # It is how offsets are reset, but also how a consumer without a group's help commits.
     now_ms = call.services.scheduler.clock.monotonic_ms()
@@ -90,14 +95,13 @@ def _is_change(api: Api, request: Any, call: Call) -> bool:
     return True
 
 
-def _errors_in(message: Any) -> Iterator[int]:
+def _codes_in(message: Any) -> Iterator[int]:
     codes, parts = _layout(message.__class__)
     for name in codes:
-        if code := getattr(message, name):
-            yield code
+        yield getattr(message, name)
     for name in parts:
         for item in getattr(message, name) or ():
-            yield from _errors_in(item)
+            yield from _codes_in(item)
 
 
 @cache
@@ -113,14 +117,15 @@ def _layout(cls: type) -> tuple[list[str], list[str]]:
 class _Summary:
     """A message as JSON, of a bounded size and without secrets."""
 
-    def __init__(self) -> None:
-        self._room = _MAX_TOLD_FIELDS
+    def __init__(self, fields: int) -> None:
+        self._room = fields
 
     def of(self, value: Any) -> Any:
         self._room -= 1
         if isinstance(value, list):
             items: list[object] = []
-            for item in value:
+            # What was done comes first, so that what failed cannot hide it.
+            for item in sorted(value, key=lambda each: bool(getattr(each, "error_code", 0))):
                 if self._room <= 0:
                     return [*items, f"and {len(value) - len(items)} more"]
                 items.append(self.of(item))

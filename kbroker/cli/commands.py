@@ -170,8 +170,8 @@ def _find(commands: Any) -> None:
     add("--to", metavar="TIME", dest="to_time", type=moment, help="up to, and not including, then")
     place = parser.add_mutually_exclusive_group().add_argument
     place("--id", metavar="PARTITION:OFFSET")
-    place("--partition", metavar="N", type=small_number, action="append", help="repeatable")
-    place("--cursor", metavar="PLACES", help="go on where an earlier search stopped")
+    place("--cursor", metavar="PLACES", help="go on where the same search stopped")
+    add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
     add("--limit", metavar="N", type=small_number, default=1000, help="default: 1000")
     add("--scan", metavar="N", type=whole_number, default=1_000_000,
         help="go through at most about N records that no index covers (default: 1000000)")

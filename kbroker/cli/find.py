@@ -32,6 +32,10 @@ async def find(cluster: Cluster, options: Options) -> None:
         line = record_text.to_json(each) if options.json else record_text.long_line(each)
         sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
     sys.stdout.flush()
+    if found.unreadable:
+        print(
+            f"kbroker: passed over {counted(found.unreadable, 'malformed batch')}", file=sys.stderr
+        )
     if not found.remaining:
         if not found.messages:
             raise KbrokerError("no committed record matches")

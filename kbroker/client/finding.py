@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kbroker.client import offsets
 from kbroker.client.cluster import Cluster
-from kbroker.client.errors import check_at_leader
+from kbroker.client.errors import ClientError, check_at_leader
 from kbroker.client.reader import Message
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 
@@ -38,6 +38,7 @@ class Found(NamedTuple):
     cursor: Places
     remaining: int  # Offsets that were not searched.
     scanned: int
+    unreadable: int  # Malformed batches.
 
 
 def parse_places(text: str) -> Places:
@@ -52,16 +53,41 @@ def places_text(places: Places) -> str:
 
 
 async def find(cluster: Cluster, topic: str, query: Query) -> Found:
-    starts = await _starts(cluster, topic, query)
-    # Markers take offsets too.
+    if query.id:
+        ends = {index: offset + 1 for index, offset in query.id.items()}
+        return await _search(cluster, topic, query, query.id, ends)
+    keys = [(topic, index) for index in query.partitions] or await cluster.partitions([topic])
+    if query.newest:
+        stable = await offsets.ends(cluster, keys, committed=True)
+        return await _newest(cluster, topic, query, {key[1]: end for key, end in stable.items()})
+    if query.cursor:  # It lacks the partitions that were added since.
+        starts = {key[1]: query.cursor.get(key[1], 0) for key in keys}
+    else:
+        timed = {} if query.from_ms is None else await offsets.at_time(cluster, keys, query.from_ms)
+        starts = {key[1]: max(query.offset, timed.get(key, 0)) for key in keys}
+    return await _search(cluster, topic, query, starts, dict.fromkeys(starts, _END))
+
+
+async def _newest(cluster: Cluster, topic: str, query: Query, ends: Places) -> Found:
+    """It reads forward, so it starts later for as long as a reply cannot hold all."""
+    span = 2 * query.limit  # Markers take offsets too.
+    while True:
+        starts = {index: max(0, end - span) for index, end in ends.items()}
+        found = await _search(cluster, topic, query, starts, ends)
+        if not found.remaining or span == 1:
+            return found
+        span = max(1, span // 3)
+
+
+async def _search(
+    cluster: Cluster, topic: str, query: Query, starts: Places, ends: Places
+) -> Found:
     share = 2 * query.limit if query.newest else query.limit
     from_ms = -_END if query.from_ms is None else query.from_ms
     to_ms = _END if query.to_ms is None else query.to_ms
 
     def request(led: dict[str, list[int]]) -> FindRecordsRequest:
-        wanted = [
-            SearchedPartition(n, starts[n], starts[n] + 1 if query.id else _END) for n in led[topic]
-        ]
+        wanted = [SearchedPartition(n, starts[n], ends[n]) for n in led[topic]]
         scan = max(1, query.scan // len(starts))
         return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, share, scan)
 
@@ -73,6 +99,10 @@ async def find(cluster: Cluster, topic: str, query: Query) -> Found:
         return searched
 
     searched = await cluster.retrying(attempt)
+    if query.cursor and any(each.next_offset > each.end_offset for each in searched):
+        raise ClientError(
+            f"topic {topic!r} ends before the cursor; if it was made anew, start again"
+        )
     merged = heapq.merge(*(_messages(topic, p) for p in searched), key=attrgetter("timestamp_ms"))
     messages, cursor = list(merged), {each.index: each.next_offset for each in searched}
     if query.newest:
@@ -81,18 +111,8 @@ async def find(cluster: Cluster, topic: str, query: Query) -> Found:
         left_out = messages.pop()
         cursor[left_out.partition] = left_out.offset
     remaining = sum(max(0, each.end_offset - cursor[each.index]) for each in searched)
-    return Found(messages, cursor, remaining, sum(each.scanned for each in searched))
-
-
-async def _starts(cluster: Cluster, topic: str, query: Query) -> Places:
-    if places := query.id or query.cursor:
-        return places
-    keys = [(topic, index) for index in query.partitions] or await cluster.partitions([topic])
-    if query.newest:
-        ends = await offsets.ends(cluster, keys, committed=True)
-        return {key[1]: max(0, end - 2 * query.limit) for key, end in ends.items()}
-    timed = {} if query.from_ms is None else await offsets.at_time(cluster, keys, query.from_ms)
-    return {key[1]: max(query.offset, timed.get(key, 0)) for key in keys}
+    scanned, unreadable = (sum(p.scanned for p in searched), sum(p.unreadable for p in searched))
+    return Found(messages, cursor, remaining, scanned, unreadable)
 
 
 def _messages(topic: str, searched: Any) -> Iterable[Message]:

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 PAUSE_MS = 500
 _RETRY_MS = 60_000
 _STEP_BYTES = 1024 * 1024
+_STEP_ENTRIES = 8192
 _KEYS_PER_BREATH = 1024
 
 
@@ -149,6 +150,9 @@ async def _extend(
             hashes.update(map(hash_of, some))
             await breathe(segment)
         entries += [each | place for each in hashes]
+        await breathe(segment)
+        if len(entries) >= _STEP_ENTRIES:
+            break
     if last:
         index.add(entries, *last)
         await breathe(segment)

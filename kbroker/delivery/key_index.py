@@ -86,6 +86,8 @@ class KeyIndex:
             + packed.tobytes()
         )
         file = self.segment.files.get(self.path, create=True)
+        if file.size() < position:
+            raise OSError(f"{self.path} was removed or cut")
         file.truncate(position)
         file.write(position, zlib.crc32(data).to_bytes(_CRC_BYTES, sys.byteorder) + data)
         runs.append(_Run(position, len(packed), last.last_offset + 1, packed[::_BLOCK_ENTRIES]))

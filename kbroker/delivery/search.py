@@ -10,7 +10,7 @@ from kbroker.log.errors import DamageError
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader, checksum
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.find_records import (
     FindRecordsRequest,
     FoundHeader,
@@ -87,7 +87,7 @@ class Search:
                 break
             found.scanned += weight * header.record_count
             has_paused = False
-            for record in self._candidates(log, header, batch):
+            for record in self._candidates(log, header, batch, found):
                 if self._take(record, found) and self._must_stop(found):
                     found.next_offset = record.offset + 1
                     return
@@ -99,7 +99,9 @@ class Search:
                 return
         found.next_offset = min(reach, found.end_offset)
 
-    def _candidates(self, log: Log, header: BatchHeader, batch: memoryview) -> Iterator[Record]:
+    def _candidates(
+        self, log: Log, header: BatchHeader, batch: memoryview, found: FoundPartition
+    ) -> Iterator[Record]:
         key = self._request.key
         if header.attributes & CONTROL or header.max_timestamp < self._request.from_ms:
             return
@@ -112,6 +114,9 @@ class Search:
                     else records_holding(header, body, key)
                 )
         except RefusalError as refusal:
+            if refusal.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
+                found.unreadable += 1
+                return
             message = f"The batch at offset {header.base_offset}: {refusal.message}"
             raise RefusalError(refusal.code, message) from None
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import stat
 from typing import BinaryIO
 
 from kbroker.errors import StartupError
@@ -10,9 +11,6 @@ from kbroker.observe.bus import CHANGE, REFUSAL, Bus, Event
 from kbroker.system.scheduler import Pacer
 
 logger = logging.getLogger(__name__)
-
-MAX_REFUSALS_PER_PERIOD = 1000
-_PERIOD_MS = 60_000
 
 
 class AuditLog:
@@ -23,7 +21,6 @@ class AuditLog:
         except (OSError, ValueError) as error:
             raise StartupError(f"cannot write audit.log.file: {error}") from None
         self._events = bus.subscribe([CHANGE, REFUSAL])
-        self._refusals = self._period_end_ms = 0
         self._has_failed = False
 
     async def run(self) -> None:
@@ -38,15 +35,6 @@ class AuditLog:
         self._file.close()
 
     def _take(self, event: Event) -> None:
-        """Anyone can get refused, and could so push the changes out of the file."""
-        if event["kind"] == REFUSAL:
-            if event["time"] >= self._period_end_ms:
-                self._refusals, self._period_end_ms = 0, event["time"] + _PERIOD_MS
-            self._refusals += 1
-            if self._refusals > MAX_REFUSALS_PER_PERIOD + 1:
-                return
-            if self._refusals > MAX_REFUSALS_PER_PERIOD:
-                event = {"time": event["time"], "kind": "muted", "until": self._period_end_ms}
         try:
             self._write(json.dumps(event).encode() + b"\n")
             self._has_failed = False
@@ -56,9 +44,12 @@ class AuditLog:
             self._has_failed = True
 
     def _write(self, line: bytes) -> None:
-        if 0 < self._file.tell() > self._max_bytes - len(line):
+        held = os.fstat(self._file.fileno())
+        is_full = stat.S_ISREG(held.st_mode) and 0 < held.st_size > self._max_bytes - len(line)
+        is_at_path = os.path.exists(self._path) and os.path.samestat(held, os.stat(self._path))
+        if is_full and is_at_path:
             os.replace(self._path, self._path + ".old")
-        if not os.path.exists(self._path):  # Also after someone else has moved it.
+        if is_full or not is_at_path:  # As after logrotate.
             old, self._file = self._file, self._open()
             old.close()
         self._file.write(line)

@@ -11,6 +11,8 @@ from kbroker.system.clock import Clock
 APPEND, CHANGE, REFUSAL, WARNING = KINDS = "append", "change", "refusal", "warning"
 DROPPED = "dropped"
 MAX_QUEUED_EVENTS = 10_000
+MAX_REFUSALS_PER_PERIOD = 1000
+_PERIOD_MS = 60_000
 
 Event = dict[str, Any]
 
@@ -20,14 +22,25 @@ class Bus:
         self.dropped = 0
         self.wanted: set[str] = set()  # Look here before making an event on a busy path.
         self._clock = clock
+        self._refusals = self._period_end_ms = 0
         self._subscriptions: list[Subscription] = []
 
     def publish(self, kind: str, **fields: object) -> None:
-        if kind in self.wanted:
-            event = {"time": self._clock.now_ms(), "kind": kind, **fields}
-            for each in self._subscriptions:
-                if kind in each.kinds and not each._offer(event):
-                    self.dropped += 1
+        if kind not in self.wanted:
+            return
+        now_ms = self._clock.now_ms()
+        if kind == REFUSAL:  # Anyone can get refused, and could so crowd out the rest.
+            if now_ms >= self._period_end_ms:
+                self._refusals, self._period_end_ms = 0, now_ms + _PERIOD_MS
+            self._refusals += 1
+            if self._refusals > MAX_REFUSALS_PER_PERIOD + 1:
+                return
+            if self._refusals > MAX_REFUSALS_PER_PERIOD:
+                fields = {"muted_until": self._period_end_ms}
+        event = {"time": now_ms, "kind": kind, **fields}
+        for each in self._subscriptions:
+            if kind in each.kinds and not each._offer(event):
+                self.dropped += 1
 
     def subscribe(self, kinds: Iterable[str] = ()) -> "Subscription":
         kinds = frozenset(kinds) or frozenset(KINDS)

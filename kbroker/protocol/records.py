@@ -97,7 +97,7 @@ def records_holding(header: BatchHeader, body: bytes, part: bytes) -> Iterator[R
 
 
 def keys_in(body: bytes) -> Iterator[bytes]:
-    """It checks nothing, and ends early at what cannot be a record."""
+    """A null key counts as empty. It ends early at what cannot be a record."""
     pos, read_signed = 0, varint.read_signed
     with suppress(IndexError, MalformedError):
         while pos < len(body):
@@ -111,8 +111,10 @@ def keys_in(body: bytes) -> Iterator[bytes]:
             while body[at] > 0x7F:  # and the offset.
                 at += 1
             size, at = read_signed(body, at + 1)
-            if size >= 0:
-                yield body[at : at + size]
+            end = at + max(size, 0)
+            if end > pos:
+                return
+            yield body[at:end]
 
 
 def check_record_lengths(batch: bytes | memoryview, record_count: int) -> None:

@@ -64,13 +64,13 @@ class Access:
         self.become(ANONYMOUS)
 
     def act_for(self, user: str, host: str) -> None:
-        self.via, self.host = self.via or self.user, host
+        self.via, self._via_host, self.host = self.user, self.host, host
         self.become(user)
 
     def tell(self, kind: str, **fields: object) -> None:
         """Publishes an event about this principal."""
         if self._bus:
-            via = {"via": self.via} if self.via else {}
+            via = {"via": self.via, "via_host": self._via_host} if self.via else {}
             self._bus.publish(kind, user=self.user, host=self.host, **via, **fields)
 
     def become(self, user: str) -> None:

@@ -206,7 +206,13 @@ _PATHS: dict[str, Json] = {
     "/v1/topics/{topic}/records": {
         "get": _operation(
             "Read or find committed records. While `remaining` is above 0, go on with `cursor`.",
-            _object(records=_list(_RECORD), cursor=_TEXT, remaining=_NUMBER, scanned=_NUMBER),
+            _object(
+                records=_list(_RECORD),
+                cursor=_TEXT,
+                remaining=_NUMBER,
+                scanned=_NUMBER,
+                unreadable=_NUMBER,
+            ),
             key=(_TEXT, "Only records with this key."),
             key_base64=(_TEXT, "The same, for a key that is not text."),
             from_=(_TEXT, f"From this time on: {TIME_FORMS}."),
@@ -214,7 +220,7 @@ _PATHS: dict[str, Json] = {
             partition=(_NUMBER, "Only this partition."),
             offset=(_NUMBER, "From this offset on."),
             id=(_TEXT, "One record, as PARTITION:OFFSET."),
-            cursor=(_TEXT, "From an earlier reply. Give the same key and times with it."),
+            cursor=(_TEXT, "From an earlier reply. Give the same key, times and partition."),
             newest=(_FLAG, "The last records."),
             limit=(_NUMBER, "100 unless given; at most 10000."),
             scan=(_NUMBER, "The most records to go through without an index; 1000000."),

@@ -63,6 +63,7 @@ async def read(visit: Visit) -> object:
         "cursor": finding.places_text(found.cursor),
         "remaining": found.remaining,
         "scanned": found.scanned,
+        "unreadable": found.unreadable,
     }
 
 

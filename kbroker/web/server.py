@@ -55,7 +55,7 @@ class Web:
     def __init__(
         self, config: BrokerConfig, server: Server, listeners: Mapping[str, ListenerSecurity]
     ) -> None:
-        """Takes the port. It is as guarded as the first listener that authenticates."""
+        """Takes the port. It is as guarded as the best guarded listener."""
         assert config.http_address
         try:
             self._sockets = listen(config.http_address)

@@ -6,6 +6,7 @@ import pytest
 
 from kbroker.delivery import key_index
 from kbroker.delivery.indexer import PAUSE_MS
+from kbroker.protocol.batch import read_header, seal
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -13,7 +14,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     ResourceChanges,
 )
-from kbroker.protocol.records import Record, build_batch
+from kbroker.protocol.records import Record, build_batch, keys_in
 from kbroker.protocol.resources import ResourceType
 from tests.support import requests
 from tests.support.stored_topic import StoredTopic
@@ -98,6 +99,25 @@ def test_an_index_that_is_emptied_while_in_use_is_rebuilt(topic):
     topic.files(".keyindex")[0].write_bytes(b"")
     check(topic)
     await_index(topic)
+
+
+def test_an_index_that_is_removed_while_in_use_misses_nothing(topic):
+    last = topic.files(".keyindex")[-1]
+    last.unlink()
+    topic.node.on_loop(topic.partition.log.files.forget, str(last))
+    requests.produce(topic.wire, "t", build_batch([Record(b"1", b"new", 0)]))
+    wait_until(lambda: topic.advance(PAUSE_MS) or last.exists())
+    check(topic)
+
+
+def test_a_malformed_batch_is_passed_over_and_its_key_is_not_believed(topic):
+    body = b"\x08\0\0\0\x7e" * 20  # Each key claims to run over the records behind it.
+    assert list(keys_in(body)) == []
+    header = read_header(build_batch([Record(None, None, 0)] * 20))
+    assert not requests.produce(topic.wire, "t", seal(header, body)).error_code
+    offset = topic.write(b"behind")
+    found = find(topic, None, offset - 20)
+    assert ([each.value for each in found.records], found.unreadable) == ([b"behind"], 1)
 
 
 def test_it_follows_retention_and_goes_when_it_is_turned_off(topic):

@@ -37,7 +37,7 @@ from kbroker.protocol.codec import (
 from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import MalformedError, RefusalError
 from kbroker.protocol.messages.metadata import MetadataRequest
-from kbroker.protocol.records import Record, build_batch, read_records
+from kbroker.protocol.records import Record, build_batch, keys_in, read_records, records_holding
 from kbroker.security.credentials import decoy
 from kbroker.security.jaas import jaas_options
 from kbroker.security.sasl import LoginError, ScramClient, ScramServer, parse_plain
@@ -103,6 +103,10 @@ def batches(data):
         for _, batch in split_batches(given):
             with suppress(RefusalError):
                 list(read_records(batch, 1 << 20))
+            body = bytes(batch[HEADER_BYTES:])
+            assert sum(map(len, keys_in(body))) <= len(body)
+            with suppress(RefusalError):
+                list(records_holding(read_header(batch), body, b"k"))
         try:
             batch, header = validate(*only_batch(given), _STRICT, FakeClock().now_ms())
         except RefusalError:

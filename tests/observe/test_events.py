@@ -6,9 +6,10 @@ import pytest
 import kbroker
 from kbroker.client import topics
 from kbroker.client.cluster import Cluster
-from kbroker.observe.audit import MAX_REFUSALS_PER_PERIOD, AuditLog
-from kbroker.observe.bus import MAX_QUEUED_EVENTS, Bus
+from kbroker.observe.audit import AuditLog
+from kbroker.observe.bus import MAX_QUEUED_EVENTS, MAX_REFUSALS_PER_PERIOD, Bus
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
     ConfigChange,
     IncrementalAlterConfigsRequest,
@@ -81,7 +82,18 @@ def test_a_change_is_audited_even_if_its_client_leaves_at_once(tmp_path):
         with node.connect() as wire:
             wire.send(CreateTopicsRequest([NewTopic("t", 1, 1)]))
         (event,) = wait_until(lambda: lines_of(tmp_path / "audit"))
-    assert event["api"] == "CreateTopics"
+    assert (event["api"], event["outcome"]) == ("CreateTopics", "done")
+
+
+def test_failures_neither_hide_a_change_nor_count_as_one(tmp_path):
+    absent = [f"absent-{number}" for number in range(3000)]
+    with RunningNode(tmp_path / "data", {"audit.log.file": tmp_path / "audit"}) as node:
+        requests.create_topic(wire := node.connect(), "real")
+        for _ in range(2):
+            wire.call(DeleteTopicsRequest(topic_names=[*absent, "real"]), 5)
+    _, deleted, failed = lines_of(tmp_path / "audit")
+    assert (deleted["kind"], deleted["reply"]["responses"][0]["name"]) == ("change", "real")
+    assert failed["kind"] == "refusal" and len(str(failed)) < 5000
 
 
 def test_the_file_is_bounded_and_refusals_cannot_flood_it(tmp_path):
@@ -95,7 +107,7 @@ def test_the_file_is_bounded_and_refusals_cannot_flood_it(tmp_path):
 
     asyncio.run(write(tmp_path / "large", 10**6))
     kinds = [each["kind"] for each in lines_of(tmp_path / "large")]
-    assert kinds == ["refusal"] * MAX_REFUSALS_PER_PERIOD + ["muted", "change"]
+    assert kinds == ["refusal"] * (MAX_REFUSALS_PER_PERIOD + 1) + ["change"]
     asyncio.run(write(tmp_path / "small", 1024))
     assert [each.stat().st_size <= 1024 for each in tmp_path.glob("small*")] == [True, True]
 

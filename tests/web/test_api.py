@@ -80,6 +80,17 @@ def test_reading_by_place_key_and_time_and_in_pages(api):
     ]
 
 
+def test_the_newest_are_found_among_large_records_and_a_cursor_sees_new_partitions(api):
+    for number in range(30):
+        api.produce("t", {"key": number, "value": "v" * 200_000})
+    newest = api.get(RECORDS, newest="true")
+    assert newest["records"][-1]["key"] == "29"
+    api("PATCH", "/v1/topics/t", {"partitions": 2})
+    api.produce("t", {"value": "new", "partition": 1})
+    assert api.values("t", cursor=newest["cursor"]) == ["new"]
+    assert "ends before the cursor" in api.error("GET", RECORDS, cursor="0:99")[1]
+
+
 def test_a_group_is_explained_rewound_and_deleted(node, api):
     api.produce("t", *[{"value": "v"}] * 5)
     groups.find_coordinator(wire := node.connect(), "a/{b}")

@@ -44,6 +44,7 @@ class FoundPartition:
     next_offset: Int64 = 0  # How far it got.
     end_offset: Int64 = 0
     scanned: Int64 = 0  # Records that it went through without an index.
+    unreadable: Int32 = 0  # Malformed batches that it passed over.
     records: list[FoundRecord] = wire()
 
 

@@ -33,7 +33,7 @@ export const withZone = (text) => (/^\d{4}-\d\d-\d\d[T ][\d:.]+$/.test(text) ? n
 export function browser(topic, signal, id = "") {
   const [list, status] = [el("div"), el("p", { class: "quiet", role: "status" })];
   const more = el("button", { type: "button", hidden: "", onclick: () => goOn().catch((e) => showTrouble(e.message)) }, "Search on");
-  const tail = el("button", { type: "button", "aria-pressed": false, onclick: () => follow(!isFollowing) }, "Live tail");
+  const tail = el("button", { type: "button", "aria-pressed": false, onclick: () => toggle().catch((e) => showTrouble(e.message)) }, "Live tail");
   let [query, cursor, isFollowing, turn] = [{}, null, false, 0];
 
   /** Newest first. Rows that are there stay, with whatever was opened or selected in them. */
@@ -47,7 +47,8 @@ export function browser(topic, signal, id = "") {
     more.hidden = !found.remaining || isFollowing;
     const rest = found.remaining ? ` ${count(found.remaining)} later offsets are not searched yet.` : "";
     const hint = found.remaining && query.key && found.scanned ? " The setting key.index.enable makes it fast." : "";
-    status.textContent = `${count(Math.min(rows.length, MAX_SHOWN))} shown.${rest}${hint}`;
+    const passed = found.unreadable ? " Malformed batches were passed over." : "";
+    status.textContent = `${count(Math.min(rows.length, MAX_SHOWN))} shown.${rest}${hint}${passed}`;
   }
 
   async function ask(parameters, isFresh) {
@@ -61,6 +62,11 @@ export function browser(topic, signal, id = "") {
   function follow(isOn) {
     isFollowing = isOn;
     tail.setAttribute("aria-pressed", isOn);
+  }
+
+  async function toggle() {
+    if (query.id) await search({});
+    follow(!isFollowing);
   }
 
   async function search({ key = "", from = "", to = "", id = "" }) {
