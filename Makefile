@@ -6,12 +6,12 @@ BIN := .venv/bin
 run: .venv/.codecs
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
 
-test: lint
-	$(BIN)/pytest tests compat $(ARGS)
+test: quick
+	$(BIN)/pytest compat $(ARGS)
 
 # The subset for daily work: it needs only Python.
 quick: lint
-	$(BIN)/pytest tests $(ARGS)
+	$(BIN)/pytest tests -n auto $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
