@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 from compat.harness.broker_group import BrokerGroup
 from compat.harness.broker_process import BrokerProcess
 from compat.harness.real_kafka import RealKafka
+
+# A test's Spark ends before the optimising compiler has paid for itself.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
 
 
 @pytest.fixture(scope="session")

@@ -228,13 +228,7 @@ class Node:
             self._server.admission.configure(connection_counts(layers))
 
     def _handler_for(self, peer: Peer) -> FrameHandler:
-        services = self.services
-        handle = partial(self._handle, Dispatcher(services, peer, self._server.commons.complain))
-        if not services.measures:
-            return handle
-        from kbroker.api.observing import timed
-
-        return timed(handle, services.measures)
+        return partial(self._handle, Dispatcher(self.services, peer, self._server.commons.complain))
 
     def _serve(self) -> None:
         config, bus = self._config, self.services.bus

@@ -34,7 +34,7 @@ def metrics_cost(scale):
     ratios, watched = [], KbrokerProcess(PLAIN, arguments=["--http", "127.0.0.1:0"])
     with KbrokerProcess(PLAIN) as plain, watched:
         url = re.search(r"are on (\S+)", watched.log())[1]
-        for number in range(scaled(40, scale)):
+        for number in range(scaled(60, scale)):
             used = {each: cpu_s(each) for each in [plain, watched][:: 1 if number % 2 else -1]}
             ratios.append(used[watched] / used[plain])
             urllib.request.urlopen(f"{url}/metrics").close()

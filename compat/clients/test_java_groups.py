@@ -92,6 +92,7 @@ def test_live_group_migrates_and_comes_back(broker, tell, owners, topic, assigno
     tell("join new", topic, MODERN)
     owners.wait_for(old=2, older=2, new=2)
     tell("leave old")
+    owners.wait_for(older=3, new=3)  # A client that closes in mid-rebalance says "lost".
     tell("leave older")
     owners.wait_for(new=6)
     assert group_type(broker, topic) == "CONSUMER"

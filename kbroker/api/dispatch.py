@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
+from time import perf_counter
 from types import CoroutineType
 from typing import Any
 
@@ -19,6 +20,7 @@ from kbroker.api.table import OWN, SERVED
 from kbroker.network.replies import HangUpError, Later, Reply
 from kbroker.network.server import Peer
 from kbroker.observe.bus import CHANGE
+from kbroker.observe.measures import Durations
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
@@ -34,6 +36,7 @@ _BY_KEY = {api.key: api for api in _ALL}
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
+_UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
 _PRODUCE_KEY = Api.PRODUCE.key
 
 Conclude = Callable[[asyncio.Future[object]], object]  # From a handler's outcome to its response.
@@ -133,6 +136,10 @@ class Dispatcher:
         self.services = services
         self._peer = peer
         self._shortcut: ProduceShortcut | None = None
+        self._untimed_left = 0
+        self._produces = (
+            services.measures.requests[_PRODUCE_KEY] if services.measures else Durations()
+        )
         self._quotas, config, logins = services.throttle.rates, services.config, services.logins
         self._access = Access(services.image.rights.acls, config, peer.host, complain, services.bus)
         self._gate: Gate | None = None
@@ -148,6 +155,27 @@ class Dispatcher:
         if self._gate and (token := self._gate.screen(frame)):
             return token
         shortcut = None if error or self._quotas else self._shortcut
+        if shortcut and self._untimed_left:
+            if (reply := shortcut.attempt(frame)) is not None:
+                self._untimed_left -= 1
+                self._produces.untimed += 1
+                return reply or None  # Empty for `acks=0`.
+            shortcut = None
+        if shortcut:
+            self._untimed_left = _UNTIMED_PRODUCES
+        if not (measures := self.services.measures):
+            return self._serve(frame, error, shortcut)
+        began_s, reply = perf_counter(), self._serve(frame, error, shortcut)
+        durations = measures.requests[int.from_bytes(frame[:2])]
+        if isinstance(reply, Later):
+            reply.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
+        else:
+            durations.add(perf_counter() - began_s)
+        return reply
+
+    def _serve(
+        self, frame: memoryview, error: Error, shortcut: ProduceShortcut | None
+    ) -> Reply | Later | None:
         if shortcut and (reply := shortcut.attempt(frame)) is not None:
             return reply or None  # Empty for `acks=0`.
         try:

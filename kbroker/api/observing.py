@@ -4,13 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
-from time import perf_counter
 from typing import Any
 
 from kbroker.api.call import Call
-from kbroker.network.replies import FrameHandler, Later, Reply
 from kbroker.observe.bus import CHANGE, REFUSAL
-from kbroker.observe.measures import Measures
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.schema import NO_UUID, fields_of
@@ -25,25 +22,7 @@ _CHANGES = {
 _COMMITS_EVERY_MS = 60_000
 _TOLD_FIELDS_PER_CHANGE, _MAX_TOLD_CHARS = 100, 300
 _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNORECASE)
-_KEYS = {api.key for api in Api}
 _NAMES = {error.value: error.name for error in Error}
-
-
-def timed(handle: FrameHandler, measures: Measures) -> FrameHandler:
-    """From when a frame is taken up until its reply is ready."""
-    requests = measures.requests
-
-    def handle_and_time(frame: memoryview) -> Reply | Later | None:
-        began_s = perf_counter()
-        reply = handle(frame)
-        key = frame[0] << 8 | frame[1] if len(frame) > 1 else -1
-        if type(reply) is not Later:
-            requests[key].add(perf_counter() - began_s)
-        elif key in _KEYS:  # A bare SASL token has none.
-            reply.future.add_done_callback(lambda _: requests[key].add(perf_counter() - began_s))
-        return reply
-
-    return handle_and_time
 
 
 def watch(api: Api, request: Any, call: Call) -> Callable[[Any], None]:

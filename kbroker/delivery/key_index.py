@@ -19,6 +19,7 @@ from typing import NamedTuple
 from kbroker.log import names
 from kbroker.log.segment import Segment
 from kbroker.protocol.batch import BatchHeader
+from kbroker.system.disk import File
 
 MAX_RUN_ENTRIES = 65_536  # A merge of so many takes the loop a few milliseconds.
 _BLOCK_ENTRIES = 256
@@ -76,16 +77,15 @@ class KeyIndex:
 
     def add(self, entries: list[int], last_position: int, last: BatchHeader) -> None:
         """For the batches from `end_offset` through `last`."""
-        runs = self._runs
+        runs, file = self._runs, self.segment.files.get(self.path, create=True)
         while runs and runs[-1].size <= min(2 * len(entries), MAX_RUN_ENTRIES - len(entries)):
-            entries += self._read(runs[-1], 0, runs[-1].size)
+            entries += array("Q", _read(file, runs[-1].position, 0, runs[-1].size))
             runs.pop()
         packed, position = array("Q", sorted(entries)), self._end
         data = (
             _HEADER.pack(0, len(packed), *_identity(last_position, last))[_CRC_BYTES:]
             + packed.tobytes()
         )
-        file = self.segment.files.get(self.path, create=True)
         if file.size() < position:
             raise OSError(f"{self.path} was removed or cut")
         file.truncate(position)
@@ -96,26 +96,25 @@ class KeyIndex:
         """The last offset of each, from `offset` on and in order. Use it up before any `await`."""
         base, hashed = self.segment.base_offset, hash_of(key)
         lowest, limit = hashed | max(0, offset - base), hashed + (1 << 32)
-        for run in self._runs:
-            if run.end_offset <= offset:
-                continue
-            first = max(0, bisect_left(run.block_starts, lowest) - 1)
-            for block in range(first, bisect_left(run.block_starts, limit)):
-                start = block * _BLOCK_ENTRIES
-                entries = self._read(run, start, min(_BLOCK_ENTRIES, run.size - start))
-                for entry in entries[bisect_left(entries, lowest) : bisect_left(entries, limit)]:
-                    yield base + entry - hashed
+        file, needle = self.segment.files.get(self.path), (hashed >> 32).to_bytes(4, sys.byteorder)
+        for position, size, end_offset, starts in self._runs:
+            block = (bisect_left(starts, lowest) or 1) - 1
+            while end_offset > offset and block < len(starts) and starts[block] < limit:
+                first, block = block * _BLOCK_ENTRIES, block + 1
+                data = _read(file, position, first, min(_BLOCK_ENTRIES, size - first))
+                if needle in data:
+                    yield from (base + e - hashed for e in array("Q", data) if lowest <= e < limit)
 
     @property
     def _end(self) -> int:
         return self._runs[-1].end if self._runs else 0
 
-    def _read(self, run: _Run, first: int, count: int) -> "array[int]":
-        position = run.position + _HEADER.size + first * _ENTRY_BYTES
-        data = self.segment.files.get(self.path).read(position, count * _ENTRY_BYTES)
-        if len(data) < count * _ENTRY_BYTES:
-            raise OSError(f"{self.path} ends early")
-        return array("Q", data)
+
+def _read(file: File, run_position: int, first: int, count: int) -> bytes:
+    data = file.read(run_position + _HEADER.size + first * _ENTRY_BYTES, count * _ENTRY_BYTES)
+    if len(data) < count * _ENTRY_BYTES:
+        raise OSError(f"{file.path} ends early")
+    return data
 
 
 def _identity(position: int, header: BatchHeader) -> tuple[int, int, int, int]:

@@ -81,15 +81,13 @@ def decode_records(header: BatchHeader, decompressed: bytes | memoryview) -> Ite
 
 
 def records_holding(header: BatchHeader, body: bytes, part: bytes) -> Iterator[Record]:
-    """Those with `part` anywhere in their bytes. The others are not decoded."""
-    pos = 0
+    """At least those with `part` anywhere in their bytes. Few others are decoded."""
+    pos, sizes = 0, _record_sizes()
     try:
         while pos < len(body) and (found := body.find(part, pos)) >= 0:
-            while True:
-                length, start = varint.read_signed(body, pos)
-                if length < 0 or start + length > found:
-                    break
-                pos = start + length
+            # A record that is too long for the table is decoded too.
+            while (end := pos + sizes[body[pos]][body[pos + 1]]) <= found:
+                pos = end
             record, pos = _read_record(body, pos, header)
             yield record
     except (IndexError, MalformedError):

@@ -151,6 +151,7 @@ def _histogram(name: str, meaning: str, series: Mapping[Any, Durations], *labels
     family = HistogramMetricFamily(f"kbroker_{name}_seconds", meaning, labels=labels)
     bounds = [*map(str, BOUNDS_S), "+Inf"]
     for values, each in series.items():
+        each.settle()
         family.add_metric(
             values, list(zip(bounds, accumulate(each.counts), strict=True)), each.total_s
         )
