@@ -80,7 +80,7 @@ def test_defaults(api, cls):
     assert {path: ours[path] for path in shared} == {path: kafka[path] for path in shared}
 
 
-@pytest.mark.parametrize("api", Api, ids=lambda api: api.title)
+@pytest.mark.parametrize("api", [api for api in Api if not api.is_own], ids=lambda api: api.title)
 def test_no_version_is_advertised_that_kafka_may_still_change(api):
     kafka = definition(api.request_type.__name__)
     newest_stable = versions(kafka["validVersions"])[-1] - kafka.get("latestVersionUnstable", False)
