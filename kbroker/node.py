@@ -194,6 +194,7 @@ class Node:
         self.services = Services(
             config=config,
             scheduler=scheduler,
+            threads=self._disk.threads,
             image=image,
             controller=controller,
             topics=all_topics,

@@ -25,6 +25,7 @@ from kbroker.security.acls import Operation, Resource
 from kbroker.security.logins import Logins
 from kbroker.security.quotas import Throttle
 from kbroker.system.scheduler import Scheduler
+from kbroker.system.threads import Threads
 from kbroker.transactions.coordinator import TransactionCoordinator
 
 
@@ -32,6 +33,7 @@ from kbroker.transactions.coordinator import TransactionCoordinator
 class Services:
     config: BrokerConfig
     scheduler: Scheduler
+    threads: Threads
     image: Image
     controller: Controller
     topics: Topics

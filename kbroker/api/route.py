@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
-from types import CoroutineType
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from kbroker.api.call import Call
@@ -21,6 +21,7 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.reader import reader_for
 from kbroker.protocol.writer import writer_for
 from kbroker.system.disk import FileRegion
+from kbroker.system.steps import begin
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +62,8 @@ class Route:
             if self._asked:
                 check_repeats(self._asked(request))
             response = self.handle(request, call)
+            if isinstance(response, GeneratorType):
+                response = _begin(response, call)
         except RefusalError as refusal:
             response = self.refuse(request, refusal, call)
         if watch:
@@ -118,6 +121,20 @@ class Route:
             raise HangUpError("the broker is stopping")
         response = conclude(outcome)
         return b"" if response is None else self.encode(response, correlation_id)
+
+
+def _begin(steps: Any, call: Call) -> object:
+    """For a handler that is written as `Steps`. It may end in a response or in a future of one."""
+    response = begin(steps, call.services.threads)
+    if not isinstance(response, CoroutineType):
+        return response
+    call.peer.inbox.keep_frames()  # The request's records are views of its frame.
+
+    async def finish() -> object:
+        outcome = await response
+        return await outcome if isinstance(outcome, asyncio.Future | CoroutineType) else outcome
+
+    return finish()
 
 
 @cache

@@ -34,6 +34,7 @@ class Inbox:
         self.max_frame_bytes = max_frame_bytes
         self.limit_name = "socket.request.max.bytes"
         self._buffer = _NOTHING
+        self._is_kept = False
         self._start = 0
         self._end = 0
         self.frames = 0  # Taken so far.
@@ -74,6 +75,10 @@ class Inbox:
         self._start += size
         self.frames += frames
 
+    def keep_frames(self) -> None:
+        """Makes the frames taken so far valid for good: their buffer is never used again."""
+        self._is_kept = True
+
     def tidy(self) -> None:
         """Gives the buffer back unless much of it is in use."""
         left = self._end - self._start
@@ -85,7 +90,7 @@ class Inbox:
         self.held_bytes = len(self._buffer)
 
     def clear(self) -> None:
-        self._pool.give_back(self._buffer)
+        self._let_go()
         self._buffer, self._start, self._end, self.held_bytes = _NOTHING, 0, 0, 0
 
     def _make_room(self) -> None:
@@ -98,8 +103,13 @@ class Inbox:
     def _move_to(self, buffer: memoryview) -> None:
         left = self._end - self._start
         buffer[:left] = self._buffer[self._start : self._end]
-        self._pool.give_back(self._buffer)
+        self._let_go()
         self._buffer, self._start, self._end = buffer, 0, left
+
+    def _let_go(self) -> None:
+        if not self._is_kept:
+            self._pool.give_back(self._buffer)
+        self._is_kept = False
 
     def _explain_size(self, size: int) -> str:
         opening = bytes(self._buffer[self._start : self._start + _SIZE.size])

@@ -1,0 +1,78 @@
+"""Long work, written as a generator that yields wherever it may pause.
+
+The same work can then run on the loop in short slices, or straight through in an offline tool.
+Most requests end within their first slice, and those cost no task and no turn of the loop.
+"""
+
+import time
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, TypeVar, cast
+
+from kbroker.system.scheduler import Pacer
+from kbroker.system.threads import Threads
+
+T = TypeVar("T")
+
+# A bare `yield` allows a pause, after which any shared state may have changed. The work between
+# two of them should take well under a millisecond. Yield a job only through `on_thread`.
+Steps = Generator[Callable[[], Any] | None, Any, T]
+
+FIRST_SLICE_S = 0.001
+
+
+def on_thread(job: Callable[[], T]) -> Steps[T]:
+    """For a long call into C that releases the GIL. It always pauses."""
+    return cast(T, (yield job))
+
+
+def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:
+    """Runs the first slice now. Returns the result, or a coroutine that does the rest."""
+    deadline = time.perf_counter() + FIRST_SLICE_S
+    try:
+        while (job := next(steps)) is None and time.perf_counter() < deadline:
+            pass
+    except StopIteration as end:
+        return cast(T, end.value)
+    return _go_on(steps, job, threads, Pacer())
+
+
+async def paced(steps: Steps[T], threads: Threads, pacer: Pacer | None = None) -> T:
+    """Runs it to its end in slices. A caller that runs many in a row passes its own pacer."""
+    return await _go_on(steps, None, threads, pacer or Pacer())
+
+
+def unpaced(steps: Steps[T]) -> T:
+    """Runs it to its end at once, for callers that serve nobody meanwhile."""
+    try:
+        job = next(steps)
+        while True:
+            try:
+                result = job() if job else None
+            except Exception as error:  # noqa: BLE001
+                job = steps.throw(error)
+            else:
+                job = steps.send(result)
+    except StopIteration as end:
+        return cast(T, end.value)
+
+
+async def _go_on(
+    steps: Steps[T], job: Callable[[], Any] | None, threads: Threads, pacer: Pacer
+) -> T:
+    try:
+        while True:
+            if job is None:
+                if pacer.is_due:
+                    await pacer.breathe()
+                job = next(steps)
+                continue
+            try:
+                result = await threads.run(job)
+            except Exception as error:  # noqa: BLE001
+                job = steps.throw(error)
+            else:
+                job = steps.send(result)
+    except StopIteration as end:
+        return cast(T, end.value)
+    finally:
+        steps.close()
