@@ -24,7 +24,7 @@ from kbroker.delivery.parts import Delivery
 from kbroker.errors import ConfigError, StartupError
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.log.data_directory import DataDirectory
-from kbroker.network.replies import FrameHandler, Later, Reply
+from kbroker.network.replies import Answer, FrameHandler
 from kbroker.network.server import Endpoint, Peer, Server
 from kbroker.observe.measures import Measures
 from kbroker.patterns.matcher import Matcher
@@ -59,7 +59,7 @@ class Node:
         config: BrokerConfig,
         clock: Clock,
         disk: Disk,
-        handle: Callable[[Dispatcher, memoryview], Reply | Later | None] | None = None,
+        handle: Callable[[Dispatcher, memoryview], Answer] | None = None,
         entrance: "Callable[[DataDirectory], Entrance] | None" = None,
     ) -> None:
         """With `handle`, a test can come between a frame and its handler. `entrance` leads to a

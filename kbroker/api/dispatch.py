@@ -1,20 +1,25 @@
 """From a connection's frame to a shortcut or a route."""
 
+import asyncio
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
+from types import CoroutineType
+from typing import cast
 
 from kbroker.api.call import Call, Services
 from kbroker.api.commit_shortcut import CommitShortcut
 from kbroker.api.gate import Gate
 from kbroker.api.produce_shortcut import ProduceShortcut
 from kbroker.api.route import TooNewError, route_for
-from kbroker.network.replies import HangUpError, Later, Reply
+from kbroker.network.replies import Answer, Applying, HangUpError, Later, Reply
 from kbroker.network.server import Peer
 from kbroker.observe.measures import Durations
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.security.access import OWN_USER, Access
+from kbroker.system.steps import Steps, begin
 
 _UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
 _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
@@ -51,13 +56,13 @@ class Dispatcher:
             delay_ms = config.failed_login_delay_ms
             self._gate = Gate(peer, self._access, logins, services.scheduler, delay_ms)
 
-    def dispatch(self, frame: memoryview, error: Error = Error.NONE) -> Reply | Later | None:
+    def dispatch(self, frame: memoryview, error: Error = Error.NONE) -> Answer:
         """With an error, the request is refused instead of applied."""
         if self._gate and (token := self._gate.screen(frame)):
             return token
         measures = self.services.measures
         began_s = perf_counter() if measures else 0
-        reply = None
+        reply: Answer = None
         if not (error or self._quotas):
             if self._produces and (reply := self._produces.attempt(frame)) is not None:
                 if measures and self._is_untimed(self._produces.taken):
@@ -67,11 +72,7 @@ class Dispatcher:
         if reply is None:
             reply = self._serve(frame, error)
         if measures:
-            durations = measures.requests[int.from_bytes(frame[:2])]
-            if isinstance(reply, Later):
-                reply.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
-            else:
-                durations.add(perf_counter() - began_s)
+            _time(measures.requests[int.from_bytes(frame[:2])], began_s, reply)
         return reply or None
 
     def _is_untimed(self, count: int) -> bool:
@@ -80,7 +81,14 @@ class Dispatcher:
         self._produce_times.untimed += count - (not is_untimed)
         return is_untimed
 
-    def _serve(self, frame: memoryview, error: Error) -> Reply | Later | None:
+    def _serve(self, frame: memoryview, error: Error) -> Answer:
+        answer = begin(self._answer(frame, error), self.services.threads)
+        if not isinstance(answer, CoroutineType):
+            return cast(Answer, answer)
+        self._peer.inbox.keep_frames()  # The request's records are views of its frame.
+        return Applying(self.services.scheduler.start(answer))
+
+    def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | Later | None]:
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
             route = route_for(key, version)
@@ -92,14 +100,30 @@ class Dispatcher:
         except TooNewError:
             route, refusal = route_for(key, 0), RefusalError(Error.UNSUPPORTED_VERSION)
             call = Call(self.services, self._peer, client_id, 0, self._access)
-            return route.encode(route.refuse(None, refusal, call), correlation_id)
+            return (yield from route.answer_with(refusal, None, call, correlation_id))
         call = Call(self.services, self._peer, client_id, version, self._access, self._gate)
         if error:
-            return route.encode(route.refuse(request, RefusalError(error), call), correlation_id)
+            refusal = RefusalError(error)
+            return (yield from route.answer_with(refusal, request, call, correlation_id))
         if key == _PRODUCE_KEY:
             self._produces = self._produces or ProduceShortcut(self._inbox)
             self._produces.learn(request, call, route.encode)
         elif key == _COMMIT_KEY:
             self._commits = self._commits or CommitShortcut()
             self._commits.learn(request, len(frame), call, route.encode)
-        return route.answer(request, len(frame), call, correlation_id)
+        return (yield from route.answer(request, len(frame), call, correlation_id))
+
+
+def _time(durations: Durations, began_s: float, answer: Answer) -> None:
+    if isinstance(answer, Later):
+        answer.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
+    elif isinstance(answer, Applying):
+        answer.task.add_done_callback(partial(_time_applied, durations, began_s))
+    else:
+        durations.add(perf_counter() - began_s)
+
+
+def _time_applied(
+    durations: Durations, began_s: float, task: asyncio.Task[Reply | Later | None]
+) -> None:
+    _time(durations, began_s, None if task.cancelled() or task.exception() else task.result())

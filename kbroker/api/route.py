@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from types import CoroutineType, GeneratorType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from kbroker.api.call import Call
 from kbroker.api.guards import Amend, joined
@@ -21,7 +21,7 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.reader import reader_for
 from kbroker.protocol.writer import writer_for
 from kbroker.system.disk import FileRegion
-from kbroker.system.steps import begin
+from kbroker.system.steps import Steps, as_steps, begin
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,8 @@ _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
 
-Conclude = Callable[[asyncio.Future[object]], object]  # From a handler's outcome to its response.
+T = TypeVar("T")
+Render = Callable[[asyncio.Future[object]], Reply | Later]  # Takes a handler's outcome.
 
 
 class Route:
@@ -52,7 +53,8 @@ class Route:
 
     def answer(
         self, request: object, size: int, call: Call, correlation_id: int
-    ) -> Reply | Later | None:
+    ) -> Steps[Reply | Later | None]:
+        """The request has been applied when these steps end, unless its handler is a coroutine."""
         amend = watch = None
         if call.services.measures or CHANGE in call.services.bus.wanted:
             watch = _observing().watch(self.api, request, call)
@@ -63,26 +65,29 @@ class Route:
                 check_repeats(self._asked(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
-                response = _begin(response, call)
+                response = yield from response
         except RefusalError as refusal:
-            response = self.refuse(request, refusal, call)
+            response = yield from as_steps(self.refuse(request, refusal, call))
         if watch:
             amend = joined([amend, watch])
         pauses, source = self.pauses, response
         if isinstance(response, CoroutineType):
             pauses = True  # It has yet to be applied.
-            # A change that has begun is finished even if the client leaves.
-            source = call.services.scheduler.start(response)
-            response = asyncio.shield(source)
-            source.add_done_callback(partial(_look_at_abandoned, response))
+            source, response = _start_shielded(response, call)
         if isinstance(response, asyncio.Future):
-            conclude: Conclude = partial(self._conclude, request, call, amend)
+            render: Render = partial(self._render, request, call, amend, correlation_id)
             if watch:
-                conclude = _even_if_unsent(conclude, source, watch)
-            return Later(response, partial(self._render, conclude, correlation_id), pauses)
+                render = _even_if_unsent(render, source, watch)
+            return Later(response, render, pauses)
         if amend:
             amend(response)
         return None if response is None else self.encode(response, correlation_id)
+
+    def answer_with(
+        self, refusal: RefusalError, request: object, call: Call, correlation_id: int
+    ) -> Steps[Reply]:
+        response = yield from as_steps(self.refuse(request, refusal, call))
+        return self.encode(response, correlation_id)
 
     def _guard(self, request: object, size: int, call: Call) -> Amend | None:
         from kbroker.api.rules import RULES  # Most brokers never need them.
@@ -103,38 +108,54 @@ class Route:
         size = header.size - _SIZE_BYTES + sum(map(len, parts))
         return _join_around_regions([header.pack(size, correlation_id), *parts])
 
+    def _render(
+        self,
+        request: object,
+        call: Call,
+        amend: Amend | None,
+        correlation_id: int,
+        outcome: asyncio.Future[object],
+    ) -> Reply | Later:
+        if outcome.cancelled():
+            raise HangUpError("the broker is stopping")
+        steps = self._conclude(request, call, amend, correlation_id, outcome)
+        reply = begin(steps, call.services.threads)
+        if not isinstance(reply, CoroutineType):
+            return cast(Reply, reply)
+        return Later(_start_shielded(reply, call)[1], _rendered, pauses=False)
+
     def _conclude(
-        self, request: object, call: Call, amend: Amend | None, outcome: asyncio.Future[object]
-    ) -> object:
+        self,
+        request: object,
+        call: Call,
+        amend: Amend | None,
+        correlation_id: int,
+        outcome: asyncio.Future[object],
+    ) -> Steps[Reply]:
         try:
             response = outcome.result()
         except RefusalError as refusal:
-            response = self.refuse(request, refusal, call)
+            response = yield from as_steps(self.refuse(request, refusal, call))
         if amend:
             amend(response)
-        return response
-
-    def _render(
-        self, conclude: Conclude, correlation_id: int, outcome: asyncio.Future[object]
-    ) -> Reply:
-        if outcome.cancelled():
-            raise HangUpError("the broker is stopping")
-        response = conclude(outcome)
         return b"" if response is None else self.encode(response, correlation_id)
 
 
-def _begin(steps: Any, call: Call) -> object:
-    """For a handler that is written as `Steps`. It may end in a response or in a future of one."""
-    response = begin(steps, call.services.threads)
-    if not isinstance(response, CoroutineType):
-        return response
-    call.peer.inbox.keep_frames()  # The request's records are views of its frame.
+def _rendered(outcome: asyncio.Future[Reply]) -> Reply:
+    if outcome.cancelled():
+        raise HangUpError("the broker is stopping")
+    return outcome.result()
 
-    async def finish() -> object:
-        outcome = await response
-        return await outcome if isinstance(outcome, asyncio.Future | CoroutineType) else outcome
 
-    return finish()
+def _start_shielded(
+    work: Coroutine[Any, Any, T], call: Call
+) -> tuple[asyncio.Task[T], asyncio.Future[T]]:
+    """Returns the task, and a future of it that the connection may cancel: a change that has begun
+    is finished even if the client leaves."""
+    task = call.services.scheduler.start(work)
+    shield = asyncio.shield(task)
+    task.add_done_callback(partial(_look_at_abandoned, shield))
+    return task, shield
 
 
 @cache
@@ -142,15 +163,16 @@ def _observing() -> Any:
     return import_module("kbroker.api.observing")  # Most brokers in tests never need it.
 
 
-def _even_if_unsent(conclude: Conclude, source: asyncio.Future[object], watch: Amend) -> Conclude:
-    """Concludes once, as soon as the handler has, so that a client cannot slip away unaudited."""
-    concluded: list[object] = []
+def _even_if_unsent(render: Render, source: asyncio.Future[object], watch: Amend) -> Render:
+    """Renders once, as soon as the handler ends, so that a client cannot slip away unaudited."""
+    rendered: list[Reply | Later] = []
 
-    def once(outcome: asyncio.Future[object]) -> object:
-        if not concluded:
-            concluded.append(conclude(outcome))
-        outcome.exception()  # It may be the shield's copy, which asyncio would report as unseen.
-        return concluded[0]
+    def once(outcome: asyncio.Future[object]) -> Reply | Later:
+        if not rendered:
+            rendered.append(render(outcome))
+        if not outcome.cancelled():
+            outcome.exception()  # It may be the shield's copy, which asyncio would call unseen.
+        return rendered[0]
 
     def on_done(outcome: asyncio.Future[object]) -> None:
         if outcome.cancelled():
@@ -163,10 +185,10 @@ def _even_if_unsent(conclude: Conclude, source: asyncio.Future[object], watch: A
     return once
 
 
-def _look_at_abandoned(reply: asyncio.Future[object], task: asyncio.Task[object]) -> None:
+def _look_at_abandoned(reply: asyncio.Future[Any], task: asyncio.Task[Any]) -> None:
     """Or asyncio would log each refusal whose client has left."""
     error = None if task.cancelled() else task.exception()
-    if error and reply.cancelled() and not isinstance(error, RefusalError):
+    if error and reply.cancelled() and not isinstance(error, RefusalError | HangUpError):
         logger.error("a request whose client has left met a bug", exc_info=error)
 
 

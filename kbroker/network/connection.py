@@ -6,11 +6,13 @@ import select
 import ssl
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from time import perf_counter
 
 from kbroker.network.commons import Commons
 from kbroker.network.inbox import Inbox
 from kbroker.network.outbox import Outbox
-from kbroker.network.replies import FrameHandler, HangUpError, Later, Reply
+from kbroker.network.replies import Applying, FrameHandler, HangUpError, Later, Reply
 from kbroker.network.tls import Stream
 from kbroker.system.clock import Timer
 
@@ -19,8 +21,8 @@ logger = logging.getLogger(__name__)
 # Past either bound no further frame is applied or read, and TCP pushes back on the peer.
 MAX_UNSENT_BYTES = 1024 * 1024
 MAX_WAITING_REPLIES = 256
-# After this many frames the other connections get their turn.
-MAX_FRAMES_PER_TURN = 128
+# After this long the other connections get their turn.
+TURN_S = 0.001
 _SMALL_BYTES = MAX_UNSENT_BYTES // MAX_WAITING_REPLIES
 
 
@@ -52,16 +54,19 @@ class Connection:
         # Replies that cannot be sent yet. The first is always a `Later`.
         self._waiting: deque[Reply | Later] = deque()
         self._paused_by: Later | None = None
+        self._applying_bytes = 0  # The size of the request that is being applied in slices.
+        self._awaits_turn = False
         self._has_backlog = False  # Whether the inbox may hold a whole frame.
         self._reading = False
         self._writing = False
         self._hanging_up = False
+        self._has_dropped_replies = False  # Then no later reply may be sent either.
         self._closed = False
         self._set_reading(True)
 
     @property
     def awaits_reply(self) -> bool:
-        return bool(self._waiting or self._muting) and not self._outbox.size
+        return bool(self._waiting or self._muting or self._applying_bytes) and not self._outbox.size
 
     def has_left(self) -> bool:
         """It sees the peer's close even behind frames that are not being read."""
@@ -100,8 +105,9 @@ class Connection:
 
     def _on_readable(self) -> None:
         # Reading stops only here, when more arrives: a client that waits for its reply costs no
-        # change to the selector, and its leaving is noticed while its fetch is parked.
-        if self._has_backlog or self._hanging_up:
+        # change to the selector, and its leaving is noticed while its fetch is parked. A client
+        # that leaves while its request is being applied still counts against the limits.
+        if self._has_backlog or self._hanging_up or self._applying_bytes:
             self._set_reading(False)
             return
         try:
@@ -123,24 +129,43 @@ class Connection:
         waiting = self._waiting
         if not waiting or not self._is_known(waiting[0]):
             return
+        deadline = perf_counter() + TURN_S
         while waiting and self._is_known(waiting[0]):
             reply = waiting.popleft()
-            self._commons.room_to_wait += isinstance(reply, Later)
-            if reply is self._paused_by:
-                self._paused_by, self._paused_bytes = None, 0
-            try:
-                self._outbox.add(reply.render(reply.future) if isinstance(reply, Later) else reply)
-            except Exception as error:  # noqa: BLE001
-                self._drop_waiting()
-                self.hang_up(error)
+            if not isinstance(reply, Later):
+                self._outbox.add(reply)
+                continue
+            self._render(reply)
+            if waiting and isinstance(waiting[0], Later) and perf_counter() >= deadline:
+                self._loop.call_soon(self._on_reply_known, None)
+                break
         self._advance()
+
+    def _render(self, reply: Later) -> None:
+        self._commons.room_to_wait += 1
+        try:
+            rendered = reply.render(reply.future)
+        except Exception as error:  # noqa: BLE001
+            self._drop_waiting()
+            self.hang_up(error)
+            return
+        if isinstance(rendered, Later):
+            self._commons.room_to_wait -= 1
+            self._waiting.appendleft(rendered)
+            rendered.future.add_done_callback(self._on_reply_known)
+            if reply is self._paused_by:
+                self._paused_by = rendered
+            return
+        self._outbox.add(rendered)
+        if reply is self._paused_by:
+            self._paused_by, self._paused_bytes = None, 0
 
     @staticmethod
     def _is_known(reply: Reply | Later) -> bool:
         return not isinstance(reply, Later) or reply.future.done()
 
     def _advance(self) -> None:
-        if self._has_backlog and not self._closed:
+        if self._has_backlog and not (self._closed or self._awaits_turn):
             self._apply_frames()
             self._settle()  # Consumers that wait for these writes are answered first.
         if self._closed:
@@ -157,24 +182,31 @@ class Connection:
             if self._writing or self._outbox.size:
                 self._set_writing(self._outbox.size > 0)
         outbox = self._outbox
-        held = self._inbox.held_bytes + self._paused_bytes + outbox.size - outbox.file_bytes
+        held = self._inbox.held_bytes + self._paused_bytes + self._applying_bytes
+        held += outbox.size - outbox.file_bytes
         if held != self._held_bytes:
             self._held_bytes = held
             self._commons.hold(self, held)
             if self._closed:
                 return
         if self._hanging_up:
-            if not self._outbox.size and not self._waiting:
+            if not (self._outbox.size or self._waiting or self._applying_bytes):
                 self.close()
         elif not self._has_backlog:
-            if not self._reading:
+            if not (self._reading or self._applying_bytes):
                 self._set_reading(True)
-        elif self._may_apply():
-            self._loop.call_soon(self._advance)
+        elif not self._awaits_turn and self._may_apply():
+            self._awaits_turn = True
+            self._loop.call_soon(self._take_turn)
+
+    def _take_turn(self) -> None:
+        self._awaits_turn = False
+        self._advance()
 
     def _may_apply(self) -> bool:
         return (
             self._paused_by is None
+            and not self._applying_bytes
             and self._muting is None
             and self._outbox.size < MAX_UNSENT_BYTES
             and len(self._waiting) < MAX_WAITING_REPLIES
@@ -182,9 +214,9 @@ class Connection:
 
     def _apply_frames(self) -> None:
         inbox = self._inbox
-        last = inbox.frames + MAX_FRAMES_PER_TURN
+        deadline = perf_counter() + TURN_S
         try:
-            while inbox.frames < last and self._may_apply():
+            while self._may_apply():
                 frame = inbox.next_frame()
                 if frame is None:
                     self._has_backlog = False
@@ -192,14 +224,35 @@ class Connection:
                 reply = self._handle(frame)
                 if isinstance(reply, bytes) and not self._waiting:
                     self._outbox.add(reply)
+                elif isinstance(reply, Applying):
+                    self._applying_bytes = len(frame) or 1
+                    reply.task.add_done_callback(partial(self._on_applied, len(frame)))
                 elif reply is not None:
                     self._queue(reply, len(frame))
                 if not inbox:
                     self._has_backlog = False
                     break
+                if perf_counter() >= deadline:
+                    break
         except Exception as error:  # noqa: BLE001
             self.hang_up(error)
         inbox.tidy()
+
+    def _on_applied(self, request_bytes: int, task: asyncio.Task[Reply | Later | None]) -> None:
+        self._applying_bytes = 0
+        if task.cancelled():
+            self.close()  # The broker is stopping.
+            return
+        try:
+            reply = task.result()
+        except Exception as error:  # noqa: BLE001
+            self.hang_up(error)
+        else:
+            if self._closed or self._has_dropped_replies:
+                _abandon(reply)
+            elif reply is not None:
+                self._queue(reply, request_bytes)
+        self._advance()
 
     def _queue(self, reply: Reply | Later, request_bytes: int) -> None:
         if isinstance(reply, Later):
@@ -238,9 +291,9 @@ class Connection:
         dropped = [reply for reply in self._waiting if isinstance(reply, Later)]
         self._waiting.clear()
         self._commons.room_to_wait += len(dropped)
+        self._has_dropped_replies = True
         for reply in dropped:
-            if not (reply.future.cancel() or reply.future.cancelled()):
-                reply.future.exception()  # Looked at, so that asyncio does not report it.
+            _abandon(reply)
 
     def _set_reading(self, wanted: bool) -> None:
         if wanted and not self._reading:
@@ -255,6 +308,11 @@ class Connection:
         elif self._writing and not wanted:
             self._loop.remove_writer(self._descriptor)
         self._writing = wanted
+
+
+def _abandon(reply: Reply | Later | None) -> None:
+    if isinstance(reply, Later) and not (reply.future.cancel() or reply.future.cancelled()):
+        reply.future.exception()  # Looked at, so that asyncio does not report it.
 
 
 def _size_in_memory(reply: Reply) -> int:

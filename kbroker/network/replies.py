@@ -14,12 +14,22 @@ class Later(NamedTuple):
     """A reply that is not known yet. The future is cancelled if the connection closes first."""
 
     future: asyncio.Future[Any]
-    render: Callable[[asyncio.Future[Any]], Reply]
+    # A reply that takes long to encode is rendered as another `Later`.
+    render: Callable[[asyncio.Future[Any]], "Reply | Later"]
     pauses: bool  # Whether the frames behind it must wait to be applied.
 
 
-# Takes a frame without its size. The view is valid only during the call. None means no reply.
-FrameHandler = Callable[[memoryview], Reply | Later | None]
+class Applying(NamedTuple):
+    """A request that is being applied in slices. The frames behind it wait for the task, which is
+    finished even if the connection closes, and whose result is the request's real answer."""
+
+    task: asyncio.Task[Reply | Later | None]
+
+
+Answer = Reply | Later | Applying | None  # None means no reply.
+# Takes a frame without its size. The view is valid only during the call, unless the handler calls
+# `Inbox.keep_frames`.
+FrameHandler = Callable[[memoryview], Answer]
 
 
 class HangUpError(Exception):

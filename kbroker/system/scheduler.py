@@ -139,7 +139,10 @@ class PromptFuture(asyncio.Future[T]):
         self._prompt_callbacks: list[Callable[[Any], object]] = []
 
     def add_done_callback(self, callback: Callable[[Self], object], /, **_: object) -> None:
-        self._prompt_callbacks.append(callback)
+        if self.done():
+            self.get_loop().call_soon(callback, self)
+        else:
+            self._prompt_callbacks.append(callback)
 
     def set_result(self, result: T, /) -> None:
         super().set_result(result)

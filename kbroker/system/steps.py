@@ -6,6 +6,7 @@ Most requests end within their first slice, and those cost no task and no turn o
 
 import time
 from collections.abc import Callable, Coroutine, Generator
+from types import GeneratorType
 from typing import Any, TypeVar, cast
 
 from kbroker.system.scheduler import Pacer
@@ -23,6 +24,13 @@ FIRST_SLICE_S = 0.001
 def on_thread(job: Callable[[], T]) -> Steps[T]:
     """For a long call into C that releases the GIL. It always pauses."""
     return cast(T, (yield job))
+
+
+def as_steps(outcome: Steps[T] | T) -> Steps[T]:
+    """For the result of a function that may or may not be written as steps."""
+    if isinstance(outcome, GeneratorType):
+        return cast(T, (yield from outcome))
+    return cast(T, outcome)
 
 
 def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from kbroker.api.dispatch import Dispatcher
-from kbroker.network.replies import HangUpError, Later, Reply
+from kbroker.network.replies import Answer, Applying, HangUpError, Later, Reply
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header
 from kbroker.protocol.errors import Error, MalformedError
@@ -30,7 +30,7 @@ class Faults:
     def __init__(self) -> None:
         self.waiting: list[Fault] = []
 
-    def handle(self, dispatcher: Dispatcher, frame: memoryview) -> Reply | Later | None:
+    def handle(self, dispatcher: Dispatcher, frame: memoryview) -> Answer:
         fault = self._take(frame) if self.waiting else None
         if fault is None:
             return dispatcher.dispatch(frame)
@@ -42,6 +42,8 @@ class Faults:
             # Like a slow broker, it is applied even if its client has given up.
             return Later(asyncio.shield(work), _render, pauses=True)
         reply = dispatcher.dispatch(frame)
+        if isinstance(reply, Applying):
+            return Applying(dispatcher.services.scheduler.start(_drop_once_applied(reply)))
         return Later(reply.future, _drop, pauses=True) if isinstance(reply, Later) else _drop()
 
     def _take(self, frame: memoryview) -> Fault | None:
@@ -82,10 +84,17 @@ def _spelt_as(given: str, names: list[str], kind: str) -> str:
 async def _delayed(dispatcher: Dispatcher, frame: memoryview, delay_ms: float) -> Reply:
     await dispatcher.services.scheduler.sleep(delay_ms)
     reply = dispatcher.dispatch(frame)
-    if isinstance(reply, Later):
+    if isinstance(reply, Applying):
+        reply = await reply.task
+    while isinstance(reply, Later):
         await asyncio.wait([reply.future])
-        return reply.render(reply.future)
+        reply = reply.render(reply.future)
     return reply or b""
+
+
+async def _drop_once_applied(applying: Applying) -> Later:
+    reply = await applying.task
+    return Later(reply.future, _drop, pauses=True) if isinstance(reply, Later) else _drop()
 
 
 def _render(outcome: asyncio.Future[Reply]) -> Reply:

@@ -7,15 +7,16 @@ import struct
 import pytest
 
 from kbroker.config.limits import LimitSettings
+from kbroker.network import connection
 from kbroker.network.commons import Commons
 from kbroker.network.connection import (
-    MAX_FRAMES_PER_TURN,
     MAX_UNSENT_BYTES,
     MAX_WAITING_REPLIES,
+    TURN_S,
     Connection,
 )
 from kbroker.network.inbox import BufferPool, Inbox
-from kbroker.network.replies import HangUpError, Later
+from kbroker.network.replies import Applying, HangUpError, Later
 
 
 class Link:
@@ -71,6 +72,9 @@ class Link:
             case b"wait" | b"pause":
                 self.futures.append(self.loop.create_future())
                 return Later(self.futures[-1], asyncio.Future.result, pauses=word == b"pause")
+            case b"slices":
+                self.futures.append(self.loop.create_future())
+                return Applying(self.futures[-1])
             case b"large":
                 return bytes(MAX_UNSENT_BYTES // 4)
             case b"bad":
@@ -83,8 +87,10 @@ class Link:
 
 
 @pytest.fixture
-def link(caplog):
+def link(caplog, monkeypatch):
     link = Link(asyncio.SelectorEventLoop())
+    # A hundred frames fill a turn.
+    monkeypatch.setattr(connection, "perf_counter", lambda: len(link.applied) * TURN_S / 99.5)
     yield link
     link.connection.close()
     link.client.close()
@@ -140,7 +146,7 @@ def test_large_replies_do_not_pile_up_behind_one_that_waits(link):
 def test_long_pipeline_leaves_turns_for_others(link):
     link.client.sendall(b"\0\0\0\1a" * 1000)
     link.settle(turns=1)
-    assert len(link.applied) == MAX_FRAMES_PER_TURN
+    assert len(link.applied) == 100
     assert link.read() == b"a" * 1000
 
 
@@ -149,6 +155,46 @@ def test_frames_sent_just_before_leaving_are_applied(link):
     link.client.close()
     link.settle()
     assert (len(link.applied), link.is_closed) == (1000, True)
+
+
+def test_request_in_slices_pauses_only_until_it_is_applied(link):
+    link.send(b"wait", b"slices", b"a")
+    assert link.applied == [b"wait", b"slices"]
+    synced = link.loop.create_future()
+    link.futures[1].set_result(Later(synced, asyncio.Future.result, pauses=False))
+    assert (link.read(), link.applied[-1]) == (b"", b"a")
+    synced.set_result(b"2")
+    link.futures[0].set_result(b"1")
+    assert link.read() == b"12a"
+
+
+@pytest.mark.parametrize("behind", [0, 3])
+def test_request_in_slices_and_those_behind_it_outlast_their_client(link, behind):
+    link.send(b"slices")
+    link.send(*[b"quiet"] * behind)
+    link.client.close()
+    link.settle()
+    assert not link.futures[0].done()
+    link.futures[0].set_result(None)
+    link.settle()
+    assert (len(link.applied), link.is_closed) == (1 + behind, True)
+
+
+def test_request_in_slices_is_not_answered_behind_a_reply_that_failed(link):
+    link.send(b"wait", b"slices")
+    link.futures[0].set_exception(HangUpError("failed"))
+    link.settle()
+    link.futures[1].set_result(b"2")
+    assert (link.read(), link.is_closed) == (b"", True)
+
+
+def test_reply_that_is_rendered_in_slices_keeps_its_place(link):
+    link.send(b"pause", b"a")
+    encoded = link.loop.create_future()
+    link.futures[0].set_result(Later(encoded, asyncio.Future.result, pauses=False))
+    assert (link.read(), link.applied) == (b"", [b"pause"])
+    encoded.set_result(b"1")
+    assert link.read() == b"1a"
 
 
 def test_earlier_replies_are_sent_before_hanging_up(link):
