@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Does nothing while the compiled form matches the source.
+COMPILE := $(BIN)/python compile_modules.py
 
-.PHONY: run test quick lint faults fuzz demo bench compat mutations docs release
+.PHONY: run compile test quick lint faults fuzz demo bench compat mutations docs release
 
-run: .venv/.codecs
+run: compile
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
+
+compile: .venv/.codecs
+	@$(COMPILE)
 
 test: quick
 	$(BIN)/pytest compat --ignore=compat/release $(ARGS)
 
 # The subset for daily work: it needs only Python.
 quick: lint
+	@$(COMPILE)
 	$(BIN)/pytest tests -n auto $(ARGS)
 
 lint: .venv/.dev
@@ -21,6 +27,7 @@ lint: .venv/.dev
 
 # The crash tests, with many more seeds and kills.
 faults: .venv/.dev
+	@$(COMPILE)
 	KBROKER_FAULT_SCALE=20 $(BIN)/pytest tests/faults compat/exactly_once compat/cluster/test_schedules.py --timeout=3600 $(ARGS)
 
 # Each parser for ten minutes, or ARGS seconds. A failing input is left in .cache/fuzz.
@@ -29,13 +36,16 @@ fuzz: .venv/.fuzz
 		$(BIN)/python -m tests.fuzz $$target $(or $(ARGS),600) || exit; done
 
 demo: .venv/.demo
+	@$(COMPILE)
 	$(BIN)/python examples/flights_demo.py
 
 bench: .venv/.dev
+	@$(COMPILE)
 	$(BIN)/python -m compat.bench $(ARGS)
 
 # Compares kbroker, or the broker in ARGS="--bootstrap HOST:PORT", with real Kafka.
 compat: .venv/.dev
+	@$(COMPILE)
 	$(BIN)/python -m compat $(ARGS)
 
 # Changes each error code in kbroker in turn, and fails unless a comparison or a listed test does.
@@ -44,6 +54,7 @@ mutations: .venv/.dev
 
 # Installs on each supported Python, runs the docs' slow snippets, and builds into dist/.
 release: .venv/.dev
+	@$(COMPILE)
 	CI=true $(BIN)/pytest compat/release $(ARGS)
 	$(BIN)/python -m build
 
@@ -55,6 +66,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --editable ".[$*,compile]"
 	$(BIN)/python -m compileall -q kbroker
 	@touch $@

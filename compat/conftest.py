@@ -4,11 +4,19 @@ import pytest
 
 from compat.harness.broker_group import BrokerGroup
 from compat.harness.broker_process import BrokerProcess
-from compat.harness.packages import git_url, wheel  # noqa: F401
+from compat.harness.packages import git_url, pure_wheel, wheel  # noqa: F401
 from compat.harness.real_kafka import RealKafka
+from tests.support.compiled import require_compiled
 
 # A test's Spark ends before the optimising compiler has paid for itself.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_in_ci():
+    """CI must judge the form that is shipped."""
+    if os.environ.get("CI") == "true":
+        require_compiled()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from kbroker.compiled import install_finder
 from kbroker.errors import ConfigError, KbrokerError, StartupError
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from kbroker.broker import Broker
 
 __all__ = ["Broker", "ConfigError", "KbrokerError", "StartupError", "pipeline", "testing"]
+
+install_finder()
 
 
 def __getattr__(name: str) -> object:

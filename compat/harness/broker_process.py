@@ -35,6 +35,7 @@ class BrokerProcess:
         self.folder = Path(tempfile.mkdtemp(prefix=f"{self.name.lower()}-"))
         self.data_dir = Path(data_dir or self.folder / "data")
         self.log_path = self.folder / "broker.log"
+        self.environment = {}  # variables that the process gets besides this one's
         self.port = 0
         self.launched_at = None  # time.perf_counter() when the process was last spawned
         self._process = None
@@ -73,7 +74,7 @@ class BrokerProcess:
         self.launched_at = time.perf_counter()
         self._process = subprocess.Popen(
             command,
-            env=environment,
+            env=environment | self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

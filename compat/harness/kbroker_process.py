@@ -4,6 +4,7 @@ import re
 import sys
 
 from compat.harness.broker_process import HOST, BrokerProcess, setting_text
+from kbroker.compiled import PURE_PYTHON_VARIABLE
 
 
 class KbrokerProcess(BrokerProcess):
@@ -12,9 +13,11 @@ class KbrokerProcess(BrokerProcess):
     name = "kbroker"
     ready_pattern = re.compile(rb"^kbroker ready on \S+:(?P<port>\d+)$")
 
-    def __init__(self, settings=None, *, data_dir=None, arguments=()):
+    def __init__(self, settings=None, *, data_dir=None, arguments=(), interpreted=False):
         super().__init__(settings, data_dir=data_dir)
         self.arguments = list(arguments)
+        if interpreted:
+            self.environment[PURE_PYTHON_VARIABLE] = "1"
 
     def _prepare(self):
         command = [sys.executable, "-m", "kbroker", "serve", "--data-dir", str(self.data_dir)]

@@ -15,6 +15,7 @@ from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 
 from compat.mutation.sites import PACKAGE, sites_in
+from kbroker.compiled import PURE_PYTHON_VARIABLE
 
 WATCH = "watch"
 # No reply of either broker has this code, and no code of ours treats it specially.
@@ -100,6 +101,7 @@ def main():
         os.write(descriptor, f"{ids}\n".encode())
         return value
 
+    os.environ[PURE_PYTHON_VARIABLE] = "1"  # Only source can be rewritten.
     setattr(builtins, _NOTE, note)
     sys.meta_path.insert(0, _Finder(target))
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

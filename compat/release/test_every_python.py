@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from compat.harness.packages import InstalledKbroker, run
+from compat.harness.packages import CHECKOUT, InstalledKbroker, run
 from compat.harness.ports import free_ports
 from compat.harness.programs import require
 from tests.support import stock
@@ -19,12 +19,26 @@ with EmbeddedCluster(3) as cluster:
 """
 
 
+@pytest.fixture(scope="module", params=["3.11", "3.12", "3.13"])
+def python(request):
+    return require(f"python{request.param}")
+
+
+@pytest.fixture(scope="module")
+def wheel(python, tmp_path_factory):
+    """A compiled wheel fits only the version of Python that built it."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(python, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
 @pytest.mark.parametrize("extras", ["", "[all]"])
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
-def test_it_installs_and_serves(version, source, extras, request, tmp_path, monkeypatch):
+def test_it_installs_and_serves(python, source, extras, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run(require(f"python{version}"), "-m", "venv", "--without-pip", tmp_path / "venv")
+    run(python, "-m", "venv", "--without-pip", tmp_path / "venv")
     programs, found = tmp_path / "venv" / "bin", request.getfixturevalue(source)
     wanted = f"kbroker{extras} @ {found if source == 'git_url' else found.as_uri()}"
     run(
@@ -37,6 +51,7 @@ def test_it_installs_and_serves(version, source, extras, request, tmp_path, monk
         "--no-compile",
         wanted,
     )
+    assert run(programs / "kbroker", "--version").endswith(" (compiled)\n")
     run(programs / "python", "-W", "error", "-c", USE_THE_KIT)
     http = f"127.0.0.1:{free_ports(1)[0]}"
     with InstalledKbroker(

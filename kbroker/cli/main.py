@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from kbroker import compiled
 from kbroker.cli import access_commands, pipeline, serve
 from kbroker.cli import commands as client_commands
 from kbroker.cli.output import printable, silence
@@ -24,7 +25,7 @@ class _ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
-        print(f"kbroker {version('kbroker')}")
+        print(f"kbroker {version('kbroker')} ({compiled.form()})")
         parser.exit()
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from logging.handlers import MemoryHandler
 from typing import TYPE_CHECKING
 
+from kbroker import compiled
 from kbroker.cli.serve_settings import settings_of, topics_of, worker_count
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.topic_rules import TopicSpec
@@ -79,6 +80,10 @@ async def _serve_until_failure(
     node: "Node | Parent", topics: list[TopicSpec], held_log: MemoryHandler
 ) -> None:
     await node.start(topics)
+    if not compiled.is_compiled():
+        logger.info(
+            "running as pure Python, which is slow per record: %s", compiled.why_pure_python()
+        )
     held_log.flushLevel = logging.NOTSET
     held_log.flush()
     gc.freeze()  # What start-up made stays, so later collections need not look at it.

@@ -2,12 +2,15 @@
 
 import gc
 import logging
+import os
 import sys
 from pathlib import Path
 from types import FunctionType
 
 import atheris
 
+# atheris sees branches only in bytecode. kbroker itself must not be imported before it watches.
+os.environ["KBROKER_PURE_PYTHON"] = "1"
 with atheris.instrument_imports(include=["kbroker"]):
     from tests.fuzz.targets import TARGETS
 
