@@ -61,6 +61,7 @@ class Call:
     version: int
     access: Access
     gate: Gate | None = None  # On a listener with TLS or SASL.
+    is_large: bool = False  # Whether the request has so many items that freeing it takes long.
 
     @property
     def client(self) -> Client:

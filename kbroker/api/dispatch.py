@@ -22,7 +22,11 @@ from kbroker.security.access import OWN_USER, Access
 from kbroker.system.steps import Steps, begin
 
 _UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
+_PLAIN_READER_BYTES = 2048  # A frame has at most as many items as bytes.
+_MAX_COPIED_BYTES = 256 * 1024
+_LARGE_ITEMS = 10_000
 _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
+_PRODUCE_KEY_BYTES = _PRODUCE_KEY.to_bytes(2)
 
 
 class Dispatcher:
@@ -82,10 +86,16 @@ class Dispatcher:
         return is_untimed
 
     def _serve(self, frame: memoryview, error: Error) -> Answer:
+        # Copying a frame is cheaper than keeping the buffer that it lies in, up to a size.
+        # A Produce is never copied: its records are views, and are written from where they are.
+        is_view = len(frame) > _MAX_COPIED_BYTES or frame[:2] == _PRODUCE_KEY_BYTES
+        if len(frame) > _PLAIN_READER_BYTES and not is_view:
+            frame = memoryview(bytes(frame))
         answer = begin(self._answer(frame, error), self.services.threads)
         if not isinstance(answer, CoroutineType):
             return cast(Answer, answer)
-        self._peer.inbox.keep_frames()  # The request's records are views of its frame.
+        if is_view:
+            self._peer.inbox.keep_frames()
         return Applying(self.services.scheduler.start(answer))
 
     def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | Later | None]:
@@ -94,7 +104,10 @@ class Dispatcher:
             route = route_for(key, version)
             if route.is_flexible:
                 position = skip_header_tags(frame, position)
-            request = route.read(frame, position)
+            if len(frame) <= _PLAIN_READER_BYTES:
+                request, items = route.read(frame, position), 0
+            else:
+                request, items = yield from route.read_in_steps(frame, position)
         except MalformedError as fault:
             raise HangUpError(f"a malformed request: {fault}") from None
         except TooNewError:
@@ -102,6 +115,7 @@ class Dispatcher:
             call = Call(self.services, self._peer, client_id, 0, self._access)
             return (yield from route.answer_with(refusal, None, call, correlation_id))
         call = Call(self.services, self._peer, client_id, version, self._access, self._gate)
+        call.is_large = items > _LARGE_ITEMS
         if error:
             refusal = RefusalError(error)
             return (yield from route.answer_with(refusal, request, call, correlation_id))

@@ -1,9 +1,12 @@
 """The kinds of rule that `rules` is made of.
 
 A guard runs before its handler. It refuses the whole request, or takes out what the client may not
-do, and then returns what puts the refusals of that into the response.
+do, and then returns what puts the refusals of that into the response. Whatever walks a list is
+written as steps. A right counts as of the moment when it is checked, as in Kafka: one that is
+revoked in a pause does not stop the request that is under way.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
@@ -14,10 +17,12 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import filter_in_steps
+from kbroker.system.steps import Steps, as_steps
 
-Amend = Callable[[Any], None]  # It is given None where the request has no response.
-Guard = Callable[[Any, Call], Amend | None]
-Check = Callable[[Any, Call], None]  # Of a request or of an item. Raises `RefusalError`.
+Amend = Callable[[Any], Steps[None] | None]  # It is given None where there is no response.
+Guard = Callable[[Any, Call], Steps[Amend | None] | Amend | None]
+Check = Callable[[Any, Call], Steps[None] | None]  # Of a request or an item. Raises `RefusalError`.
 
 
 def cluster(*operations: Operation) -> Check:
@@ -62,17 +67,20 @@ def unless(operation: Operation, check: Check) -> Check:
 def each(asked: str, answered: str, check: Check) -> Guard:
     """For a list in the request whose items are answered by a list in the response."""
 
-    def guard(request: Any, call: Call) -> Amend | None:
-        allowed, denied = sort_out(getattr(request, asked), check, call)
+    def guard(request: Any, call: Call) -> Steps[Amend | None]:
+        allowed, denied = yield from sort_out(getattr(request, asked), check, call)
         if not denied:
             return None
         setattr(request, asked, allowed)
         refuse = import_module(f"kbroker.api.{Api.of(request).name.lower()}").refuse
 
-        def amend(response: Any) -> None:
-            for item, refusal in denied:
-                refused = refuse(replace(request, **{asked: [item]}), refusal, call)
+        def amend(response: Any) -> Steps[None]:
+            while denied:
+                item, refusal = denied.popleft()
+                alone = replace(request, **{asked: [item]})
+                refused = yield from as_steps(refuse(alone, refusal, call))
                 getattr(response, answered).extend(getattr(refused, answered))
+                yield
 
         return amend
 
@@ -83,9 +91,12 @@ def showing(answered: str, resource: Resource, field: str) -> Guard:
     """For a listing: it has only what the client may describe."""
 
     def guard(_: object, call: Call) -> Amend:
-        def amend(response: Any) -> None:
-            may, items = call.access.may, getattr(response, answered)
-            items[:] = [i for i in items if may(Operation.DESCRIBE, resource, getattr(i, field))]
+        def amend(response: Any) -> Steps[None]:
+            shown = yield from filter_in_steps(
+                lambda item: call.access.may(Operation.DESCRIBE, resource, getattr(item, field)),
+                getattr(response, answered),
+            )
+            setattr(response, answered, shown)
 
         return amend
 
@@ -95,27 +106,34 @@ def showing(answered: str, resource: Resource, field: str) -> Guard:
 def all_of(*guards: Guard) -> Guard:
     """Those that refuse a whole request must come first."""
 
-    def guard(request: Any, call: Call) -> Amend | None:
-        return joined([one(request, call) for one in guards])
+    def guard(request: Any, call: Call) -> Steps[Amend | None]:
+        amends: list[Amend | None] = []
+        for one in guards:
+            amend = yield from as_steps(one(request, call))
+            amends.append(amend)
+        return joined(amends)
 
     return guard
 
 
 def joined(amends: list[Amend | None]) -> Amend | None:
-    def amend(response: Any) -> None:
+    def amend(response: Any) -> Steps[None]:
         for one in filter(None, amends):
-            one(response)
+            yield from one(response) or ()
 
     return amend if any(amends) else None
 
 
 def sort_out(
     items: list[Any], check: Check, call: Call
-) -> tuple[list[Any], list[tuple[Any, RefusalError]]]:
-    allowed, denied = [], []
+) -> Steps[tuple[list[Any], deque[tuple[Any, RefusalError]]]]:
+    allowed: list[Any] = []
+    denied: deque[tuple[Any, RefusalError]] = deque()
     for item in items:
+        if allowed or denied:
+            yield
         try:
-            check(item, call)
+            yield from check(item, call) or ()
             allowed.append(item)
         except RefusalError as refusal:
             denied.append((item, refusal.with_traceback(None)))

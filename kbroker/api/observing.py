@@ -1,17 +1,19 @@
 """What requests add to the measures and to the audit."""
 
 import re
-from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
 from typing import Any
 
 from kbroker.api.call import Call
+from kbroker.api.guards import Amend
 from kbroker.observe.bus import CHANGE, REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.schema import NO_UUID, fields_of
+from kbroker.system.bulk import distinct, filter_in_steps
 from kbroker.system.ids import id_text
+from kbroker.system.steps import Steps
 
 _CHANGES = {
     *(Api.CREATE_TOPICS, Api.CREATE_PARTITIONS, Api.DELETE_TOPICS, Api.DELETE_RECORDS),
@@ -26,38 +28,44 @@ _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNOREC
 _NAMES = {error.value: error.name for error in Error}
 
 
-def watch(api: Api, request: Any, call: Call) -> Callable[[Any], None]:
+def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
     """Returns what is to be given the response, or None if the client has left before it."""
     measures, image = call.services.measures, call.services.image
     is_audited = CHANGE in call.services.bus.wanted
     # A copy, since a guard takes out of the request what it denies.
     asked = copy(request) if is_audited and _is_change(api, request, call) else None
     may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
-    absent = (
-        {t.name for t in request.topics or () if t.name not in image.topics} if may_create else ()
-    )
+    absent: list[str] = []
+    if may_create:
+        names = yield from distinct(topic.name for topic in request.topics or ())
+        absent = yield from filter_in_steps(lambda name: name not in image.topics, names)
 
     def tell(kind: str, **fields: object) -> None:
         call.access.tell(kind, client=call.client_id[:_MAX_TOLD_CHARS], api=api.title, **fields)
 
-    def note(response: Any) -> None:
-        codes = [] if response is None else list(_codes_in(response))
-        errors = set(codes) - {Error.NONE}
+    def note(response: Any) -> Steps[None]:
+        codes: dict[int, int] = {}
+        if response is not None:
+            yield from _count_codes([response], codes)
+        errors = codes.keys() - {Error.NONE}
         if measures and errors:
             measures.errors.update((api.title, code) for code in errors)
         if asked is not None:
             # Only work that was done makes a line long.
-            room = _TOLD_FIELDS_PER_CHANGE * (1 + codes.count(Error.NONE))
+            room = _TOLD_FIELDS_PER_CHANGE * (1 + codes.get(Error.NONE, 0))
             outcome = ",".join(sorted(_NAMES[code] for code in errors))
+            summary = yield from _Summary(room).of(asked)
+            reply = {"reply": (yield from _Summary(room).of(response))} if errors else {}
             tell(
                 REFUSAL if errors and all(codes) else CHANGE,
-                request=_Summary(room).of(asked),
+                request=summary,
                 outcome=outcome or ("unknown" if response is None else "done"),
-                **({"reply": _Summary(room).of(response)} if errors else {}),
+                **reply,
             )
         for name in absent:
             if name in image.topics:
                 tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")
+            yield
 
     return note
 
@@ -75,13 +83,17 @@ def _is_change(api: Api, request: Any, call: Call) -> bool:
     return True
 
 
-def _codes_in(message: Any) -> Iterator[int]:
-    codes, parts = _layout(message.__class__)
-    for name in codes:
-        yield getattr(message, name)
-    for name in parts:
-        for item in getattr(message, name) or ():
-            yield from _codes_in(item)
+def _count_codes(messages: list[Any], counts: dict[int, int]) -> Steps[None]:
+    codes, parts = _layout(messages[0].__class__)
+    for place, message in enumerate(messages):
+        if place:
+            yield
+        for name in codes:
+            code = getattr(message, name)
+            counts[code] = counts.get(code, 0) + 1
+        for name in parts:
+            if items := getattr(message, name):
+                yield from _count_codes(items, counts)
 
 
 @cache
@@ -100,27 +112,30 @@ class _Summary:
     def __init__(self, fields: int) -> None:
         self._room = fields
 
-    def of(self, value: Any) -> Any:
+    def of(self, value: Any) -> Steps[Any]:
         self._room -= 1
         if isinstance(value, list):
             items: list[object] = []
             # What was done comes first, so that what failed cannot hide it.
-            for item in sorted(value, key=lambda each: bool(getattr(each, "error_code", 0))):
-                if self._room <= 0:
-                    return [*items, f"and {len(value) - len(items)} more"]
-                items.append(self.of(item))
+            for has_failed in (False, True):
+                for item in value:
+                    if self._room <= 0 and len(items) < len(value):
+                        return [*items, f"and {len(value) - len(items)} more"]
+                    if bool(getattr(item, "error_code", 0)) == has_failed:
+                        items.append((yield from self.of(item)))
+                    yield
             return items
         if isinstance(value, str | float):  # JSON has no NaN.
             return str(value)[:_MAX_TOLD_CHARS]
         if value is None or isinstance(value, int):
             return value
-        told = {}
+        told: dict[str, object] = {}
         for field in fields_of(value.__class__):
             content = getattr(value, field.name)
             if field.type.format == "16s" and content != NO_UUID:
                 told[field.name] = id_text(content)
             elif not isinstance(content, bytes) and field.name != "error_message":
-                told[field.name] = self.of(content)
+                told[field.name] = yield from self.of(content)
         if "value" in told and _SECRET.search(getattr(value, "name", "")):
             told["value"] = "(hidden)"
         return told

@@ -5,7 +5,7 @@ import logging
 import struct
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from types import CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast
@@ -18,10 +18,11 @@ from kbroker.network.replies import HangUpError, Later, Reply
 from kbroker.observe.bus import CHANGE
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import RefusalError
-from kbroker.protocol.reader import reader_for
-from kbroker.protocol.writer import writer_for
+from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
+from kbroker.protocol.writer import paced_writer_for, writer_for
+from kbroker.system.bulk import release
 from kbroker.system.disk import FileRegion
-from kbroker.system.steps import Steps, as_steps, begin
+from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,8 @@ _BY_KEY = {api.key: api for api in _ALL}
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
+_PLAIN_WRITER_ITEMS = 256
+_LARGE_PIECES = 64  # Of a reply from the paced writer.
 
 T = TypeVar("T")
 Render = Callable[[asyncio.Future[object]], Reply | Later]  # Takes a handler's outcome.
@@ -41,6 +44,7 @@ class Route:
     def __init__(self, api: Api, version: int) -> None:
         module = import_module(f"kbroker.api.{api.name.lower()}")
         self.api = api
+        self._version = version
         self.handle = module.handle
         self.refuse = module.refuse
         self.pauses = not _ALL[api].is_pipelined
@@ -51,18 +55,22 @@ class Route:
         self._asked = ASKED.get(api)
         self._may_hold_regions = api in (Api.FETCH, Api.SHARE_FETCH)
 
+    @cached_property
+    def read_in_steps(self) -> PacedReader:
+        return paced_reader_for(self.api.request_type, self._version, self.is_flexible)
+
     def answer(
         self, request: object, size: int, call: Call, correlation_id: int
     ) -> Steps[Reply | Later | None]:
         """The request has been applied when these steps end, unless its handler is a coroutine."""
         amend = watch = None
         if call.services.measures or CHANGE in call.services.bus.wanted:
-            watch = _observing().watch(self.api, request, call)
+            watch = yield from _observing().watch(self.api, request, call)
         try:
             if call.access.is_checked or call.services.throttle.rates:
-                amend = self._guard(request, size, call)
+                amend = yield from self._guard(request, size, call)
             if self._asked:
-                check_repeats(self._asked(request))
+                yield from check_repeats(self._asked(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
                 response = yield from response
@@ -77,30 +85,34 @@ class Route:
         if isinstance(response, asyncio.Future):
             render: Render = partial(self._render, request, call, amend, correlation_id)
             if watch:
-                render = _even_if_unsent(render, source, watch)
+                render = _even_if_unsent(render, source, watch, call)
             return Later(response, render, pauses)
-        if amend:
-            amend(response)
-        return None if response is None else self.encode(response, correlation_id)
+        return (yield from self._reply(request, response, amend, call, correlation_id)) or None
 
     def answer_with(
         self, refusal: RefusalError, request: object, call: Call, correlation_id: int
     ) -> Steps[Reply]:
         response = yield from as_steps(self.refuse(request, refusal, call))
-        return self.encode(response, correlation_id)
+        return (yield from self._reply(request, response, None, call, correlation_id))
 
-    def _guard(self, request: object, size: int, call: Call) -> Amend | None:
+    def _guard(self, request: object, size: int, call: Call) -> Steps[Amend | None]:
         from kbroker.api.rules import RULES  # Most brokers never need them.
         from kbroker.api.throttling import meter
 
-        denials = RULES[self.api](request, call) if call.access.is_checked else None
+        denials = None
+        if call.access.is_checked:
+            denials = yield from as_steps(RULES[self.api](request, call))
         return joined(
             [denials, meter(request, size, call) if call.services.throttle.rates else None]
         )
 
     def encode(self, response: object, correlation_id: int) -> Reply:
+        """In one step, for a response that is known to be small."""
         parts: list[Any] = []
         self._write(response, parts)
+        return self._frame(parts, correlation_id)
+
+    def _frame(self, parts: list[Any], correlation_id: int) -> Reply:
         header = self._header
         if not self._may_hold_regions:
             body = b"".join(parts)
@@ -136,9 +148,40 @@ class Route:
             response = outcome.result()
         except RefusalError as refusal:
             response = yield from as_steps(self.refuse(request, refusal, call))
+        return (yield from self._reply(request, response, amend, call, correlation_id))
+
+    def _reply(
+        self,
+        request: object,
+        response: object,
+        amend: Amend | None,
+        call: Call,
+        correlation_id: int,
+    ) -> Steps[Reply]:
+        """It is empty if there is no response."""
         if amend:
-            amend(response)
-        return b"" if response is None else self.encode(response, correlation_id)
+            yield from amend(response) or ()
+        parts: list[Any] = []
+        is_large = call.is_large
+        if response is None:
+            reply: Reply = b""
+        elif self._write(response, parts, _PLAIN_WRITER_ITEMS):
+            reply = self._frame(parts, correlation_id)
+        else:
+            reply = yield from self._encode_in_steps(response, correlation_id)
+            is_large = is_large or len(reply) > _LARGE_PIECES
+        if is_large:  # The task begins in the next turn, when nothing else refers to them.
+            services = call.services
+            services.scheduler.spawn(paced(release([request, response]), services.threads))
+        return reply
+
+    def _encode_in_steps(self, response: object, correlation_id: int) -> Steps[Reply]:
+        write = paced_writer_for(self.api.response_type, self._version, self.is_flexible)
+        pieces: list[Any] = [b""]
+        yield from write(response, pieces)
+        size = self._header.size - _SIZE_BYTES + sum(map(len, pieces))
+        pieces[0] = self._header.pack(size, correlation_id)
+        return pieces
 
 
 def _rendered(outcome: asyncio.Future[Reply]) -> Reply:
@@ -163,7 +206,9 @@ def _observing() -> Any:
     return import_module("kbroker.api.observing")  # Most brokers in tests never need it.
 
 
-def _even_if_unsent(render: Render, source: asyncio.Future[object], watch: Amend) -> Render:
+def _even_if_unsent(
+    render: Render, source: asyncio.Future[object], watch: Amend, call: Call
+) -> Render:
     """Renders once, as soon as the handler ends, so that a client cannot slip away unaudited."""
     rendered: list[Reply | Later] = []
 
@@ -176,7 +221,7 @@ def _even_if_unsent(render: Render, source: asyncio.Future[object], watch: Amend
 
     def on_done(outcome: asyncio.Future[object]) -> None:
         if outcome.cancelled():
-            watch(None)
+            detach(as_steps(watch(None)), call.services.scheduler, call.services.threads)
         elif isinstance(outcome.exception(), RefusalError | None):
             with suppress(HangUpError):  # The reply's turn raises it again.
                 once(outcome)

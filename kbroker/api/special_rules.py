@@ -1,5 +1,7 @@
 """The guards that only one API needs."""
 
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from kbroker.api import add_partitions_to_txn, produce
@@ -17,6 +19,8 @@ from kbroker.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetD
 from kbroker.protocol.messages.produce import ProduceRequest
 from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import filter_in_steps, map_in_steps
+from kbroker.system.steps import Steps, as_steps
 
 _OWNERS: dict[int, Resource] = {
     ResourceType.TOPIC: Resource.TOPIC,
@@ -35,87 +39,98 @@ def settings(operation: Operation) -> Check:
     return check
 
 
-def new_topic(item: Any, call: Call) -> None:
+def new_topic(item: Any, call: Call) -> Steps[None]:
     unless(Operation.CREATE, topic(Operation.CREATE))(item, call)
-    _check_delay_target(item.configs, call)
+    yield from _check_delay_target(item.configs, call)
 
 
-def changed_settings(item: Any, call: Call) -> None:
+def changed_settings(item: Any, call: Call) -> Steps[None]:
     settings(Operation.ALTER_CONFIGS)(item, call)
-    if _check_delay_target(item.configs, call):
+    if (yield from _check_delay_target(item.configs, call)):
         call.access.require(Operation.READ, Resource.TOPIC, item.resource_name)
 
 
-def _check_delay_target(configs: list[Any], call: Call) -> bool:
+def _check_delay_target(configs: list[Any], call: Call) -> Steps[bool]:
     """Returns whether there is one. The broker will copy records there on this user's word."""
-    targets = {trim(each.value or "") for each in configs if each.name == DELAY_TARGET} - {""}
-    for target in targets:
-        call.access.require(Operation.WRITE, Resource.TOPIC, target)
-    return bool(targets)
+    has_target = False
+    for config in configs:
+        if config.name == DELAY_TARGET and (target := trim(config.value or "")):
+            call.access.require(Operation.WRITE, Resource.TOPIC, target)
+            has_target = True
+        yield
+    return has_target
 
 
-def transactional_write(request: ProduceRequest, call: Call) -> None:
-    if produce.is_transactional(request):
+def transactional_write(request: ProduceRequest, call: Call) -> Steps[None]:
+    if (yield from as_steps(produce.is_transactional(request))):
         call.access.require(
             Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id or ""
         )
 
 
-def coordinators(request: FindCoordinatorRequest, call: Call) -> Amend | None:
+def coordinators(request: FindCoordinatorRequest, call: Call) -> Steps[Amend | None]:
     check = named(
         Operation.DESCRIBE, Resource.TRANSACTIONAL_ID if request.key_type else Resource.GROUP
     )
     if call.version >= _BATCHED_COORDINATORS_SINCE:
-        return each("coordinator_keys", "coordinators", check)(request, call)
+        guard = each("coordinator_keys", "coordinators", check)
+        return (yield from as_steps(guard(request, call)))
     check(request.key, call)
     return None
 
 
-def subscription(request: Any, call: Call) -> None:
+def subscription(request: Any, call: Call) -> Steps[None]:
     for name in request.subscribed_topic_names or ():
         call.access.require(Operation.DESCRIBE, Resource.TOPIC, name)
+        yield
 
 
-def offsets_to_delete(request: OffsetDeleteRequest, call: Call) -> Amend:
-    request.topics, denied = sort_out(request.topics, topic(Operation.READ), call)
+def offsets_to_delete(request: OffsetDeleteRequest, call: Call) -> Steps[Amend]:
+    request.topics, denied = yield from sort_out(request.topics, topic(Operation.READ), call)
 
-    def amend(response: OffsetDeleteResponse) -> None:
-        response.topics[:0] = [
-            TopicErrors(t.name, [PartitionError(p.partition_index, why.code) for p in t.partitions])
-            for t, why in denied
-            if not response.error_code
-        ]
+    def amend(response: OffsetDeleteResponse) -> Steps[None]:
+        refused = []
+        while denied and not response.error_code:
+            item, refusal = denied.popleft()
+            errors = yield from map_in_steps(partial(_error_of, refusal.code), item.partitions)
+            refused.append(TopicErrors(item.name, errors))
+            yield
+        response.topics[:0] = refused
 
     return amend
+
+
+def _error_of(code: Error, partition: Any) -> PartitionError:
+    return PartitionError(partition.partition_index, code)
 
 
 def assignments(_: object, call: Call) -> Amend:
     """For KIP-848 groups and for share groups, whose members have no target."""
 
-    def is_hidden(group: Any) -> bool:
-        shares = (
-            s
-            for member in group.members
-            for s in (member.assignment, getattr(member, "target_assignment", member.assignment))
-        )
-        return not all(
-            call.access.may_see(t.topic_name) for s in shares for t in s.topic_partitions
-        )
+    def is_hidden(group: Any) -> Steps[bool]:
+        for member in group.members:
+            target = getattr(member, "target_assignment", member.assignment)
+            for assigned in chain(member.assignment.topic_partitions, target.topic_partitions):
+                if not call.access.may_see(assigned.topic_name):
+                    return True
+                yield
+            yield
+        return False
 
-    def amend(response: Any) -> None:
+    def amend(response: Any) -> Steps[None]:
         why = Error.TOPIC_AUTHORIZATION_FAILED, "The group has topics that you may not describe."
-        response.groups = [
-            type(group)(*why, group.group_id) if is_hidden(group) else group
-            for group in response.groups
-        ]
+        for place, group in enumerate(response.groups):
+            if (yield from is_hidden(group)):
+                response.groups[place] = type(group)(*why, group.group_id)
+            yield
 
     return amend
 
 
-def groups_listed(request: object, call: Call) -> Amend | None:
+def groups_listed(request: object, call: Call) -> Steps[Amend | None]:
     if call.access.may(Operation.DESCRIBE, Resource.CLUSTER):
         return None
-    return showing("groups", Resource.GROUP, "group_id")(request, call)
+    return (yield from as_steps(showing("groups", Resource.GROUP, "group_id")(request, call)))
 
 
 def new_producer(request: InitProducerIdRequest, call: Call) -> None:
@@ -135,8 +150,11 @@ def partitions_to_add(request: AddPartitionsToTxnRequest, call: Call) -> None:
 
 
 def transactions_topics(_: object, call: Call) -> Amend:
-    def amend(response: DescribeTransactionsResponse) -> None:
+    def amend(response: DescribeTransactionsResponse) -> Steps[None]:
         for state in response.transaction_states:
-            state.topics = [each for each in state.topics if call.access.may_see(each.topic)]
+            state.topics = yield from filter_in_steps(
+                lambda each: call.access.may_see(each.topic), state.topics
+            )
+            yield
 
     return amend

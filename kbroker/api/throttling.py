@@ -10,6 +10,8 @@ from kbroker.protocol.messages.find_records import FindRecordsRequest, FindRecor
 from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest, ShareFetchResponse
 from kbroker.security.quotas import FETCHED, PRODUCED
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.steps import Steps
 
 
 def meter(request: object, size: int, call: Call) -> Amend | None:
@@ -28,9 +30,12 @@ def meter(request: object, size: int, call: Call) -> Amend | None:
     return None
 
 
-def _charge_searcher(call: Call, response: FindRecordsResponse) -> None:
-    found = (record for each in response.partitions for record in each.records)
-    response.throttle_time_ms = _charge(FETCHED, sum(map(size_of, found)), call)
+def _charge_searcher(call: Call, response: FindRecordsResponse) -> Steps[None]:
+    size = 0
+    for partition in response.partitions:
+        size += sum((yield from map_in_steps(size_of, partition.records)))
+        yield
+    response.throttle_time_ms = _charge(FETCHED, size, call)
 
 
 def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
@@ -38,8 +43,12 @@ def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
         response.throttle_time_ms = delay_ms
 
 
-def _charge_reader(call: Call, response: FetchResponse | ShareFetchResponse) -> None:
-    size = sum(len(p.records or b"") for t in response.responses for p in t.partitions)
+def _charge_reader(call: Call, response: FetchResponse | ShareFetchResponse) -> Steps[None]:
+    size = 0
+    for topic in response.responses:
+        for partition in topic.partitions:
+            size += len(partition.records or b"")
+            yield
     response.throttle_time_ms = _charge(FETCHED, size, call)
 
 

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 MAX_COMPLAINTS_PER_PERIOD = 100
 _PERIOD_S = 10
-_LARGEST_REQUESTS = 3  # One alone may take twice its size while it arrives.
+_LARGEST_REQUESTS = 3
 
 
 class Holder(Protocol):

@@ -1,5 +1,6 @@
 """Cuts a connection's incoming bytes into frames."""
 
+import mmap
 import struct
 
 from kbroker.network.replies import HangUpError
@@ -10,6 +11,7 @@ _MAX_SPARE_BUFFERS = 4
 # A connection keeps a whole buffer only while it has this much in it, so that memory follows
 # the bytes that arrived and not the number of peers or the sizes that they declare.
 _KEEP_BUFFER_BYTES = BUFFER_BYTES // 16
+_MAX_DOUBLED_BYTES = 2 * BUFFER_BYTES
 _SIZE = struct.Struct(">i")
 _NOTHING = memoryview(bytearray())
 
@@ -49,7 +51,9 @@ class Inbox:
             self._buffer = self._pool.take()
         elif len(self._buffer) - self._end < _KEEP_BUFFER_BYTES or len(self._buffer) < BUFFER_BYTES:
             self._make_room()
-        received = peer.recv_into(self._buffer[self._end :] if self._end else self._buffer)
+        received = peer.recv_into(
+            self._buffer[self._end : self._end + BUFFER_BYTES] if self._end else self._buffer
+        )
         self._end += received
         return received
 
@@ -87,7 +91,8 @@ class Inbox:
             return
         if left < _KEEP_BUFFER_BYTES and len(self._buffer) >= BUFFER_BYTES:
             self._move_to(memoryview(bytearray(left)))
-        self.held_bytes = len(self._buffer)
+        is_mapped = isinstance(self._buffer.obj, mmap.mmap)
+        self.held_bytes = self._end if is_mapped else len(self._buffer)
 
     def clear(self) -> None:
         self._let_go()
@@ -97,8 +102,14 @@ class Inbox:
         left = self._end - self._start
         if left <= BUFFER_BYTES - _KEEP_BUFFER_BYTES:
             self._move_to(self._pool.take())
-        else:
+        elif 2 * left <= _MAX_DOUBLED_BYTES:
             self._move_to(memoryview(bytearray(2 * left)))
+        else:
+            # Doubling further would copy too much in one step. A mapping has room for the whole
+            # frame, and takes memory only as the bytes arrive.
+            (size,) = _SIZE.unpack_from(self._buffer, self._start)
+            room = max(left, _SIZE.size + min(size, self.max_frame_bytes)) + _KEEP_BUFFER_BYTES
+            self._move_to(memoryview(mmap.mmap(-1, room, mmap.MAP_PRIVATE)))
 
     def _move_to(self, buffer: memoryview) -> None:
         left = self._end - self._start

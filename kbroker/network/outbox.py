@@ -8,6 +8,7 @@ from kbroker.network.tls import Stream, TlsStream
 from kbroker.system.disk import FileRegion
 
 _MAX_JOINED_BYTES = 256 * 1024
+_MAX_BYTES_PER_TURN = 2 * 1024 * 1024  # The socket of a peer that reads fast never fills.
 # Keeps a header in the same packet as the file bytes behind it. Only Linux has it.
 _MORE_FOLLOWS: int = getattr(socket, "MSG_MORE", 0)
 
@@ -30,16 +31,18 @@ class Outbox:
             self.file_bytes += sum(part.size for part in reply if isinstance(part, FileRegion))
 
     def send(self, peer: Stream) -> None:
-        """Sends until the outbox is empty or the socket is full."""
+        """Sends until the outbox is empty, the socket is full, or the turn is used up."""
         parts, has_copied = self._parts, False
         try:
-            if len(parts) == 1 and isinstance(only := parts[0], bytes):  # Most often.
+            is_small = self.size <= _MAX_BYTES_PER_TURN
+            if len(parts) == 1 and is_small and isinstance(only := parts[0], bytes):  # Most often.
                 self.size -= (sent := peer.send(only, 0))
                 parts.clear()
                 if self.size:
                     parts.append(memoryview(only)[sent:])
                 return
-            while parts:
+            last_size = self.size - _MAX_BYTES_PER_TURN
+            while parts and self.size > last_size:
                 first = parts[0]
                 if isinstance(first, FileRegion) and isinstance(peer, TlsStream):
                     if has_copied:
@@ -54,7 +57,8 @@ class Outbox:
                         return
                 else:
                     data = self._join_front(first) if len(parts) > 1 else first
-                    sent = peer.send(data, _MORE_FOLLOWS if len(parts) > 1 else 0)
+                    front = memoryview(data)[:_MAX_BYTES_PER_TURN]
+                    sent = peer.send(front, _MORE_FOLLOWS if len(parts) > 1 else 0)
                     self.size -= sent
                     if sent < len(data):
                         parts[0] = memoryview(data)[sent:]

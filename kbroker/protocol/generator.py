@@ -13,7 +13,9 @@ from kbroker.protocol.schema import Field, fields_of
 
 
 class Generator:
-    def __init__(self, version: int, flexible: bool) -> None:
+    def __init__(self, version: int, flexible: bool, *, is_paced: bool = False) -> None:
+        """A paced function is a Python generator that yields wherever its caller may pause."""
+        self.is_paced = is_paced
         self.version = version
         self.flexible = flexible
         self._lines: list[str] = []

@@ -1,6 +1,8 @@
 """Builds the function that decodes one version of one message."""
 
+import io
 import struct
+from collections import abc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -16,7 +18,12 @@ MAX_STRING_BYTES = 0x7FFF
 # A byte that is not UTF-8 becomes a character of three. Up to here, the text fits even so.
 SHORT_STRING_BYTES = MAX_STRING_BYTES // 3
 
+_ITEMS_PER_STEP = 64
+_LONG_BYTES = 1024  # The paced reader may pause after each value that is longer.
+_COPIED_BYTES_PER_STEP = 256 * 1024
+
 Reader = Callable[[memoryview, int], Any]
+PacedReader = Callable[[memoryview, int], abc.Generator[None, None, tuple[Any, int]]]
 
 
 @cache
@@ -24,6 +31,21 @@ def reader_for(cls: type, version: int, flexible: bool) -> Reader:
     """Returns `read(frame, position)`. Bytes left over are ignored: librdkafka sends some."""
     reader: Reader = _ReaderGenerator(version, flexible).generate(cls)
     return reader
+
+
+@cache
+def paced_reader_for(cls: type, version: int, flexible: bool) -> PacedReader:
+    """The same reader as steps, which end in the message and the number of its elements."""
+    reader: PacedReader = _ReaderGenerator(version, flexible, is_paced=True).generate(cls)
+    return reader
+
+
+def _copy_in_steps(data: memoryview) -> abc.Generator[None, None, bytes]:
+    copy = io.BytesIO(bytes(len(data)))  # It is filled in place, and `getvalue` copies nothing.
+    for start in range(0, len(data), _COPIED_BYTES_PER_STEP):
+        copy.write(data[start : start + _COPIED_BYTES_PER_STEP])
+        yield
+    return copy.getvalue()
 
 
 def read_long_string(data: memoryview) -> str:
@@ -41,11 +63,17 @@ class _ReaderGenerator(Generator):
         self._label = f"{cls.__name__} v{self.version}"
         with self.block("def read(buf, pos)"):
             self.line("end = len(buf)", f"budget = {MAX_ITEMS_PER_MESSAGE}")
+            if self.is_paced:
+                self.line("done = 0")
             with self.block("try"):
                 self._struct(cls, "message")
             with self.block(f"except (IndexError, {self.constant(struct.error)})"):
                 self.line(f"raise {self._malformed}('{self._label} is cut short') from None")
-            self.line("return message")
+            if self.is_paced:
+                # The unreachable yield makes a generator of a reader that never has to pause.
+                self.line(f"return message, {MAX_ITEMS_PER_MESSAGE} - budget", "yield")
+            else:
+                self.line("return message")
         return self.build("read", cls)
 
     def _refuse_if(self, condition: str, cause: str) -> None:
@@ -76,6 +104,7 @@ class _ReaderGenerator(Generator):
             self.line(f"n, pos = {read_varint}(buf, pos)")
             self._spend_budget()
             with self.block("for _ in range(n)"):
+                self._count_item()
                 self.line(f"{tag}, pos = {read_varint}(buf, pos)")
                 self.line(f"n, pos = {read_varint}(buf, pos)", f"{stop} = pos + n")
                 self._refuse_if(f"{stop} > end", "a tagged field runs past the frame")
@@ -131,8 +160,15 @@ class _ReaderGenerator(Generator):
         if wire_type.kind == "string":
             self.line(f"if n <= {SHORT_STRING_BYTES}: {target} = str({view}, 'utf-8', 'replace')")
             self.line(f"else: {target} = {self.constant(read_long_string)}({view})")
+            if self.is_paced:
+                self.line(f"if n > {_LONG_BYTES}: yield")
+        elif wire_type.kind == "records":
+            self.line(f"{target} = {view}")
+        elif self.is_paced:
+            self.line(f"if n <= {_LONG_BYTES}: {target} = bytes({view})")
+            self.line(f"else: {target} = yield from {self.constant(_copy_in_steps)}({view})")
         else:
-            self.line(f"{target} = {view if wire_type.kind == 'records' else f'bytes({view})'}")
+            self.line(f"{target} = bytes({view})")
         self.line("pos += n")
 
     def _array(self, item_type: WireType, target: str) -> None:
@@ -142,6 +178,11 @@ class _ReaderGenerator(Generator):
         with self.block("for _ in range(n)"):
             self._value(item_type, item, nullable=False)
             self.line(f"{target}.append({item})")
+            self._count_item()
+
+    def _count_item(self) -> None:
+        if self.is_paced:
+            self.line("done += 1", f"if not done % {_ITEMS_PER_STEP}: yield")
 
     def _spend_budget(self) -> None:
         self.line("budget -= n")

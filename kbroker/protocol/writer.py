@@ -1,22 +1,43 @@
 """Builds the function that encodes one version of one message."""
 
 import struct
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 from kbroker.protocol import varint
 from kbroker.protocol.generator import Generator
 from kbroker.protocol.schema import Field, WireType, fields_of
 
-# Appends the message's parts to a list: all bytes, apart from records that were a `Span`.
-Writer = Callable[[Any, list[Any]], None]
+_PARTS_PER_STEP = 512
+_LONG_BYTES = 16 * 1024  # The paced writer does not copy a longer value.
+_MAX_COPIED_ITEMS = 100_000
+_BYTES_PER_ITEM = 4096  # How much of a bytes field counts as one element.
+
+
+class Writer(Protocol):
+    def __call__(self, message: Any, out: list[Any], budget: int = ...) -> bool:
+        """Appends the message's parts: all bytes, apart from records that were a `Span`.
+
+        Gives up and returns False if the message has more elements than `budget`.
+        """
+
+
+PacedWriter = Callable[[Any, list[Any]], Iterator[None]]
 
 
 @cache
 def writer_for(cls: type, version: int, flexible: bool) -> Writer:
-    """Returns `write(message, parts)`. Fields that the version lacks are left out."""
+    """Fields that the version lacks are left out."""
     writer: Writer = _WriterGenerator(version, flexible).generate(cls)
+    return writer
+
+
+@cache
+def paced_writer_for(cls: type, version: int, flexible: bool) -> PacedWriter:
+    """The same writer as steps. It joins the small parts as it goes, and appends those pieces."""
+    writer: PacedWriter = _WriterGenerator(version, flexible, is_paced=True).generate(cls)
     return writer
 
 
@@ -24,10 +45,26 @@ class _WriterGenerator(Generator):
     def generate(self, cls: type) -> Any:
         self._varint = self.constant(varint.unsigned)
         self._one_byte = self.constant(varint.ONE_BYTE)
-        with self.block("def write(message, out)"):
-            self._struct(cls, "message")
-            self.line("return")
+        self._is_in_tag = False  # A tag's size precedes it, so it is written in one step.
+        if self.is_paced:
+            with self.block("def write(message, pieces)"):
+                self.line("out = []")
+                self._struct(cls, "message")
+                # The unreachable yield makes a generator of a writer that never has to pause.
+                self.line("if out: pieces.append(b''.join(out))", "return", "yield")
+        else:
+            with self.block(f"def write(message, out, budget={sys.maxsize})"):
+                self._struct(cls, "message")
+                self.line("return True")
         return self.build("write", cls)
+
+    @property
+    def _may_pause(self) -> bool:
+        return self.is_paced and not self._is_in_tag
+
+    def _spend_budget(self, items: str) -> None:
+        if not self.is_paced:
+            self.line(f"budget -= {items}", "if budget < 0: return False")
 
     def _struct(self, cls: type, source: str) -> None:
         for run in self.runs(cls):
@@ -56,6 +93,7 @@ class _WriterGenerator(Generator):
         with self.block(f"if {' or '.join(is_set.values())}"):
             tags, outer, value = self.variable(), self.variable(), self.variable()
             self.line(f"{tags} = []")
+            was_in_tag, self._is_in_tag = self._is_in_tag, True
             for field in known:
                 with self.block(f"if {is_set[field]}"):
                     self.line(f"{value} = {source}.{field.name}", f"{outer}, out = out, []")
@@ -66,6 +104,7 @@ class _WriterGenerator(Generator):
                     tag = varint.unsigned(field.tag or 0)
                     self.line(f"body, out = b''.join(out), {outer}")
                     self.line(f"{tags}.append({tag!r} + {self._varint}(len(body)) + body)")
+            self._is_in_tag = was_in_tag
             self.line(f"out.append({self._varint}(len({tags})))", f"out += {tags}")
         self.line(r"else: out.append(b'\0')")
 
@@ -97,14 +136,35 @@ class _WriterGenerator(Generator):
         elif wire_type.cls:
             self._struct(wire_type.cls, value)
         elif wire_type.item:
-            self._length(wire_type, f"len({value})")
-            item = self.variable()
-            with self.block(f"for {item} in {value}"):
-                self._value(wire_type.item, item)
+            self._array(wire_type, wire_type.item, value)
         else:
-            if wire_type.kind == "string":
-                self.line(f"{value} = {value}.encode()")
-            self._length(wire_type, f"len({value})")
+            self._slice(wire_type, value)
+
+    def _array(self, wire_type: WireType, item_type: WireType, value: str) -> None:
+        self._spend_budget(f"len({value})")
+        if self._may_pause:
+            # A reply may share a list with the broker's state, which can change in a pause.
+            # Only a list that was built for the reply is ever longer than this.
+            self.line(f"if len({value}) <= {_MAX_COPIED_ITEMS}: {value} = tuple({value})")
+        self._length(wire_type, f"len({value})")
+        item = self.variable()
+        with self.block(f"for {item} in {value}"):
+            self._value(item_type, item)
+            if self._may_pause:
+                with self.block(f"if len(out) > {_PARTS_PER_STEP}"):
+                    self.line("pieces.append(b''.join(out))", "out.clear()", "yield")
+
+    def _slice(self, wire_type: WireType, value: str) -> None:
+        if wire_type.kind == "string":
+            self.line(f"{value} = {value}.encode()")
+        else:
+            self._spend_budget(f"len({value}) // {_BYTES_PER_ITEM}")
+        self._length(wire_type, f"len({value})")
+        if self._may_pause:
+            with self.block(f"if len({value}) > {_LONG_BYTES} or type({value}) is not bytes"):
+                self.line(f"pieces += b''.join(out), {value}", "out.clear()", "yield")
+            self.line(f"else: out.append({value})")
+        else:
             self.line(f"out.append({value})")
 
     def _length(self, wire_type: WireType, length: str | None) -> None:

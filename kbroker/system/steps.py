@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Generator
 from types import GeneratorType
 from typing import Any, TypeVar, cast
 
-from kbroker.system.scheduler import Pacer
+from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.threads import Threads
 
 T = TypeVar("T")
@@ -42,6 +42,12 @@ def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:
     except StopIteration as end:
         return cast(T, end.value)
     return _go_on(steps, job, threads, Pacer())
+
+
+def detach(steps: Steps[None], scheduler: Scheduler, threads: Threads) -> None:
+    """Runs the first slice now, and any rest as a task that nobody waits for."""
+    if rest := begin(steps, threads):
+        scheduler.spawn(rest)
 
 
 async def paced(steps: Steps[T], threads: Threads, pacer: Pacer | None = None) -> T:
