@@ -1,96 +1,144 @@
 """Fetch."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any
 
 from kbroker.api.call import Call
 from kbroker.api.isolation import reads_committed
 from kbroker.api.leader_hints import name_leader
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.fetch import (
-    FetchedPartition,
     FetchedTopic,
     FetchRequest,
     FetchResponse,
 )
 from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
-from kbroker.replication.fetching import FetchLimits, TopicKey, Wanted, read_all, refused_entry
-from kbroker.replication.parked_fetch import ParkedFetch, Watched
+from kbroker.replication.fetching import (
+    PARTITIONS_PER_STEP,
+    FetchLimits,
+    FetchPass,
+    PartitionRead,
+    TopicKey,
+    Wanted,
+    refused_entry,
+)
+from kbroker.replication.parked_fetch import ParkedFetch
+from kbroker.replication.partition_watch import PartitionWatch
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import distinct, map_in_steps, release
+from kbroker.system.disk import FileRegion
+from kbroker.system.steps import Steps, begin, detach
 
 _FOLLOWER_READS_SINCE = 11
 _IDS_SINCE = 13
 _LEADER_HINT_SINCE = 16
+_MANY_PARTITIONS = 256  # For work that takes about a microsecond for each.
 _OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
 _WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
 
 
-def handle(request: FetchRequest, call: Call) -> FetchResponse | asyncio.Future[FetchResponse]:
+def handle(
+    request: FetchRequest, call: Call
+) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
     services = call.services
-    wanted = _wanted(request, call)
+    wanted = yield from _wanted(request, call)
     limits = _limits(request, call)
     try:
-        session = _session_for(request, wanted, call)
+        session = yield from _session_for(request, wanted, call)
     except RefusalError as refusal:
         return FetchResponse(error_code=refusal.code)
     if not (session or wanted):
         return FetchResponse(session_id=NO_SESSION if session is None else session.id)
-    watched: list[Watched] = [session] if session else []
-    # An unknown partition ends the wait only if there is no other, or if it was deleted meanwhile.
-    tolerated_unknown = len(session or wanted) - 1
+    fetch = _Fetch(call, wanted, limits, session)
+    watched = fetch.watched
+    changes_before = watched.changes
+    response = yield from fetch.attempt(request.max_wait_ms <= 0)
+    if response is None:
+        parked = ParkedFetch([watched], request.max_wait_ms, fetch.retry, services.scheduler)
+        parked.future.add_done_callback(fetch.end)
+        if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
+            parked.wake()  # A partition changed in a pause, after it had been read.
+        return parked.future
+    fetch.end()
+    if not fetch.regions:
+        return response
+    return (yield from services.replicas.read_ahead.reply(response, fetch.regions))
 
-    def respond(entries: Iterable[tuple[TopicKey, FetchedPartition]], id: int) -> FetchResponse:
-        response = _respond(entries, call, id)
-        if limits.replica_id >= 0:
-            # A follower knows where the brokers are.
-            response.node_endpoints.clear()
+
+def refuse(request: FetchRequest, refusal: RefusalError, call: Call) -> Steps[FetchResponse]:
+    wanted = [] if call.version >= _IDS_SINCE else (yield from _wanted(request, call))
+    reads = yield from map_in_steps(
+        lambda each: PartitionRead(*each, refused_entry(each[1].partition, refusal.code)), wanted
+    )
+    return (yield from _fill(FetchResponse(error_code=refusal.code), reads, [], call))
+
+
+class _Fetch:
+    """What the attempts to answer one request share."""
+
+    def __init__(
+        self, call: Call, wanted: list[Wanted], limits: FetchLimits, session: FetchSession | None
+    ) -> None:
+        self.watched = session or PartitionWatch()
+        self.regions: list[FileRegion] = []  # The answer's records that are still in their files.
+        self._call, self._wanted, self._limits, self._session = call, wanted, limits, session
+        # An unknown partition ends the wait only if there is no other, or if it was deleted
+        # meanwhile.
+        self._tolerated_unknown = len(session or wanted) - 1
+
+    def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
+        call, session = self._call, self._session
+        look = FetchPass(call.services.replicas, self._limits, must_answer=time_is_up)
+        wanted = self._wanted if session is None else session.to_read()
+        yield from look.run(wanted, self._tolerated_unknown, self.watched.watch)
+        self._tolerated_unknown, response = look.unknown, None
+        if look.is_answer:
+            news = look.reads if session is None else (yield from session.report(look.reads))
+            response = FetchResponse(session_id=session.id if session else NO_SESSION)
+            yield from _fill(response, news, self.regions, call)
+            if self._limits.replica_id >= 0:
+                response.node_endpoints.clear()  # A follower knows where the brokers are.
+        if len(look.reads) > _MANY_PARTITIONS:
+            yield from release(look.reads)
         return response
 
-    def attempt(time_is_up: bool) -> FetchResponse | None:
-        nonlocal tolerated_unknown
-        reads, unknown, is_answer = read_all(
-            services.replicas, session.to_read() if session else wanted, limits
-        )
-        is_answer = is_answer or time_is_up or unknown > tolerated_unknown
-        tolerated_unknown = unknown
-        if session:
-            session.watch(reads)
-            return respond(session.report(reads), session.id) if is_answer else None
-        if is_answer:
-            return respond([(read.topic, read.load()) for read in reads], NO_SESSION)
-        watched[:] = [read.partition for read in reads if read.partition]
-        return None
+    def retry(
+        self, time_is_up: bool
+    ) -> FetchResponse | Coroutine[Any, Any, FetchResponse | None] | None:
+        return begin(self.attempt(time_is_up), self._call.services.threads)
 
-    response = attempt(request.max_wait_ms <= 0)
-    if response is None:
-        return ParkedFetch(watched, request.max_wait_ms, attempt, services.scheduler).future
-    return services.replicas.read_ahead.reply(response)
+    def end(self, _: object = None) -> None:
+        services = self._call.services
+        if isinstance(self.watched, PartitionWatch) and self.watched.partitions:
+            detach(self.watched.close(), services.scheduler, services.threads)
+        if len(self._wanted) > _MANY_PARTITIONS:
+            detach(release(self._wanted), services.scheduler, services.threads)
 
 
-def refuse(request: FetchRequest, refusal: RefusalError, call: Call) -> FetchResponse:
-    wanted = [] if call.version >= _IDS_SINCE else _wanted(request, call)
-    response = _respond([(t, refused_entry(p.partition, refusal.code)) for t, p in wanted], call)
-    response.error_code = refusal.code
-    return response
-
-
-def _session_for(request: FetchRequest, wanted: list[Wanted], call: Call) -> FetchSession | None:
+def _session_for(
+    request: FetchRequest, wanted: list[Wanted], call: Call
+) -> Steps[FetchSession | None]:
     sessions, by_id = call.services.fetch_sessions, call.version >= _IDS_SINCE
     if request.session_epoch in (_OPEN_SESSION, _NO_SESSION_EPOCH):
         if request.session_id:
-            sessions.close(request.session_id)
-        opens = request.session_epoch == _OPEN_SESSION
-        return sessions.open(wanted, uses_topic_ids=by_id) if opens else None
+            yield from sessions.close(request.session_id)
+        if request.session_epoch == _NO_SESSION_EPOCH:
+            return None
+        return (yield from sessions.open(wanted, uses_topic_ids=by_id))
+    forgotten = []
+    for topic in request.forgotten_topics_data:
+        for index in topic.partitions:
+            forgotten.append((topic.topic_id if by_id else topic.topic, index))
+            yield None
+        yield None
     session = sessions.resume(request.session_id, request.session_epoch, uses_topic_ids=by_id)
-    forgotten = [
-        (topic.topic_id if by_id else topic.topic, index)
-        for topic in request.forgotten_topics_data
-        for index in topic.partitions
-    ]
-    sessions.update(session, wanted, forgotten)
+    yield from sessions.update(session, wanted, forgotten)
+    if forgotten:
+        yield from release(forgotten)
     if not session:
-        wanted.clear()
+        yield from release(wanted)
     return session or None
 
 
@@ -129,30 +177,40 @@ def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
         raise RefusalError(Error.UNKNOWN_TOPIC_ID)
 
 
-def _wanted(request: FetchRequest, call: Call) -> list[Wanted]:
+def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
     """A partition that is named twice is read once."""
-    wanted: dict[tuple[TopicKey, int], Wanted] = {}
-    for topic in request.topics:
+    wanted: list[Wanted] = []
+    for count, topic in enumerate(request.topics, 1):
         key = topic.topic_id if call.version >= _IDS_SINCE else topic.topic
         for position in topic.partitions:
-            wanted[key, position.partition] = key, position
-    return list(wanted.values())
+            wanted.append((key, position))
+            if not len(wanted) % _MANY_PARTITIONS:
+                yield None
+        if not count % _MANY_PARTITIONS:
+            yield None
+    if len(wanted) < 2:
+        return wanted
+    return (yield from distinct(wanted, lambda each: (each[0], each[1].partition)))
 
 
-def _respond(
-    entries: Iterable[tuple[TopicKey, FetchedPartition]], call: Call, session_id: int = NO_SESSION
-) -> FetchResponse:
-    response = FetchResponse(session_id=session_id)
+def _fill(
+    response: FetchResponse, reads: list[PartitionRead], regions: list[FileRegion], call: Call
+) -> Steps[FetchResponse]:
     topics = response.responses
     current = None
-    for topic, entry in entries:
+    for count, read in enumerate(reads, 1):
+        topic, entry = read.topic, read.entry
         if topic != current:
             current = topic
             topics.append(
                 FetchedTopic(topic) if isinstance(topic, str) else FetchedTopic("", topic)
             )
         topics[-1].partitions.append(entry)
-        if entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
+        if isinstance(entry.records, FileRegion):
+            regions.append(entry.records)
+        elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
             index, endpoints = entry.partition_index, response.node_endpoints
             entry.current_leader = name_leader(topic, index, endpoints, call)
+        if not count % _MANY_PARTITIONS:
+            yield None
     return response

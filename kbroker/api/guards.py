@@ -80,7 +80,7 @@ def each(asked: str, answered: str, check: Check) -> Guard:
                 alone = replace(request, **{asked: [item]})
                 refused = yield from as_steps(refuse(alone, refusal, call))
                 getattr(response, answered).extend(getattr(refused, answered))
-                yield
+                yield None
 
         return amend
 
@@ -131,7 +131,7 @@ def sort_out(
     denied: deque[tuple[Any, RefusalError]] = deque()
     for item in items:
         if allowed or denied:
-            yield
+            yield None
         try:
             yield from check(item, call) or ()
             allowed.append(item)

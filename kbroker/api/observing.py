@@ -65,7 +65,7 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
         for name in absent:
             if name in image.topics:
                 tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")
-            yield
+            yield None
 
     return note
 
@@ -87,7 +87,7 @@ def _count_codes(messages: list[Any], counts: dict[int, int]) -> Steps[None]:
     codes, parts = _layout(messages[0].__class__)
     for place, message in enumerate(messages):
         if place:
-            yield
+            yield None
         for name in codes:
             code = getattr(message, name)
             counts[code] = counts.get(code, 0) + 1
@@ -123,7 +123,7 @@ class _Summary:
                         return [*items, f"and {len(value) - len(items)} more"]
                     if bool(getattr(item, "error_code", 0)) == has_failed:
                         items.append((yield from self.of(item)))
-                    yield
+                    yield None
             return items
         if isinstance(value, str | float):  # JSON has no NaN.
             return str(value)[:_MAX_TOLD_CHARS]

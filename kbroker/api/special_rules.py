@@ -57,7 +57,7 @@ def _check_delay_target(configs: list[Any], call: Call) -> Steps[bool]:
         if config.name == DELAY_TARGET and (target := trim(config.value or "")):
             call.access.require(Operation.WRITE, Resource.TOPIC, target)
             has_target = True
-        yield
+        yield None
     return has_target
 
 
@@ -82,7 +82,7 @@ def coordinators(request: FindCoordinatorRequest, call: Call) -> Steps[Amend | N
 def subscription(request: Any, call: Call) -> Steps[None]:
     for name in request.subscribed_topic_names or ():
         call.access.require(Operation.DESCRIBE, Resource.TOPIC, name)
-        yield
+        yield None
 
 
 def offsets_to_delete(request: OffsetDeleteRequest, call: Call) -> Steps[Amend]:
@@ -94,7 +94,7 @@ def offsets_to_delete(request: OffsetDeleteRequest, call: Call) -> Steps[Amend]:
             item, refusal = denied.popleft()
             errors = yield from map_in_steps(partial(_error_of, refusal.code), item.partitions)
             refused.append(TopicErrors(item.name, errors))
-            yield
+            yield None
         response.topics[:0] = refused
 
     return amend
@@ -113,8 +113,8 @@ def assignments(_: object, call: Call) -> Amend:
             for assigned in chain(member.assignment.topic_partitions, target.topic_partitions):
                 if not call.access.may_see(assigned.topic_name):
                     return True
-                yield
-            yield
+                yield None
+            yield None
         return False
 
     def amend(response: Any) -> Steps[None]:
@@ -122,7 +122,7 @@ def assignments(_: object, call: Call) -> Amend:
         for place, group in enumerate(response.groups):
             if (yield from is_hidden(group)):
                 response.groups[place] = type(group)(*why, group.group_id)
-            yield
+            yield None
 
     return amend
 
@@ -155,6 +155,6 @@ def transactions_topics(_: object, call: Call) -> Amend:
             state.topics = yield from filter_in_steps(
                 lambda each: call.access.may_see(each.topic), state.topics
             )
-            yield
+            yield None
 
     return amend

@@ -34,7 +34,7 @@ def _charge_searcher(call: Call, response: FindRecordsResponse) -> Steps[None]:
     size = 0
     for partition in response.partitions:
         size += sum((yield from map_in_steps(size_of, partition.records)))
-        yield
+        yield None
     response.throttle_time_ms = _charge(FETCHED, size, call)
 
 
@@ -48,7 +48,7 @@ def _charge_reader(call: Call, response: FetchResponse | ShareFetchResponse) -> 
     for topic in response.responses:
         for partition in topic.partitions:
             size += len(partition.records or b"")
-            yield
+            yield None
     response.throttle_time_ms = _charge(FETCHED, size, call)
 
 

@@ -30,7 +30,7 @@ class Generator:
     def block(self, opening: str) -> Iterator[None]:
         self.line(f"{opening}:")
         self._depth += 1
-        yield
+        yield None
         self._depth -= 1
 
     def variable(self) -> str:

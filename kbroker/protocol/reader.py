@@ -44,7 +44,7 @@ def _copy_in_steps(data: memoryview) -> abc.Generator[None, None, bytes]:
     copy = io.BytesIO(bytes(len(data)))  # It is filled in place, and `getvalue` copies nothing.
     for start in range(0, len(data), _COPIED_BYTES_PER_STEP):
         copy.write(data[start : start + _COPIED_BYTES_PER_STEP])
-        yield
+        yield None
     return copy.getvalue()
 
 

@@ -2,20 +2,23 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.messages.fetch import FetchedPartition, FetchPartition
+from kbroker.protocol.messages.fetch import FetchPartition
 from kbroker.replication.fetching import PartitionRead, TopicKey, Wanted
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
+from kbroker.system.steps import Steps
 
 NO_SESSION = 0
 MAX_PARTITIONS_IN_SESSIONS = 200_000
 _EVICTABLE_AFTER_MS = 120_000
 _LAST_EPOCH = 2**31 - 1
 _MAX_KEPT_NAME_CHARS = 249  # No topic has a longer name.
+_ENTRIES_PER_STEP = 128
+_AS_WANTED = attrgetter("topic", "position")
 
 
 class _Entry:
@@ -47,6 +50,8 @@ class FetchSession:
         self.uses_topic_ids = uses_topic_ids
         self.next_epoch = 1
         self.used_at_ms = 0.0
+        self.is_closed = False
+        self.changes = 0  # Of its partitions, so far.
         self.watchers: set[Callable[[], None]] = set()
         self._entries: dict[tuple[TopicKey, int], _Entry] = {}
         # Those that may have something to report, in the order in which they get their turn.
@@ -55,54 +60,65 @@ class FetchSession:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def update(
-        self,
-        wanted: Iterable[Wanted],
-        forgotten: Iterable[tuple[TopicKey, int]],
-    ) -> None:
+    def want(self, wanted: list[Wanted]) -> None:
         for topic, position in wanted:
             entry = self._entries.get((topic, position.partition))
             if entry is None:
                 entry = self._entries[topic, position.partition] = _Entry(self, topic, position)
             entry.position = position
             self._marked[entry] = None
-        for key in forgotten:
+
+    def forget(self, keys: list[tuple[TopicKey, int]]) -> None:
+        for key in keys:
             if entry := self._entries.pop(key, None):
                 entry.watch(None)
                 self._marked.pop(entry, None)
 
-    def close(self) -> None:
-        self.update([], list(self._entries))
+    def close(self) -> Steps[None]:
+        """It is empty from the first step on."""
+        self.is_closed = True
+        entries, self._entries, self._marked = self._entries, {}, {}
+        while entries:
+            entries.popitem()[1].watch(None)
+            if not len(entries) % _ENTRIES_PER_STEP:
+                yield None
 
     def mark(self, entry: _Entry) -> None:
+        self.changes += 1
         self._marked[entry] = None
         for watcher in tuple(self.watchers):
             watcher()
 
-    def to_read(self) -> list[Wanted]:
-        return [(entry.topic, entry.position) for entry in self._marked]
+    def to_read(self) -> Iterator[Wanted]:
+        return map(_AS_WANTED, list(self._marked))
 
-    def watch(self, reads: list[PartitionRead]) -> None:
+    def watch(self, reads: list[PartitionRead], _is_answer: bool) -> None:
         for read in reads:
-            self._entries[read.topic, read.entry.partition_index].watch(read.partition)
+            if entry := self._entries.get((read.topic, read.position.partition)):
+                entry.watch(read.partition)
 
-    def report(self, reads: list[PartitionRead]) -> list[tuple[TopicKey, FetchedPartition]]:
-        """Those of the reads that tell the client something new."""
+    def report(self, reads: list[PartitionRead]) -> Steps[list[PartitionRead]]:
+        """Those of the loaded reads that tell the client something new."""
         news = []
-        for read in reads:
-            result = read.load()
-            entry = self._entries[read.topic, result.partition_index]
+        for count, read in enumerate(reads, 1):
+            if not count % _ENTRIES_PER_STEP:
+                yield None
+            result = read.entry
+            entry = self._entries.get((read.topic, result.partition_index))
+            if entry is None or entry.position is not read.position:
+                continue  # Another request has closed or changed the session in a pause.
             offsets = result.high_watermark, result.last_stable_offset, result.log_start_offset
             must_repeat = result.error_code or read.is_urgent
             if read.batches or must_repeat or offsets != entry.reported:
-                news.append((read.topic, result))
+                news.append(read)
             entry.reported = offsets
             if read.batches:
                 if self.next_epoch > 1:
                     # To the back, so that a busy partition cannot keep the others from the reply.
-                    self._marked[entry] = self._marked.pop(entry)
-            elif not must_repeat and read.is_at_end:
-                del self._marked[entry]
+                    self._marked[entry] = self._marked.pop(entry, None)
+            elif not must_repeat and read.is_at_end and entry.watched:
+                # An entry that is no longer watched has changed since it was read.
+                self._marked.pop(entry, None)
         return news
 
 
@@ -113,15 +129,18 @@ class FetchSessions:
         self._sessions: OrderedDict[int, FetchSession] = OrderedDict()  # Least recently used first.
         self._partition_count = 0
 
-    def open(self, wanted: list[Wanted], *, uses_topic_ids: bool) -> FetchSession | None:
+    def open(self, wanted: list[Wanted], *, uses_topic_ids: bool) -> Steps[FetchSession | None]:
         """None if there is no room. The client then goes on with full fetches."""
-        if _has_overlong_name(wanted) or not self._make_room(len(wanted)):
+        if not (yield from self._make_room(len(wanted))):
             return None
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
             session_id = int.from_bytes(os.urandom(4)) >> 1
         session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids)
-        self.update(session, wanted, [])
+        try:
+            yield from self.update(session, wanted, [])
+        except RefusalError:
+            return None
         return session
 
     def resume(self, session_id: int, epoch: int, *, uses_topic_ids: bool) -> FetchSession:
@@ -136,29 +155,39 @@ class FetchSessions:
         return session
 
     def update(
-        self,
-        session: FetchSession,
-        wanted: list[Wanted],
-        forgotten: list[tuple[TopicKey, int]],
-    ) -> None:
-        self._partition_count -= len(session)
-        session.update(wanted, forgotten)
-        self._partition_count += len(session)
+        self, session: FetchSession, wanted: list[Wanted], forgotten: list[tuple[TopicKey, int]]
+    ) -> Steps[None]:
         session.used_at_ms = self._clock.monotonic_ms()
         self._sessions.move_to_end(session.id)
-        if self._partition_count > MAX_PARTITIONS_IN_SESSIONS or _has_overlong_name(wanted):
-            self.close(session.id)
+        fits = True
+        for start in range(0, len(wanted), _ENTRIES_PER_STEP):
+            if start:
+                yield None
+            some, before = wanted[start : start + _ENTRIES_PER_STEP], len(session)
+            leaving = min(before, len(forgotten))
+            is_full = self._partition_count - leaving > MAX_PARTITIONS_IN_SESSIONS
+            if session.is_closed or is_full or _has_overlong_name(some):
+                fits = False
+                break
+            session.want(some)
+            self._partition_count += len(session) - before
+        for start in range(0, len(forgotten), _ENTRIES_PER_STEP):
+            yield None
+            before = len(session)
+            session.forget(forgotten[start : start + _ENTRIES_PER_STEP])
+            self._partition_count += len(session) - before
+        if not fits or session.is_closed or self._partition_count > MAX_PARTITIONS_IN_SESSIONS:
+            yield from self.close(session.id)
             raise RefusalError(Error.FETCH_SESSION_ID_NOT_FOUND)
         if not session and session.next_epoch > 1:
-            self.close(session.id)
+            yield from self.close(session.id)
 
-    def close(self, session_id: int) -> None:
-        with suppress(KeyError):
-            session = self._sessions.pop(session_id)
+    def close(self, session_id: int) -> Steps[None]:
+        if (session := self._sessions.pop(session_id, None)) is not None:
             self._partition_count -= len(session)
-            session.close()
+            yield from session.close()
 
-    def _make_room(self, partition_count: int) -> bool:
+    def _make_room(self, partition_count: int) -> Steps[bool]:
         stale_ms = self._clock.monotonic_ms() - _EVICTABLE_AFTER_MS
         while (
             len(self._sessions) >= self._max_sessions
@@ -167,7 +196,7 @@ class FetchSessions:
             oldest = next(iter(self._sessions.values()), None)
             if oldest is None or oldest.used_at_ms > stale_ms:
                 return False
-            self.close(oldest.id)
+            yield from self.close(oldest.id)
         return True
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from kbroker.controller.records import NO_NODE
 from kbroker.log.aborted import aborted_in
@@ -16,6 +17,9 @@ from kbroker.protocol.messages.fetch import (
 )
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
+from kbroker.system.steps import Steps
+
+PARTITIONS_PER_STEP = 16
 
 TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
 Wanted = tuple[TopicKey, FetchPartition]
@@ -42,13 +46,14 @@ class FetchLimits:
 @dataclass(slots=True)
 class PartitionRead:
     topic: TopicKey
+    position: FetchPartition
     entry: FetchedPartition  # Without its records until `load` is called.
     partition: Partition | None = None
     batches: Slice | None = None
     is_at_end: bool = False
     is_urgent: bool = False  # It has no records, and yet must not wait.
 
-    def load(self) -> FetchedPartition:
+    def load(self) -> None:
         if self.partition and self.batches:
             try:
                 self.entry.records = self.batches.for_sending()
@@ -56,7 +61,6 @@ class PartitionRead:
             except OSError as error:
                 code = self.partition.storage.fail_read(error).code
                 self.entry = refused_entry(self.entry.partition_index, code)
-        return self.entry
 
 
 def refused_entry(index: int, code: Error) -> FetchedPartition:
@@ -64,41 +68,91 @@ def refused_entry(index: int, code: Error) -> FetchedPartition:
     return FetchedPartition(index, code, high_watermark=-1, records=b"")
 
 
-def read_all(
-    replicas: Replicas, wanted: Iterable[Wanted], limits: FetchLimits
-) -> tuple[list[PartitionRead], int, bool]:
-    """Returns the reads, how many of them are unknown or forbidden, and whether they are an answer,
-    so that waiting for more would be wrong. As in Kafka, those partitions come last."""
-    reads, unknown = [], []
-    total_bytes = 0
-    is_answer = False
-    for topic, position in wanted:
-        max_bytes = min(position.partition_max_bytes, limits.max_bytes - total_bytes)
-        try:
-            if limits.check_access:
-                limits.check_access(topic)
-            partition = replicas.leading(topic, position.partition, limits.may_read_follower)
-            # The first batch goes out whatever its size, or a consumer could never get past it.
-            read = _read(topic, partition, position, max_bytes, not total_bytes, limits)
-        except RefusalError as refusal:
-            read = PartitionRead(topic, refused_entry(position.partition, refusal.code))
-            if refusal.code in _UNKNOWN:
-                unknown.append(read)
-            else:
-                read.entry.aborted_transactions = None
+class FetchPass:
+    """One look at a fetch's partitions, in steps.
+
+    A slice of a segment is valid only until the next pause, since compaction or truncation may
+    replace the file. So records are loaded in the step that finds them, or are looked up again.
+    """
+
+    def __init__(self, replicas: Replicas, limits: FetchLimits, *, must_answer: bool) -> None:
+        self.reads: list[PartitionRead] = []
+        self.unknown = 0  # How many of the reads are of unknown or forbidden partitions.
+        self.is_answer = must_answer or limits.min_bytes <= 0  # Then waiting would be wrong.
+        self._replicas = replicas
+        self._limits = limits
+
+    def run(
+        self,
+        wanted: Iterable[Wanted],
+        tolerated_unknown: int,
+        watch: Callable[[list[PartitionRead], bool], None],
+    ) -> Steps[None]:
+        """If it ends as an answer, every read is loaded. `watch` is given each step's reads before
+        anything can change, and is told whether the fetch has its answer."""
+        replicas, limits, reads = self._replicas, self._limits, self.reads
+        unknown_ids: list[PartitionRead] = []
+        unknown_names: list[PartitionRead] = []
+        unloaded: list[int] = []  # Places in `reads`, from earlier steps.
+        total_bytes, remaining = 0, iter(wanted)
+        step = list(islice(remaining, PARTITIONS_PER_STEP))
+        while step:
+            first = len(reads)
+            for topic, position in step:
+                max_bytes = min(position.partition_max_bytes, limits.max_bytes - total_bytes)
+                # The first batch goes out whatever its size, or a consumer could never pass it.
+                read = read_one(replicas, topic, position, max_bytes, not total_bytes, limits)
+                if read.partition is None and (code := read.entry.error_code) in _UNKNOWN:
+                    (unknown_ids if code == Error.UNKNOWN_TOPIC_ID else unknown_names).append(read)
+                    self.unknown += 1
+                    continue
                 reads.append(read)
-                is_answer = True
-            continue
-        reads.append(read)
-        if read.batches:
-            total_bytes += read.batches.size
-            # Waiting cannot add to a read that a limit or the end of its segment cut short.
-            is_answer = is_answer or read.batches.is_cut_short
-        elif read.is_urgent:
-            is_answer = True
-    if unknown:
-        reads += sorted(unknown, key=lambda read: read.entry.error_code != Error.UNKNOWN_TOPIC_ID)
-    return reads, len(unknown), is_answer or total_bytes >= limits.min_bytes
+                if read.batches:
+                    total_bytes += read.batches.size
+                    # Waiting cannot add to a read that a limit or its segment's end cut short.
+                    self.is_answer |= read.batches.is_cut_short or total_bytes >= limits.min_bytes
+                elif read.is_urgent:
+                    self.is_answer = True
+            self.is_answer |= self.unknown > tolerated_unknown
+            watch(reads[first:], self.is_answer)
+            for place in range(first, len(reads)):
+                if self.is_answer:
+                    reads[place].load()
+                elif reads[place].batches:
+                    unloaded.append(place)
+            if step := list(islice(remaining, PARTITIONS_PER_STEP)):
+                yield None
+        for place in unloaded if self.is_answer else ():
+            yield None
+            stale = reads[place]
+            assert stale.batches
+            max_bytes, is_first = stale.batches.size, place == unloaded[0]
+            reads[place] = read_one(
+                replicas, stale.topic, stale.position, max_bytes, is_first, limits
+            )
+            reads[place].load()
+        reads += unknown_ids  # As in Kafka, these partitions come last.
+        reads += unknown_names
+
+
+def read_one(
+    replicas: Replicas,
+    topic: TopicKey,
+    position: FetchPartition,
+    max_bytes: int,
+    at_least_one: bool,
+    limits: FetchLimits,
+) -> PartitionRead:
+    try:
+        if limits.check_access:
+            limits.check_access(topic)
+        partition = replicas.leading(topic, position.partition, limits.may_read_follower)
+        return _read(topic, partition, position, max_bytes, at_least_one, limits)
+    except RefusalError as refusal:
+        entry = refused_entry(position.partition, refusal.code)
+        if refusal.code not in _UNKNOWN:
+            entry.aborted_transactions = None
+        return PartitionRead(topic, position, entry, is_urgent=True)
 
 
 def _read(
@@ -118,7 +172,7 @@ def _read(
     if limits.rack and (followers := partition.followers) and limits.sends_to_own_rack:
         entry.preferred_read_replica = followers.in_rack(limits.rack, offset)
         if entry.preferred_read_replica != NO_NODE:
-            return PartitionRead(topic, entry, partition, is_urgent=True)
+            return PartitionRead(topic, position, entry, partition, is_urgent=True)
     if partition.error and offset > log.end_offset and not limits.rack:
         # This follower may be behind. A client that was not sent here would reset its position.
         raise RefusalError(partition.error)
@@ -126,7 +180,7 @@ def _read(
         raise RefusalError(partition.error)  # Only the leader's history counts.
     if position.last_fetched_epoch >= 0 and (diverging := _divergence(partition, position)):
         entry.diverging_epoch = diverging
-        return PartitionRead(topic, entry, partition, is_urgent=True)
+        return PartitionRead(topic, position, entry, partition, is_urgent=True)
     if not log.start_offset <= offset <= log.end_offset:
         raise RefusalError(Error.OFFSET_OUT_OF_RANGE)
     end = partition.stable_offset if limits.read_committed else partition.high_watermark
@@ -139,7 +193,7 @@ def _read(
         raise partition.storage.fail_read(error) from error
     if batches is None and offset < end and max_bytes > 0:
         entry.aborted_transactions = None  # As in Kafka, when the next batch does not fit.
-    return PartitionRead(topic, entry, partition, batches, is_at_end=offset >= end)
+    return PartitionRead(topic, position, entry, partition, batches, is_at_end=offset >= end)
 
 
 def _read_for_follower(
@@ -158,7 +212,7 @@ def _read_for_follower(
             Error.UNKNOWN_LEADER_EPOCH if has_epoch else Error.NOT_LEADER_OR_FOLLOWER
         )
     offset, end = position.fetch_offset, log.end_offset
-    read = PartitionRead(topic, _entry_for(partition, limits), partition, is_urgent=True)
+    read = PartitionRead(topic, position, _entry_for(partition, limits), partition, is_urgent=True)
     try:
         if position.last_fetched_epoch >= 0 and (diverging := _divergence(partition, position)):
             read.entry.diverging_epoch = diverging
@@ -183,7 +237,7 @@ def _read_for_follower(
     is_news = limits.sends_to_own_rack and follower.told_high_watermark != partition.high_watermark
     follower.told_high_watermark = partition.high_watermark
     return PartitionRead(
-        topic, _entry_for(partition, limits), partition, batches, offset >= end, is_news
+        topic, position, _entry_for(partition, limits), partition, batches, offset >= end, is_news
     )
 
 

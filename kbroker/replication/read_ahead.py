@@ -4,8 +4,10 @@ import asyncio
 from functools import partial
 
 from kbroker.protocol.messages.fetch import FetchResponse
+from kbroker.system.bulk import filter_in_steps
 from kbroker.system.disk import FileRegion
 from kbroker.system.scheduler import resolve
+from kbroker.system.steps import Steps
 from kbroker.system.threads import Threads
 
 MAX_LOADS_AT_ONCE = 2  # The other threads are for syncs.
@@ -19,15 +21,11 @@ class ReadAhead:
         self._threads = threads
         self._loads = 0
 
-    def reply(self, response: FetchResponse) -> FetchResponse | asyncio.Future[FetchResponse]:
-        """Holds it back while what the next fetch will ask for is loaded."""
-        cold = [
-            region
-            for topic in response.responses
-            for each in topic.partitions
-            if isinstance(region := each.records, FileRegion)
-            and not region.file.is_cached(region.position + 2 * region.size + _SLACK_BYTES)
-        ]
+    def reply(
+        self, response: FetchResponse, regions: list[FileRegion]
+    ) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
+        """Holds it back while what the next fetch will ask for, after `regions`, is loaded."""
+        cold = yield from filter_in_steps(_is_cold, regions)
         if not cold or self._loads >= MAX_LOADS_AT_ONCE:
             return response
         future: asyncio.Future[FetchResponse] = asyncio.get_running_loop().create_future()
@@ -39,6 +37,10 @@ class ReadAhead:
         self._loads += 1
         self._threads.submit(partial(_load, cold), finish)
         return future
+
+
+def _is_cold(region: FileRegion) -> bool:
+    return not region.file.is_cached(region.position + 2 * region.size + _SLACK_BYTES)
 
 
 def _load(regions: list[FileRegion]) -> None:

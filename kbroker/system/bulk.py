@@ -22,7 +22,7 @@ def map_in_steps(function: Callable[[T], R], items: Iterable[T]) -> Steps[list[R
     for item in items:
         results.append(function(item))
         if not len(results) % _ITEMS_PER_STEP:
-            yield
+            yield None
     return results
 
 
@@ -32,7 +32,7 @@ def filter_in_steps(is_kept: Callable[[T], object], items: Iterable[T]) -> Steps
         if is_kept(item):
             kept.append(item)
         if not count % _ITEMS_PER_STEP:
-            yield
+            yield None
     return kept
 
 
@@ -41,13 +41,13 @@ def sort_in_steps(items: list[T], key: Callable[[T], Any] | None = None) -> Step
     for start in range(0, len(items), _SORTED_PER_STEP):
         runs.append(items[start : start + _SORTED_PER_STEP])
         runs[-1].sort(key=key)
-        yield
+        yield None
     if len(runs) == 1:
         return runs[0]
     merged = yield from map_in_steps(lambda item: item, merge(*runs, key=key))
     while runs:
         runs.pop()
-        yield
+        yield None
     return merged
 
 
@@ -63,10 +63,10 @@ def distinct(items: Iterable[T], key: Callable[[T], Hashable] | None = None) -> 
         else:
             kept[place] = item
         if not count % _ITEMS_PER_STEP:
-            yield
+            yield None
     while len(kept) > _SORTED_PER_STEP and tables:
         tables.popitem()
-        yield
+        yield None
     return kept
 
 
@@ -92,4 +92,4 @@ def release(held: list[Any]) -> Steps[None]:
                 held += [getattr(item, name) for name in getattr(item, "__match_args__", ())]
         count += 1
         if not count % (4 * _ITEMS_PER_STEP):
-            yield
+            yield None

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -27,7 +28,8 @@ class Scheduler:
         self._on_failure = on_failure
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closed = False
-        self._deferred: list[Callable[[], None]] = []
+        self._deferred: deque[Callable[[], None]] = deque()
+        self._has_turn_coming = False
         self._is_settling = False
 
     def run(self, callback: Callable[..., None], *arguments: object) -> None:
@@ -42,19 +44,31 @@ class Scheduler:
         asyncio.get_running_loop().call_soon(self.run, callback)
 
     def defer(self, callback: Callable[[], None]) -> None:
-        """Runs it at the next `settle`, or in the next turn of the loop at the latest."""
-        if not self._deferred:
-            self.call_soon(self.settle)
+        """Runs it at the next `settle`, or in a later turn of the loop if many are waiting."""
+        self._ask_for_turn()
         self._deferred.append(callback)
 
     def settle(self) -> None:
         """Call it where no change of state is half done."""
         if self._deferred and not self._is_settling:
             self._is_settling = True
-            callbacks, self._deferred = self._deferred, []
-            for callback in callbacks:
-                self.run(callback)
+            deadline = time.perf_counter() + _LONGEST_SLICE_S
+            for _ in range(len(self._deferred)):
+                self.run(self._deferred.popleft())
+                if time.perf_counter() >= deadline:
+                    break
             self._is_settling = False
+
+    def _ask_for_turn(self) -> None:
+        if not self._has_turn_coming:
+            self._has_turn_coming = True
+            self.call_soon(self._take_turn)
+
+    def _take_turn(self) -> None:
+        self._has_turn_coming = False
+        self.settle()
+        if self._deferred:
+            self._ask_for_turn()
 
     def call_later(self, delay_ms: float, callback: Callable[[], None]) -> Timer:
         return self.clock.call_later(delay_ms, partial(self.run, callback))

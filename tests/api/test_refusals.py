@@ -17,6 +17,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnCommitTopic,
     TxnOffsetCommitRequest,
 )
+from kbroker.system.steps import as_steps, unpaced
 from tests.api.random_requests import RandomRequests
 from tests.support.groups import commit_request
 from tests.support.node import UNCHECKED
@@ -56,6 +57,6 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
                 request.v3_and_below_topics = [TxnTopic(topic, [0])]
             if hasattr(request, "acks"):
                 request.acks = 1
-            frame = route.encode(route.refuse(request, refusal, call), 7)
+            frame = route.encode(unpaced(as_steps(route.refuse(request, refusal, call))), 7)
             codes |= codes_in(decode_response(api, version, frame[4:])[1])
         assert codes - {Error.NONE} == {refusal.code}, version

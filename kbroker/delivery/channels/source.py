@@ -32,7 +32,7 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
 )
 from kbroker.protocol.records import Record, decode_records
-from kbroker.replication.fetching import FetchLimits, read_all
+from kbroker.replication.fetching import FetchLimits, read_one
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer, resolve
 
@@ -118,14 +118,15 @@ class Source:
             await _change_of(partition)
         else:
             await asyncio.sleep(0)
-        (read,), _, is_answer = read_all(self._parts.replicas, [(self.topic_id, wanted)], _LIMITS)
+        max_bytes = min(wanted.partition_max_bytes, _LIMITS.max_bytes)
+        read = read_one(self._parts.replicas, self.topic_id, wanted, max_bytes, True, _LIMITS)
         try:
             if read.batches:
                 read.entry.records = read.batches.read()
                 partition.traffic.bytes_out += read.batches.size
         except OSError as error:
             read.entry.error_code = partition.storage.fail_read(error).code
-        if may_wait and not is_answer:
+        if may_wait and not (read.batches or read.is_urgent):
             await _change_of(partition)
         return read.entry
 
