@@ -7,16 +7,25 @@ import sys
 from pathlib import Path
 
 import kbroker
-from compat.bench import channels, chart, growth, machine, neighbours
+from compat.bench import channels, chart, growth, machine, neighbours, stalls
 from compat.bench import options as costs
 from compat.bench.publish import publish
-from compat.bench.rows import ON_REQUEST, ROWS
+from compat.bench.rows import ON_REQUEST, RECORDS, ROWS
 from compat.bench.runner import Runner
 from compat.bench.table import own_table, tables
+from kbroker import compiled
 
 BOTH = ["kbroker", "Kafka"]
 # These compare kbroker with itself, or with aiohttp.
-WITHOUT_KAFKA = {"options": costs, "growth": growth, "neighbours": neighbours, "channels": channels}
+WITHOUT_KAFKA = {
+    "options": costs,
+    "growth": growth,
+    "neighbours": neighbours,
+    "channels": channels,
+    "stalls": stalls,
+}
+MAX_OWN_ROUNDS = 3
+ALL_RECORD_ROWS = "records"
 CHART = Path(__file__).resolve().parents[2] / ".cache" / "bench.png"
 
 
@@ -27,31 +36,45 @@ def main():
     if machine.data_file_system() == "tmpfs":
         print("The data is on tmpfs, where a sync is free: set TMPDIR to a disk.", file=sys.stderr)
 
+    if not compiled.is_compiled():
+        print(f"kbroker runs as pure Python: {compiled.why_pure_python()}", file=sys.stderr)
+
     # As pip does at an install. Where Python may not cache bytecode, each start would compile.
     compileall.compile_dir(Path(kbroker.__file__).parent, quiet=1)
     rows = [row for row in ROWS + ON_REQUEST if row.name in options.only]
     with Runner(options.brokers, options.rounds, options.scale) as runner:
         results = [result for row in rows for result in runner.run(row)]
 
-    own = "\n\n".join(
-        own_table(module.TITLE, module.measure(options.scale, min(3, options.rounds)))
-        for name, module in WITHOUT_KAFKA.items()
-        if name in options.only and "kbroker" in options.brokers
-    )
-
-    print(f"\n{tables(results)}\n\n{own}\n")
-    print(f"Median (lowest to highest). Rounds: {options.rounds}.")
+    found = {title: (table, _rounds_of(title, results)) for title, table in tables(results).items()}
+    _show(found)
+    own_rounds = min(MAX_OWN_ROUNDS, options.rounds)
     if results and options.brokers == BOTH:
-        print(f"{machine.describe()}.")
+        print(f"{machine.describe()}.\n")
         if options.publish:
-            print(f"Chart: {publish(results, options.rounds, own)}")
+            publish(found)  # At once, so that a failure further on does not lose them.
         else:
             chart.draw(results, options.chart)
-            print(f"Chart: {options.chart}")
+            print(f"Chart: {options.chart}\n")
+    for name, module in WITHOUT_KAFKA.items():
+        if name in options.only and "kbroker" in options.brokers:
+            table = own_table(module.TITLE, module.measure(options.scale, own_rounds))
+            _show(found := {module.TITLE: (table, own_rounds)})
+            if options.publish:
+                publish(found)
+
+
+def _rounds_of(title, results):
+    counts = {len(r) for each in results if each.setup.title == title for r in each.rounds.values()}
+    return " or ".join(map(str, sorted(counts)))
+
+
+def _show(found):
+    for table, rounds in found.values():
+        print(f"\n{table}\n\nMedian (lowest to highest). Rounds: {rounds}.\n", flush=True)
 
 
 def _parse():
-    names = [*(row.name for row in ROWS + ON_REQUEST), *WITHOUT_KAFKA]
+    names = [*(row.name for row in ROWS + ON_REQUEST), ALL_RECORD_ROWS, *WITHOUT_KAFKA]
     parser = argparse.ArgumentParser(
         "python -m compat.bench", description="Measure kbroker beside real Kafka."
     )
@@ -60,7 +83,7 @@ def _parse():
     add("--rounds", type=int, default=5, metavar="N", help="measured rounds of each row (5)")
     add("--scale", type=float, default=1, metavar="X", help="multiply the size of every load (1)")
     add("--chart", type=Path, default=CHART, metavar="FILE", help="where the chart goes")
-    add("--publish", action="store_true", help="write the figures into docs/performance.md")
+    add("--publish", action="store_true", help="write the measured tables into docs/performance.md")
     alone = parser.add_mutually_exclusive_group()
     for name in BOTH:
         alone.add_argument(
@@ -74,10 +97,22 @@ def _parse():
     options = parser.parse_args()
     if options.rounds < 1 or options.scale <= 0:
         parser.error("--rounds and --scale must be above zero")
-    if options.publish and (options.only or options.brokers != BOTH or options.scale < 1):
-        parser.error("--publish needs every row, both brokers and the full size")
     options.only = options.only or [*(row.name for row in ROWS), *WITHOUT_KAFKA]
+    if ALL_RECORD_ROWS in options.only:
+        options.only += [row.name for row in RECORDS]
+    if options.publish and (obstacle := _obstacle_to_publishing(options)):
+        parser.error(f"--publish needs {obstacle}")
     return options
+
+
+def _obstacle_to_publishing(options):
+    rows = ROWS + ON_REQUEST
+    setups = {row.setup for row in rows if row.name in options.only}
+    if left := [row.name for row in rows if row.setup in setups and row.name not in options.only]:
+        return f"every row of a table; add --only for each of {', '.join(left)}"
+    if options.brokers != BOTH or options.scale < 1:
+        return "both brokers and the full size"
+    return None if compiled.is_compiled() else f"the compiled form: {compiled.why_pure_python()}"
 
 
 if __name__ == "__main__":

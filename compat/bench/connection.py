@@ -24,7 +24,7 @@ def decode(api, reply):
 
 
 class Connection:
-    def __init__(self, broker):
+    def __init__(self, broker, buffer_bytes=BUFFER_BYTES):
         self.socket = socket.create_connection(broker.address)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # The kernel's timeouts are free; settimeout() would add a poll to every call.
@@ -33,7 +33,7 @@ class Connection:
         if context := getattr(broker, "client_tls", None):
             self.socket = context.wrap_socket(self.socket, server_hostname=broker.address[0])
         self.send = self.socket.sendall
-        self._buffer = memoryview(mmap.mmap(-1, BUFFER_BYTES))  # Its pages come when needed.
+        self._buffer = memoryview(mmap.mmap(-1, buffer_bytes))  # Its pages come when needed.
         self._start = self._end = 0
 
     def __enter__(self):

@@ -1,4 +1,4 @@
-"""What the default durability, strict validation and TLS each cost kbroker."""
+"""What the default durability, the check of every record and TLS each cost kbroker."""
 
 import ssl
 import tempfile
@@ -32,6 +32,5 @@ def measure(scale, rounds):
         for row in _ROWS * rounds:
             for name, broker in brokers.items():
                 for figure, value in zip(row.figures, row.measure(broker, scale / 5), strict=True):
-                    title = f"{figure.title} ({figure.unit})"
-                    found.setdefault(title, {}).setdefault(name, []).append(value)
+                    found.setdefault(figure.label, {}).setdefault(name, []).append(value)
     return found

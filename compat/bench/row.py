@@ -14,6 +14,9 @@ def expect(found, wanted, what):
         raise WrongAnswer(f"{what}: wanted {wanted!r}, found {found!r}")
 
 
+INTERPRETED = "kbroker, pure Python"
+
+
 @dataclass(frozen=True)
 class Setup:
     """A section of the table, and the settings that its brokers run with."""
@@ -22,9 +25,18 @@ class Setup:
     kbroker: dict = field(default_factory=dict, compare=False)
     kafka: dict = field(default_factory=dict, compare=False)
     is_cluster: bool = False
+    has_interpreted: bool = False  # kbroker's interpreted form gets a column too.
 
 
 NO_SYNC = Setup("Neither syncs to disk", kbroker={"durability": "os"})
+# A compaction pass would otherwise begin up to 15 s after it is due.
+_PROMPT_CLEANER = {"log.cleaner.backoff.ms": 250}
+CHECKED = Setup(
+    "Both check every record, neither syncs",
+    kbroker=NO_SYNC.kbroker | _PROMPT_CLEANER,
+    kafka=_PROMPT_CLEANER,
+    has_interpreted=True,
+)
 DEFAULTS = Setup("Defaults: kbroker syncs, Kafka does not")
 
 
@@ -33,6 +45,10 @@ class Figure:
     title: str
     unit: str
     more_is_better: bool = False
+
+    @property
+    def label(self):
+        return f"{self.title} ({self.unit})"
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,7 @@ class Row:
     cold: bool = False
     max_rehearsals: int = 10
     max_rounds: int = 1000
+    interpreted_scale: float = 0.1  # The figures are per unit of load, so less of it will do.
 
 
 def scaled(count, scale):

@@ -6,7 +6,7 @@ import math
 import sys
 
 from compat.bench import table
-from compat.bench.row import Result
+from compat.bench.row import INTERPRETED, Result
 from compat.bench.usage import await_quiet, compiler_cpu_s, cpu_s
 from compat.bench.warm_up import warm_up
 from compat.harness.kbroker_cluster import KbrokerWithEtcd
@@ -40,12 +40,15 @@ class Runner(contextlib.ExitStack):
         if row.setup.is_cluster != self._runs_clusters:
             self.close()  # So many idle processes would not be quiet.
             self._running, self._runs_clusters = {}, row.setup.is_cluster
-        results = [Result(row.setup, f, {name: [] for name in self._names}) for f in row.figures]
-        for name in self._names:
+        names = list(self._names)
+        if row.setup.has_interpreted and "kbroker" in names:
+            names.append(INTERPRETED)
+        results = [Result(row.setup, f, {name: [] for name in names}) for f in row.figures]
+        for name in names:
             self._rehearse(row, name)
         for number in range(1, min(self._rounds, row.max_rounds) + 1):
             # Taking turns to go first spreads a drift in the machine's speed over both.
-            for name in self._names if number % 2 else reversed(self._names):
+            for name in names if number % 2 else reversed(names):
                 values, _ = self._round(row, name, f"round {number}")
                 for result, value in zip(results, values, strict=True):
                     result.rounds[name].append(value)
@@ -61,13 +64,14 @@ class Runner(contextlib.ExitStack):
     def _round(self, row, name, label):
         """The row's values, and the share of the broker's CPU that went to compiling."""
         kind, settings = _recipe(name, row.setup)
+        scale = self._scale * (row.interpreted_scale if name == INTERPRETED else 1)
         if row.cold:
             with contextlib.closing(kind(settings)) as broker:
-                values, compiling = self._measure(row, broker), 0
+                values, compiling = self._measure(row, broker, scale), 0
         else:
             broker = self._warm_broker(kind, settings)
             compiler_before_s, all_before_s = compiler_cpu_s(broker), cpu_s(broker)
-            values = self._measure(row, broker)
+            values = self._measure(row, broker, scale)
             compiler_s = compiler_cpu_s(broker) - compiler_before_s
             compiling = compiler_s / (cpu_s(broker) - all_before_s or 1)
         note = f" ({compiling:.0%} of its CPU went to compiling)" if compiling > 0 else ""
@@ -85,18 +89,25 @@ class Runner(contextlib.ExitStack):
                 warm_up(broker, self._scale)
         return self._running[key]
 
-    def _measure(self, row, broker):
+    def _measure(self, row, broker, scale):
         for other in self._running.values():
             await_quiet(other)
         # A collection in the load generator would be charged to the broker's p99.
         gc.disable()
         try:
-            return row.measure(broker, self._scale)
+            return row.measure(broker, scale)
         finally:
             gc.enable()
 
 
+class _InterpretedKbroker(KbrokerProcess):
+    def __init__(self, settings):
+        super().__init__(settings, interpreted=True)
+
+
 def _recipe(name, setup):
+    if name == INTERPRETED:
+        return _InterpretedKbroker, SHARED_SETTINGS | setup.kbroker
     if name == "Kafka":
         kind = KafkaCluster if setup.is_cluster else RealKafka
         return kind, SHARED_SETTINGS | KAFKA_SETTINGS | setup.kafka

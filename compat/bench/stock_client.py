@@ -7,6 +7,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from compat.bench.connection import TIMEOUT_S
 from compat.bench.row import WrongAnswer, expect
 
+# A check is not measured, so it need not rest a second whenever its queue is full.
+_CHECKING = {"fetch.queue.backoff.ms": 10, "check.crcs": True}
+
 
 def numbered_values(count):
     """Values of 100 bytes that sort in the order in which they are listed."""
@@ -43,14 +46,14 @@ class CheckedProducer:
         expect(self._errors[:1], [], "delivery errors")
 
 
-def open_consumer(broker, topic):
+def open_consumer(broker, topic, more_settings=None):
     settings = {
         "bootstrap.servers": broker.bootstrap_servers,
         "group.id": topic.name,
         "auto.offset.reset": "earliest",
         "enable.auto.commit": False,
     }
-    return contextlib.closing(Consumer(settings))
+    return contextlib.closing(Consumer(settings | (more_settings or {})))
 
 
 def next_message(consumer):
@@ -61,11 +64,22 @@ def next_message(consumer):
     return message
 
 
+def read_partition(broker, topic, last_offset):
+    """The offset, key and value of each record in the first partition, up to `last_offset`."""
+    found = []
+    with open_consumer(broker, topic, _CHECKING) as consumer:
+        consumer.assign([TopicPartition(topic.name, 0, OFFSET_BEGINNING)])
+        while not found or found[-1][0] < last_offset:
+            message = next_message(consumer)
+            found.append((message.offset(), message.key(), message.value()))
+    return found
+
+
 def check_topic(broker, topic, values):
     """The topic holds these numbered values, each once, and each partition's are in order."""
     partitions = [TopicPartition(topic.name, n, OFFSET_BEGINNING) for n in range(topic.partitions)]
     found = [[] for _ in partitions]
-    with open_consumer(broker, topic) as consumer:
+    with open_consumer(broker, topic, _CHECKING) as consumer:
         consumer.assign(partitions)
         for _ in values:
             message = next_message(consumer)

@@ -6,7 +6,7 @@ import time
 from compat.bench.connection import decode, encode
 from compat.bench.row import WrongAnswer, expect
 from kbroker.protocol.apis import Api
-from kbroker.protocol.batch import MAGIC_POSITION, split_batches
+from kbroker.protocol.batch import MAGIC_POSITION, read_header, split_batches
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker.protocol.messages.produce import ProducePartition, ProduceRequest, ProduceTopic
 from kbroker.protocol.records import Record, build_batch
@@ -23,18 +23,16 @@ FETCH_PARTITION_BYTES = 1 << 20
 class Stream:
     """An endless cycle of batches of random records, for a partition that starts empty."""
 
-    def __init__(self, topic, partition=0, *, records_per_batch=1, record_bytes=100):
+    def __init__(self, topic, partition=0, *, batches=None, **shape):
+        """`batches` are DISTINCT_BATCHES of one size, to use in place of random ones."""
         self._topic = topic
         self._partition = partition
-        self._records_per_batch = records_per_batch
-        noise = random.Random(partition)
-        now_ms = time.time_ns() // 1_000_000
-        batches = []
-        for _ in range(DISTINCT_BATCHES):
-            values = (noise.randbytes(record_bytes) for _ in range(records_per_batch))
-            batches.append(bytes(build_batch([Record(None, value, now_ms) for value in values])))
+        batches = batches or _random_batches(random.Random(partition), **shape)
+        self._records_per_batch = read_header(batches[0]).record_count
         self.batch_bytes = len(batches[0])
-        self._frames = [encode(self._produce_request(b), n) for n, b in enumerate(batches)]
+        self._frames = [
+            encode(produce_request(topic, {partition: b}), n) for n, b in enumerate(batches)
+        ]
         # The broker assigns the fields before the magic byte.
         self._contents = [batch[MAGIC_POSITION:] for batch in batches]
 
@@ -80,7 +78,20 @@ class Stream:
             raise WrongAnswer(f"batch {first} was written, but Fetch did not return it")
         return number - first
 
-    def _produce_request(self, batch):
-        partition = ProducePartition(self._partition, batch)
-        topic = ProduceTopic(topic_id=self._topic.id, partition_data=[partition])
-        return ProduceRequest(acks=ACKS_ALL, timeout_ms=REQUEST_TIMEOUT_MS, topic_data=[topic])
+
+def produce_request(topic, batch_by_partition):
+    partitions = [ProducePartition(*each) for each in batch_by_partition.items()]
+    data = ProduceTopic(topic_id=topic.id, partition_data=partitions)
+    return ProduceRequest(acks=ACKS_ALL, timeout_ms=REQUEST_TIMEOUT_MS, topic_data=[data])
+
+
+def _random_batches(noise, records_per_batch=1, record_bytes=100, key_bytes=0):
+    now_ms = time.time_ns() // 1_000_000
+
+    def record():
+        return Record(noise.randbytes(key_bytes) or None, noise.randbytes(record_bytes), now_ms)
+
+    return [
+        bytes(build_batch([record() for _ in range(records_per_batch)]))
+        for _ in range(DISTINCT_BATCHES)
+    ]

@@ -5,9 +5,9 @@ import statistics
 
 
 def tables(results):
-    """One table for each setup."""
+    """One table for each setup, by its title."""
     sections = itertools.groupby(results, lambda result: result.setup)
-    return "\n\n".join(_table(setup.title, list(section)) for setup, section in sections)
+    return {setup.title: _table(setup.title, list(section)) for setup, section in sections}
 
 
 def own_table(title, found):
@@ -25,10 +25,10 @@ def number(value):
 
 def _table(title, results):
     names = list(results[0].rounds)
-    compared = len(names) == 2
+    compared = {"kbroker", "Kafka"} <= set(names)
     lines = [[title, *names, *(["kbroker / Kafka", "Better"] if compared else [])]]
     for result in results:
-        cells = [f"{result.figure.title} ({result.figure.unit})"]
+        cells = [result.figure.label]
         cells += [spread(result.rounds[name]) for name in names]
         if compared:
             cells += [number(result.ratio), result.winner]

@@ -1,23 +1,29 @@
 """The benchmark runs, notices wrong answers and reports the right way round. Nothing is timed."""
 
+import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from compat.bench import load
 from compat.bench.__main__ import WITHOUT_KAFKA
+from compat.bench.bystander import STALL, Bystander
 from compat.bench.connection import Connection
-from compat.bench.publish import BEGIN, END, PAGE, publish
-from compat.bench.row import NO_SYNC, Figure, Result, WrongAnswer
-from compat.bench.rows import ON_REQUEST, ROWS
+from compat.bench.publish import PAGE, block, publish, published_results
+from compat.bench.row import CHECKED, INTERPRETED, NO_SYNC, Figure, Result, WrongAnswer
+from compat.bench.rows import ON_REQUEST, RECORDS, ROWS
 from compat.bench.stream import Stream
 from compat.bench.table import tables
 from compat.bench.topics import temporary_topic
 from compat.harness.kafka_jars import kafka_jars
+from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.programs import require
+from tests.support.waiting import wait_until
 
 PNG_SIGNATURE = b"\x89PNG"
 COST = Figure("Cost", "s")
@@ -70,18 +76,49 @@ def test_refused_write_gives_no_figure(real_kafka):
     ],
 )
 def test_table_names_a_winner_only_when_the_rounds_do_not_overlap(figure, ours, cells):
-    line = tables([Result(NO_SYNC, figure, {"kbroker": ours, "Kafka": [9, 7, 8]})]).splitlines()[-1]
+    (table,) = tables([Result(NO_SYNC, figure, {"kbroker": ours, "Kafka": [9, 7, 8]})]).values()
+    line = table.splitlines()[-1]
     assert [cell.strip() for cell in line.split("|")[2:-1]] == cells
 
 
-def test_publishing_replaces_the_figures_and_keeps_the_prose(tmp_path):
+def test_publishing_replaces_the_measured_table_and_leaves_the_rest(tmp_path):
     require("java")
     page = Path(shutil.copy(PAGE, tmp_path))
-    for figure in COST, RATE:
-        publish([Result(NO_SYNC, figure, {"kbroker": [1], "Kafka": [2]})], 1, "", page)
+    old, new = RECORDS[0].figures[0], RECORDS[1].figures[0]
+    rounds = {"kbroker": [1500, 1000, 2500], "Kafka": [0.25], INTERPRETED: [7]}
+    for figure in old, new:
+        (table,) = tables([Result(CHECKED, figure, rounds)]).values()
+        publish({CHECKED.title: (table, 3)}, page)
 
     text, original = page.read_text(), PAGE.read_text()
-    assert "| Rate " in text and "| Cost " not in text
-    assert text.partition(BEGIN)[0] == original.partition(BEGIN)[0]
-    assert text.partition(END)[2] == original.partition(END)[2]
+    written, replaced = block(text, CHECKED.title), block(original, CHECKED.title)
+    assert table in written[1] and old.label not in written[1]
+    assert text.replace(written[0], "") == original.replace(replaced[0], "")
+    charted = published_results(text)
+    assert [(r.figure, r.ratio) for r in charted if r.setup == CHECKED] == [(new, 6000)]
+    assert NO_SYNC in {each.setup for each in charted}
     assert (tmp_path / "bench.png").read_bytes().startswith(PNG_SIGNATURE)
+
+
+def test_the_page_has_a_block_for_every_table():
+    titles = {row.setup.title for row in ROWS + ON_REQUEST}
+    titles |= {module.TITLE for module in WITHOUT_KAFKA.values()}
+    assert set(re.findall("<!-- table: (.*) -->", PAGE.read_text())) == titles
+
+
+def test_a_part_of_a_table_is_not_published():
+    command = [sys.executable, "-m", "compat.bench", "--publish", "--only=compaction"]
+    run = subprocess.run(command, cwd=PAGE.parents[1], capture_output=True, text=True)
+    assert run.returncode == 2 and "every row of a table" in run.stderr
+
+
+def test_the_bystander_sees_a_broker_that_stands_still():
+    with KbrokerProcess() as broker:
+        bystander = Bystander(broker, linger_s=0)
+        with bystander.watching("frozen"):
+            broker.freeze()
+            wait_until(lambda: psutil.Process(broker.pid).status() == psutil.STATUS_STOPPED)
+            time.sleep(0.3)
+            broker.thaw()
+    # Only a lower bound, with room for a last reply that the bystander reads late.
+    assert bystander.figures["frozen"][STALL] >= 100

@@ -23,6 +23,7 @@ from kbroker.protocol.messages.list_offsets import (
 
 TIMEOUT_MS = 60_000
 LATEST = -1
+COMPACTED = {"cleanup.policy": "compact"}
 # The internal topics and the metadata grow a little in every round.
 DISK_SLACK_BYTES = 50_000_000
 

@@ -3,17 +3,18 @@
 import csv
 import re
 import subprocess
+from functools import partial
 
-from compat.bench.row import Figure, Row, expect, scaled
+from compat.bench.row import CHECKED, Figure, Row, expect, scaled
 from compat.bench.stock_client import CheckedProducer, check_topic, numbered_values
 from compat.bench.topics import temporary_topic
 from compat.bench.usage import Meter
 from compat.harness.kafka_jars import java_command
 
 
-def librdkafka(broker, scale):
+def librdkafka(broker, scale, codec):
     values = numbered_values(scaled(400_000, scale))
-    settings = {"compression.type": "lz4", "enable.idempotence": True}
+    settings = {"compression.type": codec, "enable.idempotence": True}
     settings["queue.buffering.max.messages"] = len(values)
     with temporary_topic(broker) as topic, CheckedProducer(broker, topic, settings) as producer:
         producer.produce(topic.name, values[0])
@@ -45,20 +46,23 @@ def _run(broker, tool, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
 
 
-ROWS = [
+LIBRDKAFKA = [
     Row(
-        "librdkafka",
-        [Figure("CPU per record, librdkafka, lz4", "ns")],
-        librdkafka,
-        max_rehearsals=3,
-    ),
-    Row(
-        "perf-tools",
-        [
-            Figure(f"Kafka's {kind} perf tool", "records per second", more_is_better=True)
-            for kind in ("producer", "consumer")
-        ],
-        perf_tools,
-        max_rehearsals=1,
-    ),
+        name,
+        [Figure(f"CPU per record, librdkafka, {codec}", "ns")],
+        partial(librdkafka, codec=codec),
+        CHECKED,
+        max_rehearsals=5,
+        interpreted_scale=0.25,
+    )
+    for name, codec in [("librdkafka", "lz4"), ("librdkafka-zstd", "zstd")]
 ]
+PERF_TOOLS = Row(
+    "perf-tools",
+    [
+        Figure(f"Kafka's {kind} perf tool", "records per second", more_is_better=True)
+        for kind in ("producer", "consumer")
+    ],
+    perf_tools,
+    max_rehearsals=1,
+)
