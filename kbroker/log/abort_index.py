@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
+from kbroker.system.steps import Steps
 
 _VERSION = 0
 _ENTRY = struct.Struct(">hqqqq")
@@ -43,20 +44,20 @@ class AbortIndex:
         self._files.get(self.path).write(self._count * _ENTRY.size, aborted.encode())
         self._count += 1
 
-    def doubtful_from(self, offset: int) -> int | None:
+    def doubtful_from(self, offset: int) -> Steps[int | None]:
         """If an entry is unsound, the offset from which `keep_below` would leave none. The file
         cannot tell a torn write from past `offset` from damage below it."""
-        _, previous, is_whole = self._sound_below(offset)
+        _, previous, is_whole = yield from self._sound_below(offset)
         return None if is_whole else previous + 1
 
-    def keep_below(self, offset: int) -> None:
+    def keep_below(self, offset: int) -> Steps[None]:
         """Drops what recovery is about to find again, which may be torn."""
-        self._count, _, _ = self._sound_below(offset)
+        self._count, _, _ = yield from self._sound_below(offset)
         file = self._files.get(self.path)
         if file.size() > self._count * _ENTRY.size:
             file.truncate(self._count * _ENTRY.size)
 
-    def _sound_below(self, offset: int) -> tuple[int, int, bool]:
+    def _sound_below(self, offset: int) -> Steps[tuple[int, int, bool]]:
         """How many entries, their last marker's offset, and whether the whole file is sound."""
         file = self._files.get(self.path, create=True)
         data, count, kept, previous = file.read(0, file.size()), 0, 0, 0
@@ -67,6 +68,7 @@ class AbortIndex:
             previous = aborted.last_offset
             if previous < offset:
                 count, kept = count + 1, previous
+            yield None
         return count, kept, not len(data) % _ENTRY.size
 
     def ending_from(self, offset: int) -> Iterator[Aborted]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 
 from kbroker.log.abort_index import Aborted
 from kbroker.log.log import Log
@@ -9,6 +10,7 @@ from kbroker.log.producers import Producers
 from kbroker.log.segment import Segment, Slice
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.markers import read_marker
+from kbroker.system.steps import Steps, on_thread
 
 logger = logging.getLogger(__name__)
 
@@ -48,12 +50,13 @@ def is_aborted(log: Log, header: BatchHeader) -> bool:
     )
 
 
-def has_damaged_entry(segment: Segment, recovery_point: int) -> bool:
+def has_damaged_entry(segment: Segment, recovery_point: int) -> Steps[bool]:
     """For the segment that holds the recovery point, whose index may also end in a torn write."""
-    offset = segment.aborts.doubtful_from(recovery_point)
+    offset = yield from segment.aborts.doubtful_from(recovery_point)
     if offset is None or offset >= recovery_point:
         return False
     for position, header in segment.walk_from_offset(offset):
+        yield None
         if header.attributes & CONTROL:
             marker = read_marker(segment.read(position, header.size))
             if not marker.is_commit:
@@ -63,16 +66,17 @@ def has_damaged_entry(segment: Segment, recovery_point: int) -> bool:
     return False
 
 
-def rebuild_abort_indexes(log: Log, lost: list[Segment], below_offset: int) -> None:
+def rebuild_abort_indexes(log: Log, lost: list[Segment], below_offset: int) -> Steps[None]:
     """A transaction can span any number of segments, so this walks the log from its start."""
     producers = Producers()
     for segment in log.segments[: log.segments.index(lost[-1]) + 1]:
-        entries = []
+        entries = bytearray()
         for position, header in segment.walk(0):
+            yield None
             if header.attributes & CONTROL:
                 marker = read_marker(segment.read(position, header.size))
                 if aborted := producers.end_transaction(marker, header.base_offset, 0):
-                    entries.append(aborted.encode())
+                    entries += aborted.encode()
                 producers.forget_endings(header.base_offset + 1)
             elif header.attributes & TRANSACTIONAL:
                 producers.note(header, header.base_offset)
@@ -80,5 +84,7 @@ def rebuild_abort_indexes(log: Log, lost: list[Segment], below_offset: int) -> N
                 break
         if segment in lost:
             log.files.forget(segment.aborts.path)
-            log.files.disk.replace(segment.aborts.path, b"".join(entries))
+            yield from on_thread(
+                partial(log.files.disk.replace, segment.aborts.path, bytes(entries))
+            )
             logger.info("rebuilt %s", segment.aborts.path)

@@ -10,6 +10,7 @@ from kbroker.log import names
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import encode_snapshot
 from kbroker.system.disk import Disk
+from kbroker.system.steps import Steps
 
 # The older one stands in if the newer is damaged.
 _KEPT_SNAPSHOTS = 2
@@ -24,17 +25,13 @@ class Checkpoint(NamedTuple):
     snapshot: bytes
 
     @classmethod
-    def capture(cls, log: Log, previous_offset: int) -> "Checkpoint":
-        log.segments[-1].index.save()
+    def capture(cls, log: Log, previous_offset: int) -> Steps["Checkpoint"]:
+        """The log as of the first step."""
+        log.segments[-1].partial_index.save()
         index_paths = [path for s in log.segments_from(previous_offset) for path in s.index_paths]
-        return cls(
-            log.folder,
-            log.end_offset,
-            log.start_offset,
-            index_paths,
-            log.epochs.encode(),
-            encode_snapshot(log.producers),
-        )
+        known = log.folder, log.end_offset, log.start_offset, index_paths, log.epochs.encode()
+        snapshot = yield from encode_snapshot(log.producers)
+        return cls(*known, snapshot)
 
     def store(self, disk: Disk) -> None:
         """Blocks. The log must be synced up to `offset` first."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from kbroker.config.kinds import LONG_MAX
 from kbroker.config.topic import TopicConfig
 from kbroker.log.checkpoint import Checkpoint
+from kbroker.log.errors import IndexRebuildingError
 from kbroker.log.log import Log
-from kbroker.log.recovery import recover
 from kbroker.log.room import Room
 from kbroker.log.syncer import Syncer, SyncQueue
 from kbroker.protocol.batch import BatchHeader
@@ -18,6 +18,7 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.system.clock import Timer
 from kbroker.system.disk import OUT_OF_DESCRIPTORS, SHORTAGES, Disk
 from kbroker.system.scheduler import Scheduler, resolve
+from kbroker.system.slices import sliced
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class DurableLog:
         self._bytes_since_checkpoint = 0
         self._checkpoint_is_queued = False
         self._flush_timer: Timer | None = None
+        self._indexing: set[int] = set()  # The base offsets of the segments.
         self._awaiting_progress: list[asyncio.Future[None]] = []
 
     @property
@@ -81,12 +83,14 @@ class DurableLog:
         while self.durable_offset < self.log.end_offset and not self.is_offline:
             await self._progress()
 
-    def recover(self) -> None:
-        """Follow with `checkpoint`, which syncs what was kept."""
-        try:
-            self.recovery_point = recover(self.log)
-        except OSError as error:
-            self.fail(error)
+    @property
+    def needs_checkpoint(self) -> bool:
+        has_files = not self.is_offline and bool(self.log.segments)
+        return has_files and self._extent() != self._stored_extent
+
+    def resume(self, recovery_point: int) -> None:
+        """For a log that was just recovered. Follow with `checkpoint`, to sync what was kept."""
+        self.recovery_point = recovery_point
         self._syncer, self._must_sync_below = self._new_syncer(), self.log.end_offset
         self._stored_extent = self._extent()._replace(end_offset=self.recovery_point)
 
@@ -144,13 +148,26 @@ class DurableLog:
         return RefusalError(Error.KAFKA_STORAGE_ERROR)
 
     def fail_read(self, error: OSError) -> RefusalError:
+        if isinstance(error, IndexRebuildingError):
+            if error.base_offset not in self._indexing:
+                self._indexing.add(error.base_offset)
+                self._scheduler.spawn(self._rebuild_index(error.base_offset))
+            return RefusalError(Error.KAFKA_STORAGE_ERROR)
         if error.errno in OUT_OF_DESCRIPTORS:
             return RefusalError(Error.KAFKA_STORAGE_ERROR)  # The disk is fine; a retry may work.
         return self.fail(error)
 
+    async def _rebuild_index(self, base_offset: int) -> None:
+        try:
+            await sliced(self.log.indexing(base_offset))
+        except OSError as error:
+            self.fail_read(error)
+        finally:
+            self._indexing.remove(base_offset)
+
     def retire(self) -> None:
         """Stops all further work on the files."""
-        self.is_offline = True
+        self.is_offline = self.log.is_retired = True
         self._syncer.stop()
         if self._flush_timer:
             self._flush_timer.cancel()
@@ -162,8 +179,7 @@ class DurableLog:
         async with self.housekeeping:
             self._checkpoint_is_queued = False
             self._bytes_since_checkpoint = 0
-            log = self.log
-            if self.is_offline or not log.segments or self._extent() == self._stored_extent:
+            if not self.needs_checkpoint:
                 return
             try:
                 await self._checkpoint()
@@ -175,7 +191,8 @@ class DurableLog:
         if log.start_offset == log.end_offset:
             log.roll()  # The last segment can then go too, and offsets carry on.
         # From the segment before, if that was closed right at the recovery point.
-        checkpoint, extent = Checkpoint.capture(log, self.recovery_point - 1), self._extent()
+        extent = self._extent()
+        checkpoint = await sliced(Checkpoint.capture(log, self.recovery_point - 1))
         self._syncer.request(checkpoint.offset)
         while self._syncer.synced_offset < checkpoint.offset and not self.is_offline:
             await self._progress()
@@ -185,7 +202,7 @@ class DurableLog:
         if log.config.is_compacted and extent.open_segment != self._stored_extent.open_segment:
             self._cleaning_wanted.set()
         self.recovery_point, self._stored_extent = checkpoint.offset, extent
-        if not self.is_offline and (paths := log.detach_segments_below(checkpoint.start_offset)):
+        while not self.is_offline and (paths := log.detach_segments_below(checkpoint.start_offset)):
             await disk.threads.run(partial(_remove_all, disk, paths))
 
     def _extent(self) -> _Extent:

@@ -5,6 +5,9 @@ from collections import OrderedDict
 from weakref import WeakSet
 
 from kbroker.system.disk import Disk, File, descriptors_for_logs
+from kbroker.system.steps import Steps
+
+_PATHS_PER_STEP = 32
 
 
 class FileCache:
@@ -36,10 +39,13 @@ class FileCache:
         """Must be called before the path is removed or comes to name another file."""
         self._cached.pop(path, None)
 
-    def forget_folders(self, folders: set[str]) -> None:
+    def forget_folders(self, folders: set[str]) -> Steps[None]:
         """By path, since a failed roll or recovery leaves files that no segment knows of."""
-        for path in [path for path in self._cached if os.path.dirname(path) in folders]:
-            del self._cached[path]
+        for number, path in enumerate(list(self._cached), start=1):
+            if path.rpartition(os.sep)[0] in folders:
+                self.forget(path)
+            if not number % _PATHS_PER_STEP:
+                yield None
 
     def close(self) -> None:
         self._cached.clear()

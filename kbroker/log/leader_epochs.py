@@ -19,8 +19,10 @@ class LeaderEpochs:
 
     def begin(self, epoch: int, offset: int) -> None:
         """Replaces any epoch in which nothing was written."""
-        self._starts = [s for s in self._starts if s.epoch < epoch and s.offset < offset]
-        self._starts.append(EpochStart(epoch, offset))
+        starts = self._starts
+        while starts and (starts[-1].epoch >= epoch or starts[-1].offset >= offset):
+            starts.pop()
+        starts.append(EpochStart(epoch, offset))
         self.latest = epoch
 
     def drop_before(self, offset: int) -> None:

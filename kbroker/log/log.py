@@ -12,13 +12,15 @@ from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.leader_epochs import LeaderEpochs
 from kbroker.log.producers import Producers
-from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment, Slice
+from kbroker.log.segment import MAX_INDEX_INTERVAL_BYTES, MAX_RELATIVE_OFFSET, Segment, Slice
 from kbroker.log.topic_id_file import write_topic_id
 from kbroker.protocol.batch import CONTROL, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, stamp
 from kbroker.protocol.markers import read_marker
 from kbroker.system.clock import Clock
+from kbroker.system.steps import Steps
 
 _BASE_OFFSET = attrgetter("base_offset")
+_MAX_DETACHED_SEGMENTS = 32
 
 
 class Log:
@@ -41,6 +43,7 @@ class Log:
         self.last_abort_offset = -1  # No abort marker that hides records lies past it.
         self.producers = Producers()
         self.epochs = LeaderEpochs()
+        self.is_retired = False  # Its files may then be another log's.
         self._clock = clock
         self.rolled_at_ms = clock.now_ms()
         self._jitter = zlib.crc32(os.fsencode(folder)) / 2**32  # Differs between partitions.
@@ -49,10 +52,14 @@ class Log:
     def size_bytes(self) -> int:
         return sum(segment.size for segment in self.segments)
 
+    @property
+    def _index_interval_bytes(self) -> int:
+        return min(self.config.index_interval_bytes, MAX_INDEX_INTERVAL_BYTES)
+
     def reconfigure(self, config: TopicConfig) -> None:
         self.config = config
         if self.segments:
-            self.segments[-1].index_interval_bytes = config.index_interval_bytes
+            self.segments[-1].index_interval_bytes = self._index_interval_bytes
 
     def append(
         self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
@@ -113,8 +120,8 @@ class Log:
                 self.files.disk.make_folder(self.folder)
             write_topic_id(self.files.disk, self.folder, self.topic_id)
         elif self.segments[-1].size:
-            self.segments[-1].index.seal()
-            self.segments[-1].index.save()
+            self.segments[-1].partial_index.seal()
+            self.segments[-1].partial_index.save()
         else:
             return
         segment = self.new_segment(self.end_offset, size=0)
@@ -134,36 +141,60 @@ class Log:
         self.roll()
 
     def new_segment(self, base_offset: int, size: int, suffix: str = "") -> Segment:
-        interval_bytes = self.config.index_interval_bytes
+        interval_bytes = self._index_interval_bytes
         return Segment(self.files, self.folder, base_offset, size, interval_bytes, suffix)
 
     def read(
-        self, offset: int, below_offset: int, max_bytes: int, *, at_least_one: bool = True
+        self,
+        offset: int,
+        below_offset: int,
+        max_bytes: int,
+        *,
+        at_least_one: bool = True,
+        waits: bool = True,
     ) -> Slice | None:
         """Whole batches of one segment, from the one that holds `offset` or follows it.
 
-        `below_offset` must be where a batch starts, or the end of the log.
+        `below_offset` must be where a batch starts, or the end of the log. Unless it `waits`,
+        it raises `IndexRebuildingError` in place of a long rebuild.
         """
         if offset >= below_offset or (max_bytes <= 0 and not at_least_one):
             return None
         for number in range(self._segment_number(offset), len(self.segments)):
             segment = self.segments[number]
-            start, end = segment.position_of(offset), segment.size
+            start, end = segment.position_of(offset, waits=waits), segment.size
             segment_end_offset = self.end_of_segment(number)
             is_cut_short = segment_end_offset < below_offset
             if below_offset < segment_end_offset:
-                end = segment.position_of(below_offset)
+                end = segment.position_of(below_offset, waits=waits)
             elif segment is self.segments[-1]:
                 segment.remember_position(self.end_offset, end)
             if end - start > max_bytes:
                 is_cut_short = True
-                end = segment.end_of_batches(start, max(max_bytes, 0), at_least_one=at_least_one)
+                end = segment.end_of_batches(
+                    start, max(max_bytes, 0), at_least_one=at_least_one, waits=waits
+                )
             if start < segment.size:
                 return Slice(segment, start, end - start, is_cut_short) if start < end else None
         # Compaction keeps the last batch, so this is no gap of its making. A reader would spin.
         segment = self.segments[self._segment_number(offset)]
         problem = f"it ends before offset {offset}, but the log goes on to {self.end_offset}"
         raise DamageError(segment.path, segment.size, problem)
+
+    def indexing(self, offset: int) -> Steps[None]:
+        """Afterwards a lookup in the segment that holds `offset` has no index to rebuild. It ends
+        early if the log is retired."""
+        while self.segments and not self.is_retired:
+            segment = self.segment_at(offset)
+            for _ in segment.indexing(offset):
+                yield None
+                if self.is_retired or self.segment_at(offset) is not segment:
+                    break  # Its paths may name other files by now.
+            else:
+                return
+
+    def segment_at(self, offset: int) -> Segment:
+        return self.segments[self._segment_number(offset)]
 
     def walk(self, offset: int) -> Iterator[tuple[Segment, int, BatchHeader]]:
         """Each batch's segment, position and header, from the one that holds `offset`."""
@@ -187,8 +218,9 @@ class Log:
             self.epochs.drop_before(offset)
 
     def detach_segments_below(self, offset: int) -> list[str]:
-        """Lets go of the segments that end at or before `offset`. Returns their files' paths."""
-        count = self._segment_number(offset)
+        """Lets go of the first few segments that end at or before `offset`, so call it until it
+        returns nothing. Returns their files' paths."""
+        count = min(self._segment_number(offset), _MAX_DETACHED_SEGMENTS)
         detached, self.segments = self.segments[:count], self.segments[count:]
         for segment in detached:
             segment.forget_files()
@@ -216,6 +248,6 @@ class Log:
         return (
             segment.size + batch_bytes > config.segment_bytes
             or age_ms > config.segment_ms
-            or segment.index.size_bytes >= config.segment_index_bytes
+            or segment.partial_index.size_bytes >= config.segment_index_bytes
             or last_offset - segment.base_offset > MAX_RELATIVE_OFFSET
         )

@@ -9,6 +9,7 @@ from operator import itemgetter
 
 from kbroker.log.producers import SEQUENCE_MODULUS, Producers, StoredBatch
 from kbroker.protocol.crc import crc32c
+from kbroker.system.steps import Steps
 
 _VERSION = 1
 _HEADER = struct.Struct(">hI")
@@ -19,30 +20,35 @@ _ENTRY = struct.Struct(">qhiqiqiq")
 _NO_BATCH = StoredBatch(-1, -1, -1, -1, -1)
 
 
-def encode_snapshot(producers: Producers) -> bytes:
-    entries = [
-        _ENTRY.pack(
-            producer_id,
-            producer.epoch,
-            batch.last_sequence,
-            batch.last_offset,
-            batch.last_offset - batch.base_offset,
-            # The last entry has the time of whatever came last, which may be a marker.
-            producer.last_timestamp if batch is batches[-1] else batch.timestamp,
-            producer.coordinator_epoch,
-            producers.open_transactions.get(producer_id, -1),
-        )
-        for producer_id, producer in producers.by_id.items()
-        for batches in [producer.batches or [_NO_BATCH]]
-        for batch in batches
-    ]
-    body = _COUNT.pack(len(entries)) + b"".join(entries)
-    return _HEADER.pack(_VERSION, crc32c(body)) + body
+def encode_snapshot(producers: Producers) -> Steps[bytes]:
+    """The state as of the first step, whatever is appended during the pauses."""
+    start = _HEADER.size + _COUNT.size
+    content, open_transactions = bytearray(start), producers.open_transactions.copy()
+    with producers.frozen() as by_id:
+        for producer_id, producer in by_id.items():
+            batches = producer.batches or [_NO_BATCH]
+            for batch in batches:
+                content += _ENTRY.pack(
+                    producer_id,
+                    producer.epoch,
+                    batch.last_sequence,
+                    batch.last_offset,
+                    batch.last_offset - batch.base_offset,
+                    # The last entry has the time of whatever came last, which may be a marker.
+                    producer.last_timestamp if batch is batches[-1] else batch.timestamp,
+                    producer.coordinator_epoch,
+                    open_transactions.get(producer_id, -1),
+                )
+            yield None
+    _COUNT.pack_into(content, _HEADER.size, (len(content) - start) // _ENTRY.size)
+    _HEADER.pack_into(content, 0, _VERSION, crc32c(memoryview(content)[_HEADER.size :]))
+    yield None
+    return bytes(content)
 
 
-def decode_snapshot(data: bytes) -> Producers | None:
+def decode_snapshot(data: bytes) -> Steps[Producers | None]:
     """None if the file is damaged."""
-    body = data[_HEADER.size :]
+    body = memoryview(data)[_HEADER.size :]
     if len(body) % _ENTRY.size != _COUNT.size or not data.startswith(
         _HEADER.pack(_VERSION, crc32c(body))
     ):
@@ -53,12 +59,14 @@ def decode_snapshot(data: bytes) -> Producers | None:
         producer_id, epoch, last_sequence, last_offset, delta, timestamp = entry[:6]
         producer = producers.at_epoch(producer_id, epoch)
         producer.last_timestamp = timestamp
-        producer.coordinator_epoch, first_offsets[producer_id] = entry[6:]
+        producer.coordinator_epoch, first_offset = entry[6:]
+        if first_offset >= 0:
+            first_offsets[producer_id] = first_offset
         if last_offset >= 0:
             sequences = (last_sequence - delta) % SEQUENCE_MODULUS, last_sequence
             producer.batches.append(
                 StoredBatch(*sequences, last_offset - delta, last_offset, timestamp)
             )
-    oldest_first = sorted(first_offsets.items(), key=itemgetter(1))
-    producers.open_transactions = {key: offset for key, offset in oldest_first if offset >= 0}
+        yield None
+    producers.open_transactions = dict(sorted(first_offsets.items(), key=itemgetter(1)))
     return producers

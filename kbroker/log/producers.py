@@ -2,14 +2,16 @@
 which transactions are open."""
 
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from kbroker.log.abort_index import Aborted
 from kbroker.protocol.batch import CONTROL, NO_TIMESTAMP, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker, read_marker
+from kbroker.system.steps import Steps
 
 # Clients keep at most this many batches in flight, so any resend is among them.
 REMEMBERED_BATCHES = 5
@@ -48,6 +50,17 @@ class Producers:
         self._ending: deque[tuple[int, int]] = deque()
         # The lowest sequence that a producer unknown here was refused at, by its id and epoch.
         self._turned_away: dict[tuple[int, int], int] = {}
+        self._frozen: dict[int, Producer] = {}
+
+    @contextmanager
+    def frozen(self) -> Iterator[dict[int, Producer]]:
+        """`by_id` as it is now, for a reader that pauses while batches are appended."""
+        assert not self._frozen
+        self._frozen = self.by_id.copy()
+        try:
+            yield self._frozen
+        finally:
+            self._frozen = {}
 
     def is_in_transaction(self, producer_id: int, epoch: int) -> bool:
         return producer_id in self.open_transactions and self.by_id[producer_id].epoch == epoch
@@ -162,7 +175,10 @@ class Producers:
             self.note(header, header.base_offset)
 
     def at_epoch(self, producer_id: int, epoch: int) -> Producer:
+        """Every change of a producer begins here."""
         producer = self.by_id.get(producer_id)
+        if self._frozen and producer and self._frozen.get(producer_id) is producer:
+            self._frozen[producer_id] = replace(producer, batches=producer.batches.copy())
         if producer is None:
             producer = self.by_id[producer_id] = Producer(epoch)
         elif producer.epoch != epoch:
@@ -170,12 +186,12 @@ class Producers:
             producer.batches.clear()
         return producer
 
-    def expire(self, through_timestamp: int) -> None:
-        self.by_id = {
-            producer_id: producer
-            for producer_id, producer in self.by_id.items()
-            if producer.last_timestamp > through_timestamp or producer_id in self.open_transactions
-        }
+    def expire(self, through_timestamp: int) -> Steps[None]:
+        for producer_id in list(self.by_id):
+            is_idle = self.by_id[producer_id].last_timestamp <= through_timestamp
+            if is_idle and producer_id not in self.open_transactions:
+                del self.by_id[producer_id]
+            yield None
 
 
 def _last_sequence(header: BatchHeader) -> int:

@@ -23,30 +23,33 @@ from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
 from kbroker.protocol.batch import BatchHeader
-from kbroker.system.disk import TEMPORARY_SUFFIX
+from kbroker.system.disk import TEMPORARY_SUFFIX, Disk
+from kbroker.system.slices import collect
+from kbroker.system.steps import Steps, on_thread, unpaced
 
 logger = logging.getLogger(__name__)
 
 
 def recover(log: Log) -> int:
-    """Fills a new `Log` from its folder. Returns the recovery point; what lies past it is kept
-    but not yet synced."""
+    """`recovering`, for a caller that serves nobody meanwhile."""
+    return unpaced(recovering(log))
+
+
+def recovering(log: Log) -> Steps[int]:
+    """Fills a new `Log`, which nothing else may see yet, from its folder. Returns the recovery
+    point; what lies past it is kept but not yet synced."""
     disk = log.files.disk
-    finish_interrupted_swap(disk, log.folder)
-    listing = disk.names_in(log.folder)
-    for name in listing:
-        if name.endswith((TEMPORARY_SUFFIX, names.CLEANED)):
-            disk.remove(log.path_of(name))
+    listing = yield from on_thread(partial(_tidy_up, disk, log.folder))
     snapshots = names.offsets_in(listing, names.SNAPSHOT)
     recovery_point = snapshots[-1] if snapshots else 0
-    log.segments = [
+    log.segments = yield from collect(
         log.new_segment(base, disk.size(names.numbered(log.folder, base, names.LOG)))
         for base in names.offsets_in(listing, names.LOG)
-    ]
+    )
     was_checkpointed = snapshots or names.LEADER_EPOCHS in listing
     if log.segments and log.segments[0].base_offset and not was_checkpointed:
         # Retention needs a checkpoint, so it is the first segment's creation that was lost.
-        _drop_segments(log, log.segments[:])
+        yield from _drop_segments(log, log.segments[:])
     if not log.segments:
         if recovery_point:
             raise DamageError(log.folder, 0, f"no segments, after {recovery_point} records")
@@ -54,19 +57,34 @@ def recover(log: Log) -> int:
     if read_topic_id(disk, log.folder) is None:
         write_topic_id(disk, log.folder, log.topic_id)
     start_offset = _read_start_offset(log)
-    if expired := log.detach_segments_below(start_offset):
-        disk.sync_folder(log.folder)  # A killed process may have left the start offset unsynced.
-        for path in expired:
-            disk.remove(path)
+    while expired := log.detach_segments_below(start_offset):
+        yield from on_thread(partial(_remove_expired, disk, log.folder, expired))
     recovery_point = max(recovery_point, _restore_clean_offset(log))
     log.end_offset = recovery_point
     unchecked = log.segments_from(recovery_point)
-    position = _index_trusted_part(unchecked[0], recovery_point)
-    _restore_state(log, snapshots, unchecked[0], position)
-    _restore_abort_indexes(log, set(listing), recovery_point)
-    _check_tail(log, unchecked, position)
+    position = yield from _index_trusted_part(unchecked[0], recovery_point)
+    yield from _restore_state(log, snapshots, unchecked[0], position)
+    yield from _restore_abort_indexes(log, set(listing), recovery_point)
+    yield from _check_tail(log, unchecked, position)
     log.advance_start(min(log.end_offset, max(start_offset, log.segments[0].base_offset)))
     return recovery_point
+
+
+def _tidy_up(disk: Disk, folder: str) -> list[str]:
+    """Blocks. Returns the names in the folder."""
+    finish_interrupted_swap(disk, folder)
+    listing = disk.names_in(folder)
+    for name in listing:
+        if name.endswith((TEMPORARY_SUFFIX, names.CLEANED)):
+            disk.remove(os.path.join(folder, name))
+    return listing
+
+
+def _remove_expired(disk: Disk, folder: str, paths: list[str]) -> None:
+    """Blocks."""
+    disk.sync_folder(folder)  # A killed process may have left the start offset unsynced.
+    for path in paths:
+        disk.remove(path)
 
 
 def _restore_clean_offset(log: Log) -> int:
@@ -88,7 +106,7 @@ def _read_start_offset(log: Log) -> int:
     return int(content)
 
 
-def _index_trusted_part(segment: Segment, recovery_point: int) -> int:
+def _index_trusted_part(segment: Segment, recovery_point: int) -> Steps[int]:
     """Returns the position of the recovery point."""
     segment.load_index_below(recovery_point)
     position, reached = segment.index.last_position, segment.base_offset
@@ -100,17 +118,19 @@ def _index_trusted_part(segment: Segment, recovery_point: int) -> int:
             raise DamageError(segment.path, position, problem, reached)
         _index(segment, position, header)
         position, reached = position + header.size, header.last_offset + 1
+        yield None
     return position
 
 
-def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: int) -> None:
+def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: int) -> Steps[None]:
     """Producers and epochs as of the recovery point, from the log where a file is damaged."""
     disk = log.files.disk
     producers_from = 0
     for offset in reversed(snapshots):
         if offset < log.segments[0].base_offset:
             break  # The batches since are gone, and a stale sequence would block its producer.
-        if producers := decode_snapshot(disk.read(log.snapshot_path(offset)) or b""):
+        content = yield from on_thread(partial(disk.read, log.snapshot_path(offset)))
+        if producers := (yield from decode_snapshot(content or b"")):
             log.producers, producers_from = producers, offset
             break
         logger.warning("%s is damaged; rebuilding it from the log", log.snapshot_path(offset))
@@ -123,7 +143,10 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
     # The unchecked tail is hidden meanwhile, so that the walk cannot stumble on it.
     size, last_segment.size = last_segment.size, end
     for segment in log.segments_from(replay_from):
+        if segment.base_offset < replay_from:
+            yield from segment.indexing(replay_from)
         for position, header in segment.walk_from_offset(replay_from):
+            yield None
             _replay_epoch(log, header)
             if header.base_offset >= producers_from:
                 log.producers.replay(header, partial(segment.read, position, header.size))
@@ -132,30 +155,35 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
     last_segment.size = size
 
 
-def _restore_abort_indexes(log: Log, listing: set[str], recovery_point: int) -> None:
+def _restore_abort_indexes(log: Log, listing: set[str], recovery_point: int) -> Steps[None]:
     trusted = [segment for segment in log.segments if segment.base_offset < recovery_point]
     lost = [s for s in trusted if os.path.basename(s.aborts.path) not in listing]
     # One that ends at the recovery point counts: a power cut can undo what the last start cut off.
     unsettled = log.segments_from(recovery_point - 1)
     last = unsettled[0]
-    if last in trusted and last not in lost and has_damaged_entry(last, recovery_point):
+    if (
+        last in trusted
+        and last not in lost
+        and (yield from has_damaged_entry(last, recovery_point))
+    ):
         lost.append(last)
     if lost:
-        rebuild_abort_indexes(log, lost, recovery_point)
+        yield from rebuild_abort_indexes(log, lost, recovery_point)
     for segment in unsettled:
-        segment.aborts.keep_below(recovery_point)
+        yield from segment.aborts.keep_below(recovery_point)
+        yield None
     # Finding the last would cost a look at each file. A reader that is behind will do that.
     log.last_abort_offset = recovery_point - 1
 
 
-def _check_tail(log: Log, segments: list[Segment], position: int) -> None:
+def _check_tail(log: Log, segments: list[Segment], position: int) -> Steps[None]:
     if segments[0].base_offset > log.end_offset:
         logger.warning("%s has nothing below offset %d", log.folder, segments[0].base_offset)
         log.end_offset = segments[0].base_offset
     for number, segment in enumerate(segments):
         if number:
             if segment.base_offset != log.end_offset:
-                _drop_segments(log, segments[number:])
+                yield from _drop_segments(log, segments[number:])
                 break
             segments[number - 1].index.seal()
             segments[number - 1].index.save()
@@ -169,9 +197,10 @@ def _check_tail(log: Log, segments: list[Segment], position: int) -> None:
                 # All that is kept is synced before it is served.
                 log.producers.forget_endings(header.base_offset + 1)
             position, log.end_offset = position + header.size, header.last_offset + 1
+            yield None
         if position < segment.size:
-            _drop_segments(log, segments[number + 1 :])
-            _cut(log, segment, position)
+            yield from _drop_segments(log, segments[number + 1 :])
+            yield from _cut(log, segment, position)
             break
     if not log.segments[-1].size:
         log.segments[-1].create()
@@ -192,7 +221,7 @@ def _intact_batches(
 
 def _index(segment: Segment, position: int, header: BatchHeader) -> None:
     interval_bytes = segment.index_interval_bytes
-    segment.index.add(header.last_offset, header.max_timestamp, position, interval_bytes)
+    segment.partial_index.add(header.last_offset, header.max_timestamp, position, interval_bytes)
 
 
 def _replay_epoch(log: Log, header: BatchHeader) -> None:
@@ -200,23 +229,25 @@ def _replay_epoch(log: Log, header: BatchHeader) -> None:
         log.epochs.begin(header.leader_epoch, header.base_offset)
 
 
-def _cut(log: Log, segment: Segment, position: int) -> None:
-    copy = keep_copy(log.files.disk, segment.path, position, segment.size)
+def _cut(log: Log, segment: Segment, position: int) -> Steps[None]:
+    copy = yield from on_thread(
+        partial(keep_copy, log.files.disk, segment.path, position, segment.size)
+    )
     logger.warning(
         "cut %d bytes of a torn write from %s, at position %d, offset %d; they are kept in %s",
         *(segment.size - position, segment.path, position, log.end_offset, os.path.basename(copy)),
     )
     file = log.files.get(segment.path)
-    file.truncate(position)
+    yield from on_thread(partial(file.truncate, position))
     # Or a second power cut could bring back batches from beyond the tear, behind new ones.
     try:
-        file.sync()
+        yield from on_thread(file.sync)
     except OSError as error:  # Even for want of room, it must not be tried again.
         raise OSError(errno.EIO, f"a sync failed ({error.strerror})", segment.path) from error
     segment.size = position
 
 
-def _drop_segments(log: Log, segments: list[Segment]) -> None:
+def _drop_segments(log: Log, segments: list[Segment]) -> Steps[None]:
     for segment in reversed(segments):
         logger.warning("set %s aside, which follows a torn write", segment.path)
         log.segments.pop().forget_files()
@@ -224,5 +255,6 @@ def _drop_segments(log: Log, segments: list[Segment]) -> None:
             log.files.disk.rename(segment.path, copy_path(segment.path, 0))
         for path in reversed(segment.paths):
             log.files.disk.remove(path)
+        yield None
     if segments:
-        log.files.disk.sync_folder(log.folder)
+        yield from on_thread(partial(log.files.disk.sync_folder, log.folder))

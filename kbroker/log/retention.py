@@ -5,6 +5,7 @@ from typing import NamedTuple
 from kbroker.config.kinds import LONG_MAX
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
+from kbroker.system.steps import Steps
 
 
 class Holds(NamedTuple):
@@ -17,23 +18,36 @@ class Holds(NamedTuple):
 _NO_HOLDS = Holds()
 
 
-def retained_from(log: Log, stable_offset: int, now_ms: int, holds: Holds = _NO_HOLDS) -> int:
+def retained_from(
+    log: Log, stable_offset: int, now_ms: int, holds: Holds = _NO_HOLDS
+) -> Steps[int]:
     """The offset that the log should start at. Only whole segments go, oldest first."""
     config = log.config
     if "delete" not in config.cleanup_policy:
         return log.start_offset
     excess_bytes = log.size_bytes - config.retention_bytes if config.retention_bytes >= 0 else -1
     start_offset = log.start_offset
-    for number, segment in enumerate(log.segments):
+    for number, segment in enumerate(log.segments[:]):
         end_offset = log.end_of_segment(number)
         excess_bytes -= segment.size
         if end_offset > min(stable_offset, holds.needed_from):
             break
-        if end_offset > start_offset:
-            is_surplus = excess_bytes >= 0 or end_offset <= holds.acked_below
-            if not is_surplus and not 0 <= config.retention_ms < now_ms - newest_ms(log, segment):
-                break
-            start_offset = end_offset
+        is_surplus = excess_bytes >= 0 or end_offset <= holds.acked_below
+        needs_age = end_offset > start_offset and not is_surplus
+        if needs_age and config.retention_ms < 0:
+            break
+        if needs_age:
+            yield from log.indexing(segment.base_offset)
+        yield None
+        if log.is_retired or log.config is not config:
+            return log.start_offset
+        if log.segments[number : number + 1] != [segment]:
+            break  # Segments were removed or compacted meanwhile. The next check goes on.
+        if log.end_of_segment(number) != end_offset:
+            break  # It has new records.
+        if needs_age and now_ms - newest_ms(log, segment) <= config.retention_ms:
+            break
+        start_offset = max(start_offset, end_offset)
     return start_offset
 
 

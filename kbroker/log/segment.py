@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from kbroker.log import names
 from kbroker.log.abort_index import AbortIndex
-from kbroker.log.errors import DamageError
+from kbroker.log.errors import DamageError, IndexRebuildingError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.segment_index import SegmentIndex
 from kbroker.protocol.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, read_header
 from kbroker.system.disk import FileRegion
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +24,10 @@ MIN_SENDFILE_BYTES = 32 * 1024
 _WALK_CHUNK_BYTES = 4096 + HEADER_BYTES
 _SCAN_CHUNK_BYTES = 1024 * 1024
 _MAX_KNOWN_POSITIONS = 64
+# A lookup walks the headers of one interval in one step, whatever `index.interval.bytes` says.
+MAX_INDEX_INTERVAL_BYTES = 64 * 1024
+# More than one interval can hold, so a sound index is complete after one step.
+_BATCHES_INDEXED_PER_STEP = MAX_INDEX_INTERVAL_BYTES // HEADER_BYTES + 2
 
 
 class Segment:
@@ -43,15 +49,43 @@ class Segment:
         self.files = files
         # Where recent reads ended, since that is where the next ones start.
         self._known_positions: dict[int, int] = {}
+        # Where the batches begin that the index has yet to be given, or None if it is complete.
+        self._unindexed: int | None = 0 if size else None
+        self._rebuilt_from = 0
 
     @cached_property
-    def index(self) -> SegmentIndex:
-        """Loaded on first use, so that start-up does not grow with the number of segments."""
+    def partial_index(self) -> SegmentIndex:
+        """Loaded on first use, so that start-up does not grow with the number of segments. During
+        a rebuild it is a true index of the segment's first batches only."""
         index = self._new_index()
         if self.size:
-            index.load(self.base_offset + MAX_RELATIVE_OFFSET + 1)
-            self._complete(index)
+            self.partial_index = index  # A report of damage looks at it.
+            try:
+                index.load(self.base_offset + MAX_RELATIVE_OFFSET + 1)
+            except OSError:
+                del self.partial_index
+                raise
+            self._unindexed = self._rebuilt_from = index.last_position
         return index
+
+    @property
+    def index(self) -> SegmentIndex:
+        """The complete index. This finishes a rebuild at once, so run `indexing` before."""
+        while not self._extend_index():
+            pass
+        return self.partial_index
+
+    def indexing(self, offset: int = 0) -> Steps[None]:
+        """Completes the index, and rebuilds it if its entry for `offset` is wrong."""
+        for _ in range(2):
+            while not self._extend_index():
+                yield None
+            try:
+                self.position_of(offset, waits=False)
+            except IndexRebuildingError:
+                yield None
+            else:
+                return
 
     @cached_property
     def first_timestamp(self) -> int:
@@ -60,15 +94,19 @@ class Segment:
 
     def load_index_below(self, offset: int) -> None:
         """For recovery, which adds the remaining batches as it checks them."""
-        self.index = self._new_index()
-        self.index.load(offset)
+        self.partial_index, self._unindexed = self._new_index(), None
+        self.partial_index.load(offset)
 
     def create(self) -> None:
         for path in reversed(self.paths):
-            file = self.files.get(path, create=True)
-            # A power cut can take a segment and leave its indexes, which the next one would adopt.
-            if path != self.path and file.size():
-                file.truncate(0)
+            if path == self.path:
+                self.files.get(path, create=True)
+                continue
+            # The indexes are not used for a while, and would push other logs out of the cache.
+            with closing(self.files.disk.open(path, create=True)) as file:
+                # A power cut can take a segment and leave its indexes for the next one to adopt.
+                if file.size():
+                    file.truncate(0)
 
     def forget_files(self) -> None:
         for path in self.paths:
@@ -76,14 +114,15 @@ class Segment:
 
     def append(self, batch: bytes | memoryview, last_offset: int, max_timestamp: int) -> None:
         self.files.get(self.path).write(self.size, batch)
-        self.index.add(last_offset, max_timestamp, self.size, self.index_interval_bytes)
+        if self._unindexed is None:
+            self.partial_index.add(last_offset, max_timestamp, self.size, self.index_interval_bytes)
         self.size += len(batch)
 
     def append_run(self, batches: memoryview, places: list[tuple[int, int, int]]) -> None:
         """`places` has each batch's last offset, largest timestamp and position among them."""
         self.files.get(self.path).write(self.size, batches)
-        add, start, interval_bytes = self.index.add, self.size, self.index_interval_bytes
-        for last_offset, max_timestamp, position in places:
+        add, start, interval_bytes = self.partial_index.add, self.size, self.index_interval_bytes
+        for last_offset, max_timestamp, position in places if self._unindexed is None else ():
             add(last_offset, max_timestamp, start + position, interval_bytes)
         self.size += len(batches)
 
@@ -138,26 +177,29 @@ class Segment:
         """Starts at or a little before the first batch that reaches `timestamp`."""
         return self._walk_from_entry(lambda index: index.entry_before_timestamp(timestamp))
 
-    def position_of(self, offset: int) -> int:
-        """Of the batch that holds `offset`, or else the next one, or else the end."""
+    def position_of(self, offset: int, *, waits: bool = True) -> int:
+        """Of the batch that holds `offset`, or else the next one, or else the end. Unless it
+        `waits`, it raises `IndexRebuildingError` in place of a long rebuild."""
         if offset <= self.base_offset:
             return 0
         known = self._known_positions.get(offset)
         if known is not None:
             return known
-        for position, header in self._walk_from_entry(lambda i: i.entry_before_offset(offset)):
+        for position, header in self._walk_from_entry(
+            lambda i: i.entry_before_offset(offset), waits
+        ):
             if header.last_offset >= offset:
                 self.remember_position(offset, position)
                 return position
         return self.size
 
-    def end_of_batches(self, start: int, max_bytes: int, *, at_least_one: bool) -> int:
+    def end_of_batches(self, start: int, max_bytes: int, *, at_least_one: bool, waits: bool) -> int:
         """Where the whole batches end that fit in `max_bytes` from `start`."""
         limit = start + max_bytes
         if max_bytes < _WALK_CHUNK_BYTES:
             batches = self.walk(start)
         else:
-            batches = self._walk_from_entry(lambda index: index.entry_before_position(limit))
+            batches = self._walk_from_entry(lambda index: index.entry_before_position(limit), waits)
         for position, header in batches:
             if position + header.size > limit:
                 if position == start and at_least_one:
@@ -175,7 +217,8 @@ class Segment:
         """It names the offset that the sound batches before it lead up to."""
         problem += "; see 'kbroker log verify'"
         offset, at, file = self.base_offset, 0, self.files.get(self.path)
-        if "index" in vars(self) and (entry := self.index.entry_before_position(position - 1)):
+        index = vars(self).get("partial_index")
+        if index and (entry := index.entry_before_position(position - 1)):
             offset, at = entry[0], entry[1]
         while at < position and len(data := file.read(at, HEADER_BYTES)) == HEADER_BYTES:
             header = read_header(data)
@@ -185,11 +228,14 @@ class Segment:
         return DamageError(self.path, position, problem, offset)
 
     def _walk_from_entry(
-        self, look_up: Callable[[SegmentIndex], tuple[int, int] | None]
+        self, look_up: Callable[[SegmentIndex], tuple[int, int] | None], waits: bool = True
     ) -> Iterator[tuple[int, BatchHeader]]:
         """Never trusts an index entry that the log does not bear out."""
         for _ in range(2):
-            entry = look_up(self.index)
+            while self._unindexed is not None and not self._extend_index():
+                if not waits:
+                    raise IndexRebuildingError(self.path, self.base_offset)
+            entry = look_up(self.partial_index)
             if entry is None:
                 break
             batches = self.walk(entry[1])
@@ -199,21 +245,29 @@ class Segment:
                     return chain([first], batches)
             except (DamageError, StopIteration):
                 pass
-            self.index.clear()
-            self._complete(self.index)
+            self.partial_index.clear()
+            self._unindexed = self._rebuilt_from = 0
         return self.walk(0)
 
     def _new_index(self) -> SegmentIndex:
         return SegmentIndex(self.files, self.index_paths, self.base_offset, self.walk)
 
-    def _complete(self, index: SegmentIndex) -> None:
-        """Adds the batches after the last entry: a few, unless the files were lost or wrong."""
-        start = index.last_position
-        for position, header in self.walk(start):
-            index.add(header.last_offset, header.max_timestamp, position, self.index_interval_bytes)
-        if index.last_position != start:
-            logger.info("rebuilt the indexes of %s from position %d", self.path, start)
+    def _extend_index(self) -> bool:
+        """Adds some of the batches after the last entry, and returns whether that was all. They
+        are few, unless the files were lost or wrong."""
+        index, interval_bytes = self.partial_index, self.index_interval_bytes
+        if self._unindexed is None:
+            return True
+        for position, header in islice(self.walk(self._unindexed), _BATCHES_INDEXED_PER_STEP):
+            index.add(header.last_offset, header.max_timestamp, position, interval_bytes)
+            self._unindexed = position + header.size
+        if self._unindexed < self.size:
+            return False
+        if index.last_position != self._rebuilt_from:
+            logger.info("rebuilt the indexes of %s from position %d", self.path, self._rebuilt_from)
             index.save()
+        self._unindexed = None
+        return True
 
 
 class Slice(NamedTuple):

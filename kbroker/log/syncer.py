@@ -14,6 +14,7 @@ from kbroker.system.scheduler import Scheduler
 
 # Each holds its files open, so they are bounded like the file cache is.
 MAX_SYNCS_IN_FLIGHT = 64
+_MAX_STARTING_S = 0.001
 
 
 class SyncQueue:
@@ -29,25 +30,32 @@ class SyncQueue:
 
     def add(self, syncer: "Syncer") -> None:
         self._queue.append(syncer)
+        self._schedule_start()
+
+    def _schedule_start(self) -> None:
         if not self._start_is_scheduled:
             self._start_is_scheduled = True
             self._scheduler.call_soon(self._start)
 
     def _start(self) -> None:
         self._start_is_scheduled = False
+        deadline_s = time.perf_counter() + _MAX_STARTING_S
         while self._queue and self._in_flight < MAX_SYNCS_IN_FLIGHT:
             syncer = self._queue.popleft()
             if job := syncer.begin():
                 self._in_flight += 1
                 done = partial(self._scheduler.run, self._finish, syncer, time.perf_counter())
                 self._threads.submit(job, done)
+            if self._queue and time.perf_counter() >= deadline_s:
+                self._schedule_start()
+                return
 
     def _finish(self, syncer: "Syncer", began_s: float, error: Exception | None) -> None:
         self.durations.add(time.perf_counter() - began_s)
         self._in_flight -= 1
         syncer.finish(error)
-        if not self._start_is_scheduled:
-            self._start()
+        if self._queue:
+            self._schedule_start()
 
 
 class Syncer:

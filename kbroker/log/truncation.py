@@ -15,52 +15,64 @@ from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
 from kbroker.log.producers import Producers
 from kbroker.log.segment import Segment
 from kbroker.system.disk import Disk
-from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, on_thread, paced
 
 
-def can_truncate(log: Log, offset: int) -> bool:
+def can_truncate(log: Log, offset: int) -> Steps[bool]:
     """It cannot in committed records, which may be compacted. They part only after an unclean
     election, and the log must then be copied anew."""
     if offset < max(log.start_offset, log.clean_offset) or not offset:
         return False
     segment = log.segments_from(offset)[0]
+    yield from segment.indexing(offset - 1)
     before = next(segment.walk_from_offset(offset - 1), None)
     return offset == segment.base_offset or bool(before and before[1].last_offset == offset - 1)
 
 
 async def truncate(log: Log, offset: int) -> None:
     """Nothing else may use the log meanwhile or afterwards: recover a new one from its folder."""
+    await paced(_truncating(log, offset), log.files.disk.threads)
+
+
+def _truncating(log: Log, offset: int) -> Steps[None]:
     disk = log.files.disk
     last, *dropped = log.segments_from(offset)
+    yield from last.indexing(offset)
     position = last.position_of(offset)
     snapshots = names.offsets_in(disk.names_in(log.folder), names.SNAPSHOT)
-    known_from, producers = _latest_snapshot(log, [each for each in snapshots if each <= offset])
-    pacer = Pacer()
+    known_from, producers = yield from _latest_snapshot(
+        log, [each for each in snapshots if each <= offset]
+    )
+    if known_from > log.segment_at(known_from).base_offset:
+        yield from log.segment_at(known_from).indexing(known_from)
     for segment, at, header in log.walk(known_from):
         if header.base_offset >= offset:
             break
         producers.replay(header, partial(segment.read, at, header.size))
-        await pacer.breathe()
+        yield None
     last.index.save()
     log.epochs.drop_from(offset)
     unsynced = [s for s in log.segments_from(known_from) if s.base_offset <= offset]
+    snapshot = yield from encode_snapshot(producers)
     checkpoint = Checkpoint(
         log.folder,
         offset,
         log.start_offset,
         [path for segment in unsynced for path in segment.paths],
         log.epochs.encode(),
-        encode_snapshot(producers),
+        snapshot,
     )
     later = [log.snapshot_path(each) for each in snapshots if each > offset]
-    log.files.forget_folders({log.folder})
-    await disk.threads.run(partial(_cut, disk, checkpoint, later, last, position, dropped))
+    yield from log.files.forget_folders({log.folder})
+    yield from on_thread(partial(_cut, disk, checkpoint, later, last, position, dropped))
 
 
-def _latest_snapshot(log: Log, offsets: list[int]) -> tuple[int, Producers]:
+def _latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, Producers]]:
     for offset in reversed(offsets):
-        content = log.files.disk.read(log.snapshot_path(offset)) or b""
-        if offset >= log.segments[0].base_offset and (producers := decode_snapshot(content)):
+        content = yield from on_thread(partial(log.files.disk.read, log.snapshot_path(offset)))
+        if offset >= log.segments[0].base_offset and (
+            producers := (yield from decode_snapshot(content or b""))
+        ):
             return offset, producers
     return 0, Producers()
 

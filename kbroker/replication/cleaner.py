@@ -8,6 +8,7 @@ from kbroker.log.compaction_need import Need, compaction_need, is_outgrown, is_o
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.slices import sliced
 
 logger = logging.getLogger(__name__)
 
@@ -33,16 +34,29 @@ class Cleaner:
             await self.compact_due_logs()
 
     async def compact_due_logs(self) -> None:
+        pacer = Pacer()
         for partition in await self._due():
+            await pacer.breathe()
             await self._compact(partition)
 
     async def _due(self) -> list[Partition]:
         due, pacer = {}, Pacer()
         for partition in self._replicas:
+            await self._load_indexes(partition, pacer)
             if need := self._need(partition):
                 due[partition] = need.dirty_ratio
             await pacer.breathe()
         return sorted(due, key=due.__getitem__, reverse=True)
+
+    async def _load_indexes(self, partition: Partition, pacer: Pacer) -> None:
+        """Those of the dirty segments, which `_need` and the compaction would load in one step."""
+        log, storage = partition.log, partition.storage
+        try:
+            for segment in log.segments_from(log.clean_offset) if log.config.is_compacted else ():
+                await sliced(log.indexing(max(segment.base_offset, log.clean_offset)), pacer)
+                await pacer.breathe()
+        except OSError as error:
+            storage.fail_read(error)
 
     def _need(self, partition: Partition) -> Need | None:
         log, storage = partition.log, partition.storage

@@ -24,7 +24,8 @@ from kbroker.protocol.messages.fetch import (
 from kbroker.replication.following import BadBatchError, Cut, take_in
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
-from kbroker.system.scheduler import Scheduler
+from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.slices import listed, sliced
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class _Entry:
     partition: Partition
     leader_epoch: int
     pause_ms: int = 0
+    is_asked_for: bool = False  # Until then, a reply is about the entry that it replaced.
 
 
 class Fetcher:
@@ -66,7 +68,7 @@ class Fetcher:
         self._forgotten: set[_Key] = set()
         self._session_id = self._session_epoch = 0
         self._connection: Connection | None = None
-        self._is_waiting = False
+        self._is_waiting = self._has_news = False
         self._interrupted = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
@@ -78,9 +80,15 @@ class Fetcher:
         self.remove(partition)
         entry = self._entries[key] = _Entry(key, partition, partition.leader_epoch)
         self._moved[entry] = None
-        if self._task is None:
-            self._task = self._scheduler.spawn(self._run())
-        self._interrupt()
+        self._has_news = True
+
+    def wake(self) -> None:
+        """Call after `add`."""
+        if self._has_news:
+            self._has_news = False
+            if self._task is None:
+                self._task = self._scheduler.spawn(self._run())
+            self._interrupt()
 
     def remove(self, partition: Partition) -> None:
         if entry := self._entries.pop((partition.log.topic_id, partition.index), None):
@@ -121,16 +129,17 @@ class Fetcher:
     async def _fetch(self) -> None:
         self._interrupted.clear()
         self._connection = self._connection or await self._peers.connect(self._leader)
-        rest_ms = self._wake_rested()
+        pacer = Pacer()
+        rest_ms = await self._wake_rested(pacer)
         if len(self._resting) == len(self._entries):
             await self._pause(min(rest_ms, _LONGEST_PAUSE_MS))
             return
-        # The offset of a fetch is a promise that all before it is safe here.
-        while unsafe := [e.partition.storage for e in self._due() if not _is_durable(e.partition)]:
-            for storage in unsafe:
-                await storage.until_durable()
-        wait_ms = round(min(rest_ms, self._config.replica_wait_ms))
-        request = self._request(wait_ms)
+        self._interrupted.clear()
+        request = await self._request(pacer)
+        # An entry that came meanwhile is not in it, and must not wait for its end.
+        has_news = self._interrupted.is_set()
+        wait_ms = 0 if has_news else round(max(0, min(rest_ms, self._config.replica_wait_ms)))
+        request.max_wait_ms = wait_ms
         self._interrupted.clear()
         self._is_waiting = True
         try:
@@ -144,71 +153,84 @@ class Fetcher:
             raise ClientError(f"it refuses the fetch with error {response.error_code}")
         await self._take(response)
 
-    def _due(self) -> list[_Entry]:
-        if self._session_epoch:
-            return list(self._moved)
-        return [entry for entry in self._entries.values() if entry not in self._resting]
-
-    def _request(self, wait_ms: int) -> FetchRequest:
+    async def _request(self, pacer: Pacer) -> FetchRequest:
         config = self._config
+        due = list(self._moved if self._session_epoch else self._entries.values())
+        gone, self._forgotten, self._moved = self._forgotten, set(), {}
         wanted, forgotten = defaultdict(list), defaultdict(list)
-        for entry in self._due():
-            log = entry.partition.log
-            if entry.partition.storage.is_offline:
-                self.remove(entry.partition)
+        for entry in due:
+            await pacer.breathe()
+            partition = entry.partition
+            # The offset of a fetch is a promise that all before it is safe here.
+            while self._holds(entry) and not _is_durable(partition):
+                await partition.storage.until_durable()
+            if not self._holds(entry) or entry in self._resting:
                 continue
-            self._forgotten.discard(entry.key)
+            if partition.storage.is_offline:
+                self.remove(partition)
+                gone.add(entry.key)
+                continue
+            gone.discard(entry.key)
+            entry.is_asked_for, log = True, partition.log
             position = FetchPartition(
-                entry.partition.index,
+                partition.index,
                 entry.leader_epoch,
                 log.end_offset,
-                entry.partition.last_epoch,
+                partition.last_epoch,
                 log.start_offset,
                 config.replica_partition_bytes,
             )
             wanted[log.topic_id].append(position)
-        for topic_id, index in self._forgotten if self._session_epoch else ():
+        for topic_id, index in gone if self._session_epoch else ():
             forgotten[topic_id].append(index)
-        self._moved.clear()
-        self._forgotten.clear()
+        topics = await listed(FetchTopic("", *each) for each in wanted.items())
+        forgotten_topics = await listed(ForgottenTopic("", *each) for each in forgotten.items())
         own = self._image.brokers.get(config.node_id)
         return FetchRequest(
             replica_state=ReplicaState(config.node_id, own.epoch if own else -1),
-            max_wait_ms=wait_ms,
             min_bytes=1,
             max_bytes=config.replica_fetch_bytes,
             session_id=self._session_id,
             session_epoch=self._session_epoch,
-            topics=[FetchTopic("", *each) for each in wanted.items()],
-            forgotten_topics_data=[ForgottenTopic("", *each) for each in forgotten.items()],
+            topics=topics,
+            forgotten_topics_data=forgotten_topics,
         )
+
+    def _holds(self, entry: _Entry) -> bool:
+        return self._entries.get(entry.key) is entry
 
     async def _take(self, response: FetchResponse) -> None:
         self._session_id = response.session_id
         self._session_epoch = self._session_id and self._session_epoch % _LAST_SESSION_EPOCH + 1
-        cuts = []
+        cuts, pacer = [], Pacer()
         for topic in response.responses:
             for fetched in topic.partitions:
+                await pacer.breathe()
                 entry = self._entries.get((topic.topic_id, fetched.partition_index))
-                if entry and (cut := self._take_one(entry, fetched)):
+                if entry and not entry.is_asked_for:
+                    self._session_epoch = 0  # The leader takes this reply as heard.
+                elif entry and (cut := await self._take_one(entry, fetched, pacer)):
                     cuts.append((entry, cut))
         for entry, cut in cuts:
-            if self._entries.get(entry.key) is entry:  # Or its leader has changed meanwhile.
+            if self._holds(entry):  # Or its leader has changed meanwhile.
                 await self._cut(entry.partition, cut)
                 self._session_epoch = 0  # Or it would not be told the offsets that it dropped.
 
-    def _take_one(self, entry: _Entry, fetched: FetchedPartition) -> Cut | None:
+    async def _take_one(self, entry: _Entry, fetched: FetchedPartition, pacer: Pacer) -> Cut | None:
         log = entry.partition.log
         if fetched.error_code not in (Error.NONE, Error.OFFSET_OUT_OF_RANGE):
             self._rest(entry)  # Most often, one side has yet to learn of a new leader.
             return None
         before = log.start_offset, log.end_offset
         try:
-            cut = take_in(entry.partition, fetched)
+            cut = await sliced(take_in(entry.partition, fetched), pacer)
         except BadBatchError as error:
             if entry.pause_ms < _LONGEST_PAUSE_MS:
                 logger.warning("broker %d's copy of %s: %s", self._leader, log.folder, error)
             self._rest(entry)
+            return None
+        if not self._holds(entry):
+            self._session_epoch = 0  # The leader takes all of its reply as heard.
             return None
         entry.pause_ms = 0
         if cut or before != (log.start_offset, log.end_offset) or entry.partition.has_failed:
@@ -223,12 +245,14 @@ class Fetcher:
         self._resting[entry] = self._scheduler.clock.monotonic_ms() + entry.pause_ms
         self._forgotten.add(entry.key)
 
-    def _wake_rested(self) -> float:
+    async def _wake_rested(self, pacer: Pacer) -> float:
         """Returns the time until the next has rested."""
         now_ms = self._scheduler.clock.monotonic_ms()
-        for entry in [entry for entry, until_ms in self._resting.items() if until_ms <= now_ms]:
-            del self._resting[entry]
-            self._moved[entry] = None
+        for entry in list(self._resting):
+            if self._resting.get(entry, inf) <= now_ms:
+                del self._resting[entry]
+                self._moved[entry] = None
+            await pacer.breathe()
         return min(self._resting.values(), default=inf) - now_ms
 
     async def _pause(self, delay_ms: float) -> None:

@@ -12,8 +12,10 @@ from kbroker.replication.fetcher import Fetcher
 from kbroker.replication.following import BadBatchError, Cut, append_batches
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replicas import Loaded, Replicas
 from kbroker.system.scheduler import Scheduler
+from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Fetchers:
         self._fetchers: dict[int, Fetcher] = {}
         self._leaders: dict[Partition, int] = {}
         replicas.on_following = self._follow
+        replicas.on_changed = self._wake
 
     def start_over(self) -> None:
         for fetcher in self._fetchers.values():
@@ -46,6 +49,12 @@ class Fetchers:
                 self._fetchers[leader] = Fetcher(leader, *self._parts)
             self._leaders[partition] = leader
             self._fetchers[leader].add(partition)
+            if not self._replicas.is_changing:  # Or each of thousands would end a fetch.
+                self._wake()
+
+    def _wake(self) -> None:
+        for fetcher in self._fetchers.values():
+            fetcher.wake()
 
     async def _cut(self, partition: Partition, cut: Cut) -> None:
         """Meanwhile the log is offline without having failed, so it takes no role. Whatever role
@@ -70,7 +79,7 @@ class Fetchers:
     async def _replace_log(self, partition: Partition, cut: Cut) -> None:
         log, failure = partition.log, None
         try:
-            if not cut.restarts and not can_truncate(log, cut.offset):
+            if not cut.restarts and not await sliced(can_truncate(log, cut.offset)):
                 cut = Cut(0, restarts=True)
             if cut.restarts:
                 if log.end_offset > log.start_offset:
@@ -87,15 +96,19 @@ class Fetchers:
             failure = error
         if not partition.is_hosted:
             return
-        self._replicas.renew_log(partition)
+        replicas = self._replicas
+        if cut.restarts or failure:
+            loaded = Loaded(replicas.blank_log(partition), failure=failure)
+        else:
+            loaded = await paced(replicas.load(partition), log.files.disk.threads)
+        if not partition.is_hosted:
+            return
+        replicas.adopt(partition, loaded)
+        storage = partition.storage
         try:
-            if failure:
-                raise failure
-            if not cut.restarts:
-                partition.storage.recover()
-            elif cut.offset:
+            if cut.restarts and cut.offset and not failure:
                 partition.log.begin_at(cut.offset)
             with suppress(BadBatchError):  # The next fetch meets it again.
-                append_batches(partition, cut.batches)
+                await sliced(append_batches(partition, cut.batches))
         except OSError as error:
-            partition.storage.fail(error)
+            storage.fail(error)

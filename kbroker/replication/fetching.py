@@ -185,7 +185,7 @@ def _read(
         raise RefusalError(Error.OFFSET_OUT_OF_RANGE)
     end = partition.stable_offset if limits.read_committed else partition.high_watermark
     try:
-        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one)
+        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
         if batches and limits.read_committed:
             aborted = aborted_in(log, batches, offset, end)
             entry.aborted_transactions = [AbortedTransaction(*each[:2]) for each in aborted]
@@ -230,7 +230,7 @@ def _read_for_follower(
     if has_new_start:
         partition.notify_watchers()
     try:
-        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one)
+        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
     except OSError as error:
         raise partition.storage.fail_read(error) from error
     # Only where consumers read from followers is a new high watermark worth a round trip.

@@ -9,6 +9,7 @@ from kbroker.controller.placement import worker_of
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.file_cache import FileCache
 from kbroker.log.topic_id_file import read_topic_id
+from kbroker.system.slices import listed, sliced
 
 logger = logging.getLogger(__name__)
 
@@ -53,8 +54,9 @@ class Folders:
         """Returns the error, which it has logged, if they may still be there."""
         if not folders:
             return None
-        self._files.forget_folders(set(folders))
-        targets = {folder: self._directory.new_discarded_path() for folder in folders}
+        await sliced(self._files.forget_folders(set(folders)))
+        paths = await listed(self._directory.new_discarded_path() for _ in folders)
+        targets = dict(zip(folders, paths, strict=True))
         try:
             await self._disk.threads.run(partial(self._directory.move, targets))
         except OSError as error:

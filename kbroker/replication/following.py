@@ -9,6 +9,7 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.replication.copying import append_copy, skip_to
 from kbroker.replication.partition import Partition
+from kbroker.system.steps import Steps
 
 
 class BadBatchError(Exception):
@@ -23,8 +24,9 @@ class Cut(NamedTuple):
     batches: bytes | memoryview = b""  # What a log that restarts begins with.
 
 
-def take_in(partition: Partition, fetched: FetchedPartition) -> Cut | None:
-    log = partition.log
+def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Cut | None]:
+    """It gives up if the replica takes another role or epoch during a pause."""
+    log, role = partition.log, _role_of(partition)
     if fetched.error_code:  # The logs do not overlap.
         return Cut(max(0, fetched.log_start_offset), restarts=True)
     if (diverging := fetched.diverging_epoch).epoch != UNKNOWN:
@@ -33,9 +35,9 @@ def take_in(partition: Partition, fetched: FetchedPartition) -> Cut | None:
         return Cut(min(diverging.end_offset, log.end_offset if own_end == UNKNOWN else own_end))
     records = fetched.records or b""
     assert isinstance(records, bytes | memoryview)
-    if records and (cut := append_batches(partition, records)):
+    if records and (cut := (yield from append_batches(partition, records))):
         return cut
-    if partition.storage.is_offline:
+    if log.is_retired or _role_of(partition) != role:
         return None
     partition.set_high_watermark(max(partition.high_watermark, fetched.high_watermark))
     if (start_offset := min(fetched.log_start_offset, partition.high_watermark)) > log.start_offset:
@@ -44,11 +46,11 @@ def take_in(partition: Partition, fetched: FetchedPartition) -> Cut | None:
     return None
 
 
-def append_batches(partition: Partition, records: bytes | memoryview) -> Cut | None:
-    log, storage = partition.log, partition.storage
+def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[Cut | None]:
+    log, storage, role = partition.log, partition.storage, _role_of(partition)
     with suppress(RefusalError):  # The log is then offline, and has said so.
         for header, batch in split_batches(memoryview(bytearray(records))):
-            if storage.is_offline:
+            if storage.is_offline or _role_of(partition) != role:
                 break
             if header.magic != MAGIC or checksum(batch) != header.crc:
                 raise BadBatchError(f"the batch after offset {log.end_offset} fails its CRC")
@@ -63,4 +65,9 @@ def append_batches(partition: Partition, records: bytes | memoryview) -> Cut | N
                 return Cut(header.base_offset, restarts=True, batches=records)
             else:
                 raise BadBatchError(f"the batch at offset {header.base_offset} is here already")
+            yield None
     return None
+
+
+def _role_of(partition: Partition) -> tuple[bool, int]:
+    return partition.is_following, partition.leader_epoch

@@ -1,8 +1,11 @@
 """The partitions on this broker, kept in step with the cluster's metadata."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
@@ -15,6 +18,7 @@ from kbroker.log.durable_log import SharedByLogs
 from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
+from kbroker.log.recovery import recovering
 from kbroker.log.room import Room
 from kbroker.log.syncer import SyncQueue
 from kbroker.observe.bus import Bus
@@ -25,8 +29,22 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.read_ahead import ReadAhead
 from kbroker.system.disk import Disk
 from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.slices import collect, hurried, sliced
+from kbroker.system.steps import Steps, on_thread, paced, unpaced
 
-_MAX_CHECKPOINTS_AT_ONCE = 32
+logger = logging.getLogger(__name__)
+
+_MAX_CHECKPOINTS_AT_ONCE = 16
+# A change of no more partitions is made in one step, so that no client is told to retry.
+_MAX_PARTITIONS_AT_ONCE = 64
+
+
+class Loaded(NamedTuple):
+    """A log that was read from its folder, and that no partition uses yet."""
+
+    log: Log
+    recovery_point: int = 0
+    failure: OSError | None = None
 
 
 class Replicas:
@@ -58,18 +76,20 @@ class Replicas:
         self._shared = SharedByLogs(self.syncs, scheduler, self.cleaning_wanted, self.room)
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
+        self._hosted: dict[Partition, None] = {}
+        self.is_changing = False  # While it acts on a change of the metadata.
         self.to_review: set[Partition] = set()
         self.review_wanted = asyncio.Event()
         # Told of each partition of the topic that this broker leads, perhaps more than once.
         self.on_leading: dict[str, Callable[[Partition], None]] = {}
         # Told whom a replica is to follow, or `NO_NODE`.
         self.on_following: Callable[[Partition, int], None] = lambda *_: None
+        self.on_changed: Callable[[], None] = lambda: None  # Called when `is_changing` ends.
         self.on_failure: Callable[[Partition], None] = lambda _: None  # Perhaps more than once.
 
     def __iter__(self) -> Iterator[Partition]:
         """Those that this broker holds. A snapshot, safe to use across an `await`."""
-        topics = (partitions for key, partitions in self._topics.items() if isinstance(key, str))
-        return iter([each for partitions in topics for each in partitions if each.is_hosted])
+        return iter(list(self._hosted))
 
     @property
     def is_registered(self) -> bool:
@@ -89,6 +109,7 @@ class Replicas:
         return partition
 
     def of_topic(self, topic: str | bytes) -> list[Partition]:
+        """During a large change, it lags behind the image."""
         return self._topics.get(topic, [])
 
     async def open(self, ever_stored: list[Topic]) -> None:
@@ -96,34 +117,32 @@ class Replicas:
         image = self._image
         deleted = [topic for topic in ever_stored if not image.holds(topic)]
         await self.folders.sweep(image, self._config.node_id, deleted)
-        pacer = Pacer()
+        pacer, configs = Pacer(), _TopicConfigs(image, self._config)
         for topic in image.topics.values():
-            self._open_partitions(topic)
+            unpaced(self._open_partitions(topic, configs.of(topic)))
             await pacer.breathe()
         await self.checkpoint_all()
         await self.on_topics_changed(list(image.topics.values()))
 
     async def on_topics_changed(self, topics: list[Topic]) -> None:
+        """The image stays as it is meanwhile. Until its turn comes, a partition keeps its role, as
+        it does on a broker that has yet to hear of the change."""
         image = self._image
         if self._was_registered != self.is_registered:
             self._was_registered = self.is_registered
             topics = list(dict.fromkeys([*topics, *image.topics.values()]))
+        count = sum(len(topic.partitions) for topic in topics[: _MAX_PARTITIONS_AT_ONCE + 1])
+        may_pause = count > _MAX_PARTITIONS_AT_ONCE
+        deleted: list[Partition] = []
+        moved_away: list[Partition] = []
+        self.is_changing = True
         # First, since a snapshot may also bring a new topic of the same name.
-        await self._remove([p for t in topics if not image.holds(t) for p in self._drop(t)])
-        moved_away = []
-        for topic in filter(image.holds, topics):
-            config, partitions = self._open_partitions(topic), self._topics[topic.id]
-            for partition, state in zip(partitions, topic.partitions, strict=True):
-                if self._config.node_id in state.replicas:
-                    partition.storage.reconfigure(config)
-                    self.take_role(partition, state)
-                elif partition.is_hosted:
-                    moved_away.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
-                    partitions[state.index] = self._new_partition(topic, state.index, config)
-        if self._live_epochs != (live := {node: image.brokers[node].epoch for node in image.live}):
-            self._live_epochs = live
-            for partition in self:
-                partition.recount_followers()
+        await self._run(self._drop_deleted(topics, deleted), may_pause)
+        await self._remove(deleted)
+        await self._run(self._take_roles(topics, moved_away), may_pause)
+        self.is_changing = False
+        self.on_changed()
+        await sliced(self._recount_followers())
         await self._remove(moved_away)
 
     def take_role(self, partition: Partition, state: PartitionSet) -> None:
@@ -141,16 +160,28 @@ class Replicas:
         if leader == NO_NODE or state.eligible or state.doubtful or partition.has_failed:
             self._ask_review(partition)
 
-    def renew_log(self, partition: Partition) -> None:
-        """Gives it a log that is not read from its folder yet."""
+    def blank_log(self, partition: Partition) -> Log:
         old = partition.log
-        self._files.forget_folders({old.folder})
-        partition.use(Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock))
+        return Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock)
 
-    def load(self, partition: Partition) -> None:
-        """Raises `OSError`."""
-        if self._directory.claim(partition.log.folder, partition.log.topic_id):
-            partition.storage.recover()
+    def load(self, partition: Partition) -> Steps[Loaded]:
+        """Recovers its folder into a new log. Its present log must be offline or unused."""
+        log = self.blank_log(partition)
+        try:
+            if partition.log.is_retired:
+                yield from self._files.forget_folders({log.folder})
+            if (yield from on_thread(partial(self._directory.claim, log.folder, log.topic_id))):
+                return Loaded(log, (yield from recovering(log)))
+        except OSError as error:
+            return Loaded(self.blank_log(partition), failure=error)
+        return Loaded(log)
+
+    def adopt(self, partition: Partition, loaded: Loaded) -> None:
+        loaded.log.reconfigure(partition.log.config)  # It may have changed during the recovery.
+        partition.use(loaded.log)
+        partition.storage.resume(loaded.recovery_point)
+        if loaded.failure:
+            partition.storage.fail(loaded.failure)
 
     async def checkpoint_all(self) -> None:
         await checkpoint_each(self)
@@ -161,15 +192,53 @@ class Replicas:
             partition.storage.retire()
         self._files.close()
 
-    def _open_partitions(self, topic: Topic) -> TopicConfig:
-        config = topic_config(topic.configs, broker_layers(self._image, self._config))
+    async def _run(self, steps: Steps[None], may_pause: bool) -> None:
+        """A recovery begins with a job for a thread, and from there on it pauses in any case."""
+        await paced(steps if may_pause else hurried(steps), self._files.disk.threads)
+
+    def _drop_deleted(self, topics: list[Topic], released: list[Partition]) -> Steps[None]:
+        for topic in topics:
+            if not self._image.holds(topic):
+                for partition in self._topics[topic.id]:
+                    if partition.is_hosted:
+                        released.append(self._release(partition, Error.UNKNOWN_TOPIC_OR_PARTITION))
+                    yield None
+                del self._topics[topic.id], self._topics[topic.name]
+                self.traffic.pop(topic.name, None)
+            yield None
+
+    def _take_roles(self, topics: list[Topic], released: list[Partition]) -> Steps[None]:
+        image, configs = self._image, _TopicConfigs(self._image, self._config)
+        for topic in filter(image.holds, topics):
+            yield from self._open_partitions(topic, config := configs.of(topic))
+            partitions = self._topics[topic.id]
+            for partition, state in zip(partitions, topic.partitions, strict=True):
+                if self._config.node_id in state.replicas:
+                    partition.storage.reconfigure(config)
+                    self.take_role(partition, state)
+                elif partition.is_hosted:
+                    released.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
+                    partitions[state.index] = self._new_partition(topic, state.index, config)
+                yield None
+
+    def _recount_followers(self) -> Steps[None]:
+        image = self._image
+        if self._live_epochs != (live := {node: image.brokers[node].epoch for node in image.live}):
+            self._live_epochs = live
+            for partition in self:
+                partition.recount_followers()
+                yield None
+
+    def _open_partitions(self, topic: Topic, config: TopicConfig) -> Steps[None]:
+        indexes = range(len(self.of_topic(topic.id)), len(topic.partitions))
+        added = yield from collect(self._new_partition(topic, index, config) for index in indexes)
+        # All at once, since keys are assigned by the count of partitions.
         partitions = self._topics[topic.name] = self._topics.setdefault(topic.id, [])
-        for index in range(len(partitions), len(topic.partitions)):
-            partitions.append(self._new_partition(topic, index, config))
+        partitions += added
         for partition, state in zip(partitions, topic.partitions, strict=True):
             if not partition.is_hosted and self._config.node_id in state.replicas:
-                self._host(partition, state)
-        return config
+                yield from self._host(partition, state)
+            yield None
 
     def _new_partition(self, topic: Topic, index: int, config: TopicConfig) -> Partition:
         folder = self._directory.folder_of(topic.name, index)
@@ -177,28 +246,28 @@ class Replicas:
         traffic = self.traffic[topic.name]
         return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)
 
-    def _host(self, partition: Partition, state: PartitionSet) -> None:
-        partition.is_hosted, folder = True, partition.log.folder
-        try:
-            self.load(partition)
+    def _host(self, partition: Partition, state: PartitionSet) -> Steps[None]:
+        folder = partition.log.folder
+        if self._files.disk.exists(folder):
+            loaded = yield from self.load(partition)
             others = {*state.isr, *state.eligible, *state.doubtful} - {self._config.node_id}
-            if others and isinstance(partition.storage.failure, DamageError):
-                self._directory.set_aside(folder, "is damaged, and will be copied anew")
-                self.renew_log(partition)
-                partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
-                partition.has_lost_records = True
-        except OSError as error:
-            partition.storage.fail(error)
-
-    def _drop(self, topic: Topic) -> list[Partition]:
-        partitions = self._topics.pop(topic.id)
-        del self._topics[topic.name]
-        self.traffic.pop(topic.name, None)
-        hosted = [each for each in partitions if each.is_hosted]
-        return [self._release(each, Error.UNKNOWN_TOPIC_OR_PARTITION) for each in hosted]
+            if others and isinstance(loaded.failure, DamageError):
+                logger.error("%s", loaded.failure)
+                try:
+                    yield from self._files.forget_folders({folder})
+                    reason = "is damaged, and will be copied anew"
+                    yield from on_thread(partial(self._directory.set_aside, folder, reason))
+                    loaded, partition.has_lost_records = Loaded(loaded.log), True
+                except OSError as error:
+                    loaded = Loaded(loaded.log, failure=error)
+            partition.is_hosted = True
+            self.adopt(partition, loaded)
+        partition.is_hosted = True
+        self._hosted[partition] = None
 
     def _release(self, partition: Partition, error: Error) -> Partition:
         partition.is_hosted = False
+        del self._hosted[partition]
         partition.storage.retire()
         partition.retire(error)
         self.on_following(partition, NO_NODE)
@@ -206,10 +275,12 @@ class Replicas:
         return partition
 
     async def _remove(self, released: list[Partition]) -> None:
+        pacer = Pacer()
         for partition in released:
             # Background work goes by path, so it must end before the path is freed.
             async with partition.storage.housekeeping:
                 pass
+            await pacer.breathe()
         await self.folders.discard([partition.log.folder for partition in released])
 
     def _ask_review(self, partition: Partition) -> None:
@@ -219,8 +290,27 @@ class Replicas:
             self.on_failure(partition)
 
 
+class _TopicConfigs:
+    """For the length of one change. Most topics have the same settings, and share the result."""
+
+    def __init__(self, image: Image, config: BrokerConfig) -> None:
+        self._layers = broker_layers(image, config)
+        self._by_settings: dict[frozenset[tuple[str, str]], TopicConfig] = {}
+
+    def of(self, topic: Topic) -> TopicConfig:
+        settings = frozenset(topic.configs.items())
+        if settings not in self._by_settings:
+            self._by_settings[settings] = topic_config(topic.configs, self._layers)
+        return self._by_settings[settings]
+
+
 async def checkpoint_each(partitions: Iterable[Partition]) -> None:
-    remaining = iter(partitions)
+    due, pacer = [], Pacer()
+    for partition in partitions:
+        if partition.storage.needs_checkpoint:
+            due.append(partition)
+        await pacer.breathe()
+    remaining = iter(due)
 
     async def take_turns() -> None:
         for partition in remaining:

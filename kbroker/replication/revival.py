@@ -7,7 +7,8 @@ from kbroker.log.errors import DamageError
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
-from kbroker.system.scheduler import Scheduler
+from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,9 @@ class Revival:
         while self._due:
             await self._scheduler.sleep(pause_ms)
             pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+            pacer = Pacer()
             for partition in list(self._due):
+                await pacer.breathe()
                 storage = partition.storage  # A sync that is still under way may yet fail.
                 if storage.awaits_room and not storage.is_syncing and self._replicas.room.has_any():
                     await self._reopen(partition)
@@ -42,17 +45,19 @@ class Revival:
     async def _reopen(self, partition: Partition) -> None:
         """As a start would. What was half written is cut off."""
         start_offset, end_offset = self._due[partition]
-        async with partition.storage.housekeeping:
+        old = partition.storage
+        # The offline log stays in its place until the new one is whole.
+        async with old.housekeeping:
             if not partition.is_hosted:
                 return
-            self._replicas.renew_log(partition)
+            loaded = await paced(self._replicas.load(partition), old.log.files.disk.threads)
+        if not (partition.is_hosted and old.awaits_room):
+            return
+        if not loaded.failure and loaded.log.end_offset < end_offset:
+            problem = f"it had reached offset {end_offset}"
+            loaded = loaded._replace(failure=DamageError(old.log.folder, 0, problem))
+        self._replicas.adopt(partition, loaded)
         log, storage = partition.log, partition.storage
-        try:
-            self._replicas.load(partition)
-            if log.end_offset < end_offset:
-                raise DamageError(log.folder, 0, f"it had reached offset {end_offset}")
-        except OSError as error:
-            storage.fail(error)
         if not storage.is_offline:
             log.advance_start(start_offset)
         await storage.checkpoint()

@@ -9,6 +9,7 @@ from kbroker.observe.bus import WARNING
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas, checkpoint_each
 from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.slices import sliced
 
 logger = logging.getLogger(__name__)
 
@@ -56,19 +57,22 @@ class Upkeep:
             log, holds = partition.log, await self._holds_on(partition)
             if partition.error or partition.log is not log:
                 continue
-            now_ms = self._scheduler.clock.now_ms()
+            storage, now_ms = partition.storage, self._scheduler.clock.now_ms()
             try:
-                start_offset = retained_from(log, partition.stable_offset, now_ms, holds)
+                steps = retained_from(log, partition.stable_offset, now_ms, holds)
+                start_offset = await sliced(steps, pacer)
             except OSError as error:
-                partition.storage.fail_read(error)
+                storage.fail_read(error)
                 continue
-            if start_offset > log.start_offset:
+            if start_offset > log.start_offset and not (partition.error or log.is_retired):
                 partition.delete_before(start_offset)
                 shortened.append(partition)
         await checkpoint_each(shortened)
 
     async def _move_recovery_points(self) -> None:
+        pacer = Pacer()
         for partition in self._replicas:
+            await pacer.breathe()
             if partition.log.config.syncs_writes or partition.storage.is_synced:
                 await partition.storage.checkpoint()
 
@@ -76,5 +80,5 @@ class Upkeep:
         pacer = Pacer()
         through_ms = self._scheduler.clock.now_ms() - self._config.producer_expiration_ms
         for partition in self._replicas:
-            partition.log.producers.expire(through_ms)
+            await sliced(partition.log.producers.expire(through_ms), pacer)
             await pacer.breathe()

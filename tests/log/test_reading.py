@@ -13,6 +13,7 @@ from kbroker.log.recovery import recover
 from kbroker.log.time_lookup import first_at_or_after, with_largest_timestamp
 from kbroker.protocol.batch import read_header
 from kbroker.protocol.records import Record, build_batch
+from kbroker.system.steps import unpaced
 from tests.support.clock import FakeClock
 from tests.support.simulated_disk import SimulatedDisk
 
@@ -47,7 +48,7 @@ class Model:
             self.batches.append(Stored(offset, times, bytes(batch), len(self.log.segments)))
 
     def checkpoint(self):
-        Checkpoint.capture(self.log, 0).store(self.disk)
+        unpaced(Checkpoint.capture(self.log, 0)).store(self.disk)
 
     def reopen(self):
         self.log.files.close()

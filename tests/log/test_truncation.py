@@ -12,6 +12,7 @@ from kbroker.log.recovery import recover
 from kbroker.log.truncation import can_truncate, truncate
 from kbroker.protocol.batch import read_header
 from kbroker.protocol.records import Record, build_batch
+from kbroker.system.steps import unpaced
 from tests.support.clock import FakeClock
 from tests.support.simulated_disk import SimulatedDisk
 
@@ -33,7 +34,7 @@ def written(disk):
         batch = build_batch([Record(None, b"v")] * 2, **producer)
         log.append(batch, read_header(batch))
         log.files.get(log.segments[-1].path).sync()
-        Checkpoint.capture(log, 0).store(disk)
+        unpaced(Checkpoint.capture(log, 0)).store(disk)
     disk.sync_folder(str(disk.root))
     return log
 
@@ -69,5 +70,5 @@ def test_a_power_cut_at_any_step_leaves_a_whole_log_that_is_no_shorter(tmp_path,
 def test_only_a_batchs_start_past_what_is_compacted_can_be_cut_at(tmp_path):
     log = written(SimulatedDisk(tmp_path))
     log.clean_offset = 4
-    assert [offset for offset in range(END) if can_truncate(log, offset)] == [4, 6, 8, 10]
+    assert [offset for offset in range(END) if unpaced(can_truncate(log, offset))] == [4, 6, 8, 10]
     log.files.close()

@@ -17,6 +17,7 @@ from kbroker.delivery.channels.writer import Writer
 from kbroker.delivery.parts import Delivery
 from kbroker.log.retention import retained_from
 from kbroker.replication.partition import Partition
+from kbroker.system.steps import unpaced
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Keeper:
             return 0
         if reader.read_bytes != self._checkpointed_bytes or self._had_history:
             try:
-                wanted = retained_from(partition.log, partition.stable_offset, now_ms)
+                wanted = unpaced(retained_from(partition.log, partition.stable_offset, now_ms))
             except OSError:
                 return 0
             self._holds_retention_back = wanted > reader.checkpoint_base
