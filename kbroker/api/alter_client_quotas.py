@@ -1,11 +1,12 @@
 """AlterClientQuotas."""
 
-from collections import Counter
+from collections.abc import Hashable
 
+from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.call import Call
 from kbroker.controller.access_rules import plan_quotas
-from kbroker.controller.image import Image
 from kbroker.controller.records import QuotasSet
+from kbroker.controller.rights import Rights
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.alter_client_quotas import (
     AlterClientQuotasRequest,
@@ -13,30 +14,50 @@ from kbroker.protocol.messages.alter_client_quotas import (
     AlteredQuotas,
     QuotaChanges,
 )
+from kbroker.system.bulk import (
+    grouped,
+    map_in_steps,
+)
+from kbroker.system.steps import Steps, paced
+
+_MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quotas.
 
 
 async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
-    counts = Counter(map(_key, request.entries))
+    repeated = await paced(_repeated(request.entries), call.services.threads)
 
-    def plan(changes: QuotaChanges, image: Image, plans: list[QuotasSet]) -> QuotasSet:
-        if counts[_key(changes)] > 1:
+    def plan(changes: QuotaChanges, rights: Rights, planned: int) -> QuotasSet:
+        if len(changes.entity) + len(changes.ops) > _MAX_PARTS:
+            raise RefusalError(Error.INVALID_REQUEST, "It names too many entities or quotas.")
+        if _key(changes) in repeated:
             raise RefusalError(Error.INVALID_REQUEST, "The request names this entity twice.")
-        return plan_quotas(changes, image.rights, len(plans))
+        return plan_quotas(changes, rights, planned)
 
-    outcomes = await call.services.controller.commit_each(
-        request.entries, plan, lambda record: [] if request.validate_only else [record]
+    entries = await commit_in_parts(
+        request.entries, plan, _result, call, validate_only=request.validate_only
     )
-    return AlterClientQuotasResponse(entries=list(map(_result, request.entries, outcomes)))
+    return AlterClientQuotasResponse(entries=entries)
 
 
 def refuse(
     request: AlterClientQuotasRequest, refusal: RefusalError, call: Call
-) -> AlterClientQuotasResponse:
-    return AlterClientQuotasResponse(entries=[_result(each, refusal) for each in request.entries])
+) -> Steps[AlterClientQuotasResponse]:
+    entries = yield from map_in_steps(lambda each: _result(each, refusal), request.entries)
+    return AlterClientQuotasResponse(entries=entries)
+
+
+def _repeated(entries: list[QuotaChanges]) -> Steps[set[Hashable]]:
+    groups = yield from grouped(entries, _key)
+    repeated: set[Hashable] = set()
+    while groups:
+        if len(same := groups.pop()) > 1:
+            repeated.add(_key(same[0]))
+        yield None
+    return repeated
 
 
 def _key(changes: QuotaChanges) -> frozenset[tuple[str, str | None]]:
-    return frozenset((part.entity_type, part.entity_name) for part in changes.entity)
+    return frozenset((part.entity_type, part.entity_name) for part in changes.entity[:_MAX_PARTS])
 
 
 def _result(changes: QuotaChanges, outcome: object) -> AlteredQuotas:

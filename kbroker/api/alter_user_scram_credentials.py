@@ -1,5 +1,9 @@
 """AlterUserScramCredentials."""
 
+from collections.abc import Iterable
+from itertools import chain
+
+from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.call import Call
 from kbroker.controller.access_rules import plan_credential
 from kbroker.protocol.errors import Error, RefusalError
@@ -10,39 +14,43 @@ from kbroker.protocol.messages.alter_user_scram_credentials import (
     CredentialToDelete,
     NewCredential,
 )
+from kbroker.system.bulk import (
+    grouped,
+    map_in_steps,
+    release,
+    sort_in_steps,
+)
+from kbroker.system.steps import Steps, paced
+
+_Change = CredentialToDelete | NewCredential
 
 
 async def handle(
     request: AlterUserScramCredentialsRequest, call: Call
 ) -> AlterUserScramCredentialsResponse:
-    changes = _by_user(request)
-    outcomes = await call.services.controller.commit_each(
-        list(changes.values()),
-        lambda own, image, plans: plan_credential(own, image.rights, len(plans)),
-        lambda record: [record],
-    )
-    return AlterUserScramCredentialsResponse(results=list(map(_result, changes, outcomes)))
+    changes = await paced(_by_user(request), call.services.threads)
+    results = await commit_in_parts(changes, plan_credential, _result, call)
+    await paced(release(changes), call.services.threads)
+    return AlterUserScramCredentialsResponse(results=results)
 
 
 def refuse(
     request: AlterUserScramCredentialsRequest, refusal: RefusalError, call: Call
-) -> AlterUserScramCredentialsResponse:
-    return AlterUserScramCredentialsResponse(
-        results=[_result(user, refusal) for user in sorted(_by_user(request))]
-    )
+) -> Steps[AlterUserScramCredentialsResponse]:
+    changes = yield from _by_user(request)
+    changes = yield from sort_in_steps(changes, lambda own: own[0].name)
+    results = yield from map_in_steps(lambda own: _result(own, refusal), changes)
+    yield from release(changes)
+    return AlterUserScramCredentialsResponse(results=results)
 
 
-def _by_user(
-    request: AlterUserScramCredentialsRequest,
-) -> dict[str, list[CredentialToDelete | NewCredential]]:
-    changes: dict[str, list[CredentialToDelete | NewCredential]] = {}
-    both: list[CredentialToDelete | NewCredential] = [*request.deletions, *request.upsertions]
-    for each in both:
-        changes.setdefault(each.name, []).append(each)
-    return changes
+def _by_user(request: AlterUserScramCredentialsRequest) -> Steps[list[list[_Change]]]:
+    both: Iterable[_Change] = chain(request.deletions, request.upsertions)
+    return grouped(both, lambda change: change.name)
 
 
-def _result(user: str, outcome: object) -> AlteredUser:
+def _result(changes: list[_Change], outcome: object) -> AlteredUser:
+    user = changes[0].name
     if isinstance(outcome, RefusalError):
         return AlteredUser(user, outcome.code, outcome.message)
     return AlteredUser(user, Error.NONE, None)

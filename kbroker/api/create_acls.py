@@ -2,29 +2,36 @@
 
 from dataclasses import astuple
 
+from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.call import Call
 from kbroker.api.describe_acls import require_authorizer
 from kbroker.controller.access_rules import plan_acl
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, CreateAclsResponse, CreatedAcl
 from kbroker.security.acls import Acl
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.steps import Steps
 
 
 async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
     require_authorizer(call)
-    outcomes = await call.services.controller.commit_each(
-        [Acl(*astuple(each)) for each in request.creations],
-        lambda acl, image, plans: plan_acl(acl, image.rights, len(plans)),
-        lambda record: [record],
+    results = await commit_in_parts(
+        request.creations,
+        lambda creation, rights, planned: plan_acl(Acl(*astuple(creation)), rights, planned),
+        _result,
+        call,
     )
-    return CreateAclsResponse(results=list(map(_result, outcomes)))
+    return CreateAclsResponse(results=results)
 
 
-def refuse(request: CreateAclsRequest, refusal: RefusalError, call: Call) -> CreateAclsResponse:
-    return CreateAclsResponse(results=[_result(refusal) for _ in request.creations])
+def refuse(
+    request: CreateAclsRequest, refusal: RefusalError, call: Call
+) -> Steps[CreateAclsResponse]:
+    results = yield from map_in_steps(lambda each: _result(each, refusal), request.creations)
+    return CreateAclsResponse(results=results)
 
 
-def _result(outcome: object) -> CreatedAcl:
+def _result(_creation: object, outcome: object) -> CreatedAcl:
     if isinstance(outcome, RefusalError):
         return CreatedAcl(outcome.code, outcome.message)
     return CreatedAcl()

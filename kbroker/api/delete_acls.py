@@ -2,10 +2,12 @@
 
 from dataclasses import astuple
 
+from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.call import Call
 from kbroker.api.describe_acls import require_authorizer
 from kbroker.controller.access_rules import matching
 from kbroker.controller.records import AclSet
+from kbroker.controller.rights import Rights
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.delete_acls import (
     DeleteAclsRequest,
@@ -13,7 +15,10 @@ from kbroker.protocol.messages.delete_acls import (
     DeletedAcl,
     DeletedAcls,
 )
-from kbroker.security.acls import Acl, AclFilter
+from kbroker.security.acls import AclFilter
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 
 MAX_COMPARISONS = 1_000_000  # Of a filter with an ACL, in one request.
 
@@ -22,19 +27,41 @@ async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
     require_authorizer(call)
     if len(request.filters) * len(call.services.image.rights.acls) > MAX_COMPARISONS:
         raise RefusalError(Error.POLICY_VIOLATION, "Send fewer filters at a time.")
-    outcomes = await call.services.controller.commit_each(
-        [AclFilter(*astuple(each)) for each in request.filters],
-        lambda wanted, image, _: matching(wanted, image.rights),
-        lambda acls: [AclSet(list(acl), False) for acl in acls],
+    await call.services.controller.refresh()
+    results = []
+    matched: list[DeletedAcl] = []
+    pacer = Pacer()
+    for each in request.filters:
+        steps = _match(AclFilter(*astuple(each)), call)
+        results.append(await paced(steps, call.services.threads, pacer))
+        matched += results[-1].matching_acls
+    await commit_in_parts(matched, _plan_removal, _note_outcome, call)
+    return DeleteAclsResponse(filter_results=results)
+
+
+def refuse(
+    request: DeleteAclsRequest, refusal: RefusalError, call: Call
+) -> Steps[DeleteAclsResponse]:
+    results = yield from map_in_steps(
+        lambda _: DeletedAcls(refusal.code, refusal.message), request.filters
     )
-    return DeleteAclsResponse(filter_results=list(map(_result, outcomes)))
+    return DeleteAclsResponse(filter_results=results)
 
 
-def refuse(request: DeleteAclsRequest, refusal: RefusalError, call: Call) -> DeleteAclsResponse:
-    return DeleteAclsResponse(filter_results=[_result(refusal) for _ in request.filters])
+def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
+    try:
+        acls = yield from matching(wanted, call.services.image.rights)
+    except RefusalError as refusal:
+        return DeletedAcls(refusal.code, refusal.message)
+    matched = yield from map_in_steps(lambda acl: DeletedAcl(Error.NONE, None, *acl), acls)
+    return DeletedAcls(Error.NONE, None, matched)
 
 
-def _result(outcome: list[Acl] | RefusalError) -> DeletedAcls:
+def _plan_removal(matched: DeletedAcl, _rights: Rights, _planned: int) -> AclSet:
+    _, _, *rule = astuple(matched)
+    return AclSet(rule, False)
+
+
+def _note_outcome(matched: DeletedAcl, outcome: object) -> None:
     if isinstance(outcome, RefusalError):
-        return DeletedAcls(outcome.code, outcome.message)
-    return DeletedAcls(Error.NONE, None, [DeletedAcl(Error.NONE, None, *acl) for acl in outcome])
+        matched.error_code, matched.error_message = outcome.code, outcome.message

@@ -1,5 +1,8 @@
 """DeleteRecords."""
 
+from functools import partial
+from math import ceil
+
 from kbroker.api.call import Call
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.errors import Error, RefusalError
@@ -13,58 +16,82 @@ from kbroker.protocol.messages.delete_records import (
 from kbroker.replication.parked_fetch import ParkedFetch
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import checkpoint_each
+from kbroker.system.bulk import (
+    distinct,
+    filter_in_steps,
+    grouped,
+    map_in_steps,
+)
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 
 _HIGH_WATERMARK = -1
+_Shortened = dict[Partition, CutPartition]
 
 
 async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResponse:
-    topics: dict[str, dict[int, PartitionCut]] = {}
-    for topic in request.topics:
-        for cut in topic.partitions:
-            topics.setdefault(topic.name, {})[cut.partition_index] = cut  # The last one counts.
-    response = DeleteRecordsResponse()
-    shortened: dict[Partition, CutPartition] = {}
-    for name, cuts in topics.items():
-        results = []
-        for index, cut in cuts.items():
-            try:
-                partition = _cut(name, cut, call)
-            except RefusalError as refusal:
-                results.append(_refused(cut, refusal))
-                continue
-            shortened[partition] = CutPartition(index, partition.log.start_offset)
-            results.append(shortened[partition])
-        response.topics.append(CutTopic(name, results))
+    shortened: _Shortened = {}
+    response = await paced(_cut_all(request, shortened, call), call.services.threads)
     await checkpoint_each(shortened)
     await _await_followers(shortened, request.timeout_ms, call)
-    for partition, result in shortened.items():
-        if partition.error:
-            result.low_watermark, result.error_code = -1, partition.error
-        elif _awaits_followers(partition, result):
-            result.error_code = Error.REQUEST_TIMED_OUT
+    await paced(_note_outcomes(shortened), call.services.threads)
     return response
 
 
 def refuse(
     request: DeleteRecordsRequest, refusal: RefusalError, call: Call
-) -> DeleteRecordsResponse:
-    return DeleteRecordsResponse(
-        topics=[
-            CutTopic(t.name, [_refused(p, refusal) for p in t.partitions]) for t in request.topics
-        ]
-    )
+) -> Steps[DeleteRecordsResponse]:
+    response = DeleteRecordsResponse()
+    for topic in request.topics:
+        results = yield from map_in_steps(partial(_refused, refusal=refusal), topic.partitions)
+        response.topics.append(CutTopic(topic.name, results))
+        yield None
+    return response
 
 
-async def _await_followers(
-    shortened: dict[Partition, CutPartition], timeout_ms: int, call: Call
-) -> None:
-    """Or the records could come back with a new leader."""
+def _cut_all(
+    request: DeleteRecordsRequest, shortened: _Shortened, call: Call
+) -> Steps[DeleteRecordsResponse]:
+    response = DeleteRecordsResponse()
+    named = yield from filter_in_steps(lambda topic: topic.partitions, request.topics)
+    for same_name in (yield from grouped(named, lambda topic: topic.name)):
+        name, results = same_name[0].name, []
+        asked = (cut for topic in same_name for cut in topic.partitions)
+        # Of a partition that is named twice, the last cut counts.
+        for cut in (yield from distinct(asked, lambda cut: cut.partition_index)):
+            try:
+                partition = _cut(name, cut, call)
+                shortened[partition] = CutPartition(cut.partition_index, partition.log.start_offset)
+                results.append(shortened[partition])
+            except RefusalError as refusal:
+                results.append(_refused(cut, refusal))
+            yield None
+        response.topics.append(CutTopic(name, results))
+    return response
 
-    def attempt(time_is_up: bool) -> bool | None:
-        return time_is_up or not any(_awaits_followers(*each) for each in shortened.items()) or None
 
-    if not attempt(timeout_ms <= 0):
-        await ParkedFetch(shortened, timeout_ms, attempt, call.services.scheduler).future
+def _note_outcomes(shortened: _Shortened) -> Steps[None]:
+    for partition, result in shortened.items():
+        if partition.error:
+            result.low_watermark, result.error_code = -1, partition.error
+        elif _awaits_followers(partition, result):
+            result.error_code = Error.REQUEST_TIMED_OUT
+        yield None
+
+
+async def _await_followers(shortened: _Shortened, timeout_ms: int, call: Call) -> None:
+    """Or the records could come back with a new leader. It waits for one partition at a time."""
+    scheduler, pacer = call.services.scheduler, Pacer()
+    deadline_ms = scheduler.clock.monotonic_ms() + timeout_ms
+
+    def attempt(partition: Partition, time_is_up: bool) -> bool | None:
+        return time_is_up or not _awaits_followers(partition, shortened[partition]) or None
+
+    for partition in shortened:
+        left_ms = ceil(deadline_ms - scheduler.clock.monotonic_ms())
+        if not attempt(partition, left_ms <= 0):
+            await ParkedFetch([partition], left_ms, partial(attempt, partition), scheduler).future
+        await pacer.breathe()
 
 
 def _awaits_followers(partition: Partition, result: CutPartition) -> bool:

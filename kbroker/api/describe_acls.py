@@ -13,16 +13,31 @@ from kbroker.protocol.messages.describe_acls import (
     DescribedAcl,
 )
 from kbroker.security.acls import AclFilter
+from kbroker.system.bulk import (
+    grouped,
+    map_in_steps,
+    release,
+)
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsResponse:
     require_authorizer(call)
     with suppress(RefusalError):  # While the store is away, the rules that are in force here.
         await call.services.controller.refresh()
-    resources: dict[tuple[int, str, int], AclsOfResource] = {}
-    for acl in matching(AclFilter(*astuple(request)), call.services.image.rights):
-        resources.setdefault(acl[:3], AclsOfResource(*acl[:3])).acls.append(DescribedAcl(*acl[3:]))
-    return DescribeAclsResponse(resources=list(resources.values()))
+    return await paced(_describe(AclFilter(*astuple(request)), call), call.services.threads)
+
+
+def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
+    response = DescribeAclsResponse()
+    found = yield from matching(wanted, call.services.image.rights)
+    groups = yield from grouped(found, lambda acl: acl[:3])
+    for acls in groups:
+        described = yield from map_in_steps(lambda acl: DescribedAcl(*acl[3:]), acls)
+        response.resources.append(AclsOfResource(*acls[0][:3], described))
+        yield None
+    yield from release(groups)
+    return response
 
 
 def refuse(request: DescribeAclsRequest, refusal: RefusalError, call: Call) -> DescribeAclsResponse:

@@ -13,31 +13,39 @@ from kbroker.protocol.messages.describe_client_quotas import (
     QuotaValue,
 )
 from kbroker.security.quotas import CLIENT, USER
+from kbroker.system.steps import Steps, paced
 
 _NAMED, _DEFAULT, _ANY = range(3)
 
 
 async def handle(request: DescribeClientQuotasRequest, call: Call) -> DescribeClientQuotasResponse:
-    wanted = {each.entity_type: each for each in request.components}
+    seen = set()
     for each in request.components:
         if each.entity_type not in (USER, CLIENT, "ip"):
             raise RefusalError(Error.UNSUPPORTED_VERSION, "There is no such type of entity.")
         is_sound = _NAMED <= each.match_type <= _ANY and (each.match is None) == bool(
             each.match_type
         )
-        if not is_sound or wanted[each.entity_type] is not each:
+        if not is_sound or each.entity_type in seen:
             message = "Name each type once, and give a name only for an exact match."
             raise RefusalError(Error.INVALID_REQUEST, message)
+        seen.add(each.entity_type)
     with suppress(RefusalError):
         await call.services.controller.refresh()
-    entries = [
-        DescribedQuotas(
-            [EntityPart(*each) for each in entity], [QuotaValue(*r) for r in rates.items()]
-        )
-        for entity, rates in call.services.image.rights.quotas.items()
-        if all(_fits(each, dict(entity)) for each in request.components)
-        and not (request.strict and len(entity) > len(wanted))
-    ]
+    return await paced(_describe(request, call), call.services.threads)
+
+
+def _describe(
+    request: DescribeClientQuotasRequest, call: Call
+) -> Steps[DescribeClientQuotasResponse]:
+    entries, quotas = [], call.services.image.rights.quotas
+    for entity in list(quotas):
+        is_too_wide = request.strict and len(entity) > len(request.components)
+        is_wanted = all(_fits(each, dict(entity)) for each in request.components)
+        if is_wanted and not is_too_wide and (rates := quotas.get(entity)):
+            parts = [EntityPart(*each) for each in entity]
+            entries.append(DescribedQuotas(parts, [QuotaValue(*each) for each in rates.items()]))
+        yield None
     return DescribeClientQuotasResponse(entries=entries)
 
 

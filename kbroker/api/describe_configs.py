@@ -1,5 +1,7 @@
 """DescribeConfigs."""
 
+from functools import partial
+
 from kbroker.api.call import Call
 from kbroker.config.description import (
     Described,
@@ -26,27 +28,55 @@ from kbroker.protocol.messages.describe_configs import (
     WantedConfigs,
 )
 from kbroker.protocol.resources import CREDENTIALS, ResourceType
+from kbroker.system.bulk import filter_in_steps, map_in_steps
+from kbroker.system.steps import Steps
 
 
-def handle(request: DescribeConfigsRequest, call: Call) -> DescribeConfigsResponse:
+def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigsResponse]:
     results = []
     for wanted in request.resources:
         try:
-            settings = _settings_of(wanted, call)
+            configs = yield from _describe(wanted, request, call)
+            resource = wanted.resource_type, wanted.resource_name
+            results.append(DescribedResource(Error.NONE, "", *resource, configs))
         except RefusalError as refusal:
             results.append(_refused(wanted, refusal))
-            continue
-        keys = set(wanted.configuration_keys or ())
-        configs = [_to_wire(each, request) for each in settings if not keys or each.name in keys]
-        resource = wanted.resource_type, wanted.resource_name
-        results.append(DescribedResource(Error.NONE, "", *resource, configs))
+        yield None
     return DescribeConfigsResponse(results=results)
 
 
 def refuse(
     request: DescribeConfigsRequest, refusal: RefusalError, call: Call
-) -> DescribeConfigsResponse:
-    return DescribeConfigsResponse(results=[_refused(each, refusal) for each in request.resources])
+) -> Steps[DescribeConfigsResponse]:
+    results = yield from map_in_steps(partial(_refused, refusal=refusal), request.resources)
+    return DescribeConfigsResponse(results=results)
+
+
+def _describe(
+    wanted: WantedConfigs, request: DescribeConfigsRequest, call: Call
+) -> Steps[list[DescribedConfig]]:
+    if wanted.resource_type == CREDENTIALS:
+        settings = yield from _credentials(call)
+    else:
+        settings = _settings_of(wanted, call)
+    if wanted.configuration_keys:
+        is_asked = dict((yield from map_in_steps(lambda each: (each.name, False), settings)))
+        for key in wanted.configuration_keys:
+            if key in is_asked:
+                is_asked[key] = True
+            yield None
+        settings = yield from filter_in_steps(lambda each: is_asked[each.name], settings)
+    return (yield from map_in_steps(partial(_to_wire, request=request), settings))
+
+
+def _credentials(call: Call) -> Steps[list[Described]]:
+    if call.access.is_checked:
+        raise RefusalError(Error.CLUSTER_AUTHORIZATION_FAILED, "This takes a super user.")
+    stored = call.services.image.rights.credentials.copy()
+    return map_in_steps(
+        lambda key: Described(f"{key[1]} {key[0]}", stored[key], [], ConfigType.PASSWORD, None),
+        stored,
+    )
 
 
 def _settings_of(wanted: WantedConfigs, call: Call) -> list[Described]:
@@ -63,14 +93,6 @@ def _settings_of(wanted: WantedConfigs, call: Call) -> list[Described]:
     if wanted.resource_type == ResourceType.GROUP:
         check_group_name(name)
         return describe_group(image.configs_of(ResourceType.GROUP, name), config, layers)
-    if wanted.resource_type == CREDENTIALS:
-        if call.access.is_checked:
-            raise RefusalError(Error.CLUSTER_AUTHORIZATION_FAILED, "This takes a super user.")
-        stored = image.rights.credentials.items()
-        return [
-            Described(f"{mechanism} {user}", keys, [], ConfigType.PASSWORD, None)
-            for (user, mechanism), keys in stored
-        ]
     message = f"Resources of type {wanted.resource_type} have no settings."
     raise RefusalError(Error.INVALID_REQUEST, message)
 

@@ -10,23 +10,32 @@ from kbroker.protocol.messages.describe_log_dirs import (
     TopicLogs,
 )
 from kbroker.security.access import DENIALS
+from kbroker.system.steps import Steps
 
 _TOP_LEVEL_ERROR_SINCE = 3
 
 
-def handle(request: DescribeLogDirsRequest, call: Call) -> DescribeLogDirsResponse:
+def handle(request: DescribeLogDirsRequest, call: Call) -> Steps[DescribeLogDirsResponse]:
     directory = call.services.directory
     try:
         space = directory.space()
     except OSError:
         unreadable = DescribedLogDir(Error.KAFKA_STORAGE_ERROR, directory.printable_path)
         return DescribeLogDirsResponse(results=[unreadable])
-    wanted = {(each.topic, index) for each in request.topics or [] for index in each.partitions}
+    wanted = set()
+    for topic in request.topics or ():
+        for index in topic.partitions:
+            if call.services.image.has_partition(topic.topic, index):
+                wanted.add((topic.topic, index))
+            yield None
+        yield None
     topics: dict[str, TopicLogs] = {}
     for partition in call.services.replicas:
-        if request.topics is None or (partition.topic, partition.index) in wanted:
+        is_wanted = request.topics is None or (partition.topic, partition.index) in wanted
+        if is_wanted and partition.is_hosted:  # It may have moved away in a pause.
             logs = topics.setdefault(partition.topic, TopicLogs(partition.topic))
             logs.partitions.append(PartitionLog(partition.index, partition.log.size_bytes))
+        yield None
     described = DescribedLogDir(Error.NONE, directory.printable_path, list(topics.values()), *space)
     return DescribeLogDirsResponse(results=[described])
 

@@ -12,43 +12,52 @@ from kbroker.protocol.messages.describe_producers import (
     PartitionProducers,
     TopicProducers,
 )
+from kbroker.system.steps import Steps, as_steps
 
 
-def handle(request: DescribeProducersRequest, call: Call) -> DescribeProducersResponse:
-    def answer(topic: str, index: int) -> PartitionProducers:
-        try:
-            check_name(topic)
-            producers = call.services.replicas.leading(topic, index).log.producers
-        except RefusalError as refusal:
-            return PartitionProducers(index, refusal.code, refusal.message or refusal.code.name)
-        active = [
-            ActiveProducer(
-                producer_id,
-                producer.epoch,
-                producer.last_sequence,
-                producer.last_timestamp,
-                producer.coordinator_epoch,
-                producers.open_transactions.get(producer_id, -1),
-            )
-            for producer_id, producer in producers.by_id.items()
-        ]
-        return PartitionProducers(index, active_producers=active)
-
-    return _respond(request, answer)
+def handle(request: DescribeProducersRequest, call: Call) -> Steps[DescribeProducersResponse]:
+    return _respond(request, lambda topic, index: _describe(topic, index, call))
 
 
 def refuse(
     request: DescribeProducersRequest, refusal: RefusalError, call: Call
-) -> DescribeProducersResponse:
+) -> Steps[DescribeProducersResponse]:
     return _respond(request, lambda _, i: PartitionProducers(i, refusal.code, refusal.message))
 
 
+def _describe(topic: str, index: int, call: Call) -> Steps[PartitionProducers]:
+    try:
+        check_name(topic)
+        producers = call.services.replicas.leading(topic, index).log.producers
+    except RefusalError as refusal:
+        return PartitionProducers(index, refusal.code, refusal.message or refusal.code.name)
+    active = []
+    for producer_id in list(producers.by_id):
+        if producer := producers.by_id.get(producer_id):  # It may have expired in a pause.
+            active.append(
+                ActiveProducer(
+                    producer_id,
+                    producer.epoch,
+                    producer.last_sequence,
+                    producer.last_timestamp,
+                    producer.coordinator_epoch,
+                    producers.open_transactions.get(producer_id, -1),
+                )
+            )
+        yield None
+    return PartitionProducers(index, active_producers=active)
+
+
 def _respond(
-    request: DescribeProducersRequest, answer: Callable[[str, int], PartitionProducers]
-) -> DescribeProducersResponse:
-    return DescribeProducersResponse(
-        topics=[
-            TopicProducers(topic.name, [answer(topic.name, i) for i in topic.partition_indexes])
-            for topic in request.topics
-        ]
-    )
+    request: DescribeProducersRequest,
+    answer: Callable[[str, int], Steps[PartitionProducers] | PartitionProducers],
+) -> Steps[DescribeProducersResponse]:
+    response = DescribeProducersResponse()
+    for topic in request.topics:
+        partitions: list[PartitionProducers] = []
+        for index in topic.partition_indexes:
+            partitions.append((yield from as_steps(answer(topic.name, index))))
+            yield None
+        response.topics.append(TopicProducers(topic.name, partitions))
+        yield None
+    return response

@@ -3,6 +3,7 @@
 from kbroker.api.call import Call
 from kbroker.api.metadata import describe_missing, describe_partitions
 from kbroker.controller.image import Topic
+from kbroker.controller.records import PartitionSet
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.describe_topic_partitions import (
     Cursor,
@@ -11,64 +12,75 @@ from kbroker.protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsRequest,
     DescribeTopicPartitionsResponse,
 )
+from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.security.acls import Resource
+from kbroker.system.bulk import distinct, filter_in_steps, map_in_steps, sort_in_steps
+from kbroker.system.steps import Steps
 
 
-def handle(request: DescribeTopicPartitionsRequest, call: Call) -> DescribeTopicPartitionsResponse:
+def handle(
+    request: DescribeTopicPartitionsRequest, call: Call
+) -> Steps[DescribeTopicPartitionsResponse]:
     known = call.services.image.topics
-    names = {topic.name for topic in request.topics}
+    names = yield from distinct(topic.name for topic in request.topics)
     cursor = request.cursor or Cursor()
-    if cursor.partition_index < 0 or (request.cursor and names and cursor.topic_name not in names):
+    due = yield from filter_in_steps(lambda name: name >= cursor.topic_name, names or list(known))
+    due = yield from sort_in_steps(due)
+    is_cursor_unasked = request.cursor and names and due[:1] != [cursor.topic_name]
+    if cursor.partition_index < 0 or is_cursor_unasked:
         raise RefusalError(Error.INVALID_REQUEST)
     room = max(1, min(request.response_partition_limit, call.services.config.max_page_partitions))
-    response = DescribeTopicPartitionsResponse()
-    due = sorted(name for name in names or known if name >= cursor.topic_name)
-    for name in filter(call.access.may_see, due):
-        if not room:
+    response, denied = DescribeTopicPartitionsResponse(), []
+    for name in due:
+        yield None
+        topic = known.get(name)
+        if not call.access.may_see(name):
+            if names:
+                denied.append(DescribedTopic(Error.TOPIC_AUTHORIZATION_FAILED, name))
+        elif response.next_cursor:
+            if not names:
+                break
+        elif not room:
             response.next_cursor = Cursor(name, 0)
-            break
-        if name not in known:
-            error = describe_missing(name).error_code
-            response.topics.append(DescribedTopic(error, name))
-            continue
-        first = cursor.partition_index if name == cursor.topic_name else 0
-        response.topics.append(_describe(known[name], slice(first, first + room), call))
-        if first + room < len(known[name].partitions):
-            response.next_cursor = Cursor(name, first + room)
-            break
-        room -= len(response.topics[-1].partitions)
-    for topic in response.topics:
-        topic.topic_authorized_operations = call.access.operations_on(
-            Resource.TOPIC, topic.name or ""
-        )
-    response.topics += [
-        DescribedTopic(Error.TOPIC_AUTHORIZATION_FAILED, name)
-        for name in (due if names else ())
-        if not call.access.may_see(name)
-    ]
+        elif topic:
+            first = cursor.partition_index if name == cursor.topic_name else 0
+            if first + room < len(topic.partitions):
+                response.next_cursor = Cursor(name, first + room)
+            states = topic.partitions[first : first + room]
+            response.topics.append((yield from _describe(topic, states, call)))
+            room -= len(states)
+        elif names:  # Otherwise the topic was deleted in a pause.
+            response.topics.append(DescribedTopic(describe_missing(name).error_code, name))
+    for described in response.topics:
+        rights = call.access.operations_on(Resource.TOPIC, described.name or "")
+        described.topic_authorized_operations = rights
+        yield None
+    response.topics += denied
     return response
 
 
 def refuse(
     request: DescribeTopicPartitionsRequest, refusal: RefusalError, call: Call
-) -> DescribeTopicPartitionsResponse:
-    topics = [DescribedTopic(refusal.code, topic.name) for topic in request.topics]
+) -> Steps[DescribeTopicPartitionsResponse]:
+    topics = yield from map_in_steps(lambda t: DescribedTopic(refusal.code, t.name), request.topics)
     return DescribeTopicPartitionsResponse(topics=topics)
 
 
-def _describe(topic: Topic, page: slice, call: Call) -> DescribedTopic:
-    partitions = [
-        DescribedPartition(
+def _describe(topic: Topic, states: list[PartitionSet], call: Call) -> Steps[DescribedTopic]:
+    def convert(pair: tuple[PartitionSet, MetadataPartition]) -> DescribedPartition:
+        state, entry = pair
+        return DescribedPartition(
             Error.NONE,
-            each.partition_index,
-            each.leader_id,
-            each.leader_epoch,
-            each.replica_nodes,
-            each.isr_nodes,
-            eligible_leader_replicas=topic.partitions[each.partition_index].eligible,
-            last_known_elr=topic.partitions[each.partition_index].doubtful,
-            offline_replicas=each.offline_replicas,
+            entry.partition_index,
+            entry.leader_id,
+            entry.leader_epoch,
+            entry.replica_nodes,
+            entry.isr_nodes,
+            eligible_leader_replicas=state.eligible,
+            last_known_elr=state.doubtful,
+            offline_replicas=entry.offline_replicas,
         )
-        for each in describe_partitions(topic, call)[page]
-    ]
+
+    entries = yield from describe_partitions(topic, states, call.endpoints(), call)
+    partitions = yield from map_in_steps(convert, zip(states, entries, strict=True))
     return DescribedTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)

@@ -1,6 +1,5 @@
 """DescribeUserScramCredentials."""
 
-from collections import Counter
 from contextlib import suppress
 
 from kbroker.api.call import Call
@@ -12,6 +11,14 @@ from kbroker.protocol.messages.describe_user_scram_credentials import (
     DescribeUserScramCredentialsResponse,
 )
 from kbroker.security.credentials import SCRAM_CODES, Credential
+from kbroker.system.bulk import (
+    distinct,
+    grouped,
+    map_in_steps,
+    release,
+    sort_in_steps,
+)
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(
@@ -19,38 +26,47 @@ async def handle(
 ) -> DescribeUserScramCredentialsResponse:
     with suppress(RefusalError):
         await call.services.controller.refresh()
-    stored = call.services.image.rights.credentials
-    counts = Counter(each.name for each in request.users or ())
-    results = []
-    for user in counts or sorted({user for user, _ in stored}):
-        found = [
-            DescribedCredential(code, Credential.parse(mechanism, keys).iterations)
-            for mechanism, code in SCRAM_CODES.items()
-            if (keys := stored.get((user, mechanism)))
-        ]
-        if counts[user] > 1:
-            results.append(
-                DescribedUser(
-                    user,
-                    Error.DUPLICATE_RESOURCE,
-                    "It is named twice.",
-                )
-            )
-        elif not found:
-            results.append(
-                DescribedUser(
-                    user,
-                    Error.RESOURCE_NOT_FOUND,
-                    "There is no such user.",
-                )
-            )
-        else:
-            results.append(DescribedUser(user, credential_infos=found))
-    return DescribeUserScramCredentialsResponse(results=results)
+    return await paced(_describe_all(request, call), call.services.threads)
 
 
 def refuse(
     request: DescribeUserScramCredentialsRequest, refusal: RefusalError, call: Call
-) -> DescribeUserScramCredentialsResponse:
-    results = [DescribedUser("", refusal.code, refusal.message) for _ in request.users or ()]
+) -> Steps[DescribeUserScramCredentialsResponse]:
+    results = yield from map_in_steps(
+        lambda _: DescribedUser("", refusal.code, refusal.message), request.users or ()
+    )
     return DescribeUserScramCredentialsResponse(0, refusal.code, refusal.message, results)
+
+
+def _describe_all(
+    request: DescribeUserScramCredentialsRequest, call: Call
+) -> Steps[DescribeUserScramCredentialsResponse]:
+    stored, results = call.services.image.rights.credentials, []
+    if request.users:
+        groups = yield from grouped(request.users, lambda user: user.name)
+        for same in groups:
+            name = same[0].name
+            if len(same) > 1:
+                results.append(DescribedUser(name, Error.DUPLICATE_RESOURCE, "It is named twice."))
+            elif found := _credentials_of(name, stored):
+                results.append(DescribedUser(name, credential_infos=found))
+            else:
+                why = Error.RESOURCE_NOT_FOUND, "There is no such user."
+                results.append(DescribedUser(name, *why))
+            yield None
+        yield from release(groups)
+    else:
+        names = yield from distinct(user for user, _ in list(stored))
+        for name in (yield from sort_in_steps(names)):
+            if found := _credentials_of(name, stored):  # The user may have gone in a pause.
+                results.append(DescribedUser(name, credential_infos=found))
+            yield None
+    return DescribeUserScramCredentialsResponse(results=results)
+
+
+def _credentials_of(user: str, stored: dict[tuple[str, str], str]) -> list[DescribedCredential]:
+    return [
+        DescribedCredential(code, Credential.parse(mechanism, keys).iterations)
+        for mechanism, code in SCRAM_CODES.items()
+        if (keys := stored.get((user, mechanism)))
+    ]

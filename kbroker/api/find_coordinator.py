@@ -1,6 +1,7 @@
 """FindCoordinator, which creates the coordinator's topic when it is first needed."""
 
 from collections.abc import Awaitable
+from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
@@ -11,6 +12,8 @@ from kbroker.protocol.messages.find_coordinator import (
     FoundCoordinator,
 )
 from kbroker.replication.state_log import coordinator_of
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.steps import Steps, paced
 
 _TOPICS = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC}  # By key type.
 _BATCHED_SINCE = 4
@@ -19,21 +22,22 @@ _DENIALS = Error.GROUP_AUTHORIZATION_FAILED, Error.TRANSACTIONAL_ID_AUTHORIZATIO
 
 def handle(
     request: FindCoordinatorRequest, call: Call
-) -> FindCoordinatorResponse | Awaitable[FindCoordinatorResponse]:
+) -> Steps[FindCoordinatorResponse] | Awaitable[FindCoordinatorResponse]:
     topic = _TOPICS.get(request.key_type)
     if topic is None:
         raise RefusalError(Error.INVALID_REQUEST, f"There is no key type {request.key_type}.")
     if topic not in call.services.image.topics and _keys(request, call):
         return _create_then_find(topic, request, call)
-    return _respond([_find(topic, key, call) for key in _keys(request, call)], call)
+    return _find_all(topic, request, call)
 
 
 def refuse(
     request: FindCoordinatorRequest, refusal: RefusalError, call: Call
-) -> FindCoordinatorResponse:
+) -> Steps[FindCoordinatorResponse]:
     if refusal.code in _DENIALS:
         refusal.message = ""  # As Kafka's.
-    return _respond([_not_found(key, refusal) for key in _keys(request, call)], call)
+    found = yield from map_in_steps(partial(_not_found, refusal=refusal), _keys(request, call))
+    return _respond(found, call)
 
 
 async def _create_then_find(
@@ -44,7 +48,18 @@ async def _create_then_find(
         await topics.ensure([topics.default_spec(topic)])
     except RefusalError as refusal:
         raise RefusalError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
-    return _respond([_find(topic, key, call) for key in _keys(request, call)], call)
+    return await paced(_find_all(topic, request, call), call.services.threads)
+
+
+def _find_all(
+    topic: str, request: FindCoordinatorRequest, call: Call
+) -> Steps[FindCoordinatorResponse]:
+    found: list[FoundCoordinator] = []
+    for key in _keys(request, call):
+        if found:
+            yield None  # Hashing one long key takes milliseconds.
+        found.append(_find(topic, key, call))
+    return _respond(found, call)
 
 
 def _keys(request: FindCoordinatorRequest, call: Call) -> list[str]:

@@ -1,5 +1,7 @@
 """ListConfigResources."""
 
+from itertools import chain
+
 from kbroker.api.call import Call
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.list_config_resources import (
@@ -8,25 +10,28 @@ from kbroker.protocol.messages.list_config_resources import (
     ListedResource,
 )
 from kbroker.protocol.resources import ResourceType
+from kbroker.system.bulk import distinct, filter_in_steps
+from kbroker.system.steps import Steps
 
 
-def handle(request: ListConfigResourcesRequest, call: Call) -> ListConfigResourcesResponse:
+def handle(request: ListConfigResourcesRequest, call: Call) -> Steps[ListConfigResourcesResponse]:
     if call.version == 0:  # It asks only for client metrics subscriptions.
         return ListConfigResourcesResponse()
-    if not set(request.resource_types) <= set(ResourceType):
+    types = set((yield from distinct(request.resource_types)) or ResourceType)
+    if not types <= set(ResourceType):
         raise RefusalError(Error.UNSUPPORTED_VERSION)
     image = call.services.image
-    resources = [ListedResource(str(node_id), ResourceType.BROKER) for node_id in image.brokers]
-    resources += [ListedResource(name, ResourceType.TOPIC) for name in image.topics]
-    resources += [
-        ListedResource(name, kind)
-        for kind, name in image.other_configs
-        if kind == ResourceType.GROUP
-    ]
-    types = set(request.resource_types or ResourceType)
-    return ListConfigResourcesResponse(
-        config_resources=[each for each in resources if each.resource_type in types]
+    every = chain(
+        [ListedResource(str(node_id), ResourceType.BROKER) for node_id in image.brokers],
+        (ListedResource(name, ResourceType.TOPIC) for name in list(image.topics)),
+        (
+            ListedResource(name, kind)
+            for kind, name in list(image.other_configs)
+            if kind == ResourceType.GROUP
+        ),
     )
+    listed = yield from filter_in_steps(lambda each: each.resource_type in types, every)
+    return ListConfigResourcesResponse(config_resources=listed)
 
 
 def refuse(

@@ -1,12 +1,13 @@
 """Metadata, which also creates the topics that it is asked about."""
 
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Container, Iterable
 
 from kbroker.api.call import Call
 from kbroker.controller.image import INTERNAL_TOPICS, Topic
-from kbroker.controller.records import NO_NODE
+from kbroker.controller.records import NO_NODE, PartitionSet
 from kbroker.controller.topic_names import check_name
+from kbroker.controller.topic_rules import TopicSpec
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.metadata import (
     MetadataBroker,
@@ -18,6 +19,8 @@ from kbroker.protocol.messages.metadata import (
 )
 from kbroker.protocol.schema import NO_UUID, OPERATIONS_OMITTED
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import distinct, filter_in_steps, map_in_steps
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -25,17 +28,19 @@ _IDS_SINCE = 12
 _DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 
 
-def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable[MetadataResponse]:
-    services = call.services
+def handle(
+    request: MetadataRequest, call: Call
+) -> Steps[MetadataResponse | Awaitable[MetadataResponse]]:
+    services, reachable = call.services, call.endpoints()
     response = MetadataResponse(
         brokers=[
             MetadataBroker(node_id, host, port, services.image.brokers[node_id].rack)
-            for node_id, (host, port) in call.endpoints().items()
+            for node_id, (host, port) in reachable.items()
         ],
         cluster_id=services.image.cluster_id,
         controller_id=call.controller_id,
-        topics=_topics(request.topics, call),
     )
+    response.topics = yield from _topics(request.topics, reachable, call)
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = call.access.operations_on(Resource.CLUSTER)
     if request.include_topic_authorized_operations:
@@ -43,21 +48,29 @@ def handle(request: MetadataRequest, call: Call) -> MetadataResponse | Awaitable
             if topic.name is not None and topic.error_code != _DENIED:
                 rights = call.access.operations_on(Resource.TOPIC, topic.name)
                 topic.topic_authorized_operations = rights
+            yield None
     may_create = request.allow_auto_topic_creation and services.config.auto_create_topics
-    if may_create and (missing := _to_create(response.topics, call)):
-        return _create_then_reply(missing, response, call)
+    if may_create and (missing := (yield from _to_create(response.topics, call))):
+        specs = yield from map_in_steps(services.topics.default_spec, missing)
+        return _create_then_reply(specs, response, call)
     return response
 
 
-def refuse(request: MetadataRequest, refusal: RefusalError, call: Call) -> MetadataResponse:
-    topics = [MetadataTopic(refusal.code, t.name or "", t.topic_id) for t in request.topics or []]
+def refuse(request: MetadataRequest, refusal: RefusalError, call: Call) -> Steps[MetadataResponse]:
+    topics = yield from map_in_steps(
+        lambda each: MetadataTopic(refusal.code, each.name or "", each.topic_id),
+        request.topics or [],
+    )
     return MetadataResponse(topics=topics, error_code=refusal.code)
 
 
-def describe_partitions(topic: Topic, call: Call) -> list[MetadataPartition]:
-    described, reachable = [], call.endpoints()
+def describe_partitions(
+    topic: Topic, states: list[PartitionSet], reachable: Container[int], call: Call
+) -> Steps[list[MetadataPartition]]:
+    """`reachable` has the brokers that the reply may name as leaders."""
     own_id, local = call.services.config.node_id, call.services.replicas.of_topic(topic.id)
-    for state in topic.partitions:
+
+    def describe(state: PartitionSet) -> MetadataPartition:
         entry = MetadataPartition(
             Error.NONE, state.index, state.leader, state.leader_epoch, state.replicas, state.isr
         )
@@ -66,58 +79,74 @@ def describe_partitions(topic: Topic, call: Call) -> list[MetadataPartition]:
             entry.offline_replicas.append(own_id)
         if state.leader == NO_NODE or state.leader in entry.offline_replicas:
             entry.error_code, entry.leader_id = Error.LEADER_NOT_AVAILABLE, NO_NODE
-        described.append(entry)
+        return entry
+
+    return map_in_steps(describe, states)
+
+
+def _topics(
+    wanted: list[WantedTopic] | None, reachable: Container[int], call: Call
+) -> Steps[list[MetadataTopic]]:
+    found: Iterable[Topic | MetadataTopic | None]
+    if wanted is None or (not wanted and call.version == 0):
+        every = list(call.services.image.topics.values())
+        found = (topic if call.access.may_see(topic.name) else None for topic in every)
+    elif with_id := (yield from filter_in_steps(lambda each: each.topic_id != NO_UUID, wanted)):
+        if call.version < _IDS_SINCE:
+            raise RefusalError(Error.INVALID_REQUEST)
+        # Like Kafka, then ignore the names.
+        ids = yield from distinct(each.topic_id for each in with_id)
+        found = (_by_id(topic_id, call) for topic_id in ids)
+    elif (yield from filter_in_steps(lambda each: each.name is None, wanted)):
+        raise RefusalError(Error.INVALID_REQUEST)
+    else:
+        names = yield from distinct(each.name or "" for each in wanted)
+        found = (_by_name(name, call) for name in names)
+    described: list[MetadataTopic] = []
+    for count, topic in enumerate(found):
+        if count:
+            yield None
+        if isinstance(topic, Topic):
+            partitions = yield from describe_partitions(topic, topic.partitions[:], reachable, call)
+            described.append(
+                MetadataTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)
+            )
+        elif topic:
+            described.append(topic)
     return described
 
 
-def _topics(wanted: list[WantedTopic] | None, call: Call) -> list[MetadataTopic]:
-    image = call.services.image
-    if wanted is None or (not wanted and call.version == 0):
-        return [
-            _describe(topic, call)
-            for name, topic in image.topics.items()
-            if call.access.may_see(name)
-        ]
-    ids = dict.fromkeys(each.topic_id for each in wanted if each.topic_id != NO_UUID)
-    if (ids and call.version < _IDS_SINCE) or (not ids and any(t.name is None for t in wanted)):
-        raise RefusalError(Error.INVALID_REQUEST)
-    if ids:  # Like Kafka, then ignore the names.
-        return [_by_id(topic_id, call) for topic_id in ids]
-    return [_by_name(name, call) for name in dict.fromkeys(each.name or "" for each in wanted)]
-
-
-def _by_id(topic_id: bytes, call: Call) -> MetadataTopic:
+def _by_id(topic_id: bytes, call: Call) -> Topic | MetadataTopic:
+    """Returns the topic, or the entry that refuses it."""
     topic = call.services.image.topics_by_id.get(topic_id)
     if topic and call.access.may_see(topic.name):
-        return _describe(topic, call)
+        return topic
     return MetadataTopic(_DENIED if topic else Error.UNKNOWN_TOPIC_ID, None, topic_id)
 
 
-def _by_name(name: str, call: Call) -> MetadataTopic:
+def _by_name(name: str, call: Call) -> Topic | MetadataTopic:
     if not call.access.may_see(name):
         return MetadataTopic(
             call.access.denial(Operation.DESCRIBE, Resource.TOPIC, name).code, name
         )
-    topic = call.services.image.topics.get(name)
-    return _describe(topic, call) if topic else describe_missing(name)
+    return call.services.image.topics.get(name) or describe_missing(name)
 
 
-def _to_create(topics: list[MetadataTopic], call: Call) -> list[str]:
+def _to_create(topics: list[MetadataTopic], call: Call) -> Steps[list[str]]:
     """Those that the client may not create are marked as refused."""
     names, may = [], call.access.may
-    for topic in (each for each in topics if each.error_code == Error.UNKNOWN_TOPIC_OR_PARTITION):
+    missing = yield from filter_in_steps(
+        lambda topic: topic.error_code == Error.UNKNOWN_TOPIC_OR_PARTITION, topics
+    )
+    for topic in missing:
         name = topic.name or ""
         if may(Operation.CREATE, Resource.CLUSTER) or may(Operation.CREATE, Resource.TOPIC, name):
             names.append(name)
         else:
             topic.error_code = call.access.denial(Operation.CREATE, Resource.TOPIC, name).code
             topic.topic_authorized_operations = OPERATIONS_OMITTED
+        yield None
     return names
-
-
-def _describe(topic: Topic, call: Call) -> MetadataTopic:
-    partitions = describe_partitions(topic, call)
-    return MetadataTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)
 
 
 def describe_missing(name: str) -> MetadataTopic:
@@ -129,12 +158,11 @@ def describe_missing(name: str) -> MetadataTopic:
 
 
 async def _create_then_reply(
-    names: list[str], response: MetadataResponse, call: Call
+    specs: list[TopicSpec], response: MetadataResponse, call: Call
 ) -> MetadataResponse:
     """As under KRaft, this reply says that the topics are unknown, and the next one has them."""
-    topics = call.services.topics
     try:
-        await topics.ensure([topics.default_spec(name) for name in names])
+        await call.services.topics.ensure(specs)
     except RefusalError as refusal:
         logger.warning("cannot create a topic on demand: %s", refusal)
     return response

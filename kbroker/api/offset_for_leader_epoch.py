@@ -1,6 +1,7 @@
 """OffsetForLeaderEpoch."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.protocol.errors import Error, RefusalError
@@ -11,9 +12,11 @@ from kbroker.protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderEpochResponse,
     TopicEpochEnds,
 )
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.steps import Steps
 
 
-def handle(request: OffsetForLeaderEpochRequest, call: Call) -> OffsetForLeaderEpochResponse:
+def handle(request: OffsetForLeaderEpochRequest, call: Call) -> Steps[OffsetForLeaderEpochResponse]:
     def answer(topic: str, wanted: EpochPartition) -> EpochEnd:
         try:
             partition = call.services.replicas.leading(topic, wanted.partition)
@@ -28,16 +31,16 @@ def handle(request: OffsetForLeaderEpochRequest, call: Call) -> OffsetForLeaderE
 
 def refuse(
     request: OffsetForLeaderEpochRequest, refusal: RefusalError, call: Call
-) -> OffsetForLeaderEpochResponse:
+) -> Steps[OffsetForLeaderEpochResponse]:
     return _respond(request, lambda _, wanted: EpochEnd(refusal.code, wanted.partition))
 
 
 def _respond(
     request: OffsetForLeaderEpochRequest, answer: Callable[[str, EpochPartition], EpochEnd]
-) -> OffsetForLeaderEpochResponse:
-    return OffsetForLeaderEpochResponse(
-        topics=[
-            TopicEpochEnds(topic.topic, [answer(topic.topic, each) for each in topic.partitions])
-            for topic in request.topics
-        ]
-    )
+) -> Steps[OffsetForLeaderEpochResponse]:
+    response = OffsetForLeaderEpochResponse()
+    for topic in request.topics:
+        ends = yield from map_in_steps(partial(answer, topic.topic), topic.partitions)
+        response.topics.append(TopicEpochEnds(topic.topic, ends))
+        yield None
+    return response

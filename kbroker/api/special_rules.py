@@ -133,10 +133,10 @@ def groups_listed(request: object, call: Call) -> Steps[Amend | None]:
     return (yield from as_steps(showing("groups", Resource.GROUP, "group_id")(request, call)))
 
 
-def new_producer(request: InitProducerIdRequest, call: Call) -> None:
+def new_producer(request: InitProducerIdRequest, call: Call) -> Steps[None]:
     if request.transactional_id is not None:
         call.access.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id)
-    elif not call.access.may_write_some_topic():
+    elif not (yield from call.access.may_write_some_topic()):
         call.access.require(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER)
 
 

@@ -23,6 +23,8 @@ from kbroker.security.acls import (
 )
 from kbroker.security.credentials import MAX_ITERATIONS, MIN_ITERATIONS, SCRAM_NAMES, Credential
 from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
+from kbroker.system.bulk import filter_in_steps
+from kbroker.system.steps import Steps
 
 MAX_ENTRIES_OF_A_KIND = 100_000  # Of ACLs, of credentials, and of entities with quotas.
 MAX_SALT_BYTES = MAX_USER_CHARS = 1024
@@ -41,9 +43,9 @@ def plan_acl(acl: Acl, rights: Rights, planned: int) -> AclSet:
     return AclSet(list(acl), True)
 
 
-def matching(wanted: AclFilter, rights: Rights) -> list[Acl]:
+def matching(wanted: AclFilter, rights: Rights) -> Steps[list[Acl]]:
     _check_codes(wanted, (ANY,))
-    return list(filter(wanted.matches, rights.acls))
+    return filter_in_steps(wanted.matches, list(rights.acls))
 
 
 def plan_credential(

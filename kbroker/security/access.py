@@ -16,10 +16,12 @@ from kbroker.security.acls import (
     Permission,
     Resource,
 )
+from kbroker.system.steps import Steps
 
 ANONYMOUS = "ANONYMOUS"
 OWN_USER = "kbroker"
 
+_ANY_USER = f"User:{WILDCARD}"
 _MAX_REMEMBERED = 1024
 _MAX_REMEMBERED_CHARS = 256
 _IMPLIED_BY = {
@@ -89,7 +91,8 @@ class Access:
             self._verdicts, self._version = {}, self._acls.version
         verdict = self._verdicts.get(key := (operation, resource, name))
         if verdict is None:
-            verdict = self._judge(operation, self._acls.covering(resource, name))
+            acls = self._acls.covering(resource, name, (self._principal, _ANY_USER))
+            verdict = self._judge(operation, acls)
             if len(name) <= _MAX_REMEMBERED_CHARS:
                 self._verdicts[key] = verdict
         return verdict
@@ -117,20 +120,21 @@ class Access:
             return 0
         return sum(1 << each for each in _APPLICABLE[resource] if self.may(each, resource, name))
 
-    def may_write_some_topic(self) -> bool:
+    def may_write_some_topic(self) -> Steps[bool]:
         # No topic has such a name, so only rules for all topics, or for the prefix, cover it.
         other = "\0"
-        names = (
-            acl.name + (other if acl.pattern == Pattern.PREFIXED else "")
-            for acl in self._acls
-            if acl.resource == Resource.TOPIC and self._is_for_me(acl)
-        )
-        return self.may(Operation.WRITE, Resource.TOPIC, other) or any(
-            self.may(Operation.WRITE, Resource.TOPIC, name) for name in names
-        )
+        if self.may(Operation.WRITE, Resource.TOPIC, other):
+            return True
+        for acl in list(self._acls):
+            if acl.resource == Resource.TOPIC and self._is_for_me(acl):
+                name = acl.name + (other if acl.pattern == Pattern.PREFIXED else "")
+                if self.may(Operation.WRITE, Resource.TOPIC, name):
+                    return True
+            yield None
+        return False
 
-    def _judge(self, operation: Operation, acls: list[Acl]) -> bool:
-        if not acls:
+    def _judge(self, operation: Operation, acls: list[Acl] | None) -> bool:
+        if acls is None:
             return self._config.allows_unlisted
         own, named = list(filter(self._is_for_me, acls)), (operation, Operation.ALL)
         if any(acl.permission == Permission.DENY and acl.operation in named for acl in own):
@@ -139,7 +143,7 @@ class Access:
         return any(acl.permission == Permission.ALLOW and acl.operation in enough for acl in own)
 
     def _is_for_me(self, acl: Acl) -> bool:
-        return acl.principal in (self._principal, f"User:{WILDCARD}") and (
+        return acl.principal in (self._principal, _ANY_USER) and (
             acl.host in (WILDCARD, self.host) or _includes(acl.host, self.host)
         )
 

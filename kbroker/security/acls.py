@@ -1,7 +1,7 @@
 """Kafka's access rules, and finding those that name a resource."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -91,35 +91,44 @@ class AclFilter(NamedTuple):
 class Acls:
     def __init__(self) -> None:
         self.version = 0  # Rises with each change.
-        self._count = 0
-        self._by_pattern: dict[tuple[int, str, int], dict[Acl, None]] = {}
+        self._all: dict[Acl, None] = {}
+        # Then by principal, so that a verdict does not walk the rules of other users.
+        self._by_pattern: dict[tuple[int, str, int], dict[str, dict[Acl, None]]] = {}
         self._prefix_lengths: Counter[int] = Counter()
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._all)
 
     def __iter__(self) -> Iterator[Acl]:
-        return (acl for acls in self._by_pattern.values() for acl in acls)
+        return iter(self._all)
 
     def __contains__(self, acl: Acl) -> bool:
-        return acl in self._by_pattern.get(acl[:3], ())
+        return acl in self._all
 
     def set(self, acl: Acl, is_present: bool) -> None:
         if (acl in self) == is_present:
             return
-        change, acls = 1 if is_present else -1, self._by_pattern.setdefault(acl[:3], {})
+        by_principal = self._by_pattern.setdefault(acl[:3], {})
+        acls = by_principal.setdefault(acl.principal, {})
         if is_present:
-            acls[acl] = None
+            acls[acl] = self._all[acl] = None
         else:
-            del acls[acl]
+            del acls[acl], self._all[acl]
         if not acls:
+            del by_principal[acl.principal]
+        if not by_principal:
             del self._by_pattern[acl[:3]]
         if acl.pattern == Pattern.PREFIXED:
-            self._prefix_lengths[len(acl.name)] += change
-            self._prefix_lengths = +self._prefix_lengths
-        self._count, self.version = self._count + change, self.version + 1
+            self._prefix_lengths[len(acl.name)] += 1 if is_present else -1
+            if not self._prefix_lengths[len(acl.name)]:
+                del self._prefix_lengths[len(acl.name)]
+        self.version += 1
 
-    def covering(self, resource: int, name: str) -> list[Acl]:
+    def covering(self, resource: int, name: str, principals: Iterable[str]) -> list[Acl] | None:
+        """The rules for these principals, or None if the resource has no rule for anyone."""
         keys = {(resource, each, Pattern.LITERAL) for each in (name, WILDCARD)}
         keys |= {(resource, name[:length], Pattern.PREFIXED) for length in self._prefix_lengths}
-        return [acl for key in keys for acl in self._by_pattern.get(key, ())]
+        found = [self._by_pattern[key] for key in keys if key in self._by_pattern]
+        if not found:
+            return None
+        return [acl for each in found for who in principals for acl in each.get(who, ())]

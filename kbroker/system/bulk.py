@@ -1,6 +1,7 @@
 """What one call would do to a collection, as steps for one that may have a million items."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from heapq import merge
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ R = TypeVar("R")
 
 _ITEMS_PER_STEP = 64
 _SORTED_PER_STEP = 2048
-_TABLES = 256  # One table of a million keys takes tens of milliseconds to grow.
+_TABLES = 251  # A prime, so that a key's table says nothing about its slot in that table.
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -54,20 +55,43 @@ def sort_in_steps(items: list[T], key: Callable[[T], Any] | None = None) -> Step
 def distinct(items: Iterable[T], key: Callable[[T], Hashable] | None = None) -> Steps[list[T]]:
     """One item per key. As in a dict, the last item takes the place of the first."""
     kept: list[T] = []
-    tables: dict[int, dict[Hashable, int]] = {}
+    places = _Places()
     for count, item in enumerate(items, 1):
-        name = key(item) if key else item
-        place = tables.setdefault(hash(name) % _TABLES, {}).setdefault(name, len(kept))
-        if place == len(kept):
-            kept.append(item)
-        else:
-            kept[place] = item
+        place = places.of(key(item) if key else item, len(kept))
+        kept[place : place + 1] = (item,)
         if not count % _ITEMS_PER_STEP:
             yield None
-    while len(kept) > _SORTED_PER_STEP and tables:
-        tables.popitem()
-        yield None
+    yield from places.clear(len(kept))
     return kept
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Steps[list[list[T]]]:
+    """The items of each key, in the order in which the keys first appear."""
+    groups: list[list[T]] = []
+    places = _Places()
+    for count, item in enumerate(items, 1):
+        if (place := places.of(key(item), len(groups))) == len(groups):
+            groups.append([])
+        groups[place].append(item)
+        if not count % _ITEMS_PER_STEP:
+            yield None
+    yield from places.clear(len(groups))
+    return groups
+
+
+class _Places:
+    """A dict in parts, since one of a million keys takes tens of milliseconds to grow or free."""
+
+    def __init__(self) -> None:
+        self._tables: defaultdict[int, dict[Hashable, int]] = defaultdict(dict)
+
+    def of(self, key: Hashable, next_place: int) -> int:
+        return self._tables[hash(key) % _TABLES].setdefault(key, next_place)
+
+    def clear(self, size: int) -> Steps[None]:
+        while size > _SORTED_PER_STEP and self._tables:
+            self._tables.popitem()
+            yield None
 
 
 def release(held: list[Any]) -> Steps[None]:

@@ -1,0 +1,57 @@
+"""Committing the changes of ACLs, credentials or quotas that one request asks for."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from kbroker.api.call import Call
+from kbroker.controller.image import Image
+from kbroker.controller.records import Record
+from kbroker.controller.rights import Rights
+from kbroker.protocol.errors import RefusalError
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import paced
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+ITEMS_PER_COMMIT = 100
+
+
+async def commit_in_parts(
+    items: Sequence[Item],
+    plan: Callable[[Item, Rights, int], Record],
+    result_of: Callable[[Item, object], Result],
+    call: Call,
+    *,
+    validate_only: bool = False,
+) -> list[Result]:
+    """`plan` is told how many earlier plans the rights do not show yet. `result_of` is given each
+    item's record or refusal. A commit is applied in one step, so a long request makes several."""
+    results: list[Result] = []
+    pacer, unapplied = Pacer(), 0
+
+    def plan_one(item: Item, image: Image, plans: list[Record]) -> Record:
+        return plan(item, image.rights, unapplied + len(plans))
+
+    def refused(refusal: RefusalError, item: Item) -> Result:
+        return result_of(item, refusal)
+
+    for start in range(0, len(items), ITEMS_PER_COMMIT):
+        part = items[start : start + ITEMS_PER_COMMIT]
+        try:
+            outcomes = await call.services.controller.commit_each(
+                part, plan_one, lambda record: [] if validate_only else [record]
+            )
+        except RefusalError as refusal:
+            if not start:
+                raise
+            # The earlier parts are committed, so only the rest is refused.
+            rest = map_in_steps(partial(refused, refusal), items[start:])
+            return results + await paced(rest, call.services.threads, pacer)
+        results += map(result_of, part, outcomes)
+        if validate_only:
+            unapplied += sum(not isinstance(each, RefusalError) for each in outcomes)
+        await pacer.breathe()
+    return results
