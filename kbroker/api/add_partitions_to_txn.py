@@ -15,6 +15,8 @@ from kbroker.protocol.messages.add_partitions_to_txn import (
 )
 from kbroker.protocol.messages.common import by_topic
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.chunks import chunks
+from kbroker.system.scheduler import Pacer
 from kbroker.transactions import transitions
 from kbroker.transactions.transaction import ProducerId, TopicPartition
 
@@ -23,12 +25,13 @@ BATCHED_SINCE = 4
 
 
 async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartitionsToTxnResponse:
-    results = []
+    results, pacer = [], Pacer()
     for wanted in _transactions(request, call):
         try:
-            results.append(await _add(wanted, call))
+            results.append(await _add(wanted, call, pacer))
         except RefusalError as refusal:
             results.append(_all_refused(wanted, refusal, call))
+        await pacer.breathe()
     return _respond(results, call)
 
 
@@ -41,14 +44,19 @@ def refuse(
     return _respond([_all_refused(wanted, refusal, call)], call)
 
 
-async def _add(wanted: TxnPartitions, call: Call) -> AddedToTransaction:
+async def _add(wanted: TxnPartitions, call: Call, pacer: Pacer) -> AddedToTransaction:
     """All are added, or none."""
     keys, coordinator = _keys(wanted), call.services.transactions
-    if faults := {key: fault for key in keys if (fault := _fault_in(key, call))}:
+    faults: dict[TopicPartition, Error] = {}
+    for chunk in chunks(list(keys)):
+        faults |= {key: fault for key in chunk if (fault := _fault_in(key, call))}
+        await pacer.breathe()
+    if faults:
         return _result(wanted, dict.fromkeys(keys, Error.OPERATION_NOT_ATTEMPTED) | faults)
     producer = ProducerId(wanted.producer_id, wanted.producer_epoch)
     if not wanted.verify_only:
         await coordinator.add_partitions(wanted.transactional_id, producer, keys)
+        await pacer.breathe()
         return _same_for_all(wanted, Error.NONE)
     shard = coordinator.shard_of(wanted.transactional_id)
     txn = transitions.writable(shard.transactions.get(wanted.transactional_id), producer)

@@ -3,7 +3,7 @@
 import asyncio
 
 from kbroker.api.call import Call
-from kbroker.group_coordinator.queue_states import restart_at
+from kbroker.group_coordinator.queue_states import replace_queues
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.alter_share_group_offsets import (
     AlteredStart,
@@ -13,27 +13,30 @@ from kbroker.protocol.messages.alter_share_group_offsets import (
 )
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.steps import Steps
 
 _UNDECIDED = -1
 
 
 def handle(
     request: AlterShareGroupOffsetsRequest, call: Call
-) -> AlterShareGroupOffsetsResponse | asyncio.Future[AlterShareGroupOffsetsResponse]:
+) -> Steps[AlterShareGroupOffsetsResponse | asyncio.Future[AlterShareGroupOffsetsResponse]]:
     image, shard = call.services.image, call.services.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id, create=True)
     group.require_empty()
     response, starts = AlterShareGroupOffsetsResponse(), {}
     for wanted in request.topics:
+        yield None
         name = wanted.topic_name
         topic = image.topics.get(name) if call.access.may_see(name) else None
         response.responses.append(altered := AlteredStarts(name, topic.id if topic else NO_UUID))
         for each in wanted.partitions:
+            yield None
             index = each.partition_index
             try:
                 call.access.require(Operation.READ, Resource.TOPIC, name)
-                if not image.has_partition(name, index):
+                if topic is None or not 0 <= index < len(topic.partitions):
                     raise RefusalError(
                         Error.UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition."
                     )
@@ -43,7 +46,7 @@ def handle(
                 altered.partitions.append(AlteredStart(index))
             except RefusalError as refusal:
                 altered.partitions.append(AlteredStart(index, refusal.code, refusal.message))
-    restart_at(group, starts)
+    yield from replace_queues(group, starts.__contains__, starts)
     return shard.log.reply(response)
 
 

@@ -14,9 +14,9 @@ from operator import attrgetter
 from typing import Any
 
 from kbroker.api.call import Call
-from kbroker.api.commits import NEVER, Commit, shard_for_commit
-from kbroker.api.offset_commit import committer_of, read_commit, refuse, respond
-from kbroker.group_coordinator.records import StoredOffset, to_entry
+from kbroker.api.commits import NEVER, shard_for_commit
+from kbroker.api.offset_commit import commit_of, committer_of, refuse, respond
+from kbroker.group_coordinator.records import OffsetKey, StoredOffset, to_entry
 from kbroker.network.replies import HangUpError, Later, Reply
 from kbroker.observe.bus import CHANGE
 from kbroker.protocol.apis import Api
@@ -26,6 +26,7 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker.protocol.records import Record, encode_record
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.steps import unpaced
 
 MAX_FRAME_BYTES = 4096
 _FIXED_FIELDS = attrgetter("partition_index", "committed_leader_epoch", "committed_metadata")
@@ -86,8 +87,12 @@ class _Shape:
             each.committed_offset = _MARK
         frame = encode_request(request, call.version, 0, call.client_id)[_SIZE_BYTES:]
         self._key_and_version, self._frame = _HEAD.unpack_from(frame)[0], _Form(frame[_HEAD.size :])
-        commit, self._committer = read_commit(request, call), committer_of(request, call)
-        self._records = commit.records
+        commit, self._committer = commit_of(request, call), committer_of(request, call)
+        unpaced(commit.read(encodes=False))
+        self._offsets = commit.offsets
+        self._records = [
+            (OffsetKey(request.group_id, *key), stored) for key, stored in commit.offsets.items()
+        ]
         for _, stored in self._records:
             stored.commit_timestamp = _MARK
         entries = enumerate(map(to_entry, self._records))
@@ -99,16 +104,16 @@ class _Shape:
         self.is_usable = (
             0 < len(self._records) == len(partitions) == len(self._frame.fixed) - 1
             and len(self._body.fixed) == 2 * len(partitions) + 1
-            and self._is_plain(commit)
+            and self._is_plain()
         )
 
-    def _is_plain(self, commit: Commit) -> bool:
-        access, first = self._call.access, commit.records[0]
+    def _is_plain(self) -> bool:
+        access, first = self._call.access, self._records[0]
         return (
             first[1].expire_timestamp == NEVER
             and access.may(Operation.READ, Resource.GROUP, first[0].group_id)
             and all(
-                access.may(Operation.READ, Resource.TOPIC, key.topic) for key, _ in commit.records
+                access.may(Operation.READ, Resource.TOPIC, key.topic) for key, _ in self._records
             )
         )
 
@@ -132,11 +137,12 @@ class _Shape:
         numbers = [now_ms] * (2 * count)
         numbers[::2] = offsets
         shard.log.append_batch(plain_batch(self._body.filled(numbers), count, now_ms))
-        for (key, like), offset in zip(self._records, offsets):  # noqa: B905
-            stored = StoredOffset(
+        committed = {}
+        for (key, like), offset in zip(self._offsets.items(), offsets):  # noqa: B905
+            committed[key] = StoredOffset(
                 offset, like.leader_epoch, like.metadata, now_ms, NEVER, like.topic_id
             )
-            shard.offsets.replay(key, stored)
+        shard.offsets.commit(self._request.group_id, committed)
         reply = shard.log.reply(self._size + correlation_id.to_bytes(4, signed=True) + self._reply)
         if isinstance(reply, bytes):
             return reply
@@ -150,4 +156,4 @@ class _Shape:
         except RefusalError as refusal:
             if measures := self._call.services.measures:
                 measures.errors[Api.OFFSET_COMMIT.title, refusal.code] += 1
-            return self._encode(refuse(self._request, refusal, self._call), correlation_id)
+            return self._encode(unpaced(refuse(self._request, refusal, self._call)), correlation_id)

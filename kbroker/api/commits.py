@@ -4,14 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from kbroker.api.call import Call, Services
 from kbroker.api.reply_order import NO_SUCH_PARTITION
+from kbroker.controller.image import Topic
 from kbroker.group_coordinator.commit_rules import Committer, check_commit
-from kbroker.group_coordinator.records import OffsetKey, StoredOffset
+from kbroker.group_coordinator.offsets import TopicPartition
+from kbroker.group_coordinator.records import OffsetKey, StoredOffset, encode_group_record
 from kbroker.group_coordinator.shard import Shard
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.common import PartitionError
 from kbroker.protocol.messages.offset_commit import CommitTopic
 from kbroker.protocol.messages.txn_offset_commit import TxnCommitTopic
+from kbroker.replication.state_log import BatchDraft
 from kbroker.security.access import DENIALS
+from kbroker.system.chunks import WorkCounter
+from kbroker.system.steps import Steps
 
 NEVER = -1
 
@@ -27,16 +32,26 @@ class Commit:
         call: Call,
         expires_ms: int = NEVER,
     ) -> None:
+        self._group_id, self._topics, self._by_id = group_id, topics, by_id
+        self._services, self._expires_ms = call.services, expires_ms
         self.errors: list[list[PartitionError]] = []  # In the request's shape.
         self.names_a_partition = False
-        self._group_id = group_id
-        self._services = services = call.services
-        self.records: list[tuple[OffsetKey, StoredOffset]] = []
+        self.offsets: dict[TopicPartition, StoredOffset] = {}
+        self._draft = BatchDraft()
+        self._found: list[Topic] = []
+
+    def read(self, *, encodes: bool = True) -> Steps[None]:
+        """Changes nothing. Without `encodes`, the commit cannot be stored."""
+        self.errors, self.offsets, self._found, self._draft = [], {}, [], BatchDraft()
+        self.names_a_partition = False
+        services, by_id, work = self._services, self._by_id, WorkCounter()
         image, now_ms = services.image, services.scheduler.clock.now_ms()
-        for given in topics:
+        for given in self._topics:
             topic = (
                 image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
             )
+            if topic:
+                self._found.append(topic)
             self.errors.append([])
             for each in given.partitions:
                 index, metadata = each.partition_index, each.committed_metadata or ""
@@ -49,25 +64,45 @@ class Commit:
                     error = Error.OFFSET_METADATA_TOO_LARGE
                 else:
                     offset, epoch = each.committed_offset, each.committed_leader_epoch
-                    stored = StoredOffset(offset, epoch, metadata, now_ms, expires_ms, topic.id)
-                    self.records.append((OffsetKey(group_id, topic.name, index), stored))
+                    stored = StoredOffset(
+                        offset, epoch, metadata, now_ms, self._expires_ms, topic.id
+                    )
+                    self.offsets[topic.name, index] = stored
+                    if encodes:
+                        key = OffsetKey(self._group_id, topic.name, index)
+                        self._draft.add(encode_group_record((key, stored)))
                 self.names_a_partition |= error not in NO_SUCH_PARTITION
                 self.errors[-1].append(PartitionError(index, error))
+                if work.fills_chunk():
+                    yield None
+            if work.fills_chunk():
+                yield None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether one of its topics was deleted since `read` found it."""
+        return not all(map(self._services.image.holds, self._found))
 
     def store(self, committer: Committer, producer: tuple[int, int] | None = None) -> Shard:
-        """The reply must wait for the shard's log."""
-        partitions = ((stored.topic_id, key.partition) for key, stored in self.records)
+        """The commit must not be outdated. The reply must wait for the shard's log."""
+        partitions = ((stored.topic_id, key[1]) for key, stored in self.offsets.items())
         shard = shard_for_commit(self._services, self._group_id, committer, partitions)
-        shard.write(self.records, producer)
+        if self.offsets:
+            shard.log.append_draft(self._draft, producer)
+            shard.offsets.commit(self._group_id, self.offsets, producer[0] if producer else None)
         return shard
 
-    def refused(self, code: Error) -> list[list[PartitionError]]:
+    def refused(self, code: Error) -> Steps[list[list[PartitionError]]]:
         """A partition that does not exist keeps that as its error, unless that is a secret."""
         kept = () if code in DENIALS else NO_SUCH_PARTITION
-        return [
-            [e if e.error_code in kept else PartitionError(e.partition_index, code) for e in topic]
-            for topic in self.errors
-        ]
+        work = WorkCounter()
+        for topic in self.errors:
+            for each in topic:
+                if each.error_code not in kept:
+                    each.error_code = code
+                if work.fills_chunk():
+                    yield None
+        return self.errors
 
 
 def shard_for_commit(

@@ -18,19 +18,22 @@ from kbroker.protocol.messages.consumer_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.steps import Steps
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
 
 def handle(
     request: ConsumerGroupDescribeRequest, call: Call
-) -> ConsumerGroupDescribeResponse | asyncio.Future[ConsumerGroupDescribeResponse]:
+) -> Steps[ConsumerGroupDescribeResponse | asyncio.Future[ConsumerGroupDescribeResponse]]:
     groups, logs = [], []
     for group_id in request.group_ids:
+        yield None
         try:
             shard = call.services.groups.shard_of_named(group_id)
             logs.append(shard.log)
-            groups.append(_describe(shard.consumer_group(group_id, create=False), call))
+            group = shard.consumer_group(group_id, create=False)
+            groups.append((yield from _describe(group, call)))
         except RefusalError as refusal:
             groups.append(DescribedConsumerGroup(refusal.code, refusal.message, group_id))
             continue
@@ -46,15 +49,19 @@ def refuse(
     return ConsumerGroupDescribeResponse(groups=groups)
 
 
-def _describe(group: ConsumerGroup, call: Call) -> DescribedConsumerGroup:
-    return DescribedConsumerGroup(
+def _describe(group: ConsumerGroup, call: Call) -> Steps[DescribedConsumerGroup]:
+    """Shows the group as it is at the first step."""
+    described = DescribedConsumerGroup(
         group_id=group.id,
         group_state=group.state,
         group_epoch=group.epoch,
         assignment_epoch=group.target_epoch,
         assignor_name=assignor_name(group),
-        members=[_describe_member(member, call) for member in group.members.values()],
     )
+    for member in [Consumer(m.id, m.profile, m.holding, m.target) for m in group.members.values()]:
+        described.members.append(_describe_member(member, call))
+        yield None
+    return described
 
 
 def _describe_member(member: Consumer, call: Call) -> DescribedConsumer:

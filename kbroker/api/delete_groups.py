@@ -3,6 +3,7 @@
 import asyncio
 
 from kbroker.api.call import Call
+from kbroker.group_coordinator.removal import delete_group
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.delete_groups import (
     DeletedGroup,
@@ -10,11 +11,12 @@ from kbroker.protocol.messages.delete_groups import (
     DeleteGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.system.steps import Steps
 
 
 def handle(
     request: DeleteGroupsRequest, call: Call
-) -> DeleteGroupsResponse | asyncio.Future[DeleteGroupsResponse]:
+) -> Steps[DeleteGroupsResponse | asyncio.Future[DeleteGroupsResponse]]:
     response = DeleteGroupsResponse()
     logs = []
     for group_id in dict.fromkeys(request.groups_names):
@@ -22,10 +24,11 @@ def handle(
         try:
             shard = call.services.groups.shard_of(group_id)
             logs.append(shard.log)
-            shard.delete_by_id(group_id)
+            yield from delete_group(shard, group_id)
         except RefusalError as refusal:
             error = refusal.code
         response.results.append(DeletedGroup(group_id, error))
+        yield None
     return reply_after_all(logs, response)
 
 

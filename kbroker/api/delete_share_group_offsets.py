@@ -3,6 +3,7 @@
 import asyncio
 
 from kbroker.api.call import Call
+from kbroker.group_coordinator.queue_states import replace_queues
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.delete_share_group_offsets import (
     DeletedStarts,
@@ -11,17 +12,19 @@ from kbroker.protocol.messages.delete_share_group_offsets import (
 )
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.steps import Steps
 
 
 def handle(
     request: DeleteShareGroupOffsetsRequest, call: Call
-) -> DeleteShareGroupOffsetsResponse | asyncio.Future[DeleteShareGroupOffsetsResponse]:
+) -> Steps[DeleteShareGroupOffsetsResponse | asyncio.Future[DeleteShareGroupOffsetsResponse]]:
     shard = call.services.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id)
     group.require_empty()
     response, read, doomed = DeleteShareGroupOffsetsResponse(), {k[0] for k in group.heads}, set()
     for name in (each.topic_name for each in request.topics):
+        yield None
         try:
             call.access.require(Operation.READ, Resource.TOPIC, name)
             if (topic := call.services.image.topics.get(name)) is None or topic.id not in read:
@@ -31,7 +34,7 @@ def handle(
         except RefusalError as refusal:
             response.responses.append(DeletedStarts(name, NO_UUID, refusal.code, refusal.message))
     response.responses.sort(key=lambda each: bool(each.error_code))  # As in Kafka.
-    shard.write(group.queue_tombstones(key for key in group.heads if key[0] in doomed))
+    yield from replace_queues(group, lambda key: key[0] in doomed, {})
     return shard.log.reply(response)
 
 

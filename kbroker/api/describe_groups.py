@@ -13,16 +13,18 @@ from kbroker.protocol.messages.describe_groups import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.steps import Steps
 
 _NOT_FOUND_ERROR_SINCE = 6
 
 
 def handle(
     request: DescribeGroupsRequest, call: Call
-) -> DescribeGroupsResponse | asyncio.Future[DescribeGroupsResponse]:
+) -> Steps[DescribeGroupsResponse | asyncio.Future[DescribeGroupsResponse]]:
     response = DescribeGroupsResponse()
     shards = []
     for group_id in request.groups:
+        yield None
         try:
             shards.append(call.services.groups.shard_of(group_id))
         except RefusalError as refusal:

@@ -17,15 +17,21 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
 )
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.protocol.schema import NO_UUID
+from kbroker.system.chunks import chunks
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 
 _LAG_SINCE = 1
+_PARTITIONS_PER_LOOKUP = 500
 
 
 async def handle(
     request: DescribeShareGroupOffsetsRequest, call: Call
 ) -> DescribeShareGroupOffsetsResponse:
     response = DescribeShareGroupOffsetsResponse()
+    pacer = Pacer()
     for wanted in request.groups:
+        await pacer.breathe()
         try:
             response.groups.append(await _describe(wanted, call))
         except RefusalError as refusal:
@@ -46,15 +52,20 @@ async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
     group = shard.share_groups.get(wanted.group_id)
     heads = dict(group.heads) if group else {}
     await shard.log.committed()
-    ends: Mapping[PartitionId, int] = {}
+    ends: dict[PartitionId, int] = {}
     if call.version >= _LAG_SINCE:
-        ends = await call.services.delivery.brokers.high_watermarks(heads)
+        # The broker encodes each lookup, and decodes its reply, in one step.
+        for chunk in chunks(list(heads), _PARTITIONS_PER_LOOKUP):
+            ends |= await call.services.delivery.brokers.high_watermarks(chunk)
     topics = wanted.topics or [
         WantedStarts(topic.name, indexes)
         for topic_id, indexes in by_topic_id(heads)
         if (topic := image.topics_by_id.get(topic_id)) and call.access.may_see(topic.name)
     ]
-    described = [_starts_in(topic, heads, ends, call) for topic in topics]
+    pacer, threads = Pacer(), call.services.threads
+    described = [
+        await paced(_starts_in(each, heads, ends, call), threads, pacer) for each in topics
+    ]
     return GroupStarts(wanted.group_id, sorted(described, key=lambda t: t.topic_id == NO_UUID))
 
 
@@ -63,7 +74,7 @@ def _starts_in(
     heads: Mapping[PartitionId, QueueHead],
     ends: Mapping[PartitionId, int],
     call: Call,
-) -> TopicStarts:
+) -> Steps[TopicStarts]:
     name = wanted.topic_name
     if not call.access.may_see(name):
         why = Error.TOPIC_AUTHORIZATION_FAILED, "This takes the right DESCRIBE on TOPIC."
@@ -75,6 +86,7 @@ def _starts_in(
         head = heads.get(key := (starts.topic_id, index)) or QueueHead()
         lag = lag_of(head, ends[key]) if key in ends and head.start_offset >= 0 else -1
         starts.partitions.append(PartitionStart(index, head.start_offset, head.leader_epoch, lag))
+        yield None
     return starts
 
 

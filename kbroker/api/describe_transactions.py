@@ -11,13 +11,15 @@ from kbroker.protocol.messages.describe_transactions import (
     DescribeTransactionsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.system.steps import Steps
 
 
 def handle(
     request: DescribeTransactionsRequest, call: Call
-) -> DescribeTransactionsResponse | asyncio.Future[DescribeTransactionsResponse]:
+) -> Steps[DescribeTransactionsResponse | asyncio.Future[DescribeTransactionsResponse]]:
     states, logs = [], []
     for name in request.transactional_ids:
+        yield None
         try:
             shard = call.services.transactions.shard_of(name)
         except RefusalError as refusal:

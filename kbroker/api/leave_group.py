@@ -13,21 +13,28 @@ from kbroker.protocol.messages.leave_group import (
     LeavingMember,
     LeftMember,
 )
+from kbroker.system.chunks import chunks
+from kbroker.system.steps import Steps
 
 _BATCHED_SINCE = 3
+_MEMBERS_PER_STEP = 32
 
 
 def handle(
     request: LeaveGroupRequest, call: Call
-) -> LeaveGroupResponse | asyncio.Future[LeaveGroupResponse]:
+) -> Steps[LeaveGroupResponse | asyncio.Future[LeaveGroupResponse]]:
     is_batched = call.version >= _BATCHED_SINCE
     leaving = request.members if is_batched else [LeavingMember(request.member_id)]
     shard = call.services.groups.shard_of_named(request.group_id)
-    group = shard.groups.get(request.group_id)
-    if isinstance(group, ConsumerGroup):
-        errors = classic_guests.leave(group, leaving)
-    else:
-        errors = leave(group, leaving) if group else [Error.UNKNOWN_MEMBER_ID] * len(leaving)
+    errors: list[Error] = []
+    for chunk in map(list, chunks(leaving, _MEMBERS_PER_STEP)):
+        if errors:
+            yield None
+        group = shard.groups.get(request.group_id)  # A leave can change the group's protocol.
+        if isinstance(group, ConsumerGroup):
+            errors += classic_guests.leave(group, chunk)
+        else:
+            errors += leave(group, chunk) if group else [Error.UNKNOWN_MEMBER_ID] * len(chunk)
     if not is_batched:
         return shard.log.reply(LeaveGroupResponse(error_code=errors[0]))
     members = [

@@ -13,6 +13,8 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitResponse,
 )
+from kbroker.system.chunks import CHUNK_ITEMS
+from kbroker.system.steps import Steps
 
 _EPOCHS_SINCE = 9
 _IDS_SINCE = 10
@@ -21,15 +23,20 @@ _DEFAULT_RETENTION = -1
 
 def handle(
     request: OffsetCommitRequest, call: Call
-) -> OffsetCommitResponse | asyncio.Future[OffsetCommitResponse]:
-    commit = read_commit(request, call)
-    response = respond(request, commit.errors)
+) -> Steps[OffsetCommitResponse | asyncio.Future[OffsetCommitResponse]]:
+    commit = commit_of(request, call)
+    yield from commit.read()
+    while commit.is_outdated:
+        yield from commit.read()
     if not commit.names_a_partition:
-        return response
-    return commit.store(committer_of(request, call)).log.reply(response)
+        return respond(request, commit.errors)
+    shard = commit.store(committer_of(request, call))
+    if len(commit.offsets) > CHUNK_ITEMS:
+        yield None
+    return shard.log.reply(respond(request, commit.errors))
 
 
-def read_commit(request: OffsetCommitRequest, call: Call) -> Commit:
+def commit_of(request: OffsetCommitRequest, call: Call) -> Commit:
     expires_ms = NEVER
     if request.retention_time_ms != _DEFAULT_RETENTION:
         now_ms = call.services.scheduler.clock.now_ms()
@@ -46,9 +53,12 @@ def committer_of(request: OffsetCommitRequest, call: Call) -> Committer:
     )
 
 
-def refuse(request: OffsetCommitRequest, refusal: RefusalError, call: Call) -> OffsetCommitResponse:
+def refuse(
+    request: OffsetCommitRequest, refusal: RefusalError, call: Call
+) -> Steps[OffsetCommitResponse]:
     commit = Commit(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
-    return respond(request, commit.refused(refusal.code))
+    yield from commit.read(encodes=False)
+    return respond(request, (yield from commit.refused(refusal.code)))
 
 
 def respond(

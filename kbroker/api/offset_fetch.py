@@ -19,6 +19,8 @@ from kbroker.protocol.messages.offset_fetch import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.chunks import CHUNK_ITEMS, WorkCounter, map_in_steps
+from kbroker.system.steps import Steps
 
 _GROUP_ERROR_SINCE = 2
 _BATCHED_SINCE = 8
@@ -29,31 +31,50 @@ _NO_OFFSET = StoredOffset()
 
 def handle(
     request: OffsetFetchRequest, call: Call
-) -> OffsetFetchResponse | asyncio.Future[OffsetFetchResponse]:
-    results = []
+) -> Steps[OffsetFetchResponse | asyncio.Future[OffsetFetchResponse]]:
+    results: list[GroupOffsets] = []
     shards = []
     for group in _groups(request, call):
+        if results:
+            yield None
         try:
             call.access.require(Operation.DESCRIBE, Resource.GROUP, group.group_id)
             shard = call.services.groups.shard_of(group.group_id)
             check_read(shard.groups.get(group.group_id), group.member_id, group.member_epoch)
         except RefusalError as refusal:
-            results.append(_refused(group, refusal, call))
+            results.append((yield from _refused(group, refusal, call)))
             continue
         shards.append(shard)
         offsets = shard.offsets.of(group.group_id)
-        wanted = _all_committed(offsets, call) if group.topics is None else group.topics
         unstable = (
             shard.offsets.pending_of(group.group_id) if request.require_stable else frozenset()
         )
-        topics = [_read(topic, offsets, unstable, call) for topic in wanted]
-        topics.sort(key=lambda t: any(p.error_code in _LISTED_LAST for p in t.partitions))
-        results.append(GroupOffsets(group.group_id, topics))
+        if _may_pause(group):  # The reply must not show a part of a commit that comes meanwhile.
+            offsets, unstable = dict(offsets), frozenset(unstable)
+        wanted = (
+            (yield from _all_committed(offsets, call)) if group.topics is None else group.topics
+        )
+        topics: list[TopicOffsets] = []
+        refused: list[TopicOffsets] = []
+        work = WorkCounter()
+        for topic in wanted:
+            found = yield from _read(topic, offsets, unstable, call)
+            is_refused = found.partitions and found.partitions[0].error_code in _LISTED_LAST
+            (refused if is_refused else topics).append(found)
+            if work.fills_chunk(1 + len(topic.partition_indexes)):
+                yield None
+        results.append(GroupOffsets(group.group_id, topics + refused))
     return reply_after_all([shard.log for shard in shards], _respond(results, call))
 
 
-def refuse(request: OffsetFetchRequest, refusal: RefusalError, call: Call) -> OffsetFetchResponse:
-    return _respond([_refused(group, refusal, call) for group in _groups(request, call)], call)
+def refuse(
+    request: OffsetFetchRequest, refusal: RefusalError, call: Call
+) -> Steps[OffsetFetchResponse]:
+    results = []
+    for group in _groups(request, call):
+        results.append((yield from _refused(group, refusal, call)))
+        yield None
+    return _respond(results, call)
 
 
 def _groups(request: OffsetFetchRequest, call: Call) -> list[OffsetFetchGroup]:
@@ -62,12 +83,21 @@ def _groups(request: OffsetFetchRequest, call: Call) -> list[OffsetFetchGroup]:
     return [OffsetFetchGroup(request.group_id, topics=request.topics)]
 
 
+def _may_pause(group: OffsetFetchGroup) -> bool:
+    if group.topics is None or len(group.topics) >= CHUNK_ITEMS:
+        return True
+    return sum(1 + len(topic.partition_indexes) for topic in group.topics) >= CHUNK_ITEMS
+
+
 def _all_committed(
     offsets: Mapping[TopicPartition, StoredOffset], call: Call
-) -> list[OffsetFetchTopic]:
+) -> Steps[list[OffsetFetchTopic]]:
     known = call.services.image.topics
     topics: dict[str, OffsetFetchTopic] = {}
+    work = WorkCounter()
     for name, index in offsets:
+        if work.fills_chunk():
+            yield None
         if name in known and call.access.may_see(name):
             topic = topics.setdefault(name, OffsetFetchTopic(name, known[name].id))
             topic.partition_indexes.append(index)
@@ -79,35 +109,41 @@ def _read(
     offsets: Mapping[TopicPartition, StoredOffset],
     unstable: Set[TopicPartition],
     call: Call,
-) -> TopicOffsets:
+) -> Steps[TopicOffsets]:
     name = wanted.name
     if call.version >= _IDS_SINCE:
         topic = call.services.image.topics_by_id.get(wanted.topic_id)
         if topic is None:
-            return _without_offsets(wanted, Error.UNKNOWN_TOPIC_ID)
+            return (yield from _without_offsets(wanted, Error.UNKNOWN_TOPIC_ID))
         name = topic.name
     if not call.access.may_see(name):
-        return _without_offsets(wanted, Error.TOPIC_AUTHORIZATION_FAILED)
-    entries = []
-    for index in wanted.partition_indexes:
+        return (yield from _without_offsets(wanted, Error.TOPIC_AUTHORIZATION_FAILED))
+
+    def read(index: int) -> PartitionOffset:
         if (name, index) in unstable:
-            entries.append(PartitionOffset(index, -1, error_code=Error.UNSTABLE_OFFSET_COMMIT))
-            continue
+            return PartitionOffset(index, -1, error_code=Error.UNSTABLE_OFFSET_COMMIT)
         stored = offsets.get((name, index), _NO_OFFSET)
-        entries.append(PartitionOffset(index, stored.offset, stored.leader_epoch, stored.metadata))
+        return PartitionOffset(index, stored.offset, stored.leader_epoch, stored.metadata)
+
+    entries = yield from map_in_steps(read, wanted.partition_indexes)
     return TopicOffsets(name, wanted.topic_id, entries)
 
 
-def _refused(group: OffsetFetchGroup, refusal: RefusalError, call: Call) -> GroupOffsets:
+def _refused(group: OffsetFetchGroup, refusal: RefusalError, call: Call) -> Steps[GroupOffsets]:
     if call.version >= _GROUP_ERROR_SINCE:
         return GroupOffsets(group.group_id, [], refusal.code)
     # Without it on each partition, an old client would read "no offset" and reset.
-    topics = [_without_offsets(topic, refusal.code) for topic in group.topics or []]
+    topics = []
+    for topic in group.topics or []:
+        topics.append((yield from _without_offsets(topic, refusal.code)))
+        yield None
     return GroupOffsets(group.group_id, topics)
 
 
-def _without_offsets(wanted: OffsetFetchTopic, error: Error) -> TopicOffsets:
-    entries = [PartitionOffset(index, -1, error_code=error) for index in wanted.partition_indexes]
+def _without_offsets(wanted: OffsetFetchTopic, error: Error) -> Steps[TopicOffsets]:
+    entries = yield from map_in_steps(
+        lambda index: PartitionOffset(index, -1, error_code=error), wanted.partition_indexes
+    )
     return TopicOffsets(wanted.name, wanted.topic_id, entries)
 
 

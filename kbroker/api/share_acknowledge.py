@@ -12,14 +12,16 @@ from kbroker.protocol.messages.share_acknowledge import (
     ShareAcknowledgeRequest,
     ShareAcknowledgeResponse,
 )
+from kbroker.system.steps import Steps
 
 
 def handle(
     request: ShareAcknowledgeRequest, call: Call
-) -> ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]:
+) -> Steps[ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]]:
     sessions, epoch = call.services.delivery.queues.sessions, request.share_session_epoch
     session = sessions.resume(*identity(request.group_id, request.member_id), epoch)
-    acknowledgements = Acknowledgements(session, request.topics, request.is_renew_ack, call)
+    acknowledgements = Acknowledgements()
+    yield from acknowledgements.apply(session, request.topics, request.is_renew_ack, call)
     if epoch == CLOSING:
         sessions.end(session)
 

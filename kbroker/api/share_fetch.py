@@ -17,32 +17,38 @@ from kbroker.protocol.messages.share_fetch import (
     ShareFetchRequest,
     ShareFetchResponse,
 )
-from kbroker.replication.parked_fetch import ParkedFetch
+from kbroker.replication.parked_fetch import ParkedFetch, Watched
+from kbroker.system.chunks import map_in_steps
+from kbroker.system.steps import Steps, paced, unpaced
 
 _RECORD_LIMIT = 1  # The acquire mode in which `max_records` is exact.
 _LOADING_MS = 500  # Even a fetch that does not wait for records waits this long for their state.
+_MOST_QUEUES_AT_ONCE = 32  # A fetch with more looks at them in steps.
 
 Entries = dict[PartitionId, SharedPartition]
 
 
 def handle(
     request: ShareFetchRequest, call: Call
-) -> ShareFetchResponse | asyncio.Future[ShareFetchResponse]:
+) -> Steps[ShareFetchResponse | asyncio.Future[ShareFetchResponse]]:
     named = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
     has_acks = any(p.acknowledgement_batches for t in request.topics for p in t.partitions)
-    session = _session_for(request, named, has_acks, call)
+    session = yield from _session_for(request, named, has_acks, call)
     topics = request.topics if has_acks else []
-    acknowledgements = Acknowledgements(session, topics, request.is_renew_ack, call)
+    acknowledgements = Acknowledgements()
+    yield from acknowledgements.apply(session, topics, request.is_renew_ack, call)
     entries: Entries = {}
+    listed = named if request.share_session_epoch == OPENING else []
+    blanks = yield from map_in_steps(lambda key: (key, SharedPartition(key[1])), listed)
     parked: asyncio.Future[Any] | None = None
     if request.share_session_epoch == CLOSING:
         call.services.delivery.queues.sessions.end(session)
     elif not request.is_renew_ack:
-        parked = _Fetch(request, session, entries, call).start()
+        parked = yield from _Fetch(request, session, entries, call).start()
 
     def respond() -> ShareFetchResponse:
-        for key in named if request.share_session_epoch == OPENING else ():
-            entries.setdefault(key, SharedPartition(key[1]))
+        for key, blank in blanks:
+            entries.setdefault(key, blank)
         for key, code, message in acknowledgements.outcomes():
             entry = entries.setdefault(key, SharedPartition(key[1]))
             entry.acknowledge_error_code, entry.acknowledge_error_message = code, message
@@ -57,7 +63,7 @@ def refuse(request: ShareFetchRequest, refusal: RefusalError, call: Call) -> Sha
 
 def _session_for(
     request: ShareFetchRequest, named: list[PartitionId], has_acks: bool, call: Call
-) -> Session:
+) -> Steps[Session]:
     queues, member = call.services.delivery.queues, identity(request.group_id, request.member_id)
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
@@ -65,13 +71,14 @@ def _session_for(
     if request.share_session_epoch != OPENING:
         session = queues.sessions.resume(*member, request.share_session_epoch)
         if not session.partitions.keys() >= set(named):
-            queues.verify(session.group_id)
+            yield from queues.verify(session.group_id)
     elif has_acks:
         raise RefusalError(Error.INVALID_REQUEST, "A session's first fetch acknowledges nothing.")
     else:
-        session = queues.open_session(*member, call.peer)
+        session = yield from queues.open_session(*member, call.peer)
     forgotten = [(t.topic_id, n) for t in request.forgotten_topics_data for n in t.partitions]
-    queues.sessions.update(session, named, forgotten)
+    if not session.is_closed:  # It may have ended during a pause.
+        queues.sessions.update(session, named, forgotten)
     return session
 
 
@@ -83,6 +90,9 @@ class _Fetch:
     ) -> None:
         self._request, self._session, self._entries, self._call = request, session, entries, call
         self._queues: dict[PartitionId, Queue] = {}
+
+    def _load(self) -> Steps[None]:
+        session, call = self._session, self._call
         keys = list(session.partitions)
         turn = session.epoch % (len(keys) or 1)  # So that no partition starves.
         for key in keys[turn:] + keys[:turn]:
@@ -92,17 +102,51 @@ class _Fetch:
                 self._queues[key] = call.services.delivery.queues.load(session.group_id, partition)
             except RefusalError as refusal:
                 self._refuse(key, refusal)
+            if len(keys) > _MOST_QUEUES_AT_ONCE:
+                yield None
 
-    def start(self) -> asyncio.Future[bool] | None:
-        if self._attempt(False):
+    def start(self) -> Steps[asyncio.Future[Any] | None]:
+        """Returns what to wait for, unless the fetch is answered at once."""
+        yield from self._load()
+        if (yield from self._attempt(False)):
             return None
         wait_ms, queues = self._request.max_wait_ms, self._queues.values()
         if wait_ms <= 0:
             wait_ms = _LOADING_MS
         scheduler = self._call.services.scheduler
-        return ParkedFetch([self._session, *queues], wait_ms, self._attempt, scheduler).future
+        if len(self._session.partitions) > _MOST_QUEUES_AT_ONCE:
+            return scheduler.spawn(self._wait_in_steps(wait_ms))
+        watched: list[Watched] = [self._session, *queues]
+        return ParkedFetch(watched, wait_ms, self._attempt_at_once, scheduler).future
 
-    def _attempt(self, time_is_up: bool) -> bool | None:
+    async def _wait_in_steps(self, wait_ms: int) -> None:
+        """It looks once more before it waits, since a change during a pause woke nobody."""
+        services, woken, ended = self._call.services, asyncio.Event(), asyncio.Event()
+        watched: list[Watched] = [self._session, *self._queues.values()]
+        wake = woken.set
+
+        def end() -> None:
+            ended.set()
+            woken.set()
+
+        timer = services.scheduler.call_later(wait_ms, end)
+        try:
+            for each in watched:
+                each.watchers.add(wake)
+            while not await paced(self._attempt(ended.is_set()), services.threads):
+                await woken.wait()
+                woken.clear()
+                await asyncio.sleep(0)
+        finally:
+            timer.cancel()
+            for each in watched:
+                each.watchers.discard(wake)
+
+    def _attempt_at_once(self, time_is_up: bool) -> bool | None:
+        return unpaced(self._attempt(time_is_up))
+
+    def _attempt(self, time_is_up: bool) -> Steps[bool | None]:
+        may_pause = len(self._session.partitions) > _MOST_QUEUES_AT_ONCE
         request, queues = self._request, self._queues
         if self._session.is_closed or not queues:
             return True
@@ -112,12 +156,19 @@ class _Fetch:
         time_is_up = time_is_up or request.max_wait_ms <= 0
         max_bytes = min(request.max_bytes, self._call.services.config.max_fetch_bytes)
         enough = 0 if time_is_up else min(request.min_bytes, max_bytes)
-        is_short = enough > 1 and enough > sum(
-            queue.bytes_at_hand(enough) for queue in queues.values() if queue.is_serving
-        )
+        at_hand = 0
+        for queue in queues.values() if enough > 1 else ():
+            at_hand += queue.bytes_at_hand(enough) if queue.is_serving else 0
+            if may_pause:
+                yield None
+        is_short = enough > 1 and enough > at_hand
         is_exact, is_answer = request.share_acquire_mode == _RECORD_LIMIT, time_is_up
         appetite = Appetite(request.max_records, max_bytes, request.batch_size, is_exact)
         for key, queue in list(queues.items()):
+            if may_pause:
+                yield None
+                if self._session.is_closed:  # Its locks were released, and it must take no more.
+                    return True
             try:
                 if queue.error:
                     raise RefusalError(queue.error)

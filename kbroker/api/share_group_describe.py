@@ -14,17 +14,19 @@ from kbroker.protocol.messages.share_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.steps import Steps
 
 
 def handle(
     request: ShareGroupDescribeRequest, call: Call
-) -> ShareGroupDescribeResponse | asyncio.Future[ShareGroupDescribeResponse]:
+) -> Steps[ShareGroupDescribeResponse | asyncio.Future[ShareGroupDescribeResponse]]:
     groups, logs = [], []
     for group_id in request.group_ids:
+        yield None
         try:
             shard = call.services.groups.shard_of_named(group_id)
             logs.append(shard.log)
-            groups.append(_describe(shard.share_group(group_id), call))
+            groups.append((yield from _describe(shard.share_group(group_id), call)))
         except RefusalError as refusal:
             groups.append(DescribedShareGroup(refusal.code, refusal.message, group_id))
             continue
@@ -40,18 +42,24 @@ def refuse(
     return ShareGroupDescribeResponse(groups=groups)
 
 
-def _describe(group: ShareGroup, call: Call) -> DescribedShareGroup:
-    members = [
-        DescribedWorker(
-            each.id,
-            each.profile.rack_id,
-            each.epoch,
-            each.profile.client_id,
-            each.profile.client_host,
-            each.profile.topic_names,
-            with_names(each.assigned, call),
-        )
-        for each in group.members.values()
-    ]
+def _describe(group: ShareGroup, call: Call) -> Steps[DescribedShareGroup]:
+    """Shows the group as it is at the first step."""
     epoch = group.stored.epoch
-    return DescribedShareGroup(0, None, group.id, group.state, epoch, epoch, "simple", members)
+    described = DescribedShareGroup(0, None, group.id, group.state, epoch, epoch, "simple")
+    workers = [
+        (each.id, each.epoch, each.profile, each.assigned) for each in group.members.values()
+    ]
+    for member_id, member_epoch, profile, assigned in workers:
+        described.members.append(
+            DescribedWorker(
+                member_id,
+                profile.rack_id,
+                member_epoch,
+                profile.client_id,
+                profile.client_host,
+                profile.topic_names,
+                with_names(assigned, call),
+            )
+        )
+        yield None
+    return described

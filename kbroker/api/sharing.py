@@ -15,6 +15,7 @@ from kbroker.protocol.messages.share_acknowledge import Acknowledgement, ShareLe
 from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
+from kbroker.system.steps import Steps
 
 T = TypeVar("T")
 
@@ -53,11 +54,13 @@ def leader_if_moved(
 class Acknowledgements:
     """Applies those of one request."""
 
-    def __init__(
-        self, session: Session, topics: Sequence[ShareTopic], may_renew: bool, call: Call
-    ) -> None:
+    def __init__(self) -> None:
         self._refusals: dict[PartitionId, RefusalError | None] = {}
         self._writes: dict[PartitionId, asyncio.Future[Error]] = {}
+
+    def apply(
+        self, session: Session, topics: Sequence[ShareTopic], may_renew: bool, call: Call
+    ) -> Steps[None]:
         highest = RENEW if may_renew and call.version >= _RENEWAL_SINCE else REJECT
         given = {
             (topic.topic_id, each.partition_index): each.acknowledgement_batches
@@ -65,6 +68,8 @@ class Acknowledgements:
             for each in topic.partitions
         }
         for key, batches in given.items():
+            if self._refusals:
+                yield None
             self._refusals[key] = None
             try:
                 _check_form(batches, highest)
@@ -98,11 +103,14 @@ class Acknowledgements:
         reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
         def settle(_: object) -> None:
-            if not reply.done() and all(each.done() for each in awaited):
+            while awaited and awaited[-1].done():
+                awaited.pop()
+            if awaited:
+                awaited[-1].add_done_callback(settle)
+            elif not reply.done():
                 resolve(reply, respond())
 
-        for each in awaited:
-            each.add_done_callback(settle)
+        settle(None)
         if fetch:
             reply.add_done_callback(lambda _: fetch.cancel())
         return reply

@@ -12,6 +12,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
     TxnOffsetCommitResponse,
 )
+from kbroker.system.steps import Steps, paced
 from kbroker.transactions.transaction import ProducerId
 from kbroker.transactions.verification import NO_VERDICTS
 
@@ -22,10 +23,11 @@ _IDS_SINCE = 6
 
 async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommitResponse:
     by_id = call.version >= _IDS_SINCE
-    producer = ProducerId(request.producer_id, request.producer_epoch)
     commit = Commit(request.group_id, request.topics, by_id, call)
+    await paced(commit.read(), call.services.threads)
     if not commit.names_a_partition:
         return _respond(request, commit.errors)
+    producer = ProducerId(request.producer_id, request.producer_epoch)
     transactions, adds = call.services.transactions, call.version >= _ADDS_ITSELF_SINCE
     partition = call.services.groups.shard_of(request.group_id).log.partition
     verdicts = NO_VERDICTS
@@ -33,7 +35,8 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
         request.transactional_id, producer, [partition], adds=adds
     ):
         verdicts = await pending
-        commit = Commit(request.group_id, request.topics, by_id, call)  # Topics may have gone.
+    while commit.is_outdated:
+        await paced(commit.read(), call.services.threads)
     try:
         transactions.check_write(request.transactional_id, producer, partition, verdicts)
     except RefusalError as refusal:
@@ -44,7 +47,7 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
         request.member_id,
         request.group_instance_id,
         request.generation_id_or_member_epoch,
-        knows_epochs=by_id,
+        knows_epochs=call.version >= _IDS_SINCE,
         is_transactional=True,
     )
     await commit.store(committer, producer).log.committed()
@@ -53,9 +56,10 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
 
 def refuse(
     request: TxnOffsetCommitRequest, refusal: RefusalError, call: Call
-) -> TxnOffsetCommitResponse:
+) -> Steps[TxnOffsetCommitResponse]:
     commit = Commit(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
-    return _respond(request, commit.refused(refusal.code))
+    yield from commit.read(encodes=False)
+    return _respond(request, (yield from commit.refused(refusal.code)))
 
 
 def _respond(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.protocol.errors import Error, RefusalError
@@ -13,6 +14,8 @@ from kbroker.protocol.messages.write_txn_markers import (
     WriteTxnMarkersResponse,
     WrittenMarker,
 )
+from kbroker.replication.partition import Partition
+from kbroker.system.scheduler import Pacer
 from kbroker.transactions.marker_writer import write_markers
 from kbroker.transactions.transaction import TopicPartition
 
@@ -25,6 +28,7 @@ _Errors = defaultdict[int, dict[TopicPartition, Error]]
 async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkersResponse:
     services = call.services
     errors: _Errors = defaultdict(dict)
+    pacer = Pacer()
     for wanted in request.markers:
         marker = Marker(
             wanted.producer_id,
@@ -32,11 +36,10 @@ async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkers
             wanted.transaction_result,
             wanted.coordinator_epoch,
         )
-        keys = _keys(wanted)
-        late = {key for key in keys if _is_late(wanted, key, call)}
-        now_ms = services.scheduler.clock.now_ms()
-        written = await write_markers(services.replicas, marker, keys - late, now_ms)
-        errors[wanted.producer_id] |= written | dict.fromkeys(late, Error.INVALID_PRODUCER_EPOCH)
+        now_ms, check = services.scheduler.clock.now_ms(), partial(_refuse_if_late, wanted)
+        written = await write_markers(services.replicas, marker, _keys(wanted), now_ms, check)
+        errors[wanted.producer_id] |= written
+        await pacer.breathe()
     return _respond(errors)
 
 
@@ -53,16 +56,12 @@ def _keys(wanted: MarkerToWrite) -> set[TopicPartition]:
     return {(topic.name, index) for topic in wanted.topics for index in topic.partition_indexes}
 
 
-def _is_late(wanted: MarkerToWrite, key: TopicPartition, call: Call) -> bool:
+def _refuse_if_late(wanted: MarkerToWrite, partition: Partition) -> None:
     """Under KIP-890 a marker has the epoch after its transaction's. One with the epoch of the open
     transaction belongs to the one before, and must not end this one."""
-    if wanted.transaction_version < _NEW_EPOCH_SINCE:
-        return False
-    try:
-        producers = call.services.replicas.leading(*key).log.producers
-    except RefusalError:
-        return False  # The write reports it.
-    return producers.is_in_transaction(wanted.producer_id, wanted.producer_epoch)
+    is_open = partition.log.producers.is_in_transaction(wanted.producer_id, wanted.producer_epoch)
+    if is_open and wanted.transaction_version >= _NEW_EPOCH_SINCE:
+        raise RefusalError(Error.INVALID_PRODUCER_EPOCH)
 
 
 def _respond(errors: _Errors) -> WriteTxnMarkersResponse:

@@ -1,11 +1,13 @@
 """The broker's assignors for KIP-848 groups."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence, Set
 from heapq import heapify, heapreplace
 from typing import NamedTuple
 
 from kbroker.group_coordinator.holding import PartitionId
+from kbroker.system.chunks import WorkCounter
+from kbroker.system.steps import Steps
 
 # Subscriptions that overlap in a chain need a round per link. Past this, the next change goes on.
 _MAX_BALANCING_ROUNDS = 10
@@ -17,15 +19,15 @@ class Subscriber(NamedTuple):
 
 
 # Takes the members in a stable order, and each topic's partition count. Returns each one's share.
-Assignor = Callable[[Sequence[Subscriber], Mapping[bytes, int]], list[set[PartitionId]]]
+Assignor = Callable[[Sequence[Subscriber], Mapping[bytes, int]], Steps[list[set[PartitionId]]]]
 
 
 def assign_ranges(
     members: Sequence[Subscriber], counts: Mapping[bytes, int]
-) -> list[set[PartitionId]]:
+) -> Steps[list[set[PartitionId]]]:
     """Topics with as many partitions are split alike, so that they can be joined."""
     shares: list[set[PartitionId]] = [set() for _ in members]
-    for readers, topic_ids in _topics_by_readers(members).items():
+    for readers, topic_ids in (yield from _topics_by_readers(members)):
         for topic_id in topic_ids:
             size, larger = divmod(counts[topic_id], len(readers))
             start = 0
@@ -33,20 +35,27 @@ def assign_ranges(
                 end = start + size + (rank < larger)
                 shares[reader].update((topic_id, index) for index in range(start, end))
                 start = end
+                yield None
     return shares
 
 
 def assign_uniformly(
     members: Sequence[Subscriber], counts: Mapping[bytes, int]
-) -> list[set[PartitionId]]:
+) -> Steps[list[set[PartitionId]]]:
     """Evens out the members' loads. Among members with the same topics, no assignment as even
     moves fewer partitions."""
     loads = [0] * len(members)
     # Those with the fewest readers first, as they leave the least choice.
-    by_readers = sorted(_topics_by_readers(members).items(), key=lambda entry: len(entry[0]))
-    holders = {key: number for number, member in enumerate(members) for key in member.current}
-    pools = []
-    for readers, topic_ids in by_readers:
+    by_readers = deque(
+        sorted((yield from _topics_by_readers(members)), key=lambda entry: len(entry[0]))
+    )
+    holders: dict[PartitionId, int] = {}
+    for number, member in enumerate(members):
+        holders |= dict.fromkeys(member.current, number)
+        yield None
+    pools, work = [], WorkCounter()
+    while by_readers:
+        readers, topic_ids = by_readers.popleft()
         pools.append(pool := _Pool(readers, loads))
         for topic_id in topic_ids:
             for index in range(counts[topic_id]):
@@ -55,15 +64,21 @@ def assign_uniformly(
                     pool.give(holder, (topic_id, index))
                 else:
                     pool.free.append((topic_id, index))
+                if work.fills_chunk():
+                    yield None
     for pool in pools:
-        pool.hand_out_free()
+        yield from pool.hand_out_free()
     for _ in range(_MAX_BALANCING_ROUNDS):
-        if not sum(pool.balance() for pool in pools):
+        moves = 0
+        for pool in pools:
+            moves += yield from pool.balance()
+        if not moves:
             break
     shares: list[set[PartitionId]] = [set() for _ in members]
-    for pool in pools:
-        for holder, partitions in pool.held.items():
+    while pools:  # Freeing them all in one step would be slow too.
+        for holder, partitions in pools.pop().held.items():
             shares[holder].update(partitions)
+            yield None
     return shares
 
 
@@ -83,13 +98,15 @@ class _Pool:
         self.held[member].append(partition)
         self._loads[member] += 1
 
-    def hand_out_free(self) -> None:
+    def hand_out_free(self) -> Steps[None]:
         lightest = self._lightest_first() if self.free else []
         for partition in self.free:
             self._give_to_lightest(lightest, partition)
+            yield None
 
-    def balance(self) -> int:
+    def balance(self) -> Steps[int]:
         """Moves partitions from the busiest holder to the idlest reader. Returns how many."""
+        yield None
         loads = self._loads
         busiest = [(-loads[member], member) for member, held in self.held.items() if held]
         heapify(busiest)
@@ -103,6 +120,7 @@ class _Pool:
             self._give_to_lightest(lightest, self.held[donor].pop())
             heapreplace(busiest, (-loads[donor] if self.held[donor] else 0, donor))
             moves += 1
+            yield None
         return moves
 
     def _lightest_first(self) -> list[tuple[int, int]]:
@@ -116,20 +134,28 @@ class _Pool:
         heapreplace(heap, (self._loads[member], member))
 
 
-def _topics_by_readers(members: Sequence[Subscriber]) -> dict[tuple[int, ...], list[bytes]]:
+def _topics_by_readers(
+    members: Sequence[Subscriber],
+) -> Steps[list[tuple[tuple[int, ...], list[bytes]]]]:
     """Works per distinct subscription, since most groups have only one."""
     alike: defaultdict[frozenset[bytes], list[int]] = defaultdict(list)
     for number, member in enumerate(members):
         alike[member.topic_ids].append(number)
+        yield None
     kinds_by_topic: defaultdict[bytes, list[int]] = defaultdict(list)
     for kind, topic_ids in enumerate(alike):
         for topic_id in topic_ids:
             kinds_by_topic[topic_id].append(kind)
+        yield None
     topics_by_kinds: defaultdict[tuple[int, ...], list[bytes]] = defaultdict(list)
     for topic_id in sorted(kinds_by_topic):
-        topics_by_kinds[tuple(kinds_by_topic[topic_id])].append(topic_id)
+        topics_by_kinds[tuple(kinds_by_topic.pop(topic_id))].append(topic_id)
+        yield None
     numbers = list(alike.values())
-    return {
-        tuple(sorted([number for kind in kinds for number in numbers[kind]])): topic_ids
-        for kinds, topic_ids in topics_by_kinds.items()
-    }
+    found = []
+    while topics_by_kinds:
+        kinds, alike_topics = topics_by_kinds.popitem()
+        readers = tuple(sorted([number for kind in kinds for number in numbers[kind]]))
+        found.append((readers, alike_topics))
+        yield None
+    return found[::-1]

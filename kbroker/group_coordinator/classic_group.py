@@ -53,12 +53,12 @@ class ClassicGroup:
     def is_empty(self) -> bool:
         return self.state is State.EMPTY
 
-    def subscribed_topics(self) -> set[str] | None:
+    def topics_in(self, metadata: bytes) -> list[str] | None:
         """None if there is no telling, as for the members of Kafka Connect."""
-        if self.members and self.protocol_type != CONSUMER_PROTOCOL:
+        if self.protocol_type != CONSUMER_PROTOCOL:
             return None
         try:
-            return {t for member in self.members for t in read_topics(self.metadata_of(member))}
+            return read_topics(metadata)
         except MalformedError:
             return None
 

@@ -40,6 +40,7 @@ class Consumer:
     profile: Profile = field(default_factory=Profile)
     holding: Holding = field(default_factory=Holding)
     target: Set[PartitionId] = frozenset()
+    successor: "Consumer | None" = None  # The same static member, back under a new id.
 
 
 class Matches(NamedTuple):
@@ -69,6 +70,8 @@ class ConsumerGroup:
         # Soft state: the topics that each pattern matched, and those that the hash was checked for.
         self.matches: Found = {}
         self.checked_topics_version = -1
+        self.is_assigning = False  # While a target is computed in the background.
+        self.is_deleted = False
 
     @property
     def state(self) -> str:

@@ -15,6 +15,8 @@ from kbroker.protocol.messages.consumer_group_heartbeat import (
 
 JOINING, LEAVING = 0, -1
 UNCHANGED_TIMEOUT = -1
+# A newcomer asks again this soon if its partitions are being computed in the background.
+NEWCOMER_INTERVAL_MS = 500
 
 
 def heartbeat(
@@ -34,8 +36,14 @@ def heartbeat(
         member_epoch=member.holding.epoch,
         heartbeat_interval_ms=group.host.group_config(group.id).heartbeat_interval_ms,
     )
+    if before is None and group.is_assigning:
+        response.heartbeat_interval_ms = min(response.heartbeat_interval_ms, NEWCOMER_INTERVAL_MS)
     assigned = member.holding.assigned.keys()
-    if before is None or _is_full(request) or assigned != before.assigned.keys():
+    if (
+        before is None
+        or _is_full(request)
+        or (before is not member.holding and assigned != before.assigned.keys())
+    ):
         response.assignment = Assignment([PartitionsOfTopic(*t) for t in by_topic_id(assigned)])
     return response
 

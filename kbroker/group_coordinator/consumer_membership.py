@@ -59,6 +59,8 @@ def update(
         group.host.write(records)
     check_topics(group, is_epoch_new=is_epoch_new)
     member = group.members[member_id]
+    if before and before is not member:
+        before.successor = member
     if is_epoch_new and can_downgrade(group):
         return member  # The classic group that takes over will rebalance.
     refresh_target(group)

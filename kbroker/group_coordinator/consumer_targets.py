@@ -14,10 +14,17 @@ from kbroker.group_coordinator.consumer_records import (
     StoredTargetEpoch,
     TargetEpochKey,
 )
-from kbroker.group_coordinator.records import GroupRecord
+from kbroker.group_coordinator.holding import PartitionId
+from kbroker.group_coordinator.records import GroupRecord, encode_group_record
 from kbroker.protocol.crc import crc32c
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.steps import Steps, unpaced
 
 logger = logging.getLogger(__name__)
+
+# An assignment's cost, in units of what one partition takes: a few microseconds.
+MAX_INLINE_COST = 1000
+MEMBER_COST, SUBSCRIPTIONS_PER_COST = 10, 4
 
 
 def next_epoch_record(group: ConsumerGroup) -> GroupRecord:
@@ -40,8 +47,32 @@ def refresh_target(group: ConsumerGroup) -> None:
     waited_ms = host.now_ms() - group.target_timestamp
     interval_ms = host.group_config(group.id).assignment_interval_ms
     is_too_soon = group.target_timestamp and 0 <= waited_ms < interval_ms
-    if group.epoch > group.target_epoch and not is_too_soon:
-        _assign(group)
+    if group.epoch <= group.target_epoch or is_too_soon or group.is_assigning:
+        return
+    if _is_small(group):
+        unpaced(_assign(group))
+    else:
+        group.is_assigning = True
+        host.run_in_background(_assign(group))
+
+
+def _is_small(group: ConsumerGroup) -> bool:
+    if (cost := MEMBER_COST * len(group.members)) > MAX_INLINE_COST:
+        return False
+    matched = [
+        count * len(group.matches[p].names)
+        for p, count in group.patterns.items()
+        if p in group.matches
+    ]
+    cost += (group.topic_names.total() + sum(matched)) // SUBSCRIPTIONS_PER_COST
+    if cost > MAX_INLINE_COST:
+        return False
+    names = set(group.topic_names).union(*(each.names for each in group.matches.values()))
+    return cost + partition_count(group.host.image, names) <= MAX_INLINE_COST
+
+
+def partition_count(image: Image, names: Iterable[str]) -> int:
+    return sum(len(image.topics[name].partitions) for name in names if name in image.topics)
 
 
 def assignor_name(group: ConsumerGroup) -> str:
@@ -68,38 +99,73 @@ def _most_wanted(group: ConsumerGroup, votes: Counter[str | None]) -> str:
     return max(offered, key=votes.__getitem__)
 
 
-def _assign(group: ConsumerGroup) -> None:
-    topics = group.host.image.topics
+def _assign(group: ConsumerGroup) -> Steps[None]:
+    """Computes the target for the group as it is at the first step. If the group changes meanwhile,
+    its epoch is ahead of this target, and another follows. A target is never dropped for that
+    reason, or a group that keeps changing would get none."""
+    epoch, assignor = group.epoch, ASSIGNORS[assignor_name(group)]
+    topics, matches = dict(group.host.image.topics), dict(group.matches)
+    snapshot = [(member, member.profile, member.target) for member in group.members.values()]
+    yield None
+    snapshot.sort(key=lambda each: _rank(each[0].id, each[1]))
     subscriptions: dict[tuple[str | None, ...], frozenset[bytes]] = {}
-
-    def topic_ids(profile: Profile) -> frozenset[bytes]:
+    subscribers = []
+    counts: dict[bytes, int] = {}
+    for _, profile, target in snapshot:
+        yield None
         key = profile.topic_pattern, *profile.topic_names
         if key not in subscriptions:
-            names = group.topics_of(profile)
-            subscriptions[key] = frozenset(topics[name].id for name in names if name in topics)
-        return subscriptions[key]
+            matched = matches.get(profile.topic_pattern or "")
+            names = *profile.topic_names, *(matched.names if matched else ())
+            own = {t.id: len(t.partitions) for t in map(topics.get, names) if t}
+            subscriptions[key] = frozenset(own)
+            counts |= own
+        subscribers.append(Subscriber(subscriptions[key], target))
+    shares = yield from assignor(subscribers, counts)
+    while subscriptions:  # Freeing them all in one step would be slow too.
+        subscriptions.popitem()
+        yield None
+    while subscribers:
+        subscribers.pop()
+        yield None
+    changes = []
+    for (member, _, target), share in zip(snapshot, shares, strict=True):
+        if share != target:
+            record = group.target_record(member.id, share)
+            changes.append((member, share, encode_group_record(record)))
+        yield None
+    group.is_assigning = False
+    # A group that was empty meanwhile has a later target: that nobody gets anything.
+    if not group.is_deleted and group.target_epoch < epoch:
+        _install(group, epoch, changes)
 
-    members = sorted(group.members.values(), key=_rank)
-    subscribers = [Subscriber(topic_ids(member.profile), member.target) for member in members]
-    by_id = group.host.image.topics_by_id
-    counts = {
-        each: len(by_id[each].partitions) for each in frozenset().union(*subscriptions.values())
-    }
-    shares = ASSIGNORS[assignor_name(group)](subscribers, counts)
-    records = [
-        group.target_record(member.id, share)
-        for member, share in zip(members, shares, strict=True)
-        if share != member.target
-    ]
-    logger.info("group %r has a new assignment in epoch %d", group.id, group.epoch)
-    target_epoch = StoredTargetEpoch(group.epoch, group.host.now_ms())
-    group.host.write([*records, (TargetEpochKey(group.id), target_epoch)])
+
+def _install(
+    group: ConsumerGroup, epoch: int, changes: list[tuple[Consumer, set[PartitionId], bytes]]
+) -> None:
+    """The share of a member that has left goes to its static successor, or waits for the next
+    target."""
+    draft = BatchDraft()
+    for member, share, encoded in changes:
+        heir = member
+        while heir.successor:
+            heir = heir.successor
+        if group.members.get(heir.id) is heir:
+            heir.target = share
+            draft.add(
+                encoded
+                if heir is member
+                else encode_group_record(group.target_record(heir.id, share))
+            )
+    logger.info("group %r has a new assignment in epoch %d", group.id, epoch)
+    target_epoch = StoredTargetEpoch(epoch, group.host.now_ms())
+    group.host.write_draft(draft, [(TargetEpochKey(group.id), target_epoch)])
 
 
-def _rank(member: Consumer) -> tuple[bool, str]:
+def _rank(member_id: str, profile: Profile) -> tuple[bool, str]:
     """A static member keeps its place, and so its range, when it returns under a new id."""
-    instance_id = member.profile.instance_id
-    return instance_id is None, instance_id or member.id
+    instance_id = profile.instance_id
+    return instance_id is None, instance_id or member_id
 
 
 def topics_hash(image: Image, names: Iterable[str]) -> int:

@@ -8,12 +8,14 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.group_configs import GroupConfigs
 from kbroker.controller.image import OFFSETS_TOPIC, Image, Topic
 from kbroker.group_coordinator.consumer_group import ConsumerGroup, Found
+from kbroker.group_coordinator.removal import expire_groups
 from kbroker.group_coordinator.shard import Shard
 from kbroker.group_coordinator.topic_patterns import TopicPatterns
 from kbroker.patterns.matcher import Matcher
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.replicas import Replicas
 from kbroker.replication.shards import Shards
+from kbroker.system.chunks import chunks
 from kbroker.system.scheduler import Pacer, Scheduler
 
 T = TypeVar("T")
@@ -64,8 +66,13 @@ class GroupCoordinator:
             return apply({})
 
         async def match_then_apply() -> T:
-            found = (await self._patterns.find(stale, consumer_group)).items()
-            seen = {p: m._replace(names=frozenset(filter(may_see, m.names))) for p, m in found}
+            seen, pacer = {}, Pacer()
+            for pattern, matches in (await self._patterns.find(stale, consumer_group)).items():
+                names: set[str] = set()
+                for chunk in chunks(list(matches.names)):
+                    names.update(filter(may_see, chunk))
+                    await pacer.breathe()
+                seen[pattern] = matches._replace(names=frozenset(names))
             outcome = apply(seen)
             return cast(T, await outcome if isawaitable(outcome) else outcome)
 
@@ -77,8 +84,9 @@ class GroupCoordinator:
 
     async def on_topics_changed(self, topics: list[Topic]) -> None:
         if not all(map(self._image.holds, topics)):
-            for shard in self.shards.serving:
-                shard.drop_offsets_of_deleted_topics()
+            pacer = Pacer()
+            for shard in self.shards.all_led:
+                await shard.run(shard.drop_offsets_of_deleted_topics(), pacer)
 
     def _count_groups(self) -> int:
         return sum(len(shard.groups) + len(shard.share_groups) for shard in self.shards.serving)
@@ -86,7 +94,4 @@ class GroupCoordinator:
     async def _expire(self) -> None:
         pacer = Pacer()
         for shard in self.shards.serving:
-            for group_id in list(shard.groups):
-                if group := shard.groups.get(group_id):
-                    shard.expire(group)
-                await pacer.breathe()
+            await shard.run(expire_groups(shard), pacer)

@@ -1,6 +1,6 @@
 """Which offsets and groups have gone unused for long enough to be dropped."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from kbroker.group_coordinator.classic_group import ClassicGroup, State
 from kbroker.group_coordinator.consumer_group import ConsumerGroup
@@ -10,12 +10,12 @@ from kbroker.group_coordinator.records import StoredOffset
 
 def expired_offsets(
     group: ClassicGroup | ConsumerGroup,
+    in_use: Set[str] | None,
     offsets: Mapping[TopicPartition, StoredOffset],
     now_ms: int,
     retention_ms: int,
 ) -> list[TopicPartition]:
     """An offset never expires while a member may be reading its topic."""
-    in_use = group.subscribed_topics()
     if in_use is None or group.state in (State.PREPARING, State.COMPLETING):
         return []
     unused_since_ms = 0

@@ -7,6 +7,8 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.controller.image import Image
 from kbroker.group_coordinator.records import GroupRecord
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.steps import Steps
 
 if TYPE_CHECKING:
     from kbroker.group_coordinator.classic_group import ClassicGroup
@@ -41,6 +43,12 @@ class ConsumerHost(Host, Protocol):
     image: Image
 
     def group_config(self, group_id: str) -> GroupConfig: ...
+
+    def write_draft(self, draft: BatchDraft, records: Sequence[GroupRecord] = ()) -> None:
+        """Appends the draft and the records as one batch, and replays only the records. The caller
+        applies what the draft says, in the same step."""
+
+    def run_in_background(self, steps: Steps[None]) -> None: ...
 
     def has_timer(self, key: tuple[str, ...]) -> bool: ...
 

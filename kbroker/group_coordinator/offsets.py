@@ -1,83 +1,121 @@
 """The committed offsets of one shard's groups."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 
 from kbroker.group_coordinator.records import OffsetKey, StoredOffset
 
 TopicPartition = tuple[str, int]
-_Key = tuple[str, str, int]
+
+
+class _Pending:
+    """What open transactions have committed for one group."""
+
+    def __init__(self) -> None:
+        # An offset is None once a later commit has overtaken it.
+        self.by_producer: dict[int, dict[TopicPartition, StoredOffset | None]] = {}
+        self.producers: dict[TopicPartition, tuple[int, ...]] = {}  # In log order.
+
+    def add(self, producer_id: int, offsets: Mapping[TopicPartition, StoredOffset]) -> None:
+        producers, alone = self.producers, (producer_id,)
+        for key in offsets:
+            if (before := producers.setdefault(key, alone)) != alone:
+                producers[key] = (*(each for each in before if each != producer_id), producer_id)
+        self.by_producer.setdefault(producer_id, {}).update(offsets)
+
+    def end(self, producer_id: int, is_commit: bool) -> dict[TopicPartition, StoredOffset]:
+        """Returns the offsets that take effect."""
+        offsets = self.by_producer.pop(producer_id)
+        for key, stored in offsets.items():
+            if len(producers := self.producers.pop(key)) > 1:
+                place = producers.index(producer_id)
+                self.producers[key] = producers[:place] + producers[place + 1 :]
+                for earlier in producers[:place] if is_commit and stored else ():
+                    self.by_producer[earlier][key] = None
+        return {key: stored for key, stored in offsets.items() if stored} if is_commit else {}
 
 
 class Offsets:
     """Changes only by replaying records. Of two commits, the later in the log wins, as it does in
-    compaction, even if the earlier one's transaction ends later."""
+    compaction, even if the earlier one's transaction ends later.
+
+    A request's offsets take effect in one step, so the work for each of them is kept small."""
 
     def __init__(self) -> None:
         self._by_group: dict[str, dict[TopicPartition, StoredOffset]] = {}
-        # What open transactions committed, by producer id in log order. None once overtaken.
-        self._pending: dict[_Key, dict[int, StoredOffset | None]] = {}
-        self._pending_keys: dict[int, set[_Key]] = {}
-        self._pending_by_group: dict[str, set[TopicPartition]] = {}
-
-    def __iter__(self) -> Iterator[tuple[OffsetKey, StoredOffset]]:
-        """Pending ones too."""
-        for group_id, offsets in self._by_group.items():
-            for (topic, partition), stored in offsets.items():
-                yield OffsetKey(group_id, topic, partition), stored
-        for key, pending in self._pending.items():
-            yield from ((OffsetKey(*key), each) for each in pending.values() if each)
+        self._pending: dict[str, _Pending] = {}
+        self._groups_by_producer: dict[int, set[str]] = {}
 
     def group_ids(self) -> list[str]:
-        return [*self._by_group, *self._pending_by_group]
+        return [*self._by_group, *self._pending]
 
     def of(self, group_id: str) -> Mapping[TopicPartition, StoredOffset]:
         return self._by_group.get(group_id, {})
 
     def pending_of(self, group_id: str) -> Set[TopicPartition]:
-        return self._pending_by_group.get(group_id, frozenset())
+        pending = self._pending.get(group_id)
+        return pending.producers.keys() if pending else frozenset()
+
+    def partitions_of(self, group_id: str) -> list[TopicPartition]:
+        """Those with a committed or a pending offset."""
+        committed = self.of(group_id)
+        return [*committed, *(key for key in self.pending_of(group_id) if key not in committed)]
+
+    def all_at(self, group_id: str, key: TopicPartition) -> list[StoredOffset]:
+        """The committed offset and the pending ones."""
+        found = [self.of(group_id).get(key)]
+        if pending := self._pending.get(group_id):
+            found += (pending.by_producer[each][key] for each in pending.producers.get(key, ()))
+        return [each for each in found if each]
 
     def replay(self, key: OffsetKey, stored: StoredOffset | None) -> None:
-        flat = key.group_id, key.topic, key.partition
-        if flat in self._pending and stored is None:
-            for producer_id in self._pending[flat]:
-                self._pending_keys[producer_id].remove(flat)
-            self._forget_pending(flat)
-        elif flat in self._pending:
-            self._pending[flat] = dict.fromkeys(self._pending[flat])
-        self._set(flat, stored)
+        if stored is None:
+            self.delete(key.group_id, [(key.topic, key.partition)])
+        else:
+            self.commit(key.group_id, {(key.topic, key.partition): stored})
 
     def replay_pending(self, producer_id: int, key: OffsetKey, stored: StoredOffset) -> None:
-        flat = key.group_id, key.topic, key.partition
-        pending = self._pending.setdefault(flat, {})
-        if producer_id in pending:
-            del pending[producer_id]
-        else:
-            self._pending_keys.setdefault(producer_id, set()).add(flat)
-            self._pending_by_group.setdefault(key.group_id, set()).add(flat[1:])
-        pending[producer_id] = stored
+        self.commit(key.group_id, {(key.topic, key.partition): stored}, producer_id)
+
+    def commit(
+        self,
+        group_id: str,
+        offsets: Mapping[TopicPartition, StoredOffset],
+        producer_id: int | None = None,
+    ) -> None:
+        """With a producer's id, they take effect only if its transaction commits."""
+        if not offsets:
+            return
+        pending = self._pending.get(group_id)
+        if producer_id is not None:
+            self._pending.setdefault(group_id, pending or _Pending()).add(producer_id, offsets)
+            self._groups_by_producer.setdefault(producer_id, set()).add(group_id)
+            return
+        if pending:
+            for key in offsets:
+                for each in pending.producers.get(key, ()):
+                    pending.by_producer[each][key] = None
+        self._by_group.setdefault(group_id, {}).update(offsets)
+
+    def delete(self, group_id: str, partitions: Collection[TopicPartition]) -> None:
+        """Pending offsets go too."""
+        if pending := self._pending.get(group_id):
+            for key in partitions:
+                for each in pending.producers.pop(key, ()):
+                    del pending.by_producer[each][key]
+            if not pending.producers:
+                del self._pending[group_id]
+        if offsets := self._by_group.get(group_id):
+            for key in partitions:
+                offsets.pop(key, None)
+            if not offsets:
+                del self._by_group[group_id]
 
     def end_transaction(self, producer_id: int, is_commit: bool) -> None:
-        for key in self._pending_keys.pop(producer_id, ()):
-            pending = self._pending[key]
-            if is_commit and (stored := pending[producer_id]):
-                self._set(key, stored)
-                producers = list(pending)
-                pending |= dict.fromkeys(producers[: producers.index(producer_id)])
-            del pending[producer_id]
-            if not pending:
-                self._forget_pending(key)
-
-    def _forget_pending(self, key: _Key) -> None:
-        del self._pending[key]
-        self._pending_by_group[key[0]].remove(key[1:])
-        if not self._pending_by_group[key[0]]:
-            del self._pending_by_group[key[0]]
-
-    def _set(self, key: _Key, stored: StoredOffset | None) -> None:
-        offsets = self._by_group.setdefault(key[0], {})
-        if stored is not None:
-            offsets[key[1:]] = stored
-            return
-        offsets.pop(key[1:], None)
-        if not offsets:
-            del self._by_group[key[0]]
+        for group_id in self._groups_by_producer.pop(producer_id, ()):
+            pending = self._pending.get(group_id)
+            if pending is None or producer_id not in pending.by_producer:
+                continue  # Its offsets were deleted.
+            if offsets := pending.end(producer_id, is_commit):
+                self._by_group.setdefault(group_id, {}).update(offsets)
+            if not pending.producers:
+                del self._pending[group_id]

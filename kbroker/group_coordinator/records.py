@@ -6,7 +6,7 @@ from kbroker.protocol.codec import decode, encode
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.queue_state import QueueBlock, QueueHead
 from kbroker.protocol.schema import NO_UUID, Int32, Int64, Uuid, struct, wire
-from kbroker.replication.state_log import Entry
+from kbroker.replication.state_log import Entry, encode_entry
 
 
 @struct
@@ -85,6 +85,11 @@ def to_entry(record: GroupRecord) -> Entry:
     version = _version_for(value)
     body = encode(value, version, flexible=_is_flexible(key, version))
     return key_bytes, version.to_bytes(2) + body
+
+
+def encode_group_record(record: GroupRecord) -> bytes:
+    """For a `BatchDraft`."""
+    return encode_entry(to_entry(record))
 
 
 def from_entry(key_bytes: bytes, value_bytes: bytes | None) -> GroupRecord:

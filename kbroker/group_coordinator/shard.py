@@ -2,20 +2,18 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
-from kbroker.config.topic import DELAY_TARGET
 from kbroker.controller.group_configs import GroupConfigs
 from kbroker.controller.image import Image
 from kbroker.group_coordinator.classic_group import ClassicGroup
 from kbroker.group_coordinator.consumer_group import ConsumerGroup
 from kbroker.group_coordinator.consumer_membership import start_timers
 from kbroker.group_coordinator.consumer_records import EpochKey
-from kbroker.group_coordinator.expiry import expired_offsets
 from kbroker.group_coordinator.migration import upgrade
 from kbroker.group_coordinator.offsets import Offsets, TopicPartition
 from kbroker.group_coordinator.records import (
@@ -24,6 +22,7 @@ from kbroker.group_coordinator.records import (
     OffsetKey,
     StoredGroup,
     StoredOffset,
+    encode_group_record,
     from_entry,
     to_entry,
 )
@@ -34,18 +33,21 @@ from kbroker.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker, marker_in
 from kbroker.protocol.records import Record
-from kbroker.protocol.resources import DELAY_PREFIX, ResourceType
 from kbroker.protocol.schema import NO_UUID
 from kbroker.replication.partition import Partition
 from kbroker.replication.shards import BaseShard
-from kbroker.system.scheduler import Scheduler, reject
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.backlog import Backlog
+from kbroker.system.chunks import WorkCounter, chunks
+from kbroker.system.scheduler import Scheduler, reject, resolve
+from kbroker.system.steps import Steps
 
 T = TypeVar("T")
 Group = ClassicGroup | ConsumerGroup
 
 # Leaves room in a wire string for the rest of a member id.
 _MAX_ID_PREFIX_CHARS = 1000
-_MINUTE_MS = 60_000
+_REPLIES_PER_TURN = 32
 
 
 class Shard(BaseShard):
@@ -69,6 +71,9 @@ class Shard(BaseShard):
         self.offsets = Offsets()
         self._group_configs = group_configs
         self._classic_snapshots: dict[str, StoredGroup] = {}  # Only while loading.
+        self._is_replayed = False
+        self._replies = Backlog(scheduler, _REPLIES_PER_TURN)
+        self._held_replies: list[tuple[asyncio.Future[Any], object]] = []
         self._parked: set[asyncio.Future[Any]] = set()
 
     def load_record(self, header: BatchHeader, record: Record) -> None:
@@ -85,22 +90,28 @@ class Shard(BaseShard):
                 (key, value), header.producer_id if header.attributes & TRANSACTIONAL else None
             )
 
-    def on_loaded(self) -> None:
+    def on_loaded(self) -> Steps[None]:
         self.log.partition.on_marker = self._end_transaction
+        self._is_replayed = True
+        # A crash may have come between a topic's deletion and that of its offsets.
+        yield from self.drop_offsets_of_deleted_topics()
         while self._classic_snapshots:
             group_id, stored = self._classic_snapshots.popitem()
             self.install(group := ClassicGroup(group_id, self))
             group.restore(stored)
+            yield None
         for group_id in self.offsets.group_ids():
-            self.groups.setdefault(group_id, ClassicGroup(group_id, self))
-        for each in self.groups.values():
+            if group_id not in self.groups:
+                self.install(ClassicGroup(group_id, self))
+            yield None
+        for each in list(self.groups.values()):
             if isinstance(each, ConsumerGroup):
                 start_timers(each)
-        for shared in self.share_groups.values():
+            yield None
+        for shared in list(self.share_groups.values()):
             for member in shared.members.values():
                 keep_alive(shared, member)
-        # A crash may have come between a topic's deletion and that of its offsets.
-        self.drop_offsets_of_deleted_topics()
+            yield None
 
     def close(self) -> None:
         super().close()
@@ -109,9 +120,6 @@ class Shard(BaseShard):
             reject(self._parked.pop(), RefusalError(Error.NOT_COORDINATOR))
 
     # Finding groups
-
-    def every_group(self) -> list[Group | ShareGroup]:
-        return [*self.groups.values(), *self.share_groups.values()]
 
     def ensure_group(self, group_id: str) -> Group:
         if group_id not in self.groups:
@@ -164,67 +172,69 @@ class Shard(BaseShard):
     def park(self, operation: Callable[[Callable[[T], None]], None]) -> asyncio.Future[T]:
         """Runs an operation that answers through a callback, now or later."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        operation(partial(self.log.reply_to, future))
+        operation(partial(self._answer, future))
         if not future.done():
             self._parked.add(future)
             future.add_done_callback(self._parked.discard)
         return future
+
+    def _answer(self, future: asyncio.Future[T], response: T) -> None:
+        """A rebalance answers all members at once, and each reply has to be encoded and sent."""
+        if not self._held_replies and self._replies.take_room():
+            self.log.reply_to(future, response)
+            return
+        if not self._held_replies:
+            self.scheduler.spawn(self._release_replies())
+        self._held_replies.append((future, response))
+
+    async def _release_replies(self) -> None:
+        held, self._held_replies = self._held_replies, []
+        try:
+            await self.log.committed()
+        except RefusalError as refusal:
+            for future, _ in held:
+                self._replies.run(partial(reject, future, RefusalError(refusal.code)))
+        else:
+            for future, response in held:
+                self._replies.run(partial(resolve, future, response))
 
     def _check_room(self) -> None:
         if self._count_groups() >= self.config.max_groups:
             message = f"group.max.count is {self.config.max_groups}; delete unused groups."
             raise RefusalError(Error.POLICY_VIOLATION, message)
 
-    # Removing
+    # Deleted topics
 
-    def delete_offsets(self, group_id: str, partitions: Iterable[TopicPartition]) -> None:
-        known = {*self.offsets.of(group_id), *self.offsets.pending_of(group_id)}
-        self.write([(OffsetKey(group_id, *key), None) for key in partitions if key in known])
+    def drop_offsets_of_deleted_topics(self) -> Steps[None]:
+        if not self._is_replayed:
+            return  # The load ends with this.
+        doomed: list[tuple[str, TopicPartition]] = []
+        work = WorkCounter()
+        for group_id in self.offsets.group_ids():
+            for key in self.offsets.partitions_of(group_id):
+                if self._is_of_deleted_topic(group_id, key):
+                    doomed.append((group_id, key))
+                if work.fills_chunk():
+                    self._drop_offsets(doomed)
+                    doomed.clear()
+                    yield None
+        self._drop_offsets(doomed)
+        yield None
+        for group in list(self.share_groups.values()):
+            for chunk in chunks(list(group.heads)):
+                known = self.image.topics_by_id
+                gone = [key for key in chunk if key[0] not in known and key in group.heads]
+                self.write(group.queue_tombstones(gone))
+                yield None
+            yield None
 
-    def delete_by_id(self, group_id: str) -> None:
-        if shared := self.share_groups.get(group_id):
-            shared.require_empty()
-            self.write(shared.tombstones())
-        else:
-            self.delete_group(self.existing_group(group_id))
+    def _is_of_deleted_topic(self, group_id: str, key: TopicPartition) -> bool:
+        topic = self.image.topics.get(key[0])
+        offsets = self.offsets.all_at(group_id, key)
+        return any(not topic or each.topic_id not in (NO_UUID, topic.id) for each in offsets)
 
-    def delete_group(self, group: Group) -> None:
-        if not group.is_empty or self._is_progress_of_delays(group.id):
-            raise RefusalError(Error.NON_EMPTY_GROUP)
-        if isinstance(group, ClassicGroup):
-            group.abandon(Error.UNKNOWN_MEMBER_ID)
-        partitions = [*self.offsets.of(group.id), *self.offsets.pending_of(group.id)]
-        self.write(
-            [*((OffsetKey(group.id, *key), None) for key in partitions), *group.tombstones()]
-        )
-        self.groups.pop(group.id, None)
-
-    def expire(self, group: Group) -> None:
-        # The progress of delays is kept while they are switched off, too.
-        is_progress = group.id.startswith(DELAY_PREFIX) and self.offsets.of(group.id)
-        if self.offsets.pending_of(group.id) or is_progress:
-            return
-        retention_ms = self.config.offsets_retention_minutes * _MINUTE_MS
-        offsets = self.offsets.of(group.id)
-        self.delete_offsets(group.id, expired_offsets(group, offsets, self.now_ms(), retention_ms))
-        is_awaited = isinstance(group, ClassicGroup) and group.members.promised_ids
-        if group.is_empty and not is_awaited and not self.offsets.of(group.id):
-            self.delete_group(group)
-
-    def drop_offsets_of_deleted_topics(self) -> None:
-        def is_gone(key: OffsetKey, stored: StoredOffset) -> bool:
-            topic = self.image.topics.get(key.topic)
-            return topic is None or stored.topic_id not in (NO_UUID, topic.id)
-
-        self.write([(key, None) for key, stored in self.offsets if is_gone(key, stored)])
-        for group in self.share_groups.values():
-            gone = (key for key in group.heads if key[0] not in self.image.topics_by_id)
-            self.write(group.queue_tombstones(gone))
-
-    def _is_progress_of_delays(self, group_id: str) -> bool:
-        """Without it, every record of that topic would be delivered again."""
-        configs = self.image.configs_of(ResourceType.TOPIC, group_id.removeprefix(DELAY_PREFIX))
-        return group_id.startswith(DELAY_PREFIX) and bool(configs.get(DELAY_TARGET))
+    def _drop_offsets(self, doomed: list[tuple[str, TopicPartition]]) -> None:
+        self.write([(OffsetKey(group_id, *key), None) for group_id, key in doomed])
 
     # As a host
 
@@ -248,6 +258,14 @@ class Shard(BaseShard):
         for record in records:
             self._replay(record, producer[0] if producer else None)
 
+    def write_draft(self, draft: BatchDraft, records: Sequence[GroupRecord] = ()) -> None:
+        for record in records:
+            draft.add(encode_group_record(record))
+        if draft.record_count:
+            self.log.append_draft(draft)
+        for record in records:
+            self._replay(record, None)
+
     def _replay(self, record: GroupRecord, producer_id: int | None) -> None:
         key, value = record
         if isinstance(key, OffsetKey):
@@ -263,7 +281,7 @@ class Shard(BaseShard):
                 self.share_groups[key.group_id] = ShareGroup(key.group_id, self)
             self.share_groups[key.group_id].replay(key, value)
             if isinstance(key, ShareEpochKey) and value is None:
-                del self.share_groups[key.group_id]
+                self.share_groups.pop(key.group_id).is_deleted = True
         elif not isinstance(key, GroupKey):  # That is a snapshot of a group that is up to date.
             group = self.groups.get(key.group_id)
             if not isinstance(group, ConsumerGroup):
@@ -272,6 +290,7 @@ class Shard(BaseShard):
                 group = self.groups[key.group_id] = ConsumerGroup(key.group_id, self)
             group.replay(key, value)
             if isinstance(key, EpochKey) and value is None:
+                group.is_deleted = True
                 del self.groups[key.group_id]
 
     def _end_transaction(self, marker: Marker) -> None:

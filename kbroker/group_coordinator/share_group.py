@@ -11,7 +11,6 @@ from kbroker.group_coordinator.share_records import (
     BlockKey,
     HeadKey,
     ShareEpoch,
-    ShareEpochKey,
     ShareKey,
     WorkerKey,
     WorkerProfile,
@@ -43,6 +42,10 @@ class ShareGroup:
         # Soft state, since it follows from the members and the topics.
         self.shares: dict[str, set[PartitionId]] = {}
         self.assigned_topics_version = -1
+        self.is_assigning = False  # While the shares are computed in the background.
+        self.is_deleted = False
+        # These let paused work notice a change: any at all, and one of offsets by a tool.
+        self.change_count = self.reset_count = 0
 
     @property
     def state(self) -> str:
@@ -59,11 +62,9 @@ class ShareGroup:
             records.append((HeadKey(self.id, *key), None))
         return records
 
-    def tombstones(self) -> list[GroupRecord]:
-        return [*self.queue_tombstones(self.heads), (ShareEpochKey(self.id), None)]
-
     def replay(self, key: ShareKey, value: Value | None) -> None:
         """After compaction, records come in any order."""
+        self.change_count += 1
         if isinstance(key, HeadKey):
             if isinstance(value, QueueHead):
                 self.heads[key.topic_id, key.partition] = value

@@ -2,25 +2,20 @@
 shared, so a member has its partitions at once."""
 
 import logging
-from collections import defaultdict
 from functools import partial
 
-from kbroker.group_coordinator.consumer_heartbeat import JOINING, LEAVING
-from kbroker.group_coordinator.consumer_targets import topics_hash
-from kbroker.group_coordinator.holding import PartitionId, by_topic_id
+from kbroker.group_coordinator.consumer_heartbeat import JOINING, LEAVING, NEWCOMER_INTERVAL_MS
+from kbroker.group_coordinator.holding import by_topic_id
 from kbroker.group_coordinator.host import Client
 from kbroker.group_coordinator.records import GroupRecord
+from kbroker.group_coordinator.share_assignment import refresh_shares
 from kbroker.group_coordinator.share_group import ShareGroup, Worker
 from kbroker.group_coordinator.share_records import (
-    HeadKey,
-    ShareEpoch,
-    ShareEpochKey,
     WorkerKey,
     WorkerProfile,
 )
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.consumer_group_heartbeat import Assignment, PartitionsOfTopic
-from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.protocol.messages.share_group_heartbeat import (
     ShareGroupHeartbeatRequest,
     ShareGroupHeartbeatResponse,
@@ -47,9 +42,11 @@ def heartbeat(
     keep_alive(group, member)
 
     share, interval_ms = (
-        group.shares[member_id],
+        group.shares.get(member_id, set()),
         group.host.group_config(group.id).share_heartbeat_interval_ms,
     )
+    if group.is_assigning and not known:
+        interval_ms = min(interval_ms, NEWCOMER_INTERVAL_MS)
     response = ShareGroupHeartbeatResponse(0, 0, None, member_id, group.stored.epoch, interval_ms)
     if names is not None or share != member.assigned or request.member_epoch != member.epoch:
         response.assignment = Assignment([PartitionsOfTopic(*t) for t in by_topic_id(share)])
@@ -63,13 +60,6 @@ def keep_alive(group: ShareGroup, member: Worker) -> None:
     timeout_ms = group.host.group_config(group.id).share_session_timeout_ms
     on_expiry = partial(_remove, group, member, "its session timed out")
     group.host.set_timer((group.id, group.type, member.id), timeout_ms, on_expiry)
-
-
-def share_out(readers: list[str], partition_count: int, turn: int) -> list[tuple[str, int]]:
-    """Each partition gets as many readers as any other, and each reader gets a partition."""
-    sharing = -(-len(readers) // partition_count)
-    slots = range(sharing * partition_count)
-    return [(readers[(turn + slot) % len(readers)], slot // sharing) for slot in slots]
 
 
 def _known_member(group: ShareGroup, request: ShareGroupHeartbeatRequest) -> Worker | None:
@@ -94,31 +84,5 @@ def _remove(group: ShareGroup, member: Worker, reason: str) -> None:
 
 def _change(group: ShareGroup, records: list[GroupRecord], *, is_epoch_new: bool) -> None:
     """Stores the records, and brings the epoch and the shares up to date with them."""
-    host, image = group.host, group.host.image
-    host.write(records)
-    if group.assigned_topics_version == image.topics_version:
-        return
-    readers = defaultdict[str, list[str]](list)
-    for member_id, member in sorted(group.members.items()):
-        for name in member.profile.topic_names:
-            readers[name].append(member_id)
-    group.shares, turn = {member_id: set() for member_id in group.members}, 0
-    for topic in (image.topics[name] for name in sorted(readers) if name in image.topics):
-        for member_id, index in share_out(readers[topic.name], len(topic.partitions), turn):
-            group.shares[member_id].add((topic.id, index))
-            turn += 1
-    records = _new_queues(group, set().union(*group.shares.values()))
-    if (hashed := topics_hash(image, readers)) != group.stored.topics_hash or is_epoch_new:
-        records.append((ShareEpochKey(group.id), ShareEpoch(group.stored.epoch + 1, hashed)))
-    host.write(records)
-    group.assigned_topics_version = image.topics_version
-
-
-def _new_queues(group: ShareGroup, partitions: set[PartitionId]) -> list[GroupRecord]:
-    """A partition that was added to a known topic is read from its start, so nothing is skipped."""
-    known = {topic_id for topic_id, _ in group.heads}
-    starts = {key: 0 if key[0] in known else -1 for key in partitions - group.heads.keys()}
-    return [
-        (HeadKey(group.id, *key), QueueHead(start_offset=start, end_offset=start))
-        for key, start in sorted(starts.items())
-    ]
+    group.host.write(records)
+    refresh_shares(group, is_epoch_new=is_epoch_new)

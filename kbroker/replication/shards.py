@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from contextlib import closing
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -13,8 +14,13 @@ from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.replication.state_log import StateLog, partition_for
+from kbroker.system.backlog import Backlog
+from kbroker.system.chunks import CHUNK_ITEMS
 from kbroker.system.clock import Timer
-from kbroker.system.scheduler import Scheduler
+from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.steps import Steps, unpaced
+
+_EXPIRIES_PER_TURN = 32  # Each may write a record.
 
 
 class BaseShard(ABC):
@@ -25,6 +31,8 @@ class BaseShard(ABC):
         self.scheduler = scheduler
         self.is_loaded = False
         self.on_closed: Callable[[], object] = lambda: None
+        # After a load, the sessions of all absent members end together.
+        self.expiries = Backlog(scheduler, _EXPIRIES_PER_TURN)
         self._timers: dict[Hashable, Timer] = {}
         partition.watchers.add(self._close_if_lost)
 
@@ -33,7 +41,8 @@ class BaseShard(ABC):
         """Raises `MalformedError`."""
 
     @abstractmethod
-    def on_loaded(self) -> None: ...
+    def on_loaded(self) -> Steps[None]:
+        """Its first step follows the last record without a pause. Requests wait for its end."""
 
     async def load(self) -> None:
         storage = self.log.partition.storage
@@ -46,19 +55,37 @@ class BaseShard(ABC):
             storage.fail(DamageError(storage.log.folder, 0, str(error)))
         except OSError as error:
             storage.fail(error)
+        await self.run(self.on_loaded())
         self.end_loading()
 
     def end_loading(self) -> None:
-        if not self.log.is_lost:
-            self.is_loaded = True
-            self.on_loaded()
+        self.is_loaded = not self.log.is_lost
+
+    async def run(self, steps: Steps[None], pacer: Pacer | None = None) -> None:
+        """Runs work on this shard's state in slices, and drops it if the shard is lost."""
+        if self.log.is_lost:
+            return
+        pacer = pacer or Pacer()
+        with closing(steps):
+            for _ in steps:
+                await pacer.breathe()
+                if self.log.is_lost:
+                    return
+
+    def run_in_background(self, steps: Steps[None]) -> None:
+        self.scheduler.spawn(self.run(steps))
 
     def close(self) -> None:
         self.log.is_lost = True
         self.log.partition.watchers.discard(self._close_if_lost)
-        while self._timers:
-            self._timers.popitem()[1].cancel()
+        self._cancel_timers()
         self.on_closed()
+
+    def _cancel_timers(self) -> None:
+        for _ in range(min(len(self._timers), CHUNK_ITEMS)):
+            self._timers.popitem()[1].cancel()
+        if self._timers:
+            self.scheduler.call_soon(self._cancel_timers)
 
     def now_ms(self) -> int:
         return self.scheduler.clock.now_ms()
@@ -66,13 +93,21 @@ class BaseShard(ABC):
     def set_timer(self, key: Hashable, delay_ms: int, on_expiry: Callable[[], None]) -> None:
         """Replaces any timer with the same key."""
 
-        def expire() -> None:
-            del self._timers[key]
-            on_expiry()
-
         self.cancel_timer(key)
         if not self.log.is_lost:
-            self._timers[key] = self.scheduler.call_later(delay_ms, expire)
+            on_due = partial(self._on_due, key, on_expiry)
+            self._timers[key] = self.scheduler.call_later(delay_ms, on_due)
+
+    def _on_due(self, key: Hashable, on_expiry: Callable[[], None]) -> None:
+        timer = self._timers.get(key)
+
+        def expire() -> None:
+            # The timer may have been replaced while it waited for its turn.
+            if self._timers.get(key) is timer and not self.log.is_lost:
+                del self._timers[key]
+                on_expiry()
+
+        self.expiries.run(expire)
 
     def has_timer(self, key: Hashable) -> bool:
         return key in self._timers
@@ -108,6 +143,11 @@ class Shards(Generic[S]):
     def serving(self) -> list[S]:
         return [each for each in self._shards.values() if each.is_loaded]
 
+    @property
+    def all_led(self) -> list[S]:
+        """Those that are loading too."""
+        return list(self._shards.values())
+
     def all_loaded(self) -> list[S]:
         """For a listing, which would seem whole without one that is loading."""
         if len(serving := self.serving) < len(self._shards):
@@ -139,11 +179,13 @@ class Shards(Generic[S]):
         if partition.index in self._shards:
             return
         shard = self._shards[partition.index] = self._make(partition)
+        shard.expiries = next(iter(self._shards.values())).expiries  # They share one loop.
         shard.on_closed = partial(self._shards.pop, partition.index)
         if partition.log.segments:
             self._loads.add(task := shard.scheduler.spawn(self._load(shard)))
             task.add_done_callback(self._loads.discard)
         else:
+            unpaced(shard.on_loaded())
             shard.end_loading()
 
     async def _load(self, shard: S) -> None:

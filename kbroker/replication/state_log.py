@@ -9,9 +9,10 @@ from typing import TypeVar
 from kbroker.controller.image import Image
 from kbroker.controller.records import PartitionSet
 from kbroker.log.compaction_need import is_outgrown
-from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header
+from kbroker.protocol import varint
+from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header, seal
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.records import Record, build_batch, read_records
+from kbroker.protocol.records import Record, read_records
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
 from kbroker.system.scheduler import Pacer, reject, resolve
@@ -22,6 +23,29 @@ T = TypeVar("T")
 Entry = tuple[bytes, bytes | None]
 
 _ROLL_AT_ONCE_BYTES = 512 * 1024  # The cleaner closes smaller segments, at its own pace.
+
+
+def encode_entry(entry: Entry) -> bytes:
+    """The part of a record that does not depend on its place in a batch."""
+    key, value = entry
+    sized_value = b"\1" if value is None else varint.signed(len(value)) + value
+    return b"".join((varint.signed(len(key)), key, sized_value, b"\0"))
+
+
+class BatchDraft:
+    """A batch that is built in steps, and then appended in one."""
+
+    def __init__(self, encoded: Iterable[bytes] = ()) -> None:
+        self.body = bytearray()
+        self.record_count = 0
+        for each in encoded:
+            self.add(each)
+
+    def add(self, encoded: bytes) -> None:
+        """Takes what `encode_entry` returned."""
+        start = b"\0\0" + varint.signed(self.record_count)  # No attributes, and the batch's time.
+        self.body += varint.signed(len(start) + len(encoded)) + start + encoded
+        self.record_count += 1
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +79,11 @@ class StateLog:
             for _, header, batch in log.segments[number].checked_batches(0):
                 for record in read_records(batch):
                     yield header, record
-                await pacer.breathe()
+                    if pacer.is_due:
+                        await pacer.breathe()
+                        if self.is_lost:
+                            return
+                await pacer.breathe()  # Compaction can leave batches without records.
                 if self.is_lost:
                     return
             number += 1
@@ -70,16 +98,22 @@ class StateLog:
     def append(self, entries: Sequence[Entry], producer: tuple[int, int] | None = None) -> None:
         """Stores all entries or none. A failure takes the partition offline, which is how the
         caller and every reply that waits learn of it."""
+        self.append_draft(BatchDraft(map(encode_entry, entries)), producer)
+
+    def append_draft(self, draft: BatchDraft, producer: tuple[int, int] | None = None) -> None:
         now_ms = self._clock.now_ms()
         producer_id, epoch = producer or (-1, -1)
-        batch = build_batch(
-            [Record(key, value, now_ms) for key, value in entries],
+        header = BatchHeader(
             attributes=TRANSACTIONAL if producer else 0,
+            last_offset_delta=draft.record_count - 1,
+            base_timestamp=now_ms,
+            max_timestamp=now_ms,
             producer_id=producer_id,
             producer_epoch=epoch,
             base_sequence=0 if producer else -1,
+            record_count=draft.record_count,
         )
-        self.append_batch(batch)
+        self.append_batch(seal(header, memoryview(draft.body)))
 
     def append_batch(self, batch: memoryview) -> None:
         if self.is_lost:
@@ -111,7 +145,7 @@ class StateLog:
 
 def reply_after_all(logs: Iterable[StateLog], response: T) -> T | asyncio.Future[T]:
     """`StateLog.reply`, for a response that draws on several shards."""
-    behind = [log for log in logs if not log.is_committed]
+    behind = [log for log in dict.fromkeys(logs) if not log.is_committed]
     if not behind:
         return response
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()

@@ -17,23 +17,37 @@ from kbroker.protocol.messages.write_txn_markers import (
     MarkerToWrite,
     WriteTxnMarkersRequest,
 )
+from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
-from kbroker.system.scheduler import resolve
+from kbroker.system.chunks import chunks
+from kbroker.system.scheduler import Pacer, resolve
 from kbroker.transactions.transaction import TopicPartition
 
 # Sends a request to the broker of that id. Raises `ClientError`.
 AskPeer = Callable[[int, object], Awaitable[Any]]
 
+_MARKERS_WITHOUT_PAUSE = 8  # A usual transaction's markers share one round of syncs.
+
 
 async def write_markers(
-    replicas: Replicas, marker: Marker, partitions: Iterable[TopicPartition], now_ms: int
+    replicas: Replicas,
+    marker: Marker,
+    partitions: Iterable[TopicPartition],
+    now_ms: int,
+    check: Callable[[Partition], None] | None = None,
 ) -> dict[TopicPartition, Error]:
-    """Appends all before it waits for any, and returns when each is committed or refused."""
+    """Appends all before it waits for any, and returns when each is committed or refused. `check`
+    may refuse a partition just before its append."""
+    pacer = Pacer()
     outcomes: dict[TopicPartition, asyncio.Future[Error]] = {}
     for key in partitions:
+        if len(outcomes) >= _MARKERS_WITHOUT_PAUSE:
+            await pacer.breathe()
         outcome = outcomes[key] = asyncio.get_running_loop().create_future()
         try:
             partition = replicas.leading(*key)
+            if check:
+                check(partition)
             partition.append_marker(marker, now_ms)
         except RefusalError as refusal:
             outcome.set_result(refusal.code)
@@ -54,9 +68,13 @@ class MarkerSender:
     ) -> dict[TopicPartition, Error]:
         """Returns the partitions that are still owed it, each with the reason."""
         by_leader: defaultdict[int, list[TopicPartition]] = defaultdict(list)
-        for key in partitions:
-            if state := self._image.state_of(*key):
-                by_leader[state.leader].append(key)
+        pacer = Pacer()
+        for number, chunk in enumerate(chunks(list(partitions))):
+            if number:
+                await pacer.breathe()
+            for key in chunk:
+                if state := self._image.state_of(*key):
+                    by_leader[state.leader].append(key)
         own = write_markers(self._replicas, marker, by_leader.pop(self._node_id, []), now_ms)
         others = [self._send_to(leader, keys, marker) for leader, keys in by_leader.items()]
         outcomes = await asyncio.gather(own, *others) if others else [await own]

@@ -13,6 +13,7 @@ from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.replication.shards import BaseShard
 from kbroker.system.scheduler import Scheduler
+from kbroker.system.steps import Steps
 from kbroker.transactions import transitions
 from kbroker.transactions.marker_writer import MarkerSender
 from kbroker.transactions.records import from_entry, to_entry
@@ -36,9 +37,10 @@ class TransactionShard(BaseShard):
     def load_record(self, header: BatchHeader, record: Record) -> None:
         self._replay(*from_entry(record.key or b"", record.value))
 
-    def on_loaded(self) -> None:
-        for transactional_id in self.transactions:
+    def on_loaded(self) -> Steps[None]:
+        for transactional_id in list(self.transactions):
             self._act_on(transactional_id)
+            yield None
 
     def store(self, transactional_id: str, txn: Transaction | None) -> None:
         if txn is not self.transactions.get(transactional_id):

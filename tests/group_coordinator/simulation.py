@@ -28,6 +28,7 @@ from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinProtocol
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest, LeavingMember
 from kbroker.protocol.messages.sync_group import MemberAssignment, SyncGroupRequest
 from kbroker.system.disk import Disk
+from kbroker.system.steps import as_steps, unpaced
 from tests.support.clock import FakeClock
 from tests.support.node import UNCHECKED
 
@@ -86,12 +87,12 @@ class World:
 
         async def answer():
             try:
-                response = handler.handle(request, call)
+                response = unpaced(as_steps(handler.handle(request, call)))
                 if iscoroutine(response) or not may_park:
                     is_slow.append(True)
                 return await response if isawaitable(response) else response
             except RefusalError as refusal:
-                return handler.refuse(request, refusal, call)
+                return unpaced(as_steps(handler.refuse(request, refusal, call)))
 
         is_slow = []
         task = asyncio.create_task(answer())

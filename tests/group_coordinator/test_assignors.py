@@ -5,14 +5,21 @@ from collections import Counter
 
 import pytest
 
+from kbroker.group_coordinator import assignors
 from kbroker.group_coordinator.assignors import (
-    ASSIGNORS,
     Subscriber,
-    assign_ranges,
-    assign_uniformly,
 )
+from kbroker.system.steps import unpaced
 
 CASES = 400
+
+
+def at_once(assignor):
+    return lambda members, counts: unpaced(assignor(members, counts))
+
+
+ASSIGNORS = {name: at_once(each) for name, each in assignors.ASSIGNORS.items()}
+assign_ranges, assign_uniformly = ASSIGNORS["range"], ASSIGNORS["uniform"]
 
 
 def partitions_of(topics, counts):

@@ -22,6 +22,7 @@ from kbroker.protocol.messages.queue_state import (
 from kbroker.protocol.messages.share_acknowledge import Acknowledgement
 from kbroker.protocol.messages.share_fetch import SharedPartition
 from kbroker.replication.partition import Partition
+from kbroker.system.backlog import Backlog
 from kbroker.system.clock import Timer
 from kbroker.system.scheduler import resolve
 
@@ -42,6 +43,7 @@ class Queue:
         partition: Partition,
         parts: Delivery,
         on_change: Callable[["Queue"], None],
+        turns: Backlog,
     ) -> None:
         """`on_change` is called after each write, and when it closes."""
         self.group_id = group_id
@@ -54,13 +56,16 @@ class Queue:
         self._parts = parts
         self._on_change = on_change
         self._head = QueueHead(leader_epoch=partition.leader_epoch)
-        self._write_wanted = asyncio.Event()
+        self._is_write_wanted = False
+        self._turn = asyncio.Event()  # Set when it may ask the coordinator.
+        self._turns = turns
         self._next_write: asyncio.Future[Error] | None = None
         self._this_write: asyncio.Future[Error] | None = None
         self._timer: tuple[float, Timer] | None = None
         self._is_in_doubt = False
         self._written_ms = self._now().monotonic_ms
         partition.watchers.add(self._on_partition_change)
+        turns.run(self._turn.set)
         self._task = parts.scheduler.spawn(self._run())
 
     @property
@@ -70,7 +75,7 @@ class Queue:
     @property
     def is_idle(self) -> bool:
         """Whether nothing would be lost or held up if it were closed."""
-        is_stored = not (self._write_wanted.is_set() or self._this_write)
+        is_stored = not (self._is_write_wanted or self._this_write)
         return is_stored and len(self.ledger.entries) == self.ledger.counts[Status.READY]
 
     @property
@@ -141,7 +146,9 @@ class Queue:
 
     def store(self) -> asyncio.Future[Error]:
         """The future is shared, and must not be cancelled."""
-        self._write_wanted.set()
+        if not self._is_write_wanted:
+            self._is_write_wanted = True
+            self._turns.run(self._turn.set)
         self._next_write = self._next_write or asyncio.get_running_loop().create_future()
         if self.error:
             resolve(self._next_write, self.error)
@@ -176,10 +183,14 @@ class Queue:
 
     async def _run(self) -> None:
         try:
+            await self._turn.wait()
+            self._turn.clear()
             await self._claim()
             while True:
-                await self._write_wanted.wait()
-                await self._write()
+                await self._turn.wait()
+                self._turn.clear()
+                if self._is_write_wanted:
+                    await self._write()
         except RefusalError as refusal:
             is_taken = refusal.code in (Error.FENCED_LEADER_EPOCH, Error.FENCED_STATE_EPOCH)
             is_unread = refusal.code == Error.GROUP_ID_NOT_FOUND
@@ -198,6 +209,7 @@ class Queue:
         self.ledger = blocks.restore(found.blocks, end_offset, self._now())
         self._head.token = head.token
         self._wake_by(self.ledger.next_deadline_ms)
+        self._is_write_wanted = False  # An earlier wish may have used up its turn on the claim.
         self.store()
 
     def _first_offset(self) -> int:
@@ -215,7 +227,7 @@ class Queue:
     async def _write(self) -> None:
         ledger, began_ms = self.ledger, self._now().monotonic_ms
         self._this_write, self._next_write = self.store(), None
-        self._write_wanted.clear()
+        self._is_write_wanted = False
         self._written_ms = began_ms
         while True:
             self._is_in_doubt, self._head.sequence = False, self._head.sequence + 1

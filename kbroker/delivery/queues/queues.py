@@ -1,17 +1,24 @@
 """The queues of this broker. Each is loaded by a fetch, and stays while it has work or members."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from kbroker.delivery.parts import Delivery
 from kbroker.delivery.queues.dead_letters import bury
+from kbroker.delivery.queues.ledger import Status
 from kbroker.delivery.queues.queue import Queue
 from kbroker.delivery.queues.sessions import Session, Sessions
 from kbroker.network.server import Peer
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
+from kbroker.system.backlog import Backlog
+from kbroker.system.chunks import WorkCounter, chunks
+from kbroker.system.steps import Steps
 
 _MAX_COUNTED = 10_000
+_CLOSES_PER_WRITE = 4  # They take about as long.
+_WRITES_PER_TURN = 16  # A session can have thousands of queues, which all write at its start.
 
 
 class Queues:
@@ -19,6 +26,7 @@ class Queues:
         self.sessions = Sessions(parts.config.max_share_sessions, self._on_session_end)
         self.buried = Counter[tuple[str, str]]()  # By group and topic.
         self._parts = parts
+        self._turns = Backlog(parts.scheduler, _WRITES_PER_TURN)
         self._by_group: dict[str, dict[Partition, Queue]] = {}
         self._burying: set[Queue] = set()
 
@@ -31,27 +39,40 @@ class Queues:
     def load(self, group_id: str, partition: Partition) -> Queue:
         queues = self._by_group.setdefault(group_id, {})
         if partition not in queues:
-            queues[partition] = Queue(group_id, partition, self._parts, self._on_change)
+            queues[partition] = Queue(
+                group_id, partition, self._parts, self._on_change, self._turns
+            )
         return queues[partition]
 
-    def open_session(self, group_id: str, member_id: str, peer: Peer) -> Session:
+    def open_session(self, group_id: str, member_id: str, peer: Peer) -> Steps[Session]:
         session = self.sessions.open(group_id, member_id, peer)
-        self.verify(group_id)
+        yield from self.verify(group_id)
         return session
 
-    def verify(self, group_id: str) -> None:
+    def verify(self, group_id: str) -> Steps[None]:
         """For when a member arrives: the group may have been empty, and its offsets altered."""
-        for queue in self._by_group.get(group_id, {}).values():
+        work = WorkCounter()
+        for queue in list(self._by_group.get(group_id, {}).values()):
             queue.verify()
+            if work.fills_chunk():
+                yield None
 
     def close(self) -> None:
         for queue in self:
             queue.close(Error.NOT_LEADER_OR_FOLLOWER)
 
     def _on_session_end(self, session: Session) -> None:
-        for queue in list(self._by_group.get(session.group_id, {}).values()):
-            queue.release_all(session.member_id)
-            self._on_change(queue)
+        queues = list(self._by_group.get(session.group_id, {}).values())
+        for queue in queues:
+            if queue.ledger.counts.get(Status.LOCKED):
+                queue.release_all(session.member_id)
+        for chunk in chunks(queues, _CLOSES_PER_WRITE):
+            self._turns.run(partial(self._look_at, chunk))
+
+    def _look_at(self, queues: Sequence[Queue]) -> None:
+        for queue in queues:
+            if not queue.error:
+                self._on_change(queue)
 
     def _on_change(self, queue: Queue) -> None:
         if queue.error:
