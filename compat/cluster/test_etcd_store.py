@@ -1,6 +1,7 @@
 """What is etcd's own: its limits, its members, TLS, and answers that are lost."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -12,8 +13,10 @@ from kbroker.controller.etcd_gateway import Gateway
 from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.records import ClusterCreated
 from kbroker.controller.store import StoreAwayError, StoreReplacedError
+from kbroker.system.scheduler import Pacer
 from tests.controller.test_shared_store import count_up, following
 from tests.support.certificates import Authority
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.asyncio
 
@@ -67,11 +70,33 @@ async def test_a_write_whose_answer_is_lost_counts_once(etcd, monkeypatch):
 async def test_a_session_ends_unless_it_is_kept(etcd):
     async with store_at(etcd.urls, "/leases", {"broker.session.timeout.ms": "2000"}) as store:
         kept, left = await store.open_session(), await store.open_session()
+        keeping = asyncio.create_task(store.keep_session(kept, 0.1))
         async with asyncio.timeout(30):
             while left in await store.sessions():
-                assert await store.keep_session(kept)
                 await asyncio.sleep(0.1)
-        assert (await store.sessions(), await store.keep_session(left)) == ({kept}, False)
+            await store.keep_session(left, 0.1)
+        assert (await store.sessions(), keeping.done()) == ({kept}, False)
+        keeping.cancel()
+
+
+def session_exists(etcd, prefix):
+    return bool(etcd.keys(f"{prefix}/state/sessions/"))
+
+
+async def test_a_session_outlasts_a_turn_of_short_slices_but_not_a_stuck_loop(etcd):
+    async def take_a_slice(until_s):
+        pacer, end_s = Pacer(), min(until_s, time.monotonic() + 0.002)
+        while time.monotonic() < end_s:
+            pass
+        await pacer.breathe()
+
+    async with store_at(etcd.urls, "/busy", {"broker.session.timeout.ms": "2000"}) as store:
+        keeping = asyncio.create_task(store.keep_session(await store.open_session(), 0.3))
+        until_s = time.monotonic() + 4
+        await asyncio.gather(*(take_a_slice(until_s) for _ in range(2000)))  # All in one turn.
+        assert session_exists(etcd, "/busy")
+        wait_until(lambda: not session_exists(etcd, "/busy"), pause_s=0.1)  # It blocks the loop.
+        await keeping
 
 
 async def test_a_session_is_overdue_before_it_ends(etcd):
@@ -80,8 +105,11 @@ async def test_a_session_is_overdue_before_it_ends(etcd):
         async with asyncio.timeout(30):
             while not await store.is_overdue(session):
                 await asyncio.sleep(0.1)
-        assert await store.keep_session(session)
-        assert not await store.is_overdue(session)
+            keeping = asyncio.create_task(store.keep_session(session, 0.1))
+            while await store.is_overdue(session):
+                await asyncio.sleep(0.1)
+        assert session in await store.sessions()
+        keeping.cancel()
 
 
 async def test_prefixes_are_apart_and_a_refilled_one_is_noticed(etcd):

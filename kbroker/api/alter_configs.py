@@ -1,6 +1,6 @@
 """AlterConfigs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kbroker.api.call import Call
 from kbroker.controller.config_rules import Alteration, Change
@@ -11,35 +11,41 @@ from kbroker.protocol.messages.alter_configs import (
     AlteredResource,
 )
 from kbroker.protocol.resources import Operation
+from kbroker.system.slices import collect, listed, sliced
+from kbroker.system.steps import Steps, unpaced
 
 
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
-    alterations = _alterations(request)
+    alterations = await sliced(_alterations(request))
     outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
-    return AlterConfigsResponse(responses=results_of(alterations, outcomes))
+    return AlterConfigsResponse(responses=await listed(results_of(alterations, outcomes)))
 
 
 def refuse(request: AlterConfigsRequest, refusal: RefusalError, call: Call) -> AlterConfigsResponse:
-    alterations = _alterations(request)
-    return AlterConfigsResponse(responses=results_of(alterations, [refusal] * len(alterations)))
+    alterations = unpaced(_alterations(request))
+    results = results_of(alterations, [refusal] * len(alterations))
+    return AlterConfigsResponse(responses=list(results))
 
 
-def results_of(alterations: list[Alteration], outcomes: Iterable[object]) -> list[AlteredResource]:
-    return [
+def results_of(
+    alterations: list[Alteration], outcomes: Iterable[object]
+) -> Iterator[AlteredResource]:
+    return (
         AlteredResource(outcome.code, outcome.message, *alteration[:2])
         if isinstance(outcome, RefusalError)
         else AlteredResource(Error.NONE, None, *alteration[:2])
         for alteration, outcome in zip(alterations, outcomes, strict=True)
-    ]
+    )
 
 
-def _alterations(request: AlterConfigsRequest) -> list[Alteration]:
-    return [
-        Alteration(
-            resource.resource_type,
-            resource.resource_name,
-            [Change(each.name, Operation.SET, each.value) for each in resource.configs],
-            replaces_all=True,
+def _alterations(request: AlterConfigsRequest) -> Steps[list[Alteration]]:
+    alterations = []
+    for resource in request.resources:
+        changes = yield from collect(
+            Change(c.name, Operation.SET, c.value) for c in resource.configs
         )
-        for resource in request.resources
-    ]
+        alterations.append(
+            Alteration(resource.resource_type, resource.resource_name, changes, replaces_all=True)
+        )
+        yield None
+    return alterations

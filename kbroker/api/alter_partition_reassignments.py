@@ -12,21 +12,23 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
     MovedPartition,
     MovedTopic,
 )
+from kbroker.system.slices import collect, listed, sliced
+from kbroker.system.steps import Steps, unpaced
 
 
 async def handle(
     request: AlterPartitionReassignmentsRequest, call: Call
 ) -> AlterPartitionReassignmentsResponse:
-    moves = [
+    moves = await listed(
         ((t.name, p.partition_index), p.replicas) for t in request.topics for p in t.partitions
-    ]
+    )
     outcomes = await Administration(call.services.controller, call.services.config).reassign(
         moves, keeps_factor=not request.allow_replication_factor_change
     )
     return AlterPartitionReassignmentsResponse(
         allow_replication_factor_change=request.allow_replication_factor_change,
         error_message=None if moves else "",
-        responses=_results(request, iter(outcomes)),
+        responses=await sliced(_results(request, iter(outcomes))),
     )
 
 
@@ -36,19 +38,21 @@ def refuse(
     return AlterPartitionReassignmentsResponse(
         error_code=refusal.code,
         error_message=refusal.message,
-        responses=_results(request, repeat(refusal)),
+        responses=unpaced(_results(request, repeat(refusal))),
     )
 
 
 def _results(
     request: AlterPartitionReassignmentsRequest, outcomes: Iterator[RefusalError | None]
-) -> list[MovedTopic]:
+) -> Steps[list[MovedTopic]]:
     def result(index: int) -> MovedPartition:
         if refusal := next(outcomes):
             return MovedPartition(index, refusal.code, refusal.message)
         return MovedPartition(index, Error.NONE, None)
 
-    return [
-        MovedTopic(topic.name, [result(each.partition_index) for each in topic.partitions])
-        for topic in request.topics
-    ]
+    topics = []
+    for topic in request.topics:
+        results = yield from collect(result(each.partition_index) for each in topic.partitions)
+        topics.append(MovedTopic(topic.name, results))
+        yield None
+    return topics

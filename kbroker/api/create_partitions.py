@@ -1,7 +1,5 @@
 """CreatePartitions."""
 
-from collections import Counter
-
 from kbroker.api.call import Call
 from kbroker.controller.topic_rules import Growth
 from kbroker.protocol.errors import Error, RefusalError
@@ -11,15 +9,26 @@ from kbroker.protocol.messages.create_partitions import (
     GrownTopic,
     TopicGrowth,
 )
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import collect, count, listed, sliced
+from kbroker.system.steps import Steps
 
 
 async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitionsResponse:
-    counts = Counter(topic.name for topic in request.topics)
-    growths = [_growth_of(topic) for topic in request.topics if counts[topic.name] == 1]
-    outcomes = await call.services.topics.grow(growths, validate_only=request.validate_only)
+    counts = await sliced(count(topic.name for topic in request.topics))
+    growths, repeats, pacer = [], {}, Pacer()
     repeated = RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
-    results = [_result(name, repeated) for name, count in counts.items() if count > 1]
-    results += [_result(g.name, outcome) for g, outcome in zip(growths, outcomes, strict=True)]
+    for topic in request.topics:
+        if counts[topic.name] == 1:
+            growths.append(await sliced(_growth_of(topic), pacer))
+        else:
+            repeats[topic.name] = _result(topic.name, repeated)
+        await pacer.breathe()
+    outcomes = await call.services.topics.grow(growths, validate_only=request.validate_only)
+    results = list(repeats.values())
+    results += await listed(
+        _result(g.name, each) for g, each in zip(growths, outcomes, strict=True)
+    )
     return CreatePartitionsResponse(results=results)
 
 
@@ -29,10 +38,11 @@ def refuse(
     return CreatePartitionsResponse(results=[_result(t.name, refusal) for t in request.topics])
 
 
-def _growth_of(topic: TopicGrowth) -> Growth:
+def _growth_of(topic: TopicGrowth) -> Steps[Growth]:
     if topic.assignments is None:
         return Growth(topic.name, topic.count)
-    return Growth(topic.name, topic.count, [each.broker_ids for each in topic.assignments])
+    assignments = yield from collect(each.broker_ids for each in topic.assignments)
+    return Growth(topic.name, topic.count, assignments)
 
 
 def _result(name: str, outcome: object) -> GrownTopic:

@@ -1,7 +1,5 @@
 """CreateTopics."""
 
-from collections import Counter
-
 from kbroker.api.call import Call
 from kbroker.config.description import describe_topic, origin_of_value
 from kbroker.controller.config_rules import broker_layers
@@ -15,19 +13,32 @@ from kbroker.protocol.messages.create_topics import (
     NewTopic,
 )
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import collect, count, sliced
+from kbroker.system.steps import Steps
 
 
 async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
-    counts = Counter(topic.name for topic in request.topics)
-    specs = [_spec_of(topic) for topic in request.topics if counts[topic.name] == 1]
-    check_request_size(specs, call.services.config)
-    outcomes = await call.services.topics.create(specs, validate_only=request.validate_only)
-    results = [
-        _created(outcome, call) if isinstance(outcome, TopicPlan) else _refused(spec.name, outcome)
-        for spec, outcome in zip(specs, outcomes, strict=True)
-    ]
+    counts = await sliced(count(topic.name for topic in request.topics))
+    specs, repeats, pacer = [], {}, Pacer()
     repeated = RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
-    results += [_refused(name, repeated) for name, count in counts.items() if count > 1]
+    for topic in request.topics:
+        if counts[topic.name] == 1:
+            specs.append(await sliced(_spec_of(topic), pacer))
+        else:
+            repeats[topic.name] = _refused(topic.name, repeated)
+        await pacer.breathe()
+    await sliced(check_request_size(specs, call.services.config))
+    outcomes = await call.services.topics.create(specs, validate_only=request.validate_only)
+    results = []
+    for spec, outcome in zip(specs, outcomes, strict=True):
+        results.append(
+            _created(outcome, call)
+            if isinstance(outcome, TopicPlan)
+            else _refused(spec.name, outcome)
+        )
+        await pacer.breathe()
+    results += repeats.values()
     return CreateTopicsResponse(topics=results)
 
 
@@ -35,13 +46,14 @@ def refuse(request: CreateTopicsRequest, refusal: RefusalError, call: Call) -> C
     return CreateTopicsResponse(topics=[_refused(topic.name, refusal) for topic in request.topics])
 
 
-def _spec_of(topic: NewTopic) -> TopicSpec:
+def _spec_of(topic: NewTopic) -> Steps[TopicSpec]:
+    configs = {}
+    for config in topic.configs:
+        configs[config.name] = config.value
+        yield None
+    assignments = yield from collect((a.partition_index, a.broker_ids) for a in topic.assignments)
     return TopicSpec(
-        topic.name,
-        topic.num_partitions,
-        topic.replication_factor,
-        {config.name: config.value for config in topic.configs},
-        [(each.partition_index, each.broker_ids) for each in topic.assignments],
+        topic.name, topic.num_partitions, topic.replication_factor, configs, assignments
     )
 
 

@@ -1,6 +1,7 @@
 """DeleteTopics."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from kbroker.api.call import Call
 from kbroker.controller.image import Topic
@@ -12,6 +13,8 @@ from kbroker.protocol.messages.delete_topics import (
 )
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import count, sliced
 
 _DISABLED_ERROR_SINCE = 3
 
@@ -27,9 +30,11 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
     await call.services.controller.refresh()
     results = []
     found: list[Topic] = []
-    for wanted, count in Counter(_wanted(request)).items():
+    pacer = Pacer()
+    for wanted, times in (await sliced(count(_wanted(request)))).items():
+        await pacer.breathe()
         try:
-            if count > 1:
+            if times > 1:
                 raise RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
             topic = _find(wanted, call)
             if call.access.may(Operation.DELETE, Resource.TOPIC, topic.name):
@@ -38,13 +43,14 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
                 denial = call.access.denial(Operation.DELETE, Resource.TOPIC, topic.name)
                 results.append(_refused((topic.name, wanted[1]), denial))
         except RefusalError as refusal:
-            results += [_refused(wanted, refusal)] * (1 if _is_well_formed(wanted) else count)
+            results += [_refused(wanted, refusal)] * (1 if _is_well_formed(wanted) else times)
     counts = Counter(found)
     await call.services.topics.delete([topic.id for topic in counts if counts[topic] == 1])
     both_ways = RefusalError(Error.INVALID_REQUEST, "The topic is given by name and by id.")
-    for topic, count in counts.items():
+    for topic, times in counts.items():
+        await pacer.breathe()
         identity = topic.name, topic.id
-        results.append(DeletedTopic(*identity) if count == 1 else _refused(identity, both_ways))
+        results.append(DeletedTopic(*identity) if times == 1 else _refused(identity, both_ways))
     return DeleteTopicsResponse(responses=results)
 
 
@@ -52,9 +58,9 @@ def refuse(request: DeleteTopicsRequest, refusal: RefusalError, call: Call) -> D
     return DeleteTopicsResponse(responses=[_refused(each, refusal) for each in _wanted(request)])
 
 
-def _wanted(request: DeleteTopicsRequest) -> list[_Wanted]:
-    by_name: list[_Wanted] = [(name, NO_UUID) for name in request.topic_names]
-    return by_name + [(topic.name, topic.topic_id) for topic in request.topics]
+def _wanted(request: DeleteTopicsRequest) -> Iterator[_Wanted]:
+    yield from ((name, NO_UUID) for name in request.topic_names)
+    yield from ((topic.name, topic.topic_id) for topic in request.topics)
 
 
 def _is_well_formed(wanted: _Wanted) -> bool:

@@ -1,6 +1,6 @@
 """ElectLeaders."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kbroker.api.call import Call
 from kbroker.controller.administration import Administration, TopicPartition
@@ -13,6 +13,8 @@ from kbroker.protocol.messages.elect_leaders import (
     PartitionElection,
     TopicElections,
 )
+from kbroker.system.slices import collect, listed, sliced
+from kbroker.system.steps import Steps, unpaced
 
 
 async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersResponse:
@@ -20,40 +22,38 @@ async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersRespon
         raise RefusalError(
             Error.INVALID_REQUEST, f"There is no election type {request.election_type}."
         )
-    services, keys = call.services, _keys(request)
+    services, keys = call.services, await listed(_keys(request))
     topics = [each.topic for each in request.topic_partitions or []]
     if is_for_all := request.topic_partitions is None:
         topics = list(services.image.topics)
-        keys = [(t.name, p.index) for t in services.image.topics.values() for p in t.partitions]
+        known = list(services.image.topics.values())
+        keys = await listed((t.name, p.index) for t in known for p in t.partitions)
     outcomes = await Administration(services.controller, services.config).elect(
         keys, unclean=request.election_type == UNCLEAN
     )
-    return _respond(
-        topics,
-        (
-            (key, refusal)
-            for key, refusal in zip(keys, outcomes, strict=True)
-            if not (is_for_all and refusal and refusal.code == Error.ELECTION_NOT_NEEDED)
-        ),
-    )
+    return await sliced(_respond(topics, zip(keys, outcomes, strict=True), is_for_all))
 
 
 def refuse(request: ElectLeadersRequest, refusal: RefusalError, call: Call) -> ElectLeadersResponse:
     topics = [each.topic for each in request.topic_partitions or []]
-    response = _respond(topics, ((key, refusal) for key in _keys(request)))
+    response = unpaced(_respond(topics, ((key, refusal) for key in _keys(request)), False))
     response.error_code = refusal.code
     return response
 
 
-def _keys(request: ElectLeadersRequest) -> list[TopicPartition]:
-    return [(each.topic, i) for each in request.topic_partitions or [] for i in each.partitions]
+def _keys(request: ElectLeadersRequest) -> Iterator[TopicPartition]:
+    return ((each.topic, i) for each in request.topic_partitions or [] for i in each.partitions)
 
 
 def _respond(
-    topics: list[str], outcomes: Iterable[tuple[TopicPartition, RefusalError | None]]
-) -> ElectLeadersResponse:
-    results = {name: TopicElections(name) for name in topics}
+    topics: list[str],
+    outcomes: Iterable[tuple[TopicPartition, RefusalError | None]],
+    is_for_all: bool,
+) -> Steps[ElectLeadersResponse]:
+    results = dict((yield from collect((name, TopicElections(name)) for name in topics)))
     for (name, index), refusal in outcomes:
         code, message = (refusal.code, refusal.message) if refusal else (Error.NONE, None)
-        results[name].partition_result.append(PartitionElection(index, code, message))
+        if not (is_for_all and code == Error.ELECTION_NOT_NEEDED):
+            results[name].partition_result.append(PartitionElection(index, code, message))
+        yield None
     return ElectLeadersResponse(replica_election_results=list(results.values()))

@@ -8,30 +8,34 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse,
 )
+from kbroker.system.slices import collect, listed, sliced
+from kbroker.system.steps import Steps, unpaced
 
 
 async def handle(
     request: IncrementalAlterConfigsRequest, call: Call
 ) -> IncrementalAlterConfigsResponse:
-    alterations = _alterations(request)
+    alterations = await sliced(_alterations(request))
     outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
-    return IncrementalAlterConfigsResponse(responses=results_of(alterations, outcomes))
+    return IncrementalAlterConfigsResponse(
+        responses=await listed(results_of(alterations, outcomes))
+    )
 
 
 def refuse(
     request: IncrementalAlterConfigsRequest, refusal: RefusalError, call: Call
 ) -> IncrementalAlterConfigsResponse:
-    alterations = _alterations(request)
+    alterations = unpaced(_alterations(request))
     results = results_of(alterations, [refusal] * len(alterations))
-    return IncrementalAlterConfigsResponse(responses=results)
+    return IncrementalAlterConfigsResponse(responses=list(results))
 
 
-def _alterations(request: IncrementalAlterConfigsRequest) -> list[Alteration]:
-    return [
-        Alteration(
-            resource.resource_type,
-            resource.resource_name,
-            [Change(each.name, each.config_operation, each.value) for each in resource.configs],
+def _alterations(request: IncrementalAlterConfigsRequest) -> Steps[list[Alteration]]:
+    alterations = []
+    for resource in request.resources:
+        changes = yield from collect(
+            Change(c.name, c.config_operation, c.value) for c in resource.configs
         )
-        for resource in request.resources
-    ]
+        alterations.append(Alteration(resource.resource_type, resource.resource_name, changes))
+        yield None
+    return alterations

@@ -1,5 +1,7 @@
 """ListPartitionReassignments."""
 
+from collections.abc import Iterable
+
 from kbroker.api.call import Call
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.list_partition_reassignments import (
@@ -7,27 +9,29 @@ from kbroker.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsResponse,
     MovingPartition,
     MovingTopic,
-    WantedMoves,
 )
+from kbroker.system.scheduler import Pacer
 
 
 async def handle(
     request: ListPartitionReassignmentsRequest, call: Call
 ) -> ListPartitionReassignmentsResponse:
     await call.services.controller.refresh()  # Or a move that has just begun would seem over.
-    image, wanted = call.services.image, request.topics
-    if wanted is None:
-        wanted = [
-            WantedMoves(t.name, [p.index for p in t.partitions]) for t in image.topics.values()
-        ]
+    image, pacer = call.services.image, Pacer()
+    wanted: Iterable[tuple[str, Iterable[int]]]
+    if request.topics is None:
+        wanted = ((each.name, range(len(each.partitions))) for each in list(image.topics.values()))
+    else:
+        wanted = ((each.name, each.partition_indexes) for each in request.topics)
     response = ListPartitionReassignmentsResponse(error_message=None)
-    for topic in wanted:
-        moving = [
-            MovingPartition(index, state.replicas, state.adding, state.removing)
-            for index in topic.partition_indexes
-            if (state := image.state_of(topic.name, index)) and (state.adding or state.removing)
-        ]
-        response.topics += [MovingTopic(topic.name, moving)] if moving else []
+    for name, indexes in wanted:
+        moving = []
+        for index in indexes:
+            if (state := image.state_of(name, index)) and (state.adding or state.removing):
+                moving.append(MovingPartition(index, state.replicas, state.adding, state.removing))
+            await pacer.breathe()
+        await pacer.breathe()
+        response.topics += [MovingTopic(name, moving)] if moving else []
     return response
 
 

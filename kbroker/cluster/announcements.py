@@ -4,6 +4,7 @@ import logging
 
 from kbroker.controller.image import Image, Topic
 from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.system.scheduler import Pacer
 
 logger = logging.getLogger(__name__)
 
@@ -22,12 +23,16 @@ class Announcements:
             down = sorted(image.brokers.keys() - image.live) or "none"
             logger.info("brokers up: %s; down: %s", sorted(image.live), down)
         changes: list[tuple[Topic, PartitionSet]] = []
+        pacer = Pacer()
         for topic in topics:
             before = self._states.pop(topic, [])
             if image.holds(topic):
                 self._states[topic] = topic.partitions[:]
-                pairs = zip(before, topic.partitions, strict=False)
-                changes += [(topic, new) for old, new in pairs if self._is_news(old, new)]
+                for old, new in zip(before, topic.partitions, strict=False):
+                    if old is not new and self._is_news(old, new):
+                        changes.append((topic, new))
+                    await pacer.breathe()
+            await pacer.breathe()
         if not changes or self._node_id not in image.live:
             return
         # One line for an entry, which may change thousands.

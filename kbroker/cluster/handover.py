@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from kbroker.replication.replicas import Replicas
+from kbroker.system.scheduler import Pacer
 
 _TIMEOUT_S = 0.25
 _LINGER_S = 0.35
@@ -11,14 +12,17 @@ _LINGER_S = 0.35
 
 async def let_followers_catch_up(replicas: Replicas) -> None:
     """Takes no more writes, so that even those with `acks=1` reach the next leader."""
-    led = [each for each in replicas if each.followers and not each.followers.are_too_few]
-    progress = asyncio.Event()
-    for partition in led:
-        partition.is_handing_over = True
-        partition.watchers.add(progress.set)
+    led, progress, pacer = [], asyncio.Event(), Pacer()
+    for partition in replicas:
+        if partition.followers and not partition.followers.are_too_few:
+            led.append(partition)
+            partition.is_handing_over = True
+            partition.watchers.add(progress.set)
+        await pacer.breathe()
     with suppress(TimeoutError):
         async with asyncio.timeout(_TIMEOUT_S):
             for partition in led:
+                await pacer.breathe()
                 while partition.followers and partition.high_watermark < partition.log.end_offset:
                     progress.clear()
                     await progress.wait()

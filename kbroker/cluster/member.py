@@ -30,6 +30,7 @@ from kbroker.replication.replicas import Replicas
 from kbroker.security.outgoing import ClientSecurity
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
+from kbroker.system.steps import Steps
 from kbroker.transactions.marker_writer import AskPeer
 
 logger = logging.getLogger(__name__)
@@ -198,13 +199,15 @@ class Member:
     async def _keep_session(self) -> None:
         config, store = self._config, self._store
         beat_ms = config.session_timeout_ms / _MIN_BEATS_PER_SESSION
+        interval_s = min(beat_ms, config.heartbeat_interval_ms) / 1000
         while True:
-            await asyncio.sleep(min(beat_ms, config.heartbeat_interval_ms) / 1000)
+            await store.keep_session(self._own.session, interval_s)
+            if self._is_leaving:
+                return
+            logger.warning("this broker's session has ended; it joins again")
+            self._give_others_time()
             with suppress(StoreAwayError):
-                if not await store.keep_session(self._own.session) and not self._is_leaving:
-                    logger.warning("this broker's session has ended; it joins again")
-                    self._give_others_time()
-                    self._own = replace(self._own, session=await store.open_session())
+                self._own = replace(self._own, session=await store.open_session())
 
     async def _end_sessions_of_the_dead(self) -> None:
         """A closed port and missed heartbeats together leave no doubt to wait out."""
@@ -242,9 +245,9 @@ class Member:
             return
         if image.brokers[node].session != self._own.session:
             await self._register()
-        duty = partial(duties.next_duty, self._config, await self._ended_sessions())
-        if duty(image):
-            await self.controller.commit(duty)
+        ended = await self._ended_sessions()
+        if duties.has_duty(self._config, ended, image):
+            await self.controller.commit(partial(duties.next_duty, self._config, ended))
 
     async def _ended_sessions(self) -> set[str]:
         # In this order: a session is opened before a record names it.
@@ -267,6 +270,6 @@ class Member:
                     partial(duties.restore_preferred_leaders, self._config)
                 )
 
-    def _fence_self(self, image: Image) -> list[Record]:
+    def _fence_self(self, image: Image) -> Steps[list[Record]]:
         is_own = self._replicas.is_registered
-        return duties.fence(self._config, {self._config.node_id}, image) if is_own else []
+        return duties.fence(self._config, {self._config.node_id} if is_own else set(), image)

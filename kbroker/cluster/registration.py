@@ -15,6 +15,7 @@ from kbroker.controller.records import BrokerFenced, BrokerRegistered, Partition
 from kbroker.errors import StartupError
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
+from kbroker.system.steps import Steps
 
 
 def register(
@@ -25,7 +26,7 @@ def register(
     config: BrokerConfig,
     is_first: bool,
     image: Image,
-) -> list[Record]:
+) -> Steps[list[Record]]:
     node, before = own.node_id, image.brokers.get(own.node_id)
     if (before.session == own.session) if before else not is_first:
         return []
@@ -51,7 +52,7 @@ def register(
     return [
         *map(BrokerFenced, sorted(gone - {node})),
         replace(own, epoch=image.position),
-        *change_all(image, config, image.live - gone | {node}, change),
+        *(yield from change_all(image, config, image.live - gone | {node}, change)),
     ]
 
 

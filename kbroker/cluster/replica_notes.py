@@ -11,6 +11,8 @@ from kbroker.log.data_directory import DataDirectory
 from kbroker.replication.partition import Partition
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import listed
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +69,9 @@ class ReplicaNotes:
     async def save(
         self, incarnation: str, partitions: Iterable[Partition], *, is_clean: bool = False
     ) -> None:
-        offsets = {}
+        offsets, pacer = {}, Pacer()
         for partition in partitions:
+            await pacer.breathe()
             key, synced = _key(partition), partition.storage.synced_offset
             if partition.has_failed:
                 offsets[key] = self._offsets.get(key, (0, 0))
@@ -84,9 +87,9 @@ class ReplicaNotes:
             logger.error("cannot write %s: %s", self._path, error)
 
     async def _store(self, runs: list[str], is_clean: bool) -> None:
-        content = json.dumps(
-            {"runs": runs, "is_clean": is_clean, "offsets": self._offsets}
-        ).encode()
+        entries = await listed(f'"{key}": [{a}, {b}]' for key, (a, b) in self._offsets.items())
+        start = json.dumps({"runs": runs, "is_clean": is_clean}).removesuffix("}")
+        content = f'{start}, "offsets": {{{", ".join(entries)}}}}}'.encode()
         if content != self._stored:
             await self._disk.threads.run(partial(self._disk.replace, self._path, content))
             self._stored = content

@@ -15,6 +15,8 @@ from kbroker.replication.followers import Followers
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.slices import sliced
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Reports:
                 partition.advance()
                 if followers.lagging:
                     partition.ask_review(partition)
-                await pacer.breathe()
+            await pacer.breathe()
 
     async def _run(self) -> None:
         replicas = self._replicas
@@ -58,19 +60,20 @@ class Reports:
             await replicas.review_wanted.wait()
             replicas.review_wanted.clear()
             due, replicas.to_review = replicas.to_review, set()
-            proposals = {
-                each: _Proposal(each.followers, each.followers.propose(each.high_watermark))
-                for each in due
-                if each.followers
-            }
+            proposals, pacer = {}, Pacer()
+            for each in due:
+                if followers := each.followers:
+                    proposals[each] = _Proposal(followers, followers.propose(each.high_watermark))
+                await pacer.breathe()
             await self._commit(partial(self._decide, due, proposals))
             for partition, proposal in proposals.items():
                 proposal.followers.withdraw()
                 partition.advance()
+                await pacer.breathe()
 
-    async def _commit(self, decide: partial[list[Record]]) -> None:
+    async def _commit(self, decide: partial[Steps[list[Record]]]) -> None:
         """Returns only when no earlier attempt can take effect any more."""
-        is_due = bool(decide(self._controller.image))
+        is_due = bool(await sliced(decide(self._controller.image)))
         while is_due:
             try:
                 await self._controller.commit(decide)
@@ -80,9 +83,10 @@ class Reports:
 
     def _decide(
         self, due: set[Partition], proposals: dict[Partition, _Proposal], image: Image
-    ) -> list[Record]:
+    ) -> Steps[list[Record]]:
         records, node = list[Record](), self._config.node_id
         for partition in due if self._replicas.is_registered else ():
+            yield None
             before = state = image.state_of(partition.log.topic_id, partition.index)
             if state is None or not partition.is_hosted:
                 continue

@@ -15,6 +15,8 @@ from kbroker.controller.reassignments import cancelled, retargeted
 from kbroker.controller.records import NO_NODE, BrokerUnregistered, PartitionSet, Record
 from kbroker.controller.topic_rules import check_replicas
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.slices import listed
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,7 @@ class Administration:
             message = f"Broker {state.replicas[0]} is not in sync."
             raise RefusalError(Error.PREFERRED_LEADER_NOT_AVAILABLE, message)
 
-        return await self._change_each([(key, None) for key in partitions], change)
+        return await self._change_each(await listed((key, None) for key in partitions), change)
 
     async def reassign(
         self, moves: Sequence[tuple[TopicPartition, list[int] | None]], *, keeps_factor: bool
@@ -85,7 +87,7 @@ class Administration:
     ) -> Outcomes:
         outcomes: Outcomes = []
 
-        def decide(image: Image) -> list[Record]:
+        def decide(image: Image) -> Steps[list[Record]]:
             outcomes.clear()
             policies, changed = Policies(image, self._config), dict[TopicPartition, PartitionSet]()
             for key, argument in items:
@@ -98,8 +100,13 @@ class Administration:
                     changed[key] = elections.settled(state, image.live, policy)
                     outcomes.append(None)
                 except RefusalError as refusal:
-                    outcomes.append(refusal)
-            return [state for key, state in changed.items() if state != image.state_of(*key)]
+                    outcomes.append(refusal.with_traceback(None))
+                yield None
+            records: list[Record] = []
+            for key, state in changed.items():
+                records += [state] if state != image.state_of(*key) else []
+                yield None
+            return records
 
         await self._controller.commit(decide)
         return outcomes

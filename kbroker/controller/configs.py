@@ -1,7 +1,6 @@
 """Changing the settings of topics, brokers and groups while they run."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
@@ -15,6 +14,8 @@ from kbroker.controller.image import Image
 from kbroker.controller.records import ConfigsSet
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import ResourceType
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import count, sliced
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Configs:
         self, alterations: Sequence[Alteration], *, validate_only: bool
     ) -> list[ConfigsSet | RefusalError]:
         """One outcome per alteration. Each is in effect when this returns."""
-        counts = Counter(alteration[:2] for alteration in alterations)
+        counts = await sliced(count(alteration[:2] for alteration in alterations))
 
         def plan(alteration: Alteration, image: Image, planned: list[ConfigsSet]) -> ConfigsSet:
             if counts[alteration[:2]] > 1:
@@ -44,7 +45,9 @@ class Configs:
         outcomes = await self._controller.commit_each(
             alterations, plan, lambda record: [] if validate_only else [record]
         )
+        pacer = Pacer()
         for outcome in outcomes:
+            await pacer.breathe()
             if isinstance(outcome, ConfigsSet) and not validate_only:
                 log_settings(outcome)
         return outcomes

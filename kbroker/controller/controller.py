@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -11,12 +11,15 @@ from kbroker.controller.records import Record
 from kbroker.controller.store import Store, StoreAwayError, Tail
 from kbroker.errors import StartupError
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import collect, sliced
+from kbroker.system.steps import Steps, as_steps
 
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
-Decision = Callable[[Image], Sequence[Record]]
+Decision = Callable[[Image], Sequence[Record] | Steps[list[Record]]]
 Subscriber = Callable[[list[Topic]], Awaitable[None]]
 
 
@@ -55,7 +58,8 @@ class Controller:
 
     async def commit(self, decide: Decision) -> None:
         """Stores and applies the records that `decide` returns. It reads the image and changes
-        nothing, since it runs again if another writer came first."""
+        nothing, since it runs again if another writer came first. A long one is written as steps,
+        and the image does not change during its pauses."""
         async with self._committing:
             try:
                 if self._absence:
@@ -77,23 +81,28 @@ class Controller:
     async def commit_each(
         self,
         items: Sequence[Item],
-        plan: Callable[[Item, Image, list[Plan]], Plan],
-        records_of: Callable[[Plan], Sequence[Record]],
+        plan: Callable[[Item, Image, list[Plan]], Plan | Steps[Plan]],
+        records_of: Callable[[Plan], Iterable[Record]],
     ) -> list[Plan | RefusalError]:
         """Commits the items of a request together, apart from those that `plan` refuses. It is
         also given the plans made before, which the image does not show yet."""
         outcomes: list[Plan | RefusalError] = []
 
-        def decide(image: Image) -> list[Record]:
+        def decide(image: Image) -> Steps[list[Record]]:
             outcomes.clear()
             plans: list[Plan] = []
             for item in items:
                 try:
-                    plans.append(plan(item, image, plans))
+                    plans.append((yield from as_steps(plan(item, image, plans))))
                     outcomes.append(plans[-1])
                 except RefusalError as refusal:
                     outcomes.append(refusal)
-            return [record for each in plans for record in records_of(each)]
+                yield None
+            records: list[Record] = []
+            for each in plans:
+                records += yield from collect(records_of(each))
+                yield None
+            return records
 
         await self.commit(decide)
         return outcomes
@@ -102,10 +111,10 @@ class Controller:
         store, image = self._store, self.image
         if store.is_shared:
             await self._catch_up()  # Or a refusal could rest on an old image.
-        while records := decide(image):
+        while records := await sliced(as_steps(decide(image))):
             # Before the new entry, so that subscribers have acted on all that it sums up.
             if self._subscribers and store.wants_snapshot():
-                await store.save_snapshot(image.position, image.snapshot())
+                await store.save_snapshot(image.position, await sliced(image.snapshot_in_steps()))
             if await store.append(image.position, records):
                 await self._take(Tail([list(records)], image.position + 1))
                 return
@@ -120,7 +129,7 @@ class Controller:
                 return touched
 
     async def _take(self, tail: Tail, *, is_news: bool = True) -> list[Topic]:
-        image, all_touched = self.image, []
+        image, all_touched, pacer = self.image, [], Pacer()
         for number, records in enumerate(tail.entries):
             end = tail.end - len(tail.entries) + number + 1
             is_snapshot = tail.starts_with_snapshot and not number
@@ -128,8 +137,8 @@ class Controller:
                 await self._keep_copy(end, records, is_snapshot)
             try:
                 if is_snapshot and image.position:
-                    records = image.changes_to(records)
-                touched = list(dict.fromkeys(t for record in records for t in image.apply(record)))
+                    records = await sliced(image.changes_to(records), pacer)
+                touched = await sliced(image.apply_entry(records), pacer)
             except (LookupError, ValueError, TypeError, AttributeError) as error:
                 raise StartupError(
                     f"entry {end} of the metadata does not fit those before it "
@@ -149,7 +158,9 @@ class Controller:
                 await self._copy.save_snapshot(end, records)
                 return
             if self._subscribers and self._copy.wants_snapshot():
-                await self._copy.save_snapshot(end - 1, self.image.snapshot())
+                await self._copy.save_snapshot(
+                    end - 1, await sliced(self.image.snapshot_in_steps())
+                )
             await self._copy.append(end - 1, records)
         except OSError as error:
             # A broker with a failing disk must still learn that it has lost its partitions.

@@ -40,7 +40,7 @@ class Gateway:
         self._tls = _tls_context(config) if any(e.is_tls for e in self._endpoints) else None
         self._current = 0
         # Its own threads, so that a slow disk does not end the broker's session.
-        self._threads = Threads()
+        self.threads = Threads()
         self._idle: dict[EtcdEndpoint, list[http.client.HTTPConnection]] = {}
         self._open: set[http.client.HTTPConnection] = set()
         self._is_closed = False
@@ -56,7 +56,7 @@ class Gateway:
                 number = self._current
                 endpoint = self._endpoints[number]
                 try:
-                    return await self._threads.run(
+                    return await self.threads.run(
                         partial(self._exchange, endpoint, path, content, attempt_s)
                     )
                 except EtcdRefusalError:
@@ -70,28 +70,42 @@ class Gateway:
                 raise StoreAwayError(f"etcd does not answer ({listed})")
             await asyncio.sleep(_ROUND_PAUSE_S)
 
+    def call_blocking(self, path: str, body: Json, attempt_s: float) -> Json | None:
+        """For one of `threads`. It tries each member once, and returns None if none answers."""
+        first, content = self._current, json.dumps(body).encode()
+        for turn in range(len(self._endpoints)):
+            number = (first + turn) % len(self._endpoints)
+            try:
+                return self._exchange(self._endpoints[number], path, content, attempt_s)
+            except EtcdRefusalError:
+                return None
+            except _FAILURES:
+                if self._current == number:
+                    self._current = (number + 1) % len(self._endpoints)
+        return None
+
     async def watch(self, body: Json) -> AsyncIterator[None]:
         """Yields at each message of a stream, the first of which confirms it. It ends quietly."""
         connection = self._connection(self._endpoints[self._current], _WATCH_SILENCE_S)
         try:
             with suppress(*_FAILURES):
                 request = partial(_send, connection, "/v3/watch", json.dumps(body).encode())
-                response = await self._threads.run(request)
+                response = await self.threads.run(request)
                 read = partial(response.readline, _MAX_REPLY_BYTES)
                 while response.status == http.HTTPStatus.OK:
-                    line = await self._threads.run(read)
+                    line = await self.threads.run(read)
                     if not line:
                         return
                     yield
         finally:
             _interrupt(connection)
-            self._threads.submit(partial(self._drop, connection), lambda _: None)
+            self.threads.submit(partial(self._drop, connection), lambda _: None)
 
     async def close(self) -> None:
         self._is_closed = True
         for connection in list(self._open):
             _interrupt(connection)
-        await self._threads.close()
+        await self.threads.close()
         for connection in list(self._open):
             self._drop(connection)
 

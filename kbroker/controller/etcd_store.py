@@ -12,13 +12,18 @@ from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdRefusalError, Gateway, Json
-from kbroker.controller.records import Record, from_json, to_json
+from kbroker.controller.record_lists import decode_records, encode_records
+from kbroker.controller.records import Record, from_json
 from kbroker.controller.store import StoreAwayError, StoreReplacedError, Tail
+from kbroker.system.heartbeat import beat_while_loop_runs
 from kbroker.system.ids import new_id
+from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import sliced
 
 FORMAT_VERSION = 1
 _MAX_INLINE_BYTES = 32 * 1024
@@ -88,10 +93,11 @@ class EtcdStore:
         if position < head.end and (not items or items[0]["key"] != page["key"]):
             position = head.snapshot["position"]
             return Tail([await self._read(position, head.snapshot)], position, True, True)
-        entries = [
-            await self._read(position + number, self._parse(b64decode(item["value"])))
-            for number, item in enumerate(items)
-        ]
+        entries, pacer = [], Pacer()
+        for number, item in enumerate(items):
+            await pacer.breathe()
+            stored = self._parse(b64decode(item["value"]))
+            entries.append(await self._read(position + number, stored))
         end = position + len(entries)
         return Tail(entries, end, has_more=end < head.end)
 
@@ -99,11 +105,13 @@ class EtcdStore:
         head = self.head
         if head is None or head.end != end:
             return False
-        content = [to_json(record) for record in records]
-        entry: Json | None = {"writer": new_id().hex(), "records": content}
-        size = len(_encode(entry))
-        if size > _MAX_INLINE_BYTES:
-            entry = await self._write_parts(end, content)
+        text = await sliced(encode_records(records))
+        entry: Json | None
+        if len(text) > _MAX_INLINE_BYTES:
+            entry, size = await self._write_parts(end, text), len(text)
+        else:
+            entry = {"writer": new_id().hex(), "records": json.loads(text)}
+            size = len(_encode(entry))
         if entry is None:
             return False
         key = self._key(f"log/{end:020d}")
@@ -153,13 +161,15 @@ class EtcdStore:
         await self._call("kv/put", {"key": self._key(f"state/sessions/{lease}"), "lease": lease})
         return lease
 
-    async def keep_session(self, session: str) -> bool:
+    async def keep_session(self, session: str, interval_s: float) -> None:
         # A silent member must leave time to try the next.
         attempt_s = min(ATTEMPT_S, self._config.session_timeout_ms / 5000)
-        reply = await self._gateway.call(
-            "/v3/lease/keepalive", {"ID": session}, attempt_s=attempt_s, patience_s=0
-        )
-        return "TTL" in reply
+
+        def renew() -> bool:
+            reply = self._gateway.call_blocking("/v3/lease/keepalive", {"ID": session}, attempt_s)
+            return reply is None or "TTL" in reply
+
+        await beat_while_loop_runs(renew, interval_s, self._gateway.threads)
 
     async def close_session(self, session: str) -> None:
         with suppress(EtcdRefusalError):  # It has ended already.
@@ -192,13 +202,13 @@ class EtcdStore:
     # Keys and values
 
     async def _write_snapshot(self, position: int, records: Sequence[Record]) -> Json | None:
-        stored = await self._write_parts(position, [to_json(record) for record in records])
+        stored = await self._write_parts(position, await sliced(encode_records(records)))
         return stored and stored | {"position": position, "revision": self._revision}
 
-    async def _write_parts(self, position: int, content: list[Json]) -> Json | None:
+    async def _write_parts(self, position: int, text: bytes) -> Json | None:
         """Returns what names them, or None if another writer came first."""
-        text, writer = _encode(content), new_id().hex()
-        packed = zlib.compress(text, 1)
+        writer = new_id().hex()
+        packed = await self._gateway.threads.run(partial(zlib.compress, text, 1))
         starts = range(0, len(packed), _PART_BYTES)
         for number, start in enumerate(starts):
             part = _put(self._part_key(position, writer, number), packed[start:][:_PART_BYTES])
@@ -215,8 +225,10 @@ class EtcdStore:
                 raise StoreAwayError(f"a part of entry {position} is gone from {self}")
             packed += b64decode(items[0]["value"])
         try:
-            content = json.loads(zlib.decompress(packed)) if packed else stored["records"]
-            return [from_json(each) for each in content]
+            if not packed:
+                return [from_json(each) for each in stored["records"]]
+            text = await self._gateway.threads.run(partial(zlib.decompress, packed))
+            return await sliced(decode_records(text.decode()))
         except (KeyError, TypeError, ValueError, zlib.error):
             raise self._unreadable() from None
 

@@ -82,8 +82,9 @@ class HubLink:
         self._hub.open_sessions.add(session)
         return session
 
-    async def keep_session(self, session: str) -> bool:
-        return session in self._hub.open_sessions
+    async def keep_session(self, session: str, interval_s: float) -> None:
+        while session in self._hub.open_sessions:
+            await asyncio.sleep(interval_s)
 
     async def close_session(self, session: str) -> None:
         self._hub.open_sessions.discard(session)

@@ -26,6 +26,8 @@ from kbroker.controller.records import (
 from kbroker.controller.rights import Rights
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text, parse_id
+from kbroker.system.slices import collect
+from kbroker.system.steps import Steps, unpaced
 
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
@@ -45,6 +47,93 @@ class Topic:
         return self.name in INTERNAL_TOPICS
 
 
+class _TopicChanges:
+    """What an entry does to the topics. It is worked out aside, and then published at once."""
+
+    def __init__(self, image: "Image") -> None:
+        self.touched: dict[Topic, None] = {}
+        self._image = image
+        self._created: dict[str, Topic] = {}
+        self._created_by_id: dict[bytes, Topic] = {}
+        self._deleted: dict[Topic, None] = {}
+        self._partitions: dict[Topic, list[PartitionSet]] = {}
+        self._configs: dict[Topic, dict[str, str]] = {}
+        self._added_partitions = self._added_versions = 0
+
+    def take(self, record: Record) -> bool:
+        """Returns false if the image must apply the record itself."""
+        match record:
+            case PartitionSet():
+                partitions = self._partitions_of(topic := self._with_id(record.topic_id))
+                if record.index == len(partitions):
+                    self._added_partitions += 1
+                    self._added_versions += 1
+                partitions[record.index : record.index + 1] = [record]
+            case TopicCreated():
+                topic = Topic(parse_id(record.topic_id), record.name, record.configs)
+                self._created[topic.name] = self._created_by_id[topic.id] = topic
+            case TopicDeleted():
+                topic = self._with_id(record.topic_id)
+                self._added_partitions -= len(self._partitions.get(topic, topic.partitions))
+                self._added_versions += 1
+                if self._created_by_id.pop(topic.id, None):
+                    del self._created[topic.name]
+                else:
+                    self._deleted[topic] = None
+            case ConfigsSet(resource_type=ResourceType.TOPIC):
+                topic = self._created.get(record.name) or self._image.topics[record.name]
+                self._configs[topic] = record.configs
+            case ConfigsSet(resource_type=ResourceType.BROKER):
+                self.touched |= dict.fromkeys(self._all())  # These are every topic's defaults.
+                return False
+            case LeadershipRenewed():
+                for topic in self._all():
+                    self._renew(topic, record.node_id)
+                return True
+            case _:
+                return False
+        self.touched[topic] = None
+        return True
+
+    def publish(self) -> None:
+        image = self._image
+        for topic in self._deleted:
+            del image.topics[topic.name], image.topics_by_id[topic.id]
+        image.topics.update(self._created)
+        image.topics_by_id.update(self._created_by_id)
+        for topic, partitions in self._partitions.items():
+            topic.partitions = partitions
+        for topic, configs in self._configs.items():
+            topic.configs = configs
+        image.partition_count += self._added_partitions
+        image.topics_version += self._added_versions
+
+    def _all(self) -> list[Topic]:
+        return [*self._image.topics.values(), *self._created.values()]
+
+    def _with_id(self, text: str) -> Topic:
+        topic_id = parse_id(text)
+        topic = self._created_by_id.get(topic_id) or self._image.topics_by_id[topic_id]
+        if topic in self._deleted:
+            raise KeyError(text)
+        return topic
+
+    def _partitions_of(self, topic: Topic) -> list[PartitionSet]:
+        if topic.id in self._created_by_id:
+            return topic.partitions  # Nothing else can see it yet.
+        if topic not in self._partitions:
+            self._partitions[topic] = topic.partitions[:]
+        return self._partitions[topic]
+
+    def _renew(self, topic: Topic, leader: int) -> None:
+        partitions = self._partitions_of(topic)
+        partitions[:] = [
+            replace(p, leader_epoch=p.leader_epoch + 1) if p.leader == leader else p
+            for p in partitions
+        ]
+        self.touched[topic] = None
+
+
 class Image:
     def __init__(self) -> None:
         self.position = 0  # How many entries it sums up.
@@ -62,7 +151,22 @@ class Image:
         self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Of all but topics.
 
     def apply(self, record: Record) -> list[Topic]:
-        """Returns the topics that the record made, changed or removed."""
+        return unpaced(self.apply_entry([record]))
+
+    def apply_entry(self, records: Sequence[Record]) -> Steps[list[Topic]]:
+        """Returns the topics that the records made, changed or removed. Only the last step changes
+        the image, so no reader sees a part of the entry."""
+        changes, others = _TopicChanges(self), []
+        for record in records:
+            if not changes.take(record):
+                others.append(record)
+            yield None
+        for record in others:
+            self._apply_other(record)
+        changes.publish()
+        return list(changes.touched)
+
+    def _apply_other(self, record: Record) -> None:
         match record:
             case ClusterCreated():
                 self.cluster_id, self.history = record.cluster_id, record.history
@@ -80,48 +184,26 @@ class Image:
                 self.workers = record.node_ids
             case ProducerIdsReserved():
                 self.next_producer_id = record.next_id
-            case LeadershipRenewed():
-                for topic in self.topics.values():
-                    topic.partitions = [
-                        replace(p, leader_epoch=p.leader_epoch + 1)
-                        if p.leader == record.node_id
-                        else p
-                        for p in topic.partitions
-                    ]
-                return list(self.topics.values())
-            case TopicCreated():
-                topic = Topic(parse_id(record.topic_id), record.name, record.configs)
-                self.topics[topic.name] = self.topics_by_id[topic.id] = topic
-                return [topic]
-            case PartitionSet():
-                topic = self.topics_by_id[parse_id(record.topic_id)]
-                if record.index == len(topic.partitions):
-                    self.partition_count += 1
-                    self.topics_version += 1
-                topic.partitions[record.index : record.index + 1] = [record]
-                return [topic]
-            case TopicDeleted():
-                topic = self.topics_by_id.pop(parse_id(record.topic_id))
-                del self.topics[topic.name]
-                self.partition_count -= len(topic.partitions)
-                self.topics_version += 1
-                return [topic]
+            case LeadershipRenewed() | TopicCreated() | PartitionSet() | TopicDeleted():
+                raise AssertionError(record)
             case ConfigsSet():
-                return self._set_configs(record)
+                self.other_configs[record.resource_type, record.name] = record.configs
+                if not record.configs:
+                    del self.other_configs[record.resource_type, record.name]
             case AclSet() | CredentialSet() | QuotasSet():
                 self.rights.apply(record)
                 self.topics_version += isinstance(record, AclSet)
             case _:
                 assert_never(record)
-        return []
 
-    def changes_to(self, snapshot: Sequence[Record]) -> list[Record]:
+    def changes_to(self, snapshot: Sequence[Record]) -> Steps[list[Record]]:
         """The records that turn this image into the snapshot's. Topics keep their objects."""
         target = Image()
-        for record in snapshot:
-            target.apply(record)
+        yield from target.apply_entry(snapshot)
+        gone = self.topics_by_id.keys() - target.topics_by_id.keys()
+        deletions = yield from collect(TopicDeleted(id_text(each)) for each in sorted(gone))
         changes: list[Record] = [
-            *(TopicDeleted(id_text(t.id)) for t in self.topics.values() if not target.holds(t)),
+            *deletions,
             *self.rights.removals_for(target.rights),
             *map(BrokerUnregistered, self.brokers.keys() - target.brokers.keys()),
             *(
@@ -129,10 +211,11 @@ class Image:
                 for key in self.other_configs.keys() - target.other_configs.keys()
             ),
         ]
-        for record in target.snapshot():
+        for record in (yield from target.snapshot_in_steps()):
             if isinstance(record, TopicCreated) and parse_id(record.topic_id) in self.topics_by_id:
                 record = ConfigsSet(ResourceType.TOPIC, record.name, record.configs)
             changes.append(record)
+            yield None
         return changes
 
     def is_live_at(self, node_id: int, broker_epoch: int) -> bool:
@@ -156,6 +239,10 @@ class Image:
 
     def snapshot(self) -> list[Record]:
         """The fewest records that build this image."""
+        return unpaced(self.snapshot_in_steps())
+
+    def snapshot_in_steps(self) -> Steps[list[Record]]:
+        """The image must not change meanwhile."""
         records: list[Record] = [
             ClusterCreated(self.cluster_id, self.history),
             ProducerIdsReserved(self.next_producer_id),
@@ -169,14 +256,5 @@ class Image:
         for topic in self.topics.values():
             records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))
             records += topic.partitions
+            yield None
         return records
-
-    def _set_configs(self, record: ConfigsSet) -> list[Topic]:
-        if record.resource_type == ResourceType.TOPIC:
-            self.topics[record.name].configs = record.configs
-            return [self.topics[record.name]]
-        self.other_configs[record.resource_type, record.name] = record.configs
-        if not record.configs:
-            del self.other_configs[record.resource_type, record.name]
-        # A broker's settings are every topic's defaults.
-        return list(self.topics.values()) if record.resource_type == ResourceType.BROKER else []

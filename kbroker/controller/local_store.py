@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from kbroker.controller.records import CredentialSet, Record, from_json, to_json
+from kbroker.controller.record_lists import encode_records
+from kbroker.controller.records import CredentialSet, Record, from_json
 from kbroker.controller.store import Tail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
 from kbroker.system.disk import SHORTAGES, Disk
+from kbroker.system.slices import sliced
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +66,7 @@ class LocalStore:
         if not self._path:
             await self.save_snapshot(1, records)
             return True
-        line = self._line_of(records)
+        line = await self._line_of(records)
         await self._write(partial(self._append_line, self._size, line))
         self._size += len(line)
         self._end += 1
@@ -74,16 +76,20 @@ class LocalStore:
         return self._size > max(_MIN_BYTES_BEFORE_SNAPSHOT, 2 * self._snapshot_size)
 
     async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
-        path, line = os.path.join(self._folder, f"{end:020d}{_SUFFIX}"), self._line_of(records)
+        path, line = (
+            os.path.join(self._folder, f"{end:020d}{_SUFFIX}"),
+            await self._line_of(records),
+        )
         await self._write(partial(self._start_file, path, line))
         self._path, self._end = path, end
         self._size = self._snapshot_size = len(line)
 
-    def _line_of(self, records: Sequence[Record]) -> bytes:
-        if any(isinstance(record, CredentialSet) for record in records):
+    async def _line_of(self, records: Sequence[Record]) -> bytes:
+        if CredentialSet in map(type, records):
             self._disk.ensure_folder(self._folder)
             self._disk.make_private(self._folder)
-        return _encode(records)
+        text = await sliced(encode_records(records))
+        return b"%08x %s\n" % (crc32c(text), text)
 
     async def _write(self, job: partial[None]) -> None:
         # After a failed write or sync, what the file holds is unknown until it is read again.
@@ -124,11 +130,6 @@ class LocalStore:
     def _file_names(self) -> list[str]:
         names = self._disk.names_in(self._folder) if self._disk.exists(self._folder) else []
         return [n for n in names if n.endswith(_SUFFIX) and n.removesuffix(_SUFFIX).isdigit()]
-
-
-def _encode(records: Sequence[Record]) -> bytes:
-    text = json.dumps([to_json(record) for record in records], separators=(",", ":")).encode()
-    return b"%08x %s\n" % (crc32c(text), text)
 
 
 def _decode(line: bytes, path: str) -> list[Record] | None:

@@ -8,6 +8,7 @@ from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.elections import Policy, settled
 from kbroker.controller.image import Image, Topic
 from kbroker.controller.records import PartitionSet, Record
+from kbroker.system.steps import Steps
 
 Change = Callable[[Topic, PartitionSet, Policy], PartitionSet]
 
@@ -32,7 +33,7 @@ def change_all(
     config: BrokerConfig,
     live: Set[int],
     change: Change = lambda _, state, __: state,
-) -> list[Record]:
+) -> Steps[list[Record]]:
     """Each partition is changed, and then settled among the `live` brokers."""
     policies, records = Policies(image, config), list[Record]()
     for topic in image.topics.values():
@@ -41,4 +42,5 @@ def change_all(
             changed = settled(change(topic, state, policy), live, policy)
             if changed is not state and changed != state:
                 records.append(changed)
+            yield None
     return records

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
 from kbroker.controller.image import Image
@@ -35,21 +35,20 @@ def share_out(image: Image, nodes: list[int]) -> list[Record]:
     return records
 
 
-def place(image: Image, topic: str, indexes: range, factor: int, turn: int) -> list[list[int]]:
+def place(image: Image, topic: str, indexes: range, factor: int, turn: int) -> Iterator[list[int]]:
     """Leaders take turns, starting at `turn`. A fenced broker is used only if it is needed."""
     if image.workers:
-        return [[worker_of(image.workers, topic, index)] for index in indexes]
+        yield from ([worker_of(image.workers, topic, index)] for index in indexes)
+        return
     ring = _by_alternating_racks(image, image.live)
     fenced = _by_alternating_racks(image, image.brokers.keys() - image.live)
-    placed = []
     for number in range(turn, turn + len(indexes)):
         lap, first = divmod(number, len(ring))
         others = ring[first + 1 :] + ring[:first]
         # Each lap has other followers, so that a broker's load falls on all when it fails.
         shift = lap % len(others) if others else 0
         replicas = filled(image, [ring[first]], others[shift:] + others[:shift], factor)
-        placed.append(filled(image, replicas, fenced, factor))
-    return placed
+        yield filled(image, replicas, fenced, factor)
 
 
 def filled(image: Image, replicas: list[int], candidates: Sequence[int], factor: int) -> list[int]:

@@ -44,8 +44,8 @@ class SharedStore(Store, Protocol):
 
     async def open_session(self) -> str: ...
 
-    async def keep_session(self, session: str) -> bool:
-        """Whether it is still open."""
+    async def keep_session(self, session: str, interval_s: float) -> None:
+        """Renews it at each interval, however busy the loop is. Returns once it has ended."""
 
     async def close_session(self, session: str) -> None: ...
 

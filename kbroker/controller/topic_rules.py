@@ -1,6 +1,6 @@
 """Whether a topic can be made as asked, and the records that make it."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
@@ -17,11 +17,14 @@ from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreat
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.system.ids import id_text, new_id
+from kbroker.system.slices import collect
+from kbroker.system.steps import Steps
 
 DEFAULT = -1
 # Kafka's limit for one request. With the longest name, it also keeps a folder's name legal.
 MAX_NEW_PARTITIONS = 10_000
 MAX_PARTITIONS = 100_000
+_NAMES_PER_STEP = 1024
 _KRAFT_TOPIC = "__cluster_metadata"
 _CHANNELS_CONFIGS = {
     "cleanup.policy": "delete",
@@ -45,10 +48,11 @@ class TopicPlan(NamedTuple):
     configs: dict[str, str]
     replicas: list[list[int]]
     live: frozenset[int]
+    planned_count: int  # Of its own partitions and those of the plans before it.
 
-    def records(self) -> list[Record]:
-        created = TopicCreated(id_text(self.id), self.name, self.configs)
-        return [created, *_new_partitions(self.id, 0, self.replicas, self.live)]
+    def records(self) -> Iterator[Record]:
+        yield TopicCreated(id_text(self.id), self.name, self.configs)
+        yield from _new_partitions(self.id, 0, self.replicas, self.live)
 
 
 class Growth(NamedTuple):
@@ -57,38 +61,47 @@ class Growth(NamedTuple):
     assignments: list[list[int]] | None = None  # The replicas of each new partition.
 
 
-def check_request_size(specs: Sequence[TopicSpec], config: BrokerConfig) -> None:
+class GrowthPlan(NamedTuple):
+    records: list[Record]
+    planned_count: int  # Of its own new partitions and those of the plans before it.
+
+
+def check_request_size(specs: Sequence[TopicSpec], config: BrokerConfig) -> Steps[None]:
     """Kafka refuses all topics of a request that asks for too many partitions in all."""
-    counts = (len(spec.assignments) or spec.partitions for spec in specs)
-    _check_count(sum(config.num_partitions if n == DEFAULT else max(0, n) for n in counts))
+    total = 0
+    for spec in specs:
+        count = len(spec.assignments) or spec.partitions
+        total += config.num_partitions if count == DEFAULT else max(0, count)
+        yield None
+    _check_count(total)
 
 
 def plan_topic(
     spec: TopicSpec, image: Image, planned: Sequence[TopicPlan], config: BrokerConfig
-) -> TopicPlan:
+) -> Steps[TopicPlan]:
     """`planned` are the topics that will be created together with this one."""
     check_name(spec.name)
     if spec.name == _KRAFT_TOPIC:
         raise RefusalError(Error.INVALID_REQUEST, f"The name {_KRAFT_TOPIC} is reserved.")
     if spec.name in image.topics:
         raise RefusalError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
-    _check_collision(spec.name, image)
+    yield from _check_collision(spec.name, image)
     if spec.name == CHANNELS_TOPIC:
         spec = _for_channels(spec, image, config)
     configs = check_topic_configs(spec.configs, layers := broker_layers(image, config))
     check_channels_topic(spec.name, configs, layers)
     if DELAY_TARGET in configs:
         check_delay_target(spec.name, configs, image, {each.name: each.configs for each in planned})
-    planned_count = sum(len(plan.replicas) for plan in planned)
+    planned_count = planned[-1].planned_count if planned else 0
     if spec.assignments:
-        replicas = _assigned(spec, image)
+        replicas = yield from _assigned(spec, image)
     else:
-        replicas = _placed(spec, image, config, planned_count)
-    _check_room(image, len(replicas) + planned_count)
-    return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live))
+        replicas = yield from collect(_placed(spec, image, config, planned_count))
+    _check_room(image, planned_count := planned_count + len(replicas))
+    return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live), planned_count)
 
 
-def plan_growth(growth: Growth, image: Image, planned: Sequence[list[Record]]) -> list[Record]:
+def plan_growth(growth: Growth, image: Image, planned: Sequence[GrowthPlan]) -> Steps[GrowthPlan]:
     topic = image.topics.get(growth.name)
     if topic is None:
         raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION)
@@ -105,14 +118,17 @@ def plan_growth(growth: Growth, image: Image, planned: Sequence[list[Record]]) -
         raise RefusalError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
     if growth.assignments is not None and len(growth.assignments) != added:
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")
-    _check_room(image, added + sum(map(len, planned)))
+    planned_count = added + (planned[-1].planned_count if planned else 0)
+    _check_room(image, planned_count)
     for replicas in growth.assignments or []:
         _check_new_replicas(replicas, image, factor)
+        yield None
     if not growth.assignments:
         _check_factor(factor, image, "Start a broker.")
     indexes, turn = range(current, growth.partitions), image.partition_count
     placed = growth.assignments or place(image, topic.name, indexes, factor, turn)
-    return _new_partitions(topic.id, current, placed, image.live)
+    records = yield from collect(_new_partitions(topic.id, current, placed, image.live))
+    return GrowthPlan(records, planned_count)
 
 
 def most_replicas(image: Image) -> int:
@@ -170,33 +186,35 @@ def _check_factor(factor: int, image: Image, cure: str) -> None:
 
 
 def _new_partitions(
-    topic_id: bytes, first_index: int, replicas: list[list[int]], live: Set[int]
-) -> list[Record]:
-    text, records = id_text(topic_id), list[Record]()
+    topic_id: bytes, first_index: int, replicas: Iterable[list[int]], live: Set[int]
+) -> Iterator[Record]:
+    text = id_text(topic_id)
     for index, nodes in enumerate(replicas, start=first_index):
         # Only a worker can be the whole list and down. It leads when it is back.
         isr = [node for node in nodes if node in live]
-        records.append(PartitionSet(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0))
-    return records
+        yield PartitionSet(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0)
 
 
-def _check_collision(name: str, image: Image) -> None:
+def _check_collision(name: str, image: Image) -> Steps[None]:
     """Kafka's metric names do not tell '.' from '_', so it refuses the second of such a pair."""
     if "." in name or "_" in name:
         unified = name.replace(".", "_")
-        for other in image.topics:
+        for number, other in enumerate(image.topics, start=1):
+            if not number % _NAMES_PER_STEP:
+                yield None
             if len(other) == len(name) and other.replace(".", "_") == unified:
                 message = f"Topic '{name}' collides with existing topic '{other}'."
                 raise RefusalError(Error.INVALID_TOPIC_EXCEPTION, message)
 
 
-def _assigned(spec: TopicSpec, image: Image) -> list[list[int]]:
+def _assigned(spec: TopicSpec, image: Image) -> Steps[list[list[int]]]:
     if (spec.partitions, spec.replication_factor) != (DEFAULT, DEFAULT):
         message = "With an assignment, the partition count and replication factor must be -1."
         raise RefusalError(Error.INVALID_REQUEST, message)
     assignments = sorted(spec.assignments)
     for _, replicas in assignments:
         _check_new_replicas(replicas, image, len(assignments[0][1]))
+        yield None
     if [index for index, _ in assignments] != list(range(len(assignments))):
         raise _bad_assignment("Partitions must be numbered 0, 1, 2 and so on, each once.")
     return [replicas for _, replicas in assignments]
@@ -204,7 +222,7 @@ def _assigned(spec: TopicSpec, image: Image) -> list[list[int]]:
 
 def _placed(
     spec: TopicSpec, image: Image, config: BrokerConfig, planned_count: int
-) -> list[list[int]]:
+) -> Iterator[list[int]]:
     factor, count = spec.replication_factor, spec.partitions
     if factor == 0 or factor < DEFAULT:
         message = "The replication factor must be positive, or -1 for the default."

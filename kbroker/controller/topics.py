@@ -12,6 +12,7 @@ from kbroker.controller.internal_topics import internal_factors, replicated_sett
 from kbroker.controller.records import ConfigsSet, Record, TopicDeleted
 from kbroker.controller.topic_rules import (
     Growth,
+    GrowthPlan,
     TopicPlan,
     TopicSpec,
     most_replicas,
@@ -21,6 +22,8 @@ from kbroker.controller.topic_rules import (
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +42,9 @@ class Topics:
             partial(plan_topic, config=self._config),
             lambda plan: [] if validate_only else plan.records(),
         )
+        pacer = Pacer()
         for plan in outcomes:
+            await pacer.breathe()
             if isinstance(plan, TopicPlan) and not validate_only:
                 logger.info("created topic %s with %d partitions", plan.name, len(plan.replicas))
                 if plan.configs:
@@ -48,10 +53,10 @@ class Topics:
 
     async def grow(
         self, growths: Sequence[Growth], *, validate_only: bool
-    ) -> list[list[Record] | RefusalError]:
+    ) -> list[GrowthPlan | RefusalError]:
         """One outcome per topic. Their names must differ."""
         return await self._controller.commit_each(
-            growths, plan_growth, lambda records: [] if validate_only else records
+            growths, plan_growth, lambda plan: [] if validate_only else plan.records
         )
 
     async def ensure(self, specs: Sequence[TopicSpec]) -> None:
@@ -81,11 +86,18 @@ class Topics:
         """Ids that name no topic are passed over."""
         names: list[str] = []
 
-        def decide(image: Image) -> list[Record]:
-            topics = [image.topics_by_id[i] for i in set(topic_ids) if i in image.topics_by_id]
-            names[:] = [topic.name for topic in topics]
-            return [TopicDeleted(id_text(topic.id)) for topic in topics]
+        def decide(image: Image) -> Steps[list[Record]]:
+            names.clear()
+            records: list[Record] = []
+            for topic_id in set(topic_ids):
+                if topic := image.topics_by_id.get(topic_id):
+                    names.append(topic.name)
+                    records.append(TopicDeleted(id_text(topic_id)))
+                yield None
+            return records
 
         await self._controller.commit(decide)
+        pacer = Pacer()
         for name in names:
             logger.info("deleted topic %s", name)
+            await pacer.breathe()

@@ -49,8 +49,10 @@ class Indexer:
         self._logs: WeakKeyDictionary[Log, _Indexes] = WeakKeyDictionary()
 
     async def on_topics_changed(self, topics: Iterable[Topic]) -> None:
+        pacer = Pacer()
         for topic in topics:
             for partition in self._replicas.of_topic(topic.id):
+                await pacer.breathe()
                 if partition.is_hosted and partition.log.config.has_key_index:
                     self._partitions[partition] = None
         if self._partitions and not self._is_running:

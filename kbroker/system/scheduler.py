@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
@@ -17,6 +18,20 @@ T = TypeVar("T")
 
 # The shortest is about what a record takes to get from a producer to a consumer.
 _SHORTEST_SLICE_S, _LONGEST_SLICE_S = 0.0002, 0.002
+
+
+class Progress:
+    """Counts a loop's slices of work, so that another thread can tell busy from stuck."""
+
+    slices = 0
+
+
+class _LoopThread(threading.local):
+    def __init__(self) -> None:
+        self.progress = Progress()
+
+
+LOOP_THREAD = _LoopThread()
 
 
 class Scheduler:
@@ -50,6 +65,7 @@ class Scheduler:
 
     def settle(self) -> None:
         """Call it where no change of state is half done."""
+        LOOP_THREAD.progress.slices += 1
         if self._deferred and not self._is_settling:
             self._is_settling = True
             deadline = time.perf_counter() + _LONGEST_SLICE_S
@@ -138,6 +154,7 @@ class Pacer:
 
     async def breathe(self) -> None:
         if self.is_due:
+            LOOP_THREAD.progress.slices += 1
             left_s = time.perf_counter()
             await asyncio.sleep(0)
             # As long as the others took, so that it still gets on when the loop is busy.

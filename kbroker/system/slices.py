@@ -1,5 +1,6 @@
 """Long loops that only compute, for coroutines that must share the event loop."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar, cast
 
@@ -52,6 +53,14 @@ def collect(items: Iterable[T]) -> Steps[list[T]]:
         if not len(collected) % _ITEMS_PER_STEP:
             yield None
     return collected
+
+
+def count(items: Iterable[T]) -> Steps[Counter[T]]:
+    counts: Counter[T] = Counter()
+    for item in items:
+        counts[item] += 1
+        yield None
+    return counts
 
 
 async def listed(items: Iterable[T]) -> list[T]:

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kbroker.controller.hub import HubLink
-from kbroker.controller.records import Record, from_json, to_json
+from kbroker.controller.record_lists import decode_records, encode_records
+from kbroker.controller.records import Record
 from kbroker.controller.store import Tail
-from kbroker.system.scheduler import resolve
+from kbroker.system.scheduler import Pacer, resolve
+from kbroker.system.slices import sliced
 from kbroker.workers.channel import Channel, Message
 
 
@@ -28,22 +30,23 @@ class ParentStore:
 
     async def read_from(self, position: int) -> Tail:
         entries, *rest = await self._call("read_from", position)
-        return Tail([[from_json(each) for each in entry] for entry in entries], *rest)
+        pacer = Pacer()
+        return Tail([await sliced(decode_records(entry), pacer) for entry in entries], *rest)
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
-        return bool(await self._call("append", end, [to_json(each) for each in records]))
+        return bool(await self._call("append", end, await _text_of(records)))
 
     def wants_snapshot(self) -> bool:
         return self._wants_snapshot
 
     async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
-        await self._call("save_snapshot", end, [to_json(each) for each in records])
+        await self._call("save_snapshot", end, await _text_of(records))
 
     async def open_session(self) -> str:
         return str(await self._call("open_session"))
 
-    async def keep_session(self, session: str) -> bool:
-        return True  # It lasts as long as this process.
+    async def keep_session(self, session: str, interval_s: float) -> None:
+        await asyncio.Event().wait()  # It lasts as long as this process.
 
     async def close_session(self, session: str) -> None:
         await self._call("close_session", session)
@@ -82,14 +85,19 @@ async def answer(link: HubLink, channel: Channel, question: Message) -> None:
     channel.send(number=question["number"], wants_snapshot=link.wants_snapshot(), **outcome)
 
 
+async def _text_of(records: Sequence[Record]) -> str:
+    """Records travel as text inside a message, so that they can be parsed in slices."""
+    return (await sliced(encode_records(records))).decode()
+
+
 async def _apply(link: HubLink, method: str, arguments: list[Any]) -> object:
     match method:
         case "read_from":
             entries, *rest = await link.read_from(*arguments)
-            return [[[to_json(each) for each in entry] for entry in entries], *rest]
+            return [[await _text_of(entry) for entry in entries], *rest]
         case "append" | "save_snapshot":
             end, records = arguments
-            return await getattr(link, method)(end, [from_json(each) for each in records])
+            return await getattr(link, method)(end, await sliced(decode_records(records)))
         case "sessions":
             return list(await link.sessions())
     return await getattr(link, method)(*arguments)

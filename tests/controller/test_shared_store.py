@@ -107,7 +107,11 @@ async def test_a_closed_session_is_gone_for_all(open_store):
     assert await other.sessions() == {first, second}
     await own.close_session(first)
     assert await other.sessions() == {second}
-    assert [await own.keep_session(each) for each in (first, second)] == [False, True]
+    keeping = asyncio.create_task(own.keep_session(second, 0.01))
+    await own.keep_session(first, 0.01)
+    assert not keeping.done()
+    await own.close_session(second)
+    await keeping
 
 
 @pytest.mark.asyncio
