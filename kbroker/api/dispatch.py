@@ -18,11 +18,11 @@ from kbroker.observe.measures import Durations
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
+from kbroker.protocol.reader import PLAIN_READER_BYTES
 from kbroker.security.access import OWN_USER, Access
 from kbroker.system.steps import Steps, begin
 
 _UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
-_PLAIN_READER_BYTES = 2048  # A frame has at most as many items as bytes.
 _MAX_COPIED_BYTES = 256 * 1024
 _LARGE_ITEMS = 10_000
 _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
@@ -89,7 +89,7 @@ class Dispatcher:
         # Copying a frame is cheaper than keeping the buffer that it lies in, up to a size.
         # A Produce is never copied: its records are views, and are written from where they are.
         is_view = len(frame) > _MAX_COPIED_BYTES or frame[:2] == _PRODUCE_KEY_BYTES
-        if len(frame) > _PLAIN_READER_BYTES and not is_view:
+        if len(frame) > PLAIN_READER_BYTES and not is_view:
             frame = memoryview(bytes(frame))
         answer = begin(self._answer(frame, error), self.services.threads)
         if not isinstance(answer, CoroutineType):
@@ -104,7 +104,7 @@ class Dispatcher:
             route = route_for(key, version)
             if route.is_flexible:
                 position = skip_header_tags(frame, position)
-            if len(frame) <= _PLAIN_READER_BYTES:
+            if len(frame) <= PLAIN_READER_BYTES:
                 request, items = route.read(frame, position), 0
             else:
                 request, items = yield from route.read_in_steps(frame, position)

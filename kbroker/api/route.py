@@ -19,7 +19,7 @@ from kbroker.observe.bus import CHANGE
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
-from kbroker.protocol.writer import paced_writer_for, writer_for
+from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
 from kbroker.system.bulk import release
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, as_steps, begin, detach, paced
@@ -31,7 +31,6 @@ _BY_KEY = {api.key: api for api in _ALL}
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
-_PLAIN_WRITER_ITEMS = 256
 _LARGE_PIECES = 64  # Of a reply from the paced writer.
 
 T = TypeVar("T")
@@ -165,7 +164,7 @@ class Route:
         is_large = call.is_large
         if response is None:
             reply: Reply = b""
-        elif self._write(response, parts, _PLAIN_WRITER_ITEMS):
+        elif self._write(response, parts, PLAIN_WRITER_ITEMS):
             reply = self._frame(parts, correlation_id)
         else:
             reply = yield from self._encode_in_steps(response, correlation_id)

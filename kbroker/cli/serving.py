@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -18,6 +17,7 @@ from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.system.clock import Clock
+from kbroker.system.collector import take_over_collections
 from kbroker.system.disk import Disk, raise_descriptor_limit
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ async def _serve_until_failure(
         )
     held_log.flushLevel = logging.NOTSET
     held_log.flush()
-    gc.freeze()  # What start-up made stays, so later collections need not look at it.
+    take_over_collections()
     print(f"kbroker ready on {node.address}", flush=True)
     await node.failed.wait()
 

@@ -13,10 +13,11 @@ from kbroker.client.errors import ClientError, DisconnectedError, NobodyListensE
 from kbroker.client.login import log_in
 from kbroker.config.listeners import Address
 from kbroker.protocol.apis import OWN_CLIENT, Api
-from kbroker.protocol.codec import decode_response, encode_request
+from kbroker.protocol.codec import decode_response_in_steps, encode_request_in_steps
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
 from kbroker.security.outgoing import UNSECURED, ClientSecurity, Login
+from kbroker.system.steps import paced_without_threads
 
 REQUEST_TIMEOUT_S = 30
 _GREETING_TIMEOUT_S = 5
@@ -153,12 +154,14 @@ class Connection:
 
     async def _exchange(self, api: Api, version: int, request: object) -> Any:
         self._sent = (self._sent + 1) % 2**31
-        self._writer.write(encode_request(request, version, self._sent, self._client_id))
+        encoding = encode_request_in_steps(request, version, self._sent, self._client_id)
+        self._writer.write(await paced_without_threads(encoding))
         size = int.from_bytes(await self._reader.readexactly(4))
         if size > _MAX_REPLY_BYTES:
             raise MalformedError("the reply is too large")
         payload = await self._reader.readexactly(size)
-        correlation_id, response = decode_response(api, version, payload)
+        decoding = decode_response_in_steps(api, version, payload)
+        correlation_id, response = await paced_without_threads(decoding)
         if correlation_id != self._sent:
             raise MalformedError("the reply is to another request")
         return response

@@ -15,6 +15,7 @@ from kbroker.protocol.messages.list_offsets import (
 TIMEOUT_MS = 20_000
 _LATEST, _EARLIEST = -1, -2
 _CONSUMER = -1
+_EXTENTS_PER_REQUEST = 500  # The HTTP API asks from the broker's loop, which it must not hold.
 
 
 async def starts(cluster: Cluster, partitions: Iterable[TopicPartition]) -> Offsets:
@@ -33,7 +34,13 @@ async def extents(
 ) -> tuple[Offsets, Offsets]:
     """The starts and ends of those that are worth asking about."""
     keys = cluster.worth_asking(partitions)
-    return await starts(cluster, keys), await ends(cluster, keys)
+    all_starts: Offsets = {}
+    all_ends: Offsets = {}
+    for first in range(0, len(keys), _EXTENTS_PER_REQUEST):
+        some = keys[first : first + _EXTENTS_PER_REQUEST]
+        all_starts |= await starts(cluster, some)
+        all_ends |= await ends(cluster, some)
+    return all_starts, all_ends
 
 
 async def at_time(cluster: Cluster, partitions: list[TopicPartition], time_ms: int) -> Offsets:

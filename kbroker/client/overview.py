@@ -13,6 +13,7 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.protocol.resources import DELAY_PREFIX, REDRIVE_PREFIX, ResourceType
+from kbroker.system.scheduler import Pacer
 
 Json = dict[str, Any]
 
@@ -73,8 +74,10 @@ async def topic_list(cluster: Cluster, *, with_internal: bool) -> list[Json]:
     keys = {name: [(name, n) for n in range(len(t.partitions))] for name, t in found.items()}
     sizes = await topics.sizes(cluster)
     starts, ends = await offsets.extents(cluster, (key for own in keys.values() for key in own))
-    return [
-        {
+
+    def describe(name: str) -> Json:
+        own = keys[name]
+        return {
             "topic": name,
             "partitions": len(own),
             "replicas": len(found[name].partitions[0].replica_nodes),
@@ -82,8 +85,12 @@ async def topic_list(cluster: Cluster, *, with_internal: bool) -> list[Json]:
             "bytes": sum(sizes.get(key, 0) for key in own),
             "written": sum(ends[key] for key in own) if ends.keys() >= set(own) else None,
         }
-        for name, own in keys.items()
-    ]
+
+    listed, pacer = [], Pacer()
+    for name in keys:
+        listed.append(describe(name))
+        await pacer.breathe()
+    return listed
 
 
 async def topic_partitions(cluster: Cluster, name: str) -> list[Json]:

@@ -11,6 +11,7 @@ from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest,
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
+from kbroker.system.scheduler import Pacer
 
 BROKERS_DEFAULT = -1
 _CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
@@ -56,11 +57,13 @@ async def delete(cluster: Cluster, name: str) -> None:
 async def sizes(cluster: Cluster) -> dict[TopicPartition, int]:
     """In bytes, of each partition's largest replica."""
     found: dict[TopicPartition, int] = {}
+    pacer = Pacer()
     for reply in await cluster.ask_each_broker(DescribeLogDirsRequest(None)):
         for topic in (topic for folder in reply.results for topic in folder.topics):
             for each in topic.partitions:
                 key = topic.name, each.partition_index
                 found[key] = max(found.get(key, 0), each.partition_size)
+                await pacer.breathe()
     return found
 
 

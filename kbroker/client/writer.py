@@ -19,6 +19,7 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
 )
 from kbroker.protocol.records import Record, build_batch, most_bytes_of
+from kbroker.system.scheduler import Pacer
 
 _BATCH_BYTES = 256 * 1024
 
@@ -58,22 +59,28 @@ class Writer:
             last = len(self._sequences) - 1
             raise ClientError(f"topic {self._topic!r} has partitions 0 to {last}, not {index}")
 
-    async def write(self, records: Iterable[tuple[int | None, Record]]) -> list[tuple[int, int]]:
+    async def write(
+        self, records: Iterable[tuple[int | None, Record]], max_batch_records: int = 2**31
+    ) -> list[tuple[int, int]]:
         """Each with its partition. Otherwise the key decides, and those without stay together.
         Returns each one's partition and offset."""
         indexes, placed = [], dict[int, Iterator[int]]()
         count, shares = len(self._sequences), dict[int, list[Record]]()
         for_keyless = random.SystemRandom().randrange(count)
+        pacer = Pacer()
         for index, record in records:
             self.check_partition(index)
             if index is None:
                 index = for_keyless if record.key is None else self._partitioner(record.key) % count
             shares.setdefault(index, []).append(record)
             indexes.append(index)
+            await pacer.breathe()
         for index, share in shares.items():
-            placed[index] = iter(
-                [at for b in in_batches(share) for at in await self._send(index, b)]
-            )
+            offsets = []
+            for first in range(0, len(share), max_batch_records):
+                for batch in in_batches(share[first : first + max_batch_records]):
+                    offsets += await self._send(index, batch)
+            placed[index] = iter(offsets)
         return [(index, next(placed[index])) for index in indexes]
 
     async def _send(self, index: int, records: list[Record]) -> list[int]:

@@ -1,13 +1,20 @@
 """Whole frames and stored values, to and from bytes."""
 
 import struct
+from collections.abc import Generator
 from typing import Any, TypeVar, cast
 
 from kbroker.protocol import varint
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import MalformedError
-from kbroker.protocol.reader import SHORT_STRING_BYTES, read_long_string, reader_for
-from kbroker.protocol.writer import writer_for
+from kbroker.protocol.reader import (
+    PLAIN_READER_BYTES,
+    SHORT_STRING_BYTES,
+    paced_reader_for,
+    read_long_string,
+    reader_for,
+)
+from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
 
 T = TypeVar("T")
 
@@ -67,21 +74,54 @@ def encode_request(
 ) -> bytes:
     """A whole frame, with its size in front."""
     api = Api.of(request)
-    flexible = api.is_flexible(version)
+    body = encode(request, version, flexible=api.is_flexible(version))
+    return _request_frame(api, version, correlation_id, client_id, [body])
+
+
+def encode_request_in_steps(
+    request: object, version: int, correlation_id: int, client_id: str
+) -> Generator[None, None, bytes]:
+    """For a client that shares its loop with a broker."""
+    api, parts = Api.of(request), list[bytes]()
+    layout = api.request_type, version, api.is_flexible(version)
+    if not writer_for(*layout)(request, parts, PLAIN_WRITER_ITEMS):
+        parts.clear()
+        yield from paced_writer_for(*layout)(request, parts)
+    return _request_frame(api, version, correlation_id, client_id, parts)
+
+
+def _request_frame(
+    api: Api, version: int, correlation_id: int, client_id: str, body: list[bytes]
+) -> bytes:
     name = client_id.encode()
     header = _REQUEST_HEADER.pack(api.key, version, correlation_id, len(name)) + name
-    payload = header + (b"\0" if flexible else b"") + encode(request, version, flexible=flexible)
-    return _INT32.pack(len(payload)) + payload
+    parts = [header, b"\0" if api.is_flexible(version) else b"", *body]
+    return b"".join([_INT32.pack(sum(map(len, parts))), *parts])
 
 
 def decode_response(api: Api, version: int, payload: bytes | memoryview) -> tuple[int, Any]:
     """Reads a frame without its size. Returns the correlation id and the response."""
-    frame = memoryview(payload)
+    correlation_id, pos = _read_response_header(api, version, frame := memoryview(payload))
+    read = reader_for(api.response_type, version, api.is_flexible(version))
+    return correlation_id, read(frame, pos)
+
+
+def decode_response_in_steps(
+    api: Api, version: int, payload: bytes
+) -> Generator[None, None, tuple[int, Any]]:
+    if len(payload) <= PLAIN_READER_BYTES:
+        return decode_response(api, version, payload)
+    correlation_id, pos = _read_response_header(api, version, frame := memoryview(payload))
+    read = paced_reader_for(api.response_type, version, api.is_flexible(version))
+    response, _ = yield from read(frame, pos)
+    return correlation_id, response
+
+
+def _read_response_header(api: Api, version: int, frame: memoryview) -> tuple[int, int]:
     if len(frame) < _INT32.size:
         raise MalformedError("the response header is cut short")
     (correlation_id,) = _INT32.unpack_from(frame)
     pos = _INT32.size
     if api.has_response_header_tags(version):
         pos = skip_header_tags(frame, pos)
-    read = reader_for(api.response_type, version, api.is_flexible(version))
-    return correlation_id, read(frame, pos)
+    return correlation_id, pos

@@ -17,6 +17,8 @@ MAX_ITEMS_PER_MESSAGE = 1_000_000
 MAX_STRING_BYTES = 0x7FFF
 # A byte that is not UTF-8 becomes a character of three. Up to here, the text fits even so.
 SHORT_STRING_BYTES = MAX_STRING_BYTES // 3
+# A longer frame takes the paced reader. A frame has at most as many items as bytes.
+PLAIN_READER_BYTES = 2048
 
 _ITEMS_PER_STEP = 64
 _LONG_BYTES = 1024  # The paced reader may pause after each value that is longer.

@@ -10,6 +10,7 @@ from kbroker.protocol import varint
 from kbroker.protocol.generator import Generator
 from kbroker.protocol.schema import Field, WireType, fields_of
 
+PLAIN_WRITER_ITEMS = 256  # A message with more takes the paced writer.
 _PARTS_PER_STEP = 512
 _LONG_BYTES = 16 * 1024  # The paced writer does not copy a longer value.
 _MAX_COPIED_ITEMS = 100_000

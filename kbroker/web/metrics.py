@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import Any
 
 from aiohttp import web
@@ -26,11 +28,16 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 from kbroker.web.visit import Visit
 
 _STALL_LOOK_S = 0.1
 _LAG_TIMEOUT_S = 3
+SAMPLES_PER_PART = 64
 _Series = Mapping[Any, float]  # By label values.
+# A large family comes in several parts. None allows a pause.
+_Families = Iterator[Metric | None]
 
 
 async def watch_for_stalls(stalls: Durations) -> None:
@@ -61,44 +68,57 @@ async def metrics(visit: Visit) -> web.Response:
         "group",
         "topic",
     )
-    process = ProcessCollector(registry=CollectorRegistry()).collect()
-    families: Any = _Collected(
-        [
-            *_of_topics(visit),
-            lag,
-            depth,
-            *_of_queues(visit),
-            *_of_channels(visit),
-            *_of_the_node(visit),
-            *process,
-        ]
+    families = chain(
+        _of_topics(visit),
+        lag,
+        depth,
+        _of_queues(visit),
+        _of_channels(visit),
+        _of_the_node(visit),
+        ProcessCollector(registry=CollectorRegistry()).collect(),
     )
     return web.Response(
-        body=generate_latest(families),
+        body=await paced(_rendered(families), visit.services.threads),
         headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
     )
 
 
-def _of_topics(visit: Visit) -> Iterator[Metric]:
+def _rendered(families: Iterable[Metric | None]) -> Steps[bytes]:
+    texts, name = [], ""
+    for family in families:
+        if family:
+            collected: Any = _Collected([family])
+            text = generate_latest(collected)
+            # Only a family's first part keeps its HELP and TYPE lines.
+            texts.append(text.split(b"\n", 2)[2] if family.name == name else text)
+            name = family.name
+        yield None
+    return b"".join(texts)
+
+
+def _of_topics(visit: Visit) -> _Families:
     replicas, may_see = visit.services.replicas, visit.access.may_see
-    traffic = {(name,): each for name, each in replicas.traffic.items() if may_see(name)}
+    traffic = {}
+    for name, each in replicas.traffic.copy().items():
+        if may_see(name):
+            traffic[name,] = each
+        yield None
     for field, meaning in [
         ("records_in", "Records that this node appended as a leader."),
         ("bytes_in", "Bytes that this node appended as a leader."),
         ("bytes_out", "Bytes fetched from this node, by consumers and followers."),
     ]:
-        counts = {key: getattr(each, field) for key, each in traffic.items()}
-        yield _filled(
-            CounterMetricFamily(f"kbroker_topic_{field}", meaning, labels=["topic"]), counts
-        )
+        counts = dict(zip(traffic, map(attrgetter(field), traffic.values()), strict=True))
+        yield from _counter(f"topic_{field}", meaning, counts, "topic")
     sizes = Counter[tuple[str]]()
     for partition in replicas:
-        if may_see(partition.topic):
+        if partition.is_hosted and may_see(partition.topic):
             sizes[partition.topic,] += partition.log.size_bytes
-    yield _gauge("topic_size_bytes", "Of the replicas on this node.", sizes, "topic")
+        yield None
+    yield from _gauge("topic_size_bytes", "Of the replicas on this node.", sizes, "topic")
 
 
-def _of_queues(visit: Visit) -> Iterator[Metric]:
+def _of_queues(visit: Visit) -> _Families:
     parts, access = visit.services.delivery, visit.access
     queues = queues_of(parts, access)
     for field, meaning in [
@@ -109,31 +129,35 @@ def _of_queues(visit: Visit) -> Iterator[Metric]:
         counts = Counter[tuple[str, str]]()
         for queue in queues:
             counts[queue.group_id, queue.topic] += getattr(queue, field)
-        yield _gauge(f"queue_{field}", meaning, counts, "group", "topic")
-    buried = {
-        (group, topic): count
-        for (group, topic), count in parts.queues.buried.items()
-        if access.may(Operation.DESCRIBE, Resource.GROUP, group) and access.may_see(topic)
-    }
-    meaning, labels = "Records that went to a dead-letter topic.", ["group", "topic"]
-    yield _filled(CounterMetricFamily("kbroker_queue_dead_letters", meaning, labels=labels), buried)
+            yield None
+        yield from _gauge(f"queue_{field}", meaning, counts, "group", "topic")
+    buried = {}
+    for (group, topic), count in parts.queues.buried.copy().items():
+        if access.may(Operation.DESCRIBE, Resource.GROUP, group) and access.may_see(topic):
+            buried[group, topic] = count
+        yield None
+    meaning = "Records that went to a dead-letter topic."
+    yield from _counter("queue_dead_letters", meaning, buried, "group", "topic")
     waiting, overdue = Counter[tuple[str]](), dict[tuple[str], float]()
     for delay in delays_of(parts, access):
         waiting[delay.topic,] += delay.waiting
         late_ms = parts.scheduler.clock.now_ms() - delay.next_due_ms if delay.waiting else 0
         overdue[delay.topic,] = max(overdue.get((delay.topic,), 0), late_ms / 1000)
-    yield _gauge("delay_waiting_records", "Not delivered yet.", waiting, "topic")
-    yield _gauge("delay_overdue_seconds", "How late the next record is.", overdue, "topic")
+        yield None
+    yield from _gauge("delay_waiting_records", "Not delivered yet.", waiting, "topic")
+    yield from _gauge("delay_overdue_seconds", "How late the next record is.", overdue, "topic")
 
 
-def _of_channels(visit: Visit) -> Iterator[Metric]:
+def _of_channels(visit: Visit) -> _Families:
     if (service := visit.services.delivery.channels.service) is None:
         return
     if ledger := service.reader.ledger:
         count = len(ledger.warm) + len(ledger.cold)
-        yield _gauge("channels", "That have a position.", {(): count})
-        yield _gauge("channel_history_bytes", "Of all channels.", {(): ledger.history_bytes})
-    yield _gauge("channel_connections", "That this node pushes to.", {(): len(visit.hub.outlets)})
+        yield from _gauge("channels", "That have a position.", {(): count})
+        yield from _gauge("channel_history_bytes", "Of all channels.", {(): ledger.history_bytes})
+    yield from _gauge(
+        "channel_connections", "That this node pushes to.", {(): len(visit.hub.outlets)}
+    )
     for name, meaning, count in [
         ("deliveries", "Events pushed live.", visit.hub.delivered),
         ("dropped_clients", "Disconnected for being slow.", visit.hub.dropped),
@@ -142,37 +166,32 @@ def _of_channels(visit: Visit) -> Iterator[Metric]:
         yield CounterMetricFamily(f"kbroker_channel_{name}", meaning, count)
 
 
-def _of_the_node(visit: Visit) -> Iterator[Metric]:
+def _of_the_node(visit: Visit) -> _Families:
     services, measures = visit.services, visit.services.measures
     assert measures
-    states = [state for topic in services.image.topics.values() for state in topic.partitions]
-    short = sum(
-        s.leader == services.config.node_id and len(s.isr) < len(s.replicas) for s in states
-    )
-    yield _gauge("under_replicated_partitions", "Of those that this node leads.", {(): short})
-    yield _gauge(
-        "offline_partitions",
-        "Without a leader, in the cluster.",
-        {(): sum(s.leader < 0 for s in states)},
-    )
-    yield _gauge(
-        "failed_logs", "Offline on this node.", {(): sum(p.has_failed for p in services.replicas)}
-    )
+    short = leaderless = failed = 0
+    for topic in list(services.image.topics.values()):
+        for state in topic.partitions[:]:
+            is_own = state.leader == services.config.node_id
+            short += is_own and len(state.isr) < len(state.replicas)
+            leaderless += state.leader < 0
+            yield None
+    for partition in services.replicas:
+        failed += partition.has_failed
+        yield None
+    yield from _gauge("under_replicated_partitions", "Of those that this node leads.", {(): short})
+    yield from _gauge("offline_partitions", "Without a leader, in the cluster.", {(): leaderless})
+    yield from _gauge("failed_logs", "Offline on this node.", {(): failed})
     with suppress(OSError):
         total, usable = services.directory.space()
-        yield _gauge("disk_free_bytes", "Of the data directory's disk.", {(): usable})
-        yield _gauge("disk_size_bytes", "Of the data directory's disk.", {(): total})
+        yield from _gauge("disk_free_bytes", "Of the data directory's disk.", {(): usable})
+        yield from _gauge("disk_size_bytes", "Of the data directory's disk.", {(): total})
     requests = {
         (api.title,): measures.requests[api.key] for api in Api if api.key in measures.requests
     }
     yield _histogram("request", "Until the reply is ready, with any wait.", requests, "api")
     errors = {(api, Error(code).name): count for (api, code), count in measures.errors.items()}
-    yield _filled(
-        CounterMetricFamily(
-            "kbroker_request_errors", "Replies with this error.", labels=["api", "error"]
-        ),
-        errors,
-    )
+    yield from _counter("request_errors", "Replies with this error.", errors, "api", "error")
     yield _histogram("sync", "Syncs of a log.", {(): services.replicas.syncs.durations})
     yield _histogram("loop_stall", "How late the loop ran a timer.", {(): measures.stalls})
     yield CounterMetricFamily(
@@ -182,57 +201,78 @@ def _of_the_node(visit: Visit) -> Iterator[Metric]:
 
 async def _lags(visit: Visit) -> _Series:
     """Left out where a leader does not answer, so that the rest still arrives."""
-    access, image, lags = visit.access, visit.services.image, Counter[tuple[str, str]]()
-    commits = [
-        (group, key, stored.offset)
-        for shard in visit.services.groups.shards.serving
-        for group in set(shard.offsets.group_ids())
-        if access.may(Operation.DESCRIBE, Resource.GROUP, group)
-        and not group.startswith(DELAY_PREFIX)
-        for key, stored in shard.offsets.of(group).items()
-        if access.may_see(key[0]) and image.has_partition(*key)
-    ]
+    lags, pacer = Counter[tuple[str, str]](), Pacer()
+    commits = await paced(_commits(visit), visit.services.threads)
     with suppress(ClientError, TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
-            keys = await visit.cluster.partitions({key[0] for _, key, _ in commits})
+            keys = await visit.cluster.partitions({topic for topic, _ in commits})
             starts, ends = await offsets.extents(visit.cluster, keys)
-        for group, key, offset in commits:
-            if key in ends:
+        while commits:
+            key, by_group = commits.popitem()
+            for group, offset in by_group.items() if key in ends else ():
                 lags[group, key[0]] += max(0, ends[key] - max(offset, starts[key]))
+                await pacer.breathe()
     return lags
+
+
+def _commits(visit: Visit) -> Steps[dict[tuple[str, int], dict[str, int]]]:
+    """The committed offsets that the client may see, by partition and group."""
+    access, image = visit.access, visit.services.image
+    commits: dict[tuple[str, int], dict[str, int]] = {}
+    for shard in visit.services.groups.shards.serving:
+        for group in set(shard.offsets.group_ids()):
+            is_visible = access.may(Operation.DESCRIBE, Resource.GROUP, group)
+            if is_visible and not group.startswith(DELAY_PREFIX):
+                for key, stored in dict(shard.offsets.of(group)).items():
+                    if access.may_see(key[0]) and image.has_partition(*key):
+                        commits.setdefault(key, {})[group] = stored.offset
+                    yield None
+            yield None
+    return commits
 
 
 async def _depths(visit: Visit) -> _Series:
     access, image, depths = visit.access, visit.services.image, Counter[tuple[str, str]]()
-    heads = [
-        (group.id, topic.name, key, head)
-        for shard in visit.services.groups.shards.serving
-        for group in shard.share_groups.values()
-        if access.may(Operation.DESCRIBE, Resource.GROUP, group.id)
-        for key, head in group.heads.items()
-        if head.end_offset >= 0
-        and (topic := image.topics_by_id.get(key[0]))
-        and access.may_see(topic.name)
-    ]
+    heads, keys, pacer = [], set(), Pacer()
+    for shard in visit.services.groups.shards.serving:
+        for group in list(shard.share_groups.values()):
+            is_visible = access.may(Operation.DESCRIBE, Resource.GROUP, group.id)
+            for key, head in group.heads.copy().items() if is_visible else ():
+                topic = image.topics_by_id.get(key[0])
+                if head.end_offset >= 0 and topic and access.may_see(topic.name):
+                    heads.append((group.id, topic.name, key, head))
+                    keys.add(key)
+                await pacer.breathe()
+            await pacer.breathe()
     with suppress(TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
-            ends = await visit.services.delivery.brokers.high_watermarks(
-                {each[2] for each in heads}
-            )
+            ends = await visit.services.delivery.brokers.high_watermarks(keys)
         for group_id, name, key, head in heads:
             if key in ends:
                 depths[group_id, name] += lag_of(head, ends[key])
+            await pacer.breathe()
     return depths
 
 
-def _gauge(name: str, meaning: str, series: _Series, *labels: str) -> Metric:
-    return _filled(GaugeMetricFamily(f"kbroker_{name}", meaning, labels=labels), series)
+def _gauge(name: str, meaning: str, series: _Series, *labels: str) -> _Families:
+    return _in_parts(partial(GaugeMetricFamily, f"kbroker_{name}", meaning, labels=labels), series)
 
 
-def _filled(family: GaugeMetricFamily | CounterMetricFamily, series: _Series) -> Metric:
+def _counter(name: str, meaning: str, series: _Series, *labels: str) -> _Families:
+    make = partial(CounterMetricFamily, f"kbroker_{name}", meaning, labels=labels)
+    return _in_parts(make, series)
+
+
+def _in_parts(
+    make: Callable[[], GaugeMetricFamily | CounterMetricFamily], series: _Series
+) -> _Families:
+    family = make()
     for labels, value in series.items():
+        if len(family.samples) == SAMPLES_PER_PART:
+            yield family
+            family = make()
         family.add_metric(labels, value)
-    return family
+    yield family
 
 
 def _histogram(name: str, meaning: str, series: Mapping[Any, Durations], *labels: str) -> Metric:

@@ -11,11 +11,15 @@ from kbroker.client.writer import Writer
 from kbroker.config import times
 from kbroker.config.kinds import split_list
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import paced
 from kbroker.web.errors import HttpError
 from kbroker.web.visit import Visit, flag, number
 
 MAX_RECORDS = 10_000
 _MAX_WRITERS = 64
+_MAX_BATCH_RECORDS = 1000  # A batch is built in one step of the broker's loop.
 
 
 async def produce(visit: Visit) -> object:
@@ -26,15 +30,17 @@ async def produce(visit: Visit) -> object:
     if (partitioner := body.get("partitioner", "murmur2")) not in PARTITIONERS:
         raise HttpError(400, f"partitioner must be one of {', '.join(PARTITIONERS)}")
     records, now_ms = [], visit.services.scheduler.clock.now_ms()
+    pacer = Pacer()
     for position, content in enumerate(body["records"]):
         try:
             records.append(record_json.from_json(content, now_ms))
         except (ValueError, RecursionError) as error:
             raise HttpError(400, f"record {position}: {error}") from None
+        await pacer.breathe()
     writer = await _writer(visit, name, partitioner)
     before = writer.written
     try:
-        placed = await writer.write(records)
+        placed = await writer.write(records, _MAX_BATCH_RECORDS)
     except ClientError as error:
         if written := writer.written - before:
             error.args = (f"{error}; {written} of the records were written",)
@@ -60,8 +66,9 @@ async def read(visit: Visit) -> object:
     if query.newest and visit.request.query.keys() - {"newest", "limit", "partition"}:
         raise HttpError(400, "newest combines only with limit and partition")
     found = await finding.find(visit.cluster, visit.named("topic"), query)
+    records = await paced(map_in_steps(_as_json, found.messages), visit.services.threads)
     return {
-        "records": list(map(_as_json, found.messages)),
+        "records": records,
         "cursor": finding.places_text(found.cursor),
         "remaining": found.remaining,
         "scanned": found.scanned,

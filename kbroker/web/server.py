@@ -18,11 +18,13 @@ from kbroker.network.server import Server
 from kbroker.protocol.errors import RefusalError
 from kbroker.security.exposure import warn_of_door
 from kbroker.security.listeners import ListenerSecurity
+from kbroker.system.steps import paced_without_threads
 from kbroker.web import origins
 from kbroker.web.channels.door import CHANNEL_ROUTES, FOR_PAGES, STREAMS, Door, Handler
 from kbroker.web.connections import Acceptor
 from kbroker.web.errors import HttpError, response_for
 from kbroker.web.identities import Identities
+from kbroker.web.json_text import json_in_steps
 from kbroker.web.metrics import watch_for_stalls
 from kbroker.web.openapi import DESCRIPTION
 from kbroker.web.routes import PROBES, ROUTES
@@ -203,7 +205,12 @@ async def _send(
 ) -> web.StreamResponse:
     """Sent here, so that unread replies count as under way."""
     if not isinstance(reply, web.StreamResponse):
-        reply = web.json_response(reply, status=int(next(iter(described["responses"]))))
+        reply = web.Response(
+            body=await paced_without_threads(json_in_steps(reply)),
+            status=int(next(iter(described["responses"]))),
+            content_type="application/json",
+            charset="utf-8",
+        )
     if isinstance(reply, web.Response):
         with suppress(ConnectionError):
             await reply.prepare(request)

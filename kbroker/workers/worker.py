@@ -1,7 +1,6 @@
 """One worker: `python -m kbroker.workers.worker DESCRIPTOR`, started by the parent only."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -15,6 +14,7 @@ from kbroker.controller.image import Topic
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.system.clock import Clock
+from kbroker.system.collector import take_over_collections
 from kbroker.system.disk import Disk
 from kbroker.workers.channel import Channel
 from kbroker.workers.parent_store import ParentStore
@@ -51,7 +51,7 @@ async def _work(end: socket.socket) -> int:
 
     async def serve() -> None:
         await node.start()
-        gc.freeze()
+        take_over_collections()
         channel.send(ready={name: each.bound.port for name, each in node.endpoints.items()})
         await node.failed.wait()
 

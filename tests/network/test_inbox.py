@@ -55,6 +55,16 @@ def test_peers_that_share_buffers_keep_their_own_bytes(step):
     assert all(seen == frames for _, _, frames, seen in peers)
 
 
+def test_large_frame_counts_as_the_bytes_that_have_arrived():
+    frame = random.Random(0).randbytes(9 * BUFFER_BYTES)
+    data = framed(frame, b"next")
+    inbox, stream, seen = Inbox(BufferPool(), len(frame)), Stream(data, 1 << 30), []
+    while stream.left:
+        seen += read_once(inbox, stream)
+        assert inbox.held_bytes <= max(len(data) - len(stream.left), 2 * BUFFER_BYTES)
+    assert seen == [frame, b"next"]
+
+
 def test_declared_size_allocates_nothing():
     pool = BufferPool()
     inboxes = [Inbox(pool, 100 << 20) for _ in range(50)]

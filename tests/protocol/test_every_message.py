@@ -6,6 +6,9 @@ import pytest
 
 from kbroker.protocol.codec import decode, encode
 from kbroker.protocol.errors import MalformedError
+from kbroker.protocol.reader import paced_reader_for
+from kbroker.protocol.writer import paced_writer_for
+from kbroker.system.steps import unpaced
 from tests.protocol.samples import MESSAGES, mutated, sample
 
 pytestmark = pytest.mark.parametrize(
@@ -25,6 +28,17 @@ def test_what_is_written_is_read_back(api, cls):
     for message, data, version, flexible in encoded_samples(api, cls, 20):
         assert decode(cls, data, version, flexible=flexible) == message, version
         assert decode(cls, data + b"\1\0\0", version, flexible=flexible) == message, version
+
+
+def test_paced_and_plain_codecs_agree(api, cls):
+    for message, data, version, flexible in encoded_samples(api, cls, 3):
+        pieces, read = [], paced_reader_for(cls, version, flexible)
+        unpaced(paced_writer_for(cls, version, flexible)(message, pieces))
+        assert b"".join(pieces) == data, version
+        assert unpaced(read(memoryview(data), 0))[0] == message, version
+        if data:
+            with pytest.raises(MalformedError):
+                unpaced(read(memoryview(data)[:-1], 0))
 
 
 def test_every_truncation_is_malformed(api, cls):

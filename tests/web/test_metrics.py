@@ -1,6 +1,8 @@
 import json
 import time
 
+from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.web.metrics import SAMPLES_PER_PART
 from tests.support import groups, requests
 from tests.support.waiting import wait_until
 
@@ -53,3 +55,12 @@ def test_events_are_streamed(api):
         1,
     ]
     assert "no kind of event" in api.error("GET", "/v1/events", kinds="all")[1]
+
+
+def test_family_of_many_samples_is_described_once(node, api):
+    wire, names = node.connect(), [f"t{n}" for n in range(SAMPLES_PER_PART + 1)]
+    wire.call(CreateTopicsRequest([NewTopic(name, 1, 1) for name in names]))
+    with api.open("GET", "/metrics") as reply:
+        lines = [line for line in reply.read().decode().splitlines() if "topic_size_bytes" in line]
+    assert [line.split()[1] for line in lines[:2]] == ["HELP", "TYPE"]
+    assert lines[2:] == [f'kbroker_topic_size_bytes{{topic="{name}"}} 0.0' for name in names]

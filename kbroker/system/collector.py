@@ -1,0 +1,48 @@
+"""When a process that is the broker's own runs a full garbage collection.
+
+A full collection visits every object in one step. CPython starts one whenever the heap has grown
+by a quarter, so a large request would meet a dozen, though it leaves no cycles behind. Here one
+runs only when the heap has doubled and has stayed that large. Young collections are unchanged.
+"""
+
+import asyncio
+import gc
+import sys
+from collections import deque
+
+_NEVER = 2**31 - 1
+_LOOK_EVERY_S = 5
+PATIENT_LOOKS = 6
+MIN_GROWTH_BLOCKS = 10_000
+_PASSING_PEAK = 1.25  # Of the lasting size. Above it, a large request is probably under way.
+_URGENT_GROWTH_BLOCKS = 20_000_000  # Over a gigabyte, which is more than one request takes.
+
+
+class Collector:
+    def __init__(self) -> None:
+        self._frozen_blocks = sys.getallocatedblocks()
+        self._limit_blocks = self._frozen_blocks + MIN_GROWTH_BLOCKS
+        self._recent_blocks = deque([0], PATIENT_LOOKS)
+
+    def look(self) -> None:
+        self._recent_blocks.append(blocks := sys.getallocatedblocks())
+        lasting = min(self._recent_blocks)
+        is_due = lasting > self._limit_blocks and blocks < _PASSING_PEAK * lasting
+        if is_due or blocks > self._limit_blocks + _URGENT_GROWTH_BLOCKS:
+            gc.collect()
+            live = sys.getallocatedblocks()
+            self._limit_blocks = live + max(live - self._frozen_blocks, MIN_GROWTH_BLOCKS)
+
+
+def take_over_collections() -> None:
+    """Call it on the loop once the broker has started. An embedded broker must not."""
+    gc.freeze()  # What start-up made stays, so later collections need not look at it.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _NEVER)
+    collector, loop = Collector(), asyncio.get_running_loop()
+
+    def look() -> None:
+        collector.look()
+        loop.call_later(_LOOK_EVERY_S, look)
+
+    loop.call_later(_LOOK_EVERY_S, look)

@@ -1,0 +1,13 @@
+import json
+
+import pytest
+
+from kbroker.system.steps import unpaced
+from kbroker.web.json_text import json_in_steps
+
+
+@pytest.mark.parametrize(
+    "reply", [None, [1], {}, {"a": []}, {"a": [{"é": [n]} for n in range(50)], "b": 1, 2: [None]}]
+)
+def test_text_is_that_of_one_call(reply):
+    assert unpaced(json_in_steps(reply)) == json.dumps(reply).encode()
