@@ -1,13 +1,15 @@
-"""The CPU time of a KIP-848 assignment for a large group: `python -m compat.bench.assignment`.
+"""The cost of assigning a large KIP-848 group: `python -m compat.bench.assignment`.
 
-It is not a row, since it times one step inside a broker and has no figure of Kafka's beside it.
+It is not a row, since it times work inside a broker and has no figure of Kafka's beside it.
 """
 
 import asyncio
+import gc
 import random
 import tempfile
 import time
 from collections import Counter
+from itertools import pairwise
 
 from compat.bench.row import expect
 from kbroker.api import consumer_group_heartbeat
@@ -24,6 +26,7 @@ from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id
 from tests.support.groups import find_coordinator
+from tests.support.node import UNCHECKED
 from tests.support.wire import Wire
 
 MEMBERS, PARTITIONS = 1000, 10_000
@@ -35,7 +38,7 @@ SHAPES = [(10, 10), (10, 5), (1000, 1000), (1000, 500)]
 class LargeGroup:
     def __init__(self, services, assignor):
         self._services, self._assignor = services, assignor
-        self._call = Call(services, Peer("127.0.0.1", "PLAINTEXT"), "bench", 1)
+        self._call = Call(services, Peer("127.0.0.1", "PLAINTEXT"), "bench", 1, UNCHECKED)
 
     @property
     def _group(self):
@@ -69,32 +72,43 @@ class LargeGroup:
             for index in range(PARTITIONS // len(topics)):
                 self._services.image.apply(PartitionSet(topic_id, index, [1], [1], 1, 0))
 
-    def measure(self, step):
-        """The CPU milliseconds of `step`, and how many partitions it took from a member."""
+    async def measure(self, change):
+        """The CPU milliseconds until the assignment for `change` is installed, those of the longest
+        turn of the loop, and how many partitions it took from a member."""
         before = {each.id: each.target for each in self._group.members.values()}
-        start = time.process_time()
-        step()
-        cpu_ms = (time.process_time() - start) * 1000
+        gc.collect()  # Or a collection of what the set-up made would be counted.
+        times = [time.thread_time()]
+        change()
+        while self._group.is_assigning:
+            times.append(time.thread_time())
+            await asyncio.sleep(0)
+        times.append(time.thread_time())
+        cpu_ms = (times[-1] - times[0]) * 1000
+        longest_ms = max(end - start for start, end in pairwise(times)) * 1000
         members = self._group.members.values()
         expect(self._group.target_epoch, self._group.epoch, "the assignment's epoch")
         owners = Counter(key for each in members for key in each.target)
         expect((len(owners), owners.total()), (PARTITIONS, PARTITIONS), "partitions assigned")
-        return cpu_ms, sum(len(before.get(each.id, set()) - each.target) for each in members)
+        return (
+            cpu_ms,
+            longest_ms,
+            sum(len(before.get(each.id, set()) - each.target) for each in members),
+        )
 
     def _send(self, member_id, epoch, **fields):
         request = ConsumerGroupHeartbeatRequest(GROUP, member_id, epoch, **fields)
         consumer_group_heartbeat.handle(request, self._call)
 
 
-def measure(group, topic_count, picked):
+async def measure(group, topic_count, picked):
     rng = random.Random(0)
     topics = [f"topic-{number}" for number in range(topic_count)]
     group.gather({f"member-{n}": sorted(rng.sample(topics, picked)) for n in range(MEMBERS)})
     group.declare(topics)
     return [
-        group.measure(lambda: group.beat("member-0")),
-        group.measure(lambda: group.join("newcomer", rng.sample(topics, picked))),
-        group.measure(lambda: (group.leave("member-500"), group.beat("member-0"))),
+        await group.measure(lambda: group.beat("member-0")),
+        await group.measure(lambda: group.join("newcomer", rng.sample(topics, picked))),
+        await group.measure(lambda: (group.leave("member-500"), group.beat("member-0"))),
     ]
 
 
@@ -106,7 +120,7 @@ async def run(assignor, topic_count, picked):
         try:
             with Wire(str(node.endpoint.advertised)) as wire:
                 await asyncio.to_thread(find_coordinator, wire, GROUP)
-            return measure(LargeGroup(node.services, assignor), topic_count, picked)
+            return await measure(LargeGroup(node.services, assignor), topic_count, picked)
         finally:
             await node.stop()
 
@@ -117,7 +131,10 @@ def main():
     for assignor in ASSIGNORS:
         for shape in SHAPES:
             figures = asyncio.run(run(assignor, *shape))
-            cells = [f"{cpu_ms:.0f} ms, {moved:,} moved" for cpu_ms, moved in figures]
+            cells = [
+                f"{cpu_ms:.0f} ms ({longest_ms:.1f}), {moved:,} moved"
+                for cpu_ms, longest_ms, moved in figures
+            ]
             print("|", " | ".join([assignor, *map(str, shape), *cells]), "|", flush=True)
 
 

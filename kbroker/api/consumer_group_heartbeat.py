@@ -19,6 +19,7 @@ from kbroker.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatResponse,
 )
 from kbroker.system.ids import id_text, new_id
+from kbroker.system.steps import paced
 
 _OWN_MEMBER_ID_SINCE = 1
 
@@ -37,8 +38,9 @@ def handle(
     if pattern and request.member_epoch != JOINING:  # A stranger's pattern is never run.
         shard = call.services.groups.shard_of(request.group_id)
         known_member(shard.consumer_group(request.group_id, create=False), request)
+    apply = _convert_and_apply if request.member_epoch == JOINING else _apply
     return call.services.groups.with_matches(
-        request.group_id, pattern, call.access.may_see, partial(_apply, request, call)
+        request.group_id, pattern, call.access.may_see, partial(apply, request, call)
     )
 
 
@@ -46,6 +48,21 @@ def refuse(
     request: ConsumerGroupHeartbeatRequest, refusal: RefusalError, call: Call
 ) -> ConsumerGroupHeartbeatResponse:
     return ConsumerGroupHeartbeatResponse(error_code=refusal.code, error_message=refusal.message)
+
+
+def _convert_and_apply(
+    request: ConsumerGroupHeartbeatRequest, call: Call, found: Found
+) -> ConsumerGroupHeartbeatResponse | Awaitable[ConsumerGroupHeartbeatResponse]:
+    shard = call.services.groups.shard_of(request.group_id)
+    if not shard.is_large_classic_group(request.group_id):
+        return _apply(request, call, found)
+
+    async def in_steps() -> ConsumerGroupHeartbeatResponse:
+        await paced(shard.upgrade_in_steps(request.group_id), call.services.threads)
+        outcome = _apply(request, call, found)
+        return await outcome if isinstance(outcome, asyncio.Future) else outcome
+
+    return in_steps()
 
 
 def _apply(

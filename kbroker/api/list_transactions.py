@@ -7,7 +7,8 @@ from kbroker.protocol.messages.list_transactions import (
     ListTransactionsRequest,
     ListTransactionsResponse,
 )
-from kbroker.system.chunks import chunks, map_in_steps
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.chunks import chunks
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 from kbroker.transactions.transaction import Status

@@ -19,7 +19,8 @@ from kbroker.protocol.messages.offset_fetch import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.chunks import CHUNK_ITEMS, WorkCounter, map_in_steps
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.chunks import CHUNK_ITEMS, WorkCounter, chunks
 from kbroker.system.steps import Steps
 
 _GROUP_ERROR_SINCE = 2
@@ -84,9 +85,13 @@ def _groups(request: OffsetFetchRequest, call: Call) -> list[OffsetFetchGroup]:
 
 
 def _may_pause(group: OffsetFetchGroup) -> bool:
-    if group.topics is None or len(group.topics) >= CHUNK_ITEMS:
-        return True
-    return sum(1 + len(topic.partition_indexes) for topic in group.topics) >= CHUNK_ITEMS
+    """One topic with few partitions is read without a pause, and so without a copy."""
+    topics = group.topics
+    return (
+        topics is None
+        or len(topics) > 1
+        or any(len(t.partition_indexes) > CHUNK_ITEMS for t in topics)
+    )
 
 
 def _all_committed(
@@ -125,7 +130,11 @@ def _read(
         stored = offsets.get((name, index), _NO_OFFSET)
         return PartitionOffset(index, stored.offset, stored.leader_epoch, stored.metadata)
 
-    entries = yield from map_in_steps(read, wanted.partition_indexes)
+    entries: list[PartitionOffset] = []
+    for chunk in chunks(wanted.partition_indexes):
+        if entries:
+            yield None
+        entries += map(read, chunk)
     return TopicOffsets(name, wanted.topic_id, entries)
 
 

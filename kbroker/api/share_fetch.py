@@ -18,7 +18,7 @@ from kbroker.protocol.messages.share_fetch import (
     ShareFetchResponse,
 )
 from kbroker.replication.parked_fetch import ParkedFetch, Watched
-from kbroker.system.chunks import map_in_steps
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.steps import Steps, paced, unpaced
 
 _RECORD_LIMIT = 1  # The acquire mode in which `max_records` is exact.

@@ -23,6 +23,7 @@ from kbroker.group_coordinator.holding import PartitionId, Progress, reconcile, 
 from kbroker.group_coordinator.migration import can_downgrade, downgrade_if_all_classic
 from kbroker.group_coordinator.records import GroupRecord
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -75,12 +76,14 @@ def keep_alive(group: ConsumerGroup, member: Consumer) -> None:
     group.host.set_timer(group.timer_key("session", member), settings.session_timeout_ms, on_expiry)
 
 
-def start_timers(group: ConsumerGroup) -> None:
+def start_timers(group: ConsumerGroup) -> Steps[None]:
     """For a group that was just loaded or converted."""
-    for member in group.members.values():
-        keep_alive(group, member)
-        if member.holding.progress is Progress.REVOKING:
-            await_rebalance(group, member)
+    for member in list(group.members.values()):
+        if group.members.get(member.id) is member:
+            keep_alive(group, member)
+            if member.holding.progress is Progress.REVOKING:
+                await_rebalance(group, member)
+        yield None
 
 
 def await_rebalance(group: ConsumerGroup, member: Consumer) -> None:

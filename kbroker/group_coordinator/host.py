@@ -12,6 +12,7 @@ from kbroker.system.steps import Steps
 
 if TYPE_CHECKING:
     from kbroker.group_coordinator.classic_group import ClassicGroup
+    from kbroker.group_coordinator.consumer_group import ConsumerGroup
 
 
 class Client(NamedTuple):
@@ -52,5 +53,7 @@ class ConsumerHost(Host, Protocol):
 
     def has_timer(self, key: tuple[str, ...]) -> bool: ...
 
-    def install(self, group: "ClassicGroup") -> None:
-        """Puts a classic group in the place of the group of its id."""
+    def install(self, group: "ClassicGroup | ConsumerGroup") -> None:
+        """Puts it in the place of the group of its id."""
+
+    def is_installed(self, group: "ClassicGroup") -> bool: ...

@@ -1,12 +1,15 @@
 """Converting a live group between the classic protocol and KIP-848, as its members are replaced."""
 
 import logging
+from collections import deque
+from typing import cast
 
 from kbroker.group_coordinator.classic_group import ClassicGroup
 from kbroker.group_coordinator.consumer_group import FIRST_EPOCH, Consumer, ConsumerGroup
 from kbroker.group_coordinator.consumer_protocol import with_topic_ids, write_assignment
 from kbroker.group_coordinator.consumer_records import (
     ClassicProfile,
+    ConsumerKey,
     EpochKey,
     Profile,
     StoredEpoch,
@@ -16,35 +19,63 @@ from kbroker.group_coordinator.consumer_records import (
 from kbroker.group_coordinator.holding import Holding, PartitionId
 from kbroker.group_coordinator.host import Client, ConsumerHost
 from kbroker.group_coordinator.members import Member
-from kbroker.group_coordinator.records import GroupKey, GroupRecord
+from kbroker.group_coordinator.records import GroupKey, GroupRecord, encode_group_record
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_assignment, read_subscription
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.protocol.messages.join_group import JoinProtocol
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.chunks import WorkCounter
+from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
 
 
-def upgrade(classic: ClassicGroup, host: ConsumerHost) -> None:
-    """Replaying the records puts a KIP-848 group in its place, whose members hold what they had."""
+def upgrade(classic: ClassicGroup, host: ConsumerHost) -> Steps[ConsumerGroup | None]:
+    """Puts a KIP-848 group in its place, whose members hold what they had. Returns None, and
+    changes nothing, if the classic group or the topics changed during a pause."""
+    before = _converted_facts(classic, host)
     if classic.members and host.config.migration_policy not in ("bidirectional", "upgrade"):
         raise _cannot_upgrade("group.consumer.migration.policy forbids it")
     if classic.members and classic.protocol_type != CONSUMER_PROTOCOL:
         raise _cannot_upgrade("its members are not consumers")
     epoch = max(classic.generation, FIRST_EPOCH) if classic.members else FIRST_EPOCH
     try:
-        consumers = _as_consumers(classic, host)
+        consumers = yield from _as_consumers(classic, host)
     except MalformedError:
         raise _cannot_upgrade("a member's metadata cannot be read") from None
+    group, draft = ConsumerGroup(classic.id, host), BatchDraft()
+    draft.add(encode_group_record((GroupKey(classic.id), None)))
+
+    def add(records: list[GroupRecord]) -> None:
+        for key, value in records:
+            draft.add(encode_group_record((key, value)))
+            group.replay(cast(ConsumerKey, key), value)
+
+    add(
+        [
+            (EpochKey(group.id), StoredEpoch(epoch)),
+            (TargetEpochKey(group.id), StoredTargetEpoch(epoch)),
+        ]
+    )
+    while consumers:
+        add(group.records_of(consumers.popleft()))
+        yield None
+    if not host.is_installed(classic) or _converted_facts(classic, host) != before:
+        return None
     classic.abandon(Error.REBALANCE_IN_PROGRESS)
-    records: list[GroupRecord] = [
-        (GroupKey(classic.id), None),
-        (EpochKey(classic.id), StoredEpoch(epoch)),
-        (TargetEpochKey(classic.id), StoredTargetEpoch(epoch)),
-    ]
-    writer = ConsumerGroup(classic.id, host)
-    host.write(records + [record for each in consumers for record in writer.records_of(each)])
-    if consumers:
+    host.write_draft(draft)
+    host.install(group)
+    if group.members:
         logger.info("group %r moves to the consumer protocol", classic.id)
+    return group
+
+
+def _converted_facts(classic: ClassicGroup, host: ConsumerHost) -> object:
+    members = [
+        (m.id, m.protocols, m.assignment, m.session_timeout_ms, m.rebalance_timeout_ms)
+        for m in classic.members
+    ]
+    return classic.generation, classic.protocol_type, host.image.topics_version, members
 
 
 def can_downgrade(group: ConsumerGroup) -> bool:
@@ -75,10 +106,11 @@ def downgrade_if_all_classic(group: ConsumerGroup, generation: int) -> None:
         classic.rebalance("its last KIP-848 member left")
 
 
-def _as_consumers(classic: ClassicGroup, host: ConsumerHost) -> list[Consumer]:
+def _as_consumers(classic: ClassicGroup, host: ConsumerHost) -> Steps[deque[Consumer]]:
     holders: dict[PartitionId, Member] = {}
     profiles = {}
     for member in classic.members:
+        yield None
         subscription = read_subscription(next(iter(member.protocols.values())))
         # During a rebalance, only a cooperative member's own word says what it is still reading.
         for key in with_topic_ids(subscription.owned, host.image):
@@ -92,19 +124,24 @@ def _as_consumers(classic: ClassicGroup, host: ConsumerHost) -> list[Consumer]:
             rebalance_timeout_ms=member.rebalance_timeout_ms,
             classic=ClassicProfile(member.session_timeout_ms, protocols),
         )
-    for member in classic.members:
+    for member in profiles:
+        yield None
         assignment = read_assignment(member.assignment)
         if assignment.user_data:
             raise _cannot_upgrade("its assignor passes data of its own")
         holders |= dict.fromkeys(with_topic_ids(assignment.topics, host.image), member)
     held: dict[Member, dict[PartitionId, int]] = {member: {} for member in profiles}
+    epoch, work = classic.generation, WorkCounter()
     for key, member in holders.items():
-        held[member][key] = classic.generation
-    epoch = classic.generation
-    return [
-        Consumer(m.id, profile, Holding(epoch, epoch, assigned=held[m]), held[m].keys())
-        for m, profile in profiles.items()
-    ]
+        held[member][key] = epoch
+        if work.fills_chunk():
+            yield None
+    consumers: deque[Consumer] = deque()
+    for member, profile in profiles.items():
+        holding = Holding(epoch, epoch, assigned=held[member])
+        consumers.append(Consumer(member.id, profile, holding, held[member].keys()))
+        yield None
+    return consumers
 
 
 def _as_classic(member: Consumer, host: ConsumerHost) -> Member:

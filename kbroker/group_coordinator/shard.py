@@ -40,7 +40,7 @@ from kbroker.replication.state_log import BatchDraft
 from kbroker.system.backlog import Backlog
 from kbroker.system.chunks import WorkCounter, chunks
 from kbroker.system.scheduler import Scheduler, reject, resolve
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, unpaced
 
 T = TypeVar("T")
 Group = ClassicGroup | ConsumerGroup
@@ -48,6 +48,7 @@ Group = ClassicGroup | ConsumerGroup
 # Leaves room in a wire string for the rest of a member id.
 _MAX_ID_PREFIX_CHARS = 1000
 _REPLIES_PER_TURN = 32
+_MOST_UPGRADED_AT_ONCE, _UPGRADE_ATTEMPTS = 32, 3
 
 
 class Shard(BaseShard):
@@ -106,7 +107,7 @@ class Shard(BaseShard):
             yield None
         for each in list(self.groups.values()):
             if isinstance(each, ConsumerGroup):
-                start_timers(each)
+                yield from start_timers(each)
             yield None
         for shared in list(self.share_groups.values()):
             for member in shared.members.values():
@@ -164,10 +165,23 @@ class Shard(BaseShard):
             return group
         if not create:
             raise RefusalError(Error.GROUP_ID_NOT_FOUND, "This is a classic group.")
-        upgrade(group, self)
-        upgraded = self.consumer_group(group_id, create=False)
-        start_timers(upgraded)
+        upgraded = unpaced(upgrade(group, self))
+        assert upgraded  # Nothing can change without a pause.
+        unpaced(start_timers(upgraded))
         return upgraded
+
+    def is_large_classic_group(self, group_id: str) -> bool:
+        group = self.groups.get(group_id)
+        return isinstance(group, ClassicGroup) and len(group.members) > _MOST_UPGRADED_AT_ONCE
+
+    def upgrade_in_steps(self, group_id: str) -> Steps[None]:
+        """For a large classic group. If it keeps changing, `consumer_group` converts it at once."""
+        for _ in range(_UPGRADE_ATTEMPTS):
+            if not isinstance(group := self.groups.get(group_id), ClassicGroup):
+                return
+            if upgraded := (yield from upgrade(group, self)):
+                self.run_in_background(start_timers(upgraded))
+                return
 
     def park(self, operation: Callable[[Callable[[T], None]], None]) -> asyncio.Future[T]:
         """Runs an operation that answers through a callback, now or later."""
@@ -238,8 +252,11 @@ class Shard(BaseShard):
 
     # As a host
 
-    def install(self, group: ClassicGroup) -> None:
+    def install(self, group: Group) -> None:
         self.groups[group.id] = group
+
+    def is_installed(self, group: ClassicGroup) -> bool:
+        return self.groups.get(group.id) is group
 
     def group_config(self, group_id: str) -> GroupConfig:
         return self._group_configs.of(group_id)

@@ -1,27 +1,15 @@
 """Cutting work into steps by count, so that a small request never pauses, however slow the CPU."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from kbroker.system.steps import Steps
-
 T = TypeVar("T")
-R = TypeVar("R")
 
 CHUNK_ITEMS = 100  # For items that take a few microseconds each.
 
 
 def chunks(items: Sequence[T], size: int = CHUNK_ITEMS) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def map_in_steps(function: Callable[[T], R], items: Sequence[T]) -> Steps[list[R]]:
-    results: list[R] = []
-    for chunk in chunks(items):
-        if results:
-            yield None
-        results += map(function, chunk)
-    return results
 
 
 class WorkCounter:
