@@ -13,7 +13,11 @@ from importlib.util import source_hash, spec_from_file_location
 
 # A module comes after those that it imports. Only these sources shape the compiled code: a name
 # from any other module has the type Any there, and is looked up at run time.
-MODULES = ("kbroker.protocol.record_scanner", "kbroker.log.key_map")
+MODULES = (
+    "kbroker.protocol.record_scanner",
+    "kbroker.log.key_map",
+    "kbroker.log.compaction_records",
+)
 # They are compiled as one group, so that they call each other directly. mypyc puts the group's
 # code into one library, and makes a stub for each module.
 GROUP = "kbroker._group"

@@ -243,7 +243,7 @@ class Node:
 
     def _handler_for(self, peer: Peer) -> FrameHandler:
         complain = self._server.commons.complain
-        dispatcher = Dispatcher(self.services, peer, complain, takes_runs=self._handle is None)
+        dispatcher = Dispatcher(self.services, peer, complain)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
     def _serve(self) -> None:

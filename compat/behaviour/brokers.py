@@ -26,17 +26,15 @@ KAFKA_ONLY = {
     "log.initial.task.delay.ms": 0,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
 }
-KBROKER_ONLY = {"produce.validation": "strict"}
 
 
 def kafka(settings=()):
-    own = {k: v for k, v in dict(settings).items() if k not in KBROKER_ONLY}
-    return RealKafka(TUNING | KAFKA_ONLY | own)
+    return RealKafka(TUNING | KAFKA_ONLY | dict(settings))
 
 
 def kbroker(settings=(), kind=KbrokerProcess, **options):
     own = {k: v for k, v in dict(settings).items() if k not in KAFKA_ONLY}
-    return kind(TUNING | KBROKER_ONLY | own, **options)
+    return kind(TUNING | own, **options)
 
 
 class OnDemand(ExitStack):

@@ -30,10 +30,10 @@ FIRST_SEQUENCE = Difference(
     "Otherwise pipelined writes to a new topic can lose their first batch.",
     {"*.error_code": Error.OUT_OF_ORDER_SEQUENCE_NUMBER, "*.base_offset": -1, "*_message": ANY},
 )
-UNOPENED_BATCHES = Difference(
-    "By default, a compressed batch is opened only if the answer depends on its records.",
-    "Opening costs Python time for each record. `produce.validation=strict` checks as Kafka does.",
-    {"*.error_code": Error.NONE, "*.base_offset": 0, "*_message": None},
+DECOMPRESSION_LIMIT = Difference(
+    "A batch that decompresses to more than 128 MiB is INVALID_RECORD.",
+    "kbroker holds a batch's records in memory to check them, where Kafka streams them.",
+    {"*.error_code": Error.INVALID_RECORD, "*.base_offset": -1, "*.error_message": ANY},
 )
 MALFORMED_RECORDS = Difference(
     "A batch with an unknown codec, bytes that do not decompress, offset deltas out of step or the "

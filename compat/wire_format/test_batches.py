@@ -7,9 +7,9 @@ import random
 import pytest
 
 from compat.wire_format.judge import to_base64
-from kbroker.protocol.batch import TRANSACTIONAL, checksum, read_header, stamp
+from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, checksum, read_header, stamp
 from kbroker.protocol.compression import Codec
-from kbroker.protocol.records import Record, build_batch, check_record_lengths, read_records
+from kbroker.protocol.records import Record, build_batch, read_records, scanner_of
 
 # Either side of each step in a length's width, and past the block of snappy and of lz4.
 SIZES = (0, 1, 63, 64, 8191, 8192, 70_000)
@@ -77,4 +77,6 @@ def test_we_read_kafkas_batches(codec, judge):
         assert read_header(batch) == expected, f"seed {seed}"
         if codec is Codec.NONE:
             assert batch == ours, f"seed {seed}"
-            check_record_lengths(batch, len(described["records"]))
+            scanner = scanner_of(expected, bytes(batch[HEADER_BYTES:]))
+            scanner.check_lengths()
+            assert scanner.is_done, f"seed {seed}"

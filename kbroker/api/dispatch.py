@@ -32,16 +32,7 @@ _PRODUCE_KEY_BYTES = _PRODUCE_KEY.to_bytes(2)
 class Dispatcher:
     """Answers the frames of one connection."""
 
-    def __init__(
-        self,
-        services: Services,
-        peer: Peer,
-        complain: Callable[[str], None],
-        *,
-        takes_runs: bool = False,
-    ) -> None:
-        """With `takes_runs`, it may take further frames from the inbox by itself."""
-        self._inbox = peer.inbox if takes_runs else None
+    def __init__(self, services: Services, peer: Peer, complain: Callable[[str], None]) -> None:
         self._commits: CommitShortcut | None = None
         self.services = services
         self._peer = peer
@@ -60,15 +51,16 @@ class Dispatcher:
             delay_ms = config.failed_login_delay_ms
             self._gate = Gate(peer, self._access, logins, services.scheduler, delay_ms)
 
-    def dispatch(self, frame: memoryview, error: Error = Error.NONE) -> Answer:
-        """With an error, the request is refused instead of applied."""
+    def dispatch(self, frame: memoryview, error: Error = Error.NONE, alone: bool = False) -> Answer:
+        """With an error, the request is refused instead of applied. Unless it is to be applied
+        `alone`, the frames behind it in the inbox may be taken with it."""
         if self._gate and (token := self._gate.screen(frame)):
             return token
         measures = self.services.measures
         began_s = perf_counter() if measures else 0
         reply: Answer = None
         if not (error or self._quotas):
-            if self._produces and (reply := self._produces.attempt(frame)) is not None:
+            if self._produces and (reply := self._produces.attempt(frame, alone)) is not None:
                 if measures and self._is_untimed(self._produces.taken):
                     return reply or None  # Empty for `acks=0`.
             elif self._commits:
@@ -120,7 +112,7 @@ class Dispatcher:
             refusal = RefusalError(error)
             return (yield from route.answer_with(refusal, request, call, correlation_id))
         if key == _PRODUCE_KEY:
-            self._produces = self._produces or ProduceShortcut(self._inbox)
+            self._produces = self._produces or ProduceShortcut(self._peer.inbox)
             self._produces.learn(request, call, route.encode)
         elif key == _COMMIT_KEY:
             self._commits = self._commits or CommitShortcut()

@@ -1,7 +1,5 @@
 """ListOffsets."""
 
-from collections import Counter
-
 from kbroker.api.call import Call
 from kbroker.api.isolation import reads_committed
 from kbroker.log.time_lookup import TimedOffset, first_at_or_after, with_largest_timestamp
@@ -14,7 +12,7 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsResponse,
 )
-from kbroker.replication.partition import Partition
+from kbroker.system.steps import Steps
 
 _LATEST, _EARLIEST, _MAX_TIMESTAMP, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
     -1, -7, -1
@@ -30,27 +28,29 @@ _SENTINEL_SINCE = {
 }
 
 
-def handle(request: ListOffsetsRequest, call: Call) -> ListOffsetsResponse:
+def handle(request: ListOffsetsRequest, call: Call) -> Steps[ListOffsetsResponse]:
     is_read_committed = reads_committed(request.isolation_level)
-    counts = Counter((t.name, p.partition_index) for t in request.topics for p in t.partitions)
-
-    def answer(topic: str, wanted: ListOffsetsPartition) -> ListedPartition:
-        index = wanted.partition_index
-        try:
-            if counts[topic, index] > 1:
-                raise RefusalError(Error.INVALID_REQUEST)
-            found = _look_up(topic, wanted, is_read_committed, call)
-        except RefusalError as refusal:
-            return ListedPartition(index, refusal.code)
-        return ListedPartition(index, Error.NONE, *found or ())
-
-    topics: dict[str, dict[int, ListedPartition]] = {}
+    # Each partition that is named, with None for one that is named more than once.
+    asked: dict[str, dict[int, ListOffsetsPartition | None]] = {}
     for topic in request.topics:
-        for wanted in topic.partitions:
-            topics.setdefault(topic.name, {})[wanted.partition_index] = answer(topic.name, wanted)
-    return ListOffsetsResponse(
-        topics=[ListedTopic(name, list(found.values())) for name, found in topics.items()]
-    )
+        for each in topic.partitions:
+            partitions, index = asked.setdefault(topic.name, {}), each.partition_index
+            partitions[index] = None if index in partitions else each
+            yield None
+        yield None
+    response = ListOffsetsResponse()
+    for name, partitions in asked.items():
+        response.topics.append(ListedTopic(name, listed := []))
+        for index, wanted in partitions.items():
+            try:
+                if wanted is None:
+                    raise RefusalError(Error.INVALID_REQUEST)
+                found = yield from _look_up(name, wanted, is_read_committed, call)
+                listed.append(ListedPartition(index, Error.NONE, *found or ()))
+            except RefusalError as refusal:
+                listed.append(ListedPartition(index, refusal.code))
+            yield None
+    return response
 
 
 def refuse(request: ListOffsetsRequest, refusal: RefusalError, call: Call) -> ListOffsetsResponse:
@@ -66,7 +66,7 @@ def refuse(request: ListOffsetsRequest, refusal: RefusalError, call: Call) -> Li
 
 def _look_up(
     topic: str, wanted: ListOffsetsPartition, read_committed: bool, call: Call
-) -> TimedOffset | None:
+) -> Steps[TimedOffset | None]:
     target = wanted.timestamp
     if target < 0 and call.version < _SENTINEL_SINCE.get(target, call.version + 1):
         raise RefusalError(Error.UNSUPPORTED_VERSION)
@@ -86,18 +86,11 @@ def _look_up(
         return TimedOffset(NO_TIMESTAMP, log.start_offset, log.epochs.epoch_at(log.start_offset))
     if target in (_LATEST_TIERED, _NEXT_TO_TIER):
         return None
-    found = _search(partition, target)
+    is_largest = target == _MAX_TIMESTAMP
+    search = with_largest_timestamp(log) if is_largest else first_at_or_after(log, target)
+    found = yield from partition.reading(search)
     if found and found.offset < end_offset:
         return found
     if is_behind:
         raise RefusalError(too_early)
     return None
-
-
-def _search(partition: Partition, target: int) -> TimedOffset | None:
-    try:
-        if target == _MAX_TIMESTAMP:
-            return with_largest_timestamp(partition.log)
-        return first_at_or_after(partition.log, target)
-    except OSError as error:
-        raise partition.storage.fail_read(error) from error

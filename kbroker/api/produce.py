@@ -8,8 +8,15 @@ from functools import partial
 from kbroker.api.call import Call
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
+from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import INTERNAL_TOPICS
-from kbroker.log.validation import BadRecordsError, only_batch, validate
+from kbroker.log.validation import (
+    BadRecordsError,
+    is_ordinary,
+    only_batch,
+    stamp_append_time,
+    validate,
+)
 from kbroker.network.replies import HangUpError
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.compression import Codec
@@ -18,6 +25,7 @@ from kbroker.protocol.messages.produce import (
     ACKS_ALL,
     ProducedPartition,
     ProducedTopic,
+    ProducePartition,
     ProduceRequest,
     ProduceResponse,
     ProduceTopic,
@@ -26,6 +34,7 @@ from kbroker.protocol.messages.produce import (
 from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
+from kbroker.system.steps import Steps, paced
 from kbroker.transactions.transaction import ProducerId
 from kbroker.transactions.verification import NO_VERDICTS, Verdicts
 
@@ -35,6 +44,8 @@ _LEADER_HINT_SINCE = 10
 _ABORTABLE_SINCE = 11
 _ADDS_ITSELF_SINCE = 12
 _IDS_SINCE = 13
+_ITEMS_PER_STEP = 256
+_NO_DATA = ProducePartition()
 _FLAGS_AT = 22  # The low byte of a batch's attributes.
 _REFUSALS_WITHOUT_START_OFFSET = {
     Error.CORRUPT_MESSAGE,
@@ -43,72 +54,100 @@ _REFUSALS_WITHOUT_START_OFFSET = {
     Error.RECORD_LIST_TOO_LARGE,
 }
 
-# A partition, the offset that its high watermark must reach, and the entry that says if it did.
-_Wait = tuple[Partition, int, ProducedPartition]
+_Outcome = ProduceResponse | asyncio.Future[ProduceResponse] | None
 
 
-def handle(
-    request: ProduceRequest, call: Call
-) -> ProduceResponse | Awaitable[ProduceResponse | None] | None:
+def handle(request: ProduceRequest, call: Call) -> Steps[_Outcome | Awaitable[_Outcome]]:
     if call.version < _OLDEST_VERSION:
         raise HangUpError(f"Produce v{call.version} carries a record format that is not served")
-    if is_transactional(request) and (pending := _prepare_transaction(request, call)):
+    if (yield from is_transactional(request)) and (
+        pending := (yield from _prepare_transaction(request, call))
+    ):
+        call.peer.inbox.keep_frames()
         return _append_later(pending, request, call)
-    return _append_all(request, call, NO_VERDICTS)
+    return (yield from _append_all(request, call, NO_VERDICTS))
 
 
-def _append_all(
-    request: ProduceRequest, call: Call, verdicts: Verdicts
-) -> ProduceResponse | asyncio.Future[ProduceResponse] | None:
-    acks, transactional_id = request.acks, request.transactional_id
-    leading = call.services.replicas.leading
-    response = ProduceResponse()
-    waits: list[_Wait] = []
+def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Steps[_Outcome]:
+    response, acks, is_first = ProduceResponse(), request.acks, True
+    waits = _Waits(response, request.timeout_ms)
+    first_error = 0
     for topic in request.topic_data:
         key = topic_key(topic, call)
         entries = []
         for data in topic.partition_data:
-            start_offset = -1
-            try:
-                partition = leading(key, data.index)
-                batch, header = admit(partition, data.records, transactional_id, call, verdicts)
-                if not ACKS_ALL <= acks <= 1:
-                    raise RefusalError(Error.INVALID_REQUIRED_ACKS)
-                start_offset = partition.log.start_offset
-                base_offset, append_time = append(partition, batch, header, acks, call)
-            except RefusalError as refusal:
-                entries.append(entry := _refused(data.index, refusal, start_offset))
-                if (
-                    refusal.code == Error.NOT_LEADER_OR_FOLLOWER
-                    and call.version >= _LEADER_HINT_SINCE
-                ):
-                    entry.current_leader = name_leader(
-                        key, data.index, response.node_endpoints, call
-                    )
-                continue
-            end_offset = base_offset + header.last_offset_delta + 1
-            entries.append(ProducedPartition(data.index, 0, base_offset, append_time, start_offset))
-            if end_offset > partition.high_watermark and must_wait(partition, acks):
-                waits.append((partition, end_offset, entries[-1]))
+            if not is_first:
+                yield None
+            is_first = False
+            entry = yield from _append_one(key, data, request, call, verdicts, waits)
+            if entry.error_code == Error.NOT_LEADER_OR_FOLLOWER and (
+                call.version >= _LEADER_HINT_SINCE
+            ):
+                entry.current_leader = name_leader(key, data.index, response.node_endpoints, call)
+            first_error = first_error or entry.error_code
+            entries.append(entry)
         if entries:
             response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries))
+        else:
+            yield None
     if not acks:
-        _hang_up_if_refused(response)
+        _hang_up_if_refused(first_error)
         return None
-    return _when_committed(waits, response, request.timeout_ms) if waits else response
+    return waits.outcome()
 
 
-def refuse(request: ProduceRequest, refusal: RefusalError, call: Call) -> ProduceResponse:
-    response = ProduceResponse(
-        [
-            ProducedTopic(
-                t.name, t.topic_id, [_refused(p.index, refusal) for p in t.partition_data]
-            )
-            for t in request.topic_data
-        ]
-    )
-    if not request.acks:
-        _hang_up_if_refused(response)
+def _append_one(
+    key: str | bytes,
+    data: ProducePartition,
+    request: ProduceRequest,
+    call: Call,
+    verdicts: Verdicts,
+    waits: "_Waits",
+) -> Steps[ProducedPartition]:
+    """The scan of the records may pause, so it comes first. Nothing pauses between the checks of
+    the partition's state and the append, and those checks' refusals take precedence, as in Kafka.
+    """
+    leading, acks, start_offset = call.services.replicas.leading, request.acks, -1
+    try:
+        partition = leading(key, data.index)
+        batch, header = only_batch(data.records)
+        config, fault = partition.log.config, None
+        if not is_ordinary(batch, header, config, call.services.scheduler.clock.now_ms()):
+            try:
+                checked = yield from check_batch(batch, header, config, call)
+            except RefusalError as refusal:
+                fault = refusal.with_traceback(None)  # Its frames hold the decompressed records.
+            if leading(key, data.index) is not partition:  # The topic was made anew meanwhile.
+                raise RefusalError(Error.NOT_LEADER_OR_FOLLOWER)
+        else:
+            checked = batch, header
+        admit(partition, header, request.transactional_id, call, verdicts)
+        if not ACKS_ALL <= acks <= 1:
+            raise RefusalError(Error.INVALID_REQUIRED_ACKS)
+        start_offset = partition.log.start_offset
+        check_state(partition, header, acks, call)
+        if fault:
+            raise fault
+        base_offset, append_time = append(partition, *checked, config, call)
+    except RefusalError as refusal:
+        return _refused(data.index, refusal, start_offset)
+    entry = ProducedPartition(data.index, 0, base_offset, append_time, start_offset)
+    end_offset = base_offset + header.last_offset_delta + 1
+    if acks and end_offset > partition.high_watermark and must_wait(partition, acks):
+        waits.add(partition, end_offset, entry)
+    return entry
+
+
+def refuse(request: ProduceRequest, refusal: RefusalError, call: Call) -> Steps[ProduceResponse]:
+    response = ProduceResponse()
+    for topic in request.topic_data:
+        response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries := []))
+        for data in topic.partition_data:
+            if not request.acks:
+                _hang_up_if_refused(refusal.code)
+            entries.append(_refused(data.index, refusal))
+            yield None
+        yield None
     return response
 
 
@@ -125,15 +164,25 @@ def must_wait(partition: Partition, acks: int) -> bool:
     return not log.config.syncs_writes and partition.storage.durable_offset < log.end_offset
 
 
+def check_batch(
+    batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
+) -> Steps[tuple[memoryview, BatchHeader]]:
+    """The checks of its content. They depend on the topic's settings, and on no other state."""
+    services = call.services
+    check_body = (
+        partial(services.delivery.delays.check_records, config) if config.delay_target else None
+    )
+    return validate(batch, header, config, services.scheduler.clock.now_ms(), check_body)
+
+
 def admit(
     partition: Partition,
-    records: bytes | memoryview | None,
+    header: BatchHeader,
     transactional_id: str | None,
     call: Call,
     verdicts: Verdicts = NO_VERDICTS,
-) -> tuple[memoryview, BatchHeader]:
-    """The checks that do not depend on the log."""
-    batch, header = only_batch(records)
+) -> None:
+    """The checks of the writer's rights and of its transaction."""
     if call.access.is_checked:  # Again, since the shortcut comes here without a guard.
         call.access.require(Operation.WRITE, Resource.TOPIC, partition.topic)
         if header.attributes & TRANSACTIONAL:
@@ -144,31 +193,37 @@ def admit(
         raise RefusalError(Error.INVALID_TOPIC_EXCEPTION, "Only the broker writes to this topic.")
     if header.attributes & TRANSACTIONAL:
         _check_transaction(transactional_id, header, partition, verdicts, call)
-    return batch, header
 
 
-def append(
-    partition: Partition, batch: memoryview, header: BatchHeader, acks: int, call: Call
-) -> tuple[int, int]:
+def check_state(partition: Partition, header: BatchHeader, acks: int, call: Call) -> None:
     if partition.followers and acks == ACKS_ALL:
         partition.check_replicas()
     if header.attributes & TRANSACTIONAL:
         has_own_epoch = call.version >= _ADDS_ITSELF_SINCE
         partition.log.producers.check_first_in_transaction(header, starts_at_zero=has_own_epoch)
-    now_ms = call.services.scheduler.clock.now_ms()
-    batch, header = validate(batch, header, config := partition.log.config, now_ms)
-    if config.delay_target:
-        is_delivery = bool(header.attributes & TRANSACTIONAL) and call.is_from_broker
-        call.services.delivery.delays.admit(batch, config, is_delivery=is_delivery)
+
+
+def append(
+    partition: Partition, batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
+) -> tuple[int, int]:
+    """For a batch that has passed its checks under `config`."""
+    if config.stamps_time:
+        if config.delay_target and not (header.attributes & TRANSACTIONAL and call.is_from_broker):
+            # A delivery from another delay topic is exempt, or a chain of them could never drain.
+            call.services.delivery.delays.check_room()
+        batch, header = stamp_append_time(batch, header, call.services.scheduler.clock.now_ms())
     return partition.append(batch, header)
 
 
-def is_transactional(request: ProduceRequest) -> bool:
+def is_transactional(request: ProduceRequest) -> Steps[bool]:
+    seen = 0
     for topic in request.topic_data:
-        for data in topic.partition_data:
+        for data in topic.partition_data or (_NO_DATA,):
             records = data.records or b""
             if len(records) >= HEADER_BYTES and records[_FLAGS_AT] & TRANSACTIONAL:
                 return True
+            if not (seen := seen + 1) % _ITEMS_PER_STEP:
+                yield None
     return False
 
 
@@ -178,39 +233,34 @@ def _required(transactional_id: str | None) -> str:
     return transactional_id
 
 
-def _prepare_transaction(request: ProduceRequest, call: Call) -> Awaitable[Verdicts] | None:
+def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[Awaitable[Verdicts] | None]:
     transactional_id = _required(request.transactional_id)  # Else the whole request is refused.
-    partitions, producer = [], None
+    partitions, producer = dict[Partition, None](), None
     for topic in request.topic_data:
+        yield None
         for data in topic.partition_data:
+            yield None
             with suppress(RefusalError):
                 _, header = only_batch(data.records)
                 partition = call.services.replicas.leading(topic_key(topic, call), data.index)
                 if header.attributes & TRANSACTIONAL and partition.topic not in INTERNAL_TOPICS:
                     producer = ProducerId(header.producer_id, header.producer_epoch)
-                    partitions.append(partition)
+                    partitions[partition] = None
     if producer is None:
         return None
     return call.services.transactions.prepare_writes(
         transactional_id,
         producer,
-        partitions,
+        list(partitions),
         adds=call.version >= _ADDS_ITSELF_SINCE,
     )
 
 
-def _append_later(
+async def _append_later(
     pending: Awaitable[Verdicts], request: ProduceRequest, call: Call
-) -> Awaitable[ProduceResponse | None]:
-    for topic in request.topic_data:
-        for data in topic.partition_data:
-            data.records = bytes(data.records or b"")  # The frame's buffer is about to be reused.
-
-    async def append_then_reply() -> ProduceResponse | None:
-        response = _append_all(request, call, await pending)
-        return await response if isinstance(response, asyncio.Future) else response
-
-    return append_then_reply()
+) -> ProduceResponse | None:
+    outcome = await paced(_append_all(request, call, await pending), call.services.threads)
+    return await outcome if isinstance(outcome, asyncio.Future) else outcome
 
 
 def _check_transaction(
@@ -244,29 +294,35 @@ def _refused(index: int, refusal: RefusalError, start_offset: int = -1) -> Produ
     return entry
 
 
-def _when_committed(
-    waits: list[_Wait], response: ProduceResponse, timeout_ms: int
-) -> asyncio.Future[ProduceResponse]:
-    future: asyncio.Future[ProduceResponse] = asyncio.get_running_loop().create_future()
-    remaining = len(waits)
+class _Waits:
+    """The partitions of one request whose high watermarks have yet to reach its batches."""
 
-    def settle(entry: ProducedPartition, error: Error) -> None:
-        nonlocal remaining
+    def __init__(self, response: ProduceResponse, timeout_ms: int) -> None:
+        self._response = response
+        self._timeout_ms = timeout_ms
+        self._remaining = 0
+        self._future: asyncio.Future[ProduceResponse] | None = None
+
+    def add(self, partition: Partition, end_offset: int, entry: ProducedPartition) -> None:
+        """Call it with no pause since the append: another leader's records may reach that far."""
+        self._remaining += 1
+        partition.when_committed(end_offset, partial(self._settle, entry), self._timeout_ms)
+
+    def outcome(self) -> _Outcome:
+        if self._remaining:
+            self._future = asyncio.get_running_loop().create_future()
+        return self._future or self._response
+
+    def _settle(self, entry: ProducedPartition, error: Error) -> None:
         if error:
             entry.error_code = error
             entry.base_offset = entry.log_append_time_ms = entry.log_start_offset = -1
-        remaining -= 1
-        if not remaining:
-            resolve(future, response)
-
-    for partition, end_offset, entry in waits:
-        partition.when_committed(end_offset, partial(settle, entry), timeout_ms)
-    return future
+        self._remaining -= 1
+        if self._future and not self._remaining:
+            resolve(self._future, self._response)
 
 
-def _hang_up_if_refused(response: ProduceResponse) -> None:
+def _hang_up_if_refused(error_code: int) -> None:
     """With `acks=0`, a closed connection is the only way to tell the client."""
-    for topic in response.responses:
-        for entry in topic.partition_responses:
-            if entry.error_code:
-                raise HangUpError(f"a write with acks=0 met {Error(entry.error_code).name}")
+    if error_code:
+        raise HangUpError(f"a write with acks=0 met {Error(error_code).name}")

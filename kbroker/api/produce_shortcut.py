@@ -3,7 +3,7 @@
 A producer sends the same bytes around each batch, and gets the same bytes around each offset.
 Once the general path has seen such a request, the next like it is recognised by those bytes.
 Several that have arrived together are stored with one write, as a run.
-Anything unusual, every refusal included, is left to the general path.
+Anything unusual is left to the general path: every refusal, and a batch whose check would pause.
 """
 
 import asyncio
@@ -15,8 +15,8 @@ from itertools import repeat
 from typing import cast
 
 from kbroker.api.call import Call
-from kbroker.api.produce import admit, append, must_wait, topic_key
-from kbroker.log.validation import is_ordinary
+from kbroker.api.produce import admit, append, check_batch, check_state, must_wait, topic_key
+from kbroker.log.validation import is_ordinary, only_batch
 from kbroker.network.inbox import Inbox
 from kbroker.network.replies import Later, Reply
 from kbroker.observe.bus import APPEND
@@ -26,16 +26,17 @@ from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, rea
 from kbroker.protocol.codec import encode_request
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.produce import (
-    ACKS_ALL,
     ProducedPartition,
     ProducedTopic,
     ProducePartition,
     ProduceRequest,
     ProduceResponse,
 )
+from kbroker.protocol.record_scanner import STEP_WORK
 from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
+from kbroker.system.steps import at_once
 
 MAX_SHAPES_PER_CONNECTION = 64
 _MAX_PREFIX_BYTES = 512
@@ -46,7 +47,7 @@ _INT32 = struct.Struct(">i")
 _OFFSETS = struct.Struct(">qqq")
 _EMPTY_TAGS = bytes(3)  # Those of the partition, the topic and the request.
 _FRAME_HEAD = struct.Struct(">iii")
-_MAX_RUN, _MAX_RUN_BYTES = 32, 128 * 1024
+_MAX_RUN, _MAX_RUN_BYTES = 32, min(128 * 1024, 64 * STEP_WORK)
 _MAX_SIZES = 8
 _NOTHING = bytearray()
 
@@ -98,16 +99,16 @@ class _Shape:
 
 
 class ProduceShortcut:
-    """One per connection. With its inbox, it takes runs."""
+    """One per connection."""
 
-    def __init__(self, inbox: Inbox | None) -> None:
+    def __init__(self, inbox: Inbox) -> None:
         self.taken = 1  # Requests, by the last attempt.
         self._inbox = inbox
         self._shapes: dict[bytes, _Shape] = {}
         self._prefix_ends: set[int] = set()
         self._key_and_version = -1
 
-    def attempt(self, frame: memoryview) -> Reply | Later | None:
+    def attempt(self, frame: memoryview, alone: bool) -> Reply | Later | None:
         """None if the general path must serve it: nothing has changed then, unless the log has
         failed. With `acks=0` the reply is empty."""
         for start in self._prefix_ends:
@@ -119,24 +120,33 @@ class ProduceShortcut:
         records = shape.records_in(frame, 0, len(frame))
         if key_and_version != self._key_and_version or records is None:
             return None
-        call, inbox, run = shape.call, self._inbox if self.taken else None, None
+        call, inbox, run = shape.call, self._inbox if self.taken and not alone else None, None
         try:
             partition = call.services.replicas.leading(shape.topic, shape.partition_index)
             if call.access.is_checked and not _may_write(shape, partition):
                 return None
-            batch, header = admit(partition, records, shape.transactional_id, call)
-            if inbox is not None and (unread := inbox.unread()) and len(frame) < _MAX_RUN_BYTES:
-                run = self._run_from(batch, header, correlation_id, shape, partition, unread)
+            batch, header = only_batch(records)
+            config = partition.log.config
+            if is_ordinary(batch, header, config, call.services.scheduler.clock.now_ms()):
+                if inbox is not None and (unread := inbox.unread()) and len(frame) < _MAX_RUN_BYTES:
+                    run = self._run_from(batch, header, correlation_id, shape, partition, unread)
+                admit(partition, header, shape.transactional_id, call)
+            elif header.record_count <= STEP_WORK and (
+                checked := at_once(check_batch(batch, header, config, call))
+            ):
+                admit(partition, header, shape.transactional_id, call)
+                batch, header = checked
+            else:
+                return None
+            check_state(partition, header, shape.acks, call)
             if inbox is not None and run:
                 batches, headers, ids, size = run
-                if partition.followers and shape.acks == ACKS_ALL:
-                    partition.check_replicas()
                 batch = memoryview(_NOTHING.join(batches))
                 offset, append_time = partition.append(batch, header, headers[1:])
                 inbox.skip(size, len(ids) - 1)
             else:
                 headers, ids = [header], [correlation_id]
-                offset, append_time = append(partition, batch, header, shape.acks, call)
+                offset, append_time = append(partition, batch, header, config, call)
         except RefusalError:
             self.taken = 0  # Or each of a refused run would be looked at again and again.
             return None
@@ -194,8 +204,7 @@ class ProduceShortcut:
             headers.append(header)
             ids.append(correlation_id)
             size = start + length
-        is_run = size and is_ordinary(batch, first, config, now_ms)
-        return (batches, headers, ids, size) if is_run else None
+        return (batches, headers, ids, size) if size else None
 
     def learn(self, request: ProduceRequest, call: Call, encode: Encode) -> None:
         topics = request.topic_data

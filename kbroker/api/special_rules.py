@@ -62,7 +62,7 @@ def _check_delay_target(configs: list[Any], call: Call) -> Steps[bool]:
 
 
 def transactional_write(request: ProduceRequest, call: Call) -> Steps[None]:
-    if (yield from as_steps(produce.is_transactional(request))):
+    if (yield from produce.is_transactional(request)):
         call.access.require(
             Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id or ""
         )

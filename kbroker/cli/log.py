@@ -1,7 +1,7 @@
 """`kbroker log`, on the files of a broker that is stopped."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from kbroker.cli.output import counted, print_json, printable, report
@@ -12,7 +12,7 @@ from kbroker.client.record_json import as_json
 from kbroker.errors import KbrokerError
 from kbroker.log import names
 from kbroker.log.data_directory import DataDirectory
-from kbroker.log.inspection import Folder, Hole, Sound, mapped
+from kbroker.log.inspection import Folder, Hole, Malformed, Sound, mapped, problem_in
 from kbroker.log.repair import repair_front, repair_segment
 from kbroker.log.swap import finish_interrupted_swap
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
@@ -22,14 +22,24 @@ from kbroker.system.disk import Disk
 
 
 def verify(options: Options) -> int:
+    """A malformed batch is no damage: it is stored as it was acknowledged."""
+    holes, malformed = list[Hole](), list[Malformed]()
     with _partitions(options.folder, locked=True) as folders:
-        holes = [hole for folder in folders for _, hole in _holes_in(folder)]
+        for folder in folders:
+            holes += [hole for _, hole in _holes_in(folder, malformed.append)]
     damage = sum(not hole.is_torn_write for hole in holes)
     verdict = (
         f"{counted(damage, 'damaged place')}; see 'kbroker log repair'" if damage else "no damage"
     )
-    outcome = {"partitions": len(folders), "findings": [hole._asdict() for hole in holes]}
-    report(options, outcome, *map(str, holes), f"{counted(len(folders), 'partition')}: {verdict}.")
+    if malformed:
+        verdict += f"; stored as sent, but malformed: {len(malformed)} of the batches"
+    outcome = {
+        "partitions": len(folders),
+        "findings": [hole._asdict() for hole in holes],
+        "malformed": [each._asdict() for each in malformed],
+    }
+    summary = f"{counted(len(folders), 'partition')}: {verdict}."
+    report(options, outcome, *map(str, [*holes, *malformed]), summary)
     return int(damage > 0)
 
 
@@ -109,7 +119,9 @@ def _print_batch(segment: str, found: Sound, batch: bytes, options: Options) -> 
         print(f"  {printable(line)}")
 
 
-def _holes_in(folder: Folder) -> Iterator[tuple[int | None, Hole]]:
+def _holes_in(
+    folder: Folder, on_malformed: Callable[[Malformed], None] | None = None
+) -> Iterator[tuple[int | None, Hole]]:
     """Each with its segment's base offset."""
     if folder.is_mid_swap:
         raise KbrokerError(
@@ -119,9 +131,12 @@ def _holes_in(folder: Folder) -> Iterator[tuple[int | None, Hole]]:
         yield None, front
     for base in folder.bases:
         with mapped(folder.segment_path(base)) as content:
-            yield from (
-                (base, each) for each in folder.scan(base, content) if isinstance(each, Hole)
-            )
+            for found in folder.scan(base, content):
+                if isinstance(found, Hole):
+                    yield base, found
+                elif on_malformed and (problem := problem_in(content, found)):
+                    path, offset = folder.segment_path(base), found.header.base_offset
+                    on_malformed(Malformed(path, found.position, offset, problem))
 
 
 @contextmanager

@@ -36,9 +36,10 @@ class TopicConfig(Settings):
         "system, as in Kafka; this survives a killed broker but not a power cut.",
         broker_names={"durability": 1})
     validation = Setting(
-        "produce.validation", one_of("standard", "strict"), "standard",
-        "`strict` decodes and checks every record, as Kafka does. `standard` checks the header, "
-        "the CRC and, if uncompressed, the records' lengths.",
+        "produce.validation", one_of("standard", "strict", "headers"), "standard",
+        "`standard` and `strict` check every record, as Kafka does; without a batch's codec, "
+        "`standard` stores it unchecked and `strict` refuses it. `headers` trusts a batch's "
+        "header, which [risks records](storage.md#what-a-write-is-checked-for).",
         broker_names={"produce.validation": 1})
 
     has_key_index = Setting(
@@ -198,14 +199,18 @@ class TopicConfig(Settings):
                 raise ConfigError(f"{quote(name)} is not a topic setting{hint}")
         super().__init__(values)
         self.is_compacted = "compact" in self.cleanup_policy
-        self.limits_decompressed = self.max_decompressed_bytes != _MAX_ARRAY_BYTES
-        self.checks_records = (
-            self.validation == "strict" or self.is_compacted or self.limits_decompressed
+        # Whether a batch that cannot be opened must be refused.
+        self.needs_records = (
+            self.validation == "strict"
+            or self.is_compacted
+            or self.max_decompressed_bytes != _MAX_ARRAY_BYTES
+            or bool(self.delay_target)
         )
+        self.checks_records = self.needs_records or self.validation != "headers"
         # A delay counts from the broker's time, since a producer's may be anything.
         self.stamps_time = self.timestamp_type == "LogAppendTime" or bool(self.delay_target)
         self.max_batch_bytes = min(self.max_message_bytes, self.segment_bytes)
-        self.takes_batches_as_they_are = not (self.checks_records or self.stamps_time) and (
+        self.takes_batches_as_they_are = not self.stamps_time and (
             self.compression_type == "producer" and self.timestamp_before_max_ms == LONG_MAX
         )
         self.syncs_writes = self.durability == "fsync"

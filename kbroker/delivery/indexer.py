@@ -1,22 +1,24 @@
 """Keeps the key indexes in step with the logs, behind the writes and in short slices."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from itertools import islice
+from array import array
+from collections.abc import Iterable
+from functools import partial
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from kbroker.controller.image import Topic
 from kbroker.delivery.key_index import KeyIndex, hash_of
-from kbroker.delivery.reading import body_of
 from kbroker.log import names
+from kbroker.log.batch_bodies import open_batch
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
 from kbroker.protocol.batch import CONTROL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.records import keys_in
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.steps import Steps, on_thread, paced, rechecking
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +26,10 @@ PAUSE_MS = 500
 _RETRY_MS = 60_000
 _STEP_BYTES = 1024 * 1024
 _STEP_ENTRIES = 8192
-_KEYS_PER_BREATH = 1024
+_LONG_KEY_BYTES = 256 * 1024
+_WORK_PER_KEY = 8
+
+T = TypeVar("T")
 
 
 class _OvertakenError(Exception):
@@ -110,60 +115,77 @@ class Indexer:
             for gone in known.keys() - log.segments:
                 log.files.forget(known.pop(gone).path)
 
-        async def breathe(segment: Segment) -> None:
-            if pacer.is_due:
-                await pacer.breathe()
+        async def run(segment: Segment, steps: Steps[T]) -> T:
+            def check() -> None:
                 is_current = self._logs.get(log) is indexes and log.config.has_key_index
-                if not (is_current and _is_usable(partition, log) and segment in log.segments):
+                if not (is_current and _is_usable(partition, log)):
+                    raise _OvertakenError
+                if log.segment_with(segment.base_offset) is not segment:
                     raise _OvertakenError
 
+            await pacer.breathe()
+            check()
+            return await paced(rechecking(steps, check), log.files.disk.threads, pacer)
+
         for segment in log.segments[:]:
-            if segment not in log.segments:
+            if log.segment_with(segment.base_offset) is not segment:
                 raise _OvertakenError
             if segment not in known:
-                index = KeyIndex(segment)
-                while index.load_next_run():
-                    await breathe(segment)
-                known[segment] = index
+                known[segment] = await run(segment, _load(segment))
             index, end_offset = known[segment], min(log.end_of(segment), partition.high_watermark)
             while index.end_offset < end_offset:
                 if self._replicas.room.spare_bytes() <= 0:
                     raise _OvertakenError
-                if not await _extend(index, end_offset, breathe):
+                if not await run(segment, _extend(index, end_offset)):
                     break
 
 
-async def _extend(
-    index: KeyIndex, end_offset: int, breathe: Callable[[Segment], Awaitable[None]]
-) -> bool:
+def _load(segment: Segment) -> Steps[KeyIndex]:
+    index = KeyIndex(segment)
+    while (yield from index.load_next_run()):
+        yield None
+    return index
+
+
+def _extend(index: KeyIndex, end_offset: int) -> Steps[bool]:
     """Adds the next few batches. Returns whether there were any."""
-    segment, entries, last = index.segment, list[int](), None
+    segment, entries, last = index.segment, array("Q"), None
     start = segment.position_of(index.end_offset)
     for position, header, batch in segment.checked_batches(start):
         if header.last_offset >= end_offset or position - start >= _STEP_BYTES:
             break
-        last, place = (position, header), header.last_offset - segment.base_offset
-        keys, hashes = keys_in(_readable_body(header, batch)), set[int]()
-        while some := list(islice(keys, _KEYS_PER_BREATH)):
-            hashes.update(map(hash_of, some))
-            await breathe(segment)
-        entries += [each | place for each in hashes]
-        await breathe(segment)
+        last = position, header
+        if not header.attributes & CONTROL:
+            yield from _add_keys(header, batch, header.last_offset - segment.base_offset, entries)
+        yield None
         if len(entries) >= _STEP_ENTRIES:
             break
     if last:
-        index.add(entries, *last)
-        await breathe(segment)
+        yield from index.add(entries, *last)
     return last is not None
 
 
-def _readable_body(header: BatchHeader, batch: memoryview) -> bytes:
+def _add_keys(
+    header: BatchHeader, batch: memoryview, place: int, entries: "array[int]"
+) -> Steps[None]:
+    """A null key counts as empty. A malformed batch gives the keys before its fault."""
+    hashes = set[int]()
     try:
-        return b"" if header.attributes & CONTROL else body_of(header, batch)
+        scanner = yield from open_batch(header, batch)
+        while not scanner.is_done:
+            if not scanner.next_record():
+                entries.extend([each | place for each in hashes])
+                hashes.clear()
+                yield None
+            elif scanner.key_size > _LONG_KEY_BYTES:
+                hashes.add((yield from on_thread(partial(hash_of, scanner.key_view()))))
+            else:
+                hashes.add(hash_of(scanner.key() or b""))
+                scanner.spend(_WORK_PER_KEY + (scanner.key_size >> 6))
     except RefusalError as refusal:
         if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
             raise
-        return b""  # No consumer can read it either.
+    entries.extend([each | place for each in hashes])
 
 
 def _is_usable(partition: Partition, log: Log) -> bool:

@@ -1,12 +1,12 @@
 """Looks for records in a leader's log: by its key index where there is one, and else by a scan."""
 
 import time
-from collections.abc import Iterator
 from itertools import islice
 
 from kbroker.delivery.indexer import Indexer
-from kbroker.delivery.reading import batch_at, body_of
+from kbroker.delivery.reading import batch_at
 from kbroker.log.aborted import is_aborted
+from kbroker.log.batch_bodies import open_batch
 from kbroker.log.log import Log
 from kbroker.protocol.batch import CONTROL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
@@ -17,12 +17,17 @@ from kbroker.protocol.messages.find_records import (
     FoundRecord,
     SearchedPartition,
 )
-from kbroker.protocol.records import Record, decode_records, has_tag, records_holding
+from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
+from kbroker.protocol.records import TAG_HEADER, Record, current_record, most_bytes_of
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, begin
 
 MAX_SEARCH_S = 5
 MAX_FOUND_BYTES = 4 * 1024 * 1024
+MAX_FOUND_HEADERS = 100_000  # A record with more counts as unreadable.
+_MAX_PREFILTERED_BYTES = 256 * 1024
+_WORK_PER_RECORD = 16
 _HITS_AT_ONCE = 256
 _OVERHEAD_BYTES = 100  # Of a record or a header, in memory.
 
@@ -68,7 +73,7 @@ class Search:
 
     async def _advance(self, log: Log, found: FoundPartition) -> None:
         """Through one segment, or until a pause."""
-        segment, key = log.segments_from(found.next_offset)[0], self._request.key
+        segment, key = log.segment_with(found.next_offset), self._request.key
         index = self._indexer.index_of(log, segment)
         if key is not None and index and found.next_offset < index.end_offset:
             try:
@@ -86,50 +91,67 @@ class Search:
             if header.base_offset >= found.end_offset:
                 break
             found.scanned += weight * header.record_count
-            has_paused = False
-            for record in self._candidates(log, header, batch, found):
-                if self._take(record, found) and self._must_stop(found):
-                    found.next_offset = record.offset + 1
-                    return
-                if self._pacer.is_due:
-                    await self._pacer.breathe()
-                    has_paused = True
+            is_full = begin(self._look_into(log, header, batch, found), log.files.disk.threads)
+            has_paused = not isinstance(is_full, bool)
+            if is_full if isinstance(is_full, bool) else await is_full:
+                return
             found.next_offset = min(header.last_offset + 1, found.end_offset)
             if has_paused or self._pacer.is_due or found.scanned >= self._request.max_scanned:
                 return
         found.next_offset = min(reach, found.end_offset)
 
-    def _candidates(
+    def _look_into(
         self, log: Log, header: BatchHeader, batch: memoryview, found: FoundPartition
-    ) -> Iterator[Record]:
-        key = self._request.key
+    ) -> Steps[bool]:
+        """Returns whether the search stopped inside the batch."""
         if header.attributes & CONTROL or header.max_timestamp < self._request.from_ms:
-            return
-        try:
-            body = body_of(header, batch)
-            if (key is None or key in body) and not is_aborted(log, header):
-                yield from (
-                    decode_records(header, body)
-                    if key is None
-                    else records_holding(header, body, key)
-                )
-        except RefusalError as refusal:
-            if refusal.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
-                found.unreadable += 1
-                return
-            message = f"The batch at offset {header.base_offset}: {refusal.message}"
-            raise RefusalError(refusal.code, message) from None
-
-    def _take(self, record: Record, found: FoundPartition) -> bool:
-        request = self._request
-        if not (
-            found.next_offset <= record.offset < found.end_offset
-            and request.from_ms <= record.timestamp < request.to_ms
-            and request.key in (None, record.key)
-            and (not self._tags or has_tag(record, self._tags))
-        ):
             return False
-        headers = [FoundHeader(*each) for each in record.headers]
+        if is_aborted(log, header):
+            return False
+        try:
+            return (yield from self._scan((yield from open_batch(header, batch)), header, found))
+        except RefusalError as refusal:
+            if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+                message = f"The batch at offset {header.base_offset}: {refusal.message}"
+                raise RefusalError(refusal.code, message) from None
+            found.unreadable += 1
+            return False
+
+    def _scan(
+        self, scanner: RecordScanner, header: BatchHeader, found: FoundPartition
+    ) -> Steps[bool]:
+        request, key, body = self._request, self._request.key, scanner.body
+        if key is not None and len(body) <= _MAX_PREFILTERED_BYTES and key not in body:
+            return False
+        tags = HeaderWatch((TAG_HEADER,), self._tags)
+        if self._tags:
+            scanner.watch(tags)
+        while not scanner.is_done:
+            if not (scanner.next_record() if key is None else scanner.seek_key(key)):
+                if not scanner.is_done:
+                    yield None
+                continue
+            scanner.spend(_WORK_PER_RECORD)
+            offset = header.base_offset + scanner.offset_delta
+            if (
+                found.next_offset <= offset < found.end_offset
+                and request.from_ms <= scanner.timestamp < request.to_ms
+                and (tags.found or not self._tags)
+            ):
+                yield from self._take(current_record(scanner, header), found)
+                if self._must_stop(found):
+                    found.next_offset = offset + 1
+                    return True
+        return False
+
+    def _take(self, record: Record, found: FoundPartition) -> Steps[None]:
+        if len(record.headers) > MAX_FOUND_HEADERS:
+            found.unreadable += 1
+            return
+        headers = []
+        for each in record.headers:
+            headers.append(FoundHeader(*each))
+            yield None
         found.records.append(FoundRecord(record.offset, record.timestamp, *record[:2], headers))
-        self._room_bytes -= size_of(found.records[-1]) + _OVERHEAD_BYTES * (1 + len(headers))
-        return True
+        self._room_bytes -= most_bytes_of(record) + _OVERHEAD_BYTES * (1 + len(headers))
+        yield None

@@ -4,8 +4,9 @@ It runs on the loop in short slices, while the log is written, read, cut and eve
 """
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from functools import partial
+from typing import TypeVar
 
 from kbroker.config.topic import TopicConfig
 from kbroker.log import names
@@ -16,8 +17,11 @@ from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import swap_in
 from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
 from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class _OvertakenError(Exception):
@@ -32,9 +36,7 @@ class Compaction:
         self._rules = _rules_of(storage.log.config)
         self._dirty = dirty
         self._pacer = Pacer()
-        self._filter = CompactionFilter(
-            self._log, KeyMap(len(dirty), max_map_bytes), now_ms, self._pacer.breathe
-        )
+        self._filter = CompactionFilter(self._log, KeyMap(dirty, max_map_bytes), now_ms)
 
     async def run(self) -> None:
         """Raises `OSError`."""
@@ -56,7 +58,7 @@ class Compaction:
             if segment.base_offset >= self._dirty.stop:
                 break
             async for header, batch in self._batches(segment, self._dirty.start):
-                if not await self._filter.learn(header, batch, self._dirty.start):
+                if not await self._paced(self._filter.learn(header, batch, self._dirty.start)):
                     return
         self._filter.mapped_below = self._dirty.stop
 
@@ -107,7 +109,7 @@ class Compaction:
             copy.create()
             for segment in group:
                 async for header, batch in self._batches(segment, segment.base_offset):
-                    kept = await self._filter.apply(header, batch)
+                    kept = await self._paced(self._filter.apply(header, batch))
                     self._check(group[0])
                     if kept is not None:
                         self._keep(copy, kept)
@@ -155,6 +157,9 @@ class Compaction:
             yield header, batch
             await self._pacer.breathe()
             self._check(segment)
+
+    def _paced(self, steps: Steps[T]) -> Awaitable[T]:
+        return paced(steps, self._log.files.disk.threads, self._pacer)
 
     def _check(self, segment: Segment) -> None:
         """Segments leave only from the front, so a run is whole if its first is there."""

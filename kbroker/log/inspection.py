@@ -12,10 +12,14 @@ from kbroker.protocol.batch import (
     HEADER_BYTES,
     MAGIC,
     MAGIC_POSITION,
+    NO_TIMESTAMP,
     BatchHeader,
     checksum,
     read_header,
 )
+from kbroker.protocol.compression import decompress
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.records import scanner_of
 
 Content = bytes | mmap.mmap
 
@@ -42,6 +46,18 @@ class Hole(NamedTuple):
         torn = "; it is a torn write, which the next start cuts off" * self.is_torn_write
         place = f"{self.path} at position {self.position}, offset {self.offset}"
         return f"{place}: {', and '.join(parts)}{torn}"
+
+
+class Malformed(NamedTuple):
+    """A batch whose CRC is right, and whose records do not fit its header."""
+
+    path: str
+    position: int
+    offset: int
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.path} at position {self.position}, offset {self.offset}: {self.problem}"
 
 
 class Folder:
@@ -92,6 +108,23 @@ class Folder:
                 return max(0, int(file.read(20)))
         except (FileNotFoundError, ValueError):
             return 0
+
+
+def problem_in(content: Content, found: Sound) -> str | None:
+    """What is wrong with a batch's records. A batch whose codec is missing counts as sound."""
+    position, header = found
+    try:
+        data = content[position + HEADER_BYTES : position + header.size]
+        scanner = scanner_of(header, decompress(header.codec, data))
+        while not scanner.is_done:
+            scanner.finish_step()
+    except RefusalError as refusal:
+        return None if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE else refusal.message
+    if not scanner.has_ordered_offsets or scanner.offset_delta > header.last_offset_delta:
+        return "The records' offsets do not fit the batch's."
+    if scanner.max_timestamp > max(header.max_timestamp, NO_TIMESTAMP):
+        return "A record is newer than the batch's header says, so retention may remove it early."
+    return None
 
 
 @contextmanager

@@ -205,6 +205,9 @@ class Log:
     def segments_from(self, offset: int) -> list[Segment]:
         return self.segments[self._segment_number(offset) :]
 
+    def segment_with(self, offset: int) -> Segment:
+        return self.segments[self._segment_number(offset)]
+
     def end_of_segment(self, number: int) -> int:
         is_last = number + 1 == len(self.segments)
         return self.end_offset if is_last else self.segments[number + 1].base_offset

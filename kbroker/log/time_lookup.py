@@ -1,11 +1,20 @@
-"""Finding a record by its timestamp."""
+"""Finding a record by its timestamp.
 
-from collections.abc import Iterator
+The log may be written, compacted and cut at its start during a pause, so each step finds its place
+anew. The caller must end the steps if the log is truncated or goes offline.
+"""
+
+from itertools import islice
 from typing import NamedTuple
 
+from kbroker.config.kinds import LONG_MAX
+from kbroker.log.batch_bodies import open_batch
 from kbroker.log.log import Log
-from kbroker.protocol.batch import LOG_APPEND_TIME
-from kbroker.protocol.records import read_records
+from kbroker.protocol.batch import LOG_APPEND_TIME, BatchHeader
+from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.steps import Steps
+
+_BATCHES_PER_STEP = 128
 
 
 class TimedOffset(NamedTuple):
@@ -14,40 +23,93 @@ class TimedOffset(NamedTuple):
     leader_epoch: int
 
 
-def first_at_or_after(log: Log, timestamp: int) -> TimedOffset | None:
+def first_at_or_after(log: Log, timestamp: int) -> Steps[TimedOffset | None]:
     """The first record, in offset order, whose timestamp is at least the given one."""
-    for segment in log.segments_from(log.start_offset):
-        if not segment.size or segment.index.max_timestamp < timestamp:
-            continue
-        for position, header in segment.walk_from_timestamp(timestamp):
-            if header.max_timestamp < timestamp or header.last_offset < log.start_offset:
-                continue
-            is_whole = header.record_count == header.last_offset_delta + 1
-            if is_whole and (header.record_count == 1 or header.attributes & LOG_APPEND_TIME):
-                # The header has the answer, which matters where a codec is not installed.
-                offset = max(header.base_offset, log.start_offset)
-                return TimedOffset(header.max_timestamp, offset, header.leader_epoch)
-            for record in read_records(segment.read(position, header.size)):
-                if record.timestamp >= timestamp and record.offset >= log.start_offset:
-                    return TimedOffset(record.timestamp, record.offset, header.leader_epoch)
+    offset, end_offset = 0, log.end_offset
+    while (offset := max(offset, log.start_offset)) < end_offset:
+        segment = log.segment_with(offset)
+        reached = log.end_of(segment)
+        if segment.size and segment.index.max_timestamp >= timestamp:
+            start = next(segment.walk_from_timestamp(timestamp), (0,))[0]
+            batches = segment.walk(max(start, segment.position_of(offset)))
+            for position, header in islice(batches, _BATCHES_PER_STEP):
+                reached = header.last_offset + 1
+                if header.max_timestamp < timestamp:
+                    continue
+                is_whole = header.record_count == header.last_offset_delta + 1
+                if is_whole and (header.record_count == 1 or header.attributes & LOG_APPEND_TIME):
+                    return _by_header(header, offset)  # This works without the batch's codec.
+                batch = segment.read(position, header.size)
+                if found := (yield from _first_in(header, batch, offset, timestamp)):
+                    return found
+                break
+        offset = reached
+        yield None
     return None
 
 
-def with_largest_timestamp(log: Log) -> TimedOffset | None:
-    largest = max(_largest_timestamps(log), default=None)
-    return None if largest is None else first_at_or_after(log, largest)
+def with_largest_timestamp(log: Log) -> Steps[TimedOffset | None]:
+    largest, offset, end_offset = None, 0, log.end_offset
+    while (offset := max(offset, log.start_offset)) < end_offset:
+        segment = log.segment_with(offset)
+        timestamps, reached = [], log.end_of(segment)
+        if segment.base_offset >= offset:
+            timestamps += [segment.index.max_timestamp] if segment.size else []
+        else:  # Only a part of the segment counts, which its index knows nothing of.
+            for position, header in islice(segment.walk_from_offset(offset), _BATCHES_PER_STEP):
+                reached = header.last_offset + 1
+                if header.base_offset < offset:
+                    batch = segment.read(position, header.size)
+                    timestamps += yield from _largest_in(header, batch, offset)
+                    break
+                timestamps.append(header.max_timestamp)
+        largest = max(timestamps if largest is None else [largest, *timestamps], default=None)
+        offset = reached
+        yield None
+    return None if largest is None else (yield from first_at_or_after(log, largest))
 
 
-def _largest_timestamps(log: Log) -> Iterator[int]:
-    """Of each segment or, where the log's start cuts one, of what is left of it."""
-    start = log.start_offset
-    for segment in log.segments_from(start):
-        if segment.base_offset >= start:
-            yield from [segment.index.max_timestamp] if segment.size else []
-            continue
-        for position, header in segment.walk_from_offset(start):
-            if header.base_offset >= start:
-                yield header.max_timestamp
-            else:
-                records = read_records(segment.read(position, header.size))
-                yield from (record.timestamp for record in records if record.offset >= start)
+def _first_in(
+    header: BatchHeader, batch: bytes, offset: int, timestamp: int
+) -> Steps[TimedOffset | None]:
+    try:
+        scanner = yield from open_batch(header, batch)
+        while not scanner.seek(max(0, offset - header.base_offset), timestamp):
+            if scanner.is_done:
+                return None
+            yield None
+    except RefusalError as refusal:
+        _raise_unless_malformed(refusal)
+        return _by_header(header, offset)
+    if scanner.offset_delta > header.last_offset_delta:
+        return _by_header(header, offset)
+    found = header.base_offset + scanner.offset_delta
+    return TimedOffset(scanner.timestamp, found, header.leader_epoch)
+
+
+def _largest_in(header: BatchHeader, batch: bytes, offset: int) -> Steps[list[int]]:
+    """The largest timestamp from that offset on, if there is a record."""
+    try:
+        scanner = yield from open_batch(header, batch)
+        while not scanner.seek(offset - header.base_offset, -LONG_MAX - 1):
+            if scanner.is_done:
+                return []
+            yield None
+        scanner.max_timestamp = scanner.timestamp
+        while not scanner.is_done:
+            scanner.finish_step()
+            yield None
+    except RefusalError as refusal:
+        _raise_unless_malformed(refusal)
+        return [header.max_timestamp]
+    return [scanner.max_timestamp]
+
+
+def _by_header(header: BatchHeader, offset: int) -> TimedOffset:
+    return TimedOffset(header.max_timestamp, max(header.base_offset, offset), header.leader_epoch)
+
+
+def _raise_unless_malformed(refusal: RefusalError) -> None:
+    """A stored batch that cannot be read is answered for by its header, so nothing is skipped."""
+    if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+        raise refusal

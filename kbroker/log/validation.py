@@ -1,9 +1,16 @@
-"""Checks a producer's batch, and makes the changes that the topic asks for."""
+"""Kafka's LogValidator: checks a producer's batch, and makes the changes that the topic asks for.
+
+Only Produce comes here. Recovery, followers and copies go by a batch's framing and CRC alone,
+because a log may hold malformed batches that were acknowledged with less checking.
+"""
+
+from collections.abc import Callable
 
 from kbroker.config.kinds import LONG_MAX
 from kbroker.config.topic import TopicConfig
+from kbroker.log.batch_bodies import body_of, compressed
 from kbroker.protocol import batch as batches
-from kbroker.protocol import varint
+from kbroker.protocol import record_scanner
 from kbroker.protocol.batch import (
     CODEC_MASK,
     CONTROL,
@@ -19,19 +26,19 @@ from kbroker.protocol.batch import (
     read_header,
     seal,
 )
-from kbroker.protocol.compression import Codec, compress, decompress
+from kbroker.protocol.compression import Codec
 from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.records import (
-    Record,
-    check_record_lengths,
-    encode_record,
-    read_records,
-    records_fill,
-)
+from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
+from kbroker.system.steps import Steps
+
+# A further check of the decompressed records, for a topic that needs one.
+BodyCheck = Callable[[BatchHeader, bytes], Steps[None]]
 
 MAX_REPORTED_RECORDS = 1000
 _LAST_CODEC = int(Codec.ZSTD)
+_MAX_ORDINARY_BYTES = 1024 * 1024
+_LONG_MIN = -LONG_MAX - 1
 _SMALLEST_LENGTH = 14  # Of any magic.
 _STORED_CODECS = {codec.name.lower(): codec for codec in Codec} | {"uncompressed": Codec.NONE}
 
@@ -65,65 +72,102 @@ def only_batch(data: bytes | memoryview | None) -> tuple[memoryview, BatchHeader
 
 
 def is_ordinary(batch: memoryview, header: BatchHeader, config: TopicConfig, now_ms: int) -> bool:
-    """Whether it is one sound batch, to be stored as it is. This is most of a write's cost, so it
-    only says yes or no, and `validate` finds the words."""
+    """Whether one step shows it to be a sound batch that is stored as it is. This is most of a
+    write's cost, so it only says yes or no, and `validate` decides all other cases."""
     base, length, _, magic, crc, flags, last, first_ms, last_ms, producer, _, sequence, count = (
         header
     )
-    return (
+    latest = now_ms + config.timestamp_after_max_ms
+    if not (
         config.takes_batches_as_they_are
         and length + LOG_OVERHEAD_BYTES == len(batch) <= config.max_batch_bytes
+        and length <= _MAX_ORDINARY_BYTES
         and magic == MAGIC
         and not base
-        and 0 <= flags & ~TRANSACTIONAL <= _LAST_CODEC
-        and 0 < count == last + 1
+        and 0 <= flags & ~TRANSACTIONAL <= (0 if config.checks_records else _LAST_CODEC)
+        and 0 < count == last + 1 <= STEP_WORK
         and (producer < 0 or sequence >= 0)
-        and 0 <= first_ms <= last_ms <= now_ms + config.timestamp_after_max_ms
+        and 0 <= first_ms <= last_ms <= latest
         and crc32c(batch[CRC_COVERS_FROM:], 0, 0) == crc
-        and (flags & CODEC_MASK != 0 or records_fill(batch, count))
-    )
+    ):
+        return False
+    if flags & CODEC_MASK:
+        return True
+    scanner = RecordScanner(batch[HEADER_BYTES:].tobytes(), count, first_ms, False)
+    try:
+        if not config.checks_records:
+            scanner.check_lengths()
+            return scanner.is_done
+        scanner.seek_fault(config.is_compacted, 0, last_ms, LONG_MAX)
+    except RefusalError:
+        return False
+    return scanner.is_done and scanner.max_timestamp == last_ms and not scanner.has_oversized_varint
 
 
 def validate(
-    batch: memoryview, header: BatchHeader, config: TopicConfig, now_ms: int
-) -> tuple[memoryview, BatchHeader]:
-    """Returns the batch to store: the given one, unless a timestamp or the codec changes."""
-    if is_ordinary(batch, header, config, now_ms):
-        return batch, header
+    batch: memoryview,
+    header: BatchHeader,
+    config: TopicConfig,
+    now_ms: int,
+    check_body: BodyCheck | None = None,
+) -> Steps[tuple[memoryview, BatchHeader]]:
+    """Returns the given batch, unless its maximum timestamp, its attributes or its codec must
+    change. Follow with `stamp_append_time` where the topic asks for that."""
     _check_header(batch, header, config)
-    stamps_time = config.stamps_time
-    if header.attributes & LOG_APPEND_TIME and not stamps_time:
+    wanted = header
+    if header.attributes & LOG_APPEND_TIME and not config.stamps_time:
         # Kafka drops the mark, and goes by the records' own timestamps.
         attributes = header.attributes & ~LOG_APPEND_TIME
-        unmarked = header._replace(attributes=attributes, max_timestamp=NO_TIMESTAMP)
-        batch, header = _rewrite(batch, unmarked, config)
-    attributes, max_timestamp = header.attributes, header.max_timestamp
-    if config.checks_records or (
-        not stamps_time and _needs_record_timestamps(header, config, now_ms)
-    ):
-        max_timestamp = _check_records(batch, header, config, now_ms)
-    elif not attributes & CODEC_MASK:
-        check_record_lengths(batch, header.record_count)
-    if stamps_time:
-        if attributes & LOG_APPEND_TIME:
-            indexes = range(min(header.record_count, MAX_REPORTED_RECORDS))
-            faults = [(index, "Only the broker may set LogAppendTime.") for index in indexes]
-            raise BadRecordsError(Error.INVALID_TIMESTAMP, faults)
-        attributes, max_timestamp = attributes | LOG_APPEND_TIME, now_ms
-    if config.compression_type != "producer":
-        attributes = attributes & ~CODEC_MASK | _STORED_CODECS[config.compression_type]
-    if attributes == header.attributes and max_timestamp == header.max_timestamp:
+        wanted = header._replace(attributes=attributes, max_timestamp=NO_TIMESTAMP)
+    codec = _STORED_CODECS.get(config.compression_type, header.codec)
+    needs_records = config.needs_records or _needs_record_timestamps(wanted, config, now_ms)
+    must_open = needs_records or codec != header.codec
+    body = None
+    if must_open or config.checks_records or not header.codec:
+        try:
+            body = yield from body_of(header, batch)
+        except RefusalError as refusal:
+            if must_open or refusal.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
+                raise
+    if body is not None:
+        scanner = RecordScanner(body, header.record_count, header.base_timestamp, False)
+        if config.checks_records or needs_records:
+            yield from _check_records(scanner, header, config, now_ms)
+            if scanner.max_timestamp != wanted.max_timestamp and not config.stamps_time:
+                wanted = wanted._replace(max_timestamp=scanner.max_timestamp)
+        elif not (header.codec and codec):
+            yield from _check_lengths(scanner)
+    if wanted.attributes & LOG_APPEND_TIME:
+        indexes = range(min(header.record_count, MAX_REPORTED_RECORDS))
+        faults = [(index, "Only the broker may set LogAppendTime.") for index in indexes]
+        raise BadRecordsError(Error.INVALID_TIMESTAMP, faults)
+    if check_body and body is not None:
+        yield from check_body(wanted, body)
+    stored: bytes | memoryview = batch[HEADER_BYTES:]
+    if codec != header.codec and body is not None:
+        wanted = wanted._replace(attributes=wanted.attributes & ~CODEC_MASK | codec)
+        level = config.compression_level(config.compression_type)
+        stored = yield from compressed(codec, body, level)
+    if wanted is header:
         return batch, header
-    return _rewrite(
-        batch, header._replace(attributes=attributes, max_timestamp=max_timestamp), config
-    )
+    if (size := HEADER_BYTES + len(stored)) > config.max_message_bytes:
+        raise _too_large(size, config)
+    return (batch := seal(wanted, stored)), read_header(batch)
+
+
+def stamp_append_time(
+    batch: memoryview, header: BatchHeader, now_ms: int
+) -> tuple[memoryview, BatchHeader]:
+    """Call it just before the append, so that these times rise with the offsets."""
+    stamped = header._replace(attributes=header.attributes | LOG_APPEND_TIME, max_timestamp=now_ms)
+    return (batch := seal(stamped, batch[HEADER_BYTES:])), read_header(batch)
 
 
 def _check_header(batch: memoryview, header: BatchHeader, config: TopicConfig) -> None:
     if header.base_offset:
         raise _invalid(f"A batch must have base offset 0, not {header.base_offset}.")
     if len(batch) > config.max_message_bytes:
-        raise _too_large(batch, config)
+        raise _too_large(len(batch), config)
     if batches.checksum(batch) != header.crc:
         raise RefusalError(Error.CORRUPT_MESSAGE, "The batch's CRC does not match its bytes.")
     if header.record_count <= 0 or header.record_count != header.last_offset_delta + 1:
@@ -141,7 +185,7 @@ def _check_header(batch: memoryview, header: BatchHeader, config: TopicConfig) -
 
 def _needs_record_timestamps(header: BatchHeader, config: TopicConfig, now_ms: int) -> bool:
     """Whether the header alone cannot show that all timestamps are in order."""
-    return (
+    return not config.stamps_time and (
         header.max_timestamp == NO_TIMESTAMP
         or header.max_timestamp < header.base_timestamp
         or header.max_timestamp - now_ms > config.timestamp_after_max_ms
@@ -149,58 +193,45 @@ def _needs_record_timestamps(header: BatchHeader, config: TopicConfig, now_ms: i
     )
 
 
-def _check_records(batch: memoryview, header: BatchHeader, config: TopicConfig, now_ms: int) -> int:
-    """Returns the largest timestamp."""
-    max_timestamp = NO_TIMESTAMP
+def _check_records(
+    scanner: RecordScanner, header: BatchHeader, config: TopicConfig, now_ms: int
+) -> Steps[None]:
+    earliest, latest = _LONG_MIN, LONG_MAX
+    if not config.stamps_time:
+        earliest = now_ms - config.timestamp_before_max_ms
+        latest = min(now_ms + config.timestamp_after_max_ms, LONG_MAX)
+    max_size = config.max_decompressed_bytes if header.codec else LONG_MAX
     faults: list[tuple[int, str]] = []
     code = Error.INVALID_RECORD
-    for index, record in enumerate(read_records(batch)):
-        max_timestamp = max(max_timestamp, record.timestamp)
-        if header.codec and config.limits_decompressed:
-            _check_decompressed_size(encode_record(record, index, header.base_timestamp), config)
-        if config.is_compacted and record.key is None:
-            fault = "A record of a compacted topic needs a key."
-        elif fault := _timestamp_fault(record, config, now_ms):
-            code = Error.INVALID_TIMESTAMP
-        elif record.offset != index:
-            fault = f"Record {index} of the batch has offset delta {record.offset}."
-        if fault and len(faults) < MAX_REPORTED_RECORDS:
-            faults.append((index, fault))
+    while len(faults) < MAX_REPORTED_RECORDS:
+        fault = scanner.seek_fault(config.is_compacted, earliest, latest, max_size)
+        if scanner.is_done:
+            break
+        index = scanner.scanned - 1
+        if fault == record_scanner.TOO_LARGE:
+            limit = f"max.decompressed.message.bytes is {max_size}"
+            raise _invalid(f"A record has {scanner.size} bytes; {limit}.")
+        if fault == record_scanner.NO_KEY:
+            faults.append((index, "A record of a compacted topic needs a key."))
+        elif fault == record_scanner.TIMESTAMP_OUT_OF_RANGE:
+            code, bounds = Error.INVALID_TIMESTAMP, f"it must be in [{earliest}, {latest}]"
+            faults.append((index, f"Timestamp {scanner.timestamp} is out of range: {bounds}."))
+        elif fault == record_scanner.WRONG_OFFSET:
+            delta = scanner.offset_delta
+            faults.append((index, f"Record {index} of the batch has offset delta {delta}."))
+        else:
+            yield None
     if faults:
         raise BadRecordsError(code, faults)
-    return max_timestamp
+    if scanner.has_oversized_varint:
+        raise _invalid("A record has a varint that is too long for its field.")
 
 
-def _check_decompressed_size(record: bytes, config: TopicConfig) -> None:
-    size, limit = varint.read_signed(record, 0)[0], config.max_decompressed_bytes
-    if size > limit:
-        raise _invalid(f"A record has {size} bytes; max.decompressed.message.bytes is {limit}.")
-
-
-def _timestamp_fault(record: Record, config: TopicConfig, now_ms: int) -> str:
-    if config.stamps_time or record.timestamp == NO_TIMESTAMP:
-        return ""
-    earliest = now_ms - config.timestamp_before_max_ms
-    latest = now_ms + config.timestamp_after_max_ms
-    if earliest <= record.timestamp <= latest:
-        return ""
-    return f"Timestamp {record.timestamp} is out of range: it must be in [{earliest}, {latest}]."
-
-
-def _rewrite(
-    batch: memoryview, wanted: BatchHeader, config: TopicConfig
-) -> tuple[memoryview, BatchHeader]:
-    body: bytes | memoryview = batch[HEADER_BYTES:]
-    sent_codec = read_header(batch).codec
-    if wanted.codec != sent_codec:
-        level = config.compression_level(config.compression_type)
-        body = compress(wanted.codec, decompress(sent_codec, body), level)
-    batch = seal(wanted, body)
-    if len(batch) > config.max_message_bytes:
-        raise _too_large(batch, config)
-    if sent_codec and not wanted.codec:
-        check_record_lengths(batch, wanted.record_count)
-    return batch, read_header(batch)
+def _check_lengths(scanner: RecordScanner) -> Steps[None]:
+    scanner.check_lengths()
+    while not scanner.is_done:
+        yield None
+        scanner.check_lengths()
 
 
 def _explain_framing(data: bytes | memoryview) -> RefusalError:
@@ -213,8 +244,8 @@ def _explain_framing(data: bytes | memoryview) -> RefusalError:
     return _invalid("A partition's records must be one whole batch with magic 2.")
 
 
-def _too_large(batch: memoryview, config: TopicConfig) -> RefusalError:
-    message = f"The batch has {len(batch)} bytes; max.message.bytes is {config.max_message_bytes}."
+def _too_large(size: int, config: TopicConfig) -> RefusalError:
+    message = f"The batch has {size} bytes; max.message.bytes is {config.max_message_bytes}."
     return RefusalError(Error.MESSAGE_TOO_LARGE, message)
 
 

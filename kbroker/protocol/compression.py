@@ -1,7 +1,9 @@
 """Kafka's five codecs. All but `none` and gzip need the `codecs` extra."""
 
+import io
 import struct
 import zlib
+from collections.abc import Iterator
 from enum import IntEnum
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,10 +16,12 @@ LZ4_DEFAULT_LEVEL = 9  # As in Kafka, it means the fast compressor, and not a le
 INSTALL_HINT = "install kbroker's 'codecs' extra, or run: pip install cramjam"
 
 _LZ4_FAST = 1
+_LZ4_CHUNK_BYTES = 32 * 1024  # Its stream may hold the GIL for each.
 _GZIP_WINDOW = 31
 # zlib copies whatever input follows a member, so many small members must not each see it all.
 _GZIP_CHUNK_BYTES = 8 * 1024
-_FIRST_GUESS_RATIO = 8
+_GZIP_OUTPUT_BYTES = 256 * 1024  # Each piece is copied with the GIL held.
+_GUESS_RATIO = 16
 # Java and kafka-python frame snappy blocks as xerial does; librdkafka sends one bare block.
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
@@ -31,6 +35,12 @@ class Codec(IntEnum):
     SNAPPY = 2
     LZ4 = 3
     ZSTD = 4
+
+
+class TooLargeError(RefusalError):
+    def __init__(self, limit_bytes: int) -> None:
+        message = f"The batch decompresses to more than {limit_bytes} bytes."
+        super().__init__(Error.INVALID_RECORD, message)
 
 
 def has_all_codecs() -> bool:
@@ -53,17 +63,22 @@ def compress(codec: int, data: bytes | memoryview, level: int | None = None) -> 
         level = _LZ4_FAST if level in (None, LZ4_DEFAULT_LEVEL) else level
         # Java reads only frames whose blocks are independent.
         stream = cramjam.lz4.Compressor(level=level, content_checksum=False, block_linked=False)
-        stream.compress(bytes(data))
+        for start in range(0, len(data), _LZ4_CHUNK_BYTES):
+            stream.compress(bytes(data[start : start + _LZ4_CHUNK_BYTES]))
         return bytes(stream.finish())
     return bytes(cramjam.zstd.compress(data, level=level))
 
 
 def decompress(
     codec: int, data: bytes | memoryview, limit_bytes: int = MAX_DECOMPRESSED_BYTES
-) -> bytes | memoryview:
-    """Never holds much more than `limit_bytes`, whatever size the data declares."""
+) -> bytes:
+    """Never holds much more than `limit_bytes`, whatever size the data declares.
+
+    The codecs write straight into the result, without the GIL: `BytesIO` hands over its buffer
+    as `bytes` with no copy.
+    """
     if codec == Codec.NONE:
-        return data
+        return bytes(data)
     if codec == Codec.GZIP:
         return _gunzip(data, limit_bytes)
     if codec > Codec.ZSTD:
@@ -86,59 +101,69 @@ def _cramjam(codec: int) -> Any:
 
 
 def _gunzip(data: bytes | memoryview, limit_bytes: int) -> bytes:
-    parts = []
-    pos = size = 0
+    out, pos, is_full = io.BytesIO(), 0, False
     stream = zlib.decompressobj(_GZIP_WINDOW)
-    while pos < len(data):
+    while pos < len(data) or (is_full and not stream.eof):
         if stream.eof:
             stream = zlib.decompressobj(_GZIP_WINDOW)
         chunk = data[pos : pos + _GZIP_CHUNK_BYTES]
+        room = min(limit_bytes + 1 - out.tell(), _GZIP_OUTPUT_BYTES)
         try:
-            parts.append(stream.decompress(chunk, limit_bytes + 1 - size))
+            is_full = out.write(stream.decompress(chunk, room)) == room
         except zlib.error as error:
             raise _undecodable(error) from None
-        size += len(parts[-1])
-        if size > limit_bytes:
-            raise _too_large(limit_bytes)
-        pos += len(chunk) - len(stream.unused_data)
+        if out.tell() > limit_bytes:
+            raise TooLargeError(limit_bytes)
+        pos += len(chunk) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
     if not stream.eof:
         raise _undecodable("the gzip stream is cut short")
-    return b"".join(parts)
+    return out.getvalue()
 
 
 def _unsnappy(snappy: Any, data: memoryview, limit_bytes: int) -> bytes:
-    blocks = [data]
-    if data[: len(_XERIAL_MAGIC)] == _XERIAL_MAGIC:
-        blocks = []
-        pos = len(_XERIAL_HEADER)
-        while pos < len(data):
-            (size,) = _BLOCK_SIZE.unpack_from(data, pos)
-            pos += _BLOCK_SIZE.size + size
-            blocks.append(data[pos - size : pos])
-    if sum(snappy.decompress_raw_len(block) for block in blocks) > limit_bytes:
-        raise _too_large(limit_bytes)
-    return b"".join(snappy.decompress_raw(block) for block in blocks)
+    size = sum(snappy.decompress_raw_len(block) for block in _snappy_blocks(data))
+    if size > limit_bytes:
+        raise TooLargeError(limit_bytes)
+    out, pos = io.BytesIO(bytes(size)), 0
+    with out.getbuffer() as buffer:
+        for block in _snappy_blocks(data):
+            pos += snappy.decompress_raw_into(block, buffer[pos:])
+    return out.getvalue()
 
 
-def _unframe(module: Any, data: bytes | memoryview, limit_bytes: int) -> memoryview:
+def _snappy_blocks(data: memoryview) -> Iterator[memoryview]:
+    if data[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
+        yield data
+        return
+    pos = len(_XERIAL_HEADER)
+    while pos < len(data):
+        (size,) = _BLOCK_SIZE.unpack_from(data, pos)
+        pos += _BLOCK_SIZE.size + size
+        yield data[pos - size : pos]
+
+
+def _unframe(module: Any, data: bytes | memoryview, limit_bytes: int) -> bytes:
     """These frames need not declare a size, so the output buffer grows until they fit."""
-    size = min(limit_bytes, _FIRST_GUESS_RATIO * len(data) + 1024)
-    while True:
-        out = bytearray(size)
-        try:
-            return memoryview(out)[: module.decompress_into(data, out)]
-        except _cramjam(Codec.LZ4).DecompressionError as error:
-            if "write whole buffer" not in str(error):
-                raise
+    size = min(limit_bytes, _GUESS_RATIO * len(data) + 1024)
+    while (body := _unframe_into(module, data, size)) is None:
         if size == limit_bytes:
-            raise _too_large(limit_bytes)
-        size = min(limit_bytes, size * _FIRST_GUESS_RATIO)
+            raise TooLargeError(limit_bytes)
+        size = min(limit_bytes, size * _GUESS_RATIO)
+    return body
+
+
+def _unframe_into(module: Any, data: bytes | memoryview, size: int) -> bytes | None:
+    out = io.BytesIO(bytes(size))
+    try:
+        with out.getbuffer() as buffer:
+            used = module.decompress_into(data, buffer)
+    except _cramjam(Codec.LZ4).DecompressionError as error:
+        if "write whole buffer" not in str(error):
+            raise
+        return None
+    out.truncate(used)
+    return out.getvalue()
 
 
 def _undecodable(cause: object) -> RefusalError:
     return RefusalError(Error.INVALID_RECORD, f"The batch does not decompress: {cause}.")
-
-
-def _too_large(limit_bytes: int) -> RefusalError:
-    message = f"The batch decompresses to more than {limit_bytes} bytes."
-    return RefusalError(Error.INVALID_RECORD, message)

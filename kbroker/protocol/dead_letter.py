@@ -1,9 +1,10 @@
 """The headers of a dead letter, as Kafka writes them (KIP-1191)."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from kbroker.protocol.records import Record
+from kbroker.protocol.records import EncodedHeaders, Header, Record, encode_headers
 
 REJECTED = "Offset rejected by client."
 EXHAUSTED = "Offset delivery count exceeded the threshold."
@@ -30,6 +31,15 @@ def origin_in(headers: Iterable[tuple[str, bytes | None]]) -> Origin | None:
     except (KeyError, ValueError):
         return None
     return origin if 0 <= origin.partition < 2**31 and 0 <= origin.offset < 2**62 else None
+
+
+def with_origin(record: Record, origin: Sequence[Header]) -> Generator[None, None, Record]:
+    """Puts these headers first, in place of an earlier letter's. Yields wherever it may pause."""
+    if not isinstance(record.headers, EncodedHeaders):
+        return record._replace(headers=[*origin, *without_origin(record).headers])
+    prefix = _PREFIX.encode()
+    own = (None if each[0].startswith(prefix) else each for each in record.headers)
+    return record._replace(headers=(yield from encode_headers(chain(origin, own))))
 
 
 def without_origin(record: Record) -> Record:

@@ -82,8 +82,8 @@ class RecordScanner:
         self._watch = watch
 
     def spend(self, work: i64) -> None:
-        """Counts what the caller did with a record, so that the step ends sooner."""
-        self._work_left -= work
+        """Counts what the caller did with a record, at about 30 units to the microsecond."""
+        self._work_left -= work if IS_COMPILED else work >> 5
 
     def next_record(self) -> bool:
         """Moves to the next record. False means the end of the step or, with `is_done`, of all."""
@@ -112,9 +112,9 @@ class RecordScanner:
         start = self.value_start
         return None if self.value_size < 0 else self.body[start : start + self.value_size]
 
-    def headers(self) -> list[tuple[bytes, bytes | None]]:
-        """It takes time and memory for each, so look at `header_count` first."""
-        return read_headers(self.body, self.headers_start, self.header_count)
+    def key_view(self) -> memoryview:
+        """For a key that may be too long to copy. A null key counts as empty."""
+        return memoryview(self.body)[self.key_start : self.key_start + max(self.key_size, 0)]
 
     def finish_step(self) -> None:
         while self.next_record():
@@ -145,7 +145,7 @@ class RecordScanner:
         size: i64 = len(key)
         while self.next_record():
             if self.key_size == size:
-                self._work_left -= size >> 8
+                self.spend(size >> 8)
                 if self.body[self.key_start : self.key_start + size] == key:
                     return True
         return False
@@ -326,8 +326,10 @@ class HeaderWatch:
         return 1
 
 
-def read_headers(data: bytes, position: i64, count: i64) -> list[tuple[bytes, bytes | None]]:
-    """For headers that a scanner has checked."""
+def read_headers(
+    data: bytes, position: i64, count: i64
+) -> tuple[list[tuple[bytes, bytes | None]], i64]:
+    """Decodes headers that a scanner has checked, and returns the position behind them too."""
     headers: list[tuple[bytes, bytes | None]] = []
     while len(headers) < count:
         raw, position = _read_unsigned(data, position)
@@ -336,7 +338,7 @@ def read_headers(data: bytes, position: i64, count: i64) -> list[tuple[bytes, by
         value = None if raw & 1 else data[position : position + (raw >> 1)]
         position += len(value or b"")
         headers.append((name, value))
-    return headers
+    return headers, position
 
 
 def _read_unsigned(body: bytes, start: i64) -> tuple[int, i64]:

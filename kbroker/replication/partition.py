@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from math import inf
 from operator import itemgetter
+from typing import TypeVar
 
 from kbroker.controller.image import Image
 from kbroker.controller.records import PartitionSet
@@ -17,11 +18,13 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
 from kbroker.replication.followers import Followers
 from kbroker.system.clock import Timer
+from kbroker.system.steps import Steps, rechecking
 
 ANY_EPOCH = -1
 # How long the broker's own writes wait for followers. Kafka's `offsets.commit.timeout.ms`.
 OWN_TIMEOUT_MS = 5000
 
+T = TypeVar("T")
 Committed = Callable[[Error], None]
 
 
@@ -135,6 +138,20 @@ class Partition:
             return
         is_stale = client_epoch < self.leader_epoch
         raise RefusalError(Error.FENCED_LEADER_EPOCH if is_stale else Error.UNKNOWN_LEADER_EPOCH)
+
+    def reading(self, steps: Steps[T]) -> Steps[T]:
+        """Runs steps that read the log, for as long as this replica leads it in this epoch."""
+        log, storage, leader_epoch = self.log, self.storage, self.leader_epoch
+
+        def check() -> None:
+            if self.error or self.log is not log or self.leader_epoch != leader_epoch:
+                raise RefusalError(self.error or Error.NOT_LEADER_OR_FOLLOWER)
+
+        try:
+            check()
+            return (yield from rechecking(steps, check))
+        except OSError as error:
+            raise storage.fail_read(error) from error
 
     def append(
         self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()

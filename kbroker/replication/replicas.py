@@ -65,6 +65,7 @@ class Replicas:
         self._incarnation = incarnation
         self._was_registered = False
         self._live_epochs: dict[int, int] = {}
+        self.threads = disk.threads
         self.read_ahead = ReadAhead(disk.threads)
         self._files = FileCache(disk)
         self.folders = Folders(directory, self._files)

@@ -4,13 +4,15 @@ The same work can then run on the loop in short slices, or straight through in a
 Most requests end within their first slice, and those cost no task and no turn of the loop.
 """
 
+import asyncio
 import time
 from collections.abc import Callable, Coroutine, Generator
+from functools import partial
 from types import GeneratorType
 from typing import Any, TypeVar, cast
 
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.threads import Threads
+from kbroker.system.threads import Limit, Threads
 
 T = TypeVar("T")
 
@@ -21,9 +23,49 @@ Steps = Generator[Callable[[], Any] | None, Any, T]
 FIRST_SLICE_S = 0.001
 
 
-def on_thread(job: Callable[[], T]) -> Steps[T]:
-    """For a long call into C that releases the GIL. It always pauses."""
+class _LimitedJob(partial[Any]):
+    limit: Limit
+
+
+def on_thread(job: Callable[[], T], limit: Limit | None = None) -> Steps[T]:
+    """For a long call into C that releases the GIL. It always pauses.
+
+    A `limit` is for a job with a large result. The steps wait for one of its permits, and hold it
+    until they end or reach their next such job, by when they must have let go of the result.
+    """
+    if limit:
+        job = _LimitedJob(job)
+        job.limit = limit
     return cast(T, (yield job))
+
+
+def rechecking(steps: Steps[T], check: Callable[[], object]) -> Steps[T]:
+    """Calls `check` after each pause. It raises if the steps may not go on."""
+    try:
+        job = next(steps)
+        while True:
+            try:
+                results = [(yield job)]
+            except Exception as error:  # noqa: BLE001
+                check()
+                job = steps.throw(error)
+            else:
+                check()
+                job = steps.send(results.pop())  # No name here keeps a large result alive.
+    except StopIteration as end:
+        return cast(T, end.value)
+    finally:
+        steps.close()
+
+
+def at_once(steps: Steps[T]) -> T | None:
+    """The result if it needs no pause. Otherwise the steps are abandoned."""
+    try:
+        next(steps)
+    except StopIteration as end:
+        return cast(T, end.value)
+    steps.close()
+    return None
 
 
 def as_steps(outcome: Steps[T] | T) -> Steps[T]:
@@ -84,6 +126,7 @@ def unpaced(steps: Steps[T]) -> T:
 async def _go_on(
     steps: Steps[T], job: Callable[[], Any] | None, threads: Threads, pacer: Pacer
 ) -> T:
+    permit: asyncio.Semaphore | None = None
     try:
         while True:
             if job is None:
@@ -91,13 +134,21 @@ async def _go_on(
                     await pacer.breathe()
                 job = next(steps)
                 continue
+            if isinstance(job, _LimitedJob):
+                if permit:
+                    permit.release()
+                    permit = None
+                await (permits := threads.permits_of(job.limit)).acquire()
+                permit = permits
             try:
-                result = await threads.run(job)
+                results = [await threads.run(job)]
             except Exception as error:  # noqa: BLE001
                 job = steps.throw(error)
             else:
-                job = steps.send(result)
+                job = steps.send(results.pop())
     except StopIteration as end:
         return cast(T, end.value)
     finally:
         steps.close()
+        if permit:
+            permit.release()

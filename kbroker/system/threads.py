@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from kbroker.system.scheduler import reject, resolve
 
@@ -16,12 +16,23 @@ Job = Callable[[], object]
 Done = Callable[[Exception | None], None]
 
 
+class Limit(NamedTuple):
+    """How many jobs of one kind a broker has under way at once. Others wait in order."""
+
+    name: str
+    most: int
+
+
 class Threads:
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Job, Done] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished = 0
         self._drained: asyncio.Future[None] | None = None
+        self._permits: dict[Limit, asyncio.Semaphore] = {}
+
+    def permits_of(self, limit: Limit) -> asyncio.Semaphore:
+        return self._permits.setdefault(limit, asyncio.Semaphore(limit.most))
 
     @property
     def is_busy(self) -> bool:

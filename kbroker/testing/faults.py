@@ -33,7 +33,8 @@ class Faults:
     def handle(self, dispatcher: Dispatcher, frame: memoryview) -> Answer:
         fault = self._take(frame) if self.waiting else None
         if fault is None:
-            return dispatcher.dispatch(frame)
+            # A fault may be meant for one of the frames behind it.
+            return dispatcher.dispatch(frame, alone=bool(self.waiting))
         if fault.error is not None:
             return dispatcher.dispatch(frame, fault.error)
         if fault.delay_ms is not None:
@@ -41,7 +42,7 @@ class Faults:
             work = dispatcher.services.scheduler.start(_delayed(dispatcher, copy, fault.delay_ms))
             # Like a slow broker, it is applied even if its client has given up.
             return Later(asyncio.shield(work), _render, pauses=True)
-        reply = dispatcher.dispatch(frame)
+        reply = dispatcher.dispatch(frame, alone=True)
         if isinstance(reply, Applying):
             return Applying(dispatcher.services.scheduler.start(_drop_once_applied(reply)))
         return Later(reply.future, _drop, pauses=True) if isinstance(reply, Later) else _drop()
@@ -83,7 +84,7 @@ def _spelt_as(given: str, names: list[str], kind: str) -> str:
 
 async def _delayed(dispatcher: Dispatcher, frame: memoryview, delay_ms: float) -> Reply:
     await dispatcher.services.scheduler.sleep(delay_ms)
-    reply = dispatcher.dispatch(frame)
+    reply = dispatcher.dispatch(frame, alone=True)
     if isinstance(reply, Applying):
         reply = await reply.task
     while isinstance(reply, Later):

@@ -18,6 +18,7 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.partition import Partition
+from kbroker.system.steps import unpaced
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
 from tests.support.requests import PRODUCE_VERSION, create_topic, fetch, produce, produce_request
@@ -32,8 +33,8 @@ FAULTS = "crc", "count", "resent", "future", "elsewhere", "stranger"
 def hits(monkeypatch):
     attempt, outcomes = produce_shortcut.ProduceShortcut.attempt, []
 
-    def counted(self, frame):
-        outcomes.append(attempt(self, frame))
+    def counted(self, *arguments):
+        outcomes.append(attempt(self, *arguments))
         return outcomes[-1]
 
     monkeypatch.setattr(produce_shortcut.ProduceShortcut, "attempt", counted)
@@ -138,13 +139,13 @@ def test_runs_give_the_same_replies_and_files(tmp_path, monkeypatch, version, du
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(monkeypatch, seed):
+def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(seed):
     rng, is_ordinary, accepted = random.Random(seed), validation.is_ordinary, 0
-    monkeypatch.setattr(validation, "is_ordinary", lambda *_: False)
     settings = [
         *({"max.message.bytes": "70"}, {"message.timestamp.before.max.ms": "0"}),
         *({"compression.type": "gzip"}, {"message.timestamp.type": "LogAppendTime"}),
         *({"cleanup.policy": "compact"}, {"message.timestamp.after.max.ms": "0"}, {}, {}, {}),
+        *({"produce.validation": "headers"}, {"produce.validation": "strict"}),
     ]
     configs = [TopicConfig(each) for each in settings]
     for _ in range(2000):
@@ -156,7 +157,8 @@ def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(monkeypatc
         header, config = read_header(batch), rng.choice(configs)
         if is_ordinary(batch, header, config, 5):
             accepted += 1
-            assert validation.validate(*validation.only_batch(batch), config, 5) == (batch, header)
+            checked = unpaced(validation.validate(*validation.only_batch(batch), config, 5))
+            assert checked == (batch, header)
     assert accepted > 100
 
 

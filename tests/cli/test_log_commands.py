@@ -2,8 +2,11 @@ import json
 
 import pytest
 
+from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import Error
+from kbroker.protocol.records import Record, build_batch
 from tests.support import requests
+from tests.support.batches import with_header
 from tests.support.commands import Commands
 from tests.support.stored_topic import StoredTopic
 
@@ -126,3 +129,16 @@ def test_dump_works_beside_a_running_broker_and_repair_does_not(topic):
 def test_another_folder_is_refused(tmp_path):
     assert "neither a data directory" in kbroker.error("log", "verify", tmp_path)
     assert "No such file" in kbroker.error("log", "verify", tmp_path / "absent")
+
+
+def test_a_malformed_batch_is_named_but_is_no_damage(tmp_path):
+    with StoredTopic(tmp_path, {"produce.validation": "headers"}) as topic:
+        records = [Record(None, b"x", topic.now_ms + delta) for delta in (0, 9, 1)]
+        good = build_batch(records, attributes=Codec.GZIP)
+        miscounted = with_header(good, record_count=1, last_offset_delta=0)
+        for batch in good, miscounted, with_header(good, max_timestamp=topic.now_ms + 1):
+            assert not requests.produce(topic.wire, "t", batch).error_code
+    folder = topic.node.data_dir
+    outcome = json.loads(kbroker("log", "verify", folder, "--json"))
+    assert ([each["offset"] for each in outcome["malformed"]], outcome["findings"]) == ([3, 4], [])
+    assert "retention may remove it early" in kbroker("log", "verify", folder)

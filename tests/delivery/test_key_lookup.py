@@ -6,7 +6,9 @@ import pytest
 
 from kbroker.delivery import key_index
 from kbroker.delivery.indexer import PAUSE_MS
+from kbroker.delivery.search import MAX_FOUND_HEADERS
 from kbroker.protocol.batch import read_header, seal
+from kbroker.protocol.compression import Codec
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -14,13 +16,14 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     ResourceChanges,
 )
-from kbroker.protocol.records import Record, build_batch, keys_in
+from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import ResourceType
 from tests.support import requests
+from tests.support.batches import one_record_of_headers
 from tests.support.stored_topic import StoredTopic
 from tests.support.waiting import wait_until
 
-INDEXED = {"key.index.enable": "true", "segment.ms": 5000}
+INDEXED = {"key.index.enable": "true", "segment.ms": 5000, "produce.validation": "headers"}
 # The last two have the same CRC-32.
 KEYS = [b"", b"1", b"11", b"\xff\0", b"k" * 300, b"plumless", b"buckeroo"]
 
@@ -112,12 +115,12 @@ def test_an_index_that_is_removed_while_in_use_misses_nothing(topic):
 
 def test_a_malformed_batch_is_passed_over_and_its_key_is_not_believed(topic):
     body = b"\x08\0\0\0\x7e" * 20  # Each key claims to run over the records behind it.
-    assert list(keys_in(body)) == []
     header = read_header(build_batch([Record(None, None, 0)] * 20))
     assert not requests.produce(topic.wire, "t", seal(header, body)).error_code
     offset = topic.write(b"behind")
     found = find(topic, None, offset - 20)
     assert ([each.value for each in found.records], found.unreadable) == ([b"behind"], 1)
+    assert not find(topic, body[5:68], offset - 20).records
 
 
 def test_it_follows_retention_and_goes_when_it_is_turned_off(topic):
@@ -162,3 +165,21 @@ def alter(topic, values):
     changes = [ConfigChange(name, 0, value) for name, value in values.items()]
     request = IncrementalAlterConfigsRequest([ResourceChanges(ResourceType.TOPIC, "t", changes)])
     assert not topic.wire.call(request).responses[0].error_code
+
+
+def test_one_batch_with_very_many_keys_and_a_very_long_one(topic):
+    keys, now_ms = [b"n%d" % n for n in range(40_000)] + [bytes(300_000)], topic.now_ms
+    batch = build_batch([Record(key, None, now_ms) for key in keys], attributes=Codec.GZIP)
+    base_offset = requests.produce(topic.wire, "t", batch).base_offset
+    for _ in range(2):
+        await_index(topic)
+        for number in 0, 20_000, 39_999, 40_000:
+            assert [e.offset for e in find(topic, keys[number]).records] == [base_offset + number]
+        topic.restart()
+
+
+def test_a_record_with_too_many_headers_to_show_is_counted_as_unreadable(topic):
+    for count in MAX_FOUND_HEADERS + 1, 1000:
+        requests.produce(topic.wire, "t", one_record_of_headers(count, topic.now_ms))
+    found = find(topic, b"k")
+    assert ([len(each.headers) for each in found.records], found.unreadable) == ([1000], 1)

@@ -37,17 +37,19 @@ from kbroker.protocol.codec import (
 from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import MalformedError, RefusalError
 from kbroker.protocol.messages.metadata import MetadataRequest
-from kbroker.protocol.records import Record, build_batch, keys_in, read_records, records_holding
+from kbroker.protocol.records import Record, build_batch, read_records, scanner_of
 from kbroker.security.credentials import decoy
 from kbroker.security.jaas import jaas_options
 from kbroker.security.sasl import LoginError, ScramClient, ScramServer, parse_plain
+from kbroker.system.steps import unpaced
 from kbroker.testing.scratch_disk import ScratchDisk
 from tests.fuzz.stored import RECORDS, stored_files
+from tests.protocol import reference_decoder
 from tests.protocol.samples import MESSAGES, sample
 from tests.support.clock import FakeClock
 
 _POOL = BufferPool()
-_STRICT = TopicConfig({"produce.validation": "strict"})
+_DEFAULTS = TopicConfig({})
 _FORMS = [(cls, v, api.is_flexible(v)) for api, cls in MESSAGES for v in api.versions]
 _STAND_IN = decoy("SCRAM-SHA-256", "ann", "secret")
 
@@ -97,18 +99,22 @@ def messages(data):
 
 
 def batches(data):
-    """With its length and CRC put right, too. What strict validation lets in can be read."""
+    """With its length and CRC put right, too. What validation lets in can be read."""
     sealed = [seal(read_header(data), data[HEADER_BYTES:])] if len(data) >= HEADER_BYTES else []
     for given in memoryview(bytearray(data)), *sealed:
         for _, batch in split_batches(given):
             with suppress(RefusalError):
                 list(read_records(batch, 1 << 20))
-            body = bytes(batch[HEADER_BYTES:])
-            assert sum(map(len, keys_in(body))) <= len(body)
+            expected, is_sound = reference_decoder.decode(
+                header := read_header(batch), body := bytes(batch[HEADER_BYTES:])
+            )
+            scanner = scanner_of(header, body)
             with suppress(RefusalError):
-                list(records_holding(read_header(batch), body, b"k"))
+                while not scanner.is_done:
+                    scanner.finish_step()
+            assert (scanner.scanned, scanner.is_done) == (len(expected), is_sound)
         try:
-            batch, header = validate(*only_batch(given), _STRICT, FakeClock().now_ms())
+            batch, header = unpaced(validate(*only_batch(given), _DEFAULTS, FakeClock().now_ms()))
         except RefusalError:
             continue
         assert len(list(read_records(batch))) == header.record_count
@@ -127,8 +133,8 @@ def log_files(data):
                 data[1:]
             )
         with suppress(OSError, RefusalError):
-            recover(log := Log(folder, b"i" * 16, _STRICT, cache, FakeClock()))
-            first_at_or_after(log, FakeClock().now_ms() + 3)
+            recover(log := Log(folder, b"i" * 16, _DEFAULTS, cache, FakeClock()))
+            unpaced(first_at_or_after(log, FakeClock().now_ms() + 3))
             for offset in range(log.start_offset, min(log.end_offset, RECORDS)):
                 read = log.read(offset, log.end_offset, 200)
                 if read and not name.endswith(names.LOG):  # No other file can misdirect a read.

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections import defaultdict
 from random import Random
 
 import pytest
@@ -10,7 +11,9 @@ from kbroker.log import compaction_filter
 from kbroker.log.key_map import SLOT_BYTES, KeyMap
 from kbroker.protocol.batch import HEADER_BYTES, read_header, seal
 from kbroker.protocol.compression import Codec, compress
+from kbroker.protocol.record_scanner import STEP_WORK
 from kbroker.protocol.records import Record, build_batch, encode_record
+from kbroker.system.steps import rechecking
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
 from tests.support.stored_topic import CHECK_INTERVAL_MS
@@ -19,6 +22,7 @@ from tests.support.waiting import wait_until
 SMALLEST_MAP = {"log.cleaner.dedupe.buffer.size": "1024"}
 # Two of these do not fit in one segment, so compaction does not merge theirs.
 LARGE = bytes(600_000)
+UNCHECKED = {"cleanup.policy": "delete", "produce.validation": "headers"}
 ONE_MIB = {"segment.bytes": 1 << 20}
 
 
@@ -29,7 +33,7 @@ def compact_again(topic):
 
 
 def gzip_batch(body, count, now_ms):
-    """Standard validation takes any such body, unless the topic is compacted."""
+    """An `UNCHECKED` topic takes any such body."""
     header = read_header(build_batch([Record(b"", b"", now_ms)] * count, attributes=Codec.GZIP))
     return seal(header, compress(Codec.GZIP, body))
 
@@ -176,27 +180,38 @@ def test_gaps_are_not_taken_for_torn_writes_when_snapshots_are_lost(tmp_path, lo
 
 
 def test_a_key_map_stays_within_its_bytes():
-    keys = KeyMap(expected_keys=10**9, max_bytes=100 * SLOT_BYTES)
+    keys = KeyMap(range(10**9), max_bytes=100 * SLOT_BYTES)
     assert [keys.put(b"%d" % n, n) for n in range(100)] == [True] * 70 + [False] * 30
     assert keys.put(b"0", 500)
     assert [keys.get(b"%d" % n) for n in range(100)] == [500, *range(1, 70), *[-1] * 30]
 
 
-@pytest.mark.parametrize(("keys", "decodings"), [(1024, 1), (1025, 2)])
-def test_among_few_keys_a_replaced_batch_is_decoded_once(tmp_path, monkeypatch, keys, decodings):
-    decoded, decode = [], compaction_filter.decode_records
+def test_a_batch_whose_records_are_all_replaced_is_opened_once(tmp_path, monkeypatch):
+    opened, body_of = [], compaction_filter.body_of
 
-    def noted(header, body):
-        decoded.append(header.base_offset)
-        return decode(header, body)
+    def noted(header, batch):
+        opened.append(header.base_offset)
+        return body_of(header, batch)
 
-    monkeypatch.setattr(compaction_filter, "decode_records", noted)
+    monkeypatch.setattr(compaction_filter, "body_of", noted)
     with CompactedTopic(tmp_path) as topic:
         for value in (b"old", b"new"):
-            topic.put_segment(*[(b"%d" % n, value) for n in range(keys)])
+            topic.put_segment(*[(b"%d" % n, value) for n in range(2000)])
         topic.compact()
-        assert topic.values() == [b"new"] * keys
-    assert decoded.count(0) == decodings
+        assert topic.values() == [b"new"] * 2000
+    assert opened == [0, 2000, 2000]
+
+
+@pytest.mark.parametrize("codec", [Codec.NONE, Codec.LZ4])
+def test_long_keys_and_values_are_told_apart_and_copied_whole(tmp_path, codec):
+    first, second, value = bytes(70_000) + b"1", bytes(70_000) + b"2", Random(1).randbytes(600_000)
+    with CompactedTopic(tmp_path) as topic:
+        topic.put_segment((first, b"a"), (second, value), (first, b"b"), attributes=codec)
+        topic.compact()
+        assert topic.pairs() == [(second, value), (first, b"b")]
+        topic.put_segment((second, LARGE), attributes=codec)
+        topic.compact()
+        assert topic.pairs() == [(first, b"b"), (second, LARGE)]
 
 
 def test_more_keys_than_the_map_holds_take_several_passes(tmp_path):
@@ -222,7 +237,7 @@ def test_a_batch_without_its_codec_is_not_brought_back_to_life(tmp_path, monkeyp
 
 
 def test_a_batch_whose_offsets_repeat_does_not_make_the_cleaner_spin(tmp_path):
-    with CompactedTopic(tmp_path, {"cleanup.policy": "delete"}, settings=SMALLEST_MAP) as topic:
+    with CompactedTopic(tmp_path, UNCHECKED, settings=SMALLEST_MAP) as topic:
         body = b"".join(encode_record(Record(b"%d" % n, b"", 0), 0, 0) for n in range(100))
         topic.store(gzip_batch(body, 100, topic.now_ms))
         topic.put_segment((b"a", b"1"), (b"a", b"2"))
@@ -242,7 +257,7 @@ def test_a_map_that_fills_behind_a_keyless_record_loses_none(tmp_path):
 
 
 def test_a_batch_that_nobody_can_read_replaces_no_value(tmp_path):
-    with CompactedTopic(tmp_path, {"cleanup.policy": "delete"}) as topic:
+    with CompactedTopic(tmp_path, UNCHECKED) as topic:
         topic.put((b"a", b"readable"))
         body = encode_record(Record(b"a", b"", 0), 0, 0) + b"\xff"
         topic.store(gzip_batch(body, 2, topic.now_ms))
@@ -254,7 +269,7 @@ def test_a_batch_that_nobody_can_read_replaces_no_value(tmp_path):
 
 def test_mangled_batches_from_before_the_policy_do_not_stop_a_pass(tmp_path):
     random = Random(1)
-    with CompactedTopic(tmp_path, {"cleanup.policy": "delete"}, "os") as topic:
+    with CompactedTopic(tmp_path, UNCHECKED, "os") as topic:
         records = [Record(b"%d" % (n % 2), None, topic.now_ms, [(b"h", b"")]) for n in range(4)]
         for codec in [*Codec] * 60:
             batch = build_batch(records, attributes=codec)
@@ -270,31 +285,33 @@ def test_mangled_batches_from_before_the_policy_do_not_stop_a_pass(tmp_path):
 
 @pytest.mark.parametrize("codec", [Codec.NONE, Codec.GZIP])
 def test_the_loop_gets_turns_inside_a_large_batch(tmp_path, monkeypatch, codec):
-    steps_by_turn = [0]
+    turn, is_over, turns_by_job = 0, False, defaultdict(list)
 
-    def count_calls(owner, name):
-        def counted(*arguments, real=getattr(owner, name)):  # noqa: B008
-            steps_by_turn[-1] += 1
-            return real(*arguments)
+    def note_turns(name):
+        def noted(*arguments, real=getattr(compaction_filter, name)):  # noqa: B008
+            return rechecking(real(*arguments), lambda: turns_by_job[name].append(turn))
 
-        monkeypatch.setattr(owner, name, counted)
+        monkeypatch.setattr(compaction_filter, name, noted)
 
-    def note_turn():
-        steps_by_turn.append(0)
-        if sum(steps_by_turn) < 12_000:
-            asyncio.get_running_loop().call_soon(note_turn)
+    def count_turns():
+        nonlocal turn
+        turn += 1
+        if not is_over:
+            asyncio.get_running_loop().call_soon(count_turns)
 
     with CompactedTopic(tmp_path) as topic:
-        topic.put_segment(*[(b"%d" % (n % 3000), b"") for n in range(5000)], attributes=codec)
+        topic.put_segment(*[(b"%d" % (n % 15_000), b"") for n in range(25_000)], attributes=codec)
         for bound in "_SHORTEST_SLICE_S", "_LONGEST_SLICE_S":
             monkeypatch.setattr(f"kbroker.system.scheduler.{bound}", 0)
-        count_calls(KeyMap, "put")
-        count_calls(KeyMap, "get")
-        count_calls(compaction_filter, "encode_record")
-        topic.node.on_loop(note_turn)
+        for name in "map_keys", "select", "copy_selected":
+            note_turns(name)
+        topic.node.on_loop(count_turns)
         topic.compact()
-    assert sum(steps_by_turn) == 13_000
-    assert max(steps_by_turn[:-1]) <= 128
+        is_over = True
+        assert len(topic.values()) == 15_000
+    assert len(turns_by_job) == 3
+    for turns in turns_by_job.values():
+        assert len(set(turns)) == len(turns) >= 25_000 // STEP_WORK
 
 
 @pytest.mark.parametrize(

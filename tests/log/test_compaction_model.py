@@ -9,6 +9,7 @@ from kbroker.protocol.records import Record, build_batch
 from tests.faults.scale import SCALE
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
+from tests.support.compiled import load
 
 
 def random_record(random, now_ms):
@@ -36,11 +37,22 @@ def check_lookups(topic, random, expected, end_offset):
 @pytest.mark.parametrize("seed", range(2 * SCALE))
 @pytest.mark.parametrize("timestamp_type", ["CreateTime", "LogAppendTime"])
 @pytest.mark.parametrize("map_bytes", [1024, 1 << 20])
-@pytest.mark.parametrize("listed_keys", [0, 1024])
+@pytest.mark.parametrize(
+    ("form", "has_flags"), [("compiled", True), ("compiled", False), ("interpreted", True)]
+)
 def test_each_keys_latest_record_is_left_as_it_was(
-    tmp_path, monkeypatch, listed_keys, map_bytes, timestamp_type, seed
+    tmp_path, monkeypatch, form, has_flags, map_bytes, timestamp_type, seed
 ):
-    monkeypatch.setattr("kbroker.log.key_map._MAX_LISTED_KEYS", listed_keys)
+    def key_map(dirty, max_bytes):
+        keys = load("kbroker.log.key_map", form).KeyMap(dirty, max_bytes)
+        if not has_flags:  # As in a dirty range that is longer than the flags reach.
+            keys.flagged_below = keys.flagged_from
+        return keys
+
+    monkeypatch.setattr("kbroker.log.compaction.KeyMap", key_map)
+    for name in "map_keys", "select", "copy_selected":
+        function = getattr(load("kbroker.log.compaction_records", form), name)
+        monkeypatch.setattr(f"kbroker.log.compaction_filter.{name}", function)
     random, written, last_sent, sequences = Random(seed), [], {}, [0, 0, 0]
     configs = {"message.timestamp.type": timestamp_type, "index.interval.bytes": 200}
     settings = {"log.cleaner.dedupe.buffer.size": str(map_bytes)}

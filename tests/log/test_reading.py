@@ -61,9 +61,10 @@ class Model:
         timed = [(t, b.base_offset + i) for b in self.batches for i, t in enumerate(b.timestamps)]
         largest = max(timed)[0]
         for wanted in [0, largest, largest + 1, *self.random.sample(range(1000, largest), 60)]:
-            found = first_at_or_after(self.log, wanted)
+            found = unpaced(first_at_or_after(self.log, wanted))
             assert (found and found[:2]) == next((at for at in timed if at[0] >= wanted), None)
-        assert with_largest_timestamp(self.log)[:2] == next(at for at in timed if at[0] == largest)
+        found = unpaced(with_largest_timestamp(self.log))
+        assert found[:2] == next(at for at in timed if at[0] == largest)
 
     def _check_read(self):
         chance = self.random

@@ -13,7 +13,7 @@ from kbroker.protocol.batch import (
 )
 from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.records import Record, build_batch, check_record_lengths, read_records
+from kbroker.protocol.records import EncodedHeaders, Record, build_batch, read_records
 from tests.protocol.samples import mutated
 
 RECORDS = [
@@ -59,13 +59,12 @@ def test_partial_batch_at_the_end_is_left_out():
         assert [each for _, each in split_batches(batch * 2 + batch[:size])] == [batch, batch]
 
 
-@pytest.mark.parametrize("size", [0, 56, 57, 58, 8183, 8184, 8185, 70_000])
-def test_lengths_are_walked_whatever_their_width(size):
-    batch = build_batch([Record(value=bytes(size))] * 2)
-    check_record_lengths(batch, 2)
-    for data, count in [(batch, 1), (batch, 3), (batch, 2**31 - 1), (batch[:-1], 2)]:
-        with pytest.raises(RefusalError):
-            check_record_lengths(data, count)
+def test_very_many_headers_stay_encoded_and_are_written_back_whole():
+    headers = [(b"%d" % n, None if n % 3 else b"v") for n in range(1000)]
+    batch = build_batch([Record(b"k", b"v", 1, headers)])
+    (record,) = read_records(batch)
+    assert isinstance(record.headers, EncodedHeaders) and list(record.headers) == headers
+    assert build_batch([record]) == batch
 
 
 @pytest.mark.parametrize("codec", Codec)
@@ -79,5 +78,3 @@ def test_damaged_records_are_refused_or_read_whole(codec):
             assert refusal.code == Error.INVALID_RECORD
         else:
             assert len(records) == len(RECORDS)
-            if codec == Codec.NONE:
-                check_record_lengths(damaged, len(RECORDS))

@@ -73,6 +73,8 @@ class CompactedTopic(StoredTopic):
         turns, release = [], asyncio.Event()
 
         class HoldingPacer:
+            is_due = False  # It is held between batches.
+
             async def breathe(self):
                 turns.append(None)
                 if len(turns) == held_at:

@@ -6,11 +6,12 @@ import cramjam
 
 from compat.behaviour.data import Topic, altered, batch, batch_at
 from compat.behaviour.differences import (
+    DECOMPRESSION_LIMIT,
     MALFORMED_RECORDS,
     NO_UNKNOWN_SERVER_ERROR,
-    UNOPENED_BATCHES,
 )
 from compat.behaviour.scenario import scenario
+from kbroker.protocol import varint
 from kbroker.protocol.batch import (
     CONTROL,
     DELETE_HORIZON,
@@ -18,9 +19,9 @@ from kbroker.protocol.batch import (
     LOG_APPEND_TIME,
     TRANSACTIONAL,
 )
-from kbroker.protocol.compression import Codec, compress
+from kbroker.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec, compress
 from kbroker.protocol.errors import Error
-from kbroker.protocol.records import Record, encode_record
+from kbroker.protocol.records import EncodedHeaders, Record, build_batch, encode_record
 
 VERSIONS = [7, 13]  # Without and with errors for single records.
 PLAIN_AND_PACKED = [Codec.NONE, Codec.GZIP]
@@ -122,13 +123,39 @@ def bytes_that_do_not_decompress(client, codec):
     topic.fetch()
 
 
-@scenario(settings={"produce.validation": "standard"})
-def standard_validation(client):
+@scenario(codec=PLAIN_AND_PACKED)
+def fields_inside_a_record(client, codec):
+    """Each record has the length that it declares."""
+    topic, good = Topic.create(client), batch(client, 1, attributes=codec)
+    for fields in (
+        b"\0\0\0\x7e\1\0",  # The key runs past the record.
+        b"\0\0\0\1\x7e\0",  # So does the value.
+        b"\0\0\0\1\1\1",  # A negative number of headers.
+        b"\0\0\0\1\1\2\1\1",  # A header without a name.
+        b"\0\0\0\1\1\4\0\1",  # Fewer headers than it says.
+        b"\0\0\0\1\1\0\0",  # A byte is left over.
+        b"\0\0\0\x81\x80\x80\x80\x80\0\1\0",  # A length of six bytes.
+        b"\0\0\0\x81\x80\x80\x80\0\1\0",  # Five are allowed,
+        b"\0\0\0\3\5\0",  # and any negative length is null.
+    ):
+        topic.produce(altered(good, compress(codec, varint.signed(len(fields)) + fields)))
+    topic.fetch()
+
+
+@scenario
+def a_record_with_millions_of_headers(client):
+    topic, count = Topic.create(client), 3_000_000
+    record = Record(None, None, client.time_ms, EncodedHeaders(b"\0\1" * count, count))
+    topic.produce(altered(build_batch([record], attributes=Codec.GZIP), max_timestamp=-1))
+
+
+@scenario
+def a_batch_that_decompresses_to_very_much(client):
+    record = encode_record(Record(None, bytes(MAX_DECOMPRESSED_BYTES), 0), 0, 0)
+    bomb = altered(batch(client, 1, attributes=Codec.ZSTD), compress(Codec.ZSTD, record))
     topic = Topic.create(client)
-    topic.produce(altered(batch(client, 2), record_count=3, last_offset_delta=2))
-    packed = batch(client, 2, attributes=Codec.GZIP)
-    with client.differs(UNOPENED_BATCHES):
-        topic.produce(altered(packed, record_count=3, last_offset_delta=2))
+    with client.differs(DECOMPRESSION_LIMIT):
+        topic.produce(bomb)
 
 
 @scenario(codec=PLAIN_AND_PACKED)

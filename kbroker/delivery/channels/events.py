@@ -17,6 +17,7 @@ UNLIMITED = 2**62
 
 KIND_HEADER, CHECKPOINT_HEADER = b"kbroker-event", b"kbroker-checkpoint"
 _KEY_HEADER, _USER_HEADER = b"idempotency-key", b"user"
+HEADER_NAMES = KIND_HEADER, CHECKPOINT_HEADER, TAG_HEADER, _KEY_HEADER, _USER_HEADER
 _NOT_IN_LABELS = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*+"?|[^\[\]{}"]+', re.DOTALL)
 

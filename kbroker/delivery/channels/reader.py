@@ -21,6 +21,7 @@ from kbroker.delivery.channels.source import (
 from kbroker.delivery.channels.writer import PATIENCE_S, RETRY_S, UnavailableError, Writer
 from kbroker.protocol.records import Record
 from kbroker.system.scheduler import Pacer, resolve
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -125,13 +126,14 @@ class Reader:
     async def _apply_all(self, ledger: Ledger, batches: Iterable[Batch]) -> None:
         pacer = Pacer()
         for header, batch in batches:
-            records, receipts = records_of(header, batch), self._writer.take_receipts(header)
-            if batch is not None and not records:
+            records = await paced(records_of(header, batch), self._source.threads, pacer)
+            receipts = self._writer.take_receipts(header)
+            if batch is not None and records is None:
                 self.skipped += header.record_count
-            for number, record in enumerate(records):
-                if record.offset >= self.offset:
+            for record in records or ():
+                if record and record.offset >= self.offset:
                     position = self._apply(ledger, record)
-                    if number < len(receipts):
+                    if (number := record.offset - header.base_offset) < len(receipts):
                         resolve(receipts[number], position)
                 if pacer.is_due:
                     await self._tell(ledger)

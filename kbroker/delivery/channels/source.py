@@ -7,11 +7,13 @@ from typing import Any
 
 from kbroker.client.errors import ClientError, RefusedError, check_at_leader
 from kbroker.client.fetching import committed_batches
+from kbroker.config.kinds import LONG_MAX
 from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.delivery.brokers import TIMEOUT_MS
+from kbroker.delivery.channels.events import HEADER_NAMES
 from kbroker.delivery.parts import Delivery
-from kbroker.delivery.reading import body_of
-from kbroker.log.validation import validate
+from kbroker.log.batch_bodies import open_batch
+from kbroker.log.validation import stamp_append_time, validate
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.fetch import (
@@ -31,10 +33,13 @@ from kbroker.protocol.messages.produce import (
     ProduceRequest,
     ProduceTopic,
 )
-from kbroker.protocol.records import Record, decode_records
+from kbroker.protocol.record_scanner import HeaderWatch
+from kbroker.protocol.records import EncodedHeaders, Record, current_record, scanner_of
 from kbroker.replication.fetching import FetchLimits, read_one
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer, resolve
+from kbroker.system.steps import Steps, paced
+from kbroker.system.threads import Threads
 
 EARLIEST, LATEST = -2, -1
 _FETCH_BYTES = 1024 * 1024
@@ -62,6 +67,10 @@ class Source:
         state = self._parts.image.state_of(self.topic_id, 0)
         return await self._parts.brokers.ask(state.leader if state else -1, request)
 
+    @property
+    def threads(self) -> Threads:
+        return self._parts.replicas.threads
+
     def _led_here(self) -> Partition | None:
         """Going to it directly, and not by a request, halves the time that a publication takes."""
         partitions = self._parts.replicas.of_topic(self.topic_id)
@@ -76,8 +85,12 @@ class Source:
             return outcome.error_code, outcome.error_message
         now_ms = self._parts.scheduler.clock.now_ms()
         try:
+            config = partition.log.config
+            steps = partition.reading(validate(batch, read_header(batch), config, now_ms))
+            batch, header = await paced(steps, self.threads)
             partition.check_replicas()
-            batch, header = validate(batch, read_header(batch), partition.log.config, now_ms)
+            if config.stamps_time:
+                batch, header = stamp_append_time(batch, header, now_ms)
             base_offset, _ = partition.append(batch, header)
         except RefusalError as refusal:
             return refusal.code, refusal.message
@@ -137,9 +150,11 @@ class Source:
             for header, batch in await self.fetch(start):
                 if header.base_offset >= end:
                     return
-                for record in records_of(header, batch, part):
-                    if start <= record.offset < end:
+                records = await paced(records_of(header, batch, part), self.threads, pacer)
+                for record in records or ():
+                    if record and start <= record.offset < end:
                         yield record
+                    await pacer.breathe()
                 start = header.last_offset + 1
                 await pacer.breathe()
             if start == first:
@@ -155,15 +170,33 @@ async def _change_of(partition: Partition) -> None:
         partition.watchers.discard(watcher)
 
 
-def records_of(header: BatchHeader, batch: memoryview | None, part: bytes = b"") -> list[Record]:
-    """None at all if the batch is malformed, or does not hold `part`."""
+def records_of(
+    header: BatchHeader, batch: memoryview | None, part: bytes = b""
+) -> Steps[Iterator[Record | None] | None]:
+    """None if the batch is malformed, or is seen not to hold `part`. The records are made one at
+    a time, and a None among them allows a pause."""
+    if batch is None:
+        return None
     try:
-        if batch is None or part not in (body := body_of(header, batch)):
-            return []
-        records = list(decode_records(header, body))
+        scanner = yield from open_batch(header, batch)
+        if len(scanner.body) <= _FETCH_BYTES and part not in scanner.body:
+            return None
+        while not scanner.seek_fault(False, -LONG_MAX - 1, LONG_MAX, LONG_MAX):
+            if scanner.is_done:
+                return _records(header, scanner.body) if scanner.scanned else None
+            yield None
     except RefusalError as refusal:
         if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:  # Other nodes may count them.
             raise ClientError(refusal.message) from None
-        return []
-    is_in_order = all(each.offset == n for n, each in enumerate(records, header.base_offset))
-    return records if is_in_order else []
+    return None
+
+
+def _records(header: BatchHeader, body: bytes) -> Iterator[Record | None]:
+    scanner = scanner_of(header, body)
+    scanner.watch(watch := HeaderWatch(HEADER_NAMES))
+    while not scanner.is_done:
+        while scanner.next_record():
+            record = current_record(scanner, header)
+            is_long = isinstance(record.headers, EncodedHeaders)
+            yield record._replace(headers=list(watch.found.items())) if is_long else record
+        yield None

@@ -11,8 +11,11 @@ from kbroker.controller.image import Topic
 from kbroker.delivery.delays.deliverer import Deliverer
 from kbroker.delivery.delays.due import check_batch
 from kbroker.delivery.parts import Delivery
+from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.records import scanner_of
 from kbroker.replication.partition import Partition
+from kbroker.system.steps import Steps
 
 _COUNT_EVERY_MS = 100
 
@@ -37,18 +40,21 @@ class Delays:
                 if partition in self._watchers:
                     self._review(partition)
 
-    def admit(self, batch: memoryview, config: TopicConfig, *, is_delivery: bool) -> None:
-        """The check of a batch that is produced to a delay topic. A delivery from another one
-        is not held to the limit, or a chain of them could never drain."""
+    def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
+        """The check of a batch that is produced to a delay topic."""
         parts, name = self._parts, config.delay_target
         if name not in self._targets and (target := parts.image.topics.get(name)):
             layers = broker_layers(parts.image, parts.config)
             self._targets[name] = topic_config(target.configs, layers)
-        check_batch(batch, self._targets.get(name))
+        now_ms = parts.scheduler.clock.now_ms()
+        return check_batch(scanner_of(header, body), self._targets.get(name), now_ms)
+
+    def check_room(self) -> None:
+        parts = self._parts
         if (now_ms := parts.scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
             self._waiting = sum(len(each.timetable) for each in self.deliverers.values())
             self._counted_ms = now_ms
-        if self._waiting >= (most := parts.config.max_delayed_records) and not is_delivery:
+        if self._waiting >= (most := parts.config.max_delayed_records):
             raise RefusalError(Error.POLICY_VIOLATION, f"delay.max.waiting.records is {most}.")
 
     def needed_from(self, partition: Partition) -> int:

@@ -10,17 +10,19 @@ from kbroker.config.description import topic_config
 from kbroker.config.kinds import LONG_MAX
 from kbroker.controller.config_rules import broker_layers
 from kbroker.delivery.delays.courier import Courier
-from kbroker.delivery.delays.due import batch_room, due_ms
+from kbroker.delivery.delays.due import batch_room, delay_headers, due_ms
 from kbroker.delivery.delays.progress import Progress, Step
 from kbroker.delivery.delays.timetable import Slot, Timetable
 from kbroker.delivery.parts import Delivery
-from kbroker.delivery.reading import body_of, end_in_epoch, read_batch, read_offsets
+from kbroker.delivery.reading import end_in_epoch, read_batch, read_offsets
 from kbroker.log.aborted import is_aborted
-from kbroker.protocol.batch import CONTROL
+from kbroker.log.batch_bodies import open_batch
+from kbroker.protocol.batch import CONTROL, BatchHeader
 from kbroker.protocol.errors import RefusalError
-from kbroker.protocol.records import Record, decode_records, most_bytes_of
+from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, begin, paced
 
 logger = logging.getLogger(__name__)
 
@@ -115,30 +117,33 @@ class Deliverer:
                 if header.base_offset >= end_offset:
                     self._scanned = end_offset
                     break
-                has_paused = False
+                rest = None
                 if not header.attributes & CONTROL and not is_aborted(log, header):
-                    body = body_of(header, read_batch(segment, position, header))
-                    for record in decode_records(header, body):
-                        self._enter(record, header.last_offset, progress)
-                        if pacer.is_due:
-                            has_paused = True
-                            await pacer.breathe()
+                    steps = self._enter(header, read_batch(segment, position, header), progress)
+                    if rest := begin(steps, log.files.disk.threads):
+                        await rest
                 self._scanned = header.last_offset + 1
-                if has_paused or pacer.is_due:
+                if rest or pacer.is_due:
                     break  # Its segment may go during a pause.
             else:
                 self._scanned = end_offset
             await pacer.breathe()
 
-    def _enter(self, record: Record, last_offset: int, progress: Progress) -> None:
-        if max(self._scanned, self.log.start_offset) <= record.offset <= last_offset:
-            try:
-                slot = due_ms(record), record.offset
-            except ValueError:
-                slot = 0, record.offset  # It is from before the topic had a target.
-            if not progress.covers(slot):
-                self.timetable.add(slot)
-            self._scanned = record.offset + 1
+    def _enter(self, header: BatchHeader, batch: memoryview, progress: Progress) -> Steps[None]:
+        scanner = yield from open_batch(header, batch)
+        for given in delay_headers(scanner):
+            if given is None:
+                yield None
+                continue
+            offset = header.base_offset + scanner.offset_delta
+            if max(self._scanned, self.log.start_offset) <= offset <= header.last_offset:
+                try:
+                    slot = due_ms(given, scanner.timestamp), offset
+                except ValueError:
+                    slot = 0, offset  # It is from before the topic had a target.
+                if not progress.covers(slot):
+                    self.timetable.add(slot)
+                self._scanned = offset + 1
 
     async def _deliver(self, progress: Progress, now_ms: int) -> None:
         parts, config = self._parts, self.log.config
@@ -166,13 +171,11 @@ class Deliverer:
 
     async def _read(self, slots: list[Slot]) -> dict[int, Record] | None:
         """None if they are too much for one round."""
-        found, size, pacer = dict[int, Record](), 0, Pacer()
-        for records in read_offsets(self.log, sorted(offset for _, offset in slots)):
-            found.update((record.offset, record) for record in records)
-            if (size := size + sum(map(most_bytes_of, records))) > _MAX_ROUND_BYTES and slots[1:]:
-                return None
-            await pacer.breathe()
-        return found
+        found, offsets = list[Record](), sorted(offset for _, offset in slots)
+        steps = read_offsets(self.log, offsets, found, _MAX_ROUND_BYTES)
+        if await paced(steps, self.log.files.disk.threads) < len(offsets):
+            return None
+        return {record.offset: record for record in found}
 
     def _floor(self) -> int:
         floor = self.timetable.floor

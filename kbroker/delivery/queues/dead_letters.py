@@ -25,7 +25,8 @@ from kbroker.protocol.messages.produce import (
     ProduceRequest,
     ProduceTopic,
 )
-from kbroker.protocol.records import Record, build_batch, most_bytes_of
+from kbroker.protocol.records import Record, build_batch
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,10 @@ async def _send(queue: Queue, offsets: list[int], parts: Delivery) -> tuple[set[
         return set(), None
     if not config.takes_dead_letters:
         raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
-    letters, offsets = _letters(queue, offsets, parts.scheduler.clock.now_ms())
+    steps = queue.partition.reading(_letters(queue, offsets, parts.scheduler.clock.now_ms()))
+    letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
+    if queue.error:
+        return set(), None
     buried, problem = set(offsets), None
     for batch in in_batches(letters, config.max_message_bytes):
         state = topic.partitions[queue.partition.index % len(topic.partitions)]
@@ -104,17 +108,17 @@ async def _topic(name: str, parts: Delivery) -> Topic:
     return parts.image.topics[name]
 
 
-def _letters(queue: Queue, offsets: list[int], now_ms: int) -> tuple[list[Record], list[int]]:
+def _letters(
+    queue: Queue, offsets: list[int], now_ms: int
+) -> Steps[tuple[list[Record], list[int]]]:
     """Also returns the offsets that they stand for. A marker or a gap has no letter."""
     partition, copies = queue.partition, queue.config.copies_dead_letters
-    log, size = partition.log, 0
+    log = partition.log
+    # The ledger may drop an entry during a pause, when retention passes it.
+    entries = {offset: queue.ledger.entries[offset] for offset in offsets}
     originals = [Record(offset=offset) for offset in offsets if offset < log.start_offset]
     try:
-        for records in read_offsets(log, offsets):
-            originals += records
-            if records and (size := size + sum(map(most_bytes_of, records))) > _MAX_BYTES:
-                offsets = offsets[: bisect_right(offsets, records[-1].offset)]
-                break
+        offsets = offsets[: (yield from read_offsets(log, offsets, originals, _MAX_BYTES))]
     except RefusalError as refusal:
         if copies and refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
             raise
@@ -124,11 +128,14 @@ def _letters(queue: Queue, offsets: list[int], now_ms: int) -> tuple[list[Record
         offsets = offsets[: done + 1]
     letters = []
     for original in originals:
-        entry = queue.ledger.entries[original.offset]
+        entry = entries[original.offset]
         origin = dead_letter.Origin(
             partition.topic, partition.index, original.offset, queue.group_id
         )
         headers = dead_letter.headers_for(origin, entry.deliveries, _CAUSES[entry.status])
-        copy = dead_letter.without_origin(original) if copies else Record(offset=original.offset)
-        letters.append(copy._replace(timestamp=now_ms, headers=[*headers, *copy.headers]))
+        copy = original if copies else Record(offset=original.offset)
+        letters.append(
+            (yield from dead_letter.with_origin(copy, headers))._replace(timestamp=now_ms)
+        )
+        yield None
     return letters, offsets

@@ -1,21 +1,21 @@
 """Choosing the records that one fetch gets from one partition. It changes no state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 
 from kbroker.config.group import GroupConfig
 from kbroker.delivery.queues.ledger import MAX_UNSETTLED, Ledger
-from kbroker.delivery.reading import body_of, read_batch
+from kbroker.delivery.queues.tag_filter import TagFilter
 from kbroker.log.aborted import is_aborted
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment, Slice
 from kbroker.protocol.batch import CONTROL, BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.share_fetch import AcquiredRecords
-from kbroker.protocol.records import TAG_HEADER, has_tag, records_holding
 from kbroker.system.disk import FileRegion
 
 _MAX_PASSED_OVER = 2000  # In one look, after which the loop gets its turn.
+_MAX_SCANNED_BYTES = 1024 * 1024
 
 
 @dataclass(slots=True)
@@ -30,7 +30,10 @@ class Appetite:
 
 
 class Portion:
-    def __init__(self, ledger: Ledger, log: Log, config: GroupConfig, appetite: Appetite) -> None:
+    def __init__(
+        self, ledger: Ledger, log: Log, config: GroupConfig, appetite: Appetite, tags: TagFilter
+    ) -> None:
+        self._tags = tags
         self.runs: list[AcquiredRecords] = []
         self.gone: list[int] = []  # Ready, but compacted away.
         self.end_offset = ledger.end_offset
@@ -80,15 +83,22 @@ class Portion:
     def _take_new(self, below_offset: int) -> None:
         appetite, passed_over, fresh = self._appetite, 0, len(self.runs)
         room = self._ledger.room(self._config)
+        most_scanned = self._tags.scanned_bytes + _MAX_SCANNED_BYTES
         for segment, position, header in self._log.walk(self.end_offset):
             most = min(room, appetite.records)
             if most <= 0 or header.base_offset >= below_offset or passed_over >= _MAX_PASSED_OVER:
                 return
+            if self._tags.scanned_bytes > most_scanned:
+                return
             end_offset = header.last_offset + 1
             offered = range(max(header.base_offset, self.end_offset), end_offset)
             wanted = self._wanted(segment, position, header, offered)
-            if wanted and not self._add_batch(segment, position, header):
+            if wanted is None:
                 return
+            if first := next(wanted, None):
+                wanted = chain((first,), wanted)
+                if not self._add_batch(segment, position, header):
+                    return
             most, passed_over = (
                 most if appetite.is_exact else MAX_UNSETTLED,
                 passed_over + len(offered),
@@ -111,18 +121,16 @@ class Portion:
 
     def _wanted(
         self, segment: Segment, position: int, header: BatchHeader, offered: range
-    ) -> list[range]:
+    ) -> Iterator[range] | None:
+        """None if that is not known yet."""
         tags = self._config.tags
         if self._config.reads_committed and is_aborted(self._log, header):
-            return []
+            return iter(())
         if not tags:
-            return [offered]  # Markers too, which clients acknowledge as gaps.
+            return iter((offered,))  # Markers too, which clients acknowledge as gaps.
         if header.attributes & CONTROL:
-            return []
-        tagged = _tagged(segment, position, header, tags)
-        return [
-            run[max(0, offered.start - run.start) :] for run in tagged if run.stop > offered.start
-        ]
+            return iter(())
+        return self._tags.runs_from(offered.start, segment, position, header, tags)
 
     def _add_batch(self, segment: Segment, position: int, header: BatchHeader) -> bool:
         """Returns whether it fits."""
@@ -146,24 +154,3 @@ class Portion:
             last.last_offset = offsets[-1]
         else:
             self.runs.append(AcquiredRecords(offsets[0], offsets[-1], deliveries))
-
-
-@lru_cache(maxsize=16)  # A batch may be handed out one record at a time.
-def _tagged(
-    segment: Segment, position: int, header: BatchHeader, tags: frozenset[bytes]
-) -> list[range]:
-    runs: list[range] = []
-    try:
-        body = body_of(header, read_batch(segment, position, header))
-        for record in records_holding(header, body, TAG_HEADER):
-            lowest = runs[-1].stop if runs else header.base_offset
-            if has_tag(record, tags) and lowest <= record.offset <= header.last_offset:
-                is_next = runs and runs[-1].stop == record.offset
-                runs.append(
-                    range(runs.pop().start if is_next else record.offset, record.offset + 1)
-                )
-    except RefusalError as refusal:
-        if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
-            raise
-        return [range(header.base_offset, header.last_offset + 1)]  # A member may reject it.
-    return runs

@@ -10,6 +10,7 @@ from kbroker.delivery.parts import Delivery
 from kbroker.delivery.queues import blocks, store
 from kbroker.delivery.queues.ledger import RENEW, Ledger, Now, Status
 from kbroker.delivery.queues.portion import Appetite, Portion
+from kbroker.delivery.queues.tag_filter import TagFilter
 from kbroker.delivery.reading import end_in_epoch
 from kbroker.log.time_lookup import first_at_or_after
 from kbroker.protocol.errors import Error, RefusalError
@@ -25,6 +26,7 @@ from kbroker.replication.partition import Partition
 from kbroker.system.backlog import Backlog
 from kbroker.system.clock import Timer
 from kbroker.system.scheduler import resolve
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +66,8 @@ class Queue:
         self._timer: tuple[float, Timer] | None = None
         self._is_in_doubt = False
         self._written_ms = self._now().monotonic_ms
+        self._threads = partition.log.files.disk.threads
+        self._tags = TagFilter(parts.scheduler, self._threads, self.notify_watchers)
         partition.watchers.add(self._on_partition_change)
         turns.run(self._turn.set)
         self._task = parts.scheduler.spawn(self._run())
@@ -90,7 +94,7 @@ class Queue:
         before = ledger.end_offset, len(ledger.entries)
         if ledger.start_offset < log.start_offset:
             ledger.skip_to(log.start_offset)
-        portion = Portion(ledger, log, config, appetite)
+        portion = Portion(ledger, log, config, appetite, self._tags)
         try:
             portion.fill(self.readable_below)
             records = portion.load()
@@ -203,7 +207,7 @@ class Queue:
         ).error_code:
             await self._parts.scheduler.sleep(_PAUSE_MS)
         head = found.head
-        end_offset = self._first_offset() if head.end_offset < 0 else head.end_offset
+        end_offset = await self._first_offset() if head.end_offset < 0 else head.end_offset
         if (kept := end_in_epoch(self.partition.log, head.log_epoch)) is not None:
             end_offset = min(end_offset, kept)
         self.ledger = blocks.restore(found.blocks, end_offset, self._now())
@@ -212,16 +216,14 @@ class Queue:
         self._is_write_wanted = False  # An earlier wish may have used up its turn on the claim.
         self.store()
 
-    def _first_offset(self) -> int:
+    async def _first_offset(self) -> int:
         partition, config = self.partition, self.config
         if config.offset_reset == "earliest":
             return partition.log.start_offset
         if (age_ms := config.reset_age_ms) is None:
             return partition.high_watermark
-        try:
-            found = first_at_or_after(partition.log, max(0, self._now().wall_ms - age_ms))
-        except OSError as error:
-            raise partition.storage.fail_read(error) from None
+        search = first_at_or_after(partition.log, max(0, self._now().wall_ms - age_ms))
+        found = await paced(partition.reading(search), self._threads)
         return min(found.offset, partition.high_watermark) if found else partition.high_watermark
 
     async def _write(self) -> None:
