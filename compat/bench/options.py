@@ -24,7 +24,7 @@ def measure(scale, rounds):
             for name, settings in {
                 "`durability=os`": plain,
                 "`durability=fsync`": {},
-                "`os`, `produce.validation=strict`": plain | {"produce.validation": "strict"},
+                "`os`, `produce.validation=headers`": plain | {"produce.validation": "headers"},
                 "`os`, TLS": plain | tls,
             }.items()
         }
