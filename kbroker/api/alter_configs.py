@@ -12,7 +12,7 @@ from kbroker.protocol.messages.alter_configs import (
 )
 from kbroker.protocol.resources import Operation
 from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps, unpaced
+from kbroker.system.steps import Steps
 
 
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
@@ -21,10 +21,12 @@ async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsRespon
     return AlterConfigsResponse(responses=await listed(results_of(alterations, outcomes)))
 
 
-def refuse(request: AlterConfigsRequest, refusal: RefusalError, call: Call) -> AlterConfigsResponse:
-    alterations = unpaced(_alterations(request))
+def refuse(
+    request: AlterConfigsRequest, refusal: RefusalError, call: Call
+) -> Steps[AlterConfigsResponse]:
+    alterations = yield from _alterations(request)
     results = results_of(alterations, [refusal] * len(alterations))
-    return AlterConfigsResponse(responses=list(results))
+    return AlterConfigsResponse(responses=(yield from collect(results)))
 
 
 def results_of(

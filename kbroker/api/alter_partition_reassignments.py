@@ -13,7 +13,7 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
     MovedTopic,
 )
 from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps, unpaced
+from kbroker.system.steps import Steps
 
 
 async def handle(
@@ -34,11 +34,11 @@ async def handle(
 
 def refuse(
     request: AlterPartitionReassignmentsRequest, refusal: RefusalError, call: Call
-) -> AlterPartitionReassignmentsResponse:
+) -> Steps[AlterPartitionReassignmentsResponse]:
     return AlterPartitionReassignmentsResponse(
         error_code=refusal.code,
         error_message=refusal.message,
-        responses=unpaced(_results(request, repeat(refusal))),
+        responses=(yield from _results(request, repeat(refusal))),
     )
 
 

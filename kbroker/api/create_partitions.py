@@ -34,8 +34,9 @@ async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitio
 
 def refuse(
     request: CreatePartitionsRequest, refusal: RefusalError, call: Call
-) -> CreatePartitionsResponse:
-    return CreatePartitionsResponse(results=[_result(t.name, refusal) for t in request.topics])
+) -> Steps[CreatePartitionsResponse]:
+    results = yield from collect(_result(topic.name, refusal) for topic in request.topics)
+    return CreatePartitionsResponse(results=results)
 
 
 def _growth_of(topic: TopicGrowth) -> Steps[Growth]:

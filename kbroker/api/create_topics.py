@@ -42,8 +42,11 @@ async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsRespon
     return CreateTopicsResponse(topics=results)
 
 
-def refuse(request: CreateTopicsRequest, refusal: RefusalError, call: Call) -> CreateTopicsResponse:
-    return CreateTopicsResponse(topics=[_refused(topic.name, refusal) for topic in request.topics])
+def refuse(
+    request: CreateTopicsRequest, refusal: RefusalError, call: Call
+) -> Steps[CreateTopicsResponse]:
+    topics = yield from collect(_refused(topic.name, refusal) for topic in request.topics)
+    return CreateTopicsResponse(topics=topics)
 
 
 def _spec_of(topic: NewTopic) -> Steps[TopicSpec]:

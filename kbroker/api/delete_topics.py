@@ -14,7 +14,8 @@ from kbroker.protocol.messages.delete_topics import (
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import count, sliced
+from kbroker.system.slices import collect, count, sliced
+from kbroker.system.steps import Steps
 
 _DISABLED_ERROR_SINCE = 3
 
@@ -54,8 +55,11 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
     return DeleteTopicsResponse(responses=results)
 
 
-def refuse(request: DeleteTopicsRequest, refusal: RefusalError, call: Call) -> DeleteTopicsResponse:
-    return DeleteTopicsResponse(responses=[_refused(each, refusal) for each in _wanted(request)])
+def refuse(
+    request: DeleteTopicsRequest, refusal: RefusalError, call: Call
+) -> Steps[DeleteTopicsResponse]:
+    results = yield from collect(_refused(each, refusal) for each in _wanted(request))
+    return DeleteTopicsResponse(responses=results)
 
 
 def _wanted(request: DeleteTopicsRequest) -> Iterator[_Wanted]:

@@ -14,7 +14,7 @@ from kbroker.protocol.messages.elect_leaders import (
     TopicElections,
 )
 from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps, unpaced
+from kbroker.system.steps import Steps
 
 
 async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersResponse:
@@ -34,9 +34,11 @@ async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersRespon
     return await sliced(_respond(topics, zip(keys, outcomes, strict=True), is_for_all))
 
 
-def refuse(request: ElectLeadersRequest, refusal: RefusalError, call: Call) -> ElectLeadersResponse:
+def refuse(
+    request: ElectLeadersRequest, refusal: RefusalError, call: Call
+) -> Steps[ElectLeadersResponse]:
     topics = [each.topic for each in request.topic_partitions or []]
-    response = unpaced(_respond(topics, ((key, refusal) for key in _keys(request)), False))
+    response = yield from _respond(topics, ((key, refusal) for key in _keys(request)), False)
     response.error_code = refusal.code
     return response
 

@@ -9,7 +9,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsResponse,
 )
 from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps, unpaced
+from kbroker.system.steps import Steps
 
 
 async def handle(
@@ -24,10 +24,10 @@ async def handle(
 
 def refuse(
     request: IncrementalAlterConfigsRequest, refusal: RefusalError, call: Call
-) -> IncrementalAlterConfigsResponse:
-    alterations = unpaced(_alterations(request))
+) -> Steps[IncrementalAlterConfigsResponse]:
+    alterations = yield from _alterations(request)
     results = results_of(alterations, [refusal] * len(alterations))
-    return IncrementalAlterConfigsResponse(responses=list(results))
+    return IncrementalAlterConfigsResponse(responses=(yield from collect(results)))
 
 
 def _alterations(request: IncrementalAlterConfigsRequest) -> Steps[list[Alteration]]:

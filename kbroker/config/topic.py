@@ -107,7 +107,7 @@ class TopicConfig(Settings):
         broker_names={"log.index.size.max.bytes": 1})
     index_interval_bytes = Setting(
         "index.interval.bytes", integer(0), 4096,
-        "Bytes of log between index entries.",
+        "Bytes of log between index entries. More than 64 KiB counts as 64 KiB.",
         broker_names={"log.index.interval.bytes": 1})
     flush_messages = Setting(
         "flush.messages", long(1), LONG_MAX,

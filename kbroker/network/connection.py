@@ -15,6 +15,7 @@ from kbroker.network.outbox import Outbox
 from kbroker.network.replies import Applying, FrameHandler, HangUpError, Later, Reply
 from kbroker.network.tls import Stream
 from kbroker.system.clock import Timer
+from kbroker.system.scheduler import LOOP_THREAD
 
 logger = logging.getLogger(__name__)
 
@@ -165,6 +166,7 @@ class Connection:
         return not isinstance(reply, Later) or reply.future.done()
 
     def _advance(self) -> None:
+        LOOP_THREAD.progress.slices += 1
         if self._has_backlog and not (self._closed or self._awaits_turn):
             self._apply_frames()
             self._settle()  # Consumers that wait for these writes are answered first.

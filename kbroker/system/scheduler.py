@@ -50,6 +50,7 @@ class Scheduler:
     def run(self, callback: Callable[..., None], *arguments: object) -> None:
         if self._closed:
             return
+        LOOP_THREAD.progress.slices += 1
         try:
             callback(*arguments)
         except Exception as error:  # noqa: BLE001
@@ -65,7 +66,6 @@ class Scheduler:
 
     def settle(self) -> None:
         """Call it where no change of state is half done."""
-        LOOP_THREAD.progress.slices += 1
         if self._deferred and not self._is_settling:
             self._is_settling = True
             deadline = time.perf_counter() + _LONGEST_SLICE_S
