@@ -137,7 +137,7 @@ def many_groups(bystander, scale):
     names = {f"{topic.name}-{n}" for n in range(count)}
     frames = b"".join(encode(OffsetCommitRequest(name, topics=offsets)) for name in names)
     for reply in set(
-        bystander.send("100,000 pipelined commits, each to a new group", frames, count)
+        bystander.send("100,000 pipelined commits, each to a new group, not synced", frames, count)
     ):
         (answer,) = decode(Api.OFFSET_COMMIT, reply)[1].topics[0].partitions
         expect(answer.error_code, 0, "OffsetCommit's error")
@@ -185,6 +185,14 @@ CASES = [
     many_groups,
     large_group,
 ]
+_SETTINGS = {
+    many_groups: {"durability": "os"},  # Syncing the commits would take minutes.
+    # The members send no heartbeats, and must still be there on a slow machine.
+    large_group: {
+        "group.consumer.session.timeout.ms": 600_000,
+        "group.consumer.max.session.timeout.ms": 600_000,
+    },
+}
 
 
 def measure(scale, rounds):
@@ -192,7 +200,7 @@ def measure(scale, rounds):
     for _ in range(rounds):
         figures, first_stalls = {}, []
         for case in CASES:
-            with KbrokerProcess() as broker:
+            with KbrokerProcess(_SETTINGS.get(case)) as broker:
                 case(first := Bystander(broker, linger_s=0), _SMALLEST)
                 case(second := Bystander(broker, LINGER_S * min(scale, 1)), scale)
             first_stalls += [each[STALL] for each in first.figures.values()]
