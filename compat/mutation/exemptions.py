@@ -39,7 +39,7 @@ EXEMPT = {
         _DISK, f"{_RARE}no_coordinator_if_the_offsets_topic_cannot_be_made"
     ),
     "api/find_coordinator.py:_find:COORDINATOR_NOT_AVAILABLE": _DEAD_COORDINATOR,
-    "api/metadata.py:describe_partitions:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
+    "api/metadata.py:describe_partitions.describe:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
     "api/produce.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
     "api/produce.py:_check_transaction:NOT_ENOUGH_REPLICAS": _ENDING,
     "api/transaction_errors.py:<module>:CONCURRENT_TRANSACTIONS": _ENDING,
@@ -159,7 +159,7 @@ _OF_A_CLUSTER = {
         "replication/partition.py:Partition.follow:NOT_LEADER_OR_FOLLOWER",
     ],
     "test_replication.py::test_deleted_records_do_not_return_with_another_leader": [
-        "api/delete_records.py:handle:REQUEST_TIMED_OUT",
+        "api/delete_records.py:_note_outcomes:REQUEST_TIMED_OUT",
     ],
     "test_replication.py::test_nothing_is_committed_below_the_minimum_isr": [
         "replication/partition.py:Partition.check_replicas:NOT_ENOUGH_REPLICAS",

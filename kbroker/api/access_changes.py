@@ -16,7 +16,7 @@ from kbroker.system.steps import paced
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-ITEMS_PER_COMMIT = 100
+ITEMS_PER_COMMIT = 200
 
 
 async def commit_in_parts(
@@ -28,7 +28,7 @@ async def commit_in_parts(
     validate_only: bool = False,
 ) -> list[Result]:
     """`plan` is told how many earlier plans the rights do not show yet. `result_of` is given each
-    item's record or refusal. A commit is applied in one step, so a long request makes several."""
+    item's record or refusal. A long request makes several commits, so that others get between."""
     results: list[Result] = []
     pacer, unapplied = Pacer(), 0
 

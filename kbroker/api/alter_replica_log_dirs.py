@@ -10,9 +10,10 @@ from kbroker.protocol.messages.alter_replica_log_dirs import (
     MovedReplicas,
 )
 from kbroker.protocol.messages.common import PartitionError
+from kbroker.system.steps import Steps
 
 
-def handle(request: AlterReplicaLogDirsRequest, call: Call) -> AlterReplicaLogDirsResponse:
+def handle(request: AlterReplicaLogDirsRequest, call: Call) -> Steps[AlterReplicaLogDirsResponse]:
     def outcome(path: str, topic: str, index: int) -> Error:
         if path != call.services.directory.printable_path:
             return Error.LOG_DIR_NOT_FOUND
@@ -27,18 +28,21 @@ def handle(request: AlterReplicaLogDirsRequest, call: Call) -> AlterReplicaLogDi
 
 def refuse(
     request: AlterReplicaLogDirsRequest, refusal: RefusalError, call: Call
-) -> AlterReplicaLogDirsResponse:
+) -> Steps[AlterReplicaLogDirsResponse]:
     return _respond(request, lambda *_: refusal.code)
 
 
 def _respond(
     request: AlterReplicaLogDirsRequest, outcome: Callable[[str, str, int], Error]
-) -> AlterReplicaLogDirsResponse:
-    results = [
-        MovedReplicas(
-            t.name, [PartitionError(i, outcome(to.path, t.name, i)) for i in t.partitions]
-        )
-        for to in request.dirs
-        for t in to.topics
-    ]
+) -> Steps[AlterReplicaLogDirsResponse]:
+    results = []
+    for folder in request.dirs:
+        for topic in folder.topics:
+            errors = []
+            for index in topic.partitions:
+                errors.append(PartitionError(index, outcome(folder.path, topic.name, index)))
+                yield None
+            results.append(MovedReplicas(topic.name, errors))
+            yield None
+        yield None
     return AlterReplicaLogDirsResponse(results=results)

@@ -18,6 +18,7 @@ from kbroker.protocol.messages.consumer_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.steps import Steps
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
@@ -44,8 +45,10 @@ def handle(
 
 def refuse(
     request: ConsumerGroupDescribeRequest, refusal: RefusalError, call: Call
-) -> ConsumerGroupDescribeResponse:
-    groups = [DescribedConsumerGroup(refusal.code, refusal.message, i) for i in request.group_ids]
+) -> Steps[ConsumerGroupDescribeResponse]:
+    groups = yield from map_in_steps(
+        lambda each: DescribedConsumerGroup(refusal.code, refusal.message, each), request.group_ids
+    )
     return ConsumerGroupDescribeResponse(groups=groups)
 
 

@@ -11,6 +11,7 @@ from kbroker.protocol.messages.delete_groups import (
     DeleteGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.system.bulk import distinct, map_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -32,6 +33,9 @@ def handle(
     return reply_after_all(logs, response)
 
 
-def refuse(request: DeleteGroupsRequest, refusal: RefusalError, call: Call) -> DeleteGroupsResponse:
-    results = [DeletedGroup(each, refusal.code) for each in dict.fromkeys(request.groups_names)]
+def refuse(
+    request: DeleteGroupsRequest, refusal: RefusalError, call: Call
+) -> Steps[DeleteGroupsResponse]:
+    names = yield from distinct(request.groups_names)
+    results = yield from map_in_steps(lambda each: DeletedGroup(each, refusal.code), names)
     return DeleteGroupsResponse(results=results)

@@ -13,6 +13,7 @@ from kbroker.protocol.messages.describe_groups import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.steps import Steps
 
 _NOT_FOUND_ERROR_SINCE = 6
@@ -40,8 +41,10 @@ def handle(
 
 def refuse(
     request: DescribeGroupsRequest, refusal: RefusalError, call: Call
-) -> DescribeGroupsResponse:
-    groups = [DescribedGroup(refusal.code, group_id=group_id) for group_id in request.groups]
+) -> Steps[DescribeGroupsResponse]:
+    groups = yield from map_in_steps(
+        lambda each: DescribedGroup(refusal.code, group_id=each), request.groups
+    )
     return DescribeGroupsResponse(groups=groups)
 
 

@@ -17,6 +17,7 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
 )
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.protocol.schema import NO_UUID
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.chunks import chunks
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -41,8 +42,9 @@ async def handle(
 
 def refuse(
     request: DescribeShareGroupOffsetsRequest, refusal: RefusalError, call: Call
-) -> DescribeShareGroupOffsetsResponse:
-    return DescribeShareGroupOffsetsResponse(0, [_refused(g, refusal) for g in request.groups])
+) -> Steps[DescribeShareGroupOffsetsResponse]:
+    groups = yield from map_in_steps(lambda each: _refused(each, refusal), request.groups)
+    return DescribeShareGroupOffsetsResponse(0, groups)
 
 
 async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:

@@ -11,6 +11,7 @@ from kbroker.protocol.messages.describe_transactions import (
     DescribeTransactionsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -36,6 +37,8 @@ def handle(
 
 def refuse(
     request: DescribeTransactionsRequest, refusal: RefusalError, call: Call
-) -> DescribeTransactionsResponse:
-    states = [DescribedTransaction(refusal.code, name) for name in request.transactional_ids]
+) -> Steps[DescribeTransactionsResponse]:
+    states = yield from map_in_steps(
+        lambda each: DescribedTransaction(refusal.code, each), request.transactional_ids
+    )
     return DescribeTransactionsResponse(transaction_states=states)

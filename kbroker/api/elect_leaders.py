@@ -13,6 +13,7 @@ from kbroker.protocol.messages.elect_leaders import (
     PartitionElection,
     TopicElections,
 )
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.slices import collect, listed, sliced
 from kbroker.system.steps import Steps
 
@@ -37,7 +38,7 @@ async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersRespon
 def refuse(
     request: ElectLeadersRequest, refusal: RefusalError, call: Call
 ) -> Steps[ElectLeadersResponse]:
-    topics = [each.topic for each in request.topic_partitions or []]
+    topics = yield from map_in_steps(lambda each: each.topic, request.topic_partitions or [])
     response = yield from _respond(topics, ((key, refusal) for key in _keys(request)), False)
     response.error_code = refusal.code
     return response

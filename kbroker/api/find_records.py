@@ -8,6 +8,8 @@ from kbroker.protocol.messages.find_records import (
     FindRecordsResponse,
     FoundPartition,
 )
+from kbroker.system.bulk import map_in_steps
+from kbroker.system.steps import Steps
 
 
 async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
@@ -21,6 +23,10 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
     return response
 
 
-def refuse(request: FindRecordsRequest, refusal: RefusalError, call: Call) -> FindRecordsResponse:
-    refused = [FoundPartition(p.index, refusal.code, refusal.message) for p in request.partitions]
+def refuse(
+    request: FindRecordsRequest, refusal: RefusalError, call: Call
+) -> Steps[FindRecordsResponse]:
+    refused = yield from map_in_steps(
+        lambda each: FoundPartition(each.index, refusal.code, refusal.message), request.partitions
+    )
     return FindRecordsResponse(partitions=refused)

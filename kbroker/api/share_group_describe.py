@@ -14,6 +14,7 @@ from kbroker.protocol.messages.share_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
+from kbroker.system.bulk import map_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -37,8 +38,10 @@ def handle(
 
 def refuse(
     request: ShareGroupDescribeRequest, refusal: RefusalError, call: Call
-) -> ShareGroupDescribeResponse:
-    groups = [DescribedShareGroup(refusal.code, refusal.message, i) for i in request.group_ids]
+) -> Steps[ShareGroupDescribeResponse]:
+    groups = yield from map_in_steps(
+        lambda each: DescribedShareGroup(refusal.code, refusal.message, each), request.group_ids
+    )
     return ShareGroupDescribeResponse(groups=groups)
 
 

@@ -251,8 +251,8 @@ class Image:
             *([] if self.controller_id == NO_NODE else [ControllerElected(self.controller_id)]),
             *([WorkersSet(self.workers)] if self.workers else []),
             *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
-            *self.rights.snapshot(),
         ]
+        records += yield from collect(self.rights.snapshot())
         for topic in self.topics.values():
             records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))
             records += topic.partitions

@@ -1,5 +1,7 @@
 """The part of the metadata that says who the users are and what they may do."""
 
+from collections.abc import Iterator
+
 from kbroker.controller.records import AccessRecord, AclSet, CredentialSet, QuotasSet
 from kbroker.security.acls import Acl, Acls
 from kbroker.security.quotas import Entity
@@ -23,12 +25,10 @@ class Rights:
             if not record.rates:
                 del self.quotas[entity]
 
-    def snapshot(self) -> list[AccessRecord]:
-        return [
-            *(AclSet(list(acl), True) for acl in self.acls),
-            *(CredentialSet(*key, keys) for key, keys in self.credentials.items()),
-            *(QuotasSet(dict(entity), rates) for entity, rates in self.quotas.items()),
-        ]
+    def snapshot(self) -> Iterator[AccessRecord]:
+        yield from (AclSet(list(acl), True) for acl in self.acls)
+        yield from (CredentialSet(*key, keys) for key, keys in self.credentials.items())
+        yield from (QuotasSet(dict(entity), rates) for entity, rates in self.quotas.items())
 
     def removals_for(self, target: "Rights") -> list[AccessRecord]:
         """Of what `target` lacks."""

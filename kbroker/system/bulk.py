@@ -19,11 +19,11 @@ _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 def map_in_steps(function: Callable[[T], R], items: Iterable[T]) -> Steps[list[R]]:
     """For a function that takes a few microseconds. `items` must not change in a pause."""
-    results = []
+    results: list[R] = []
     for item in items:
-        results.append(function(item))
-        if not len(results) % _ITEMS_PER_STEP:
+        if results and not len(results) % _ITEMS_PER_STEP:
             yield None
+        results.append(function(item))
     return results
 
 

@@ -97,17 +97,6 @@ async def paced(steps: Steps[T], threads: Threads, pacer: Pacer | None = None) -
     return await _go_on(steps, None, threads, pacer or Pacer())
 
 
-async def paced_without_threads(steps: Generator[None, None, T]) -> T:
-    """For steps that hand no job to a thread."""
-    pacer = Pacer()
-    try:
-        while True:
-            next(steps)
-            await pacer.breathe()
-    except StopIteration as end:
-        return cast(T, end.value)
-
-
 def unpaced(steps: Steps[T]) -> T:
     """Runs it to its end at once, for callers that serve nobody meanwhile."""
     try:
