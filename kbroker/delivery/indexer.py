@@ -150,6 +150,7 @@ def _load(segment: Segment) -> Steps[KeyIndex]:
 def _extend(index: KeyIndex, end_offset: int) -> Steps[bool]:
     """Adds the next few batches. Returns whether there were any."""
     segment, entries, last = index.segment, array("Q"), None
+    yield from segment.indexing(index.end_offset)
     start = segment.position_of(index.end_offset)
     for position, header, batch in segment.checked_batches(start):
         if header.last_offset >= end_offset or position - start >= _STEP_BYTES:

@@ -36,6 +36,8 @@ def read_offsets(
     Raises `RefusalError` for a batch that cannot be opened."""
     done = 0
     while (done := max(done, bisect_left(offsets, log.start_offset))) < len(offsets):
+        if (yield from log.indexed_from(offsets[done])) > offsets[done]:
+            continue
         if (place := next(log.walk(offsets[done]), None)) is None:
             break
         header = place[2]

@@ -21,6 +21,7 @@ from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
 from kbroker.protocol.records import TAG_HEADER, Record, current_record, most_bytes_of
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
+from kbroker.system.slices import sliced
 from kbroker.system.steps import Steps, begin
 
 MAX_SEARCH_S = 5
@@ -58,7 +59,9 @@ class Search:
             if found.next_offset >= found.end_offset or self._must_stop(found):
                 return found
             try:
-                await self._advance(partition.log, found)
+                log, offset = partition.log, found.next_offset
+                if await sliced(log.indexed_from(offset)) == offset and not partition.error:
+                    await self._advance(partition.log, found)
             except OSError as error:
                 raise partition.storage.fail_read(error) from None
             await self._pacer.breathe()

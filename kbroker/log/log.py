@@ -185,21 +185,27 @@ class Log:
         """Afterwards a lookup in the segment that holds `offset` has no index to rebuild. It ends
         early if the log is retired."""
         while self.segments and not self.is_retired:
-            segment = self.segment_at(offset)
+            segment = self.segment_with(offset)
             for _ in segment.indexing(offset):
                 yield None
-                if self.is_retired or self.segment_at(offset) is not segment:
+                if self.is_retired or self.segment_with(offset) is not segment:
                     break  # Its paths may name other files by now.
             else:
                 return
 
-    def segment_at(self, offset: int) -> Segment:
-        return self.segments[self._segment_number(offset)]
+    def indexed_from(self, offset: int) -> Steps[int]:
+        """Runs `indexing` for `offset` or, if that is later, the log's start. Returns which."""
+        while True:
+            yield from self.indexing(offset := max(offset, self.start_offset))
+            if offset >= self.start_offset:
+                return offset
 
-    def walk(self, offset: int) -> Iterator[tuple[Segment, int, BatchHeader]]:
+    def walk(
+        self, offset: int, *, waits: bool = True
+    ) -> Iterator[tuple[Segment, int, BatchHeader]]:
         """Each batch's segment, position and header, from the one that holds `offset`."""
         for segment in self.segments_from(offset):
-            for position, header in segment.walk_from_offset(offset):
+            for position, header in segment.walk(segment.position_of(offset, waits=waits)):
                 yield segment, position, header
 
     def segments_from(self, offset: int) -> list[Segment]:

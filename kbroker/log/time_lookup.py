@@ -26,7 +26,7 @@ class TimedOffset(NamedTuple):
 def first_at_or_after(log: Log, timestamp: int) -> Steps[TimedOffset | None]:
     """The first record, in offset order, whose timestamp is at least the given one."""
     offset, end_offset = 0, log.end_offset
-    while (offset := max(offset, log.start_offset)) < end_offset:
+    while (offset := (yield from log.indexed_from(offset))) < end_offset:
         segment = log.segment_with(offset)
         reached = log.end_of(segment)
         if segment.size and segment.index.max_timestamp >= timestamp:
@@ -50,7 +50,7 @@ def first_at_or_after(log: Log, timestamp: int) -> Steps[TimedOffset | None]:
 
 def with_largest_timestamp(log: Log) -> Steps[TimedOffset | None]:
     largest, offset, end_offset = None, 0, log.end_offset
-    while (offset := max(offset, log.start_offset)) < end_offset:
+    while (offset := (yield from log.indexed_from(offset))) < end_offset:
         segment = log.segment_with(offset)
         timestamps, reached = [], log.end_of(segment)
         if segment.base_offset >= offset:

@@ -43,8 +43,8 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     known_from, producers = yield from _latest_snapshot(
         log, [each for each in snapshots if each <= offset]
     )
-    if known_from > log.segment_at(known_from).base_offset:
-        yield from log.segment_at(known_from).indexing(known_from)
+    if known_from > log.segment_with(known_from).base_offset:
+        yield from log.segment_with(known_from).indexing(known_from)
     for segment, at, header in log.walk(known_from):
         if header.base_offset >= offset:
             break

@@ -12,6 +12,7 @@ from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
 from kbroker.log.retention import retained_from
+from kbroker.log.time_lookup import first_at_or_after
 from kbroker.protocol.batch import read_header
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record, build_batch
@@ -134,6 +135,15 @@ def test_a_fetch_is_told_to_retry_while_an_index_is_rebuilt(node, tmp_path, dama
     assert requests.fetch(wire, "t", MANY - 1).error_code == Error.KAFKA_STORAGE_ERROR
     wait_until(lambda: not partition_of(node).storage._indexing)
     assert read_header(requests.fetch(wire, "t", MANY - 1).records).base_offset == MANY - 1
+
+
+def test_a_lookup_by_time_pauses_while_it_rebuilds_an_index(log):
+    append(log, MANY)
+    append(log, timestamp=2000)
+    log.roll()
+    log.segments[0] = log.new_segment(0, log.segments[0].size)
+    log.files.get(log.segments[0].index_paths[0]).truncate(0)
+    assert unpaced(advance(first_at_or_after(log, 1500), 3)).offset == MANY
 
 
 def test_a_revived_log_is_seen_only_when_it_is_whole(node):

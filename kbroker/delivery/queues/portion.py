@@ -69,7 +69,7 @@ class Portion:
             if is_full or offset >= below_offset:
                 return False
             if offset > last_offset:
-                found = next(self._log.walk(offset), None)
+                found = next(self._log.walk(offset, waits=False), None)
                 if found is None or found[2].base_offset > offset:
                     self.gone.append(offset)
                     continue
@@ -84,7 +84,7 @@ class Portion:
         appetite, passed_over, fresh = self._appetite, 0, len(self.runs)
         room = self._ledger.room(self._config)
         most_scanned = self._tags.scanned_bytes + _MAX_SCANNED_BYTES
-        for segment, position, header in self._log.walk(self.end_offset):
+        for segment, position, header in self._log.walk(self.end_offset, waits=False):
             most = min(room, appetite.records)
             if most <= 0 or header.base_offset >= below_offset or passed_over >= _MAX_PASSED_OVER:
                 return

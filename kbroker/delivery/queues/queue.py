@@ -118,7 +118,7 @@ class Queue:
         if ledger.ready or ledger.end_offset < log.start_offset:
             return enough
         try:
-            found = log.read(ledger.end_offset, self.readable_below, enough)
+            found = log.read(ledger.end_offset, self.readable_below, enough, waits=False)
         except OSError:
             return enough
         return 0 if found is None else enough if found.is_cut_short else found.size
