@@ -169,7 +169,8 @@ class BrokerConfig(
         "The longest time between looks for logs to compact.")
     cleaner_buffer_bytes = Setting(
         "log.cleaner.dedupe.buffer.size", long(1024), 128 * _MIB,
-        "The most memory for compaction's keys, at about 35 bytes each. More take more passes.")
+        "The most memory for compaction's keys, at about 35 bytes each. More take more passes. "
+        "A byte for each new record takes up to a quarter as much again.")
     producer_expiration_ms = Setting(
         "producer.id.expiration.ms", integer(1), 86_400_000,
         "A partition forgets a producer whose last batch is this old.")

@@ -124,7 +124,7 @@ class TopicConfig(Settings):
         broker_names={"message.max.bytes": 1})
     max_decompressed_bytes = Setting(
         "max.decompressed.message.bytes", integer(1, _MAX_ARRAY_BYTES), _MAX_ARRAY_BYTES,
-        "The largest record in a compressed batch. Setting it makes the broker open each batch.",
+        "The largest record in a compressed batch.",
         broker_names={"max.decompressed.message.bytes": 1})
     compression_type = Setting(
         "compression.type", one_of("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"),

@@ -4,13 +4,14 @@ Only Produce comes here. Recovery, followers and copies go by a batch's framing 
 because a log may hold malformed batches that were acknowledged with less checking.
 """
 
+import io
 from collections.abc import Callable
 
 from kbroker.config.kinds import LONG_MAX
 from kbroker.config.topic import TopicConfig
 from kbroker.log.batch_bodies import body_of, compressed
 from kbroker.protocol import batch as batches
-from kbroker.protocol import record_scanner
+from kbroker.protocol import record_scanner, varint
 from kbroker.protocol.batch import (
     CODEC_MASK,
     CONTROL,
@@ -38,6 +39,7 @@ BodyCheck = Callable[[BatchHeader, bytes], Steps[None]]
 MAX_REPORTED_RECORDS = 1000
 _LAST_CODEC = int(Codec.ZSTD)
 _MAX_ORDINARY_BYTES = 1024 * 1024
+_WORK_PER_RECORD = 16
 _LONG_MIN = -LONG_MAX - 1
 _SMALLEST_LENGTH = 14  # Of any magic.
 _STORED_CODECS = {codec.name.lower(): codec for codec in Codec} | {"uncompressed": Codec.NONE}
@@ -111,7 +113,7 @@ def validate(
     now_ms: int,
     check_body: BodyCheck | None = None,
 ) -> Steps[tuple[memoryview, BatchHeader]]:
-    """Returns the given batch, unless its maximum timestamp, its attributes or its codec must
+    """Returns the given batch, unless its maximum timestamp, attributes, offsets or codec must
     change. Follow with `stamp_append_time` where the topic asks for that."""
     _check_header(batch, header, config)
     wanted = header
@@ -122,7 +124,7 @@ def validate(
     codec = _STORED_CODECS.get(config.compression_type, header.codec)
     needs_records = config.needs_records or _needs_record_timestamps(wanted, config, now_ms)
     must_open = needs_records or codec != header.codec
-    body = None
+    body, is_renumbered = None, False
     if must_open or config.checks_records or not header.codec:
         try:
             body = yield from body_of(header, batch)
@@ -132,7 +134,7 @@ def validate(
     if body is not None:
         scanner = RecordScanner(body, header.record_count, header.base_timestamp, False)
         if config.checks_records or needs_records:
-            yield from _check_records(scanner, header, config, now_ms)
+            is_renumbered = yield from _check_records(scanner, header, codec, config, now_ms)
             if scanner.max_timestamp != wanted.max_timestamp and not config.stamps_time:
                 wanted = wanted._replace(max_timestamp=scanner.max_timestamp)
         elif not (header.codec and codec):
@@ -144,7 +146,9 @@ def validate(
     if check_body and body is not None:
         yield from check_body(wanted, body)
     stored: bytes | memoryview = batch[HEADER_BYTES:]
-    if codec != header.codec and body is not None:
+    if (is_renumbered or codec != header.codec) and body is not None:
+        if is_renumbered:
+            body = yield from _renumbered(header, body)
         wanted = wanted._replace(attributes=wanted.attributes & ~CODEC_MASK | codec)
         level = config.compression_level(config.compression_type)
         stored = yield from compressed(codec, body, level)
@@ -194,8 +198,11 @@ def _needs_record_timestamps(header: BatchHeader, config: TopicConfig, now_ms: i
 
 
 def _check_records(
-    scanner: RecordScanner, header: BatchHeader, config: TopicConfig, now_ms: int
-) -> Steps[None]:
+    scanner: RecordScanner, header: BatchHeader, codec: int, config: TopicConfig, now_ms: int
+) -> Steps[bool]:
+    """Returns whether the offset deltas must be put right. Kafka does that, for the sake of old
+    clients, wherever a batch is compressed as it is sent or as it is stored."""
+    may_renumber, must_renumber = bool(header.codec or codec), False
     earliest, latest = _LONG_MIN, LONG_MAX
     if not config.stamps_time:
         earliest = now_ms - config.timestamp_before_max_ms
@@ -216,6 +223,9 @@ def _check_records(
         elif fault == record_scanner.TIMESTAMP_OUT_OF_RANGE:
             code, bounds = Error.INVALID_TIMESTAMP, f"it must be in [{earliest}, {latest}]"
             faults.append((index, f"Timestamp {scanner.timestamp} is out of range: {bounds}."))
+        elif fault == record_scanner.WRONG_OFFSET and may_renumber:
+            must_renumber = True
+            scanner.spend(_WORK_PER_RECORD)
         elif fault == record_scanner.WRONG_OFFSET:
             delta = scanner.offset_delta
             faults.append((index, f"Record {index} of the batch has offset delta {delta}."))
@@ -225,6 +235,22 @@ def _check_records(
         raise BadRecordsError(code, faults)
     if scanner.has_oversized_varint:
         raise _invalid("A record has a varint that is too long for its field.")
+    return must_renumber
+
+
+def _renumbered(header: BatchHeader, body: bytes) -> Steps[bytes]:
+    scanner, out = RecordScanner(body, header.record_count, 0, False), io.BytesIO()
+    while not scanner.is_done:
+        if scanner.next_record():
+            numbers = scanner.timestamp, scanner.scanned - 1, scanner.key_size
+            front, end = b"\0" + b"".join(map(varint.signed, numbers)), scanner.end
+            out.write(varint.signed(len(front) + end - scanner.key_start) + front)
+            for start in range(scanner.key_start, end, _MAX_ORDINARY_BYTES):
+                out.write(body[start : min(start + _MAX_ORDINARY_BYTES, end)])
+                yield None
+        else:
+            yield None
+    return out.getvalue()
 
 
 def _check_lengths(scanner: RecordScanner) -> Steps[None]:

@@ -104,14 +104,28 @@ def records_that_do_not_fit_the_header(client, codec):
     topic.fetch()
 
 
-@scenario(codec=PLAIN_AND_PACKED)
-def offset_deltas_out_of_step(client, codec):
-    topic, record = Topic.create(client), Record(b"k", b"v", client.time_ms)
-    for deltas in (0, 2), (1, 0), (0, 0):
-        body = b"".join(encode_record(record, delta, client.time_ms) for delta in deltas)
-        good = batch_at(client.time_ms, client.time_ms)
+def out_of_step(client, codec):
+    for deltas in (0, 2), (1, 0), (0, 0), (-1, 200):
+        times = client.time_ms, client.time_ms + 5
+        records = (Record(b"k", b"v", at, [(b"h", None)]) for at in times)
+        body = b"".join(map(encode_record, records, deltas, [client.time_ms] * 2))
+        yield altered(batch_at(*times), compress(codec, body), attributes=codec)
+
+
+@scenario
+def offset_deltas_out_of_step(client):
+    topic = Topic.create(client)
+    for each in out_of_step(client, Codec.NONE):
         with client.differs(MALFORMED_RECORDS):
-            topic.produce(altered(good, compress(codec, body), attributes=codec))
+            topic.produce(each)
+
+
+@scenario(codecs=[(Codec.GZIP, "producer"), (Codec.NONE, "lz4"), (Codec.ZSTD, "uncompressed")])
+def offset_deltas_are_put_right_where_there_is_compression(client, codecs):
+    topic = Topic.create(client, configs={"compression.type": codecs[1]})
+    for each in out_of_step(client, codecs[0]):
+        topic.produce(each)
+    topic.fetch()
 
 
 @scenario(codec=list(Codec)[1:])
