@@ -1,7 +1,8 @@
 """The broker's assignors for KIP-848 groups."""
 
+from array import array
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from heapq import heapify, heapreplace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _MAX_BALANCING_ROUNDS = 10
 
 
 class Subscriber(NamedTuple):
-    topic_ids: frozenset[bytes]
+    topic_ids: Collection[bytes]  # Members with the same topics should share one object.
     current: Set[PartitionId]
 
 
@@ -137,25 +138,29 @@ class _Pool:
 def _topics_by_readers(
     members: Sequence[Subscriber],
 ) -> Steps[list[tuple[tuple[int, ...], list[bytes]]]]:
-    """Works per distinct subscription, since most groups have only one."""
-    alike: defaultdict[frozenset[bytes], list[int]] = defaultdict(list)
+    """Works per distinct subscription, since most groups have only one. Its tables hold bytes and
+    arrays, because the garbage collector would walk a million items of sets and lists in one go."""
+    alike: defaultdict[bytes, list[int]] = defaultdict(list)
+    joined: dict[int, bytes] = {}  # By the identity of a member's `topic_ids`.
     for number, member in enumerate(members):
-        alike[member.topic_ids].append(number)
-        yield None
-    kinds_by_topic: defaultdict[bytes, list[int]] = defaultdict(list)
-    for kind, topic_ids in enumerate(alike):
-        for topic_id in topic_ids:
-            kinds_by_topic[topic_id].append(kind)
-        yield None
-    topics_by_kinds: defaultdict[tuple[int, ...], list[bytes]] = defaultdict(list)
-    for topic_id in sorted(kinds_by_topic):
-        topics_by_kinds[tuple(kinds_by_topic.pop(topic_id))].append(topic_id)
+        if id(member.topic_ids) not in joined:
+            joined[id(member.topic_ids)] = b",".join(sorted(member.topic_ids))
+        alike[joined[id(member.topic_ids)]].append(number)
         yield None
     numbers = list(alike.values())
+    kinds_by_topic: defaultdict[bytes, array[int]] = defaultdict(lambda: array("I"))
+    for kind, (first, *_) in enumerate(numbers):
+        for topic_id in members[first].topic_ids:
+            kinds_by_topic[topic_id].append(kind)
+        yield None
+    topics_by_kinds: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    for topic_id in sorted(kinds_by_topic):
+        topics_by_kinds[kinds_by_topic.pop(topic_id).tobytes()].append(topic_id)
+        yield None
     found = []
     while topics_by_kinds:
         kinds, alike_topics = topics_by_kinds.popitem()
-        readers = tuple(sorted([number for kind in kinds for number in numbers[kind]]))
+        readers = tuple(sorted([number for kind in array("I", kinds) for number in numbers[kind]]))
         found.append((readers, alike_topics))
         yield None
     return found[::-1]

@@ -108,7 +108,7 @@ def _assign(group: ConsumerGroup) -> Steps[None]:
     snapshot = [(member, member.profile, member.target) for member in group.members.values()]
     yield None
     snapshot.sort(key=lambda each: _rank(each[0].id, each[1]))
-    subscriptions: dict[tuple[str | None, ...], frozenset[bytes]] = {}
+    subscriptions: dict[tuple[str | None, ...], dict[bytes, int]] = {}
     subscribers = []
     counts: dict[bytes, int] = {}
     for _, profile, target in snapshot:
@@ -118,7 +118,7 @@ def _assign(group: ConsumerGroup) -> Steps[None]:
             matched = matches.get(profile.topic_pattern or "")
             names = *profile.topic_names, *(matched.names if matched else ())
             own = {t.id: len(t.partitions) for t in map(topics.get, names) if t}
-            subscriptions[key] = frozenset(own)
+            subscriptions[key] = own
             counts |= own
         subscribers.append(Subscriber(subscriptions[key], target))
     shares = yield from assignor(subscribers, counts)
