@@ -115,6 +115,7 @@ async def measure(group, topic_count, picked):
 async def run(assignor, topic_count, picked):
     with tempfile.TemporaryDirectory() as folder:
         settings = {**DEV_SETTINGS, "listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": folder}
+        settings["log.cleaner.enable"] = "false"  # It would compact what the set-up wrote.
         node = Node(merge([Source("the benchmark", settings)]), Clock(), Disk())
         await node.start()
         try:

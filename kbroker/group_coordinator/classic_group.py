@@ -18,6 +18,8 @@ from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_topics
 from kbroker.protocol.errors import Error, MalformedError
 from kbroker.protocol.messages.join_group import JoinedMember, JoinGroupResponse
 from kbroker.protocol.messages.sync_group import SyncGroupResponse
+from kbroker.system.chunks import CHUNK_ITEMS
+from kbroker.system.steps import Steps, unpaced
 
 logger = logging.getLogger(__name__)
 
@@ -259,9 +261,18 @@ class ClassicGroup:
         self._enter(State.STABLE)
         self.store()
         logger.info("group %r is stable in generation %d", self.id, self.generation)
+        if len(self.members) > CHUNK_ITEMS:
+            self.host.run_in_background(self._answer_syncs(self.generation))
+        else:
+            unpaced(self._answer_syncs(self.generation))
+
+    def _answer_syncs(self, generation: int) -> Steps[None]:
         for member in self.members:
+            if (self.state, self.generation) != (State.STABLE, generation):
+                return  # The rebalance that began meanwhile has answered the rest.
             if self.answer_sync(member, self.sync_response(member)):
                 self.keep_alive(member)
+            yield None
 
     def sync_response(self, member: Member) -> SyncGroupResponse:
         return SyncGroupResponse(

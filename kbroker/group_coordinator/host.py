@@ -37,6 +37,8 @@ class Host(Protocol):
 
     def cancel_timer(self, key: tuple[str, ...]) -> None: ...
 
+    def run_in_background(self, steps: Steps[None]) -> None: ...
+
 
 class ConsumerHost(Host, Protocol):
     """A KIP-848 group assigns partitions itself, so it also needs to know the topics."""
@@ -48,8 +50,6 @@ class ConsumerHost(Host, Protocol):
     def write_draft(self, draft: BatchDraft, records: Sequence[GroupRecord] = ()) -> None:
         """Appends the draft and the records as one batch, and replays only the records. The caller
         applies what the draft says, in the same step."""
-
-    def run_in_background(self, steps: Steps[None]) -> None: ...
 
     def has_timer(self, key: tuple[str, ...]) -> bool: ...
 

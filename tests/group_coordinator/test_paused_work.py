@@ -52,7 +52,7 @@ from kbroker.system.ids import id_text
 from kbroker.system.steps import as_steps, unpaced
 from tests.group_coordinator.simulation import GROUP, SESSION_MS, World
 from tests.group_coordinator.test_consumer_walk import stored_state
-from tests.support.groups import commit_request, join_request
+from tests.support.groups import commit_request, join_request, sync_request
 from tests.support.node import UNCHECKED
 from tests.support.requests import produce_request
 
@@ -339,6 +339,25 @@ def test_a_large_round_is_answered_and_expires_over_several_turns(play):
         world.clock.advance(SESSION_MS)
         assert 0 < len(world.member_ids) < MEMBERS
         await until(lambda: not world.member_ids)
+
+    play(story)
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_every_sync_of_a_large_group_is_answered(play, is_interrupted):
+    async def story(world):
+        leader, *followers = await join_classic_members(world)
+        syncs = [handle(world, sync_request(GROUP, each)) for each in followers]
+        assignments = {each.member_id: each.member_id.encode() for each in followers}
+        handle(world, sync_request(GROUP, leader, assignments))
+        expected = [(Error.NONE, each) for each in assignments.values()]
+        if is_interrupted:
+            unpaced(
+                handle(world, LeaveGroupRequest(GROUP, members=[LeavingMember(leader.member_id)]))
+            )
+            expected = [(Error.REBALANCE_IN_PROGRESS, b"")] * len(followers)
+        await until(lambda: all(each.done() for each in syncs))
+        assert [(each.result().error_code, each.result().assignment) for each in syncs] == expected
 
     play(story)
 
