@@ -36,8 +36,8 @@ DECOMPRESSION_LIMIT = Difference(
     {"*.error_code": Error.INVALID_RECORD, "*.base_offset": -1, "*.error_message": ANY},
 )
 MALFORMED_RECORDS = Difference(
-    "A batch with an unknown codec, bytes that do not decompress or the mark of compaction is "
-    "INVALID_RECORD. So is an uncompressed one with offset deltas out of step.",
+    "A batch with an unknown codec, bytes that do not decompress, offset deltas out of step or the "
+    "mark of compaction is INVALID_RECORD.",
     "Kafka answers UNKNOWN_SERVER_ERROR, or stores a batch that misleads readers.",
     {"*.error_code": Error.INVALID_RECORD, "*.base_offset": -1, "*.record_errors": ANY},
 )

@@ -146,7 +146,7 @@ def validate(
     if check_body and body is not None:
         yield from check_body(wanted, body)
     stored: bytes | memoryview = batch[HEADER_BYTES:]
-    if (is_renumbered or codec != header.codec) and body is not None:
+    if codec != header.codec and body is not None:
         if is_renumbered:
             body = yield from _renumbered(header, body)
         wanted = wanted._replace(attributes=wanted.attributes & ~CODEC_MASK | codec)
@@ -200,9 +200,9 @@ def _needs_record_timestamps(header: BatchHeader, config: TopicConfig, now_ms: i
 def _check_records(
     scanner: RecordScanner, header: BatchHeader, codec: int, config: TopicConfig, now_ms: int
 ) -> Steps[bool]:
-    """Returns whether the offset deltas must be put right. Kafka does that, for the sake of old
-    clients, wherever a batch is compressed as it is sent or as it is stored."""
-    may_renumber, must_renumber = bool(header.codec or codec), False
+    """Returns whether the offset deltas must be put right. Kafka does that where it changes the
+    batch's codec."""
+    may_renumber, must_renumber = codec != header.codec, False
     earliest, latest = _LONG_MIN, LONG_MAX
     if not config.stamps_time:
         earliest = now_ms - config.timestamp_before_max_ms

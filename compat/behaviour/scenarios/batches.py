@@ -112,16 +112,16 @@ def out_of_step(client, codec):
         yield altered(batch_at(*times), compress(codec, body), attributes=codec)
 
 
-@scenario
-def offset_deltas_out_of_step(client):
+@scenario(codec=PLAIN_AND_PACKED)
+def offset_deltas_out_of_step(client, codec):
     topic = Topic.create(client)
-    for each in out_of_step(client, Codec.NONE):
+    for each in out_of_step(client, codec):
         with client.differs(MALFORMED_RECORDS):
             topic.produce(each)
 
 
-@scenario(codecs=[(Codec.GZIP, "producer"), (Codec.NONE, "lz4"), (Codec.ZSTD, "uncompressed")])
-def offset_deltas_are_put_right_where_there_is_compression(client, codecs):
+@scenario(codecs=[(Codec.GZIP, "zstd"), (Codec.NONE, "lz4"), (Codec.ZSTD, "uncompressed")])
+def offset_deltas_are_put_right_where_the_codec_changes(client, codecs):
     topic = Topic.create(client, configs={"compression.type": codecs[1]})
     for each in out_of_step(client, codecs[0]):
         topic.produce(each)
