@@ -49,13 +49,13 @@ class Selection:
 
 def map_keys(header: BatchHeader, body: bytes, keys: KeyMap, from_offset: int) -> Steps[int | None]:
     """Returns the offset at which the map was full, if it was."""
-    scanner = scanner_of(header, body)
+    scanner = _scanner(header, body)
     scanner.finish_step()
     while not scanner.is_done:
         yield None
         scanner.finish_step()
     _check_offsets(scanner, header)
-    scanner = scanner_of(header, body)
+    scanner = _scanner(header, body)
     base_offset: i64 = header.base_offset
     first: i64 = from_offset
     while not scanner.is_done:
@@ -66,7 +66,7 @@ def map_keys(header: BatchHeader, body: bytes, keys: KeyMap, from_offset: int) -
         if scanner.key_size < 0 or offset < first:
             continue
         if scanner.key_size > _LONG_KEY_BYTES:
-            key = yield from on_thread(partial(keys.shorten, scanner.key_view()))
+            key: bytes = yield from on_thread(partial(keys.shorten, scanner.key_view()))
         else:
             key = _short_key(scanner)
         if not keys.put(key, offset):
@@ -78,7 +78,7 @@ def select(
     header: BatchHeader, body: bytes, keys: KeyMap, mapped: range, drops_tombstones: bool
 ) -> Steps[Selection]:
     """Every keyed record in `mapped` has been put in the map. Those behind it all stay."""
-    scanner, selection = scanner_of(header, body), Selection()
+    scanner, selection = _scanner(header, body), Selection()
     selection.flags = bytearray(max(0, min(header.record_count, len(body) // 6)))
     base_offset: i64 = header.base_offset
     last_delta: i64 = header.last_offset_delta
@@ -98,7 +98,7 @@ def select(
         elif flagged_from <= offset < keys.flagged_below:
             is_kept = keys.is_latest(offset)
         elif scanner.key_size > _LONG_KEY_BYTES:
-            key = yield from on_thread(partial(keys.shorten, scanner.key_view()))
+            key: bytes = yield from on_thread(partial(keys.shorten, scanner.key_view()))
             is_kept = offset >= keys.get(key)
         else:
             is_kept = offset >= keys.get(_short_key(scanner))
@@ -112,7 +112,7 @@ def copy_selected(
     header: BatchHeader, body: bytes, selection: Selection, base_timestamp: int
 ) -> Steps[bytes]:
     """The records that stay, with their timestamps counted from a new base."""
-    scanner, out, pending = scanner_of(header, body), io.BytesIO(), bytearray()
+    scanner, out, pending = _scanner(header, body), io.BytesIO(), bytearray()
     while not scanner.is_done:
         if not scanner.next_record():
             out.write(pending)
@@ -132,6 +132,11 @@ def copy_selected(
             pending += body[start:end]
             scanner.spend(_WORK_PER_COPY + ((end - start) >> 7))
     return out.getvalue()
+
+
+def _scanner(header: BatchHeader, body: bytes) -> RecordScanner:
+    """mypyc sees no types of a module that it does not compile, and would box every field."""
+    return scanner_of(header, body)
 
 
 def _short_key(scanner: RecordScanner) -> bytes:
