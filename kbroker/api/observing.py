@@ -11,7 +11,7 @@ from kbroker.observe.bus import CHANGE, REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.schema import NO_UUID, fields_of
-from kbroker.system.bulk import distinct, filter_in_steps
+from kbroker.system.bulk import distinct, filter_in_steps, release
 from kbroker.system.ids import id_text
 from kbroker.system.steps import Steps
 
@@ -33,7 +33,7 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
     measures, image = call.services.measures, call.services.image
     is_audited = CHANGE in call.services.bus.wanted
     # A copy, since a guard takes out of the request what it denies.
-    asked = copy(request) if is_audited and _is_change(api, request, call) else None
+    asked = [copy(request)] if is_audited and _is_change(api, request, call) else []
     may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
     absent: list[str] = []
     if may_create:
@@ -50,11 +50,11 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
         errors = codes.keys() - {Error.NONE}
         if measures and errors:
             measures.errors.update((api.title, code) for code in errors)
-        if asked is not None:
+        if asked:
             # Only work that was done makes a line long.
             room = _TOLD_FIELDS_PER_CHANGE * (1 + codes.get(Error.NONE, 0))
             outcome = ",".join(sorted(_NAMES[code] for code in errors))
-            summary = yield from _Summary(room).of(asked)
+            summary = yield from _Summary(room).of(asked[0])
             reply = {"reply": (yield from _Summary(room).of(response))} if errors else {}
             tell(
                 REFUSAL if errors and all(codes) else CHANGE,
@@ -62,6 +62,7 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
                 outcome=outcome or ("unknown" if response is None else "done"),
                 **reply,
             )
+            yield from release(asked)
         for name in absent:
             if name in image.topics:
                 tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")

@@ -13,6 +13,7 @@ from kbroker.client.cluster import Cluster
 from kbroker.client.errors import ClientError, check_at_leader
 from kbroker.client.reader import Message
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
+from kbroker.system.slices import listed
 
 Places = dict[int, int]  # An offset for each partition.
 _PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
@@ -106,7 +107,8 @@ async def _search(
             f"topic {topic!r} ends before the cursor; if it was made anew, start again"
         )
     merged = heapq.merge(*(_messages(topic, p) for p in searched), key=attrgetter("timestamp_ms"))
-    messages, cursor = list(merged), {each.index: each.next_offset for each in searched}
+    messages = await listed(merged)
+    cursor = {each.index: each.next_offset for each in searched}
     if query.newest:
         messages = list(deque(messages, query.limit))
     while len(messages) > query.limit:

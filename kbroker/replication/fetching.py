@@ -1,5 +1,6 @@
 """Reading several partitions for one fetch, within its byte limits."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -20,6 +21,7 @@ from kbroker.replication.replicas import Replicas
 from kbroker.system.steps import Steps
 
 PARTITIONS_PER_STEP = 16
+_MOVES_PER_STEP = 1024
 
 TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
 Wanted = tuple[TopicKey, FetchPartition]
@@ -91,8 +93,8 @@ class FetchPass:
         """If it ends as an answer, every read is loaded. `watch` is given each step's reads before
         anything can change, and is told whether the fetch has its answer."""
         replicas, limits, reads = self._replicas, self._limits, self.reads
-        unknown_ids: list[PartitionRead] = []
-        unknown_names: list[PartitionRead] = []
+        unknown_ids: deque[PartitionRead] = deque()
+        unknown_names: deque[PartitionRead] = deque()
         unloaded: list[int] = []  # Places in `reads`, from earlier steps.
         total_bytes, remaining = 0, iter(wanted)
         step = list(islice(remaining, PARTITIONS_PER_STEP))
@@ -131,8 +133,11 @@ class FetchPass:
                 replicas, stale.topic, stale.position, max_bytes, is_first, limits
             )
             reads[place].load()
-        reads += unknown_ids  # As in Kafka, these partitions come last.
-        reads += unknown_names
+        for unknown in unknown_ids, unknown_names:  # As in Kafka, these partitions come last.
+            while unknown:
+                reads.append(unknown.popleft())
+                if not len(unknown) % _MOVES_PER_STEP and unknown:
+                    yield None
 
 
 def read_one(
