@@ -25,8 +25,11 @@ from kbroker.security.acls import Operation, Resource
 from kbroker.security.logins import Logins
 from kbroker.security.quotas import Throttle
 from kbroker.system.scheduler import Scheduler
-from kbroker.system.threads import Threads
+from kbroker.system.steps import Steps, take_permit
+from kbroker.system.threads import Limit, Threads
 from kbroker.transactions.coordinator import TransactionCoordinator
+
+_LARGE_REPLIES = Limit("large replies", 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,14 @@ class Call:
     access: Access
     gate: Gate | None = None  # On a listener with TLS or SASL.
     is_large: bool = False  # Whether the request has so many items that freeing it takes long.
+    has_permit: bool = False  # For the memory of a huge request or a large reply.
+
+    def make_room_for_large_reply(self) -> Steps[None]:
+        """Few large replies are built at once, since each takes megabytes until it is encoded.
+        The handler must hold nothing that another request may wait for."""
+        if not self.has_permit:
+            self.has_permit = True
+            yield from take_permit(_LARGE_REPLIES)
 
     @property
     def client(self) -> Client:

@@ -31,8 +31,12 @@ from kbroker.protocol.resources import CREDENTIALS, ResourceType
 from kbroker.system.bulk import filter_in_steps, map_in_steps
 from kbroker.system.steps import Steps
 
+_MANY_RESOURCES = 50
+
 
 def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigsResponse]:
+    if len(request.resources) > _MANY_RESOURCES:
+        yield from call.make_room_for_large_reply()
     results = []
     for wanted in request.resources:
         try:

@@ -1,11 +1,11 @@
 """From a connection's frame to a shortcut or a route."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from time import perf_counter
 from types import CoroutineType
-from typing import cast
+from typing import TypeVar, cast
 
 from kbroker.api.call import Call, Services
 from kbroker.api.commit_shortcut import CommitShortcut
@@ -20,13 +20,19 @@ from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
 from kbroker.security.access import OWN_USER, Access
-from kbroker.system.steps import Steps, begin
+from kbroker.system.steps import Steps, begin, take_permit
+from kbroker.system.threads import Limit
 
 _UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
 _MAX_COPIED_BYTES = 256 * 1024
 _LARGE_ITEMS = 10_000
+# An item can take a hundred times its bytes in memory, so few requests may decode very many.
+STEPS_WITHOUT_PERMIT = 800  # About 50,000 items.
+_HUGE_REQUESTS = Limit("huge requests", 2)
 _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
 _PRODUCE_KEY_BYTES = _PRODUCE_KEY.to_bytes(2)
+
+T = TypeVar("T")
 
 
 class Dispatcher:
@@ -97,9 +103,10 @@ class Dispatcher:
             if route.is_flexible:
                 position = skip_header_tags(frame, position)
             if len(frame) <= PLAIN_READER_BYTES:
-                request, items = route.read(frame, position), 0
+                request, items, has_permit = route.read(frame, position), 0, False
             else:
-                request, items = yield from route.read_in_steps(frame, position)
+                reading = route.read_in_steps(frame, position)
+                (request, items), has_permit = yield from _decode(reading)
         except MalformedError as fault:
             raise HangUpError(f"a malformed request: {fault}") from None
         except TooNewError:
@@ -107,7 +114,7 @@ class Dispatcher:
             call = Call(self.services, self._peer, client_id, 0, self._access)
             return (yield from route.answer_with(refusal, None, call, correlation_id))
         call = Call(self.services, self._peer, client_id, version, self._access, self._gate)
-        call.is_large = items > _LARGE_ITEMS
+        call.is_large, call.has_permit = items > _LARGE_ITEMS, has_permit
         if error:
             refusal = RefusalError(error)
             return (yield from route.answer_with(refusal, request, call, correlation_id))
@@ -118,6 +125,17 @@ class Dispatcher:
             self._commits = self._commits or CommitShortcut()
             self._commits.learn(request, len(frame), call, route.encode)
         return (yield from route.answer(request, len(frame), call, correlation_id))
+
+
+def _decode(reading: Generator[None, None, T]) -> Steps[tuple[T, bool]]:
+    """Also returns whether it took a permit."""
+    try:
+        for _ in range(STEPS_WITHOUT_PERMIT):
+            yield next(reading)
+    except StopIteration as end:
+        return cast(T, end.value), False
+    yield from take_permit(_HUGE_REQUESTS)
+    return (yield from reading), True
 
 
 def _time(durations: Durations, began_s: float, answer: Answer) -> None:

@@ -25,6 +25,7 @@ from kbroker.system.steps import Steps
 logger = logging.getLogger(__name__)
 
 _IDS_SINCE = 12
+_MANY_PARTITIONS = 1000
 _DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 
 
@@ -103,10 +104,14 @@ def _topics(
         names = yield from distinct(each.name or "" for each in wanted)
         found = (_by_name(name, call) for name in names)
     described: list[MetadataTopic] = []
+    partition_count = 0
     for count, topic in enumerate(found):
         if count:
             yield None
         if isinstance(topic, Topic):
+            partition_count += len(topic.partitions)
+            if partition_count > _MANY_PARTITIONS:
+                yield from call.make_room_for_large_reply()
             partitions = yield from describe_partitions(topic, topic.partitions[:], reachable, call)
             described.append(
                 MetadataTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)

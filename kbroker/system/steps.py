@@ -39,6 +39,11 @@ def on_thread(job: Callable[[], T], limit: Limit | None = None) -> Steps[T]:
     return cast(T, (yield job))
 
 
+def take_permit(limit: Limit) -> Steps[None]:
+    """For steps that are about to build something large. They hold it as after `on_thread`."""
+    return on_thread(lambda: None, limit)
+
+
 def rechecking(steps: Steps[T], check: Callable[[], object]) -> Steps[T]:
     """Calls `check` after each pause. It raises if the steps may not go on."""
     try:

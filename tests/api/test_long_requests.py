@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from kbroker.api import route
+from kbroker.api import dispatch, route
 from kbroker.config.security import AUTHORIZER
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -126,6 +126,26 @@ def test_another_client_is_served_in_the_middle_and_replies_keep_their_order(nod
     hold.release()
     assert [each.name for each in wire.receive().topics] == [f"n{n}" for n in range(3000)]
     assert wire.receive().api_keys
+
+
+def test_only_two_huge_requests_are_decoded_at_once(node, monkeypatch):
+    monkeypatch.setattr(dispatch, "STEPS_WITHOUT_PERMIT", 1)
+    metadata, under_way, counts = route.route_for(Api.METADATA.key, 12), set(), []
+    real, wires = metadata.handle, [node.connect() for _ in range(5)]
+
+    def handle(request, call):
+        under_way.add(call.peer)
+        counts.append(len(under_way))
+        response = yield from real(request, call)
+        under_way.remove(call.peer)
+        return response
+
+    monkeypatch.setattr(metadata, "handle", handle)
+    frames = [wire.frame(names(1000), 12) for wire in wires]
+    # From the loop, so that all have arrived before the first is read.
+    node.on_loop(lambda: [w.socket.sendall(f) for w, f in zip(wires, frames, strict=True)])
+    assert [len(wire.receive().topics) for wire in wires] == [1000] * 5
+    assert max(counts) == 2
 
 
 @pytest.mark.parametrize("count", [500, 20_000], ids=["copied", "in the shared buffer"])

@@ -18,6 +18,7 @@ from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest, LeavingMember
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchTopic
+from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import Operation, ResourceType
 from tests.support import groups, requests
 from tests.support.clock import FakeClock
@@ -125,10 +126,13 @@ def test_buffered_bytes_are_bounded_in_all(broker, caplog):
 
 def test_replies_that_are_never_read_count_too(broker):
     with broker(socket_request_max_bytes=MIB, queued_max_request_bytes=0) as node:
-        requests.create_topic(node.connect(), "t", 10_000)
+        requests.create_topic(writer := node.connect(), "t")
+        # Small enough to be held in memory, and not sent from its file.
+        requests.produce(writer, "t", build_batch([Record(None, bytes(30_000), 1)]))
+        fetch = requests.fetch_request("t", 0), requests.FETCH_VERSION
         deaf = [node.connect() for _ in range(4)]
         for wire in deaf:
-            wire.socket.sendall(b"".join(wire.frame(MetadataRequest(None)) for _ in range(40)))
+            wire.socket.sendall(b"".join(wire.frame(*fetch) for _ in range(400)))
         wait_until(lambda: len(node.node._server._connections) < 5)
         assert node.on_loop(lambda: commons_of(node).held_bytes) <= 3 * MIB
 
