@@ -17,6 +17,8 @@ from kbroker.system.steps import Steps, as_steps
 
 logger = logging.getLogger(__name__)
 
+_MAX_TOPICS_AT_ONCE = 64  # After an entry of more, the loop may turn between subscribers.
+
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
 Decision = Callable[[Image], Sequence[Record] | Steps[list[Record]]]
@@ -147,6 +149,8 @@ class Controller:
             image.position = end
             for subscriber in self._subscribers:
                 await subscriber(touched)
+                if len(touched) > _MAX_TOPICS_AT_ONCE:
+                    await pacer.breathe()
             all_touched += touched
         return all_touched
 
