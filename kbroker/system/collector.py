@@ -11,8 +11,8 @@ import sys
 from collections import deque
 
 _NEVER = 2**31 - 1
-_LOOK_EVERY_S = 5
-PATIENT_LOOKS = 6
+_LOOK_EVERY_S = 10
+PATIENT_LOOKS = 12  # Together, far longer than the largest request takes.
 MIN_GROWTH_BLOCKS = 10_000
 _PASSING_PEAK = 1.25  # Of the lasting size. Above it, a large request is probably under way.
 _URGENT_GROWTH_BLOCKS = 20_000_000  # Over a gigabyte, which is more than one request takes.
