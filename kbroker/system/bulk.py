@@ -1,6 +1,5 @@
 """What one call would do to a collection, as steps for one that may have a million items."""
 
-import gc
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -14,7 +13,6 @@ R = TypeVar("R")
 
 _ITEMS_PER_STEP = 64
 _SORTED_PER_STEP = 2048
-_FREED_PER_COLLECTION = 4096
 _TABLES = 251  # A prime, so that a key's table says nothing about its slot in that table.
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
@@ -117,9 +115,5 @@ def release(held: list[Any]) -> Steps[None]:
             else:
                 held += [getattr(item, name) for name in getattr(item, "__match_args__", ())]
         count += 1
-        if not count % _FREED_PER_COLLECTION and gc.isenabled():
-            # Each freed object puts off the next young collection. What other requests make
-            # meanwhile would pile up, and be visited in one long step.
-            gc.collect(1)
         if not count % (4 * _ITEMS_PER_STEP):
             yield None

@@ -2,7 +2,7 @@
 
 A full collection visits every object in one step. CPython starts one whenever the heap has grown
 by a quarter, so a large request would meet a dozen, though it leaves no cycles behind. Here one
-runs only when the heap has doubled and has stayed that large. Young collections are unchanged.
+runs only when the heap has doubled and has stayed that large.
 """
 
 import asyncio
@@ -32,6 +32,13 @@ class Collector:
             gc.collect()
             live = sys.getallocatedblocks()
             self._limit_blocks = live + max(live - self._frozen_blocks, MIN_GROWTH_BLOCKS)
+
+
+def collect_young() -> None:
+    """For the pauses of long work. Each freed object puts off the next young collection, so work
+    that frees as much as it makes would pile up young objects for one long step."""
+    if gc.get_threshold()[2] == _NEVER:  # Otherwise the collector is a host program's.
+        gc.collect(1)
 
 
 def take_over_collections() -> None:

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from kbroker.errors import KbrokerError
 from kbroker.system.clock import Clock, Timer
+from kbroker.system.collector import collect_young
 
 logger = logging.getLogger(__name__)
 
@@ -155,6 +156,7 @@ class Pacer:
     async def breathe(self) -> None:
         if self.is_due:
             LOOP_THREAD.progress.slices += 1
+            collect_young()
             left_s = time.perf_counter()
             await asyncio.sleep(0)
             # As long as the others took, so that it still gets on when the loop is busy.
