@@ -36,7 +36,8 @@ class Compaction:
         self._rules = _rules_of(storage.log.config)
         self._dirty = dirty
         self._pacer = Pacer()
-        self._filter = CompactionFilter(self._log, KeyMap(dirty, max_map_bytes), now_ms)
+        self._keys = KeyMap(dirty, max_map_bytes)
+        self._filter = CompactionFilter(self._log, self._keys, now_ms)
 
     async def run(self) -> None:
         """Raises `OSError`."""
@@ -54,6 +55,7 @@ class Compaction:
         logger.debug("compacted %s below %d: %d to %d bytes", log.folder, log.clean_offset, *sizes)
 
     async def _map_keys(self) -> None:
+        await self._paced(self._keys.allocate())
         for segment in self._log.segments_from(self._dirty.start):
             if segment.base_offset >= self._dirty.stop:
                 break

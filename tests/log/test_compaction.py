@@ -13,7 +13,7 @@ from kbroker.protocol.batch import HEADER_BYTES, read_header, seal
 from kbroker.protocol.compression import Codec, compress
 from kbroker.protocol.record_scanner import STEP_WORK
 from kbroker.protocol.records import Record, build_batch, encode_record
-from kbroker.system.steps import rechecking
+from kbroker.system.steps import rechecking, unpaced
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
 from tests.support.stored_topic import CHECK_INTERVAL_MS
@@ -181,6 +181,7 @@ def test_gaps_are_not_taken_for_torn_writes_when_snapshots_are_lost(tmp_path, lo
 
 def test_a_key_map_stays_within_its_bytes():
     keys = KeyMap(range(10**9), max_bytes=100 * SLOT_BYTES)
+    unpaced(keys.allocate())
     assert [keys.put(b"%d" % n, n) for n in range(100)] == [True] * 70 + [False] * 30
     assert keys.put(b"0", 500)
     assert [keys.get(b"%d" % n) for n in range(100)] == [500, *range(1, 70), *[-1] * 30]
