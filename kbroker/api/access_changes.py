@@ -9,7 +9,7 @@ from kbroker.controller.image import Image
 from kbroker.controller.records import Record
 from kbroker.controller.rights import Rights
 from kbroker.protocol.errors import RefusalError
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 
@@ -48,7 +48,7 @@ async def commit_in_parts(
             if not start:
                 raise
             # The earlier parts are committed, so only the rest is refused.
-            rest = map_in_steps(partial(refused, refusal), items[start:])
+            rest = list_in_steps(map(partial(refused, refusal), items[start:]))
             return results + await paced(rest, call.services.threads, pacer)
         results += map(result_of, part, outcomes)
         if validate_only:

@@ -15,7 +15,7 @@ from kbroker.protocol.messages.add_partitions_to_txn import (
 )
 from kbroker.protocol.messages.common import by_topic
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer
 from kbroker.transactions import transitions
 from kbroker.transactions.transaction import ProducerId, TopicPartition

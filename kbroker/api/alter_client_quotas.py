@@ -14,10 +14,7 @@ from kbroker.protocol.messages.alter_client_quotas import (
     AlteredQuotas,
     QuotaChanges,
 )
-from kbroker.system.bulk import (
-    grouped,
-    map_in_steps,
-)
+from kbroker.system.bulk import group_in_steps, list_in_steps
 from kbroker.system.steps import Steps, paced
 
 _MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quotas.
@@ -42,12 +39,12 @@ async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQu
 def refuse(
     request: AlterClientQuotasRequest, refusal: RefusalError, call: Call
 ) -> Steps[AlterClientQuotasResponse]:
-    entries = yield from map_in_steps(lambda each: _result(each, refusal), request.entries)
+    entries = yield from list_in_steps(_result(each, refusal) for each in request.entries)
     return AlterClientQuotasResponse(entries=entries)
 
 
 def _repeated(entries: list[QuotaChanges]) -> Steps[set[Hashable]]:
-    groups = yield from grouped(entries, _key)
+    groups = yield from group_in_steps(entries, _key)
     repeated: set[Hashable] = set()
     while groups:
         if len(same := groups.pop()) > 1:

@@ -11,14 +11,16 @@ from kbroker.protocol.messages.alter_configs import (
     AlteredResource,
 )
 from kbroker.protocol.resources import Operation
-from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
-    alterations = await sliced(_alterations(request))
+    alterations = await paced(_alterations(request))
     outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
-    return AlterConfigsResponse(responses=await listed(results_of(alterations, outcomes)))
+    return AlterConfigsResponse(
+        responses=await paced(list_in_steps(results_of(alterations, outcomes)))
+    )
 
 
 def refuse(
@@ -26,7 +28,7 @@ def refuse(
 ) -> Steps[AlterConfigsResponse]:
     alterations = yield from _alterations(request)
     results = results_of(alterations, [refusal] * len(alterations))
-    return AlterConfigsResponse(responses=(yield from collect(results)))
+    return AlterConfigsResponse(responses=(yield from list_in_steps(results)))
 
 
 def results_of(
@@ -43,7 +45,7 @@ def results_of(
 def _alterations(request: AlterConfigsRequest) -> Steps[list[Alteration]]:
     alterations = []
     for resource in request.resources:
-        changes = yield from collect(
+        changes = yield from list_in_steps(
             Change(c.name, Operation.SET, c.value) for c in resource.configs
         )
         alterations.append(

@@ -12,15 +12,17 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
     MovedPartition,
     MovedTopic,
 )
-from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(
     request: AlterPartitionReassignmentsRequest, call: Call
 ) -> AlterPartitionReassignmentsResponse:
-    moves = await listed(
-        ((t.name, p.partition_index), p.replicas) for t in request.topics for p in t.partitions
+    moves = await paced(
+        list_in_steps(
+            ((t.name, p.partition_index), p.replicas) for t in request.topics for p in t.partitions
+        )
     )
     outcomes = await Administration(call.services.controller, call.services.config).reassign(
         moves, keeps_factor=not request.allow_replication_factor_change
@@ -28,7 +30,7 @@ async def handle(
     return AlterPartitionReassignmentsResponse(
         allow_replication_factor_change=request.allow_replication_factor_change,
         error_message=None if moves else "",
-        responses=await sliced(_results(request, iter(outcomes))),
+        responses=await paced(_results(request, iter(outcomes))),
     )
 
 
@@ -52,7 +54,9 @@ def _results(
 
     topics = []
     for topic in request.topics:
-        results = yield from collect(result(each.partition_index) for each in topic.partitions)
+        results = yield from list_in_steps(
+            result(each.partition_index) for each in topic.partitions
+        )
         topics.append(MovedTopic(topic.name, results))
         yield None
     return topics

@@ -14,12 +14,7 @@ from kbroker.protocol.messages.alter_user_scram_credentials import (
     CredentialToDelete,
     NewCredential,
 )
-from kbroker.system.bulk import (
-    grouped,
-    map_in_steps,
-    release,
-    sort_in_steps,
-)
+from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps, sort_in_steps
 from kbroker.system.steps import Steps, paced
 
 _Change = CredentialToDelete | NewCredential
@@ -30,7 +25,7 @@ async def handle(
 ) -> AlterUserScramCredentialsResponse:
     changes = await paced(_by_user(request), call.services.threads)
     results = await commit_in_parts(changes, plan_credential, _result, call)
-    await paced(release(changes), call.services.threads)
+    await paced(free_in_steps(changes), call.services.threads)
     return AlterUserScramCredentialsResponse(results=results)
 
 
@@ -39,14 +34,14 @@ def refuse(
 ) -> Steps[AlterUserScramCredentialsResponse]:
     changes = yield from _by_user(request)
     changes = yield from sort_in_steps(changes, lambda own: own[0].name)
-    results = yield from map_in_steps(lambda own: _result(own, refusal), changes)
-    yield from release(changes)
+    results = yield from list_in_steps(_result(own, refusal) for own in changes)
+    yield from free_in_steps(changes)
     return AlterUserScramCredentialsResponse(results=results)
 
 
 def _by_user(request: AlterUserScramCredentialsRequest) -> Steps[list[list[_Change]]]:
     both: Iterable[_Change] = chain(request.deletions, request.upsertions)
-    return grouped(both, lambda change: change.name)
+    return group_in_steps(both, lambda change: change.name)
 
 
 def _result(changes: list[_Change], outcome: object) -> AlteredUser:

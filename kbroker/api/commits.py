@@ -15,7 +15,7 @@ from kbroker.protocol.messages.offset_commit import CommitTopic
 from kbroker.protocol.messages.txn_offset_commit import TxnCommitTopic
 from kbroker.replication.state_log import BatchDraft
 from kbroker.security.access import DENIALS
-from kbroker.system.chunks import WorkCounter
+from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps
 
 NEVER = -1

@@ -18,7 +18,7 @@ from kbroker.protocol.messages.consumer_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
@@ -46,8 +46,8 @@ def handle(
 def refuse(
     request: ConsumerGroupDescribeRequest, refusal: RefusalError, call: Call
 ) -> Steps[ConsumerGroupDescribeResponse]:
-    groups = yield from map_in_steps(
-        lambda each: DescribedConsumerGroup(refusal.code, refusal.message, each), request.group_ids
+    groups = yield from list_in_steps(
+        DescribedConsumerGroup(refusal.code, refusal.message, each) for each in request.group_ids
     )
     return ConsumerGroupDescribeResponse(groups=groups)
 

@@ -9,7 +9,7 @@ from kbroker.controller.access_rules import plan_acl
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, CreateAclsResponse, CreatedAcl
 from kbroker.security.acls import Acl
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -27,7 +27,7 @@ async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
 def refuse(
     request: CreateAclsRequest, refusal: RefusalError, call: Call
 ) -> Steps[CreateAclsResponse]:
-    results = yield from map_in_steps(lambda each: _result(each, refusal), request.creations)
+    results = yield from list_in_steps(_result(each, refusal) for each in request.creations)
     return CreateAclsResponse(results=results)
 
 

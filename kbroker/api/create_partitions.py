@@ -9,25 +9,25 @@ from kbroker.protocol.messages.create_partitions import (
     GrownTopic,
     TopicGrowth,
 )
+from kbroker.system.bulk import count_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import collect, count, listed, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitionsResponse:
-    counts = await sliced(count(topic.name for topic in request.topics))
+    counts = await paced(count_in_steps(topic.name for topic in request.topics))
     growths, repeats, pacer = [], {}, Pacer()
     repeated = RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
     for topic in request.topics:
         if counts[topic.name] == 1:
-            growths.append(await sliced(_growth_of(topic), pacer))
+            growths.append(await paced(_growth_of(topic), pacer=pacer))
         else:
             repeats[topic.name] = _result(topic.name, repeated)
         await pacer.breathe()
     outcomes = await call.services.topics.grow(growths, validate_only=request.validate_only)
     results = list(repeats.values())
-    results += await listed(
-        _result(g.name, each) for g, each in zip(growths, outcomes, strict=True)
+    results += await paced(
+        list_in_steps(_result(g.name, each) for g, each in zip(growths, outcomes, strict=True))
     )
     return CreatePartitionsResponse(results=results)
 
@@ -35,14 +35,14 @@ async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitio
 def refuse(
     request: CreatePartitionsRequest, refusal: RefusalError, call: Call
 ) -> Steps[CreatePartitionsResponse]:
-    results = yield from collect(_result(topic.name, refusal) for topic in request.topics)
+    results = yield from list_in_steps(_result(topic.name, refusal) for topic in request.topics)
     return CreatePartitionsResponse(results=results)
 
 
 def _growth_of(topic: TopicGrowth) -> Steps[Growth]:
     if topic.assignments is None:
         return Growth(topic.name, topic.count)
-    assignments = yield from collect(each.broker_ids for each in topic.assignments)
+    assignments = yield from list_in_steps(each.broker_ids for each in topic.assignments)
     return Growth(topic.name, topic.count, assignments)
 
 

@@ -13,22 +13,22 @@ from kbroker.protocol.messages.create_topics import (
     NewTopic,
 )
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import count_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import collect, count, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
-    counts = await sliced(count(topic.name for topic in request.topics))
+    counts = await paced(count_in_steps(topic.name for topic in request.topics))
     specs, repeats, pacer = [], {}, Pacer()
     repeated = RefusalError(Error.INVALID_REQUEST, "The request names this topic twice.")
     for topic in request.topics:
         if counts[topic.name] == 1:
-            specs.append(await sliced(_spec_of(topic), pacer))
+            specs.append(await paced(_spec_of(topic), pacer=pacer))
         else:
             repeats[topic.name] = _refused(topic.name, repeated)
         await pacer.breathe()
-    await sliced(check_request_size(specs, call.services.config))
+    await paced(check_request_size(specs, call.services.config))
     outcomes = await call.services.topics.create(specs, validate_only=request.validate_only)
     results = []
     for spec, outcome in zip(specs, outcomes, strict=True):
@@ -45,7 +45,7 @@ async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsRespon
 def refuse(
     request: CreateTopicsRequest, refusal: RefusalError, call: Call
 ) -> Steps[CreateTopicsResponse]:
-    topics = yield from collect(_refused(topic.name, refusal) for topic in request.topics)
+    topics = yield from list_in_steps(_refused(topic.name, refusal) for topic in request.topics)
     return CreateTopicsResponse(topics=topics)
 
 
@@ -54,7 +54,9 @@ def _spec_of(topic: NewTopic) -> Steps[TopicSpec]:
     for config in topic.configs:
         configs[config.name] = config.value
         yield None
-    assignments = yield from collect((a.partition_index, a.broker_ids) for a in topic.assignments)
+    assignments = yield from list_in_steps(
+        (a.partition_index, a.broker_ids) for a in topic.assignments
+    )
     return TopicSpec(
         topic.name, topic.num_partitions, topic.replication_factor, configs, assignments
     )

@@ -16,7 +16,7 @@ from kbroker.protocol.messages.delete_acls import (
     DeletedAcls,
 )
 from kbroker.security.acls import AclFilter
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -32,6 +32,7 @@ async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
     matched: list[DeletedAcl] = []
     pacer = Pacer()
     for each in request.filters:
+        await pacer.breathe()
         steps = _match(AclFilter(*astuple(each)), call)
         results.append(await paced(steps, call.services.threads, pacer))
         matched += results[-1].matching_acls
@@ -42,8 +43,8 @@ async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
 def refuse(
     request: DeleteAclsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DeleteAclsResponse]:
-    results = yield from map_in_steps(
-        lambda _: DeletedAcls(refusal.code, refusal.message), request.filters
+    results = yield from list_in_steps(
+        DeletedAcls(refusal.code, refusal.message) for _ in request.filters
     )
     return DeleteAclsResponse(filter_results=results)
 
@@ -53,7 +54,7 @@ def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
         acls = yield from matching(wanted, call.services.image.rights)
     except RefusalError as refusal:
         return DeletedAcls(refusal.code, refusal.message)
-    matched = yield from map_in_steps(lambda acl: DeletedAcl(Error.NONE, None, *acl), acls)
+    matched = yield from list_in_steps(DeletedAcl(Error.NONE, None, *acl) for acl in acls)
     return DeletedAcls(Error.NONE, None, matched)
 
 

@@ -11,7 +11,7 @@ from kbroker.protocol.messages.delete_groups import (
     DeleteGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.system.bulk import distinct, map_in_steps
+from kbroker.system.bulk import distinct_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -36,6 +36,6 @@ def handle(
 def refuse(
     request: DeleteGroupsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DeleteGroupsResponse]:
-    names = yield from distinct(request.groups_names)
-    results = yield from map_in_steps(lambda each: DeletedGroup(each, refusal.code), names)
+    names = yield from distinct_in_steps(request.groups_names)
+    results = yield from list_in_steps(DeletedGroup(each, refusal.code) for each in names)
     return DeleteGroupsResponse(results=results)

@@ -16,12 +16,7 @@ from kbroker.protocol.messages.delete_records import (
 from kbroker.replication.parked_fetch import ParkedFetch
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import checkpoint_each
-from kbroker.system.bulk import (
-    distinct,
-    filter_in_steps,
-    grouped,
-    map_in_steps,
-)
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps, group_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -43,7 +38,9 @@ def refuse(
 ) -> Steps[DeleteRecordsResponse]:
     response = DeleteRecordsResponse()
     for topic in request.topics:
-        results = yield from map_in_steps(partial(_refused, refusal=refusal), topic.partitions)
+        results = yield from list_in_steps(
+            map(partial(_refused, refusal=refusal), topic.partitions)
+        )
         response.topics.append(CutTopic(topic.name, results))
         yield None
     return response
@@ -54,11 +51,11 @@ def _cut_all(
 ) -> Steps[DeleteRecordsResponse]:
     response = DeleteRecordsResponse()
     named = yield from filter_in_steps(lambda topic: topic.partitions, request.topics)
-    for same_name in (yield from grouped(named, lambda topic: topic.name)):
+    for same_name in (yield from group_in_steps(named, lambda topic: topic.name)):
         name, results = same_name[0].name, []
         asked = (cut for topic in same_name for cut in topic.partitions)
         # Of a partition that is named twice, the last cut counts.
-        for cut in (yield from distinct(asked, lambda cut: cut.partition_index)):
+        for cut in (yield from distinct_in_steps(asked, lambda cut: cut.partition_index)):
             try:
                 partition = _cut(name, cut, call)
                 shortened[partition] = CutPartition(cut.partition_index, partition.log.start_offset)

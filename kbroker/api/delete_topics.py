@@ -13,9 +13,9 @@ from kbroker.protocol.messages.delete_topics import (
 )
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import count_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import collect, count, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, paced
 
 _DISABLED_ERROR_SINCE = 3
 
@@ -32,7 +32,7 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
     results = []
     found: list[Topic] = []
     pacer = Pacer()
-    for wanted, times in (await sliced(count(_wanted(request)))).items():
+    for wanted, times in (await paced(count_in_steps(_wanted(request)))).items():
         await pacer.breathe()
         try:
             if times > 1:
@@ -58,7 +58,7 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
 def refuse(
     request: DeleteTopicsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DeleteTopicsResponse]:
-    results = yield from collect(_refused(each, refusal) for each in _wanted(request))
+    results = yield from list_in_steps(_refused(each, refusal) for each in _wanted(request))
     return DeleteTopicsResponse(responses=results)
 
 

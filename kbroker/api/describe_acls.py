@@ -13,11 +13,7 @@ from kbroker.protocol.messages.describe_acls import (
     DescribedAcl,
 )
 from kbroker.security.acls import AclFilter
-from kbroker.system.bulk import (
-    grouped,
-    map_in_steps,
-    release,
-)
+from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
@@ -31,12 +27,12 @@ async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsRespon
 def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
     response = DescribeAclsResponse()
     found = yield from matching(wanted, call.services.image.rights)
-    groups = yield from grouped(found, lambda acl: acl[:3])
+    groups = yield from group_in_steps(found, lambda acl: acl[:3])
     for acls in groups:
-        described = yield from map_in_steps(lambda acl: DescribedAcl(*acl[3:]), acls)
+        described = yield from list_in_steps(DescribedAcl(*acl[3:]) for acl in acls)
         response.resources.append(AclsOfResource(*acls[0][:3], described))
         yield None
-    yield from release(groups)
+    yield from free_in_steps(groups)
     return response
 
 

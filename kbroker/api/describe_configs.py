@@ -28,7 +28,7 @@ from kbroker.protocol.messages.describe_configs import (
     WantedConfigs,
 )
 from kbroker.protocol.resources import CREDENTIALS, ResourceType
-from kbroker.system.bulk import filter_in_steps, map_in_steps
+from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
 _MANY_RESOURCES = 50
@@ -52,7 +52,7 @@ def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigs
 def refuse(
     request: DescribeConfigsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeConfigsResponse]:
-    results = yield from map_in_steps(partial(_refused, refusal=refusal), request.resources)
+    results = yield from list_in_steps(map(partial(_refused, refusal=refusal), request.resources))
     return DescribeConfigsResponse(results=results)
 
 
@@ -64,22 +64,22 @@ def _describe(
     else:
         settings = _settings_of(wanted, call)
     if wanted.configuration_keys:
-        is_asked = dict((yield from map_in_steps(lambda each: (each.name, False), settings)))
+        is_asked = dict((yield from list_in_steps((each.name, False) for each in settings)))
         for key in wanted.configuration_keys:
             if key in is_asked:
                 is_asked[key] = True
             yield None
         settings = yield from filter_in_steps(lambda each: is_asked[each.name], settings)
-    return (yield from map_in_steps(partial(_to_wire, request=request), settings))
+    return (yield from list_in_steps(map(partial(_to_wire, request=request), settings)))
 
 
 def _credentials(call: Call) -> Steps[list[Described]]:
     if call.access.is_checked:
         raise RefusalError(Error.CLUSTER_AUTHORIZATION_FAILED, "This takes a super user.")
     stored = call.services.image.rights.credentials.copy()
-    return map_in_steps(
-        lambda key: Described(f"{key[1]} {key[0]}", stored[key], [], ConfigType.PASSWORD, None),
-        stored,
+    return list_in_steps(
+        Described(f"{key[1]} {key[0]}", stored[key], [], ConfigType.PASSWORD, None)
+        for key in stored
     )
 
 

@@ -13,7 +13,7 @@ from kbroker.protocol.messages.describe_groups import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 _NOT_FOUND_ERROR_SINCE = 6
@@ -42,8 +42,8 @@ def handle(
 def refuse(
     request: DescribeGroupsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeGroupsResponse]:
-    groups = yield from map_in_steps(
-        lambda each: DescribedGroup(refusal.code, group_id=each), request.groups
+    groups = yield from list_in_steps(
+        DescribedGroup(refusal.code, group_id=each) for each in request.groups
     )
     return DescribeGroupsResponse(groups=groups)
 

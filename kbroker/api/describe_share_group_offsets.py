@@ -17,8 +17,7 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
 )
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.protocol.schema import NO_UUID
-from kbroker.system.bulk import map_in_steps
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -43,7 +42,7 @@ async def handle(
 def refuse(
     request: DescribeShareGroupOffsetsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeShareGroupOffsetsResponse]:
-    groups = yield from map_in_steps(lambda each: _refused(each, refusal), request.groups)
+    groups = yield from list_in_steps(_refused(each, refusal) for each in request.groups)
     return DescribeShareGroupOffsetsResponse(0, groups)
 
 
@@ -65,9 +64,10 @@ async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
         if (topic := image.topics_by_id.get(topic_id)) and call.access.may_see(topic.name)
     ]
     pacer, threads = Pacer(), call.services.threads
-    described = [
-        await paced(_starts_in(each, heads, ends, call), threads, pacer) for each in topics
-    ]
+    described = []
+    for each in topics:
+        await pacer.breathe()
+        described.append(await paced(_starts_in(each, heads, ends, call), threads, pacer))
     return GroupStarts(wanted.group_id, sorted(described, key=lambda t: t.topic_id == NO_UUID))
 
 

@@ -14,7 +14,7 @@ from kbroker.protocol.messages.describe_topic_partitions import (
 )
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.security.acls import Resource
-from kbroker.system.bulk import distinct, filter_in_steps, map_in_steps, sort_in_steps
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps, list_in_steps, sort_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -22,7 +22,7 @@ def handle(
     request: DescribeTopicPartitionsRequest, call: Call
 ) -> Steps[DescribeTopicPartitionsResponse]:
     known = call.services.image.topics
-    names = yield from distinct(topic.name for topic in request.topics)
+    names = yield from distinct_in_steps(topic.name for topic in request.topics)
     cursor = request.cursor or Cursor()
     due = yield from filter_in_steps(lambda name: name >= cursor.topic_name, names or list(known))
     due = yield from sort_in_steps(due)
@@ -62,7 +62,7 @@ def handle(
 def refuse(
     request: DescribeTopicPartitionsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeTopicPartitionsResponse]:
-    topics = yield from map_in_steps(lambda t: DescribedTopic(refusal.code, t.name), request.topics)
+    topics = yield from list_in_steps(DescribedTopic(refusal.code, t.name) for t in request.topics)
     return DescribeTopicPartitionsResponse(topics=topics)
 
 
@@ -82,5 +82,5 @@ def _describe(topic: Topic, states: list[PartitionSet], call: Call) -> Steps[Des
         )
 
     entries = yield from describe_partitions(topic, states, call.endpoints(), call)
-    partitions = yield from map_in_steps(convert, zip(states, entries, strict=True))
+    partitions = yield from list_in_steps(map(convert, zip(states, entries, strict=True)))
     return DescribedTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)

@@ -11,7 +11,7 @@ from kbroker.protocol.messages.describe_transactions import (
     DescribeTransactionsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -38,7 +38,7 @@ def handle(
 def refuse(
     request: DescribeTransactionsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeTransactionsResponse]:
-    states = yield from map_in_steps(
-        lambda each: DescribedTransaction(refusal.code, each), request.transactional_ids
+    states = yield from list_in_steps(
+        DescribedTransaction(refusal.code, each) for each in request.transactional_ids
     )
     return DescribeTransactionsResponse(transaction_states=states)

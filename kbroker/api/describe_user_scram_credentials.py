@@ -12,10 +12,10 @@ from kbroker.protocol.messages.describe_user_scram_credentials import (
 )
 from kbroker.security.credentials import SCRAM_CODES, Credential
 from kbroker.system.bulk import (
-    distinct,
-    grouped,
-    map_in_steps,
-    release,
+    distinct_in_steps,
+    free_in_steps,
+    group_in_steps,
+    list_in_steps,
     sort_in_steps,
 )
 from kbroker.system.steps import Steps, paced
@@ -32,8 +32,8 @@ async def handle(
 def refuse(
     request: DescribeUserScramCredentialsRequest, refusal: RefusalError, call: Call
 ) -> Steps[DescribeUserScramCredentialsResponse]:
-    results = yield from map_in_steps(
-        lambda _: DescribedUser("", refusal.code, refusal.message), request.users or ()
+    results = yield from list_in_steps(
+        DescribedUser("", refusal.code, refusal.message) for _ in request.users or ()
     )
     return DescribeUserScramCredentialsResponse(0, refusal.code, refusal.message, results)
 
@@ -43,7 +43,7 @@ def _describe_all(
 ) -> Steps[DescribeUserScramCredentialsResponse]:
     stored, results = call.services.image.rights.credentials, []
     if request.users:
-        groups = yield from grouped(request.users, lambda user: user.name)
+        groups = yield from group_in_steps(request.users, lambda user: user.name)
         for same in groups:
             name = same[0].name
             if len(same) > 1:
@@ -54,9 +54,9 @@ def _describe_all(
                 why = Error.RESOURCE_NOT_FOUND, "There is no such user."
                 results.append(DescribedUser(name, *why))
             yield None
-        yield from release(groups)
+        yield from free_in_steps(groups)
     else:
-        names = yield from distinct(user for user, _ in list(stored))
+        names = yield from distinct_in_steps(user for user, _ in list(stored))
         for name in (yield from sort_in_steps(names)):
             if found := _credentials_of(name, stored):  # The user may have gone in a pause.
                 results.append(DescribedUser(name, credential_infos=found))

@@ -13,9 +13,8 @@ from kbroker.protocol.messages.elect_leaders import (
     PartitionElection,
     TopicElections,
 )
-from kbroker.system.bulk import map_in_steps
-from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersResponse:
@@ -23,22 +22,22 @@ async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersRespon
         raise RefusalError(
             Error.INVALID_REQUEST, f"There is no election type {request.election_type}."
         )
-    services, keys = call.services, await listed(_keys(request))
+    services, keys = call.services, await paced(list_in_steps(_keys(request)))
     topics = [each.topic for each in request.topic_partitions or []]
     if is_for_all := request.topic_partitions is None:
         topics = list(services.image.topics)
         known = list(services.image.topics.values())
-        keys = await listed((t.name, p.index) for t in known for p in t.partitions)
+        keys = await paced(list_in_steps((t.name, p.index) for t in known for p in t.partitions))
     outcomes = await Administration(services.controller, services.config).elect(
         keys, unclean=request.election_type == UNCLEAN
     )
-    return await sliced(_respond(topics, zip(keys, outcomes, strict=True), is_for_all))
+    return await paced(_respond(topics, zip(keys, outcomes, strict=True), is_for_all))
 
 
 def refuse(
     request: ElectLeadersRequest, refusal: RefusalError, call: Call
 ) -> Steps[ElectLeadersResponse]:
-    topics = yield from map_in_steps(lambda each: each.topic, request.topic_partitions or [])
+    topics = yield from list_in_steps(each.topic for each in request.topic_partitions or [])
     response = yield from _respond(topics, ((key, refusal) for key in _keys(request)), False)
     response.error_code = refusal.code
     return response
@@ -53,7 +52,7 @@ def _respond(
     outcomes: Iterable[tuple[TopicPartition, RefusalError | None]],
     is_for_all: bool,
 ) -> Steps[ElectLeadersResponse]:
-    results = dict((yield from collect((name, TopicElections(name)) for name in topics)))
+    results = dict((yield from list_in_steps((name, TopicElections(name)) for name in topics)))
     for (name, index), refusal in outcomes:
         code, message = (refusal.code, refusal.message) if refusal else (Error.NONE, None)
         if not (is_for_all and code == Error.ELECTION_NOT_NEEDED):

@@ -27,7 +27,7 @@ from kbroker.replication.fetching import (
 from kbroker.replication.parked_fetch import ParkedFetch
 from kbroker.replication.partition_watch import PartitionWatch
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import distinct, map_in_steps, release
+from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, begin, detach
 
@@ -69,8 +69,8 @@ def handle(
 
 def refuse(request: FetchRequest, refusal: RefusalError, call: Call) -> Steps[FetchResponse]:
     wanted = [] if call.version >= _IDS_SINCE else (yield from _wanted(request, call))
-    reads = yield from map_in_steps(
-        lambda each: PartitionRead(*each, refused_entry(each[1].partition, refusal.code)), wanted
+    reads = yield from list_in_steps(
+        PartitionRead(*each, refused_entry(each[1].partition, refusal.code)) for each in wanted
     )
     return (yield from _fill(FetchResponse(error_code=refusal.code), reads, [], call))
 
@@ -101,7 +101,7 @@ class _Fetch:
             if self._limits.replica_id >= 0:
                 response.node_endpoints.clear()  # A follower knows where the brokers are.
         if len(look.reads) > _MANY_PARTITIONS:
-            yield from release(look.reads)
+            yield from free_in_steps(look.reads)
         return response
 
     def retry(
@@ -114,7 +114,7 @@ class _Fetch:
         if isinstance(self.watched, PartitionWatch) and self.watched.partitions:
             detach(self.watched.close(), services.scheduler, services.threads)
         if len(self._wanted) > _MANY_PARTITIONS:
-            detach(release(self._wanted), services.scheduler, services.threads)
+            detach(free_in_steps(self._wanted), services.scheduler, services.threads)
 
 
 def _session_for(
@@ -136,9 +136,9 @@ def _session_for(
     session = sessions.resume(request.session_id, request.session_epoch, uses_topic_ids=by_id)
     yield from sessions.update(session, wanted, forgotten)
     if forgotten:
-        yield from release(forgotten)
+        yield from free_in_steps(forgotten)
     if not session:
-        yield from release(wanted)
+        yield from free_in_steps(wanted)
     return session or None
 
 
@@ -190,7 +190,7 @@ def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
             yield None
     if len(wanted) < 2:
         return wanted
-    return (yield from distinct(wanted, lambda each: (each[0], each[1].partition)))
+    return (yield from distinct_in_steps(wanted, lambda each: (each[0], each[1].partition)))
 
 
 def _fill(

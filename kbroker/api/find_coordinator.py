@@ -12,7 +12,7 @@ from kbroker.protocol.messages.find_coordinator import (
     FoundCoordinator,
 )
 from kbroker.replication.state_log import coordinator_of
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 _TOPICS = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC}  # By key type.
@@ -36,7 +36,9 @@ def refuse(
 ) -> Steps[FindCoordinatorResponse]:
     if refusal.code in _DENIALS:
         refusal.message = ""  # As Kafka's.
-    found = yield from map_in_steps(partial(_not_found, refusal=refusal), _keys(request, call))
+    found = yield from list_in_steps(
+        map(partial(_not_found, refusal=refusal), _keys(request, call))
+    )
     return _respond(found, call)
 
 

@@ -8,7 +8,7 @@ from kbroker.protocol.messages.find_records import (
     FindRecordsResponse,
     FoundPartition,
 )
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -26,7 +26,7 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
 def refuse(
     request: FindRecordsRequest, refusal: RefusalError, call: Call
 ) -> Steps[FindRecordsResponse]:
-    refused = yield from map_in_steps(
-        lambda each: FoundPartition(each.index, refusal.code, refusal.message), request.partitions
+    refused = yield from list_in_steps(
+        FoundPartition(each.index, refusal.code, refusal.message) for each in request.partitions
     )
     return FindRecordsResponse(partitions=refused)

@@ -8,17 +8,17 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse,
 )
-from kbroker.system.slices import collect, listed, sliced
-from kbroker.system.steps import Steps
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(
     request: IncrementalAlterConfigsRequest, call: Call
 ) -> IncrementalAlterConfigsResponse:
-    alterations = await sliced(_alterations(request))
+    alterations = await paced(_alterations(request))
     outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
     return IncrementalAlterConfigsResponse(
-        responses=await listed(results_of(alterations, outcomes))
+        responses=await paced(list_in_steps(results_of(alterations, outcomes)))
     )
 
 
@@ -27,13 +27,13 @@ def refuse(
 ) -> Steps[IncrementalAlterConfigsResponse]:
     alterations = yield from _alterations(request)
     results = results_of(alterations, [refusal] * len(alterations))
-    return IncrementalAlterConfigsResponse(responses=(yield from collect(results)))
+    return IncrementalAlterConfigsResponse(responses=(yield from list_in_steps(results)))
 
 
 def _alterations(request: IncrementalAlterConfigsRequest) -> Steps[list[Alteration]]:
     alterations = []
     for resource in request.resources:
-        changes = yield from collect(
+        changes = yield from list_in_steps(
             Change(c.name, c.config_operation, c.value) for c in resource.configs
         )
         alterations.append(Alteration(resource.resource_type, resource.resource_name, changes))

@@ -13,7 +13,7 @@ from kbroker.protocol.messages.leave_group import (
     LeavingMember,
     LeftMember,
 )
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks
 from kbroker.system.steps import Steps
 
 _BATCHED_SINCE = 3

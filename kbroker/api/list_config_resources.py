@@ -10,14 +10,14 @@ from kbroker.protocol.messages.list_config_resources import (
     ListedResource,
 )
 from kbroker.protocol.resources import ResourceType
-from kbroker.system.bulk import distinct, filter_in_steps
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps
 from kbroker.system.steps import Steps
 
 
 def handle(request: ListConfigResourcesRequest, call: Call) -> Steps[ListConfigResourcesResponse]:
     if call.version == 0:  # It asks only for client metrics subscriptions.
         return ListConfigResourcesResponse()
-    types = set((yield from distinct(request.resource_types)) or ResourceType)
+    types = set((yield from distinct_in_steps(request.resource_types)) or ResourceType)
     if not types <= set(ResourceType):
         raise RefusalError(Error.UNSUPPORTED_VERSION)
     image = call.services.image

@@ -6,7 +6,7 @@ from kbroker.api.call import Call
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.list_groups import ListedGroup, ListGroupsRequest, ListGroupsResponse
 from kbroker.replication.state_log import reply_after_all
-from kbroker.system.chunks import CHUNK_ITEMS, chunks
+from kbroker.system.bulk import CHUNK_ITEMS, chunks
 from kbroker.system.steps import Steps
 
 

@@ -7,8 +7,7 @@ from kbroker.protocol.messages.list_transactions import (
     ListTransactionsRequest,
     ListTransactionsResponse,
 )
-from kbroker.system.bulk import map_in_steps
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 from kbroker.transactions.transaction import Status
@@ -39,7 +38,7 @@ async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactio
         await shard.log.committed()
     if pattern := request.transactional_id_pattern:
         names = await call.services.patterns.matching(pattern, list(listed))
-        found = await paced(map_in_steps(listed.__getitem__, names), call.services.threads)
+        found = await paced(list_in_steps(map(listed.__getitem__, names)), call.services.threads)
     else:
         found = list(listed.values())
     return ListTransactionsResponse(

@@ -19,7 +19,7 @@ from kbroker.protocol.messages.metadata import (
 )
 from kbroker.protocol.schema import NO_UUID, OPERATIONS_OMITTED
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import distinct, filter_in_steps, map_in_steps
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
@@ -52,15 +52,14 @@ def handle(
             yield None
     may_create = request.allow_auto_topic_creation and services.config.auto_create_topics
     if may_create and (missing := (yield from _to_create(response.topics, call))):
-        specs = yield from map_in_steps(services.topics.default_spec, missing)
+        specs = yield from list_in_steps(map(services.topics.default_spec, missing))
         return _create_then_reply(specs, response, call)
     return response
 
 
 def refuse(request: MetadataRequest, refusal: RefusalError, call: Call) -> Steps[MetadataResponse]:
-    topics = yield from map_in_steps(
-        lambda each: MetadataTopic(refusal.code, each.name or "", each.topic_id),
-        request.topics or [],
+    topics = yield from list_in_steps(
+        MetadataTopic(refusal.code, each.name or "", each.topic_id) for each in request.topics or []
     )
     return MetadataResponse(topics=topics, error_code=refusal.code)
 
@@ -82,7 +81,7 @@ def describe_partitions(
             entry.error_code, entry.leader_id = Error.LEADER_NOT_AVAILABLE, NO_NODE
         return entry
 
-    return map_in_steps(describe, states)
+    return list_in_steps(map(describe, states))
 
 
 def _topics(
@@ -96,12 +95,12 @@ def _topics(
         if call.version < _IDS_SINCE:
             raise RefusalError(Error.INVALID_REQUEST)
         # Like Kafka, then ignore the names.
-        ids = yield from distinct(each.topic_id for each in with_id)
+        ids = yield from distinct_in_steps(each.topic_id for each in with_id)
         found = (_by_id(topic_id, call) for topic_id in ids)
     elif (yield from filter_in_steps(lambda each: each.name is None, wanted)):
         raise RefusalError(Error.INVALID_REQUEST)
     else:
-        names = yield from distinct(each.name or "" for each in wanted)
+        names = yield from distinct_in_steps(each.name or "" for each in wanted)
         found = (_by_name(name, call) for name in names)
     described: list[MetadataTopic] = []
     partition_count = 0

@@ -11,7 +11,7 @@ from kbroker.observe.bus import CHANGE, REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.schema import NO_UUID, fields_of
-from kbroker.system.bulk import distinct, filter_in_steps, release
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps, free_in_steps
 from kbroker.system.ids import id_text
 from kbroker.system.steps import Steps
 
@@ -37,7 +37,7 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
     may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
     absent: list[str] = []
     if may_create:
-        names = yield from distinct(topic.name for topic in request.topics or ())
+        names = yield from distinct_in_steps(topic.name for topic in request.topics or ())
         absent = yield from filter_in_steps(lambda name: name not in image.topics, names)
 
     def tell(kind: str, **fields: object) -> None:
@@ -62,7 +62,7 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
                 outcome=outcome or ("unknown" if response is None else "done"),
                 **reply,
             )
-            yield from release(asked)
+            yield from free_in_steps(asked)
         for name in absent:
             if name in image.topics:
                 tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")

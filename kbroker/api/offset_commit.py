@@ -13,7 +13,7 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitResponse,
 )
-from kbroker.system.chunks import CHUNK_ITEMS
+from kbroker.system.bulk import CHUNK_ITEMS
 from kbroker.system.steps import Steps
 
 _EPOCHS_SINCE = 9

@@ -9,7 +9,7 @@ from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.common import PartitionError, TopicErrors
 from kbroker.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
-from kbroker.system.chunks import CHUNK_ITEMS, WorkCounter
+from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter
 from kbroker.system.steps import Steps
 
 

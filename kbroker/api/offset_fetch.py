@@ -19,8 +19,7 @@ from kbroker.protocol.messages.offset_fetch import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import map_in_steps
-from kbroker.system.chunks import CHUNK_ITEMS, WorkCounter, chunks
+from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter, chunks, list_in_steps
 from kbroker.system.steps import Steps
 
 _GROUP_ERROR_SINCE = 2
@@ -150,8 +149,8 @@ def _refused(group: OffsetFetchGroup, refusal: RefusalError, call: Call) -> Step
 
 
 def _without_offsets(wanted: OffsetFetchTopic, error: Error) -> Steps[TopicOffsets]:
-    entries = yield from map_in_steps(
-        lambda index: PartitionOffset(index, -1, error_code=error), wanted.partition_indexes
+    entries = yield from list_in_steps(
+        PartitionOffset(index, -1, error_code=error) for index in wanted.partition_indexes
     )
     return TopicOffsets(wanted.name, wanted.topic_id, entries)
 

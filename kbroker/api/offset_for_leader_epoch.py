@@ -12,7 +12,7 @@ from kbroker.protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderEpochResponse,
     TopicEpochEnds,
 )
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -40,7 +40,7 @@ def _respond(
 ) -> Steps[OffsetForLeaderEpochResponse]:
     response = OffsetForLeaderEpochResponse()
     for topic in request.topics:
-        ends = yield from map_in_steps(partial(answer, topic.topic), topic.partitions)
+        ends = yield from list_in_steps(map(partial(answer, topic.topic), topic.partitions))
         response.topics.append(TopicEpochEnds(topic.topic, ends))
         yield None
     return response

@@ -7,7 +7,7 @@ from typing import Any
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import ResourceType
-from kbroker.system.bulk import distinct, release
+from kbroker.system.bulk import distinct_in_steps, free_in_steps
 from kbroker.system.steps import Steps
 
 MAX_REPEATS = 100
@@ -65,8 +65,8 @@ def check_repeats(asked: Iterable[Hashable | None]) -> Steps[None]:
         count += name is not None
         return name
 
-    names = yield from distinct(chain([None], map(counted, asked)))
+    names = yield from distinct_in_steps(chain([None], map(counted, asked)))
     repeats = count - (len(names) - 1)
-    yield from release(names)
+    yield from free_in_steps(names)
     if repeats > MAX_REPEATS:
         raise RefusalError(Error.INVALID_REQUEST, f"It has more than {MAX_REPEATS} repeats.")

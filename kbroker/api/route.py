@@ -20,7 +20,7 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
 from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
-from kbroker.system.bulk import release
+from kbroker.system.bulk import free_in_steps
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
@@ -171,7 +171,7 @@ class Route:
             is_large = is_large or len(reply) > _LARGE_PIECES
         if is_large:  # The task begins in the next turn, when nothing else refers to them.
             services = call.services
-            services.scheduler.spawn(paced(release([request, response]), services.threads))
+            services.scheduler.spawn(paced(free_in_steps([request, response]), services.threads))
         return reply
 
     def _encode_in_steps(self, response: object, correlation_id: int) -> Steps[Reply]:

@@ -18,7 +18,7 @@ from kbroker.protocol.messages.share_fetch import (
     ShareFetchResponse,
 )
 from kbroker.replication.parked_fetch import ParkedFetch, Watched
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced, unpaced
 
 _RECORD_LIMIT = 1  # The acquire mode in which `max_records` is exact.
@@ -39,7 +39,7 @@ def handle(
     yield from acknowledgements.apply(session, topics, request.is_renew_ack, call)
     entries: Entries = {}
     listed = named if request.share_session_epoch == OPENING else []
-    blanks = yield from map_in_steps(lambda key: (key, SharedPartition(key[1])), listed)
+    blanks = yield from list_in_steps((key, SharedPartition(key[1])) for key in listed)
     parked: asyncio.Future[Any] | None = None
     if request.share_session_epoch == CLOSING:
         call.services.delivery.queues.sessions.end(session)

@@ -14,7 +14,7 @@ from kbroker.protocol.messages.share_group_describe import (
 )
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Resource
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -39,8 +39,8 @@ def handle(
 def refuse(
     request: ShareGroupDescribeRequest, refusal: RefusalError, call: Call
 ) -> Steps[ShareGroupDescribeResponse]:
-    groups = yield from map_in_steps(
-        lambda each: DescribedShareGroup(refusal.code, refusal.message, each), request.group_ids
+    groups = yield from list_in_steps(
+        DescribedShareGroup(refusal.code, refusal.message, each) for each in request.group_ids
     )
     return ShareGroupDescribeResponse(groups=groups)
 

@@ -19,7 +19,7 @@ from kbroker.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetD
 from kbroker.protocol.messages.produce import ProduceRequest
 from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import filter_in_steps, map_in_steps
+from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.steps import Steps, as_steps
 
 _OWNERS: dict[int, Resource] = {
@@ -92,7 +92,9 @@ def offsets_to_delete(request: OffsetDeleteRequest, call: Call) -> Steps[Amend]:
         refused = []
         while denied and not response.error_code:
             item, refusal = denied.popleft()
-            errors = yield from map_in_steps(partial(_error_of, refusal.code), item.partitions)
+            errors = yield from list_in_steps(
+                map(partial(_error_of, refusal.code), item.partitions)
+            )
             refused.append(TopicErrors(item.name, errors))
             yield None
         response.topics[:0] = refused

@@ -10,7 +10,7 @@ from kbroker.protocol.messages.find_records import FindRecordsRequest, FindRecor
 from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest, ShareFetchResponse
 from kbroker.security.quotas import FETCHED, PRODUCED
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -33,7 +33,7 @@ def meter(request: object, size: int, call: Call) -> Amend | None:
 def _charge_searcher(call: Call, response: FindRecordsResponse) -> Steps[None]:
     size = 0
     for partition in response.partitions:
-        size += sum((yield from map_in_steps(size_of, partition.records)))
+        size += sum((yield from list_in_steps(map(size_of, partition.records))))
         yield None
     response.throttle_time_ms = _charge(FETCHED, size, call)
 

@@ -17,7 +17,7 @@ from kbroker.protocol.codec import decode_response_in_steps, encode_request_in_s
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
 from kbroker.security.outgoing import UNSECURED, ClientSecurity, Login
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 REQUEST_TIMEOUT_S = 30
 _GREETING_TIMEOUT_S = 5
@@ -155,13 +155,13 @@ class Connection:
     async def _exchange(self, api: Api, version: int, request: object) -> Any:
         self._sent = (self._sent + 1) % 2**31
         encoding = encode_request_in_steps(request, version, self._sent, self._client_id)
-        self._writer.write(await sliced(encoding))
+        self._writer.write(await paced(encoding))
         size = int.from_bytes(await self._reader.readexactly(4))
         if size > _MAX_REPLY_BYTES:
             raise MalformedError("the reply is too large")
         payload = await self._reader.readexactly(size)
         decoding = decode_response_in_steps(api, version, payload)
-        correlation_id, response = await sliced(decoding)
+        correlation_id, response = await paced(decoding)
         if correlation_id != self._sent:
             raise MalformedError("the reply is to another request")
         return response

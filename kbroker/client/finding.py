@@ -13,7 +13,8 @@ from kbroker.client.cluster import Cluster
 from kbroker.client.errors import ClientError, check_at_leader
 from kbroker.client.reader import Message
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
-from kbroker.system.slices import listed
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import paced
 
 Places = dict[int, int]  # An offset for each partition.
 _PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
@@ -107,7 +108,7 @@ async def _search(
             f"topic {topic!r} ends before the cursor; if it was made anew, start again"
         )
     merged = heapq.merge(*(_messages(topic, p) for p in searched), key=attrgetter("timestamp_ms"))
-    messages = await listed(merged)
+    messages = await paced(list_in_steps(merged))
     cursor = {each.index: each.next_offset for each in searched}
     if query.newest:
         messages = list(deque(messages, query.limit))

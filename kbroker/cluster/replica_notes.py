@@ -9,10 +9,11 @@ from functools import partial
 
 from kbroker.log.data_directory import DataDirectory
 from kbroker.replication.partition import Partition
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import listed
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +88,9 @@ class ReplicaNotes:
             logger.error("cannot write %s: %s", self._path, error)
 
     async def _store(self, runs: list[str], is_clean: bool) -> None:
-        entries = await listed(f'"{key}": [{a}, {b}]' for key, (a, b) in self._offsets.items())
+        entries = await paced(
+            list_in_steps(f'"{key}": [{a}, {b}]' for key, (a, b) in self._offsets.items())
+        )
         start = json.dumps({"runs": runs, "is_clean": is_clean}).removesuffix("}")
         content = f'{start}, "offsets": {{{", ".join(entries)}}}}}'.encode()
         if content != self._stored:

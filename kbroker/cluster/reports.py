@@ -15,8 +15,7 @@ from kbroker.replication.followers import Followers
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.slices import sliced
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +72,7 @@ class Reports:
 
     async def _commit(self, decide: partial[Steps[list[Record]]]) -> None:
         """Returns only when no earlier attempt can take effect any more."""
-        is_due = bool(await sliced(decide(self._controller.image)))
+        is_due = bool(await paced(decide(self._controller.image)))
         while is_due:
             try:
                 await self._controller.commit(decide)

@@ -15,8 +15,8 @@ from kbroker.controller.reassignments import cancelled, retargeted
 from kbroker.controller.records import NO_NODE, BrokerUnregistered, PartitionSet, Record
 from kbroker.controller.topic_rules import check_replicas
 from kbroker.protocol.errors import Error, RefusalError
-from kbroker.system.slices import listed
-from kbroker.system.steps import Steps
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,9 @@ class Administration:
             message = f"Broker {state.replicas[0]} is not in sync."
             raise RefusalError(Error.PREFERRED_LEADER_NOT_AVAILABLE, message)
 
-        return await self._change_each(await listed((key, None) for key in partitions), change)
+        return await self._change_each(
+            await paced(list_in_steps((key, None) for key in partitions)), change
+        )
 
     async def reassign(
         self, moves: Sequence[tuple[TopicPartition, list[int] | None]], *, keeps_factor: bool

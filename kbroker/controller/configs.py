@@ -14,8 +14,9 @@ from kbroker.controller.image import Image
 from kbroker.controller.records import ConfigsSet
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import ResourceType
+from kbroker.system.bulk import count_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import count, sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Configs:
         self, alterations: Sequence[Alteration], *, validate_only: bool
     ) -> list[ConfigsSet | RefusalError]:
         """One outcome per alteration. Each is in effect when this returns."""
-        counts = await sliced(count(alteration[:2] for alteration in alterations))
+        counts = await paced(count_in_steps(alteration[:2] for alteration in alterations))
 
         def plan(alteration: Alteration, image: Image, planned: list[ConfigsSet]) -> ConfigsSet:
             if counts[alteration[:2]] > 1:

@@ -11,9 +11,9 @@ from kbroker.controller.records import Record
 from kbroker.controller.store import Store, StoreAwayError, Tail
 from kbroker.errors import StartupError
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import collect, sliced
-from kbroker.system.steps import Steps, as_steps
+from kbroker.system.steps import Steps, as_steps, paced
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Controller:
                 yield None
             records: list[Record] = []
             for each in plans:
-                records += yield from collect(records_of(each))
+                records += yield from list_in_steps(records_of(each), COSTLY_ITEMS)
                 yield None
             return records
 
@@ -113,10 +113,10 @@ class Controller:
         store, image = self._store, self.image
         if store.is_shared:
             await self._catch_up()  # Or a refusal could rest on an old image.
-        while records := await sliced(as_steps(decide(image))):
+        while records := await paced(as_steps(decide(image))):
             # Before the new entry, so that subscribers have acted on all that it sums up.
             if self._subscribers and store.wants_snapshot():
-                await store.save_snapshot(image.position, await sliced(image.snapshot_in_steps()))
+                await store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))
             if await store.append(image.position, records):
                 await self._take(Tail([list(records)], image.position + 1))
                 return
@@ -139,8 +139,8 @@ class Controller:
                 await self._keep_copy(end, records, is_snapshot)
             try:
                 if is_snapshot and image.position:
-                    records = await sliced(image.changes_to(records), pacer)
-                touched = await sliced(image.apply_entry(records), pacer)
+                    records = await paced(image.changes_to(records), pacer=pacer)
+                touched = await paced(image.apply_entry(records), pacer=pacer)
             except (LookupError, ValueError, TypeError, AttributeError) as error:
                 raise StartupError(
                     f"entry {end} of the metadata does not fit those before it "
@@ -162,9 +162,7 @@ class Controller:
                 await self._copy.save_snapshot(end, records)
                 return
             if self._subscribers and self._copy.wants_snapshot():
-                await self._copy.save_snapshot(
-                    end - 1, await sliced(self.image.snapshot_in_steps())
-                )
+                await self._copy.save_snapshot(end - 1, await paced(self.image.snapshot_in_steps()))
             await self._copy.append(end - 1, records)
         except OSError as error:
             # A broker with a failing disk must still learn that it has lost its partitions.

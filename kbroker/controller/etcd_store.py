@@ -23,7 +23,7 @@ from kbroker.controller.store import StoreAwayError, StoreReplacedError, Tail
 from kbroker.system.heartbeat import beat_while_loop_runs
 from kbroker.system.ids import new_id
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 FORMAT_VERSION = 1
 _MAX_INLINE_BYTES = 32 * 1024
@@ -105,7 +105,7 @@ class EtcdStore:
         head = self.head
         if head is None or head.end != end:
             return False
-        text = await sliced(encode_records(records))
+        text = await paced(encode_records(records))
         entry: Json | None
         if len(text) > _MAX_INLINE_BYTES:
             entry, size = await self._write_parts(end, text), len(text)
@@ -202,7 +202,7 @@ class EtcdStore:
     # Keys and values
 
     async def _write_snapshot(self, position: int, records: Sequence[Record]) -> Json | None:
-        stored = await self._write_parts(position, await sliced(encode_records(records)))
+        stored = await self._write_parts(position, await paced(encode_records(records)))
         return stored and stored | {"position": position, "revision": self._revision}
 
     async def _write_parts(self, position: int, text: bytes) -> Json | None:
@@ -228,7 +228,7 @@ class EtcdStore:
             if not packed:
                 return [from_json(each) for each in stored["records"]]
             text = await self._gateway.threads.run(partial(zlib.decompress, packed))
-            return await sliced(decode_records(text.decode()))
+            return await paced(decode_records(text.decode()))
         except (KeyError, TypeError, ValueError, zlib.error):
             raise self._unreadable() from None
 

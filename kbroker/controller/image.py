@@ -25,8 +25,8 @@ from kbroker.controller.records import (
 )
 from kbroker.controller.rights import Rights
 from kbroker.protocol.resources import ResourceType
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.ids import id_text, parse_id
-from kbroker.system.slices import collect
 from kbroker.system.steps import Steps, unpaced
 
 OFFSETS_TOPIC = "__consumer_offsets"
@@ -201,7 +201,7 @@ class Image:
         target = Image()
         yield from target.apply_entry(snapshot)
         gone = self.topics_by_id.keys() - target.topics_by_id.keys()
-        deletions = yield from collect(TopicDeleted(id_text(each)) for each in sorted(gone))
+        deletions = yield from list_in_steps(TopicDeleted(id_text(each)) for each in sorted(gone))
         changes: list[Record] = [
             *deletions,
             *self.rights.removals_for(target.rights),
@@ -252,7 +252,7 @@ class Image:
             *([WorkersSet(self.workers)] if self.workers else []),
             *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
         ]
-        records += yield from collect(self.rights.snapshot())
+        records += yield from list_in_steps(self.rights.snapshot())
         for topic in self.topics.values():
             records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))
             records += topic.partitions

@@ -17,7 +17,7 @@ from kbroker.controller.store import Tail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
 from kbroker.system.disk import SHORTAGES, Disk
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class LocalStore:
         if CredentialSet in map(type, records):
             self._disk.ensure_folder(self._folder)
             self._disk.make_private(self._folder)
-        text = await sliced(encode_records(records))
+        text = await paced(encode_records(records))
         return b"%08x %s\n" % (crc32c(text), text)
 
     async def _write(self, job: partial[None]) -> None:

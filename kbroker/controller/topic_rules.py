@@ -16,8 +16,8 @@ from kbroker.controller.placement import place
 from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreated
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.ids import id_text, new_id
-from kbroker.system.slices import collect
 from kbroker.system.steps import Steps
 
 DEFAULT = -1
@@ -96,7 +96,9 @@ def plan_topic(
     if spec.assignments:
         replicas = yield from _assigned(spec, image)
     else:
-        replicas = yield from collect(_placed(spec, image, config, planned_count))
+        replicas = yield from list_in_steps(
+            _placed(spec, image, config, planned_count), COSTLY_ITEMS
+        )
     _check_room(image, planned_count := planned_count + len(replicas))
     return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live), planned_count)
 
@@ -127,7 +129,9 @@ def plan_growth(growth: Growth, image: Image, planned: Sequence[GrowthPlan]) -> 
         _check_factor(factor, image, "Start a broker.")
     indexes, turn = range(current, growth.partitions), image.partition_count
     placed = growth.assignments or place(image, topic.name, indexes, factor, turn)
-    records = yield from collect(_new_partitions(topic.id, current, placed, image.live))
+    records = yield from list_in_steps(
+        _new_partitions(topic.id, current, placed, image.live), COSTLY_ITEMS
+    )
     return GrowthPlan(records, planned_count)
 
 

@@ -21,8 +21,7 @@ from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
 from kbroker.protocol.records import TAG_HEADER, Record, current_record, most_bytes_of
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import sliced
-from kbroker.system.steps import Steps, begin
+from kbroker.system.steps import Steps, begin, paced
 
 MAX_SEARCH_S = 5
 MAX_FOUND_BYTES = 4 * 1024 * 1024
@@ -60,7 +59,7 @@ class Search:
                 return found
             try:
                 log, offset = partition.log, found.next_offset
-                if await sliced(log.indexed_from(offset)) == offset and not partition.error:
+                if await paced(log.indexed_from(offset)) == offset and not partition.error:
                     await self._advance(partition.log, found)
             except OSError as error:
                 raise partition.storage.fail_read(error) from None

@@ -7,7 +7,7 @@ from heapq import heapify, heapreplace
 from typing import NamedTuple
 
 from kbroker.group_coordinator.holding import PartitionId
-from kbroker.system.chunks import WorkCounter
+from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps
 
 # Subscriptions that overlap in a chain need a round per link. Past this, the next change goes on.

@@ -18,7 +18,7 @@ from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_topics
 from kbroker.protocol.errors import Error, MalformedError
 from kbroker.protocol.messages.join_group import JoinedMember, JoinGroupResponse
 from kbroker.protocol.messages.sync_group import SyncGroupResponse
-from kbroker.system.chunks import CHUNK_ITEMS
+from kbroker.system.bulk import CHUNK_ITEMS
 from kbroker.system.steps import Steps, unpaced
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from kbroker.patterns.matcher import Matcher
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.replicas import Replicas
 from kbroker.replication.shards import Shards
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer, Scheduler
 
 T = TypeVar("T")

@@ -24,7 +24,7 @@ from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_assignment
 from kbroker.protocol.errors import Error, MalformedError, RefusalError
 from kbroker.protocol.messages.join_group import JoinProtocol
 from kbroker.replication.state_log import BatchDraft
-from kbroker.system.chunks import WorkCounter
+from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)

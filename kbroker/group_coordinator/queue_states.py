@@ -11,7 +11,7 @@ from kbroker.group_coordinator.share_records import BlockKey, HeadKey
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.queue_state import QueueHead, QueueStateRequest, QueueStateResponse
 from kbroker.replication.state_log import BatchDraft
-from kbroker.system.chunks import WorkCounter
+from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps, unpaced
 
 

@@ -18,7 +18,7 @@ from kbroker.group_coordinator.share_records import ShareEpochKey
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.resources import DELAY_PREFIX, ResourceType
 from kbroker.replication.state_log import BatchDraft
-from kbroker.system.chunks import WorkCounter, chunks
+from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.steps import Steps
 
 _MINUTE_MS = 60_000

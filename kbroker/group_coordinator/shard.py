@@ -38,7 +38,7 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.shards import BaseShard
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.backlog import Backlog
-from kbroker.system.chunks import WorkCounter, chunks
+from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.scheduler import Scheduler, reject, resolve
 from kbroker.system.steps import Steps, unpaced
 

@@ -14,7 +14,7 @@ from kbroker.group_coordinator.share_group import ShareGroup
 from kbroker.group_coordinator.share_records import HeadKey, ShareEpoch, ShareEpochKey
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.replication.state_log import BatchDraft
-from kbroker.system.chunks import WorkCounter
+from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps, unpaced
 
 _PARTITION_COST = 3  # Each may need a record for its queue.

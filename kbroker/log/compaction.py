@@ -4,7 +4,7 @@ It runs on the loop in short slices, while the log is written, read, cut and eve
 """
 
 import logging
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import TypeVar
 
@@ -160,8 +160,9 @@ class Compaction:
             await self._pacer.breathe()
             self._check(segment)
 
-    def _paced(self, steps: Steps[T]) -> Awaitable[T]:
-        return paced(steps, self._log.files.disk.threads, self._pacer)
+    async def _paced(self, steps: Steps[T]) -> T:
+        await self._pacer.breathe()
+        return await paced(steps, self._log.files.disk.threads, self._pacer)
 
     def _check(self, segment: Segment) -> None:
         """Segments leave only from the front, so a run is whole if its first is there."""

@@ -18,7 +18,7 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.system.clock import Timer
 from kbroker.system.disk import OUT_OF_DESCRIPTORS, SHORTAGES, Disk
 from kbroker.system.scheduler import Scheduler, resolve
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -159,7 +159,7 @@ class DurableLog:
 
     async def _rebuild_index(self, base_offset: int) -> None:
         try:
-            await sliced(self.log.indexing(base_offset))
+            await paced(self.log.indexing(base_offset))
         except OSError as error:
             self.fail_read(error)
         finally:
@@ -192,7 +192,7 @@ class DurableLog:
             log.roll()  # The last segment can then go too, and offsets carry on.
         # From the segment before, if that was closed right at the recovery point.
         extent = self._extent()
-        checkpoint = await sliced(Checkpoint.capture(log, self.recovery_point - 1))
+        checkpoint = await paced(Checkpoint.capture(log, self.recovery_point - 1))
         self._syncer.request(checkpoint.offset)
         while self._syncer.synced_offset < checkpoint.offset and not self.is_offline:
             await self._progress()

@@ -23,8 +23,8 @@ from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
 from kbroker.protocol.batch import BatchHeader
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.disk import TEMPORARY_SUFFIX, Disk
-from kbroker.system.slices import collect
 from kbroker.system.steps import Steps, on_thread, unpaced
 
 logger = logging.getLogger(__name__)
@@ -42,10 +42,11 @@ def recovering(log: Log) -> Steps[int]:
     listing = yield from on_thread(partial(_tidy_up, disk, log.folder))
     snapshots = names.offsets_in(listing, names.SNAPSHOT)
     recovery_point = snapshots[-1] if snapshots else 0
-    log.segments = yield from collect(
+    segments = (
         log.new_segment(base, disk.size(names.numbered(log.folder, base, names.LOG)))
         for base in names.offsets_in(listing, names.LOG)
     )
+    log.segments = yield from list_in_steps(segments, COSTLY_ITEMS)
     was_checkpointed = snapshots or names.LEADER_EPOCHS in listing
     if log.segments and log.segments[0].base_offset and not was_checkpointed:
         # Retention needs a checkpoint, so it is the first segment's creation that was lost.

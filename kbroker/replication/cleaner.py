@@ -8,7 +8,7 @@ from kbroker.log.compaction_need import Need, compaction_need, is_outgrown, is_o
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Cleaner:
         log, storage = partition.log, partition.storage
         try:
             for segment in log.segments_from(log.clean_offset) if log.config.is_compacted else ():
-                await sliced(log.indexing(max(segment.base_offset, log.clean_offset)), pacer)
+                await paced(log.indexing(max(segment.base_offset, log.clean_offset)), pacer=pacer)
                 await pacer.breathe()
         except OSError as error:
             storage.fail_read(error)

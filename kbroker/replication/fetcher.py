@@ -24,8 +24,9 @@ from kbroker.protocol.messages.fetch import (
 from kbroker.replication.following import BadBatchError, Cut, take_in
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.slices import listed, sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -183,8 +184,10 @@ class Fetcher:
             wanted[log.topic_id].append(position)
         for topic_id, index in gone if self._session_epoch else ():
             forgotten[topic_id].append(index)
-        topics = await listed(FetchTopic("", *each) for each in wanted.items())
-        forgotten_topics = await listed(ForgottenTopic("", *each) for each in forgotten.items())
+        topics = await paced(list_in_steps(FetchTopic("", *each) for each in wanted.items()))
+        forgotten_topics = await paced(
+            list_in_steps(ForgottenTopic("", *each) for each in forgotten.items())
+        )
         own = self._image.brokers.get(config.node_id)
         return FetchRequest(
             replica_state=ReplicaState(config.node_id, own.epoch if own else -1),
@@ -223,7 +226,7 @@ class Fetcher:
             return None
         before = log.start_offset, log.end_offset
         try:
-            cut = await sliced(take_in(entry.partition, fetched), pacer)
+            cut = await paced(take_in(entry.partition, fetched), pacer=pacer)
         except BadBatchError as error:
             if entry.pause_ms < _LONGEST_PAUSE_MS:
                 logger.warning("broker %d's copy of %s: %s", self._leader, log.folder, error)

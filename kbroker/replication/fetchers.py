@@ -14,7 +14,6 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
 from kbroker.replication.replicas import Loaded, Replicas
 from kbroker.system.scheduler import Scheduler
-from kbroker.system.slices import sliced
 from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
@@ -79,7 +78,7 @@ class Fetchers:
     async def _replace_log(self, partition: Partition, cut: Cut) -> None:
         log, failure = partition.log, None
         try:
-            if not cut.restarts and not await sliced(can_truncate(log, cut.offset)):
+            if not cut.restarts and not await paced(can_truncate(log, cut.offset)):
                 cut = Cut(0, restarts=True)
             if cut.restarts:
                 if log.end_offset > log.start_offset:
@@ -109,6 +108,6 @@ class Fetchers:
             if cut.restarts and cut.offset and not failure:
                 partition.log.begin_at(cut.offset)
             with suppress(BadBatchError):  # The next fetch meets it again.
-                await sliced(append_batches(partition, cut.batches))
+                await paced(append_batches(partition, cut.batches))
         except OSError as error:
             storage.fail(error)

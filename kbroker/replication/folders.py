@@ -9,7 +9,8 @@ from kbroker.controller.placement import worker_of
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.file_cache import FileCache
 from kbroker.log.topic_id_file import read_topic_id
-from kbroker.system.slices import listed, sliced
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +55,8 @@ class Folders:
         """Returns the error, which it has logged, if they may still be there."""
         if not folders:
             return None
-        await sliced(self._files.forget_folders(set(folders)))
-        paths = await listed(self._directory.new_discarded_path() for _ in folders)
+        await paced(self._files.forget_folders(set(folders)))
+        paths = await paced(list_in_steps(self._directory.new_discarded_path() for _ in folders))
         targets = dict(zip(folders, paths, strict=True))
         try:
             await self._disk.threads.run(partial(self._directory.move, targets))

@@ -27,10 +27,10 @@ from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.folders import Folders
 from kbroker.replication.partition import Partition
 from kbroker.replication.read_ahead import ReadAhead
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.disk import Disk
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.slices import collect, hurried, sliced
-from kbroker.system.steps import Steps, on_thread, paced, unpaced
+from kbroker.system.steps import Steps, on_thread, paced, unpaced, without_first_pauses
 
 logger = logging.getLogger(__name__)
 
@@ -143,7 +143,7 @@ class Replicas:
         await self._run(self._take_roles(topics, moved_away), may_pause)
         self.is_changing = False
         self.on_changed()
-        await sliced(self._recount_followers())
+        await paced(self._recount_followers())
         await self._remove(moved_away)
 
     def take_role(self, partition: Partition, state: PartitionSet) -> None:
@@ -195,7 +195,7 @@ class Replicas:
 
     async def _run(self, steps: Steps[None], may_pause: bool) -> None:
         """A recovery begins with a job for a thread, and from there on it pauses in any case."""
-        await paced(steps if may_pause else hurried(steps), self._files.disk.threads)
+        await paced(steps if may_pause else without_first_pauses(steps), self._files.disk.threads)
 
     def _drop_deleted(self, topics: list[Topic], released: list[Partition]) -> Steps[None]:
         for topic in topics:
@@ -232,7 +232,9 @@ class Replicas:
 
     def _open_partitions(self, topic: Topic, config: TopicConfig) -> Steps[None]:
         indexes = range(len(self.of_topic(topic.id)), len(topic.partitions))
-        added = yield from collect(self._new_partition(topic, index, config) for index in indexes)
+        added = yield from list_in_steps(
+            (self._new_partition(topic, index, config) for index in indexes), COSTLY_ITEMS
+        )
         # All at once, since keys are assigned by the count of partitions.
         partitions = self._topics[topic.name] = self._topics.setdefault(topic.id, [])
         partitions += added

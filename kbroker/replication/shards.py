@@ -15,7 +15,7 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.replication.state_log import StateLog, partition_for
 from kbroker.system.backlog import Backlog
-from kbroker.system.chunks import CHUNK_ITEMS
+from kbroker.system.bulk import CHUNK_ITEMS
 from kbroker.system.clock import Timer
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.steps import Steps, unpaced

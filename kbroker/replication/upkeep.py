@@ -9,7 +9,7 @@ from kbroker.observe.bus import WARNING
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas, checkpoint_each
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Upkeep:
             storage, now_ms = partition.storage, self._scheduler.clock.now_ms()
             try:
                 steps = retained_from(log, partition.stable_offset, now_ms, holds)
-                start_offset = await sliced(steps, pacer)
+                start_offset = await paced(steps, pacer=pacer)
             except OSError as error:
                 storage.fail_read(error)
                 continue
@@ -80,5 +80,5 @@ class Upkeep:
         pacer = Pacer()
         through_ms = self._scheduler.clock.now_ms() - self._config.producer_expiration_ms
         for partition in self._replicas:
-            await sliced(partition.log.producers.expire(through_ms), pacer)
+            await paced(partition.log.producers.expire(through_ms), pacer=pacer)
             await pacer.breathe()

@@ -1,30 +1,61 @@
-"""What one call would do to a collection, as steps for one that may have a million items."""
+"""Work on collections that may have a million items, cut into steps.
+
+The steps are cut by count, so that a small request never pauses, however slow the CPU is.
+"""
 
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from heapq import merge
 from typing import Any, TypeVar
 
 from kbroker.system.steps import Steps
 
 T = TypeVar("T")
-R = TypeVar("R")
 
+CHUNK_ITEMS = 100  # For items that take a few microseconds each.
+COSTLY_ITEMS = 8  # For items that take tens of microseconds each.
 _ITEMS_PER_STEP = 64
 _SORTED_PER_STEP = 2048
 _TABLES = 251  # A prime, so that a key's table says nothing about its slot in that table.
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 
-def map_in_steps(function: Callable[[T], R], items: Iterable[T]) -> Steps[list[R]]:
-    """For a function that takes a few microseconds. `items` must not change in a pause."""
-    results: list[R] = []
+def chunks(items: Sequence[T], size: int = CHUNK_ITEMS) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+class WorkCounter:
+    """Counts items across nested loops: `if work.fills_chunk(): yield`."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def fills_chunk(self, items: int = 1) -> bool:
+        self._count += items
+        if self._count < CHUNK_ITEMS:
+            return False
+        self._count = 0
+        return True
+
+
+def list_in_steps(items: Iterable[T], per_step: int = _ITEMS_PER_STEP) -> Steps[list[T]]:
+    """`list(items)`. What `items` iterates over must not change in a pause."""
+    listed: list[T] = []
     for item in items:
-        if results and not len(results) % _ITEMS_PER_STEP:
+        listed.append(item)
+        if not len(listed) % per_step:
             yield None
-        results.append(function(item))
-    return results
+    return listed
+
+
+def count_in_steps(items: Iterable[T]) -> Steps[Counter[T]]:
+    counts: Counter[T] = Counter()
+    for count, item in enumerate(items, 1):
+        counts[item] += 1
+        if not count % _ITEMS_PER_STEP:
+            yield None
+    return counts
 
 
 def filter_in_steps(is_kept: Callable[[T], object], items: Iterable[T]) -> Steps[list[T]]:
@@ -45,14 +76,16 @@ def sort_in_steps(items: list[T], key: Callable[[T], Any] | None = None) -> Step
         yield None
     if len(runs) == 1:
         return runs[0]
-    merged = yield from map_in_steps(lambda item: item, merge(*runs, key=key))
+    merged = yield from list_in_steps(merge(*runs, key=key))
     while runs:
         runs.pop()
         yield None
     return merged
 
 
-def distinct(items: Iterable[T], key: Callable[[T], Hashable] | None = None) -> Steps[list[T]]:
+def distinct_in_steps(
+    items: Iterable[T], key: Callable[[T], Hashable] | None = None
+) -> Steps[list[T]]:
     """One item per key. As in a dict, the last item takes the place of the first."""
     kept: list[T] = []
     places = _Places()
@@ -65,7 +98,7 @@ def distinct(items: Iterable[T], key: Callable[[T], Hashable] | None = None) -> 
     return kept
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Steps[list[list[T]]]:
+def group_in_steps(items: Iterable[T], key: Callable[[T], Hashable]) -> Steps[list[list[T]]]:
     """The items of each key, in the order in which the keys first appear."""
     groups: list[list[T]] = []
     places = _Places()
@@ -94,7 +127,7 @@ class _Places:
             yield None
 
 
-def release(held: list[Any]) -> Steps[None]:
+def free_in_steps(held: list[Any]) -> Steps[None]:
     """Frees lists and messages bit by bit: dropping a million objects takes up to 100 ms.
 
     It empties `held`, and takes apart only what nothing else refers to.

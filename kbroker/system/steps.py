@@ -63,6 +63,24 @@ def rechecking(steps: Steps[T], check: Callable[[], object]) -> Steps[T]:
         steps.close()
 
 
+def without_first_pauses(steps: Steps[T]) -> Steps[T]:
+    """Skips the pauses before the first job for a thread."""
+    try:
+        while (job := next(steps)) is None:
+            pass
+        while True:
+            try:
+                result = yield job
+            except Exception as error:  # noqa: BLE001
+                job = steps.throw(error)
+            else:
+                job = steps.send(result)
+    except StopIteration as end:
+        return cast(T, end.value)
+    finally:
+        steps.close()
+
+
 def at_once(steps: Steps[T]) -> T | None:
     """The result if it needs no pause. Otherwise the steps are abandoned."""
     try:
@@ -97,9 +115,17 @@ def detach(steps: Steps[None], scheduler: Scheduler, threads: Threads) -> None:
         scheduler.spawn(rest)
 
 
-async def paced(steps: Steps[T], threads: Threads, pacer: Pacer | None = None) -> T:
-    """Runs it to its end in slices. A caller that runs many in a row passes its own pacer."""
-    return await _go_on(steps, None, threads, pacer or Pacer())
+async def paced(steps: Steps[T], threads: Threads | None = None, pacer: Pacer | None = None) -> T:
+    """Runs it to its end in slices. Only steps that call `on_thread` need `threads`.
+
+    The first step runs before any pause. A caller that runs many in a row passes its own pacer,
+    and lets it breathe between them.
+    """
+    try:
+        job = next(steps)
+    except StopIteration as end:
+        return cast(T, end.value)
+    return await _go_on(steps, job, threads, pacer or Pacer())
 
 
 def unpaced(steps: Steps[T]) -> T:
@@ -118,7 +144,7 @@ def unpaced(steps: Steps[T]) -> T:
 
 
 async def _go_on(
-    steps: Steps[T], job: Callable[[], Any] | None, threads: Threads, pacer: Pacer
+    steps: Steps[T], job: Callable[[], Any] | None, threads: Threads | None, pacer: Pacer
 ) -> T:
     permit: asyncio.Semaphore | None = None
     try:
@@ -128,6 +154,7 @@ async def _go_on(
                     await pacer.breathe()
                 job = next(steps)
                 continue
+            assert threads
             if isinstance(job, _LimitedJob):
                 if permit:
                     permit.release()

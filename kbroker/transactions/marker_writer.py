@@ -19,7 +19,7 @@ from kbroker.protocol.messages.write_txn_markers import (
 )
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
-from kbroker.system.chunks import chunks
+from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.transactions.transaction import TopicPartition
 

@@ -11,7 +11,7 @@ from kbroker.client.writer import Writer
 from kbroker.config import times
 from kbroker.config.kinds import split_list
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import map_in_steps
+from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 from kbroker.web.errors import HttpError
@@ -66,7 +66,7 @@ async def read(visit: Visit) -> object:
     if query.newest and visit.request.query.keys() - {"newest", "limit", "partition"}:
         raise HttpError(400, "newest combines only with limit and partition")
     found = await finding.find(visit.cluster, visit.named("topic"), query)
-    records = await paced(map_in_steps(_as_json, found.messages), visit.services.threads)
+    records = await paced(list_in_steps(map(_as_json, found.messages)), visit.services.threads)
     return {
         "records": records,
         "cursor": finding.places_text(found.cursor),

@@ -18,7 +18,7 @@ from kbroker.network.server import Server
 from kbroker.protocol.errors import RefusalError
 from kbroker.security.exposure import warn_of_door
 from kbroker.security.listeners import ListenerSecurity
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 from kbroker.web import origins
 from kbroker.web.channels.door import CHANNEL_ROUTES, FOR_PAGES, STREAMS, Door, Handler
 from kbroker.web.connections import Acceptor
@@ -206,7 +206,7 @@ async def _send(
     """Sent here, so that unread replies count as under way."""
     if not isinstance(reply, web.StreamResponse):
         reply = web.Response(
-            body=await sliced(json_in_steps(reply)),
+            body=await paced(json_in_steps(reply)),
             status=int(next(iter(described["responses"]))),
             content_type="application/json",
             charset="utf-8",

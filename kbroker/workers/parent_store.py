@@ -10,7 +10,7 @@ from kbroker.controller.record_lists import decode_records, encode_records
 from kbroker.controller.records import Record
 from kbroker.controller.store import Tail
 from kbroker.system.scheduler import Pacer, resolve
-from kbroker.system.slices import sliced
+from kbroker.system.steps import paced
 from kbroker.workers.channel import Channel, Message
 
 
@@ -31,7 +31,7 @@ class ParentStore:
     async def read_from(self, position: int) -> Tail:
         entries, *rest = await self._call("read_from", position)
         pacer = Pacer()
-        return Tail([await sliced(decode_records(entry), pacer) for entry in entries], *rest)
+        return Tail([await paced(decode_records(entry), pacer=pacer) for entry in entries], *rest)
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         return bool(await self._call("append", end, await _text_of(records)))
@@ -87,7 +87,7 @@ async def answer(link: HubLink, channel: Channel, question: Message) -> None:
 
 async def _text_of(records: Sequence[Record]) -> str:
     """Records travel as text inside a message, so that they can be parsed in slices."""
-    return (await sliced(encode_records(records))).decode()
+    return (await paced(encode_records(records))).decode()
 
 
 async def _apply(link: HubLink, method: str, arguments: list[Any]) -> object:
@@ -97,7 +97,7 @@ async def _apply(link: HubLink, method: str, arguments: list[Any]) -> object:
             return [[await _text_of(entry) for entry in entries], *rest]
         case "append" | "save_snapshot":
             end, records = arguments
-            return await getattr(link, method)(end, await sliced(decode_records(records)))
+            return await getattr(link, method)(end, await paced(decode_records(records)))
         case "sessions":
             return list(await link.sessions())
     return await getattr(link, method)(*arguments)

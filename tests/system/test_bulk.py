@@ -6,7 +6,7 @@ from operator import itemgetter
 import pytest
 
 from kbroker.protocol.messages.metadata import MetadataPartition, MetadataTopic
-from kbroker.system.bulk import distinct, grouped, release, sort_in_steps
+from kbroker.system.bulk import distinct_in_steps, free_in_steps, group_in_steps, sort_in_steps
 from kbroker.system.steps import unpaced
 
 
@@ -17,8 +17,8 @@ def test_steps_give_what_one_call_would(count):
     for item in items:
         groups.setdefault(key(item), []).append(item)
     assert unpaced(sort_in_steps(items, key)) == sorted(items, key=key)
-    assert unpaced(grouped(items, key)) == list(groups.values())
-    assert unpaced(distinct(items, key)) == [same[-1] for same in groups.values()]
+    assert unpaced(group_in_steps(items, key)) == list(groups.values())
+    assert unpaced(distinct_in_steps(items, key)) == [same[-1] for same in groups.values()]
 
 
 def test_release_frees_bit_by_bit_and_spares_what_is_shared():
@@ -32,6 +32,6 @@ def test_release_frees_bit_by_bit_and_spares_what_is_shared():
         alive.add(topic.partitions[-1].isr_nodes[0])
     kept, held = topic.partitions[7], [topic]
     del topic
-    counts = [5000, *(len(alive) for _ in release(held)), len(alive)]
+    counts = [5000, *(len(alive) for _ in free_in_steps(held)), len(alive)]
     assert max(before - after for before, after in pairwise(counts)) < 300
     assert (counts[-1], shared, len(kept.isr_nodes)) == (1, [1, 2, 3], 1)

@@ -126,6 +126,7 @@ class Reader:
     async def _apply_all(self, ledger: Ledger, batches: Iterable[Batch]) -> None:
         pacer = Pacer()
         for header, batch in batches:
+            await pacer.breathe()
             records = await paced(records_of(header, batch), self._source.threads, pacer)
             receipts = self._writer.take_receipts(header)
             if batch is not None and records is None:

@@ -150,6 +150,7 @@ class Source:
             for header, batch in await self.fetch(start):
                 if header.base_offset >= end:
                     return
+                await pacer.breathe()
                 records = await paced(records_of(header, batch, part), self.threads, pacer)
                 for record in records or ():
                     if record and start <= record.offset < end:

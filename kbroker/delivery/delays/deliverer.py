@@ -22,7 +22,6 @@ from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
-from kbroker.system.slices import sliced
 from kbroker.system.steps import Steps, begin, paced
 
 logger = logging.getLogger(__name__)
@@ -113,7 +112,7 @@ class Deliverer:
 
     async def _scan(self, progress: Progress) -> None:
         log, pacer, end_offset = self.log, Pacer(), self._partition.stable_offset
-        while (start := await sliced(log.indexed_from(self._scanned), pacer)) < end_offset:
+        while (start := await paced(log.indexed_from(self._scanned), pacer=pacer)) < end_offset:
             for segment, position, header in log.walk(start):
                 if header.base_offset >= end_offset:
                     self._scanned = end_offset

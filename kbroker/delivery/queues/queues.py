@@ -13,7 +13,7 @@ from kbroker.network.server import Peer
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
 from kbroker.system.backlog import Backlog
-from kbroker.system.chunks import WorkCounter, chunks
+from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.steps import Steps
 
 _MAX_COUNTED = 10_000
