@@ -72,13 +72,13 @@ EXEMPT = {
         "tests/group_coordinator/test_storage.py"
         "::test_failed_sync_refuses_the_commit_and_releases_parked_joins",
     ),
-    "group_coordinator/shard.py:Shard.delete_group:UNKNOWN_MEMBER_ID": Exemption(
+    "group_coordinator/removal.py:delete_group:UNKNOWN_MEMBER_ID": Exemption(
         "Only an empty group is deleted, and it has no member to tell.", None
     ),
     "group_coordinator/topic_patterns.py:TopicPatterns.find:INVALID_REGULAR_EXPRESSION": Exemption(
         _OWN_LIMIT, f"{_PATTERNS}group_keeps_its_topics_while_a_name_makes_its_pattern_costly"
     ),
-    "log/compaction_filter.py:CompactionFilter._walk:INVALID_RECORD": Exemption(
+    "log/compaction_records.py:_check_offsets:INVALID_RECORD": Exemption(
         "Compaction catches this refusal and leaves the batch alone, whatever the code.", None
     ),
     "log/durable_log.py:DurableLog.fail:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
@@ -99,7 +99,7 @@ EXEMPT = {
         "tests/protocol/test_compression.py"
         "::test_without_cramjam_gzip_works_and_the_rest_name_the_cure",
     ),
-    "protocol/compression.py:_too_large:INVALID_RECORD": Exemption(
+    "protocol/compression.py:TooLargeError.__init__:INVALID_RECORD": Exemption(
         _OWN_LIMIT, f"{_RARE}a_batch_that_decompresses_past_the_limit_is_invalid"
     ),
     "replication/fetch_sessions.py:FetchSessions.update:FETCH_SESSION_ID_NOT_FOUND": Exemption(
@@ -110,7 +110,7 @@ EXEMPT = {
         _MOMENT, f"{_RARE}a_partition_is_not_served_before_it_is_led"
     ),
     "replication/partition.py:Partition._on_storage_change:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
-    "replication/replicas.py:Replicas._drop:UNKNOWN_TOPIC_OR_PARTITION": Exemption(
+    "replication/replicas.py:Replicas._drop_deleted:UNKNOWN_TOPIC_OR_PARTITION": Exemption(
         _MOMENT, f"{_RARE}a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone"
     ),
     "replication/shards.py:Shards.of:NOT_COORDINATOR": _DEAD_COORDINATOR,
