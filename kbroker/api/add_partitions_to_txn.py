@@ -1,8 +1,9 @@
 """AddPartitionsToTxn."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 
 from kbroker.api.call import Call
+from kbroker.api.partition_sets import sorted_partitions
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.add_partitions_to_txn import (
@@ -13,10 +14,11 @@ from kbroker.protocol.messages.add_partitions_to_txn import (
     AddPartitionsToTxnResponse,
     TxnPartitions,
 )
-from kbroker.protocol.messages.common import by_topic
+from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.bulk import chunks
+from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter, list_in_steps
 from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
 from kbroker.transactions import transitions
 from kbroker.transactions.transaction import ProducerId, TopicPartition
 
@@ -30,39 +32,71 @@ async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartition
         try:
             results.append(await _add(wanted, call, pacer))
         except RefusalError as refusal:
-            results.append(_all_refused(wanted, refusal, call))
+            results.append(await paced(_all_refused(wanted, refusal, call), pacer=pacer))
         await pacer.breathe()
     return _respond(results, call)
 
 
 def refuse(
     request: AddPartitionsToTxnRequest, refusal: RefusalError, call: Call
-) -> AddPartitionsToTxnResponse:
+) -> Steps[AddPartitionsToTxnResponse]:
     if call.version >= BATCHED_SINCE:
         return AddPartitionsToTxnResponse(error_code=refusal.code)
     (wanted,) = _transactions(request, call)
-    return _respond([_all_refused(wanted, refusal, call)], call)
+    return _respond([(yield from _all_refused(wanted, refusal, call))], call)
 
 
 async def _add(wanted: TxnPartitions, call: Call, pacer: Pacer) -> AddedToTransaction:
     """All are added, or none."""
-    keys, coordinator = _keys(wanted), call.services.transactions
-    faults: dict[TopicPartition, Error] = {}
-    for chunk in chunks(list(keys)):
-        faults |= {key: fault for key in chunk if (fault := _fault_in(key, call))}
-        await pacer.breathe()
+    coordinator = call.services.transactions
+    topics = await paced(
+        sorted_partitions((each.name, each.partitions) for each in wanted.topics), pacer=pacer
+    )
+    keys, faults = await paced(_until_first_fault(topics, call), pacer=pacer)
     if faults:
-        return _result(wanted, dict.fromkeys(keys, Error.OPERATION_NOT_ATTEMPTED) | faults)
+        return await paced(_with_faults(wanted, topics, faults, call), pacer=pacer)
     producer = ProducerId(wanted.producer_id, wanted.producer_epoch)
     if not wanted.verify_only:
         await coordinator.add_partitions(wanted.transactional_id, producer, keys)
         await pacer.breathe()
-        return _same_for_all(wanted, Error.NONE)
+        return await paced(_same_for_all(wanted, Error.NONE), pacer=pacer)
     shard = coordinator.shard_of(wanted.transactional_id)
     txn = transitions.writable(shard.transactions.get(wanted.transactional_id), producer)
     await shard.settled(wanted.transactional_id)
-    errors = {k: Error.NONE if k in txn.partitions else Error.TRANSACTION_ABORTABLE for k in keys}
-    return _result(wanted, errors)
+    verified = _result(
+        wanted,
+        topics,
+        lambda key: Error.NONE if key in txn.partitions else Error.TRANSACTION_ABORTABLE,
+    )
+    return await paced(verified, pacer=pacer)
+
+
+def _until_first_fault(
+    topics: list[NamedPartitions], call: Call
+) -> Steps[tuple[set[TopicPartition], dict[TopicPartition, Error]]]:
+    """Every key in the set exists, so the set is no larger than the cluster."""
+    keys: set[TopicPartition] = set()
+    for key in ((each.topic, index) for each in topics for index in each.partitions):
+        if fault := _fault_in(key, call):
+            return keys, {key: fault}
+        keys.add(key)
+        if not len(keys) % CHUNK_ITEMS:
+            yield None
+    return keys, {}
+
+
+def _with_faults(
+    wanted: TxnPartitions,
+    topics: list[NamedPartitions],
+    seen: dict[TopicPartition, Error],
+    call: Call,
+) -> Steps[AddedToTransaction]:
+    """A fault that was `seen` is reported even if its cause goes away in a pause."""
+
+    def error_of(key: TopicPartition) -> Error:
+        return seen.get(key) or _fault_in(key, call) or Error.OPERATION_NOT_ATTEMPTED
+
+    return _result(wanted, topics, error_of)
 
 
 def _fault_in(key: TopicPartition, call: Call) -> Error | None:
@@ -85,29 +119,32 @@ def _transactions(request: AddPartitionsToTxnRequest, call: Call) -> list[TxnPar
     return [only]
 
 
-def _keys(wanted: TxnPartitions) -> set[TopicPartition]:
-    return {(topic.name, index) for topic in wanted.topics for index in topic.partitions}
-
-
-def _all_refused(wanted: TxnPartitions, refusal: RefusalError, call: Call) -> AddedToTransaction:
+def _all_refused(
+    wanted: TxnPartitions, refusal: RefusalError, call: Call
+) -> Steps[AddedToTransaction]:
     return _same_for_all(wanted, fenced_as(refusal, knows_fenced=call.version >= _FENCED_SINCE))
 
 
-def _same_for_all(wanted: TxnPartitions, code: Error) -> AddedToTransaction:
+def _same_for_all(wanted: TxnPartitions, code: Error) -> Steps[AddedToTransaction]:
     """In the request's shape, repeats included."""
-    topics = [
-        AddedTopic(topic.name, [AddedPartition(index, code) for index in topic.partitions])
-        for topic in wanted.topics
-    ]
-    return AddedToTransaction(wanted.transactional_id, topics)
+    topics = (NamedPartitions(each.name, each.partitions) for each in wanted.topics)
+    return _result(wanted, topics, lambda _: code)
 
 
-def _result(wanted: TxnPartitions, errors: Mapping[TopicPartition, Error]) -> AddedToTransaction:
-    topics = [
-        AddedTopic(each.topic, [AddedPartition(i, errors[each.topic, i]) for i in each.partitions])
-        for each in by_topic(errors)
-    ]
-    return AddedToTransaction(wanted.transactional_id, topics)
+def _result(
+    wanted: TxnPartitions,
+    topics: Iterable[NamedPartitions],
+    error_of: Callable[[TopicPartition], Error],
+) -> Steps[AddedToTransaction]:
+    results, work = [], WorkCounter()
+    for each in topics:
+        partitions = yield from list_in_steps(
+            AddedPartition(index, error_of((each.topic, index))) for index in each.partitions
+        )
+        results.append(AddedTopic(each.topic, partitions))
+        if work.fills_chunk(1 + len(partitions)):
+            yield None
+    return AddedToTransaction(wanted.transactional_id, results)
 
 
 def _respond(results: list[AddedToTransaction], call: Call) -> AddPartitionsToTxnResponse:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from kbroker.api.call import Call
+from kbroker.api.partition_sets import sorted_partitions
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker
 from kbroker.protocol.messages.common import PartitionError, TopicErrors, by_topic
@@ -15,7 +16,9 @@ from kbroker.protocol.messages.write_txn_markers import (
     WrittenMarker,
 )
 from kbroker.replication.partition import Partition
+from kbroker.system.bulk import group_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps
 from kbroker.transactions.marker_writer import write_markers
 from kbroker.transactions.transaction import TopicPartition
 
@@ -45,11 +48,22 @@ async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkers
 
 def refuse(
     request: WriteTxnMarkersRequest, refusal: RefusalError, call: Call
-) -> WriteTxnMarkersResponse:
-    errors: _Errors = defaultdict(dict)
-    for wanted in request.markers:
-        errors[wanted.producer_id] |= dict.fromkeys(_keys(wanted), refusal.code)
-    return _respond(errors)
+) -> Steps[WriteTxnMarkersResponse]:
+    results = []
+    for markers in (yield from group_in_steps(request.markers, lambda each: each.producer_id)):
+        named: list[tuple[str, list[int]]] = []
+        for marker in markers:
+            named += yield from list_in_steps((t.name, t.partition_indexes) for t in marker.topics)
+            yield None
+        topics = []
+        for each in (yield from sorted_partitions(named)):
+            errors = yield from list_in_steps(
+                PartitionError(i, refusal.code) for i in each.partitions
+            )
+            topics.append(TopicErrors(each.topic, errors))
+            yield None
+        results.append(WrittenMarker(markers[0].producer_id, topics))
+    return WriteTxnMarkersResponse(results)
 
 
 def _keys(wanted: MarkerToWrite) -> set[TopicPartition]:
