@@ -31,6 +31,7 @@ from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, begin, detach
 
+_STORAGE_ERROR_SINCE = 6
 _FOLLOWER_READS_SINCE = 11
 _IDS_SINCE = 13
 _LEADER_HINT_SINCE = 16
@@ -211,6 +212,8 @@ def _fill(
         elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
             index, endpoints = entry.partition_index, response.node_endpoints
             entry.current_leader = name_leader(topic, index, endpoints, call)
+        elif entry.error_code == Error.KAFKA_STORAGE_ERROR and call.version < _STORAGE_ERROR_SINCE:
+            entry.error_code = Error.NOT_LEADER_OR_FOLLOWER  # An older client would not retry.
         if not count % _MANY_PARTITIONS:
             yield None
     return response

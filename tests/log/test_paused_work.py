@@ -125,14 +125,23 @@ def test_a_rebuild_writes_nothing_once_its_segment_is_gone(log, tmp_path):
     assert not list(tmp_path.glob(f"t-0/{0:020d}.*"))
 
 
-@pytest.mark.parametrize("damage", [b"", b"\0\0\0\1" * 2], ids=["lost", "wrong"])
-def test_a_fetch_is_told_to_retry_while_an_index_is_rebuilt(node, tmp_path, damage):
+@pytest.mark.parametrize(
+    ("damage", "version", "code"),
+    [
+        (b"", 6, Error.KAFKA_STORAGE_ERROR),
+        (b"\0\0\0\1" * 2, 12, Error.KAFKA_STORAGE_ERROR),
+        (b"", 5, Error.NOT_LEADER_OR_FOLLOWER),
+    ],
+    ids=["lost", "wrong", "old client"],
+)
+def test_a_fetch_is_told_to_retry_while_an_index_is_rebuilt(node, tmp_path, damage, version, code):
     node.on_loop(partition_of(node).storage.roll)
     node.stop()
     (tmp_path / "t-0" / f"{0:020d}.index").write_bytes(damage)
     node.start()
     wire = node.connect()
-    assert requests.fetch(wire, "t", MANY - 1).error_code == Error.KAFKA_STORAGE_ERROR
+    (topic,) = wire.call(requests.fetch_request("t", MANY - 1), version).responses
+    assert topic.partitions[0].error_code == code
     wait_until(lambda: not partition_of(node).storage._indexing)
     assert read_header(requests.fetch(wire, "t", MANY - 1).records).base_offset == MANY - 1
 
