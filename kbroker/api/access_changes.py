@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kbroker.api.call import Call
 from kbroker.controller.image import Image
 from kbroker.controller.records import Record
 from kbroker.controller.rights import Rights
 from kbroker.protocol.errors import RefusalError
-from kbroker.system.bulk import list_in_steps
+from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 
@@ -17,6 +17,27 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ITEMS_PER_COMMIT = 200
+
+
+async def commit_acls(
+    items: Sequence[Item],
+    restricts: Callable[[Item], bool],
+    plan: Callable[[Item, Rights, int], Record],
+    result_of: Callable[[Item, object], Result],
+    call: Call,
+) -> list[Result]:
+    """Commits first the changes that take rights away. Between two parts, and after a failure,
+    nobody then has a right that neither the old rules nor the new ones give."""
+    threads, places = call.services.threads, range(len(items))
+    order = await paced(filter_in_steps(lambda at: restricts(items[at]), places), threads)
+    order += await paced(filter_in_steps(lambda at: not restricts(items[at]), places), threads)
+    results: list[Any] = [None] * len(items)
+
+    def note(place: int, outcome: object) -> None:
+        results[place] = result_of(items[place], outcome)
+
+    await commit_in_parts(order, lambda at, *state: plan(items[at], *state), note, call)
+    return results
 
 
 async def commit_in_parts(

@@ -2,21 +2,22 @@
 
 from dataclasses import astuple
 
-from kbroker.api.access_changes import commit_in_parts
+from kbroker.api.access_changes import commit_acls
 from kbroker.api.call import Call
 from kbroker.api.describe_acls import require_authorizer
 from kbroker.controller.access_rules import plan_acl
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, CreateAclsResponse, CreatedAcl
-from kbroker.security.acls import Acl
+from kbroker.security.acls import Acl, Permission
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
 async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
     require_authorizer(call)
-    results = await commit_in_parts(
+    results = await commit_acls(
         request.creations,
+        lambda creation: creation.permission_type == Permission.DENY,
         lambda creation, rights, planned: plan_acl(Acl(*astuple(creation)), rights, planned),
         _result,
         call,

@@ -2,7 +2,7 @@
 
 from dataclasses import astuple
 
-from kbroker.api.access_changes import commit_in_parts
+from kbroker.api.access_changes import commit_acls
 from kbroker.api.call import Call
 from kbroker.api.describe_acls import require_authorizer
 from kbroker.controller.access_rules import matching
@@ -15,7 +15,7 @@ from kbroker.protocol.messages.delete_acls import (
     DeletedAcl,
     DeletedAcls,
 )
-from kbroker.security.acls import AclFilter
+from kbroker.security.acls import AclFilter, Permission
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -36,7 +36,7 @@ async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
         steps = _match(AclFilter(*astuple(each)), call)
         results.append(await paced(steps, call.services.threads, pacer))
         matched += results[-1].matching_acls
-    await commit_in_parts(matched, _plan_removal, _note_outcome, call)
+    await commit_acls(matched, _is_allowance, _plan_removal, _note_outcome, call)
     return DeleteAclsResponse(filter_results=results)
 
 
@@ -56,6 +56,10 @@ def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
         return DeletedAcls(refusal.code, refusal.message)
     matched = yield from list_in_steps(DeletedAcl(Error.NONE, None, *acl) for acl in acls)
     return DeletedAcls(Error.NONE, None, matched)
+
+
+def _is_allowance(matched: DeletedAcl) -> bool:
+    return matched.permission_type == Permission.ALLOW
 
 
 def _plan_removal(matched: DeletedAcl, _rights: Rights, _planned: int) -> AclSet:

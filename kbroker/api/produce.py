@@ -60,12 +60,33 @@ _Outcome = ProduceResponse | asyncio.Future[ProduceResponse] | None
 def handle(request: ProduceRequest, call: Call) -> Steps[_Outcome | Awaitable[_Outcome]]:
     if call.version < _OLDEST_VERSION:
         raise HangUpError(f"Produce v{call.version} carries a record format that is not served")
+    if call.services.replicas.is_changing and (yield from _is_early(request, call)):
+        call.peer.inbox.keep_frames()
+        return _handle_after_change(request, call)
     if (yield from is_transactional(request)) and (
         pending := (yield from _prepare_transaction(request, call))
     ):
         call.peer.inbox.keep_frames()
         return _append_later(pending, request, call)
     return (yield from _append_all(request, call, NO_VERDICTS))
+
+
+def _is_early(request: ProduceRequest, call: Call) -> Steps[bool]:
+    """Metadata names a leader before a large change has reached its partition. If this request
+    were refused, the producer's next one could be stored ahead of it."""
+    for topic in request.topic_data:
+        for data in topic.partition_data:
+            if call.services.replicas.is_about_to_lead(topic_key(topic, call), data.index):
+                return True
+            yield None
+        yield None
+    return False
+
+
+async def _handle_after_change(request: ProduceRequest, call: Call) -> _Outcome:
+    await call.services.replicas.change_ended.wait()
+    outcome = await paced(handle(request, call), call.services.threads)
+    return await outcome if isinstance(outcome, Awaitable) else outcome
 
 
 def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Steps[_Outcome]:
@@ -131,6 +152,8 @@ def _append_one(
         base_offset, append_time = append(partition, *checked, config, call)
     except RefusalError as refusal:
         return _refused(data.index, refusal, start_offset)
+    finally:
+        fault = None  # Its traceback has this frame, and that cycle would hold the whole request.
     entry = ProducedPartition(data.index, 0, base_offset, append_time, start_offset)
     end_offset = base_offset + header.last_offset_delta + 1
     if acks and end_offset > partition.high_watermark and must_wait(partition, acks):

@@ -78,7 +78,8 @@ class Replicas:
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
         self._hosted: dict[Partition, None] = {}
-        self.is_changing = False  # While it acts on a change of the metadata.
+        self.change_ended = asyncio.Event()  # Clear while it acts on a change of the metadata.
+        self.change_ended.set()
         self.to_review: set[Partition] = set()
         self.review_wanted = asyncio.Event()
         # Told of each partition of the topic that this broker leads, perhaps more than once.
@@ -91,6 +92,10 @@ class Replicas:
     def __iter__(self) -> Iterator[Partition]:
         """Those that this broker holds. A snapshot, safe to use across an `await`."""
         return iter(list(self._hosted))
+
+    @property
+    def is_changing(self) -> bool:
+        return not self.change_ended.is_set()
 
     @property
     def is_registered(self) -> bool:
@@ -108,6 +113,14 @@ class Replicas:
         if partition.error and not (or_following and partition.is_following):
             raise RefusalError(partition.error)
         return partition
+
+    def is_about_to_lead(self, topic: str | bytes, index: int) -> bool:
+        """Whether the change under way makes this broker its leader, and has yet to reach it."""
+        state = self._image.state_of(topic, index)
+        if not (self.is_changing and state and state.leader == self._config.node_id):
+            return False
+        partitions = self.of_topic(topic)
+        return index >= len(partitions) or bool(partitions[index].error)
 
     def of_topic(self, topic: str | bytes) -> list[Partition]:
         """During a large change, it lags behind the image."""
@@ -136,12 +149,12 @@ class Replicas:
         may_pause = count > _MAX_PARTITIONS_AT_ONCE
         deleted: list[Partition] = []
         moved_away: list[Partition] = []
-        self.is_changing = True
+        self.change_ended.clear()
         # First, since a snapshot may also bring a new topic of the same name.
         await self._run(self._drop_deleted(topics, deleted), may_pause)
         await self._remove(deleted)
         await self._run(self._take_roles(topics, moved_away), may_pause)
-        self.is_changing = False
+        self.change_ended.set()
         self.on_changed()
         await paced(self._recount_followers())
         await self._remove(moved_away)
