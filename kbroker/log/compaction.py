@@ -4,7 +4,6 @@ It runs on the loop in short slices, while the log is written, read, cut and eve
 """
 
 import logging
-from collections.abc import AsyncIterator
 from functools import partial
 from typing import TypeVar
 
@@ -15,7 +14,7 @@ from kbroker.log.durable_log import DurableLog
 from kbroker.log.key_map import KeyMap
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import swap_in
-from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
+from kbroker.protocol.batch import CONTROL, read_header
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -43,7 +42,7 @@ class Compaction:
         """Raises `OSError`."""
         log, size_before = self._log, self._log.size_bytes
         try:
-            await self._map_keys()
+            await self._paced(self._map_keys())
             await self._sync_markers()
             await self._sync_folder()
             for group, end_offset in self._groups():
@@ -54,14 +53,17 @@ class Compaction:
         sizes = size_before, log.size_bytes
         logger.debug("compacted %s below %d: %d to %d bytes", log.folder, log.clean_offset, *sizes)
 
-    async def _map_keys(self) -> None:
-        await self._paced(self._keys.allocate())
+    def _map_keys(self) -> Steps[None]:
+        yield from self._keys.allocate()
         for segment in self._log.segments_from(self._dirty.start):
             if segment.base_offset >= self._dirty.stop:
                 break
-            async for header, batch in self._batches(segment, self._dirty.start):
-                if not await self._paced(self._filter.learn(header, batch, self._dirty.start)):
+            self._check(segment)
+            for _, header, batch in segment.checked_batches(segment.position_of(self._dirty.start)):
+                if not (yield from self._filter.learn(header, batch, self._dirty.start)):
                     return
+                yield None
+                self._check(segment)
         self._filter.mapped_below = self._dirty.stop
 
     async def _sync_markers(self) -> None:
@@ -109,12 +111,7 @@ class Compaction:
         copy = log.new_segment(group[0].base_offset, size=0, suffix=names.CLEANED)
         try:
             copy.create()
-            for segment in group:
-                async for header, batch in self._batches(segment, segment.base_offset):
-                    kept = await self._paced(self._filter.apply(header, batch))
-                    self._check(group[0])
-                    if kept is not None:
-                        self._keep(copy, kept)
+            await self._paced(self._copy(group, copy))
             async with self._storage.housekeeping:
                 self._check(group[0])
                 copy.index.seal()
@@ -125,6 +122,16 @@ class Compaction:
             raise
         finally:
             copy.forget_files()
+
+    def _copy(self, group: list[Segment], copy: Segment) -> Steps[None]:
+        self._check(group[0])
+        for segment in group:
+            for _, header, batch in segment.checked_batches(0):
+                kept = yield from self._filter.apply(header, batch)
+                yield None
+                self._check(group[0])
+                if kept is not None:
+                    self._keep(copy, kept)
 
     def _keep(self, copy: Segment, batch: bytes | memoryview) -> None:
         header = read_header(batch)
@@ -150,15 +157,6 @@ class Compaction:
             if not self._storage.is_offline:
                 path = log.path_of(names.CLEAN_OFFSET)
                 await disk.threads.run(partial(disk.replace, path, content))
-
-    async def _batches(
-        self, segment: Segment, offset: int
-    ) -> AsyncIterator[tuple[BatchHeader, memoryview]]:
-        self._check(segment)
-        for _, header, batch in segment.checked_batches(segment.position_of(offset)):
-            yield header, batch
-            await self._pacer.breathe()
-            self._check(segment)
 
     async def _paced(self, steps: Steps[T]) -> T:
         await self._pacer.breathe()

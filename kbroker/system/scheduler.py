@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # The shortest is about what a record takes to get from a producer to a consumer.
 _SHORTEST_SLICE_S, _LONGEST_SLICE_S = 0.0002, 0.002
+# A turn of the loop costs a tenth of the shortest slice, a waste while nobody else has work.
+_IDLE_TURN_S, _IDLE_TURNS, _IDLE_SLICE_S = 0.00008, 50, 0.001
 
 
 class Progress:
@@ -148,6 +150,7 @@ class Pacer:
 
     def __init__(self) -> None:
         self._deadline = time.perf_counter() + _SHORTEST_SLICE_S
+        self._idle_turns = 0
 
     @property
     def is_due(self) -> bool:
@@ -161,7 +164,9 @@ class Pacer:
             await asyncio.sleep(0)
             # As long as the others took, so that it still gets on when the loop is busy.
             away_s = (now_s := time.perf_counter()) - left_s
-            self._deadline = now_s + min(max(away_s, _SHORTEST_SLICE_S), _LONGEST_SLICE_S)
+            self._idle_turns = self._idle_turns + 1 if away_s < _IDLE_TURN_S else 0
+            least_s = _SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
+            self._deadline = now_s + min(max(away_s, least_s), _LONGEST_SLICE_S)
 
 
 class PromptFuture(asyncio.Future[T]):

@@ -73,7 +73,7 @@ class CompactedTopic(StoredTopic):
         turns, release = [], asyncio.Event()
 
         class HoldingPacer:
-            is_due = False  # It is held between batches.
+            is_due = True
 
             async def breathe(self):
                 turns.append(None)
