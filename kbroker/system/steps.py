@@ -5,6 +5,7 @@ Most requests end within their first slice, and those cost no task and no turn o
 """
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
@@ -21,6 +22,7 @@ T = TypeVar("T")
 Steps = Generator[Callable[[], Any] | None, Any, T]
 
 FIRST_SLICE_S = 0.001
+_NO_OTHER_OWNER = 2  # References to an item of a list: the list's, and the argument's.
 
 
 class _LimitedJob(partial[Any]):
@@ -31,7 +33,7 @@ def on_thread(job: Callable[[], T], limit: Limit | None = None) -> Steps[T]:
     """For a long call into C that releases the GIL. It always pauses.
 
     A `limit` is for a job with a large result. The steps wait for one of its permits, and hold it
-    until they end or reach their next such job, by when they must have let go of the result.
+    until they let go of the result, which they must do before their next such job.
     """
     if limit:
         job = _LimitedJob(job)
@@ -147,9 +149,13 @@ async def _go_on(
     steps: Steps[T], job: Callable[[], Any] | None, threads: Threads | None, pacer: Pacer
 ) -> T:
     permit: asyncio.Semaphore | None = None
+    permitted: list[object] = []  # The result that the permit is held for.
     try:
         while True:
             if job is None:
+                if permit and permitted and sys.getrefcount(permitted[0]) <= _NO_OTHER_OWNER:
+                    permit.release()
+                    permit, permitted = None, []
                 if pacer.is_due:
                     await pacer.breathe()
                 job = next(steps)
@@ -158,14 +164,18 @@ async def _go_on(
             if isinstance(job, _LimitedJob):
                 if permit:
                     permit.release()
-                    permit = None
+                    permit, permitted = None, []
                 await (permits := threads.permits_of(job.limit)).acquire()
                 permit = permits
             try:
                 results = [await threads.run(job)]
             except Exception as error:  # noqa: BLE001
+                if isinstance(job, _LimitedJob):
+                    permitted = [object()]  # There is no result to hold it for.
                 job = steps.throw(error)
             else:
+                if isinstance(job, _LimitedJob):
+                    permitted = results[:]
                 job = steps.send(results.pop())
     except StopIteration as end:
         return cast(T, end.value)
