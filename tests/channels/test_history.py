@@ -210,5 +210,5 @@ def test_a_topics_limit_on_size_refuses_only_the_publication_that_is_over_it(api
 def test_a_read_waits_for_all_that_was_confirmed_before_it(node, api):
     api.publish("room", 0)
     for _ in range(4):  # More than one fetch.
-        produce(node.connect(), *[Record(b"room", b"1")] * 40_000)
-    assert api.history("room", limit=0)["offset"] == 160_001
+        produce(node.connect(), *[Record(b"room", b"1" * 100)] * 5000)
+    assert api.history("room", limit=0)["offset"] == 20_001
