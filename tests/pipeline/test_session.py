@@ -35,6 +35,7 @@ def test_importing_the_package_loads_neither_spark_nor_the_broker():
     packages = {".".join(name.split(".")[:2]) for name in script.stdout.split()}
     assert {name for name in packages if name.startswith(("kbroker", "pyspark", "py4j"))} == {
         "kbroker",
+        "kbroker.compiled",  # It only chooses the form of modules that are imported later.
         "kbroker.errors",
         "kbroker.pipeline",
     }
