@@ -57,14 +57,20 @@ def _transact(topic, index, producer, values):
             base_sequence=0,
         )
         data = ProduceTopic(topic_id=topic.id, partition_data=[ProducePartition(index, batch)])
-        reply = yield encode(ProduceRequest(name, -1, 30_000, [data]))
-        (written,) = decode(Api.PRODUCE, reply)[1].responses[0].partition_responses
+        frame = encode(ProduceRequest(name, -1, 30_000, [data]))
+        while (written := _written((yield frame))).error_code == _TRY_AGAIN:
+            pass
         expect(written.error_code, 0, "Produce's error")
         frame = encode(EndTxnRequest(name, producer_id, epoch, True))
         while (ended := decode(Api.END_TXN, (yield frame))[1]).error_code == _TRY_AGAIN:
             pass
         expect(ended.error_code, 0, "EndTxn's error")
         producer_id, epoch = ended.producer_id, ended.producer_epoch
+
+
+def _written(reply):
+    (written,) = decode(Api.PRODUCE, reply)[1].responses[0].partition_responses
+    return written
 
 
 def commits(broker, scale):
