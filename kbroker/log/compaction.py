@@ -14,13 +14,15 @@ from kbroker.log.durable_log import DurableLog
 from kbroker.log.key_map import KeyMap
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.swap import swap_in
-from kbroker.protocol.batch import CONTROL, read_header
+from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_WRITE_BYTES, _WRITE_BATCHES = 128 * 1024, 256
 
 
 class _OvertakenError(Exception):
@@ -124,19 +126,29 @@ class Compaction:
             copy.forget_files()
 
     def _copy(self, group: list[Segment], copy: Segment) -> Steps[None]:
+        pending, places = bytearray(), list[tuple[int, int, int]]()
         self._check(group[0])
         for segment in group:
             for _, header, batch in segment.checked_batches(0):
                 kept = yield from self._filter.apply(header, batch)
                 yield None
                 self._check(group[0])
-                if kept is not None:
-                    self._keep(copy, kept)
+                if kept is None:
+                    continue
+                if kept is not batch:
+                    header = read_header(kept)
+                places.append((header.last_offset, header.max_timestamp, len(pending)))
+                pending += kept
+                if header.attributes & CONTROL:
+                    self._keep_abort(copy, header)
+                if len(pending) >= _WRITE_BYTES or len(places) >= _WRITE_BATCHES:
+                    copy.append_run(memoryview(pending), places)
+                    pending, places = bytearray(), []
+        if places:
+            copy.append_run(memoryview(pending), places)
 
-    def _keep(self, copy: Segment, batch: bytes | memoryview) -> None:
-        header = read_header(batch)
-        copy.append(batch, header.last_offset, header.max_timestamp)
-        if header.attributes & CONTROL and (aborted := self._filter.transactions.abort_of(header)):
+    def _keep_abort(self, copy: Segment, marker: BatchHeader) -> None:
+        if aborted := self._filter.transactions.abort_of(marker):
             copy.aborts.append(aborted)
 
     async def _discard(self, copy: Segment) -> None:

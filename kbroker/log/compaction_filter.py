@@ -76,12 +76,11 @@ class CompactionFilter:
         )
         if kept.count == header.record_count and not starts_horizon:
             return batch
-        wanted = header
         if starts_horizon:
-            wanted = self._with_horizon(header)
-        elif not header.attributes & DELETE_HORIZON:
-            wanted = header._replace(base_timestamp=kept.first_timestamp)
-        return (yield from _rebuild(header, body, kept, wanted))
+            return (yield from _rebuild(header, body, kept, *self._horizon_of(header)))
+        has_horizon = header.attributes & DELETE_HORIZON
+        base_timestamp = header.base_timestamp if has_horizon else kept.first_timestamp
+        return (yield from _rebuild(header, body, kept, header.attributes, base_timestamp))
 
     def _apply_to_marker(self, header: BatchHeader, batch: Batch) -> Steps[Batch | None]:
         """A marker outlives its records by `delete.retention.ms`, so that a reader who has begun
@@ -91,13 +90,13 @@ class CompactionFilter:
         if not header.attributes & DELETE_HORIZON:
             body = yield from body_of(header, batch)
             whole = yield from select(header, body, self._keys, range(0), False)
-            return (yield from _rebuild(header, body, whole, self._with_horizon(header)))
+            return (yield from _rebuild(header, body, whole, *self._horizon_of(header)))
         return None if self._is_past_horizon(header) and not self._must_stay(header) else batch
 
-    def _with_horizon(self, header: BatchHeader) -> BatchHeader:
+    def _horizon_of(self, header: BatchHeader) -> tuple[int, int]:
+        """The attributes and the base timestamp that give a batch its delete horizon."""
         horizon_ms = min(self._now_ms + self._log.config.delete_retention_ms, LONG_MAX)
-        attributes = header.attributes | DELETE_HORIZON
-        return header._replace(attributes=attributes, base_timestamp=horizon_ms)
+        return header.attributes | DELETE_HORIZON, horizon_ms
 
     def _is_replaced(self, header: BatchHeader) -> bool:
         """Whether the map alone shows that no record stays, which spares opening the batch."""
@@ -131,8 +130,13 @@ class CompactionFilter:
 
 
 def _rebuild(
-    header: BatchHeader, body: bytes, kept: Selection, wanted: BatchHeader
+    header: BatchHeader, body: bytes, kept: Selection, attributes: int, base_timestamp: int
 ) -> Steps[Batch]:
-    records = yield from copy_selected(header, body, kept, wanted.base_timestamp)
-    wanted = wanted._replace(record_count=kept.count, max_timestamp=kept.max_timestamp)
-    return seal(wanted, (yield from compressed(header.codec, records)))
+    records = yield from copy_selected(header, body, kept, base_timestamp)
+    wanted = header._replace(
+        attributes=attributes,
+        base_timestamp=base_timestamp,
+        max_timestamp=kept.max_timestamp,
+        record_count=kept.count,
+    )
+    return seal(wanted, (yield from compressed(header.codec, records)) if header.codec else records)

@@ -22,7 +22,7 @@ MAX_RELATIVE_OFFSET = 2**31 - 1
 # Below this, reading the bytes and sending them with their header beats `sendfile`.
 MIN_SENDFILE_BYTES = 32 * 1024
 _WALK_CHUNK_BYTES = 4096 + HEADER_BYTES
-_SCAN_CHUNK_BYTES = 1024 * 1024
+_SCAN_CHUNK_BYTES = 256 * 1024  # It stays in the CPU's cache while it is scanned.
 _MAX_KNOWN_POSITIONS = 64
 # A lookup walks the headers of one interval in one step, whatever `index.interval.bytes` says.
 MAX_INDEX_INTERVAL_BYTES = 64 * 1024
