@@ -88,7 +88,8 @@ def _is_pure_python_requested() -> bool:
 
 @cache  # A process decides once, because the group's modules must all have the same form.
 def _folder_in_use() -> str | None:
-    if _is_pure_python_requested():
+    # A package that is imported from a zip file has no folder, and its source cannot be opened.
+    if _is_pure_python_requested() or not os.path.isdir(os.path.join(_PACKAGE, FOLDER)):
         return None
     folder = compiled_folder()
     return folder if is_built(folder) else None

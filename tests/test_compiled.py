@@ -95,6 +95,13 @@ def test_an_edited_source_is_not_shadowed_by_its_older_compiled_form(checkout, e
     assert "built from other source; run 'make compile'" in line
 
 
+def test_the_package_can_be_imported_from_a_zip_file(tmp_path):
+    archive = shutil.make_archive(tmp_path / "packed", "zip", ROOT, "kbroker")
+    code = "from kbroker.protocol import record_scanner; print(record_scanner.__file__)"
+    result = python(tmp_path, "-c", code, PYTHONPATH=archive)
+    assert result.stdout.startswith(archive), result.stderr
+
+
 def test_a_form_that_is_up_to_date_is_not_compiled_again(checkout):
     require_compiled()
     result = python(checkout, "compile_modules.py", CC="false")
