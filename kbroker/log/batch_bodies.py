@@ -11,6 +11,7 @@ from kbroker.protocol.compression import (
     TooLargeError,
     compress,
     decompress,
+    has_more_snappy_blocks,
 )
 from kbroker.protocol.record_scanner import RecordScanner
 from kbroker.protocol.records import scanner_of
@@ -20,6 +21,7 @@ from kbroker.system.threads import Limit
 _KIB, _MIB = 1024, 1024 * 1024
 # Up to these sizes, compressed and not, the loop does the work itself, in about a millisecond.
 _INLINE_GZIP_BYTES, _INLINE_BYTES = (16 * _KIB, 256 * _KIB), (512 * _KIB, _MIB)
+_INLINE_SNAPPY_BLOCKS = 128  # Each takes microseconds, however small it is.
 _INLINE_COMPRESSION_BYTES = 8 * _KIB
 # A broker holds at most these larger results at once. Ordinary traffic never needs the second
 # kind, so it does not wait behind one.
@@ -37,7 +39,9 @@ def body_of(header: BatchHeader, batch: bytes | memoryview) -> Steps[bytes]:
     if not codec:
         return data.tobytes() if len(data) <= _MIB else (yield from _copy(data))
     most_in, most_out = _INLINE_GZIP_BYTES if codec == Codec.GZIP else _INLINE_BYTES
-    if len(data) <= most_in:
+    if len(data) <= most_in and not (
+        codec == Codec.SNAPPY and has_more_snappy_blocks(data, _INLINE_SNAPPY_BLOCKS)
+    ):
         with suppress(TooLargeError):
             return decompress(codec, data, most_out)
     if len(data) <= _MEDIUM_BYTES:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 from kbroker.protocol.errors import Error, RefusalError
@@ -90,6 +91,13 @@ def decompress(
         return _unframe(cramjam.lz4 if codec == Codec.LZ4 else cramjam.zstd, data, limit_bytes)
     except (cramjam.DecompressionError, struct.error) as error:
         raise _undecodable(error) from None
+
+
+def has_more_snappy_blocks(data: memoryview, count: int) -> bool:
+    try:
+        return next(islice(_snappy_blocks(data), count, None), None) is not None
+    except struct.error:
+        return False  # `decompress` refuses it at the same place.
 
 
 def _cramjam(codec: int) -> Any:

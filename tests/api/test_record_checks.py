@@ -159,6 +159,19 @@ def test_others_are_served_during_a_check_and_its_connection_keeps_its_order(sto
     assert stored.values() == [b"x" * 5000, bytes(1 << 20), bytes(1 << 20), b"behind"]
 
 
+def test_others_are_served_while_many_tiny_snappy_blocks_are_decompressed(stored):
+    plain = build_batch([Record(None, bytes(2000), stored.now_ms)])
+    opening = compress(Codec.SNAPPY, b"")
+    blocks = (compress(Codec.SNAPPY, bytes([n]))[len(opening) :] for n in plain[HEADER_BYTES:])
+    batch = seal(read_header(plain)._replace(attributes=Codec.SNAPPY), opening + b"".join(blocks))
+    with held_decompression() as waiting, stored.node.connect() as other:
+        send(stored.wire, batch)
+        wait_until(lambda: waiting)
+        assert requests.produce(other, "t", stored.batch(b"first")).base_offset == 0
+    assert answer(stored.wire).base_offset == 1
+    assert stored.values() == [b"first", bytes(2000)]
+
+
 def test_a_batch_does_not_land_in_a_topic_that_was_made_anew_during_its_check(stored):
     with held_decompression() as waiting, stored.node.connect() as other:
         send(stored.wire, large(stored))
