@@ -186,7 +186,8 @@ CASES = [
     large_group,
 ]
 _SETTINGS = {
-    many_groups: {"durability": "os"},  # Syncing the commits would take minutes.
+    # Syncing the commits would take minutes, and the first, small run makes groups too.
+    many_groups: {"durability": "os", "group.max.count": 200_000},
     # The members send no heartbeats, and must still be there on a slow machine.
     large_group: {
         "group.consumer.session.timeout.ms": 600_000,

@@ -20,7 +20,7 @@ from kbroker.system.threads import Limit
 
 _KIB, _MIB = 1024, 1024 * 1024
 # Up to these sizes, compressed and not, the loop does the work itself, in about a millisecond.
-_INLINE_GZIP_BYTES, _INLINE_BYTES = (16 * _KIB, 256 * _KIB), (512 * _KIB, _MIB)
+_INLINE_GZIP_BYTES, _INLINE_BYTES = (16 * _KIB, 256 * _KIB), (128 * _KIB, _MIB)
 _INLINE_SNAPPY_BLOCKS = 128  # Each takes microseconds, however small it is.
 _INLINE_COMPRESSION_BYTES = 8 * _KIB
 # A broker holds at most these larger results at once. Ordinary traffic never needs the second

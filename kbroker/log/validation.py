@@ -27,7 +27,7 @@ from kbroker.protocol.batch import (
     read_header,
     seal,
 )
-from kbroker.protocol.compression import Codec
+from kbroker.protocol.compression import Codec, check_lz4_frame
 from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
@@ -134,6 +134,8 @@ def validate(
     if body is not None:
         scanner = RecordScanner(body, header.record_count, header.base_timestamp, False)
         if config.checks_records or needs_records:
+            if header.codec == Codec.LZ4:
+                yield from check_lz4_frame(batch[HEADER_BYTES:])
             is_renumbered = yield from _check_records(scanner, header, codec, config, now_ms)
             if scanner.max_timestamp != wanted.max_timestamp and not config.stamps_time:
                 wanted = wanted._replace(max_timestamp=scanner.max_timestamp)

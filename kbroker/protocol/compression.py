@@ -2,12 +2,15 @@
 
 import io
 import struct
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from enum import IntEnum
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from kbroker.protocol.errors import Error, RefusalError
@@ -18,11 +21,13 @@ INSTALL_HINT = "install kbroker's 'codecs' extra, or run: pip install cramjam"
 
 _LZ4_FAST = 1
 _LZ4_CHUNK_BYTES = 32 * 1024  # Its stream may hold the GIL for each.
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_LZ4_INDEPENDENT, _LZ4_BLOCK_CHECKSUMS, _LZ4_HAS_SIZE, _LZ4_HAS_CHECKSUM = 0x20, 0x10, 0x08, 0x04
 _GZIP_WINDOW = 31
 # zlib copies whatever input follows a member, so many small members must not each see it all.
 _GZIP_CHUNK_BYTES = 8 * 1024
 _GZIP_OUTPUT_BYTES = 256 * 1024  # Each piece is copied with the GIL held.
-_GUESS_RATIO = 16
+_GUESS_RATIO = 64  # Too low a guess costs a second decompression; too high a one, only zeros.
 # Java and kafka-python frame snappy blocks as xerial does; librdkafka sends one bare block.
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
@@ -100,12 +105,34 @@ def has_more_snappy_blocks(data: memoryview, count: int) -> bool:
         return False  # `decompress` refuses it at the same place.
 
 
+def check_lz4_frame(data: memoryview) -> Generator[None, None, None]:
+    """Java reads one frame of independent blocks, where `decompress` takes more. Call it on data
+    that has decompressed. It yields wherever it may pause."""
+    flags = data[4] if data[:4] == _LZ4_MAGIC else 0
+    if not flags & _LZ4_INDEPENDENT:
+        raise _undecodable("its lz4 blocks must be independent")
+    pos = 7 + 8 * bool(flags & _LZ4_HAS_SIZE)
+    for number in count(1):
+        size = int.from_bytes(data[pos : pos + 4], "little") & 0x7FFFFFFF
+        pos += 4
+        if not size:
+            break
+        pos += size + 4 * bool(flags & _LZ4_BLOCK_CHECKSUMS)
+        if not number % 256:
+            yield
+    if pos + 4 * bool(flags & _LZ4_HAS_CHECKSUM) != len(data):
+        raise _undecodable("it must be exactly one lz4 frame")
+
+
 def _cramjam(codec: int) -> Any:
-    try:
-        return import_module("cramjam")
-    except ImportError:
-        message = f"The broker cannot open {Codec(codec).name.lower()} batches: {INSTALL_HINT}"
-        raise RefusalError(Error.UNSUPPORTED_COMPRESSION_TYPE, message) from None
+    with suppress(ImportError):
+        if "cramjam" in sys.modules or _were_codecs_found():
+            return import_module("cramjam")
+    message = f"The broker cannot open {Codec(codec).name.lower()} batches: {INSTALL_HINT}"
+    raise RefusalError(Error.UNSUPPORTED_COMPRESSION_TYPE, message)
+
+
+_were_codecs_found = cache(has_all_codecs)  # A failed import for each batch would cost 100 µs.
 
 
 def _gunzip(data: bytes | memoryview, limit_bytes: int) -> bytes:
@@ -156,7 +183,7 @@ def _unframe(module: Any, data: bytes | memoryview, limit_bytes: int) -> bytes:
     while (body := _unframe_into(module, data, size)) is None:
         if size == limit_bytes:
             raise TooLargeError(limit_bytes)
-        size = min(limit_bytes, size * _GUESS_RATIO)
+        size = min(limit_bytes, size * 8)
     return body
 
 

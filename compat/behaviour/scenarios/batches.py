@@ -1,8 +1,10 @@
 """Produce: what is checked in a batch, and what is changed."""
 
+import itertools
 import struct
 
 import cramjam
+import lz4.frame
 
 from compat.behaviour.data import Topic, altered, batch, batch_at
 from compat.behaviour.differences import (
@@ -19,7 +21,7 @@ from kbroker.protocol.batch import (
     LOG_APPEND_TIME,
     TRANSACTIONAL,
 )
-from kbroker.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec, compress
+from kbroker.protocol.compression import MAX_DECOMPRESSED_BYTES, Codec, compress, decompress
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import EncodedHeaders, Record, build_batch, encode_record
 
@@ -135,6 +137,20 @@ def bytes_that_do_not_decompress(client, codec):
         topic.produce(altered(good, b"these bytes are not compressed"))
         topic.produce(altered(good, good[HEADER_BYTES:-12]))
     topic.fetch()
+
+
+@scenario
+def lz4_frames_that_java_reads_and_does_not(client):
+    topic, good = Topic.create(client), batch(client, 3, size=100_000, attributes=Codec.LZ4)
+    body = decompress(Codec.LZ4, good[HEADER_BYTES:])
+    for flags in itertools.product([False, True], repeat=3):
+        options = dict(
+            zip(["block_checksum", "content_checksum", "store_size"], flags, strict=True)
+        )
+        topic.produce(altered(good, lz4.frame.compress(body, block_linked=False, **options)))
+    with client.differs(MALFORMED_RECORDS):
+        topic.produce(altered(good, lz4.frame.compress(body, block_linked=True)))
+        topic.produce(altered(good, compress(Codec.LZ4, body[:9]) + compress(Codec.LZ4, body[9:])))
 
 
 @scenario(codec=PLAIN_AND_PACKED)

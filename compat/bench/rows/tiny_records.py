@@ -18,7 +18,8 @@ BYSTANDER_PAUSE_S = 0.001
 def measure(broker, scale):
     body = tiny_records(TINY_RECORDS_PER_MB)
     batches = [batch_of(body, TINY_RECORDS_PER_MB, NOW_MS + n) for n in range(DISTINCT_BATCHES)]
-    with temporary_topic(broker, configs=COMPACTED) as busy, temporary_topic(broker) as quiet:
+    # The large one is deleted first, since each waits for the disk to be as it found it.
+    with temporary_topic(broker) as quiet, temporary_topic(broker, configs=COMPACTED) as busy:
         heavy, light = Stream(busy, batches=batches), Stream(quiet)
         deadline = time.monotonic() + DURATION_S * scale
         with ThreadPoolExecutor(1) as pool:
