@@ -16,6 +16,7 @@ from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.configs import Configs
+from kbroker.controller.metadata_version import LATEST
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.controller.topics import Topics
@@ -266,6 +267,8 @@ class Node:
         for name, (bound, advertised) in self._server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
         logger.info("data is in %s", self._directory.path)
+        if (version := services.image.metadata_version) < LATEST:
+            logger.info("metadata.version is %s; see 'kbroker features describe'", version.release)
         if not has_all_codecs():
             logger.warning(
                 "snappy, lz4 and zstd batches pass through, but cannot be opened: %s", INSTALL_HINT

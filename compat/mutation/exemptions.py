@@ -18,6 +18,8 @@ _PATTERNS = "tests/patterns/test_matcher.py::test_"
 _DISK = "It takes a failing disk, and Kafka halts when its only one fails."
 _MOMENT = "It lasts for a moment that no client can choose."
 _OWN_LIMIT = "The limit is kbroker's own."
+_OWN_VERSIONS = "The metadata versions are kbroker's own."
+_VERSIONS = "tests/controller/test_metadata_version.py::test_"
 
 _DEAD_PARTITION = Exemption(_DISK, f"{_RARE}a_partition_whose_disk_failed_has_no_leader")
 _DEAD_COORDINATOR = Exemption(
@@ -52,6 +54,15 @@ EXEMPT = {
     ),
     "controller/controller.py:Controller.commit:KAFKA_STORAGE_ERROR": Exemption(
         _DISK, f"{_RARE}a_topic_that_cannot_be_stored_is_refused"
+    ),
+    "controller/features.py:Features.upgrade.decide:FEATURE_UPDATE_FAILED": Exemption(
+        _OWN_VERSIONS, f"{_VERSIONS}an_upgrade_waits_for_every_registered_broker"
+    ),
+    "controller/metadata_version.py:check_settings:INVALID_CONFIG": Exemption(
+        _OWN_VERSIONS, f"{_VERSIONS}a_new_value_is_refused_until_the_upgrade"
+    ),
+    "controller/metadata_version.py:require:UNSUPPORTED_VERSION": Exemption(
+        _OWN_VERSIONS, f"{_VERSIONS}the_controller_stores_nothing_that_is_listed_as_new"
     ),
     "controller/topic_rules.py:_check_room:POLICY_VIOLATION": Exemption(
         _OWN_LIMIT, f"{_RARE}the_clusters_partitions_are_bounded"

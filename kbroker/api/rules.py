@@ -94,6 +94,8 @@ RULES: dict[Api, Guard] = {
     Api.ALTER_REPLICA_LOG_DIRS: cluster(ALTER),
     Api.ELECT_LEADERS: cluster(ALTER),
     Api.UNREGISTER_BROKER: cluster(ALTER),
+    Api.DESCRIBE_METADATA_VERSION: cluster(DESCRIBE),
+    Api.UPGRADE_METADATA_VERSION: cluster(ALTER),
     # Access
     Api.DESCRIBE_ACLS: cluster(DESCRIBE),
     Api.CREATE_ACLS: cluster(ALTER),

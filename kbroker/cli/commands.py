@@ -29,6 +29,7 @@ def declare(commands: Any) -> None:
         _consume,
         _find,
         _cluster,
+        _features,
         _metadata,
         _log,
         _copies,
@@ -225,6 +226,19 @@ def _cluster(commands: Any) -> None:
     add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
     add("--unclean", action="store_true",
         help="where there is no leader, elect the longest log that is up, and lose what it lacks")
+
+
+def _features(commands: Any) -> None:
+    parser = commands.add_parser("features", help="describe, upgrade: the metadata version")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        example = f"kbroker features {name}"
+        return add_command(actions, name, later("features", name), summary, example)
+
+    action("describe", "show metadata.version, and the version that each broker supports")
+    upgrade = action("upgrade", "finalise an upgrade: allow new features, and end the way back")
+    upgrade.add_argument("--dry-run", action="store_true", help="only check that it would succeed")
 
 
 def _metadata(commands: Any) -> None:

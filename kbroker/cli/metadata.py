@@ -22,9 +22,11 @@ def show(options: Options) -> None:
                     "is_member": directory.is_member,
                     "entry": image.position,
                     "topics": len(image.topics),
+                    "metadata_version": image.metadata_version.release,
                 },
                 f"Node {directory.node_id} is {role} cluster {cluster_id}. Its metadata ends at "
                 f"entry {image.position}, with {counted(len(image.topics), 'topic')}.",
+                f"Its metadata.version is {image.metadata_version.release}.",
             )
 
     asyncio.run(run())

@@ -90,6 +90,11 @@ class Connection:
             connection._login, connection._renew_at_s = security.login, -inf
         return connection
 
+    async def offers(self, api: Api) -> bool:
+        if api.is_own:
+            await self._learn_own_apis()
+        return api in self.versions
+
     async def _learn_own_apis(self) -> None:
         """Those that only kbroker has."""
         if (

@@ -9,6 +9,7 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.etcd_store import EtcdStore, Head
 from kbroker.controller.image import Topic
 from kbroker.controller.local_store import LocalStore
+from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.placement import share_out
 from kbroker.controller.records import ClusterCreated, Record
 from kbroker.errors import StartupError
@@ -61,10 +62,12 @@ class EtcdEntrance:
                 f"correct --etcd and etcd.prefix, or {_LOST_ETCD}"
             )
         cluster_id = image.cluster_id or config.cluster_id or id_text(new_id())
+        history = id_text(new_id())
         records: list[Record] = [
             *image.snapshot(),
             *(share_out(image, [config.node_id]) if image.workers else []),
-            ClusterCreated(cluster_id, history := id_text(new_id())),
+            *([] if image.cluster_id else new_cluster(cluster_id)),
+            ClusterCreated(cluster_id, history),
         ]
         await self.store.begin(cluster_id, history, image.position + 1, records)
         head = await self.store.read_head()

@@ -18,6 +18,7 @@ from kbroker.cluster.reports import Reports
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import Image, Topic
+from kbroker.controller.metadata_version import new_incarnation
 from kbroker.controller.producer_ids import ProducerIds
 from kbroker.controller.records import BrokerRegistered, Record
 from kbroker.controller.store import SharedStore, StoreAwayError
@@ -28,7 +29,6 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
 from kbroker.replication.replicas import Replicas
 from kbroker.security.outgoing import ClientSecurity
-from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 from kbroker.transactions.marker_writer import AskPeer
@@ -73,7 +73,7 @@ class Member:
         security: ClientSecurity,
     ) -> None:
         self.controller = entrance.controller
-        self.incarnation = id_text(new_id())
+        self.incarnation = new_incarnation()
         self._entrance = entrance
         self._store, self._notes = entrance.store, entrance.notes
         self._image = self.controller.image

@@ -8,9 +8,10 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import Image, Topic
 from kbroker.controller.local_store import LocalStore
+from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.placement import share_out
 from kbroker.controller.producer_ids import ProducerIds
-from kbroker.controller.records import BrokerRegistered, ClusterCreated, LeadershipRenewed, Record
+from kbroker.controller.records import BrokerRegistered, LeadershipRenewed, Record
 from kbroker.errors import StartupError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.replication.replicas import Replicas
@@ -54,7 +55,7 @@ class Standalone:
         if image.cluster_id and config.cluster_id not in ("", image.cluster_id):
             logger.warning("cluster.id is not used: the data is of cluster %s", image.cluster_id)
         return [
-            *([] if image.cluster_id else [ClusterCreated(config.cluster_id or id_text(new_id()))]),
+            *([] if image.cluster_id else new_cluster(config.cluster_id or id_text(new_id()))),
             *(share_out(image, [config.node_id]) if image.workers else []),
             BrokerRegistered(config.node_id, config.rack or None, endpoints),
             # Under `durability=os` a log may have lost its tail. A new epoch lets readers notice.

@@ -13,6 +13,7 @@ from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import DELAY_TARGET, TopicConfig
 from kbroker.controller.image import CHANNELS_TOPIC, INTERNAL_TOPICS, Image
+from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.records import ConfigsSet
 from kbroker.controller.topic_names import check_name
 from kbroker.errors import ConfigError
@@ -133,6 +134,7 @@ def plan_alteration(
             raise RefusalError(Error.INVALID_CONFIG, str(error)) from None
     else:
         raise RefusalError(Error.INVALID_REQUEST, f"Resources of type {kind} have no settings.")
+    check_settings(image.metadata_version, kind, configs)
     return ConfigsSet(kind, name, configs)
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from kbroker.controller.image import Image, Topic
+from kbroker.controller.metadata_version import check_entry
 from kbroker.controller.records import Record
 from kbroker.controller.store import Store, StoreAwayError, Tail
 from kbroker.errors import StartupError
@@ -37,6 +38,10 @@ class Controller:
         self._absence: StoreAwayError | None = None
         self._committing = asyncio.Lock()
         self._subscribers: list[Subscriber] = []
+
+    @property
+    def has_shared_store(self) -> bool:
+        return self._store.is_shared
 
     async def load_copy(self) -> list[Topic]:
         assert self._copy
@@ -114,6 +119,7 @@ class Controller:
         if store.is_shared:
             await self._catch_up()  # Or a refusal could rest on an old image.
         while records := await paced(as_steps(decide(image))):
+            await paced(check_entry(image.metadata_version, records))
             # Before the new entry, so that subscribers have acted on all that it sums up.
             if self._subscribers and store.wants_snapshot():
                 await store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))

@@ -15,6 +15,8 @@ from kbroker.controller.records import (
     ControllerElected,
     CredentialSet,
     LeadershipRenewed,
+    MetadataVersion,
+    MetadataVersionSet,
     PartitionSet,
     ProducerIdsReserved,
     QuotasSet,
@@ -138,6 +140,7 @@ class Image:
     def __init__(self) -> None:
         self.position = 0  # How many entries it sums up.
         self.cluster_id = self.history = ""
+        self.metadata_version = MetadataVersion.V0_1
         self.brokers: dict[int, BrokerRegistered] = {}
         self.live: set[int] = set()  # The brokers that are not fenced.
         self.controller_id = NO_NODE
@@ -170,6 +173,8 @@ class Image:
         match record:
             case ClusterCreated():
                 self.cluster_id, self.history = record.cluster_id, record.history
+            case MetadataVersionSet():
+                self.metadata_version = MetadataVersion(record.version)
             case BrokerRegistered():
                 self.brokers[record.node_id] = record
                 self.live.add(record.node_id)
@@ -243,8 +248,10 @@ class Image:
 
     def snapshot_in_steps(self) -> Steps[list[Record]]:
         """The image must not change meanwhile."""
+        version = self.metadata_version
         records: list[Record] = [
             ClusterCreated(self.cluster_id, self.history),
+            *([MetadataVersionSet(version)] if version > MetadataVersion.V0_1 else []),
             ProducerIdsReserved(self.next_producer_id),
             *self.brokers.values(),
             *map(BrokerFenced, sorted(self.brokers.keys() - self.live)),

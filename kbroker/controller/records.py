@@ -1,9 +1,24 @@
-"""The only way in which metadata changes. Stored as JSON, under the classes' names."""
+"""The only way in which metadata changes. Stored as JSON, under the classes' names.
+
+A new record type or field must be listed in `metadata_version`, since older releases stop at it.
+"""
 
 from dataclasses import MISSING, dataclass, field, fields
+from enum import IntEnum
 from typing import Any, get_args
 
 NO_NODE = -1
+
+
+class MetadataVersion(IntEnum):
+    """Each is named after the first release that reads all that it allows."""
+
+    V0_1 = 1  # No record states it, because that release had no versions.
+    V0_2 = 2
+
+    @property
+    def release(self) -> str:
+        return self.name.removeprefix("V").replace("_", ".")
 
 
 @dataclass(frozen=True)
@@ -13,12 +28,23 @@ class ClusterCreated:
 
 
 @dataclass(frozen=True)
+class MetadataVersionSet:
+    """Every snapshot repeats it, so a release that does not know the version never starts."""
+
+    version: int
+
+    def __post_init__(self) -> None:
+        if self.version not in list(MetadataVersion):
+            raise KeyError(self.version)
+
+
+@dataclass(frozen=True)
 class BrokerRegistered:
     node_id: int
     rack: str | None
     endpoints: dict[str, tuple[str, int]]  # Host and port, by listener name.
     # The rest is for brokers that share a store.
-    incarnation: str = ""  # Names one run of the process.
+    incarnation: str = ""  # Names one run of the process, and the metadata version that it reads.
     session: str = ""  # Once it has ended it never returns, so that knowledge cannot go stale.
     epoch: int = 0  # Rises with each session.
 
@@ -125,6 +151,7 @@ class QuotasSet:
 AccessRecord = AclSet | CredentialSet | QuotasSet
 Record = (
     ClusterCreated
+    | MetadataVersionSet
     | BrokerRegistered
     | BrokerFenced
     | BrokerUnregistered

@@ -12,10 +12,12 @@ from kbroker.controller.config_rules import (
     check_topic_configs,
 )
 from kbroker.controller.image import CHANNELS_TOPIC, Image
+from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.placement import place
 from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreated
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.steps import Steps
@@ -90,6 +92,7 @@ def plan_topic(
         spec = _for_channels(spec, image, config)
     configs = check_topic_configs(spec.configs, layers := broker_layers(image, config))
     check_channels_topic(spec.name, configs, layers)
+    check_settings(image.metadata_version, ResourceType.TOPIC, configs)
     if DELAY_TARGET in configs:
         check_delay_target(spec.name, configs, image, {each.name: each.configs for each in planned})
     planned_count = planned[-1].planned_count if planned else 0

@@ -77,6 +77,8 @@ class Api(Enum):
     FIND_RECORDS = _FIRST_OWN_KEY + 1, 0, 0, 0
     QUEUE_STATE = _FIRST_OWN_KEY + 2, 0, 0, 0
     DESCRIBE_QUEUES = _FIRST_OWN_KEY + 3, 0, 0, 0
+    DESCRIBE_METADATA_VERSION = _FIRST_OWN_KEY + 10, 0, 0, 0
+    UPGRADE_METADATA_VERSION = _FIRST_OWN_KEY + 11, 0, 0, 0
 
     def __init__(self, key: int, oldest: int, newest: int, flexible_since: int) -> None:
         self.key = key

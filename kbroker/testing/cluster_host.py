@@ -6,7 +6,8 @@ from kbroker.config.broker import ALIASES
 from kbroker.controller.administration import Administration
 from kbroker.controller.hub import Hub
 from kbroker.controller.local_store import LocalStore
-from kbroker.controller.records import NO_NODE, ClusterCreated, PartitionSet
+from kbroker.controller.metadata_version import new_cluster
+from kbroker.controller.records import NO_NODE, PartitionSet
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
 from kbroker.log.data_directory import DataDirectory
@@ -129,7 +130,7 @@ class ClusterHost(Host):
         if not self._directory.is_new:
             raise StartupError(f"{self._folder} holds a single broker's data; choose another")
         await hub.open()
-        await hub.append(0, [ClusterCreated(self._cluster_id)])  # Only if there is none yet.
+        await hub.append(0, new_cluster(self._cluster_id))  # Only if there is none yet.
 
     async def _spread_news(self) -> None:
         for node in self._nodes:

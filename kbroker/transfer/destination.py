@@ -14,8 +14,9 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import INTERNAL_TOPICS, OFFSETS_TOPIC
 from kbroker.controller.local_store import LocalStore
+from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.placement import share_out
-from kbroker.controller.records import BrokerRegistered, ClusterCreated, ProducerIdsReserved, Record
+from kbroker.controller.records import BrokerRegistered, ProducerIdsReserved, Record
 from kbroker.controller.topics import Topics
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.queue_states import restart_at
@@ -108,6 +109,7 @@ class Copy:
         await self._replicas.open(ever_stored)
         controller.subscribe(self._replicas.on_topics_changed)
         metadata.check_topics(self._survey, image)
+        metadata.check_version(self._survey, image)
         self._check_untouched()
         self._check_logs()
 
@@ -115,7 +117,7 @@ class Copy:
         directory.mark_copying(True)
         cluster_id = image.cluster_id or self._survey.cluster_id or id_text(new_id())
         identity: list[Record] = [
-            ClusterCreated(cluster_id),
+            *([] if image.cluster_id else new_cluster(cluster_id)),
             BrokerRegistered(config.node_id, None, {}),
         ]
         await controller.commit(lambda _: identity)

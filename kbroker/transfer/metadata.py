@@ -10,6 +10,7 @@ from kbroker.config.group import GroupConfig
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import CLUSTER
 from kbroker.controller.image import Image
+from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.records import (
     ConfigsSet,
     PartitionSet,
@@ -36,6 +37,16 @@ def check_topics(survey: Survey, image: Image) -> None:
                 f"topic {name!r} here is not the one that the source has under that name; "
                 "delete it here, or copy into an empty folder"
             )
+
+
+def check_version(survey: Survey, image: Image) -> None:
+    """A folder that an older release filled may not allow the source's settings yet."""
+    if image.cluster_id:
+        check_settings(image.metadata_version, ResourceType.BROKER, survey.topic_defaults)
+        for entry in survey.topics.values():
+            check_settings(image.metadata_version, ResourceType.TOPIC, entry.configs)
+        for values in survey.group_configs.values():
+            check_settings(image.metadata_version, ResourceType.GROUP, values)
 
 
 def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Record]:

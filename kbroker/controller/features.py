@@ -1,0 +1,65 @@
+"""Upgrading the metadata version, once every broker can read what the new version allows."""
+
+import logging
+
+from kbroker.controller.controller import Controller
+from kbroker.controller.image import Image
+from kbroker.controller.metadata_version import LATEST, supported_by
+from kbroker.controller.records import MetadataVersion, MetadataVersionSet, Record
+from kbroker.protocol.errors import Error, RefusalError
+
+logger = logging.getLogger(__name__)
+
+
+class Features:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+
+    def supported_versions(self) -> dict[int, MetadataVersion]:
+        """For each registered broker, the latest version that its last run could read."""
+        brokers = sorted(self._controller.image.brokers.items())
+        if self._is_one_installation:
+            return {node: LATEST for node, _ in brokers}
+        return {node: supported_by(broker.incarnation) for node, broker in brokers}
+
+    async def upgrade(self, *, validate_only: bool) -> MetadataVersion:
+        """Returns the version from before."""
+        before = LATEST
+
+        def decide(image: Image) -> list[Record]:
+            nonlocal before
+            before = image.metadata_version
+            if before == LATEST:
+                return []
+            if obstacles := self._obstacles(image):
+                raise RefusalError(Error.FEATURE_UPDATE_FAILED, " ".join(obstacles))
+            return [] if validate_only else [MetadataVersionSet(LATEST)]
+
+        await self._controller.commit(decide)
+        if before < LATEST and not validate_only:
+            logger.info("upgraded metadata.version from %s to %s", before.release, LATEST.release)
+        return before
+
+    @property
+    def _is_one_installation(self) -> bool:
+        """A single broker, or workers, which all run the code of their parent."""
+        return not self._controller.has_shared_store or bool(self._controller.image.workers)
+
+    def _obstacles(self, image: Image) -> list[str]:
+        if self._is_one_installation:
+            return []
+        behind, down = [], []
+        for node, version in self.supported_versions().items():
+            if node not in image.live:
+                down.append(str(node))  # It may have been rolled back since it registered.
+            elif version < LATEST:
+                behind.append(f"{node} ({version.release})")
+        obstacles = []
+        if behind:
+            obstacles.append(f"Upgrade the brokers that run an older release: {', '.join(behind)}.")
+        if down:
+            obstacles.append(
+                "Start or unregister the brokers that are down, whose release is unknown: "
+                f"{', '.join(down)}."
+            )
+        return obstacles
