@@ -1,6 +1,7 @@
 import pytest
 
 from compat.harness.etcd import Etcd
+from compat.harness.first_release import first_release  # noqa: F401
 
 
 @pytest.fixture(scope="session")

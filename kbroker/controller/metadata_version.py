@@ -47,7 +47,9 @@ def require(current: MetadataVersion, needed: MetadataVersion, what: str) -> Non
         raise RefusalError(Error.UNSUPPORTED_VERSION, _too_old(current, needed, what))
 
 
-def check_settings(current: MetadataVersion, resource_type: int, configs: Mapping[str, str]) -> None:
+def check_settings(
+    current: MetadataVersion, resource_type: int, configs: Mapping[str, str]
+) -> None:
     for (kind, name, value), needed in NEW_SETTINGS.items():
         is_set = kind == resource_type and name in configs and value in (None, trim(configs[name]))
         if is_set and current < needed:
