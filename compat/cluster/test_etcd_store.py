@@ -155,6 +155,6 @@ async def test_tls_checks_both_ends(tmp_path):
         for name, path in zip(right, [stranger.path, stranger.issue("other")], strict=True):
             wrong = {k: str(v) for k, v in (right | {name: path}).items()}
             gateway = Gateway(BrokerConfig({"etcd.endpoints": etcd.urls[0], **wrong}))
-            with pytest.raises(StoreAwayError, match="etcd does not answer"):
+            with pytest.raises(StoreAwayError, match=f"etcd cannot be used .*check {name}"):
                 await gateway.call("/v3/kv/range", key_range("/k"), patience_s=0)
             await gateway.close()

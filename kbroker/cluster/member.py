@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -83,6 +84,7 @@ class Member:
         self._own = BrokerRegistered(config.node_id, config.rack or None, {}, self.incarnation)
         self._has_joined = self._is_leaving = False
         self._fences_from_s = 0.0
+        self._session_s = config.session_timeout_ms / 1000  # The store may grant more.
 
     @property
     def ask_peer(self) -> AskPeer:
@@ -103,7 +105,7 @@ class Member:
         self._fetchers = Fetchers(self._image, replicas, self._peers, config, scheduler)
         self._restore_replicas()
         controller.subscribe(self._peers.on_metadata_changed)
-        self._own = replace(self._own, session=await self._patiently(self._store.open_session))
+        await self._patiently(self._open_session)
         scheduler.spawn(self._keep_session())
         await self._patiently(self._register)
         self._has_joined = True
@@ -151,7 +153,7 @@ class Member:
             except (StoreAwayError, RefusalError) as error:
                 cause = str(error.__cause__ or error)
             if loop.time() >= deadline:
-                raise StartupError(f"{cause}; start etcd, or correct --etcd")
+                raise StartupError(cause)
             if not has_warned:
                 logger.warning("waiting to join the cluster: %s", cause)
                 has_warned = True
@@ -159,17 +161,37 @@ class Member:
 
     async def _outlast_predecessor(self) -> list[Topic]:
         """A killed run's session ends by itself. One that goes on is another broker's."""
-        loop, node = asyncio.get_running_loop(), self._config.node_id
-        patience_s = 2 * self._config.session_timeout_ms / 1000 + _EXPIRY_SLACK_S
-        deadline, touched = loop.time() + patience_s, list[Topic]()
-        while True:
-            ended = await self._patiently(self._ended_sessions)
-            if node not in self._image.live - duties.gone_brokers(self._image, ended):
-                return touched
-            if loop.time() >= deadline:
-                raise taken(self._image, node)
+        node, touched = self._config.node_id, list[Topic]()
+        if not await self._is_id_in_use():
+            return touched
+        # That run may have asked for another time than this one, and etcd may have granted more.
+        session = self._image.brokers[node].session
+        granted_s = await self._patiently(partial(self._store.granted_time_s, session))
+        patience_s = 2 * max(granted_s, self._session_s) + _EXPIRY_SLACK_S
+        logger.info("waiting up to %d s for the last session of node %d to end", patience_s, node)
+        # Only the pauses count, since no lease runs out while etcd is away.
+        for _ in range(math.ceil(patience_s / _RETRY_S)):
             await asyncio.sleep(_RETRY_S)
             touched += await self._patiently(self.controller.catch_up)
+            if not await self._is_id_in_use():
+                return touched
+        raise taken(self._image, node)
+
+    async def _is_id_in_use(self) -> bool:
+        ended = await self._patiently(self._ended_sessions)
+        return self._config.node_id in self._image.live - duties.gone_brokers(self._image, ended)
+
+    async def _open_session(self) -> None:
+        session = await self._store.open_session()
+        granted_s = await self._store.granted_time_s(session)
+        if granted_s > math.ceil(self._session_s):
+            logger.warning(
+                "etcd grants no session under %d s, so that holds in place of "
+                "broker.session.timeout.ms; a lower --election-timeout in etcd allows less",
+                granted_s,
+            )
+        self._session_s = max(self._session_s, granted_s)
+        self._own = replace(self._own, session=session)
 
     def _restore_replicas(self) -> None:
         notes, lost = self._notes, []
@@ -206,8 +228,10 @@ class Member:
                 return
             logger.warning("this broker's session has ended; it joins again")
             self._give_others_time()
-            with suppress(StoreAwayError):
-                self._own = replace(self._own, session=await store.open_session())
+            try:
+                await self._open_session()
+            except StoreAwayError as error:
+                logger.warning("cannot open a new session: %s", error)
 
     async def _end_sessions_of_the_dead(self) -> None:
         """A closed port and missed heartbeats together leave no doubt to wait out."""
@@ -260,8 +284,7 @@ class Member:
     def _give_others_time(self) -> None:
         """An outage of the store may have ended every session. Brokers that are up then join
         again, and keep their partitions."""
-        grace_s = self._config.session_timeout_ms / 1000
-        self._fences_from_s = asyncio.get_running_loop().time() + grace_s
+        self._fences_from_s = asyncio.get_running_loop().time() + self._session_s
 
     async def _restore_preferred_leaders(self) -> None:
         if self._image.controller_id == self._config.node_id:

@@ -69,7 +69,7 @@ async def stopped_broker(path: str) -> AsyncIterator[Stopped]:
             await controller.catch_up()
             yield Stopped(directory, controller, disk)
         except StoreAwayError as error:
-            raise KbrokerError(f"{error}; start etcd, or correct --etcd") from None
+            raise KbrokerError(str(error)) from None
         except (OSError, RefusalError) as error:
             raise KbrokerError(f"cannot use {directory.path}: {error}") from None
 

@@ -12,6 +12,12 @@ from typing import Any
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import EtcdEndpoint
+from kbroker.controller.etcd_diagnosis import (
+    GatewayCutOffError,
+    ReplyError,
+    explain_failures,
+    explain_refusal,
+)
 from kbroker.controller.store import StoreAwayError
 from kbroker.errors import StartupError
 from kbroker.system.threads import Threads
@@ -25,6 +31,7 @@ _MAX_REPLY_BYTES = 64 * 1024 * 1024
 _HEADERS = {"Content-Type": "application/json", "Grpc-Metadata-Hasleader": "true"}
 # gRPC's codes that another member would give too, such as for a full database.
 _FINAL_CODES = (3, 5, 7, 8, 9, 11, 16)
+_UNAVAILABLE = 14
 _FAILURES = OSError, http.client.HTTPException, ValueError
 
 Json = dict[str, Any]
@@ -50,7 +57,7 @@ class Gateway:
     ) -> Json:
         """It may be applied more than once. Raises `StoreAwayError`."""
         loop, content = asyncio.get_running_loop(), json.dumps(body).encode()
-        deadline, causes = loop.time() + patience_s, {}
+        deadline, failures = loop.time() + patience_s, dict[EtcdEndpoint, Exception]()
         while True:
             for _ in self._endpoints:
                 number = self._current
@@ -62,12 +69,11 @@ class Gateway:
                 except EtcdRefusalError:
                     raise
                 except _FAILURES as error:
-                    causes[endpoint] = getattr(error, "strerror", None) or str(error)
+                    failures[endpoint] = error
                 if self._current == number:
                     self._current = (number + 1) % len(self._endpoints)
             if loop.time() >= deadline:
-                listed = "; ".join(f"{where}: {cause}" for where, cause in causes.items())
-                raise StoreAwayError(f"etcd does not answer ({listed})")
+                raise StoreAwayError(explain_failures(failures))
             await asyncio.sleep(_ROUND_PAUSE_S)
 
     def call_blocking(self, path: str, body: Json, attempt_s: float) -> Json | None:
@@ -160,12 +166,14 @@ def _parse(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
         message, code = str(problem["message"])[:200], problem.get("code")
     except (ValueError, AttributeError, KeyError, TypeError):
         said = "; see --enable-grpc-gateway" if status == http.HTTPStatus.NOT_FOUND else ""
-        raise OSError(
+        raise ReplyError(
             f"its HTTP {status} is not of etcd's v3 gateway: {content[:200]!r}{said}"
         ) from None
     if code in _FINAL_CODES and "too many requests" not in message:  # Only this one is behind.
-        raise EtcdRefusalError(f"etcd at {endpoint} refuses: {message!r}")
-    raise OSError(repr(message))
+        raise EtcdRefusalError(explain_refusal(endpoint, message))
+    if code == _UNAVAILABLE and not message.startswith("etcdserver:"):
+        raise GatewayCutOffError(repr(message))
+    raise ReplyError(repr(message))
 
 
 def _interrupt(connection: http.client.HTTPConnection) -> None:

@@ -175,6 +175,9 @@ class EtcdStore:
         with suppress(EtcdRefusalError):  # It has ended already.
             await self._gateway.call("/v3/lease/revoke", {"ID": session}, patience_s=0)
 
+    async def granted_time_s(self, session: str) -> float:
+        return int((await self._call("lease/timetolive", {"ID": session})).get("grantedTTL", 0))
+
     async def is_overdue(self, session: str) -> bool:
         reply = await self._gateway.call("/v3/lease/timetolive", {"ID": session}, patience_s=0)
         most_left_s = int(reply.get("TTL", 0)) + 1  # etcd rounds down.

@@ -90,6 +90,9 @@ class HubLink:
         self._hub.open_sessions.discard(session)
         self._hub.announce()
 
+    async def granted_time_s(self, session: str) -> float:
+        return 0
+
     async def is_overdue(self, session: str) -> bool:
         return False
 

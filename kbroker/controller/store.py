@@ -49,6 +49,10 @@ class SharedStore(Store, Protocol):
 
     async def close_session(self, session: str) -> None: ...
 
+    async def granted_time_s(self, session: str) -> float:
+        """How long it outlives its last renewal, which may be longer than its broker asked for.
+        It is 0 if the session has ended, or if it ends with its broker."""
+
     async def is_overdue(self, session: str) -> bool:
         """Whether it has not been kept for a third of its time."""
 

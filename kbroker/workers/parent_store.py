@@ -51,6 +51,9 @@ class ParentStore:
     async def close_session(self, session: str) -> None:
         await self._call("close_session", session)
 
+    async def granted_time_s(self, session: str) -> float:
+        return 0
+
     async def is_overdue(self, session: str) -> bool:
         return False
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kbroker.controller.etcd_diagnosis import GatewayCutOffError, ReplyError
 from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
 
 
@@ -9,9 +10,11 @@ from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
     ("status", "content", "kind", "words"),
     [
         (429, b'{"code": 8, "message": "database space exceeded"}', EtcdRefusalError, "space"),
-        (429, b'{"code": 8, "message": "etcdserver: too many requests"}', OSError, "too many"),
-        (400, b"CommonName of client will be ignored", OSError, "CommonName"),
-        (404, b"page not found", OSError, "enable-grpc-gateway"),
+        (429, b'{"code": 8, "message": "etcdserver: too many requests"}', ReplyError, "too many"),
+        (503, b'{"code": 14, "message": "etcdserver: no leader"}', ReplyError, "no leader"),
+        (503, b'{"code": 14, "message": "connection closed"}', GatewayCutOffError, "closed"),
+        (400, b"CommonName of client will be ignored", ReplyError, "CommonName"),
+        (404, b"page not found", ReplyError, "enable-grpc-gateway"),
     ],
 )
 def test_a_refusal_keeps_its_words(status, content, kind, words):

@@ -19,7 +19,7 @@ class Authority:
         usage = x509.KeyUsage(*[False] * 5, True, True, False, False)
         self.path.write_bytes(self._sign(self._name, self._key, usage, is_authority=True))
 
-    def issue(self, name, subject=None, password=None):
+    def issue(self, name, subject=None, password=None, usages=None):
         """One PEM file with a key and its certificate, for either end of a loopback connection."""
         key, path = ec.generate_private_key(ec.SECP256R1()), self._folder / f"{name}.pem"
         lock = serialization.BestAvailableEncryption if password else serialization.NoEncryption
@@ -27,10 +27,13 @@ class Authority:
             _PEM, serialization.PrivateFormat.PKCS8, lock(password) if password else lock()
         )
         names = x509.SubjectAlternativeName(_LOOPBACK)
-        path.write_bytes(secret + self._sign(_name_of(subject or f"CN={name}"), key, names))
+        limits = [x509.ExtendedKeyUsage(usages)] if usages else []
+        path.write_bytes(
+            secret + self._sign(_name_of(subject or f"CN={name}"), key, names, *limits)
+        )
         return path
 
-    def _sign(self, subject, key, extension, is_authority=False):
+    def _sign(self, subject, key, *extensions, is_authority=False):
         now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
         serial = x509.random_serial_number()
         builder = x509.CertificateBuilder(
@@ -38,7 +41,7 @@ class Authority:
         )
         builder = builder.add_extension(x509.BasicConstraints(is_authority, None), True)
         for each in (
-            extension,
+            *extensions,
             x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         ):
