@@ -113,6 +113,10 @@ EXEMPT = {
     "protocol/compression.py:TooLargeError.__init__:INVALID_RECORD": Exemption(
         _OWN_LIMIT, f"{_RARE}a_batch_that_decompresses_past_the_limit_is_invalid"
     ),
+    "replication/compaction_holds.py:CompactionHolds.grant:POLICY_VIOLATION": Exemption(
+        _OWN_LIMIT,
+        "tests/replication/test_compaction_holds.py::test_the_number_of_holds_is_bounded",
+    ),
     "replication/fetch_sessions.py:FetchSessions.update:FETCH_SESSION_ID_NOT_FOUND": Exemption(
         _OWN_LIMIT,
         "tests/replication/test_fetch_sessions.py::test_the_partitions_in_all_sessions_are_bounded",

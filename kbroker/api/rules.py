@@ -28,6 +28,7 @@ RULES: dict[Api, Guard] = {
     Api.FIND_RECORDS: named(READ, Resource.TOPIC, "topic"),
     Api.PRODUCE: all_of(special.transactional_write, each("topic_data", "responses", topic(WRITE))),
     Api.FETCH: _IN_THE_HANDLER,
+    Api.HOLD_COMPACTION: _IN_THE_HANDLER,
     Api.LIST_OFFSETS: each("topics", "topics", topic(DESCRIBE)),
     Api.DELETE_RECORDS: each("topics", "topics", topic(DELETE)),
     Api.DESCRIBE_PRODUCERS: _READ_TOPICS,

@@ -132,6 +132,10 @@ class Cluster:
         """All, since it waits for a leader. A kind of client that does not may leave some out."""
         return list(partitions)
 
+    def leader_of(self, partition: TopicPartition) -> int:
+        """The broker that `ask_leaders` has just asked about it."""
+        return self._leaders[partition]
+
     def has_leader(self, partition: TopicPartition) -> bool:
         """As of the last look at its topic."""
         return self._leaders.get(partition, -1) >= 0

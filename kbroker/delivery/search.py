@@ -54,6 +54,9 @@ class Search:
         while True:
             if partition.error:
                 raise RefusalError(partition.error)
+            if partition.log.config.is_compacted:
+                # During a pause, a record may have been replaced with one past the earlier end.
+                found.end_offset = min(wanted.end_offset, partition.stable_offset)
             found.next_offset = max(found.next_offset, partition.log.start_offset)
             if found.next_offset >= found.end_offset or self._must_stop(found):
                 return found

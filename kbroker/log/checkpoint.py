@@ -23,6 +23,7 @@ class Checkpoint(NamedTuple):
     index_paths: list[str]
     leader_epochs: bytes
     snapshot: bytes
+    gaps_below: int
 
     @classmethod
     def capture(cls, log: Log, previous_offset: int) -> Steps["Checkpoint"]:
@@ -30,14 +31,17 @@ class Checkpoint(NamedTuple):
         log.segments[-1].partial_index.save()
         index_paths = [path for s in log.segments_from(previous_offset) for path in s.index_paths]
         known = log.folder, log.end_offset, log.start_offset, index_paths, log.epochs.encode()
+        gaps_below = log.gaps_below
         snapshot = yield from encode_snapshot(log.producers)
-        return cls(*known, snapshot)
+        return cls(*known, snapshot, gaps_below)
 
     def store(self, disk: Disk) -> None:
         """Blocks. The log must be synced up to `offset` first."""
         for path in filter(disk.exists, self.index_paths):  # A lost one is rebuilt when needed.
             disk.sync(path)
         self._update(disk, names.LEADER_EPOCHS, self.leader_epochs)
+        if self.gaps_below:
+            self._update(disk, names.GAPS_BELOW, b"%d\n" % self.gaps_below)
         disk.replace(names.numbered(self.folder, self.offset, names.SNAPSHOT), self.snapshot)
         # This frees segments for removal, so the snapshot must hold their producers already.
         if self.start_offset:

@@ -53,6 +53,7 @@ class DurableLog:
         self._on_change = on_change
         self._syncer = self._new_syncer()
         self._must_sync_below = 0
+        self._first_gap = 0  # It counts only while the log has a gap past the recovery point.
         self._stored_extent = self._extent()
         self._bytes_since_checkpoint = 0
         self._checkpoint_is_queued = False
@@ -64,7 +65,10 @@ class DurableLog:
     def durable_offset(self) -> int:
         """The end of what is as safe as the topic asks for."""
         synced_offset = self._syncer.synced_offset
-        return synced_offset if synced_offset < self._must_sync_below else self.log.end_offset
+        offset = synced_offset if synced_offset < self._must_sync_below else self.log.end_offset
+        if self.recovery_point < self.log.gaps_below:
+            return min(offset, max(self._first_gap, self.recovery_point))
+        return offset
 
     @property
     def is_synced(self) -> bool:
@@ -117,6 +121,18 @@ class DurableLog:
         ):
             self.queue_checkpoint()
         return base_offset
+
+    def append_after_gap(self, batch: memoryview, header: BatchHeader) -> None:
+        """For a batch of a compacted log, at its own offset. Recovery takes a gap past the recovery
+        point for a torn write, so the batch is durable only after the next checkpoint."""
+        if self.recovery_point >= self.log.gaps_below:
+            self._first_gap = self.log.end_offset
+        try:
+            self.log.leave_gap(header)
+        except OSError as error:
+            raise self.fail(error) from error
+        self.append(batch, header)
+        self.queue_checkpoint()
 
     def reconfigure(self, config: TopicConfig) -> None:
         before = self.log.config
@@ -201,7 +217,10 @@ class DurableLog:
         await disk.threads.run(partial(checkpoint.store, disk))
         if log.config.is_compacted and extent.open_segment != self._stored_extent.open_segment:
             self._cleaning_wanted.set()
+        has_passed_gap = self.recovery_point < log.gaps_below
         self.recovery_point, self._stored_extent = checkpoint.offset, extent
+        if has_passed_gap and not self.is_offline:
+            self._on_synced()
         while not self.is_offline and (paths := log.detach_segments_below(checkpoint.start_offset)):
             await disk.threads.run(partial(_remove_all, disk, paths))
 

@@ -68,6 +68,7 @@ class Folder:
         self.recovery_point = max(self.snapshots, default=0)
         self.start_offset = self._number_in(names.START_OFFSET)
         self._may_be_compacted = names.CLEAN_OFFSET in listing
+        self._gaps_below = self._number_in(names.GAPS_BELOW)
         self.is_mid_swap = names.SWAP in listing
 
     def segment_path(self, base: int) -> str:
@@ -84,10 +85,11 @@ class Folder:
         """Covers every byte of one segment, in order."""
         path, next_base = self.segment_path(base), next((b for b in self.bases if b > base), None)
         limit = base + MAX_RELATIVE_OFFSET + 1 if next_base is None else next_base
-        may_have_gaps = self._may_be_compacted and next_base is not None
+        is_compacted = self._may_be_compacted and next_base is not None
         position, offset = 0, base
         while found := _next_batch(content, position, offset, limit):
             at, header = found
+            may_have_gaps = is_compacted or header.last_offset < self._gaps_below
             is_last = at + header.size + HEADER_BYTES > len(content)
             if is_last and at == position and header.base_offset > offset and not may_have_gaps:
                 break  # Its base offset is damaged: no batch behind it bears out the gap.
@@ -98,6 +100,7 @@ class Folder:
             yield found
             position, offset = at + header.size, header.last_offset + 1
         end_offset = max(offset, self.recovery_point if next_base is None else next_base)
+        may_have_gaps = is_compacted or (next_base is not None and next_base < self._gaps_below)
         if position < len(content) or (offset < end_offset and not may_have_gaps):
             is_torn = next_base is None and offset >= self.recovery_point
             yield Hole(path, position, len(content) - position, offset, end_offset, is_torn)

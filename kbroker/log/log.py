@@ -40,6 +40,7 @@ class Log:
         self.start_offset = 0
         self.end_offset = 0
         self.clean_offset = 0  # Compaction has passed the records below it.
+        self.gaps_below = 0  # The end of the last batch that was copied in behind a gap.
         self.last_abort_offset = -1  # No abort marker that hides records lies past it.
         self.producers = Producers()
         self.epochs = LeaderEpochs()
@@ -124,6 +125,18 @@ class Log:
             self.segments[-1].partial_index.save()
         else:
             return
+        self._add_segment()
+
+    def leave_gap(self, header: BatchHeader) -> None:
+        """Moves the end to where this batch of another log begins. Append the batch at once."""
+        if not self.segments or self._must_roll(header.size, self.end_offset, header.max_timestamp):
+            self.roll()
+        self.end_offset, self.gaps_below = header.base_offset, header.last_offset + 1
+        last = self.segments[-1]
+        if not last.size and header.last_offset - last.base_offset > MAX_RELATIVE_OFFSET:
+            self._add_segment()
+
+    def _add_segment(self) -> None:
         segment = self.new_segment(self.end_offset, size=0)
         segment.create()
         self.segments.append(segment)

@@ -18,6 +18,7 @@ TOPIC_ID = "partition.metadata"
 LEADER_EPOCHS = "leader-epoch-checkpoint"
 START_OFFSET = "log-start-offset"
 CLEAN_OFFSET = "cleaner-offset"
+GAPS_BELOW = "copied-gaps-offset"
 SWAP = "cleaner-swap"
 
 _NUMBERED = re.compile(r"([0-9]{20})(\..+)")

@@ -60,7 +60,10 @@ def recovering(log: Log) -> Steps[int]:
     start_offset = _read_start_offset(log)
     while expired := log.detach_segments_below(start_offset):
         yield from on_thread(partial(_remove_expired, disk, log.folder, expired))
-    recovery_point = max(recovery_point, _restore_clean_offset(log))
+    gaps_below = _read_gaps_below(log) if names.GAPS_BELOW in listing else 0
+    # The log was synced up to there, which stands in for the snapshots if they are lost.
+    recovery_point = max(recovery_point or gaps_below, _restore_clean_offset(log))
+    log.gaps_below = min(gaps_below, recovery_point)
     log.end_offset = recovery_point
     unchecked = log.segments_from(recovery_point)
     position = yield from _index_trusted_part(unchecked[0], recovery_point)
@@ -97,6 +100,11 @@ def _restore_clean_offset(log: Log) -> int:
         return 0
     log.clean_offset = int(content)
     return next(s.base_offset for s in log.segments if s.base_offset >= log.clean_offset)
+
+
+def _read_gaps_below(log: Log) -> int:
+    content = (log.files.disk.read(log.path_of(names.GAPS_BELOW)) or b"").strip()[:20]
+    return int(content) if content.isdigit() else 0
 
 
 def _read_start_offset(log: Log) -> int:

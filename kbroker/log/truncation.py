@@ -61,6 +61,7 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
         [path for segment in unsynced for path in segment.paths],
         log.epochs.encode(),
         snapshot,
+        min(log.gaps_below, offset),
     )
     later = [log.snapshot_path(each) for each in snapshots if each > offset]
     yield from log.files.forget_folders({log.folder})

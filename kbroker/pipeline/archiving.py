@@ -12,6 +12,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 from kbroker.pipeline import decoding, streams
 from kbroker.pipeline.archive_folder import RAW_COLUMNS, ArchiveFolder, Ledger, OffsetRange
 from kbroker.pipeline.broker_link import BrokerLink, Offsets
+from kbroker.pipeline.compaction_guard import holding_compaction
 from kbroker.pipeline.decoding import Decoding
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
@@ -65,7 +66,8 @@ def archive(
     if interval_s < 0 or max_batch_records < 1 or (writers is not None and writers < 1):
         raise PipelineError("The interval, the batch size and the writers must be positive")
     with explained("Archiving"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
-        partitions = link.partitions(selection.resolve(link, may_be_empty=not once))
+        names = selection.resolve(link, may_be_empty=not once)
+        partitions = link.partitions(names)
         earliest, latest = link.earliest(partitions), link.latest(partitions)
         folder = ArchiveFolder(spark, to)
         ledger = _ledger_for(folder, selection, earliest)
@@ -85,7 +87,11 @@ def archive(
             link, folder, ledger, group or streams.default_group("archive", folder.place.uri)
         )
         run.catch_up()
-        with streams.stopping(_start(rows, folder.place, None if once else interval_s)) as query:
+        with (
+            # A run without an end reaches whatever replaces a record.
+            holding_compaction(link, names if once else []),
+            streams.stopping(_start(rows, folder.place, None if once else interval_s)) as query,
+        ):
             streams.follow(query, run.note, should_stop)
         run.catch_up()
         return run.result

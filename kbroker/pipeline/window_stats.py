@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from kbroker.pipeline import streams, window_measures
 from kbroker.pipeline.broker_link import BrokerLink
+from kbroker.pipeline.compaction_guard import holding_compaction
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.places import PathLike, Place
@@ -93,14 +94,12 @@ def stats(
 
         if once:
             partitions = link.partitions(names)
-            earliest, latest = link.earliest(partitions), link.latest(partitions)
-            log.info(
-                "measuring up to %s records", f"{sum(latest.values()) - sum(earliest.values()):,}"
-            )
-            write(
-                window_measures.tally(link.read(earliest, latest), window_s),
-                place and place / "batch=0",
-            )
+            with holding_compaction(link, names):
+                earliest, latest = link.earliest(partitions), link.latest(partitions)
+                count = sum(latest.values()) - sum(earliest.values())
+                log.info("measuring up to %s records", f"{count:,}")
+                tallies = window_measures.tally(link.read(earliest, latest), window_s)
+                write(tallies, place and place / "batch=0")
             streams.show_lag(link, result.group, latest)
             return result
 

@@ -88,7 +88,7 @@ class Cleaner:
         from kbroker.log.compaction import Compaction  # Most brokers never need it.
 
         need = self._need(partition)
-        if need is None:
+        if need is None or not self._replicas.compaction_holds.admit_pass(partition):
             return
         log = partition.log
         if self._replicas.room.spare_bytes() < min(log.size_bytes, log.config.segment_bytes):

@@ -6,19 +6,20 @@ from kbroker.protocol.batch import BatchHeader, read_header, seal
 
 
 def append_copy(storage: DurableLog, batch: memoryview, header: BatchHeader) -> None:
-    """It must not begin before the log's end. The batch keeps its epoch."""
+    """It must not begin before the log's end. The batch keeps its epoch, and a gap stays a gap."""
     log = storage.log
-    # A filler takes the epoch of what follows it. With the one before, a follower that ended on it
-    # would seem to have written past that epoch's end.
+    # A gap belongs to the epoch of what follows it. In the epoch before, it would let a follower
+    # keep records that it had there and that the cluster has dropped.
     if 0 <= header.leader_epoch != log.epochs.latest:
         log.epochs.begin(header.leader_epoch, log.end_offset)
-    if header.base_offset != log.end_offset:
-        skip_to(storage, header.base_offset)
-    storage.append(batch, header)
+    if header.base_offset == log.end_offset:
+        storage.append(batch, header)
+    else:
+        storage.append_after_gap(batch, header)
 
 
 def skip_to(storage: DurableLog, offset: int) -> None:
-    """Empty batches fill what compaction removed, since recovery takes a gap for a torn write."""
-    while (gap := min(offset - storage.log.end_offset, MAX_RELATIVE_OFFSET)) > 0:
-        filler = seal(BatchHeader(last_offset_delta=gap - 1), b"")
-        storage.append(filler, read_header(filler))
+    """For an end that no batch reaches. A log must end with a batch, so this adds an empty one."""
+    if (count := min(offset - storage.log.end_offset, MAX_RELATIVE_OFFSET)) > 0:
+        filler = seal(BatchHeader(offset - count, last_offset_delta=count - 1), b"")
+        append_copy(storage, filler, read_header(filler))

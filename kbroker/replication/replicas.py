@@ -24,6 +24,7 @@ from kbroker.log.syncer import SyncQueue
 from kbroker.observe.bus import Bus
 from kbroker.observe.measures import Traffic
 from kbroker.protocol.errors import Error, RefusalError
+from kbroker.replication.compaction_holds import CompactionHolds
 from kbroker.replication.folders import Folders
 from kbroker.replication.partition import Partition
 from kbroker.replication.read_ahead import ReadAhead
@@ -70,6 +71,7 @@ class Replicas:
         self._files = FileCache(disk)
         self.folders = Folders(directory, self._files)
         self.cleaning_wanted = asyncio.Event()
+        self.compaction_holds = CompactionHolds(scheduler.clock)
         self.room = Room(directory.space, config.reserved_disk_bytes)
         self.bus = Bus(scheduler.clock)
         self.traffic: defaultdict[str, Traffic] = defaultdict(Traffic)

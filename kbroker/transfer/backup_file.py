@@ -17,27 +17,34 @@ _WITH_RIGHTS = _NAME + b"2\n"  # A release that would drop them must refuse the 
 _LENGTH = struct.Struct(">I")  # Of a frame. The first frame is the survey, the rest are chunks.
 _CHUNK = struct.Struct(">Iiq")  # The topic's place in the survey, the partition, the log's start.
 _DIGEST_BYTES = 32
+_EXTENT_GROWTH_BYTES = 27  # The most digits that an end and a leader epoch can gain.
 _READ_BYTES = 1024 * 1024
 
 
 async def write(path: str, survey: Survey, chunks: AsyncIterator[Chunk]) -> int:
-    """The file appears whole or not at all. Returns its size."""
+    """The file appears whole or not at all. Returns its size. `chunks` may move the survey's
+    ends, so the survey is padded with spaces and can be written again in its place."""
     numbers = {name: number for number, name in enumerate(survey.topics)}
     draft, digest = f"{path}.{new_id().hex()[:8]}.partial", hashlib.sha256()
     try:
         # It holds every record, so only its owner may read it.
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
 
             def add(*parts: bytes) -> None:
                 for part in parts:
                     digest.update(part)
                     file.write(part)
 
-            encoded = survey.encode()
+            encoded = survey.encode() + b" " * (_EXTENT_GROWTH_BYTES * len(survey.extents()))
             add(_WITH_RIGHTS if survey.rights else _FIRST_LINE, _LENGTH.pack(len(encoded)), encoded)
             async for topic, partition, start, batches in chunks:
                 place = _CHUNK.pack(numbers[topic], partition, start)
                 add(_LENGTH.pack(len(place) + len(batches)), place, batches)
+            if (final := survey.encode().ljust(len(encoded))) != encoded:
+                file.seek(len(_FIRST_LINE) + _LENGTH.size)
+                file.write(final)
+                file.seek(0)
+                digest = hashlib.file_digest(file, "sha256")
             file.write(digest.digest())
         disk = Disk()
         disk.sync(draft)

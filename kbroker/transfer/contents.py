@@ -46,10 +46,12 @@ class Survey:
     whole_rights: list[str] = field(default_factory=list)  # The types of which none is left out.
 
     queue_starts: list[GroupOffset] = field(default_factory=list)  # Of share groups.
+    compacted: dict[str, int] = field(default_factory=dict)  # Each with its delete.retention.ms.
 
     def encode(self) -> bytes:
         content = asdict(self)
         del content["whole_rights"]  # Only a rerun of an import needs it.
+        del content["compacted"]  # Only reading the source needs it.
         return json.dumps(
             {k: v for k, v in content.items() if v or k not in _LEFT_OUT_IF_EMPTY}
         ).encode()

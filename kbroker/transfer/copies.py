@@ -1,11 +1,18 @@
 """The three kinds of copy."""
 
+import logging
 from collections.abc import Callable
 
 from kbroker.client.cluster import Cluster
+from kbroker.client.compaction_hold import CompactionHold
 from kbroker.transfer import backup_file, source
 from kbroker.transfer.contents import Survey, TransferError
 from kbroker.transfer.destination import Copied, destination
+from kbroker.transfer.reading import HoldLostError, SourceReader
+
+logger = logging.getLogger(__name__)
+
+_MAX_FRESH_STARTS = 2
 
 # Gives, for the name of a step, what takes the work done and its total.
 Progress = Callable[[str], Callable[[int, int], None]]
@@ -16,9 +23,20 @@ async def back_up(
 ) -> tuple[Survey, int]:
     """Returns what the file holds, and its size."""
     backup_file.refuse_existing(path)
-    survey = await source.survey(cluster, topics)
-    chunks = source.chunks(cluster, survey, {}, progress("copying"))
-    return survey, await backup_file.write(path, survey, chunks)
+
+    async def attempt(*, keeps_cut: bool) -> tuple[Survey, int]:
+        async with CompactionHold(cluster) as hold:
+            survey = await source.survey(cluster, topics, hold)
+            reader = SourceReader(cluster, survey, hold, keeps_cut=keeps_cut)
+            chunks = reader.chunks({}, {}, progress("copying"))
+            return survey, await backup_file.write(path, survey, chunks)
+
+    for _ in range(_MAX_FRESH_STARTS):
+        try:
+            return await attempt(keeps_cut=True)
+        except HoldLostError as error:
+            logger.warning("%s; the backup starts again", error)
+    return await attempt(keeps_cut=False)
 
 
 async def restore(path: str, data_dir: str, node_id: int, progress: Progress) -> Copied:
@@ -37,10 +55,12 @@ async def restore(path: str, data_dir: str, node_id: int, progress: Progress) ->
 async def import_cluster(
     cluster: Cluster, topics: list[str] | None, data_dir: str, node_id: int, progress: Progress
 ) -> Copied:
-    survey = await source.survey(cluster, topics)
-    name = f"cluster {survey.cluster_id}"
-    others = (await cluster.topics()).keys() - survey.topics.keys()
-    async with destination(data_dir, node_id, name, survey, once=False, others=others) as copy:
-        async for chunk in source.chunks(cluster, survey, copy.ends, progress("copying")):
-            await copy.append(chunk)
-        return await copy.finish()
+    async with CompactionHold(cluster) as hold:
+        survey = await source.survey(cluster, topics, hold)
+        name = f"cluster {survey.cluster_id}"
+        others = (await cluster.topics()).keys() - survey.topics.keys()
+        reader = SourceReader(cluster, survey, hold, keeps_cut=False)
+        async with destination(data_dir, node_id, name, survey, once=False, others=others) as copy:
+            async for chunk in reader.chunks(copy.ends, copy.ages_ms, progress("copying")):
+                await copy.append(chunk)
+            return await copy.finish()

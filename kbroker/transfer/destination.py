@@ -34,7 +34,8 @@ from kbroker.transfer.contents import Chunk, Survey, TransferError
 
 logger = logging.getLogger(__name__)
 
-# Says what the directory is a copy of, where each log ended, and which topics the last run took.
+# Says what the directory is a copy of, where each log ended and when, and which topics the last run
+# took.
 _RECEIPT = "copied-from.json"
 # Also past the ids of producers that have not written yet, and may stay through a cut-over.
 _PRODUCER_ID_MARGIN = 2**32
@@ -84,12 +85,19 @@ class Copy:
         self._starts = {key: extent.start for key, extent in survey.extents().items()}
         self._added_bytes = 0
         self._noted_ends: dict[str, int] = {}
+        self._began_ms = self._scheduler.clock.now_ms()
+        self._copied_at_ms: dict[str, int] = {}  # When each topic's last finished run began.
         self._unfinished: set[str] = set()  # The topics of an interrupted run.
 
     @property
     def ends(self) -> Offsets:
         own = (each for each in self._replicas if each.topic not in INTERNAL_TOPICS)
         return {(each.topic, each.index): each.log.end_offset for each in own}
+
+    @property
+    def ages_ms(self) -> dict[str, int]:
+        """How long ago each topic was last copied."""
+        return {name: self._began_ms - at_ms for name, at_ms in self._copied_at_ms.items()}
 
     async def open(self, on_exit: AsyncExitStack, others: Set[str], *, once: bool) -> None:
         directory, disk, config = self._directory, self._disk, self._config
@@ -113,6 +121,7 @@ class Copy:
         self._check_untouched()
         self._check_logs()
 
+        self._copied_at_ms = dict.fromkeys(self._survey.topics, self._began_ms) | self._copied_at_ms
         self._write_receipt()
         directory.mark_copying(True)
         cluster_id = image.cluster_id or self._survey.cluster_id or id_text(new_id())
@@ -139,9 +148,12 @@ class Copy:
         highest = max((max(each.by_id, default=0) for each in producers), default=0)
         next_id = max(self._controller.image.next_producer_id, highest + _PRODUCER_ID_MARGIN)
         await self._controller.commit(lambda _: [ProducerIdsReserved(next_id)])
+        node_id = self._config.node_id
+        await self._controller.commit(partial(metadata.raised_epochs, self._survey, node_id))
         await self._commit_offsets()
         await self._replicas.checkpoint_all()
         self._check_logs()
+        self._copied_at_ms |= dict.fromkeys(self._survey.topics, self._began_ms)
         self._write_receipt()
         self._directory.mark_copying(False)
         return Copied(
@@ -177,6 +189,7 @@ class Copy:
         try:
             receipt = json.loads(stored or b"")
             source, self._noted_ends = receipt["source"], dict(receipt["ends"])
+            self._copied_at_ms = dict(receipt.get("copied_at_ms", {}))
             self._unfinished = set(receipt["topics"] if directory.is_copying else ())
         except (ValueError, KeyError, TypeError):
             source = None
@@ -199,7 +212,8 @@ class Copy:
         topics = list(self._survey.topics)
         own = {f"{t}-{n}": end for (t, n), end in self.ends.items() if t in self._survey.topics}
         ends = self._noted_ends | own
-        content = json.dumps({"source": self._source, "ends": ends, "topics": topics})
+        receipt = {"source": self._source, "ends": ends, "topics": topics}
+        content = json.dumps(receipt | {"copied_at_ms": self._copied_at_ms})
         self._disk.replace(self._receipt_path, content.encode())
 
     def _check_untouched(self) -> None:

@@ -23,7 +23,7 @@ from kbroker.errors import ConfigError
 from kbroker.protocol.resources import ResourceType
 from kbroker.protocol.schema import NO_UUID
 from kbroker.system.ids import id_text, new_id
-from kbroker.transfer.contents import Survey, TransferError
+from kbroker.transfer.contents import Survey, TopicEntry, TransferError
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +62,6 @@ def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Reco
     for name, values in survey.group_configs.items():
         usable = _usable(f"group {name!r}", values, partial(_check_group, config))
         records += [ConfigsSet(ResourceType.GROUP, name, usable)] if usable else []
-    nodes = [config.node_id]
     for name, entry in survey.topics.items():
         configs = _usable(f"topic {name!r}", entry.configs, _check_topic)
         if topic := image.topics.get(name):
@@ -71,12 +70,26 @@ def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Reco
         else:
             topic_id, epochs = id_text(new_id()) if entry.id == id_text(NO_UUID) else entry.id, []
             records.append(TopicCreated(topic_id, name, configs))
-        records += [
-            PartitionSet(topic_id, index, nodes, nodes, config.node_id, extent.leader_epoch)
-            for index, extent in enumerate(entry.partitions)
-            if index >= len(epochs) or extent.leader_epoch > epochs[index]
-        ]
+        records += _partitions(topic_id, entry, epochs, config.node_id)
     return records
+
+
+def raised_epochs(survey: Survey, node_id: int, image: Image) -> list[Record]:
+    """A copy that read on past a change of leader holds batches of a later epoch."""
+    records: list[Record] = []
+    for name, entry in survey.topics.items():
+        topic = image.topics[name]
+        epochs = [each.leader_epoch for each in topic.partitions]
+        records += _partitions(id_text(topic.id), entry, epochs, node_id)
+    return records
+
+
+def _partitions(topic_id: str, entry: TopicEntry, epochs: list[int], node_id: int) -> list[Record]:
+    return [
+        PartitionSet(topic_id, index, [node_id], [node_id], node_id, extent.leader_epoch)
+        for index, extent in enumerate(entry.partitions)
+        if index >= len(epochs) or extent.leader_epoch > epochs[index]
+    ]
 
 
 def _rights(survey: Survey, image: Image) -> list[Record]:

@@ -1,21 +1,20 @@
-"""A running cluster as the source of a copy. It is only read."""
+"""Surveying a running cluster, as the source of a copy."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Mapping
 
 from kbroker.client import configs, groups, offsets, queues
-from kbroker.client.cluster import Cluster, Offsets, TopicPartition
-from kbroker.client.errors import RefusedError
-from kbroker.client.fetching import fetch, intact_batches
+from kbroker.client.cluster import Cluster, Offsets
+from kbroker.client.compaction_hold import CompactionHold
 from kbroker.config.description import Origin
+from kbroker.config.kinds import LONG_MAX
 from kbroker.config.setting import as_text
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import INTERNAL_TOPICS
-from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.describe_configs import DescribedConfig
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text
-from kbroker.transfer.contents import Chunk, Extent, GroupOffset, Survey, TopicEntry, TransferError
+from kbroker.transfer.contents import Extent, GroupOffset, Survey, TopicEntry
 from kbroker.transfer.rights import survey_rights
 
 logger = logging.getLogger(__name__)
@@ -31,8 +30,9 @@ _KEEPING_RECORDS = {
 _SET_AT_RUN_TIME = Origin.DYNAMIC_BROKER, Origin.DYNAMIC_CLUSTER
 
 
-async def survey(cluster: Cluster, names: list[str] | None) -> Survey:
-    """Offsets are read before the logs' ends, so a group may repeat records but never skips one."""
+async def survey(cluster: Cluster, names: list[str] | None, hold: CompactionHold) -> Survey:
+    """Offsets are read before the logs' ends, so a group may repeat records but never skips one.
+    It takes `hold` on the compacted topics."""
     commits = [
         GroupOffset(group.group_id, *key, *commit)
         for group in await groups.list_all(cluster)
@@ -48,6 +48,7 @@ async def survey(cluster: Cluster, names: list[str] | None) -> Survey:
     topics = {n: t for n, t in listed.items() if not (t.is_internal or n in INTERNAL_TOPICS)}
     settings = await configs.describe(cluster, ResourceType.TOPIC, topics)
     keys = [(name, n) for name, topic in topics.items() for n in range(len(topic.partitions))]
+    await hold.take(compacted := compacted_topics(settings))
     starts = await offsets.starts(cluster, keys)
     # Not the stable offsets: a committed transaction's marker can lie past those.
     ends = await offsets.ends(cluster, keys)
@@ -64,50 +65,28 @@ async def survey(cluster: Cluster, names: list[str] | None) -> Survey:
     }
     named = await configs.groups_with_settings(cluster)
     of_groups = await configs.describe(cluster, ResourceType.GROUP, named)
+    rights, whole_rights = await survey_rights(cluster)
     return Survey(
         (await cluster.metadata([])).cluster_id or "",
         entries,
         _topic_defaults(settings),
         {name: own for name in named if (own := _from(Origin.GROUP, of_groups[name]))},
         [_within_log(each, ends) for each in commits if (each.topic, each.partition) in ends],
-        *await survey_rights(cluster),
+        rights,
+        whole_rights,
         [_within_log(each, ends) for each in queue_starts if (each.topic, each.partition) in ends],
+        compacted=compacted,
     )
 
 
-async def chunks(
-    cluster: Cluster, found: Survey, copied: Offsets, on_progress: Callable[[int, int], None]
-) -> AsyncIterator[Chunk]:
-    """From where `copied` ends to where the survey did. Progress is in offsets."""
-    extents = found.extents()
-    firsts = {key: max(extent.start, copied.get(key, 0)) for key, extent in extents.items()}
-    done, total = 0, sum(max(0, extents[key].end - first) for key, first in firsts.items())
-    for key, position in firsts.items():
-        while position < extents[key].end:
-            chunk, reached = await _next_chunk(cluster, key, position, extents[key].end)
-            yield chunk
-            done, position = done + reached - position, reached
-            on_progress(done, total)
-    # Records are fetched by the topic's name, which may have passed to another topic.
-    for name, topic in (await cluster.topics()).items():
-        if name in found.topics and id_text(topic.topic_id) != found.topics[name].id:
-            raise TransferError(f"topic {name!r} was made anew during the copy; start afresh")
-
-
-async def _next_chunk(
-    cluster: Cluster, key: TopicPartition, position: int, end: int
-) -> tuple[Chunk, int]:
-    async def attempt() -> tuple[Chunk, int]:
-        fetched = (await fetch(cluster, {key: position}, committed=False))[key]
-        found = list(intact_batches(key, fetched))
-        start = min(fetched.log_start_offset, end)
-        reached = found[-1][0].last_offset + 1 if found else start
-        if reached <= position:  # A new leader's high watermark lags for a moment.
-            raise RefusedError(Error.OFFSET_NOT_AVAILABLE, f"read {key[0]}-{key[1]} at {position}")
-        data = b"".join(batch for header, batch in found if header.base_offset < end)
-        return Chunk(*key, start, data), min(reached, end)
-
-    return await cluster.retrying(attempt)
+def compacted_topics(settings: Mapping[str, list[DescribedConfig]]) -> dict[str, int]:
+    """Each with its `delete.retention.ms`."""
+    compacted = {}
+    for name, described in settings.items():
+        values = {each.name: each.value for each in described}
+        if "compact" in (values.get("cleanup.policy") or ""):
+            compacted[name] = int(values.get("delete.retention.ms") or LONG_MAX)
+    return compacted
 
 
 def _from(origin: Origin, described: list[DescribedConfig]) -> dict[str, str]:
