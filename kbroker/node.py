@@ -157,7 +157,8 @@ class Node:
         on_stop.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
-        replicas.on_failure = Revival(replicas, image, scheduler).watch
+        revival = Revival(replicas, image, scheduler)
+        replicas.on_failure = revival.watch
         for partition in replicas:
             replicas.on_failure(partition)
 
@@ -176,6 +177,7 @@ class Node:
             image, replicas, producer_ids, membership.ask_peer, config, scheduler
         )
         on_stop.callback(transactions.shards.close)
+        revival.on_revived = transactions.on_revived
         await transactions.start()
         controller.subscribe(transactions.on_topics_changed)
         all_topics = Topics(controller, config)

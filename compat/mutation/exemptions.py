@@ -142,6 +142,10 @@ EXEMPT = {
 }
 
 _OF_A_CLUSTER = {
+    "test_compacted_replicas.py::test_only_a_replica_that_cannot_lead_is_told_to_start_again": [
+        "replication/fetching.py:_refuse_unless_trusted:OFFSET_OUT_OF_RANGE",
+        "replication/fetching.py:_refuse_unless_trusted:REPLICA_NOT_AVAILABLE",
+    ],
     "test_failover.py::test_a_follower_takes_over": [
         "controller/administration.py:Administration.elect.change:PREFERRED_LEADER_NOT_AVAILABLE",
     ],

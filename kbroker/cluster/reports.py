@@ -98,6 +98,10 @@ class Reports:
                 joining = [n for n, epoch in proposal.joining.items() if image.is_live_at(n, epoch)]
                 state = elections.in_sync(state, joining)
                 state = elections.out_of_sync(state, proposal.followers.lagging, policy)
+                for outdated in proposal.followers.outdated.intersection(state.doubtful):
+                    # Once another leads, a doubtful replica may be the best that is left.
+                    if state.leader == node:
+                        state = elections.distrusted(state, outdated, policy)
             state = elections.settled(with_own_log_end(state, partition, node), image.live, policy)
             records += [state] if state != before else []
         return records

@@ -5,15 +5,16 @@ It runs on the loop in short slices, while the log is written, read, cut and eve
 
 import logging
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from kbroker.config.topic import TopicConfig
 from kbroker.log import names
 from kbroker.log.compaction_filter import CompactionFilter
+from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.durable_log import DurableLog
 from kbroker.log.key_map import KeyMap
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
-from kbroker.log.swap import swap_in
+from kbroker.log.swap import raise_marks, swap_in
 from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -29,16 +30,29 @@ class _OvertakenError(Exception):
     """The log went offline, its settings changed, or retention took a segment from the pass."""
 
 
+class Replica(Protocol):
+    """The partition whose log is compacted. It knows who is copying that log."""
+
+    def removable_below(self) -> int:
+        """Tombstones and markers from this offset on must stay for now."""
+
+    def note_removal(self, removed_below: int) -> None:
+        """Tombstones or markers below this offset have just gone."""
+
+
 class Compaction:
-    def __init__(self, storage: DurableLog, dirty: range, max_map_bytes: int, now_ms: int) -> None:
+    def __init__(
+        self, storage: DurableLog, dirty: range, max_map_bytes: int, now_ms: int, replica: Replica
+    ) -> None:
         """`dirty` ends where a segment starts, at or below the recovery point."""
         self._storage = storage
+        self._replica = replica
         self._log = storage.log
         self._rules = _rules_of(storage.log.config)
         self._dirty = dirty
         self._pacer = Pacer()
         self._keys = KeyMap(dirty, max_map_bytes)
-        self._filter = CompactionFilter(self._log, self._keys, now_ms)
+        self._filter = CompactionFilter(self._log, self._keys, now_ms, replica.removable_below)
 
     async def run(self) -> None:
         """Raises `OSError`."""
@@ -118,7 +132,10 @@ class Compaction:
                 self._check(group[0])
                 copy.index.seal()
                 copy.index.save()
-                await swap_in(log, copy, group, end_offset)
+                removed_below = self._filter.take_removed_below()
+                await raise_marks(log, CompactionMarks(removed_below, self._dirty.stop))
+                on_swapped = partial(self._replica.note_removal, removed_below)
+                await swap_in(log, copy, group, end_offset, on_swapped)
         except _OvertakenError:
             await self._discard(copy)
             raise

@@ -1,5 +1,7 @@
 """Which records of a log one pass of compaction keeps."""
 
+from collections.abc import Callable
+
 from kbroker.config.kinds import LONG_MAX
 from kbroker.log.batch_bodies import body_of, compressed
 from kbroker.log.compaction_records import Selection, copy_selected, map_keys, select
@@ -21,7 +23,9 @@ Batch = bytes | memoryview
 
 
 class CompactionFilter:
-    def __init__(self, log: Log, keys: KeyMap, now_ms: int) -> None:
+    def __init__(
+        self, log: Log, keys: KeyMap, now_ms: int, removable_below: Callable[[], int]
+    ) -> None:
         self.mapped_below = 0  # The keys of dirty records below this offset are in the map.
         # The first batch that could not be opened. It may hold a value that a tombstone hides.
         self.first_unopened: int | None = None
@@ -29,7 +33,15 @@ class CompactionFilter:
         self._log = log
         self._keys = keys
         self._now_ms = now_ms
+        self._removable_below = removable_below
+        self._removed_below = 0
         self._mapped_from = 0  # From here to `mapped_below`, every batch could be opened.
+
+    def take_removed_below(self) -> int:
+        """The end of the last batch that may have lost a tombstone or a marker since the last
+        call, or 0."""
+        removed_below, self._removed_below = self._removed_below, 0
+        return removed_below
 
     def learn(self, header: BatchHeader, batch: Batch, from_offset: int) -> Steps[bool]:
         """Maps the keys of a dirty batch. Returns False once the map is full."""
@@ -58,13 +70,14 @@ class CompactionFilter:
         mapped = range(self._mapped_from, self.mapped_below)
         try:
             body = yield from body_of(header, batch)
-            kept = yield from select(
-                header, body, self._keys, mapped, self._is_past_horizon(header)
-            )
+            drops_tombstones = self._has_expired(header)
+            kept = yield from select(header, body, self._keys, mapped, drops_tombstones)
         except RefusalError:
             if self.first_unopened is None:
                 self.first_unopened = header.base_offset
             return batch
+        if drops_tombstones and kept.count < header.record_count:
+            self._removed_below = header.last_offset + 1
         if not kept.count:
             return self._emptied(header) if self._must_stay(header) else None
         # A tombstone's time starts when compaction first passes it, so that a reader who saw the
@@ -91,7 +104,10 @@ class CompactionFilter:
             body = yield from body_of(header, batch)
             whole = yield from select(header, body, self._keys, range(0), False)
             return (yield from _rebuild(header, body, whole, *self._horizon_of(header)))
-        return None if self._is_past_horizon(header) and not self._must_stay(header) else batch
+        if not self._has_expired(header) or self._must_stay(header):
+            return batch
+        self._removed_below = header.last_offset + 1
+        return None
 
     def _horizon_of(self, header: BatchHeader) -> tuple[int, int]:
         """The attributes and the base timestamp that give a batch its delete horizon."""
@@ -106,9 +122,11 @@ class CompactionFilter:
         )
         return is_flagged and keys.flagged_from <= first and not keys.has_latest(first, end)
 
-    def _is_past_horizon(self, header: BatchHeader) -> bool:
-        has_horizon = bool(header.attributes & DELETE_HORIZON)
-        return has_horizon and header.base_timestamp <= self._now_ms and self.first_unopened is None
+    def _has_expired(self, header: BatchHeader) -> bool:
+        """Whether the batch's tombstones, or its marker, may go."""
+        if not header.attributes & DELETE_HORIZON or header.base_timestamp > self._now_ms:
+            return False
+        return self.first_unopened is None and header.last_offset < self._removable_below()
 
     def _must_stay(self, header: BatchHeader) -> bool:
         """A reader needs the last batch to reach the end, and a producer's holds its sequence."""

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from kbroker.config.topic import TopicConfig
 from kbroker.log import names
+from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.errors import DamageError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.leader_epochs import LeaderEpochs
@@ -41,6 +42,7 @@ class Log:
         self.end_offset = 0
         self.clean_offset = 0  # Compaction has passed the records below it.
         self.gaps_below = 0  # The end of the last batch that was copied in behind a gap.
+        self.marks = CompactionMarks()
         self.last_abort_offset = -1  # No abort marker that hides records lies past it.
         self.producers = Producers()
         self.epochs = LeaderEpochs()

@@ -14,6 +14,7 @@ from functools import partial
 
 from kbroker.log import names
 from kbroker.log.aborted import has_damaged_entry, rebuild_abort_indexes
+from kbroker.log.compaction_marks import read_marks
 from kbroker.log.errors import DamageError
 from kbroker.log.leader_epochs import LeaderEpochs
 from kbroker.log.log import Log
@@ -71,6 +72,8 @@ def recovering(log: Log) -> Steps[int]:
     yield from _restore_abort_indexes(log, set(listing), recovery_point)
     yield from _check_tail(log, unchecked, position)
     log.advance_start(min(log.end_offset, max(start_offset, log.segments[0].base_offset)))
+    if log.clean_offset or names.COMPACTION_MARKS in listing:
+        log.marks = read_marks(disk, log.folder, log.clean_offset, log.end_offset)
     return recovery_point
 
 

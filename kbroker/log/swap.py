@@ -5,17 +5,29 @@ recovery finishes any swap whose marker it finds.
 """
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 from kbroker.log import names
+from kbroker.log.compaction_marks import CompactionMarks, write_marks
 from kbroker.log.errors import DamageError
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
 from kbroker.system.disk import Disk, File
 
 
-async def swap_in(log: Log, copy: Segment, old: list[Segment], end_offset: int) -> None:
+async def raise_marks(log: Log, marks: CompactionMarks) -> None:
     """The caller holds the log's housekeeping lock."""
+    if (marks := log.marks.raised_to(marks)) != log.marks:
+        await log.files.disk.threads.run(partial(write_marks, log.files.disk, log.folder, marks))
+        log.marks = marks
+
+
+async def swap_in(
+    log: Log, copy: Segment, old: list[Segment], end_offset: int, on_swapped: Callable[[], None]
+) -> None:
+    """The caller holds the log's housekeeping lock. `on_swapped` is called before any reader can
+    see the copy."""
     disk, base_offset = log.files.disk, copy.base_offset
     await disk.threads.run(partial(_commit, disk, log.folder, copy.paths, base_offset, end_offset))
     # Freeing a large file's blocks is slow, so its last holder must be a worker and not the loop.
@@ -26,6 +38,7 @@ async def swap_in(log: Log, copy: Segment, old: list[Segment], end_offset: int) 
     _rename_into_place(disk, log.folder, base_offset)
     first = log.segments.index(old[0])
     log.segments[first : first + len(old)] = [log.new_segment(base_offset, copy.size)]
+    on_swapped()
     await disk.threads.run(partial(_clear_up, disk, log.folder, base_offset, end_offset, replaced))
 
 

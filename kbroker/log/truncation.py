@@ -21,7 +21,7 @@ from kbroker.system.steps import Steps, on_thread, paced
 def can_truncate(log: Log, offset: int) -> Steps[bool]:
     """It cannot in committed records, which may be compacted. They part only after an unclean
     election, and the log must then be copied anew."""
-    if offset < max(log.start_offset, log.clean_offset) or not offset:
+    if offset < max(log.start_offset, log.clean_offset, log.marks.compacted_below) or not offset:
         return False
     segment = log.segments_from(offset)[0]
     yield from segment.indexing(offset - 1)

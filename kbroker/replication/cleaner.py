@@ -100,7 +100,7 @@ class Cleaner:
         max_map_bytes = self._config.cleaner_buffer_bytes
         storage = partition.storage  # A follower's is replaced when its log is cut.
         try:
-            await Compaction(storage, need.dirty, max_map_bytes, now_ms).run()
+            await Compaction(storage, need.dirty, max_map_bytes, now_ms, partition).run()
         except OSError as error:
             storage.fail(error)
         if partition.log.clean_offset < need.dirty.stop:

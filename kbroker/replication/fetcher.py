@@ -21,7 +21,7 @@ from kbroker.protocol.messages.fetch import (
     ForgottenTopic,
     ReplicaState,
 )
-from kbroker.replication.following import BadBatchError, Cut, take_in
+from kbroker.replication.following import BadBatchError, Cut, inherit_marks, marks_for, take_in
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
 from kbroker.system.bulk import list_in_steps
@@ -223,6 +223,12 @@ class Fetcher:
         log = entry.partition.log
         if fetched.error_code not in (Error.NONE, Error.OFFSET_OUT_OF_RANGE):
             self._rest(entry)  # Most often, one side has yet to learn of a new leader.
+            return None
+        storage = entry.partition.storage
+        if marks := await paced(marks_for(entry.partition, fetched), pacer=pacer):
+            await inherit_marks(storage, marks)
+        if not self._holds(entry) or entry.partition.storage is not storage:
+            self._session_epoch = 0  # The leader takes all of its reply as heard.
             return None
         before = log.start_offset, log.end_offset
         try:

@@ -9,7 +9,7 @@ from kbroker.controller.records import NO_NODE
 from kbroker.log.truncation import can_truncate, truncate
 from kbroker.protocol.errors import Error
 from kbroker.replication.fetcher import Fetcher
-from kbroker.replication.following import BadBatchError, Cut, append_batches
+from kbroker.replication.following import BadBatchError, Cut, append_batches, inherit_marks
 from kbroker.replication.partition import Partition
 from kbroker.replication.peers import Peers
 from kbroker.replication.replicas import Loaded, Replicas
@@ -107,6 +107,8 @@ class Fetchers:
         try:
             if cut.restarts and cut.offset and not failure:
                 partition.log.begin_at(cut.offset)
+            if cut.batches:
+                await inherit_marks(storage, log.marks)
             with suppress(BadBatchError):  # The next fetch meets it again.
                 await paced(append_batches(partition, cut.batches))
         except OSError as error:

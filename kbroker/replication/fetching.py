@@ -16,6 +16,7 @@ from kbroker.protocol.messages.fetch import (
     FetchedPartition,
     FetchPartition,
 )
+from kbroker.replication.followers import Followers, Resumption
 from kbroker.replication.partition import Partition
 from kbroker.replication.replicas import Replicas
 from kbroker.system.steps import Steps
@@ -224,6 +225,8 @@ def _read_for_follower(
             return read
         if not log.start_offset <= offset <= end:
             raise RefusalError(Error.OFFSET_OUT_OF_RANGE)
+        if not followers.can_resume(node, limits.replica_epoch, position, log):
+            _refuse_unless_trusted(partition, followers, limits)
     except RefusalError as refusal:
         read.entry.error_code = refusal.code  # With the log's start, where it is to begin anew.
         return read
@@ -232,6 +235,12 @@ def _read_for_follower(
     if followers.note_fetch(node, limits.replica_epoch, position, log, partition.high_watermark):
         partition.ask_review(partition)
     partition.advance()
+    if (
+        start_offset := min(position.log_start_offset, partition.high_watermark)
+    ) > log.start_offset:
+        # An earlier leader deleted these records, and this replica had not heard of it.
+        partition.delete_before(start_offset)
+        partition.storage.queue_checkpoint()
     if has_new_start:
         partition.notify_watchers()
     try:
@@ -244,6 +253,18 @@ def _read_for_follower(
     return PartitionRead(
         topic, position, _entry_for(partition, limits), partition, batches, offset >= end, is_news
     )
+
+
+def _refuse_unless_trusted(partition: Partition, followers: Followers, limits: FetchLimits) -> None:
+    """A follower of any release answers OFFSET_OUT_OF_RANGE by copying the log anew."""
+    outcome = followers.settle(
+        limits.replica_id, limits.replica_epoch, partition.log, partition.index
+    )
+    if outcome is Resumption.COPY_ANEW:
+        raise RefusalError(Error.OFFSET_OUT_OF_RANGE)
+    if outcome is Resumption.WAIT:
+        partition.ask_review(partition)
+        raise RefusalError(Error.REPLICA_NOT_AVAILABLE)
 
 
 def _entry_for(partition: Partition, limits: FetchLimits) -> FetchedPartition:

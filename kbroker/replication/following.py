@@ -3,7 +3,10 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from kbroker.log.compaction_marks import CompactionMarks
+from kbroker.log.durable_log import DurableLog
 from kbroker.log.leader_epochs import UNKNOWN
+from kbroker.log.swap import raise_marks
 from kbroker.protocol.batch import MAGIC, checksum, split_batches
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.fetch import FetchedPartition
@@ -33,6 +36,10 @@ def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Cut | None
         # If this log lacks that epoch, the next fetch asks about the one before.
         _, own_end = log.epochs.end_of(diverging.epoch, log.end_offset)
         return Cut(min(diverging.end_offset, log.end_offset if own_end == UNKNOWN else own_end))
+    is_empty_and_behind = log.start_offset == log.end_offset < fetched.high_watermark
+    if is_empty_and_behind and log.producers.open_transactions:
+        # The leader takes an empty log for a new one, which needs no marker that is gone.
+        return Cut(log.start_offset, restarts=True)
     records = fetched.records or b""
     assert isinstance(records, bytes | memoryview)
     if records and (cut := (yield from append_batches(partition, records))):
@@ -44,6 +51,39 @@ def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Cut | None
         partition.delete_before(start_offset)
         partition.storage.queue_checkpoint()
     return None
+
+
+def marks_for(partition: Partition, fetched: FetchedPartition) -> Steps[CompactionMarks | None]:
+    """The marks that the log needs before it takes these records, if compaction has thinned them.
+    A gap does not show what it held or what replaced that, only that both were committed."""
+    log, records = partition.log, fetched.records
+    next_offset, last_gap_end = log.end_offset, 0
+    if not (records and (log.config.is_compacted or next_offset < fetched.high_watermark)):
+        return None
+    assert isinstance(records, bytes | memoryview)
+    for header, batch in split_batches(memoryview(records)):
+        has_gap = (
+            header.base_offset > next_offset or header.record_count <= header.last_offset_delta
+        )
+        if has_gap and checksum(batch) == header.crc:
+            last_gap_end = header.last_offset + 1
+        next_offset = header.last_offset + 1
+        yield None
+    offset = max(last_gap_end, fetched.high_watermark)
+    return CompactionMarks(offset, offset) if last_gap_end else None
+
+
+async def inherit_marks(storage: DurableLog, marks: CompactionMarks) -> None:
+    """A failure takes the log offline."""
+    async with storage.housekeeping:
+        if storage.is_offline:
+            return
+        try:
+            if not storage.log.segments:
+                storage.log.roll()  # This makes the folder.
+            await raise_marks(storage.log, marks)
+        except OSError as error:
+            storage.fail(error)
 
 
 def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[Cut | None]:

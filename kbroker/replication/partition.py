@@ -210,6 +210,15 @@ class Partition:
         self._find_stable_offset()
         self.notify_watchers()
 
+    def removable_below(self) -> int:
+        """Compaction keeps the tombstones and markers that a follower is about to fetch."""
+        end_offset = self.log.end_offset
+        return self.followers.fetched_below(end_offset) if self.followers else end_offset
+
+    def note_removal(self, removed_below: int) -> None:
+        if self.followers:
+            self.followers.note_removal(removed_below)
+
     def when_committed(
         self, end_offset: int, callback: Committed, timeout_ms: int = OWN_TIMEOUT_MS
     ) -> None:

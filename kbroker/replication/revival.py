@@ -1,6 +1,7 @@
 """Brings back the logs that went offline for want of disk space or file descriptors."""
 
 import logging
+from collections.abc import Callable
 
 from kbroker.controller.image import Image
 from kbroker.log.errors import DamageError
@@ -21,6 +22,7 @@ class Revival:
         self._image = image
         self._scheduler = scheduler
         self._due: dict[Partition, tuple[int, int]] = {}  # With the offsets that each had.
+        self.on_revived: Callable[[Partition], None] = lambda _: None
 
     def watch(self, partition: Partition) -> None:
         if partition.storage.awaits_room and partition not in self._due:
@@ -67,3 +69,4 @@ class Revival:
             if partition.error:
                 partition.error = Error.NOT_LEADER_OR_FOLLOWER
             self._replicas.take_role(partition, state)
+            self.on_revived(partition)

@@ -20,6 +20,8 @@ from kbroker.transactions.shard import TransactionShard
 from kbroker.transactions.transaction import ProducerId, TopicPartition, Transaction
 from kbroker.transactions.verification import NO_VERDICTS, Verdicts, ask_coordinator
 
+_RECONCILE_RETRY_MS = 500
+
 # Takes the state before, a fresh producer id if one was asked for, and the time.
 _Transition = Callable[[Transaction | None, int | None, int], Transaction]
 
@@ -45,6 +47,7 @@ class TransactionCoordinator:
         self._producer_ids = producer_ids
         self._config = config
         self._scheduler = scheduler
+        self._unreconciled: set[Partition] = set()
 
     async def start(self) -> None:
         """Alone, it returns when the transactions that were decided before a crash are complete."""
@@ -59,6 +62,17 @@ class TransactionCoordinator:
     async def on_topics_changed(self, topics: list[Topic]) -> None:
         if self._is_alone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
             self._abort_orphans()
+
+    def on_revived(self, partition: Partition) -> None:
+        """A log that was offline missed what `start` does. So did all logs, if it is a shard's."""
+        if not self._is_alone:
+            return
+        is_shard = partition.topic == TRANSACTIONS_TOPIC
+        if not is_shard and partition.log.producers.open_transactions:
+            self._reconcile([partition])  # At once, before a write or a marker can join them.
+        if not self._unreconciled:
+            self._scheduler.call_later(_RECONCILE_RETRY_MS, self._reconcile_revived)
+        self._unreconciled.update(self._replicas if is_shard else [partition])
 
     def shard_of(self, transactional_id: str) -> TransactionShard:
         if not transactional_id:
@@ -176,6 +190,21 @@ class TransactionCoordinator:
         shards = self.shards.serving
         if len(shards) == len(self.shards):  # A missing shard may know them.
             abort_orphans(shards, self._replicas, self._scheduler.clock.now_ms())
+
+    def _reconcile_revived(self) -> None:
+        if self._reconcile([each for each in self._unreconciled if not each.error]):
+            self._unreconciled.clear()
+        else:
+            self._scheduler.call_later(_RECONCILE_RETRY_MS, self._reconcile_revived)
+
+    def _reconcile(self, partitions: list[Partition]) -> bool:
+        """Returns False if it must be tried again."""
+        shards = self.shards.serving
+        is_done = catch_up_epochs(shards, partitions)
+        if len(shards) < len(self.shards):  # A missing shard may know them.
+            return False
+        abort_orphans(shards, partitions, self._scheduler.clock.now_ms())
+        return is_done
 
     async def _expire(self) -> None:
         pacer = Pacer()

@@ -4,12 +4,13 @@ Under `durability=os`, a power cut can keep a transaction's records and lose its
 """
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.markers import Marker
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.partition import Partition
 from kbroker.transactions import transitions
 from kbroker.transactions.shard import TransactionShard
 from kbroker.transactions.transaction import ProducerId
@@ -17,9 +18,11 @@ from kbroker.transactions.transaction import ProducerId
 logger = logging.getLogger(__name__)
 
 
-def catch_up_epochs(shards: list[TransactionShard], replicas: Replicas) -> None:
+def catch_up_epochs(shards: list[TransactionShard], replicas: Iterable[Partition]) -> bool:
     """A partition that has seen a later epoch than the coordinator would refuse its markers, and
-    the writes of the id's next producer."""
+    the writes of the id's next producer. Returns False if an id is behind and must first complete
+    its decided transaction."""
+    is_done = True
     epochs = {txn.producer.id: -1 for shard in shards for txn in shard.transactions.values()}
     for partition in replicas:
         producers = partition.log.producers.by_id
@@ -28,14 +31,19 @@ def catch_up_epochs(shards: list[TransactionShard], replicas: Replicas) -> None:
     for shard in shards:
         for transactional_id, txn in list(shard.transactions.items()):
             epoch = epochs[txn.producer.id]
-            if epoch > txn.producer.epoch and not txn.status.is_prepared:
+            if epoch > txn.producer.epoch and txn.status.is_prepared:
+                is_done = False
+            elif epoch > txn.producer.epoch:
                 logger.warning("fencing %r, whose latest state was lost", transactional_id)
                 producer = ProducerId(txn.producer.id, min(epoch, transitions.LAST_EPOCH))
                 fenced = transitions.fence(replace(txn, producer=producer), shard.now_ms())
                 shard.store(transactional_id, fenced)
+    return is_done
 
 
-def abort_orphans(shards: list[TransactionShard], replicas: Replicas, now_ms: int) -> None:
+def abort_orphans(
+    shards: list[TransactionShard], replicas: Iterable[Partition], now_ms: int
+) -> None:
     """`shards` must be all that there are."""
     owned = {
         (txn.producer.id, *key): txn

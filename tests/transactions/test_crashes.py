@@ -1,5 +1,6 @@
 """A transaction is whole or absent, wherever a crash interrupts its end."""
 
+import errno
 import itertools
 import shutil
 from contextlib import suppress
@@ -145,3 +146,31 @@ def test_records_whose_abort_marker_is_lost_do_not_join_a_later_epoch(tmp_path, 
         topic.start()
         producer.commit()
         assert committed_values(topic.wire) == []
+
+
+@pytest.mark.parametrize("offline", ["t-0", "__transaction_state-0"])
+@pytest.mark.parametrize("v2", [True, False])
+def test_a_log_that_returns_after_the_start_loses_its_orphan_too(tmp_path, v2, offline):
+    """The state is older than the records, and the start found no room to open one of them."""
+    with CompactedTopic(tmp_path, PLAIN, "os", SETTINGS) as topic:
+        state, saved = topic.node.data_dir / "__transaction_state-0", tmp_path / "saved"
+        producer = Transactor(topic, v2=v2)
+        shutil.copytree(state, saved)
+        for _ in range(3):
+            producer = Transactor(topic, v2=v2)
+        producer.write(b"orphan")
+        topic.node.stop()
+        shutil.rmtree(state)
+        shutil.copytree(saved, state)
+        (topic.node.data_dir / offline / "leftover.cleaned").touch()
+        topic.disk = type(topic.disk)(topic.disk.root)
+        topic.disk.error_number = errno.ENOSPC
+        topic.disk.fail_at("remove", "leftover.cleaned")
+        topic.start()
+        replicas = topic.node.node.services.replicas
+        assert [f"{each.topic}-0" for each in replicas if each.error] == [offline]
+        wait_until(lambda: topic.advance(1000) or topic.partition.stable_offset == 2, 10)
+        successor = Transactor(topic, v2=v2)
+        successor.write(b"b")
+        successor.commit()
+        assert committed_values(topic.wire) == [b"b"]
