@@ -18,7 +18,7 @@ from kbroker.protocol.messages.offset_for_leader_epoch import (
 )
 from kbroker.protocol.messages.produce import ProducePartition, ProduceRequest, ProduceTopic
 from kbroker.protocol.records import Record, build_batch
-from tests.support.requests import LATEST, list_offset
+from tests.support.requests import LATEST, create_topic, delete_topic, list_offset
 
 PRODUCE_VERSIONS = Api.PRODUCE.versions[3:]
 MIB = 1 << 20
@@ -59,6 +59,17 @@ class Topic:
     @classmethod
     def unknown(cls, client, name=None):
         return cls(client, client.name("unknown") if name is None else name, b"no such topic id")
+
+    def delete(self):
+        with self.client.unrecorded():
+            delete_topic(self.client, self.name)
+        self.client.until(lambda: list_offset(self.client, self.name, LATEST).error_code)
+
+    def create_again(self):
+        with self.client.unrecorded():
+            self.id = create_topic(self.client, self.name)
+        self.client.note("created again", {"topic_id": self.id})
+        self.client.await_topic(self.name)
 
     def writes(self, *partitions):
         """Each argument is an index and its records."""

@@ -26,9 +26,17 @@ FEWER_APIS = Difference(
     {".rest.api_keys": [], ".rest.*_features": [], ".rest.finalized_features_epoch": 0},
 )
 FIRST_SEQUENCE = Difference(
-    "A partition that has never held a record accepts only sequence 0 from a producer.",
+    "A partition that has never held a record accepts only sequence 0 from a producer, unless a "
+    "topic of its name was deleted within `producer.id.expiration.ms`.",
     "Otherwise pipelined writes to a new topic can lose their first batch.",
     {"*.error_code": Error.OUT_OF_ORDER_SEQUENCE_NUMBER, "*.base_offset": -1, "*_message": ANY},
+)
+NO_OVERTAKING = Difference(
+    "When a producer that a partition does not know was told to retry a batch, its later batches "
+    "are NOT_LEADER_OR_FOLLOWER, once each, until it resends that one.",
+    "Kafka stores the later batch, and the refused one is then out of order and lost.",
+    {"*.error_code": Error.NOT_LEADER_OR_FOLLOWER, "*.base_offset": -1, "*_message": ANY}
+    | {"*.current_leader*": ANY, ".node_endpoints": ANY},
 )
 DECOMPRESSION_LIMIT = Difference(
     "A batch that decompresses to more than 128 MiB is INVALID_RECORD.",

@@ -25,3 +25,11 @@ def test_producer_consumer_and_admin(broker, topic):
         "groups left: []",
         "topics left: []",
     ]
+
+
+def test_producers_go_on_in_a_topic_that_was_created_again(broker, topic):
+    program = PROGRAM.with_name("JavaRecreation.java")
+    assert run_tool(program, broker.bootstrap_servers, topic).splitlines() == [
+        "idempotent: 0 0 1",
+        "transactional: 0 0 2",
+    ]

@@ -41,6 +41,17 @@ EXEMPT = {
         _DISK, f"{_RARE}no_coordinator_if_the_offsets_topic_cannot_be_made"
     ),
     "api/find_coordinator.py:_find:COORDINATOR_NOT_AVAILABLE": _DEAD_COORDINATOR,
+    **{
+        f"api/first_batches.py:<module>:{code}": Exemption(
+            "Kafka keeps no memory of these refusals.",
+            "tests/api/test_first_batches.py::test_no_batch_overtakes_one_that_is_to_be_retried",
+        )
+        for code in (
+            *("KAFKA_STORAGE_ERROR", "LEADER_NOT_AVAILABLE", "NOT_ENOUGH_REPLICAS"),
+            *("NOT_LEADER_OR_FOLLOWER", "OUT_OF_ORDER_SEQUENCE_NUMBER", "REQUEST_TIMED_OUT"),
+            *("UNKNOWN_TOPIC_ID", "UNKNOWN_TOPIC_OR_PARTITION"),
+        )
+    },
     "api/metadata.py:describe_partitions.describe:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
     "api/produce.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
     "api/produce.py:_check_transaction:NOT_ENOUGH_REPLICAS": _ENDING,

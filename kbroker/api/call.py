@@ -1,6 +1,6 @@
 """What a handler is given beside its request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kbroker.api.gate import Gate
 from kbroker.config.broker import BrokerConfig
@@ -14,6 +14,7 @@ from kbroker.delivery.parts import Delivery
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.host import Client
 from kbroker.log.data_directory import DataDirectory
+from kbroker.log.refused_batches import RefusedBatches
 from kbroker.network.server import Peer
 from kbroker.observe.bus import Bus
 from kbroker.observe.measures import Measures
@@ -21,7 +22,6 @@ from kbroker.patterns.matcher import Matcher
 from kbroker.replication.fetch_sessions import FetchSessions
 from kbroker.replication.replicas import Replicas
 from kbroker.security.access import Access
-from kbroker.security.acls import Operation, Resource
 from kbroker.security.logins import Logins
 from kbroker.security.quotas import Throttle
 from kbroker.system.scheduler import Scheduler
@@ -54,6 +54,7 @@ class Services:
     delivery: Delivery
     bus: Bus
     measures: Measures | None  # Only where something can show them.
+    refused_batches: RefusedBatches = field(default_factory=RefusedBatches)
 
 
 @dataclass(slots=True)
@@ -77,11 +78,6 @@ class Call:
     @property
     def client(self) -> Client:
         return Client(self.client_id, f"/{self.peer.host}")
-
-    @property
-    def is_from_broker(self) -> bool:
-        is_named_so = self.client_id.removeprefix("kbroker-").isdigit()
-        return is_named_so and self.access.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
 
     @property
     def controller_id(self) -> int:

@@ -46,7 +46,8 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
         except RefusalError as refusal:
             results += [_refused(wanted, refusal)] * (1 if _is_well_formed(wanted) else times)
     counts = Counter(found)
-    await call.services.topics.delete([topic.id for topic in counts if counts[topic] == 1])
+    topic_ids = [topic.id for topic in counts if counts[topic] == 1]
+    await call.services.topics.delete(topic_ids, call.services.scheduler.clock.now_ms())
     both_ways = RefusalError(Error.INVALID_REQUEST, "The topic is given by name and by id.")
     for topic, times in counts.items():
         await pacer.breathe()

@@ -17,7 +17,9 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
     for wanted in {each.index: each for each in request.partitions}.values():
         try:
             partition = call.services.replicas.leading(request.topic, wanted.index)
-            response.partitions.append(await search.through(partition, wanted))
+            found = await search.through(partition, wanted)
+            found.topic_id = partition.log.topic_id
+            response.partitions.append(found)
         except RefusalError as refusal:
             response.partitions.append(FoundPartition(wanted.index, refusal.code, refusal.message))
     return response

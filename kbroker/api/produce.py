@@ -6,9 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 from kbroker.api.call import Call
+from kbroker.api.first_batches import check_first_batch, note_refusal
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
-from kbroker.config.topic import TopicConfig
+from kbroker.config.kinds import trim
+from kbroker.config.topic import DELAY_TARGET, TopicConfig
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.validation import (
     BadRecordsError,
@@ -31,6 +33,7 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
     RecordError,
 )
+from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
@@ -149,8 +152,13 @@ def _append_one(
         check_state(partition, header, acks, call)
         if fault:
             raise fault
-        base_offset, append_time = append(partition, *checked, config, call)
+        if header.producer_id >= 0:
+            check_first_batch(partition, header, call)
+        base_offset, append_time = append(
+            partition, *checked, config, request.transactional_id, call
+        )
     except RefusalError as refusal:
+        note_refusal(key, data, refusal, call)
         return _refused(data.index, refusal, start_offset)
     finally:
         fault = None  # Its traceback has this frame, and that cycle would hold the whole request.
@@ -168,6 +176,7 @@ def refuse(request: ProduceRequest, refusal: RefusalError, call: Call) -> Steps[
         for data in topic.partition_data:
             if not request.acks:
                 _hang_up_if_refused(refusal.code)
+            note_refusal(topic_key(topic, call), data, refusal, call)
             entries.append(_refused(data.index, refusal))
             yield None
         yield None
@@ -223,19 +232,38 @@ def check_state(partition: Partition, header: BatchHeader, acks: int, call: Call
         partition.check_replicas()
     if header.attributes & TRANSACTIONAL:
         has_own_epoch = call.version >= _ADDS_ITSELF_SINCE
-        partition.log.producers.check_first_in_transaction(header, starts_at_zero=has_own_epoch)
+        partition.log.producers.check_first(header, starts_at_zero=has_own_epoch)
 
 
 def append(
-    partition: Partition, batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
+    partition: Partition,
+    batch: memoryview,
+    header: BatchHeader,
+    config: TopicConfig,
+    transactional_id: str | None,
+    call: Call,
 ) -> tuple[int, int]:
     """For a batch that has passed its checks under `config`."""
     if config.stamps_time:
-        if config.delay_target and not (header.attributes & TRANSACTIONAL and call.is_from_broker):
+        if config.delay_target and not _is_delivery(partition, header, transactional_id, call):
             # A delivery from another delay topic is exempt, or a chain of them could never drain.
             call.services.delivery.delays.check_room()
         batch, header = stamp_append_time(batch, header, call.services.scheduler.clock.now_ms())
     return partition.append(batch, header)
+
+
+def _is_delivery(
+    partition: Partition, header: BatchHeader, transactional_id: str | None, call: Call
+) -> bool:
+    """Whether the batch is in the transaction of a delay partition whose target is this topic.
+    Its coordinator has confirmed that the producer holds that transactional id."""
+    prefixed_name, _, index = (transactional_id or "").rpartition("-")
+    if not (header.attributes & TRANSACTIONAL and prefixed_name.startswith(DELAY_PREFIX)):
+        return False
+    source = call.services.image.topics.get(prefixed_name.removeprefix(DELAY_PREFIX))
+    target = trim(source.configs.get(DELAY_TARGET, "")) if source else None
+    is_allowed = call.access.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+    return target == partition.topic and index.isdigit() and is_allowed
 
 
 def is_transactional(request: ProduceRequest) -> Steps[bool]:

@@ -15,6 +15,7 @@ from itertools import repeat
 from typing import cast
 
 from kbroker.api.call import Call
+from kbroker.api.first_batches import check_first_batch
 from kbroker.api.produce import admit, append, check_batch, check_state, must_wait, topic_key
 from kbroker.log.validation import is_ordinary, only_batch
 from kbroker.network.inbox import Inbox
@@ -139,6 +140,8 @@ class ProduceShortcut:
             else:
                 return None
             check_state(partition, header, shape.acks, call)
+            if header.producer_id >= 0:
+                check_first_batch(partition, header, call)
             if inbox is not None and run:
                 batches, headers, ids, size = run
                 batch = memoryview(_NOTHING.join(batches))
@@ -146,7 +149,9 @@ class ProduceShortcut:
                 inbox.skip(size, len(ids) - 1)
             else:
                 headers, ids = [header], [correlation_id]
-                offset, append_time = append(partition, batch, header, config, call)
+                offset, append_time = append(
+                    partition, batch, header, config, shape.transactional_id, call
+                )
         except RefusalError:
             self.taken = 0  # Or each of a refused run would be looked at again and again.
             return None

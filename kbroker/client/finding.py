@@ -13,12 +13,16 @@ from kbroker.client.cluster import Cluster
 from kbroker.client.errors import ClientError, check_at_leader
 from kbroker.client.reader import Message
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
+from kbroker.protocol.schema import NO_UUID
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import paced
 
 Places = dict[int, int]  # An offset for each partition.
 _PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
 _END = 2**63 - 1
+# A cursor has its topic's id, cut to 18 digits, as the offset of this partition, which no topic
+# has. So release 0.1.0 accepts the cursor too. Its own cursors lack that place.
+_TOPIC_PLACE = 999_999_999
 
 
 @dataclass
@@ -95,14 +99,19 @@ async def _search(
         scan = max(1, query.scan // len(starts))
         return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, share, scan, tags)
 
-    async def attempt() -> list[Any]:
+    async def attempt() -> tuple[list[Any], int]:
         replies = await cluster.ask_leaders([(topic, index) for index in starts], request)
         searched = [each for reply in replies for each in reply.partitions]
         for each in searched:
             check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
-        return searched
+        return searched, await _short_topic_id(cluster, topic, searched)
 
-    searched = await cluster.retrying(attempt)
+    searched, topic_id = await cluster.retrying(attempt)
+    if query.cursor and query.cursor.get(_TOPIC_PLACE, topic_id) != topic_id:
+        raise ClientError(
+            f"the cursor is of another topic, or {topic!r} was deleted and created again; "
+            "start again without it"
+        )
     if query.cursor and any(each.next_offset > each.end_offset for each in searched):
         raise ClientError(
             f"topic {topic!r} ends before the cursor; if it was made anew, start again"
@@ -117,7 +126,18 @@ async def _search(
         cursor[left_out.partition] = left_out.offset
     remaining = sum(max(0, each.end_offset - cursor[each.index]) for each in searched)
     scanned, unreadable = (sum(p.scanned for p in searched), sum(p.unreadable for p in searched))
-    return Found(messages, cursor, remaining, scanned, unreadable)
+    return Found(messages, cursor | {_TOPIC_PLACE: topic_id}, remaining, scanned, unreadable)
+
+
+async def _short_topic_id(cluster: Cluster, topic: str, searched: list[Any]) -> int:
+    ids = {each.topic_id for each in searched}
+    if NO_UUID in ids:
+        ids = ids - {NO_UUID} | {(await cluster.topics([topic]))[topic].topic_id}
+    if len(ids) > 1:
+        error = ClientError(f"topic {topic!r} was deleted and created again during the search")
+        error.is_passing = True
+        raise error
+    return int.from_bytes(ids.pop()) % 10**18
 
 
 def _messages(topic: str, searched: Any) -> Iterable[Message]:

@@ -173,7 +173,7 @@ class BrokerConfig(
         "A byte for each new record takes up to a quarter as much again.")
     producer_expiration_ms = Setting(
         "producer.id.expiration.ms", integer(1), 86_400_000,
-        "A partition forgets a producer whose last batch is this old.")
+        "A partition forgets a producer that has not written for this long, by the broker's clock.")
     producer_expiration_check_interval_ms = Setting(
         "producer.id.expiration.check.interval.ms", integer(1), 600_000,
         "How often old producers are looked for.")

@@ -7,7 +7,8 @@ from functools import partial
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.configs import log_settings
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Image
+from kbroker.controller.deleted_topics import note_deletions
+from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Image, Topic
 from kbroker.controller.internal_topics import internal_factors, replicated_settings
 from kbroker.controller.records import ConfigsSet, Record, TopicDeleted
 from kbroker.controller.topic_rules import (
@@ -82,22 +83,23 @@ class Topics:
             configs |= replicated_settings(name, config)
         return TopicSpec(name, count, factor, configs)
 
-    async def delete(self, topic_ids: Sequence[bytes]) -> None:
+    async def delete(self, topic_ids: Sequence[bytes], now_ms: int) -> None:
         """Ids that name no topic are passed over."""
-        names: list[str] = []
+        deleted: list[Topic] = []
+        forgotten_ms = now_ms - self._config.producer_expiration_ms
 
         def decide(image: Image) -> Steps[list[Record]]:
-            names.clear()
+            deleted.clear()
             records: list[Record] = []
             for topic_id in set(topic_ids):
                 if topic := image.topics_by_id.get(topic_id):
-                    names.append(topic.name)
+                    deleted.append(topic)
                     records.append(TopicDeleted(id_text(topic_id)))
                 yield None
-            return records
+            return records + (yield from note_deletions(image, deleted, now_ms, forgotten_ms))
 
         await self._controller.commit(decide)
         pacer = Pacer()
-        for name in names:
-            logger.info("deleted topic %s", name)
+        for topic in deleted:
+            logger.info("deleted topic %s", topic.name)
             await pacer.breathe()

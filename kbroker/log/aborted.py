@@ -68,7 +68,7 @@ def has_damaged_entry(segment: Segment, recovery_point: int) -> Steps[bool]:
 
 def rebuild_abort_indexes(log: Log, lost: list[Segment], below_offset: int) -> Steps[None]:
     """A transaction can span any number of segments, so this walks the log from its start."""
-    producers = Producers()
+    producers = Producers(log.producers.clock)
     for segment in log.segments[: log.segments.index(lost[-1]) + 1]:
         entries = bytearray()
         for position, header in segment.walk(0):

@@ -44,7 +44,7 @@ class Log:
         self.gaps_below = 0  # The end of the last batch that was copied in behind a gap.
         self.marks = CompactionMarks()
         self.last_abort_offset = -1  # No abort marker that hides records lies past it.
-        self.producers = Producers()
+        self.producers = Producers(clock)
         self.epochs = LeaderEpochs()
         self.is_retired = False  # Its files may then be another log's.
         self._clock = clock

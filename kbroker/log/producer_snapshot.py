@@ -1,7 +1,9 @@
 """Producer state in Kafka's `.snapshot` format.
 
 Kafka writes one entry per producer. Here there is one per remembered batch, oldest first, so
-that a resend of any batch in flight is recognised after a restart.
+that a resend of any batch in flight is recognised after a restart. Before them comes an entry
+without a batch, whose time is when the producer last wrote by the broker's clock. Kafka and
+release 0.1.0 take a producer's time from its last entry, so that first one misleads neither.
 """
 
 import struct
@@ -9,6 +11,7 @@ from operator import itemgetter
 
 from kbroker.log.producers import SEQUENCE_MODULUS, Producers, StoredBatch
 from kbroker.protocol.crc import crc32c
+from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
 
 _VERSION = 1
@@ -27,7 +30,7 @@ def encode_snapshot(producers: Producers) -> Steps[bytes]:
     with producers.frozen() as by_id:
         for producer_id, producer in by_id.items():
             batches = producer.batches or [_NO_BATCH]
-            for batch in batches:
+            for batch in _NO_BATCH._replace(timestamp=producer.written_ms), *batches:
                 content += _ENTRY.pack(
                     producer_id,
                     producer.epoch,
@@ -46,18 +49,24 @@ def encode_snapshot(producers: Producers) -> Steps[bytes]:
     return bytes(content)
 
 
-def decode_snapshot(data: bytes) -> Steps[Producers | None]:
-    """None if the file is damaged."""
+def decode_snapshot(data: bytes, clock: Clock) -> Steps[Producers | None]:
+    """None if the file is damaged. A producer without a time of writing counts from now."""
     body = memoryview(data)[_HEADER.size :]
     if len(body) % _ENTRY.size != _COUNT.size or not data.startswith(
         _HEADER.pack(_VERSION, crc32c(body))
     ):
         return None
-    producers = Producers()
+    producers = Producers(clock)
     first_offsets = {}
+    written_ms = None
     for entry in _ENTRY.iter_unpack(body[_COUNT.size :]):
         producer_id, epoch, last_sequence, last_offset, delta, timestamp = entry[:6]
+        is_first = producer_id not in producers.by_id
         producer = producers.at_epoch(producer_id, epoch)
+        if is_first:  # If no other entry follows, this one's time is a marker's.
+            written_ms = timestamp if last_offset < 0 else None
+        elif written_ms is not None:  # The clock may have been set back since.
+            producer.written_ms = min(written_ms, producer.written_ms)
         producer.last_timestamp = timestamp
         producer.coordinator_epoch, first_offset = entry[6:]
         if first_offset >= 0:

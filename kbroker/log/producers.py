@@ -11,12 +11,15 @@ from kbroker.log.abort_index import Aborted
 from kbroker.protocol.batch import CONTROL, NO_TIMESTAMP, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.markers import Marker, read_marker
+from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
 
 # Clients keep at most this many batches in flight, so any resend is among them.
 REMEMBERED_BATCHES = 5
 SEQUENCE_MODULUS = 2**31
 _MAX_TURNED_AWAY = 1000
+# After this long, no batch that was in flight with a producer's last one is still on its way.
+_IN_FLIGHT_MS = 300_000
 
 
 class StoredBatch(NamedTuple):
@@ -27,10 +30,18 @@ class StoredBatch(NamedTuple):
     timestamp: int
 
 
+class _TurnedAway(NamedTuple):
+    epoch: int
+    sequence: int
+    refused_ms: int
+
+
 @dataclass(slots=True)
 class Producer:
     epoch: int
-    last_timestamp: int = NO_TIMESTAMP
+    written_ms: int = 0  # When this replica stored its last batch, by the broker's clock.
+    last_timestamp: int = NO_TIMESTAMP  # That batch's own time, which the client chose.
+    may_lack_batches: bool = False  # Whether compaction may have removed later ones than `batches`.
     coordinator_epoch: int = -1
     last_marker_offset: int = -1  # Of this run only.
     # Those of this epoch. There are none if a marker began it.
@@ -42,14 +53,15 @@ class Producer:
 
 
 class Producers:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
         self.by_id: dict[int, Producer] = {}
         # Each open transaction's first offset, by producer id, the oldest first.
         self.open_transactions: dict[int, int] = {}
         # The marker's offset and the first offset of those whose marker is not yet committed.
         self._ending: deque[tuple[int, int]] = deque()
-        # The lowest sequence that a producer unknown here was refused at, by its id and epoch.
-        self._turned_away: dict[tuple[int, int], int] = {}
+        # The lowest sequence that a producer unknown here was refused at, by its id.
+        self._turned_away: dict[int, _TurnedAway] = {}
         self._frozen: dict[int, Producer] = {}
 
     @contextmanager
@@ -77,17 +89,17 @@ class Producers:
         while self._ending and self._ending[0][0] < committed_below:
             self._ending.popleft()
 
-    def find_duplicate(self, header: BatchHeader, *, log_is_new: bool) -> StoredBatch | None:
+    def knows_sequence_of(self, producer_id: int) -> bool:
+        producer = self.by_id.get(producer_id)
+        return producer is not None and not producer.may_lack_batches
+
+    def find_duplicate(self, header: BatchHeader) -> StoredBatch | None:
         """Returns the original of a resent batch. Refuses one that is out of order or fenced."""
         producer = self.by_id.get(header.producer_id)
         if producer is None:
-            # Any start is fine once state may have expired. In a new log none has, so a later
-            # sequence means that the first batch was refused, and would be lost.
-            expected = 0 if log_is_new else header.base_sequence
-            if self._turned_away:
-                key = header.producer_id, header.producer_epoch
-                expected = min(expected, self._turned_away.get(key, expected))
-        elif header.producer_epoch != producer.epoch:
+            self.check_first(header)
+            return None
+        if header.producer_epoch != producer.epoch:
             self.check_epoch(header.producer_id, header.producer_epoch)
             expected = 0
         else:
@@ -99,12 +111,10 @@ class Producers:
                         return batch
                 if producer.epoch < 0:  # Kafka checks no order without an epoch.
                     return None
+                if producer.may_lack_batches and is_later(header.base_sequence, expected):
+                    return None
         if header.base_sequence != expected:
-            raise RefusalError(
-                Error.OUT_OF_ORDER_SEQUENCE_NUMBER,
-                f"Producer {header.producer_id} sent sequence {header.base_sequence} "
-                f"where {expected} comes next.",
-            )
+            raise _out_of_order(header, expected)
         if header.producer_id in self.open_transactions and not header.attributes & TRANSACTIONAL:
             message = f"Producer {header.producer_id} wrote outside its open transaction."
             raise RefusalError(Error.INVALID_TXN_STATE, message)
@@ -112,21 +122,29 @@ class Producers:
 
     def note_turned_away(self, header: BatchHeader) -> None:
         """For a batch that its coordinator or a full disk refused. It may be sent again."""
-        if header.producer_id not in self.by_id:
-            key, sequence = (header.producer_id, header.producer_epoch), header.base_sequence
-            self._turned_away[key] = min(sequence, self._turned_away.get(key, sequence))
-            if len(self._turned_away) > _MAX_TURNED_AWAY:
-                del self._turned_away[next(iter(self._turned_away))]
+        producer_id, epoch = header.producer_id, header.producer_epoch
+        earlier = self._turned_away.get(producer_id)
+        if producer_id in self.by_id or (earlier and earlier.epoch > epoch):
+            return
+        sequence = self._first_sequence(header)
+        self._turned_away[producer_id] = _TurnedAway(epoch, sequence, self.clock.now_ms())
+        if len(self._turned_away) > _MAX_TURNED_AWAY:
+            del self._turned_away[next(iter(self._turned_away))]
 
-    def check_first_in_transaction(self, header: BatchHeader, *, starts_at_zero: bool) -> None:
+    def check_first(self, header: BatchHeader, *, starts_at_zero: bool = False) -> None:
         """An unknown producer's batch must not overtake one of its own, which would be lost."""
         if header.producer_id in self.by_id:
             return
-        key, sequence = (header.producer_id, header.producer_epoch), header.base_sequence
-        first = 0 if starts_at_zero else self._turned_away.get(key, sequence)
-        if sequence > first:
-            message = f"Producer {header.producer_id} sent sequence {sequence} before {first}."
-            raise RefusalError(Error.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
+        first = 0 if starts_at_zero else self._first_sequence(header)
+        if header.base_sequence != first:
+            raise _out_of_order(header, first)
+
+    def _first_sequence(self, header: BatchHeader) -> int:
+        """The batch's own sequence, unless an earlier batch of its epoch was turned away."""
+        earlier, sequence = self._turned_away.get(header.producer_id), header.base_sequence
+        if earlier is None or earlier.epoch != header.producer_epoch:
+            return sequence
+        return earlier.sequence if is_later(sequence, earlier.sequence) else sequence
 
     def check_epoch(self, producer_id: int, epoch: int) -> None:
         producer = self.by_id.get(producer_id)
@@ -150,7 +168,6 @@ class Producers:
         )
         if header.attributes & TRANSACTIONAL:
             self.open_transactions.setdefault(header.producer_id, base_offset)
-            self._turned_away.pop((header.producer_id, header.producer_epoch), None)
 
     def end_transaction(self, marker: Marker, offset: int, timestamp: int) -> Aborted | None:
         """Returns the entry for the abort index, if the marker hides any records."""
@@ -181,17 +198,43 @@ class Producers:
             self._frozen[producer_id] = replace(producer, batches=producer.batches.copy())
         if producer is None:
             producer = self.by_id[producer_id] = Producer(epoch)
+            self._turned_away.pop(producer_id, None)
         elif producer.epoch != epoch:
             producer.epoch = epoch
             producer.batches.clear()
+        producer.written_ms, producer.may_lack_batches = self.clock.now_ms(), False
         return producer
 
-    def expire(self, through_timestamp: int) -> Steps[None]:
+    def expire(self, through_ms: int, *, is_compacted: bool = False) -> Steps[None]:
+        """Forgets the producers that have neither written nor been refused since that time."""
+        self._turned_away = {
+            key: each for key, each in self._turned_away.items() if each.refused_ms > through_ms
+        }
+        settled_ms = self.clock.now_ms() - _IN_FLIGHT_MS
         for producer_id in list(self.by_id):
-            is_idle = self.by_id[producer_id].last_timestamp <= through_timestamp
-            if is_idle and producer_id not in self.open_transactions:
+            producer = self.by_id[producer_id]
+            if producer_id in self.open_transactions:
+                pass
+            elif producer.written_ms <= through_ms:
                 del self.by_id[producer_id]
+            elif is_compacted and producer.written_ms <= settled_ms:
+                # This replica may have copied the log after its leader forgot the producer and
+                # compacted its last batch away. The producer's next sequence is then unknown.
+                producer.may_lack_batches = producer.last_timestamp <= through_ms
             yield None
+
+
+def is_later(sequence: int, other: int) -> bool:
+    """Sequences wrap around."""
+    return 0 < (sequence - other) % SEQUENCE_MODULUS < SEQUENCE_MODULUS // 2
+
+
+def _out_of_order(header: BatchHeader, expected: int) -> RefusalError:
+    return RefusalError(
+        Error.OUT_OF_ORDER_SEQUENCE_NUMBER,
+        f"Producer {header.producer_id} sent sequence {header.base_sequence} "
+        f"where {expected} comes next.",
+    )
 
 
 def _last_sequence(header: BatchHeader) -> int:

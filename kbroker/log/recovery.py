@@ -142,7 +142,7 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
         if offset < log.segments[0].base_offset:
             break  # The batches since are gone, and a stale sequence would block its producer.
         content = yield from on_thread(partial(disk.read, log.snapshot_path(offset)))
-        if producers := (yield from decode_snapshot(content or b"")):
+        if producers := (yield from decode_snapshot(content or b"", log.producers.clock)):
             log.producers, producers_from = producers, offset
             break
         logger.warning("%s is damaged; rebuilding it from the log", log.snapshot_path(offset))

@@ -72,10 +72,10 @@ def _latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, Producers
     for offset in reversed(offsets):
         content = yield from on_thread(partial(log.files.disk.read, log.snapshot_path(offset)))
         if offset >= log.segments[0].base_offset and (
-            producers := (yield from decode_snapshot(content or b""))
+            producers := (yield from decode_snapshot(content or b"", log.producers.clock))
         ):
             return offset, producers
-    return 0, Producers()
+    return 0, Producers(log.producers.clock)
 
 
 def _cut(

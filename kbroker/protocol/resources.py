@@ -4,6 +4,8 @@ from enum import IntEnum
 
 # A type of kbroker's own, under which DescribeConfigs gives a backup the stored credentials.
 CREDENTIALS = 107
+# Another, under which the metadata notes the names of deleted topics. No request can name it.
+DELETED_TOPIC = 108
 
 
 class ResourceType(IntEnum):

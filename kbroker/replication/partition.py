@@ -162,12 +162,10 @@ class Partition:
         if self.is_handing_over:
             self.has_sent_writer_away = True
             raise RefusalError(Error.NOT_LEADER_OR_FOLLOWER)
-        if header.producer_id >= 0:
-            log = self.log
-            if original := log.producers.find_duplicate(header, log_is_new=not log.end_offset):
-                if rest:  # Each needs its own answer.
-                    raise RefusalError(Error.DUPLICATE_SEQUENCE_NUMBER)
-                return original.base_offset, original.timestamp
+        if header.producer_id >= 0 and (original := self.log.producers.find_duplicate(header)):
+            if rest:  # Each needs its own answer.
+                raise RefusalError(Error.DUPLICATE_SEQUENCE_NUMBER)
+            return original.base_offset, original.timestamp
         room = self._shared.room
         room.allowance -= len(batch)
         if room.allowance < 0 and not room.renew(len(batch)):

@@ -80,5 +80,7 @@ class Upkeep:
         pacer = Pacer()
         through_ms = self._scheduler.clock.now_ms() - self._config.producer_expiration_ms
         for partition in self._replicas:
-            await paced(partition.log.producers.expire(through_ms), pacer=pacer)
+            log = partition.log
+            expiry = log.producers.expire(through_ms, is_compacted=log.config.is_compacted)
+            await paced(expiry, pacer=pacer)
             await pacer.breathe()

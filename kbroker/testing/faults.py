@@ -10,9 +10,10 @@ from kbroker.network.replies import Answer, Applying, HangUpError, Later, Reply
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header
 from kbroker.protocol.errors import Error, MalformedError
+from kbroker.system.ids import new_id
 
-# The kit's own requests meet no fault.
-OWN_CLIENT_ID = "kbroker-test-kit"
+# The kit's own requests meet no fault. The id is random, so that no client under test has it.
+OWN_CLIENT_ID = f"kbroker-test-kit-{new_id().hex()}"
 
 
 @dataclass

@@ -8,7 +8,9 @@ from kbroker.client.groups import Member
 from kbroker.client.lag import Lag
 from kbroker.testing import EmbeddedBroker
 from tests.support.commands import Commands
+from tests.support.requests import delete_topic
 from tests.support.shop import stuck_shop
+from tests.support.wire import Wire
 
 
 @pytest.fixture
@@ -73,3 +75,20 @@ def test_a_scan_says_how_far_it_got_and_goes_on_from_there(broker):
     assert "stopped with 1 offset to go; go on with --cursor 0:3" in stopped
     assert "\t0:3\td\tvalue" in kbroker("find", "t", "--key", "d", "--cursor", "0:3")
     assert "PARTITION:OFFSET" in kbroker.error("find", "t", "--id", "3", code=2)
+
+
+def test_a_cursor_is_refused_once_its_topic_was_created_again(broker):
+    kbroker = Commands(broker.bootstrap_servers)
+
+    def fill():
+        for key in "abc":
+            broker.produce("t", "value", key=key)
+
+    fill()
+    stopped = kbroker.error("find", "t", "--key", "c", "--scan", 1)
+    cursor = re.search(r"--cursor ([0-9:,]*[0-9])", stopped)[1]
+    assert "\t0:2\tc\tvalue" in kbroker("find", "t", "--key", "c", "--cursor", cursor)
+    with Wire(broker.bootstrap_servers) as wire:
+        delete_topic(wire, "t")
+    fill()
+    assert "created again" in kbroker.error("find", "t", "--key", "c", "--cursor", cursor)

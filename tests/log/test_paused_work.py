@@ -64,15 +64,17 @@ def test_a_snapshot_has_the_producers_as_they_were_at_its_start(log):
     for producer_id, epoch in (1, 0), (8, 0), (8, 0), (9, 1), (10, 0):
         append(log, producer_id=producer_id, producer_epoch=epoch, base_sequence=1, attributes=16)
     assert unpaced(steps) == expected
-    now = unpaced(decode_snapshot(unpaced(encode_snapshot(log.producers))))
+    now = unpaced(decode_snapshot(unpaced(encode_snapshot(log.producers)), FakeClock()))
     assert (list(now.open_transactions), now.by_id[9].epoch) == ([1, 8, 9, 10], 1)
 
 
 def test_a_producer_that_writes_during_an_expiry_stays(log):
     for producer_id in range(4):
         append(log, producer_id=producer_id, producer_epoch=0, base_sequence=0)
-    steps = advance(log.producers.expire(1000), 1)
-    append(log, timestamp=2000, producer_id=2, producer_epoch=0, base_sequence=1)
+    clock = log.producers.clock
+    steps = advance(log.producers.expire(clock.now_ms()), 1)
+    clock.advance(1)
+    append(log, producer_id=2, producer_epoch=0, base_sequence=1)
     unpaced(steps)
     assert list(log.producers.by_id) == [2]
 

@@ -60,7 +60,7 @@ def test_a_power_cut_at_any_step_leaves_a_whole_log_that_is_no_shorter(tmp_path,
         assert log.epochs.epoch_at(log.end_offset - 1) == (log.end_offset - 1) // 4
         producer = {"producer_id": 7, "producer_epoch": 0, "base_sequence": log.end_offset}
         following = read_header(build_batch([Record(None, b"v")] * 2, **producer))
-        assert log.producers.find_duplicate(following, log_is_new=False) is None
+        assert log.producers.find_duplicate(following) is None
         log.files.close()
         if has_finished:
             assert skip > 3

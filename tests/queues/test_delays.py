@@ -190,6 +190,24 @@ def test_waiting_records_are_bounded(yard):
     assert "delay.max.waiting.records" in yard.attempt(after(1), topic="later").error_message
 
 
+@pytest.mark.parametrize("settings", [{"delay.max.waiting.records": "2"}])
+@pytest.mark.parametrize(
+    ("client_id", "transactional_id"), [("42", "tx"), ("kbroker-1", "tx"), ("1", "__delay-t-0")]
+)
+def test_no_name_lets_a_client_past_the_bound(yard, client_id, transactional_id):
+    yard.write(after(DAY_MS), after(DAY_MS), topic="later")
+    await_waiting(yard, 2)
+    yard.node.advance(100)
+    yard.wire = yard.node.connect(client_id=client_id)
+    producer = Transactor(yard, transactional_id)
+    header = {"producer_id": producer.id, "producer_epoch": producer.epoch, "base_sequence": 0}
+    batch = build_batch([after(1)], attributes=TRANSACTIONAL, **header)
+    request = requests.produce_request("later", batch)
+    request.transactional_id = transactional_id
+    (entry,) = yard.wire.call(request, 12).responses[0].partition_responses
+    assert entry.error_code == Error.POLICY_VIOLATION
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_progress_says_exactly_what_was_delivered(seed):
     chance, timetable, progress = random.Random(seed), Timetable(), Progress()

@@ -3,6 +3,7 @@
 from kbroker.protocol.batch import split_batches
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
+from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker.protocol.messages.list_offsets import (
     ListOffsetsPartition,
@@ -22,6 +23,11 @@ def create_topic(wire, name, partitions=1, configs=None):
     (created,) = wire.call(CreateTopicsRequest([NewTopic(name, partitions, 1, [], entries)])).topics
     assert created.error_code == Error.NONE, created.error_message
     return created.topic_id
+
+
+def delete_topic(wire, name):
+    (deleted,) = wire.call(DeleteTopicsRequest(topic_names=[name], timeout_ms=30_000), 5).responses
+    assert deleted.error_code == Error.NONE, deleted.error_message
 
 
 def produce_request(topic, batch, partition=0, acks=-1):

@@ -153,3 +153,14 @@ def test_any_node_answers_for_the_cluster_also_while_one_is_down(caplog):
         wait_until(lambda: apis[0].get("/v1/cluster")["problems"])
         assert apis[0].get("/v1/topics")["topics"][0]["offsets"] == 2
         assert apis[0].metrics()["kbroker_offline_partitions",] == 1
+
+
+@pytest.mark.parametrize("query", [{}, {"newest": "true"}, {"partition": 0}])
+def test_a_cursor_is_refused_once_its_topic_was_created_again(api, query):
+    api.produce("t", {"value": "old"})
+    cursor = api.get(RECORDS, **query)["cursor"]
+    api("DELETE", "/v1/topics/t")
+    api.produce("t", {"value": "first"}, {"value": "second"})
+    status, message = api.error("GET", RECORDS, cursor=cursor)
+    assert (status, "deleted and created again" in message) == (400, True)
+    assert api.values("t", cursor="0:1") == ["second"]  # As release 0.1.0 handed it out.

@@ -1,7 +1,7 @@
 """InitProducerId without a transaction, sequences, and DescribeProducers."""
 
 from compat.behaviour.data import Topic, batch, new_producer
-from compat.behaviour.differences import FIRST_SEQUENCE
+from compat.behaviour.differences import FIRST_SEQUENCE, NO_OVERTAKING
 from compat.behaviour.scenario import scenario
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
@@ -92,6 +92,32 @@ def a_partition_that_was_never_written(client):
     write = writer(Topic.create(client))
     with client.differs(FIRST_SEQUENCE):
         write(5)
+
+
+@scenario(version=[8, 13])
+def a_producer_goes_on_in_a_topic_that_was_created_again(client, version):
+    topic = Topic.create(client)
+    write = writer(topic, version)
+    write(0)
+    topic.delete()
+    topic.create_again()
+    write(1)
+    write(2)
+    topic.fetch()
+    topic.producers()
+
+
+@scenario
+def a_batch_behind_one_that_found_no_topic(client):
+    topic = Topic.create(client)
+    write = writer(topic, 8)
+    write(0)
+    topic.delete()
+    with client.unrecorded():
+        write(1)
+    topic.create_again()
+    with client.differs(NO_OVERTAKING):
+        write(2)
 
 
 @scenario

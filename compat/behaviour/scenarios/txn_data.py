@@ -188,3 +188,18 @@ def records_deleted_from_an_open_transaction(client):
     topic.producers()
     producer.end(ABORT)
     read_committed(topic, 2)
+
+
+@scenario(flow=FLOWS, is_open=[False, True])
+def a_topic_that_was_created_again(client, flow, is_open):
+    topic, producer = Topic.create(client), Producer.started(client, flow)
+    producer.send(topic)
+    if not is_open:
+        producer.end(COMMIT)
+    topic.delete()
+    topic.create_again()
+    producer.send(topic)
+    producer.end(COMMIT)
+    producer.send(topic)
+    producer.end(COMMIT)
+    read_committed(topic)

@@ -1,6 +1,6 @@
 """FindRecords, kbroker's own: the committed records of a topic with a key, or in a span of time."""
 
-from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
+from kbroker.protocol.schema import NO_UUID, Int16, Int32, Int64, Uuid, struct, wire
 
 
 @struct
@@ -47,6 +47,7 @@ class FoundPartition:
     scanned: Int64 = 0  # Records that it went through without an index.
     unreadable: Int32 = 0  # Malformed batches that it passed over.
     records: list[FoundRecord] = wire()
+    topic_id: Uuid = wire(NO_UUID, tag=0)  # Of the log that was searched. Release 0.1.0 omits it.
 
 
 @struct

@@ -1,0 +1,54 @@
+"""The names of recently deleted topics, whose producers may go on in a new topic of that name.
+
+Each name is stored like the settings of a resource. Release 0.1.0 keeps such a record, in its
+snapshots too, and never looks at it.
+"""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from kbroker.controller.image import Image, Topic
+from kbroker.controller.records import ConfigsSet, Record
+from kbroker.protocol.resources import DELETED_TOPIC
+from kbroker.system.bulk import sort_in_steps
+from kbroker.system.ids import id_text, parse_id
+from kbroker.system.steps import Steps
+
+MAX_DELETED_NAMES = 10_000
+_ID, _TIME = "id", "deleted.ms"
+
+
+class Deletion(NamedTuple):
+    topic_id: bytes
+    deleted_ms: int
+
+
+def last_deletion(image: Image, name: str) -> Deletion | None:
+    noted = image.configs_of(DELETED_TOPIC, name)
+    return Deletion(parse_id(noted[_ID]), int(noted[_TIME])) if noted else None
+
+
+def note_deletions(
+    image: Image, deleted: Sequence[Topic], now_ms: int, forgotten_ms: int
+) -> Steps[list[Record]]:
+    """The records also remove the notes up to `forgotten_ms`, and the oldest beyond the bound."""
+    if not deleted:
+        return []
+    records: dict[str, Record] = {}
+    for topic in deleted[:MAX_DELETED_NAMES]:
+        noted = {_ID: id_text(topic.id), _TIME: str(now_ms)}
+        records[topic.name] = ConfigsSet(DELETED_TOPIC, topic.name, noted)
+        yield None
+    others = []
+    for (kind, name), noted in image.other_configs.items():
+        if kind == DELETED_TOPIC and name not in records:
+            others.append((int(noted[_TIME]), name))
+        yield None
+    excess = len(records) + len(others) - MAX_DELETED_NAMES
+    for place, (deleted_ms, name) in enumerate((yield from sort_in_steps(others, itemgetter(0)))):
+        if place >= excess and deleted_ms > forgotten_ms:
+            break
+        records[name] = ConfigsSet(DELETED_TOPIC, name, {})
+        yield None
+    return list(records.values())
