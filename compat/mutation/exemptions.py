@@ -29,7 +29,20 @@ _RARE_TXN = "tests/api/test_rare_transaction_errors.py::test_"
 _ENDING = Exemption(_MOMENT, f"{_RARE_TXN}requests_are_told_to_retry_while_markers_are_owed")
 _NO_COORDINATOR = Exemption(_MOMENT, f"{_RARE_TXN}a_write_is_retried_until_its_coordinator_serves")
 
+_DEAD_LETTERS = "tests/queues/test_dead_letter_rights.py::test_"
+
 EXEMPT = {
+    "api/dead_letter_settings.py:_authorized:INVALID_CONFIG": Exemption(
+        "The setting is kbroker's own.",
+        f"{_DEAD_LETTERS}nobody_can_put_another_user_down_for_the_letters",
+    ),
+    "api/dead_letter_settings.py:_topics_of:COORDINATOR_NOT_AVAILABLE": Exemption(
+        _MOMENT, f"{_DEAD_LETTERS}the_topic_is_not_named_while_the_groups_topics_cannot_be_found"
+    ),
+    "api/find_records.py:handle:THROTTLING_QUOTA_EXCEEDED": Exemption(
+        "The API is kbroker's own.",
+        "tests/security/test_quotas.py::test_a_search_past_the_quota_is_refused",
+    ),
     "api/describe_log_dirs.py:handle:KAFKA_STORAGE_ERROR": Exemption(
         _DISK, f"{_RARE}an_unreadable_data_folder_is_described_as_failed"
     ),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from kbroker.api.call import Call
+from kbroker.api.dead_letter_settings import alter_if_allowed
 from kbroker.controller.config_rules import Alteration, Change
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.alter_configs import (
@@ -17,7 +18,7 @@ from kbroker.system.steps import Steps, paced
 
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
     alterations = await paced(_alterations(request))
-    outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
+    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
     return AlterConfigsResponse(
         responses=await paced(list_in_steps(results_of(alterations, outcomes)))
     )

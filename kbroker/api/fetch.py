@@ -8,6 +8,9 @@ from typing import Any
 from kbroker.api.call import Call
 from kbroker.api.isolation import reads_committed
 from kbroker.api.leader_hints import name_leader
+from kbroker.api.other_brokers import is_other_broker
+from kbroker.api.throttling import charge_or_throttle, read_quota
+from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.fetch import (
     FetchedTopic,
@@ -27,6 +30,7 @@ from kbroker.replication.fetching import (
 from kbroker.replication.parked_fetch import ParkedFetch
 from kbroker.replication.partition_watch import PartitionWatch
 from kbroker.security.acls import Operation, Resource
+from kbroker.security.quotas import Meter
 from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, begin, detach
@@ -52,7 +56,7 @@ def handle(
         return FetchResponse(error_code=refusal.code)
     if not (session or wanted):
         return FetchResponse(session_id=NO_SESSION if session is None else session.id)
-    fetch = _Fetch(call, wanted, limits, session)
+    fetch = _Fetch(request, call, wanted, limits, session)
     watched = fetch.watched
     changes_before = watched.changes
     response = yield from fetch.attempt(request.max_wait_ms <= 0)
@@ -80,8 +84,14 @@ class _Fetch:
     """What the attempts to answer one request share."""
 
     def __init__(
-        self, call: Call, wanted: list[Wanted], limits: FetchLimits, session: FetchSession | None
+        self,
+        request: FetchRequest,
+        call: Call,
+        wanted: list[Wanted],
+        limits: FetchLimits,
+        session: FetchSession | None,
     ) -> None:
+        self._request = request
         self.watched = session or PartitionWatch()
         self.regions: list[FileRegion] = []  # The answer's records that are still in their files.
         self._call, self._wanted, self._limits, self._session = call, wanted, limits, session
@@ -95,7 +105,9 @@ class _Fetch:
         wanted = self._wanted if session is None else session.to_read()
         yield from look.run(wanted, self._tolerated_unknown, self.watched.watch)
         self._tolerated_unknown, response = look.unknown, None
-        if look.is_answer:
+        if look.is_answer and call.services.throttle.rates:
+            response = yield from self._throttled(look.reads)
+        if look.is_answer and response is None:
             news = look.reads if session is None else (yield from session.report(look.reads))
             response = FetchResponse(session_id=session.id if session else NO_SESSION)
             yield from _fill(response, news, self.regions, call)
@@ -104,6 +116,23 @@ class _Fetch:
         if len(look.reads) > _MANY_PARTITIONS:
             yield from free_in_steps(look.reads)
         return response
+
+    def _throttled(self, reads: list[PartitionRead]) -> Steps[FetchResponse | None]:
+        """Charges the reads, or returns the empty reply that Kafka gives in their place. A session
+        has not been told of them yet, so its next fetch reads them again."""
+        call, session, size = self._call, self._session, 0
+        for count, read in enumerate(reads, 1):
+            size += len(read.entry.records or b"")
+            if not count % _MANY_PARTITIONS:
+                yield None
+        quota = _quota(self._request, call)
+        if not (quota and (delay_ms := charge_or_throttle(quota, size, call))):
+            return None
+        if session and self._request.session_epoch == _OPEN_SESSION:
+            # A client would take the session's first reply for a full one.
+            yield from call.services.fetch_sessions.close(session.id)
+            session = None
+        return FetchResponse(delay_ms, session_id=session.id if session else NO_SESSION)
 
     def retry(
         self, time_is_up: bool
@@ -147,6 +176,8 @@ def _limits(request: FetchRequest, call: Call) -> FetchLimits:
     config = call.services.config
     max_bytes = min(request.max_bytes, config.max_fetch_bytes)
     replica_id = max(request.replica_id, request.replica_state.replica_id)
+    if call.services.throttle.rates and (quota := _quota(request, call)):
+        max_bytes = int(min(max_bytes, max(1, quota.allowance_bytes)))
     return FetchLimits(
         min(request.min_bytes, max_bytes),
         max_bytes,
@@ -160,6 +191,16 @@ def _limits(request: FetchRequest, call: Call) -> FetchLimits:
         if call.access.is_checked or replica_id >= 0
         else None,
     )
+
+
+def _quota(request: FetchRequest, call: Call) -> Meter | None:
+    """No quota holds for followers, nor for the other brokers when they read the channels."""
+    if max(request.replica_id, request.replica_state.replica_id) >= 0:
+        return None
+    is_of_channels = len(request.topics) == 1 and request.topics[0].topic == CHANNELS_TOPIC
+    if is_of_channels and request.session_epoch == _NO_SESSION_EPOCH and is_other_broker(call):
+        return None
+    return read_quota(call)
 
 
 def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
@@ -207,6 +248,8 @@ def _fill(
                 FetchedTopic(topic) if isinstance(topic, str) else FetchedTopic("", topic)
             )
         topics[-1].partitions.append(entry)
+        if read.partition and entry.records:
+            read.partition.traffic.bytes_out += len(entry.records)
         if isinstance(entry.records, FileRegion):
             regions.append(entry.records)
         elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:

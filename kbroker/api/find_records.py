@@ -1,19 +1,25 @@
 """FindRecords."""
 
+from math import inf
+
 from kbroker.api.call import Call
-from kbroker.delivery.search import Search
-from kbroker.protocol.errors import RefusalError
+from kbroker.api.throttling import charge_or_throttle, read_quota
+from kbroker.delivery.search import Search, size_of
+from kbroker.protocol.errors import Error, RefusalError
 from kbroker.protocol.messages.find_records import (
     FindRecordsRequest,
     FindRecordsResponse,
     FoundPartition,
 )
 from kbroker.system.bulk import list_in_steps
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, paced
 
 
 async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
-    search, response = Search(request, call.services.indexer), FindRecordsResponse()
+    quota = read_quota(call)
+    # A search passes its limit by one record, so half of the allowance is left for that.
+    search = Search(request, call.services.indexer, quota.allowance_bytes / 2 if quota else inf)
+    response = FindRecordsResponse()
     for wanted in {each.index: each for each in request.partitions}.values():
         try:
             partition = call.services.replicas.leading(request.topic, wanted.index)
@@ -22,6 +28,12 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
             response.partitions.append(found)
         except RefusalError as refusal:
             response.partitions.append(FoundPartition(wanted.index, refusal.code, refusal.message))
+    if quota and (delay_ms := charge_or_throttle(quota, await paced(_size(response)), call)):
+        # An empty reply would say that there is no such record.
+        message = f"The quota consumer_byte_rate allows this read in {delay_ms} ms."
+        refusal = RefusalError(Error.THROTTLING_QUOTA_EXCEEDED, message)
+        response = await paced(refuse(request, refusal, call))
+        response.throttle_time_ms = delay_ms
     return response
 
 
@@ -32,3 +44,11 @@ def refuse(
         FoundPartition(each.index, refusal.code, refusal.message) for each in request.partitions
     )
     return FindRecordsResponse(partitions=refused)
+
+
+def _size(response: FindRecordsResponse) -> Steps[int]:
+    size = 0
+    for partition in response.partitions:
+        size += sum((yield from list_in_steps(map(size_of, partition.records))))
+        yield None
+    return size

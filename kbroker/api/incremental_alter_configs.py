@@ -2,6 +2,7 @@
 
 from kbroker.api.alter_configs import results_of
 from kbroker.api.call import Call
+from kbroker.api.dead_letter_settings import alter_if_allowed
 from kbroker.controller.config_rules import Alteration, Change
 from kbroker.protocol.errors import RefusalError
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -16,7 +17,7 @@ async def handle(
     request: IncrementalAlterConfigsRequest, call: Call
 ) -> IncrementalAlterConfigsResponse:
     alterations = await paced(_alterations(request))
-    outcomes = await call.services.configs.alter(alterations, validate_only=request.validate_only)
+    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
     return IncrementalAlterConfigsResponse(
         responses=await paced(list_in_steps(results_of(alterations, outcomes)))
     )

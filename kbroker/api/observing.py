@@ -7,6 +7,7 @@ from typing import Any
 
 from kbroker.api.call import Call
 from kbroker.api.guards import Amend
+from kbroker.api.other_brokers import is_other_broker
 from kbroker.observe.bus import CHANGE, REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -73,6 +74,8 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
 
 
 def _is_change(api: Api, request: Any, call: Call) -> bool:
+    if api is Api.WRITE_TXN_MARKERS:
+        return not is_other_broker(call)  # Coordinators send markers for every transaction.
     if api is not Api.OFFSET_COMMIT:
         return api in _CHANGES and not getattr(request, "validate_only", False)
     if request.generation_id_or_member_epoch >= 0:

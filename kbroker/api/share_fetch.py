@@ -5,6 +5,7 @@ from typing import Any
 
 from kbroker.api.call import Call
 from kbroker.api.sharing import Acknowledgements, identity, leader_if_moved, readable
+from kbroker.api.throttling import read_quota, throttle_read
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.delivery.queues.portion import Appetite
 from kbroker.delivery.queues.queue import Queue
@@ -18,6 +19,7 @@ from kbroker.protocol.messages.share_fetch import (
     ShareFetchResponse,
 )
 from kbroker.replication.parked_fetch import ParkedFetch, Watched
+from kbroker.security.quotas import Meter
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced, unpaced
 
@@ -41,10 +43,11 @@ def handle(
     listed = named if request.share_session_epoch == OPENING else []
     blanks = yield from list_in_steps((key, SharedPartition(key[1])) for key in listed)
     parked: asyncio.Future[Any] | None = None
+    fetch = _Fetch(request, session, entries, call)
     if request.share_session_epoch == CLOSING:
         call.services.delivery.queues.sessions.end(session)
     elif not request.is_renew_ack:
-        parked = yield from _Fetch(request, session, entries, call).start()
+        parked = yield from fetch.start()
 
     def respond() -> ShareFetchResponse:
         for key, blank in blanks:
@@ -52,7 +55,7 @@ def handle(
         for key, code, message in acknowledgements.outcomes():
             entry = entries.setdefault(key, SharedPartition(key[1]))
             entry.acknowledge_error_code, entry.acknowledge_error_message = code, message
-        return _respond(session, entries, call)
+        return _respond(session, entries, fetch.throttle_ms, call)
 
     return acknowledgements.once_stored(respond, parked)
 
@@ -90,6 +93,7 @@ class _Fetch:
     ) -> None:
         self._request, self._session, self._entries, self._call = request, session, entries, call
         self._queues: dict[PartitionId, Queue] = {}
+        self.throttle_ms = 0
 
     def _load(self) -> Steps[None]:
         session, call = self._session, self._call
@@ -148,13 +152,15 @@ class _Fetch:
     def _attempt(self, time_is_up: bool) -> Steps[bool | None]:
         may_pause = len(self._session.partitions) > _MOST_QUEUES_AT_ONCE
         request, queues = self._request, self._queues
-        if self._session.is_closed or not queues:
+        if self._session.is_closed or not queues or request.max_bytes <= 0:
             return True
         is_loading = not all(queue.is_serving or queue.error for queue in queues.values())
         if request.max_wait_ms <= 0 and is_loading and not time_is_up:
             return None
         time_is_up = time_is_up or request.max_wait_ms <= 0
         max_bytes = min(request.max_bytes, self._call.services.config.max_fetch_bytes)
+        if quota := read_quota(self._call):
+            max_bytes = int(min(max_bytes, quota.allowance_bytes))
         enough = 0 if time_is_up else min(request.min_bytes, max_bytes)
         at_hand = 0
         for queue in queues.values() if enough > 1 else ():
@@ -162,7 +168,9 @@ class _Fetch:
             if may_pause:
                 yield None
         is_short = enough > 1 and enough > at_hand
-        is_exact, is_answer = request.share_acquire_mode == _RECORD_LIMIT, time_is_up
+        config = self._call.services.groups.configs.of(self._session.group_id)
+        is_exact = request.share_acquire_mode == _RECORD_LIMIT or config.limits_records
+        is_answer = time_is_up
         appetite = Appetite(request.max_records, max_bytes, request.batch_size, is_exact)
         for key, queue in list(queues.items()):
             if may_pause:
@@ -172,21 +180,38 @@ class _Fetch:
             try:
                 if queue.error:
                     raise RefusalError(queue.error)
-                if not is_short and (entry := queue.take(self._session.member_id, appetite)):
+                if not is_short and (entry := self._take(queue, appetite, quota)):
                     self._entries[key], is_answer = entry, True
             except RefusalError as refusal:
                 self._refuse(key, refusal)
                 del queues[key]
                 is_answer = is_answer or not queues or refusal.code == Error.NOT_LEADER_OR_FOLLOWER
+        if quota and appetite.over_quota_bytes and not appetite.has_any:
+            self.throttle_ms = throttle_read(quota, appetite.over_quota_bytes, self._call)
+            return True
         return is_answer or None
+
+    def _take(
+        self, queue: Queue, appetite: Appetite, quota: Meter | None
+    ) -> SharedPartition | None:
+        """The quota is applied before any record is locked. Kafka applies it afterwards, and so
+        counts a delivery that the member never saw."""
+        if quota:
+            appetite.quota_bytes = quota.room_bytes()
+        entry = queue.take(self._session.member_id, appetite)
+        if quota and entry:
+            quota.charge(len(entry.records or b""))
+        return entry
 
     def _refuse(self, key: PartitionId, refusal: RefusalError) -> None:
         self._entries[key] = SharedPartition(key[1], refusal.code, refusal.message)
 
 
-def _respond(session: Session, entries: Entries, call: Call) -> ShareFetchResponse:
+def _respond(
+    session: Session, entries: Entries, throttle_ms: int, call: Call
+) -> ShareFetchResponse:
     lock_ms = call.services.groups.configs.of(session.group_id).lock_ms
-    response = ShareFetchResponse(acquisition_lock_timeout_ms=lock_ms)
+    response = ShareFetchResponse(throttle_ms, acquisition_lock_timeout_ms=lock_ms)
     topics: dict[bytes, list[SharedPartition]] = {}
     for key, entry in entries.items():
         if code := entry.error_code or entry.acknowledge_error_code:

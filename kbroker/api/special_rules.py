@@ -41,24 +41,22 @@ def settings(operation: Operation) -> Check:
 
 def new_topic(item: Any, call: Call) -> Steps[None]:
     unless(Operation.CREATE, topic(Operation.CREATE))(item, call)
-    yield from _check_delay_target(item.configs, call)
+    yield from _check_delay_target(item.name, item.configs, call)
 
 
 def changed_settings(item: Any, call: Call) -> Steps[None]:
+    """The handlers check a group's dead-letter settings, with `dead_letter_settings`."""
     settings(Operation.ALTER_CONFIGS)(item, call)
-    if (yield from _check_delay_target(item.configs, call)):
-        call.access.require(Operation.READ, Resource.TOPIC, item.resource_name)
+    yield from _check_delay_target(item.resource_name, item.configs, call)
 
 
-def _check_delay_target(configs: list[Any], call: Call) -> Steps[bool]:
-    """Returns whether there is one. The broker will copy records there on this user's word."""
-    has_target = False
+def _check_delay_target(source: str, configs: list[Any], call: Call) -> Steps[None]:
+    """The broker will copy records from the source to the target on this user's word."""
     for config in configs:
         if config.name == DELAY_TARGET and (target := trim(config.value or "")):
             call.access.require(Operation.WRITE, Resource.TOPIC, target)
-            has_target = True
+            call.access.require(Operation.READ, Resource.TOPIC, source)
         yield None
-    return has_target
 
 
 def transactional_write(request: ProduceRequest, call: Call) -> Steps[None]:

@@ -1,41 +1,46 @@
-"""Charging a produce or a fetch to its client's quota."""
+"""Holding a client to its quotas.
+
+A produce has arrived already, so it is stored and charged. A read is charged before its records go
+out, and gets none if they would pass the quota: otherwise each new connection would get a full
+reply. Either way the reply goes out at once and names a time, for which its connection is not read.
+"""
 
 from functools import partial
 
 from kbroker.api.call import Call
 from kbroker.api.guards import Amend
-from kbroker.delivery.search import size_of
-from kbroker.protocol.messages.fetch import FetchRequest, FetchResponse
-from kbroker.protocol.messages.find_records import FindRecordsRequest, FindRecordsResponse
 from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
-from kbroker.protocol.messages.share_fetch import ShareFetchRequest, ShareFetchResponse
-from kbroker.security.quotas import FETCHED, PRODUCED
-from kbroker.system.bulk import list_in_steps
-from kbroker.system.steps import Steps
+from kbroker.security.quotas import FETCHED, PRODUCED, Meter
 
 
 def meter(request: object, size: int, call: Call) -> Amend | None:
-    """The reply goes out at once and names a time. For that long, no further request is read."""
-    if call.peer.is_own and not call.access.via:
-        return None  # Delayed records were paid for when they were produced.
-    if isinstance(request, ProduceRequest):
-        return partial(_tell_producer, _charge(PRODUCED, size, call))
-    if isinstance(request, FetchRequest):
-        is_follower = max(request.replica_id, request.replica_state.replica_id) >= 0
-        return None if is_follower else partial(_charge_reader, call)
-    if isinstance(request, ShareFetchRequest):
-        return partial(_charge_reader, call)
-    if isinstance(request, FindRecordsRequest):
-        return partial(_charge_searcher, call)
-    return None
+    """Charges a produce. The handlers of reads use `read_quota`."""
+    if not isinstance(request, ProduceRequest) or _is_exempt(call):
+        return None
+    delay_ms = call.services.throttle.charge(PRODUCED, call.access.user, call.client_id, size)
+    return partial(_tell_producer, _mute(call, delay_ms))
 
 
-def _charge_searcher(call: Call, response: FindRecordsResponse) -> Steps[None]:
-    size = 0
-    for partition in response.partitions:
-        size += sum((yield from list_in_steps(map(size_of, partition.records))))
-        yield None
-    response.throttle_time_ms = _charge(FETCHED, size, call)
+def read_quota(call: Call) -> Meter | None:
+    throttle = call.services.throttle
+    if not throttle.rates or _is_exempt(call):
+        return None
+    return throttle.meter(FETCHED, call.access.user, call.client_id)
+
+
+def throttle_read(quota: Meter, size: int, call: Call) -> int:
+    """Mutes the connection until the quota has room for so many bytes, and returns that time."""
+    return _mute(call, quota.wait_for(size))
+
+
+def charge_or_throttle(quota: Meter, size: int, call: Call) -> int:
+    """Returns 0 if the bytes were charged and may go out, and otherwise the throttle time."""
+    return (throttle_read(quota, size, call) or quota.charge(size)) if size else 0
+
+
+def _is_exempt(call: Call) -> bool:
+    """The broker's own calls move records that were paid for when they were produced."""
+    return call.peer.is_own and not call.access.via
 
 
 def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
@@ -43,17 +48,7 @@ def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
         response.throttle_time_ms = delay_ms
 
 
-def _charge_reader(call: Call, response: FetchResponse | ShareFetchResponse) -> Steps[None]:
-    size = 0
-    for topic in response.responses:
-        for partition in topic.partitions:
-            size += len(partition.records or b"")
-            yield None
-    response.throttle_time_ms = _charge(FETCHED, size, call)
-
-
-def _charge(kind: str, size: int, call: Call) -> int:
-    delay_ms = call.services.throttle.charge(kind, call.access.user, call.client_id, size)
+def _mute(call: Call, delay_ms: int) -> int:
     if delay_ms:
         call.peer.connection.mute(partial(call.services.scheduler.call_later, delay_ms))
     return delay_ms

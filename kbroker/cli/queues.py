@@ -20,6 +20,9 @@ async def list_all(cluster: Cluster, options: Options) -> None:
         print_json(found)
         return
     rows = [row | {"oldest": _span(row["oldest_ms"])} for row in found["queues"]]
+    for row in rows:
+        if row.get("more_dead_letters"):
+            row["dead_letters"] = f"{row['dead_letters']}+"
     print_objects(["group", "topic", *_COUNTS, "oldest", "dead_letters"], rows)
     if delays := found["delays"]:
         for row in delays:

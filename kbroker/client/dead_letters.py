@@ -1,36 +1,75 @@
 """Counting a share group's dead letters, and sending them back."""
 
+import asyncio
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 
 from kbroker.client import configs, finding, groups, offsets
 from kbroker.client.cluster import Cluster, Offsets
-from kbroker.client.errors import ClientError, RefusedError
+from kbroker.client.errors import ClientError
 from kbroker.client.overview import Json
 from kbroker.client.reader import Message, Reader
 from kbroker.client.writer import Writer
+from kbroker.config.group import DEAD_LETTER_TOPIC
 from kbroker.protocol.dead_letter import Origin, origin_in, without_origin
+from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
+from kbroker.system.scheduler import Pacer
 
-_TOPIC_SETTING = "errors.deadletterqueue.topic.name"
+MAX_COUNTED_LETTERS = 10_000
+_MAX_COUNTED_BYTES = 16 * 1024 * 1024
+_MAX_COUNTING_S = 3
 
 
-async def summary(cluster: Cluster, group: str) -> Json:
-    """The count is of its topic's offsets since the group's last redrive."""
-    topic = count = None
-    with suppress(RefusedError):  # The topic may not exist yet, or the user may lack a right.
+async def summary(cluster: Cluster, group: str, sources: Iterable[str]) -> dict[str, Json]:
+    """For each source topic, the group's letters from it since the group's last redrive."""
+    topic, counts, is_whole = None, None, True
+    try:
         if topic := await _topic_of(cluster, group):
-            starts, ends = await _not_sent_back(cluster, group, topic)
-            count = sum(ends[key] - starts[key] for key in ends)
-    return {"dead_letter_topic": topic, "dead_letters": count}
+            counts, is_whole = await _count(cluster, group, topic)
+    except ClientError:  # The topic may be absent or unreadable, or the user may lack a right.
+        if topic and not await _may_describe(cluster, topic):
+            topic = None
+    return {
+        source: {
+            "dead_letter_topic": topic,
+            "dead_letters": None if counts is None else counts[source],
+            **({} if is_whole else {"more_dead_letters": True}),
+        }
+        for source in sources
+    }
+
+
+async def _count(cluster: Cluster, group: str, topic: str) -> tuple[Counter[str], bool]:
+    """Only a letter's headers say where it came from, so the letters are read, up to a bound.
+    Also returns whether all were read."""
+    reader = Reader(cluster, *await _not_sent_back(cluster, group, topic))
+    counts, seen, size, pacer = Counter[str](), 0, 0, Pacer()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_MAX_COUNTING_S):
+            while not reader.is_done and size < _MAX_COUNTED_BYTES:
+                for letter in await reader.poll():
+                    if (seen := seen + 1) > MAX_COUNTED_LETTERS:
+                        return counts, False
+                    size += len(letter.key or b"") + len(letter.value or b"")
+                    if (origin := origin_in(letter.headers)) and origin.group == group:
+                        counts[origin.topic] += 1
+                    await pacer.breathe()
+    return counts, reader.is_done
+
+
+async def _may_describe(cluster: Cluster, topic: str) -> bool:
+    (found,) = (await cluster.metadata([topic])).topics
+    return found.error_code != Error.TOPIC_AUTHORIZATION_FAILED
 
 
 async def redrive(cluster: Cluster, group: str, now_ms: int, *, execute: bool) -> Json:
     """Appends each of the group's dead letters to the partition that it came from. Its place is
     committed afterwards, so an interrupted run may repeat some, but skips none."""
     if not (topic := await _topic_of(cluster, group)):
-        raise ClientError(f"group {group!r} has no dead-letter topic; set its {_TOPIC_SETTING}")
+        raise ClientError(f"group {group!r} has no dead-letter topic; set its {DEAD_LETTER_TOPIC}")
     reader = Reader(cluster, *await _not_sent_back(cluster, group, topic))
     writers, sent, lost = dict[str, Writer](), Counter[str](), 0
     while not reader.is_done:
@@ -55,7 +94,7 @@ async def redrive(cluster: Cluster, group: str, now_ms: int, *, execute: bool) -
 
 async def _topic_of(cluster: Cluster, group: str) -> str | None:
     described = (await configs.describe(cluster, ResourceType.GROUP, [group]))[group]
-    return next((each.value for each in described if each.name == _TOPIC_SETTING), None) or None
+    return next((each.value for each in described if each.name == DEAD_LETTER_TOPIC), None) or None
 
 
 async def _not_sent_back(cluster: Cluster, group: str, topic: str) -> tuple[Offsets, Offsets]:

@@ -1,12 +1,13 @@
 """Fetching batches, as they are stored."""
 
+import asyncio
 from collections import deque
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
 
 from kbroker.client import offsets
 from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import ClientError, check, check_at_leader
+from kbroker.client.errors import ClientError, RefusedError, check, check_at_leader
 from kbroker.protocol.batch import (
     CONTROL,
     MAGIC,
@@ -25,6 +26,8 @@ from kbroker.protocol.messages.fetch import (
 )
 
 _MAX_BYTES = 8 * 1024 * 1024
+# Kafka never serves a batch that is larger than a quota's window, so the waiting has an end.
+_THROTTLED_TRIES, _THROTTLED_MS = 3, 300_000
 
 
 async def fetch(
@@ -35,7 +38,8 @@ async def fetch(
     wait_ms: int = 0,
     partition_bytes: int = _MAX_BYTES,
 ) -> dict[TopicPartition, FetchedPartition]:
-    """A position that retention has passed gives no records, and the log's new start."""
+    """A position that retention has passed gives no records, and the log's new start. A reply
+    that a quota has emptied is waited out, though it may be missing beside another leader's."""
 
     def request(share: dict[str, list[int]]) -> FetchRequest:
         def wanted(key: TopicPartition) -> FetchPartition:
@@ -51,10 +55,11 @@ async def fetch(
             topics=[FetchTopic(t, partitions=[wanted((t, n)) for n in share[t]]) for t in share],
         )
 
-    async def attempt() -> dict[TopicPartition, FetchedPartition]:
-        found = {}
+    async def attempt() -> tuple[dict[TopicPartition, FetchedPartition], int]:
+        found, throttle_ms = {}, 0
         for reply in await cluster.ask_leaders(positions, request):
             check(reply.error_code, "read records")
+            throttle_ms = max(throttle_ms, reply.throttle_time_ms)
             for topic in reply.responses:
                 for each in topic.partitions:
                     key = topic.topic, each.partition_index
@@ -62,9 +67,17 @@ async def fetch(
                         each = await _start_past(cluster, key, positions[key])
                     check_at_leader(each.error_code, f"read {key[0]}-{key[1]}")
                     found[key] = each
-        return found
+        return found, throttle_ms
 
-    return await cluster.retrying(attempt)
+    tries = waited_ms = 0
+    while tries < _THROTTLED_TRIES or waited_ms < _THROTTLED_MS:
+        found, throttle_ms = await cluster.retrying(attempt)
+        if found or not throttle_ms:
+            return found
+        await asyncio.sleep(throttle_ms / 1000)
+        tries, waited_ms = tries + 1, waited_ms + throttle_ms
+    cause = "consumer_byte_rate leaves no room for the next batch; raise that quota"
+    raise RefusedError(Error.THROTTLING_QUOTA_EXCEEDED, "read records", cause)
 
 
 def intact_batches(

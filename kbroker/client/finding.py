@@ -99,14 +99,20 @@ async def _search(
         scan = max(1, query.scan // len(starts))
         return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, share, scan, tags)
 
-    async def attempt() -> tuple[list[Any], int]:
-        replies = await cluster.ask_leaders([(topic, index) for index in starts], request)
-        searched = [each for reply in replies for each in reply.partitions]
-        for each in searched:
-            check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
-        return searched, await _short_topic_id(cluster, topic, searched)
+    # A partition that has answered is not asked again, since each reply counts against a quota.
+    answered: dict[int, Any] = {}
 
-    searched, topic_id = await cluster.retrying(attempt)
+    async def attempt() -> int:
+        left = [(topic, index) for index in starts if index not in answered]
+        replies = await cluster.ask_leaders(left, request)
+        outcomes = [each for reply in replies for each in reply.partitions]
+        answered.update((each.index, each) for each in outcomes if not each.error_code)
+        for each in outcomes:
+            check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
+        return await _short_topic_id(cluster, topic, list(answered.values()))
+
+    topic_id = await cluster.retrying(attempt)
+    searched = list(answered.values())
     if query.cursor and query.cursor.get(_TOPIC_PLACE, topic_id) != topic_id:
         raise ClientError(
             f"the cursor is of another topic, or {topic!r} was deleted and created again; "

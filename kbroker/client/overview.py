@@ -137,6 +137,12 @@ async def group_detail(cluster: Cluster, name: str) -> Json:
     if group is None and not behind:
         raise RefusedError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
     state, protocol, members = group or ("Unknown", "unknown", [])
+    # A classic member's assignment also names topics that the user may not describe.
+    visible = {each.topic for each in behind}
+    members = [
+        each._replace(partitions=[key for key in each.partitions if key[0] in visible])
+        for each in members
+    ]
     partitions = []
     for each in behind:
         row, member = each._asdict(), each.member

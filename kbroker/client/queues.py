@@ -45,11 +45,11 @@ async def standing(cluster: Cluster) -> Json:
         group, by_topic = listed.group_id, defaultdict[str, list[PartitionStart]](list)
         for (topic, _), start in sorted((await starts(cluster, group)).items()):
             by_topic[topic].append(start)
-        letters = await dead_letters.summary(cluster, group)
+        letters = await dead_letters.summary(cluster, group, by_topic)
         for topic, partitions in by_topic.items():
             row = {"group": group, "topic": topic, "workers": await _workers(cluster, group, topic)}
             row |= await _backlog(cluster, topic, partitions)
-            rows.append(row | _at_leaders(live[group, topic]) | letters)
+            rows.append(row | _at_leaders(live[group, topic]) | letters[topic])
     return {"queues": rows, "delays": [_delay(delays[topic]) for topic in sorted(delays)]}
 
 

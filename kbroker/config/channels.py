@@ -2,7 +2,7 @@
 
 import re
 
-from kbroker.config.kinds import LIST, SECRET, integer, long, short
+from kbroker.config.kinds import LIST, SECRET, TEXT, integer, long, short
 from kbroker.config.setting import Setting, Settings, quote
 from kbroker.errors import ConfigError
 
@@ -35,6 +35,9 @@ class ChannelSettings(Settings):
     channel_secret = Setting(
         "channels.token.secret", SECRET, "",
         f"Signs tokens for browsers. {MIN_SECRET_CHARS} characters or more, alike on all nodes.")
+    channel_audience = Setting(
+        "channels.token.audience", TEXT, "",
+        "A token that has an `aud` claim is refused unless the claim names this.")
     # fmt: on
 
     def check_channel_settings(self) -> None:

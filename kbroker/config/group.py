@@ -9,6 +9,10 @@ from kbroker.config.setting import Setting, Settings, quote, suggestion
 from kbroker.config.topic import NO_EFFECT
 from kbroker.errors import ConfigError
 
+DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name"
+DEAD_LETTER_COPY = "errors.deadletterqueue.copy.record.enable"
+DEAD_LETTERS_SET_BY = "errors.deadletterqueue.set.by"
+
 _ENDS = ("min", "max")
 _DAY_MS = 86_400_000
 _MAX_BACKOFF_MS = 7 * _DAY_MS
@@ -83,6 +87,10 @@ class GroupConfig(Settings):
     allows_renewal = Setting(
         "share.renew.acknowledge.enable", BOOLEAN, True,
         "Members may renew their locks.")
+    acquire_mode = Setting(
+        "share.acquire.mode", one_of("batch_optimized", "record_limit"), "batch_optimized",
+        "With `record_limit`, no member gets more than its `max.poll.records`, whatever mode its "
+        "client asks for. Otherwise the client chooses.")
     backoff_ms = Setting[tuple[int, ...]](
         "share.retry.backoff.ms", _WAITS, (),
         "The waits before the 2nd, 3rd, ... delivery, such as `1000,5000,30000`. The last repeats.")
@@ -90,11 +98,15 @@ class GroupConfig(Settings):
         "share.filter.tags", LIST, (),
         "Deliver only records whose `tag` header is one of these.")
     dead_letter_topic = Setting(
-        "errors.deadletterqueue.topic.name", TEXT, "",
+        DEAD_LETTER_TOPIC, TEXT, "",
         "Where a record goes that is rejected or given up.")
     copies_dead_letters = Setting(
-        "errors.deadletterqueue.copy.record.enable", BOOLEAN, False,
+        DEAD_LETTER_COPY, BOOLEAN, False,
         "A dead letter has the record's key, value and headers, and not only its place.")
+    dead_letters_set_by = Setting(
+        DEAD_LETTERS_SET_BY, TEXT, "",
+        "`USER@HOST`, whose rights each dead letter takes. The broker sets it, for a user whom "
+        "ACLs limit.")
     share_assignment_interval_ms = Setting(
         "share.assignment.interval.ms", integer(0, 15_000), 1000, NO_EFFECT)
     # fmt: on
@@ -112,6 +124,7 @@ class GroupConfig(Settings):
         self._broker = broker
         self.overrides = overrides
         self.reads_committed = self.isolation_level == "read_committed"
+        self.limits_records = self.acquire_mode == "record_limit"
         self.tags = frozenset(name.encode() for name in self.tag_names if name)
 
     @property
@@ -133,4 +146,4 @@ class GroupConfig(Settings):
             if int(self.text_of(session)) <= int(self.text_of(heartbeat)):
                 raise ConfigError(f"{session} must be above {heartbeat}")
         if self.dead_letter_topic.startswith("__"):
-            raise ConfigError("errors.deadletterqueue.topic.name must not start with __")
+            raise ConfigError(f"{DEAD_LETTER_TOPIC} must not start with __")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from kbroker.config import foreign
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.description import Layers, Origin, is_dynamic, topic_config
-from kbroker.config.group import GroupConfig
+from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
 from kbroker.config.kinds import ConfigType, trim
 from kbroker.config.limits import ConnectionCounts
 from kbroker.config.security import listener_setting
@@ -129,13 +129,30 @@ def plan_alteration(
         check_group_name(name)
         configs = _altered(alteration, image, GroupConfig.declared)
         try:
-            GroupConfig(configs, config).check_together()
+            (group := GroupConfig(configs, config)).check_together()
+            # A name that an earlier release stored does not stand in the way of other changes.
+            if configs.get(DEAD_LETTER_TOPIC) != image.configs_of(kind, name).get(
+                DEAD_LETTER_TOPIC
+            ):
+                _check_dead_letter_topic(group.dead_letter_topic, config)
         except ConfigError as error:
             raise RefusalError(Error.INVALID_CONFIG, str(error)) from None
     else:
         raise RefusalError(Error.INVALID_REQUEST, f"Resources of type {kind} have no settings.")
     check_settings(image.metadata_version, kind, configs)
     return ConfigsSet(kind, name, configs)
+
+
+def _check_dead_letter_topic(name: str, config: BrokerConfig) -> None:
+    if not name:
+        return
+    try:
+        check_name(name)
+    except RefusalError as refusal:
+        raise ConfigError(f"{DEAD_LETTER_TOPIC}: {refusal.message}") from None
+    if not name.startswith(prefix := config.dead_letter_prefix):
+        source = f"the broker's {DEAD_LETTER_TOPIC}.prefix"
+        raise ConfigError(f"{DEAD_LETTER_TOPIC} must start with {quote(prefix)} ({source})")
 
 
 def _check_form(changes: Sequence[Change]) -> None:

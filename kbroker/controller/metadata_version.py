@@ -39,6 +39,7 @@ NEW_SETTINGS = {
     NewSetting(ResourceType.TOPIC, "produce.validation", "headers"): MetadataVersion.V0_2,
     NewSetting(ResourceType.BROKER, "produce.validation", "headers"): MetadataVersion.V0_2,
     NewSetting(ResourceType.GROUP, "share.acquire.mode"): MetadataVersion.V0_2,
+    NewSetting(ResourceType.GROUP, "errors.deadletterqueue.set.by"): MetadataVersion.V0_2,
 }
 
 

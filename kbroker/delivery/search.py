@@ -40,13 +40,15 @@ def size_of(record: FoundRecord) -> int:
 class Search:
     """One request's. It gives way to others, so it finds its place anew after each pause."""
 
-    def __init__(self, request: FindRecordsRequest, indexer: Indexer) -> None:
+    def __init__(
+        self, request: FindRecordsRequest, indexer: Indexer, max_bytes: float = MAX_FOUND_BYTES
+    ) -> None:
         self._request = request
         self._tags = frozenset(request.tags)
         self._indexer = indexer
         self._pacer = Pacer()
         self._deadline_s = time.monotonic() + MAX_SEARCH_S
-        self._room_bytes = MAX_FOUND_BYTES
+        self._room_bytes = min(max_bytes, MAX_FOUND_BYTES)
 
     async def through(self, partition: Partition, wanted: SearchedPartition) -> FoundPartition:
         found = FoundPartition(partition.index, next_offset=wanted.offset)

@@ -60,7 +60,6 @@ class PartitionRead:
         if self.partition and self.batches:
             try:
                 self.entry.records = self.batches.for_sending()
-                self.partition.traffic.bytes_out += self.batches.size
             except OSError as error:
                 code = self.partition.storage.fail_read(error).code
                 self.entry = refused_entry(self.entry.partition_index, code)

@@ -16,31 +16,80 @@ Entity = tuple[tuple[str, str | None], ...]
 Rates = Mapping[Entity, Mapping[str, float]]
 
 
+class Meter:
+    """The bytes that one user or client has had and has not earned yet."""
+
+    __slots__ = ("_allowance_ms", "_clock", "_least_owed", "_owed", "_since_ms", "bytes_per_ms")
+
+    def __init__(self, bytes_per_ms: float, allowance_ms: int, clock: Clock) -> None:
+        self.bytes_per_ms = bytes_per_ms
+        self._allowance_ms = allowance_ms
+        self._clock = clock
+        self._owed, self._since_ms = 0.0, clock.monotonic_ms()
+        self._least_owed = 0.0  # It is negative while the client saves up for a large batch.
+
+    @property
+    def allowance_bytes(self) -> float:
+        """How far the client may be ahead of its rate."""
+        return self.bytes_per_ms * self._allowance_ms
+
+    def room_bytes(self) -> float:
+        """What the client may have now. It is negative if the client is too far ahead."""
+        now_ms = self._clock.monotonic_ms()
+        earned = (now_ms - self._since_ms) * self.bytes_per_ms
+        self._owed, self._since_ms = max(self._least_owed, self._owed - earned), now_ms
+        return self.allowance_bytes - self._owed
+
+    def charge(self, size: int) -> int:
+        """Counts bytes that have passed, and returns the milliseconds to wait."""
+        excess = size - self.room_bytes()
+        self._owed += size
+        if size > self.allowance_bytes:
+            self._least_owed = 0.0
+        return self._time_to_earn(excess)
+
+    def wait_for(self, size: int) -> int:
+        """Returns the milliseconds until there is room for so many bytes, and charges nothing.
+
+        Kafka never serves a batch that is larger than the allowance. Here the client may earn it
+        in advance, so that its consumer is slow but not stuck.
+        """
+        excess = size - self.room_bytes()
+        self._least_owed = min(self._least_owed, self.allowance_bytes - size)
+        return self._time_to_earn(excess)
+
+    def _time_to_earn(self, size: float) -> int:
+        return ceil(min(size / self.bytes_per_ms, INT_MAX)) if size > 0 else 0
+
+
 class Throttle:
     def __init__(self, rates: Rates, config: BrokerConfig, clock: Clock) -> None:
         self.rates = rates
         self._clock = clock
         self._allowance_ms = max(1, config.quota_windows - 1) * config.quota_window_s * 1000
-        # The bytes that each has not earned yet, and when. Least recently used first.
-        self._meters: dict[tuple[str, int], tuple[float, float]] = {}
+        self._meters: dict[tuple[str, int], Meter] = {}  # Least recently used first.
 
-    def charge(self, kind: str, user: str, client: str, size: int) -> int:
-        """Returns the milliseconds to wait."""
+    def meter(self, kind: str, user: str, client: str) -> Meter | None:
+        """Returns None if no quota applies."""
         for entity in _strongest_first(user, client):
             if rate := self.rates.get(entity, {}).get(kind):
                 break
         else:
-            return 0
+            return None
         names = {USER: user, CLIENT: client}
         # A hash, since a name may be long. A default gives each user or client a rate of its own.
         key = kind, hash(tuple((part, names[part]) for part, _ in entity))
-        now_ms, per_ms = self._clock.monotonic_ms(), rate / 1000
-        owed, since_ms = self._meters.pop(key, (0.0, now_ms))
-        owed = max(0.0, owed - (now_ms - since_ms) * per_ms) + size
+        meter = self._meters.pop(key, None) or Meter(0, self._allowance_ms, self._clock)
+        meter.bytes_per_ms = rate / 1000
         if len(self._meters) >= MAX_METERS:
             del self._meters[next(iter(self._meters))]
-        self._meters[key] = owed, now_ms
-        return min(max(0, ceil(owed / per_ms - self._allowance_ms)), INT_MAX)
+        self._meters[key] = meter
+        return meter
+
+    def charge(self, kind: str, user: str, client: str, size: int) -> int:
+        """Returns the milliseconds to wait."""
+        meter = self.meter(kind, user, client)
+        return meter.charge(size) if meter else 0
 
 
 def _strongest_first(user: str, client: str) -> list[Entity]:

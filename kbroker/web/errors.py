@@ -14,6 +14,7 @@ _STATUSES: dict[int, int] = {
     Error.TOPIC_ALREADY_EXISTS: 409,
     Error.NON_EMPTY_GROUP: 409,
     Error.MESSAGE_TOO_LARGE: 413,
+    Error.THROTTLING_QUOTA_EXCEEDED: 429,
 }
 
 

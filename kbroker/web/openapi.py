@@ -122,6 +122,7 @@ _GROUP = object_of(
 _MOVE = object_of("", **_PLACE, old=_MAYBE_NUMBER, new=NUMBER, change=_MAYBE_NUMBER)
 
 _QUEUE = object_of(
+    "more_dead_letters",
     group=TEXT,
     topic=TEXT,
     workers=_MAYBE_NUMBER,
@@ -132,6 +133,7 @@ _QUEUE = object_of(
     problem=_MAYBE_TEXT,
     dead_letter_topic=_MAYBE_TEXT,
     dead_letters=_MAYBE_NUMBER,
+    more_dead_letters={"type": "boolean"},
 )
 _DELAY = object_of(
     topic=TEXT, target=TEXT, waiting=NUMBER, next_due_ms=_MAYBE_NUMBER, problem=_MAYBE_TEXT

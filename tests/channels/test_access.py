@@ -1,11 +1,15 @@
 """ACLs on channels' names, tokens, and pages of other origins."""
 
+import hmac
+from base64 import urlsafe_b64decode
+
 import jwt
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.errors import ConfigError
+from kbroker.web.channels import tokens
 from tests.support.channels import Channels, path_of
 from tests.support.clock import FakeClock
 from tests.support.commands import Commands
@@ -137,11 +141,47 @@ def test_a_token_does_no_more_than_its_issuer_still_may(site, denied):
         ({"exp": 1_700_000_060_000}, SECRET, "HS256", 401),
         ({"subscribe": "room"}, SECRET, "HS256", 401),
         ({"info": []}, SECRET, "HS256", 401),
+        ({"info": {"a": float("nan")}}, SECRET, "HS256", 401),
+        ({"nbf": 1_700_000_000}, SECRET, "HS256", 200),
+        ({"nbf": 1_700_000_030}, SECRET, "HS256", 401),
+        ({"nbf": "soon"}, SECRET, "HS256", 401),
+        ({"nbf": float("nan")}, SECRET, "HS256", 401),
+        ({"aud": "billing"}, SECRET, "HS256", 401),
+        ({"exp": 1_700_000_060.5, "iat": 2**40, "jti": 7, "iss": "shop"}, SECRET, "HS256", 200),
     ],
 )
 def test_a_backend_signs_tokens_with_any_library(site, claims, key, algorithm, status):
     token = jwt.encode({"exp": 1_700_000_060, "subscribe": ["room"]} | claims, key, algorithm)
     assert site.status("GET", HISTORY, token=token) == status
+
+
+def test_a_token_with_an_unknown_critical_extension_is_refused(site):
+    claims, headers = {"exp": 1_700_000_060, "subscribe": ["room"]}, {"crit": ["ip"], "ip": "::1"}
+    code, message = site.api().error(
+        "GET", HISTORY, token=jwt.encode(claims, SECRET, headers=headers)
+    )
+    assert code == 401 and "critical" in message
+
+
+def test_a_token_names_the_brokers_audience_or_none(tmp_path):
+    settings = WITH_HTTP | SETTINGS | {"channels.token.audience": "chat"}
+    with Site(tmp_path, settings, clock=FakeClock()) as site:
+
+        def status(**claims):
+            token = jwt.encode({"exp": 1_700_000_060, "subscribe": ["room"]} | claims, SECRET)
+            return site.status("GET", HISTORY, token=token)
+
+        assert [status(), status(aud="chat"), status(aud=["billing", "chat"])] == [200] * 3
+        assert [status(aud="billing"), status(aud=["chatter"]), status(aud=7)] == [401] * 3
+
+
+@pytest.mark.parametrize("secret", ["s" * 32, "s" * 64, "s" * 65, "ssh-rsa " + "A" * 100])
+def test_any_secret_signs_as_plain_hmac_does(secret):
+    signed, _, signature = tokens.sign(tokens.Grant(60), secret).rpartition(".")
+    assert urlsafe_b64decode(f"{signature}=") == hmac.digest(
+        secret.encode(), signed.encode(), "sha256"
+    )
+    assert tokens.verify(f"{signed}.{signature}", secret, "", 0).exp == 60
 
 
 def test_only_an_allowed_page_with_a_token_gets_in(site):

@@ -1,7 +1,9 @@
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
+from confluent_kafka import Producer
 
 import kbroker
 from kbroker.client import topics
@@ -15,12 +17,19 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     ResourceChanges,
 )
+from kbroker.protocol.messages.write_txn_markers import (
+    MarkerTopic,
+    MarkerToWrite,
+    WriteTxnMarkersRequest,
+)
 from kbroker.protocol.resources import ResourceType
-from tests.support import groups, requests
+from kbroker.testing import EmbeddedCluster
+from tests.support import groups, requests, transactional
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
 from tests.support.stored_topic import StoredTopic
 from tests.support.waiting import wait_until
+from tests.support.wire import Wire
 
 
 def lines_of(path):
@@ -119,3 +128,38 @@ def test_a_filling_disk_is_warned_of_once(tmp_path, caplog):
         for _ in range(3):
             topic.advance(10_000)
     assert caplog.text.count("of the disk is free") == 1
+
+
+def test_a_forced_abort_is_audited_whatever_its_client_id(tmp_path):
+    settings = transactional.SETTINGS | {"audit.log.file": tmp_path / "audit"}
+    with RunningNode(tmp_path / "data", settings) as node:
+        host = SimpleNamespace(node=node, wire=node.connect())
+        requests.create_topic(host.wire, "t")
+        producer = transactional.Transactor(host)
+        for client_id in "admin", "42", f"kbroker-{node.node.services.config.node_id}":
+            producer.write(b"stuck")
+            marker = MarkerToWrite(producer.id, producer.epoch, False, [MarkerTopic("t", [0])], 9)
+            node.connect(client_id=client_id).call(WriteTxnMarkersRequest([marker]))
+    _, *aborts = lines_of(tmp_path / "audit")
+    assert [(each["api"], each["outcome"]) for each in aborts] == [("WriteTxnMarkers", "done")] * 3
+    assert aborts[0]["request"]["markers"][0]["producer_id"] == producer.id
+
+
+def test_the_markers_that_brokers_send_each_other_are_not_audited(tmp_path):
+    with EmbeddedCluster(2, {"audit.log.file": tmp_path / "audit"}) as cluster:
+        with Wire(cluster.bootstrap_servers.split(",")[0]) as wire:
+            requests.create_topic(wire, "t", 2)  # Each node leads one.
+        producer = Producer(
+            {"bootstrap.servers": cluster.bootstrap_servers, "transactional.id": "x"}
+        )
+        producer.init_transactions(60)
+        # The second transaction begins only when the first one's markers are written.
+        for end in producer.abort_transaction, producer.commit_transaction:
+            producer.begin_transaction()
+            for index in range(2):
+                producer.produce("t", b"v", partition=index)
+            producer.flush(60)
+            end(60)
+        del producer, end
+    audited = {each["api"] for path in tmp_path.glob("audit*") for each in lines_of(path)}
+    assert audited == {"CreateTopics"}

@@ -7,7 +7,15 @@ from kbroker.protocol.resources import ResourceType
 from tests.queues.yard import TAKES_LETTERS
 from tests.support.commands import Commands
 from tests.support.http import WITH_HTTP, Http
-from tests.support.sharing import ACCEPT, REJECT, RELEASE, delivered, start_and_lag
+from tests.support.sharing import (
+    ACCEPT,
+    REJECT,
+    RELEASE,
+    Worker,
+    configure,
+    delivered,
+    start_and_lag,
+)
 from tests.support.waiting import wait_until
 
 NAME, COPY = "errors.deadletterqueue.topic.name", "errors.deadletterqueue.copy.record.enable"
@@ -72,8 +80,11 @@ def test_a_letter_that_is_too_large_holds_up_no_other(yard):
 
 @pytest.mark.parametrize("settings", [{"errors.deadletterqueue.auto.create.topics.enable": "true"}])
 def test_the_broker_may_create_the_topic_but_only_under_its_prefix(yard):
-    reject_all(yard, JOB, **{NAME: "elsewhere"})
-    assert "must start with 'dlq.'" in wait_until(lambda: problem(yard))
+    yard.configure({NAME: "dlq.old"})
+    yard.node.settings["errors.deadletterqueue.topic.name.prefix"] = "dlq.g"
+    yard.restart()
+    reject_all(yard, JOB, **{NAME: "dlq.old", COPY: "true"})  # A stored name may stay.
+    assert "must start with 'dlq.g'" in wait_until(lambda: problem(yard))
     yard.configure({NAME: "dlq.g"})
     yard.until(lambda: start_and_lag(yard.wire, "g") == (1, 0))
     assert len(yard.read("dlq.g")) == 1
@@ -126,3 +137,40 @@ def test_commands_routes_and_metrics_show_how_it_stands(yard):
     assert api.values("t", tag="a,z") == ["job"]
     assert api("POST", "/v1/queues/g/redrive", {"execute": True})["topics"] == {"t": 1}
     assert api.get("/v1/groups")["groups"] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "cause"),
+    [
+        ({}, "elsewhere", "must start with 'dlq.'"),
+        ({}, "dlq.a b", "ASCII letters"),
+        ({}, "dlq." + "x" * 246, "1 to 249"),
+        ({"errors.deadletterqueue.topic.name.prefix": ""}, "..", "is invalid"),
+    ],
+)
+def test_a_name_that_can_never_work_is_refused(yard, name, cause):
+    outcome = configure(yard.wire, "g", {NAME: name})
+    assert outcome.error_code == Error.INVALID_CONFIG
+    assert cause in outcome.error_message
+
+
+@pytest.mark.parametrize("settings", [WITH_HTTP])
+def test_letters_are_counted_for_their_own_group_and_topic(yard, monkeypatch):
+    yard.create("dlq.g", TAKES_LETTERS)
+    ids = {"t": yard.topic_id, "u": yard.create("u"), "v": yard.create("v")}
+    for topic in ids:
+        yard.write(JOB, JOB, JOB, topic=topic)
+    rejected = {("g", "t"): 3, ("g", "u"): 1, ("g", "v"): 0, ("h", "t"): 2}
+    letters = 0
+    for (group, topic), count in rejected.items():
+        yard.configure({NAME: "dlq.g", "share.auto.offset.reset": "earliest"}, group)
+        worker = Worker(yard.node.connect(), group, f"of-{topic}", topic, ids[topic]).enter()
+        assert worker.take(max_wait_ms=20_000)
+        worker.settle((0, 2, *[REJECT] * count, *[ACCEPT] * (3 - count)))
+        yard.read("dlq.g", letters := letters + count)
+    api = Http(yard.node.node.web.url)
+    rows = api.get("/v1/queues")["queues"]
+    assert {(row["group"], row["topic"]): row["dead_letters"] for row in rows} == rejected
+    monkeypatch.setattr("kbroker.client.dead_letters.MAX_COUNTED_LETTERS", 2)
+    first = api.get("/v1/queues")["queues"][0]
+    assert (first["dead_letters"], first["more_dead_letters"]) == (2, True)

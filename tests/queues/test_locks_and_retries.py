@@ -197,3 +197,25 @@ def test_the_topic_of_the_queues_own_state_cannot_be_a_queue(yard):
     ann = yard.worker()
     ann.topic_id = yard.node.node.services.image.topics["__consumer_offsets"].id
     assert ann.fetch().responses[0].partitions[0].error_code == Error.INVALID_TOPIC_EXCEPTION
+
+
+def test_a_group_may_hold_its_members_to_their_record_limit(yard):
+    yard.configure({"share.acquire.mode": "record_limit"})
+    yard.fill(35)
+    ann, bob = yard.worker(), yard.worker("bob")
+    assert (ann.take(2), bob.take(3)) == ([(0, 1, 1)], [(2, 4, 1)])
+    ann.settle((0, 1, RELEASE))
+    assert bob.take(1) == [(0, 0, 2)]
+    yard.configure({"share.acquire.mode": "batch_optimized"})
+    assert ann.take(2) == [(1, 1, 2), (5, 34, 1)]
+
+
+@pytest.mark.parametrize("max_bytes", [0, -1])
+def test_a_fetch_for_no_bytes_gets_nothing_and_one_for_a_byte_gets_a_batch(yard, max_bytes):
+    for _ in range(3):
+        yard.fill(2)
+    ann = yard.worker()
+    assert ann.take(max_bytes=1) == [(0, 1, 1)]
+    ann.settle((0, 1, RELEASE))
+    assert ann.take(max_bytes=max_bytes, max_wait_ms=60_000) == []
+    assert [ann.take(max_bytes=1) for _ in range(2)] == [[(0, 1, 2)], [(2, 3, 1)]]

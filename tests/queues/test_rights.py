@@ -18,6 +18,7 @@ from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import Operation, Resource
 from tests.queues.test_delays import TARGET, after
 from tests.support import requests
+from tests.support.clock import FakeClock
 from tests.support.secured import SecuredNode, add_acls, allowing
 from tests.support.sharing import ACCEPT, FROM_THE_START, Worker, configure, restart_at
 from tests.support.transactional import committed_values
@@ -70,3 +71,25 @@ def test_a_delay_target_takes_the_right_to_read_the_source(node):
     assert configure(wire, "t", {TARGET: "own"}, ResourceType.TOPIC).error_code == DENIED
     add_acls(node.admin, allowing("eve", Operation.READ, Resource.TOPIC, "t"))
     assert not configure(wire, "t", {TARGET: "own"}, ResourceType.TOPIC).error_code
+
+
+def test_a_new_delay_topic_takes_the_right_to_read_it(node):
+    wire = node.new_user("eve", allowing("eve", Operation.ALL, Resource.TOPIC, "own"))
+    add_acls(node.admin, allowing("eve", Operation.CREATE, Resource.TOPIC, "payroll"))
+    creation = CreateTopicsRequest([NewTopic("payroll", 1, 1, [], [NewTopicConfig(TARGET, "own")])])
+    assert wire.call(creation).topics[0].error_code == DENIED
+    add_acls(node.admin, allowing("eve", Operation.READ, Resource.TOPIC, "payroll"))
+    assert not wire.call(creation).topics[0].error_code
+
+
+def test_a_hidden_delay_target_is_not_named(tmp_path):
+    with SecuredNode(tmp_path, clock=FakeClock()) as node:
+        requests.create_topic(node.admin, "later", 1, {TARGET: "secret"})
+        requests.produce(node.admin, "later", build_batch([after(0)]))
+        wire = node.new_user("eve", allowing("eve", Operation.READ, Resource.TOPIC, "later"))
+
+        def delay(wire):
+            return wire.call(DescribeQueuesRequest()).delays[0]
+
+        assert "secret" in wait_until(lambda: delay(node.admin).problem or node.advance(1000))
+        assert delay(wire).problem and "secret" not in str(delay(wire))

@@ -6,13 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from kbroker.protocol.errors import Error
+from kbroker.security.acls import Operation, Resource
 from kbroker.security.quotas import PRODUCED
 from tests.support import groups
 from tests.support.channels import Channels
 from tests.support.clock import FakeClock
 from tests.support.http import WITH_HTTP
-from tests.support.secured import SecuredNode
-from tests.support.sharing import Worker
+from tests.support.secured import SecuredNode, add_acls, allowing
+from tests.support.sharing import Worker, configure
 from tests.support.transactional import Transactor, committed_values
 from tests.support.waiting import wait_until
 
@@ -71,3 +73,15 @@ def test_channels(node):
     assert [(each["offset"], each["data"]) for each in history["publications"]] == [(2, 2), (3, 3)]
     assert node.api.publish("room", 0, idempotency_key="k") == {"offset": 1, "epoch": EPOCH}
     wait_until(lambda: not node.api.clients("room"))
+
+
+def test_dead_letters_take_rights_and_store_nothing_that_0_1_0_could_not_read(node):
+    name = "errors.deadletterqueue.topic.name"
+    eve = node.new_user(
+        "eve",
+        allowing("eve", Operation.ALL, Resource.GROUP, "crew"),
+        allowing("eve", Operation.WRITE, Resource.TOPIC, "dlq.eve"),
+    )
+    assert configure(eve, "crew", {name: "dlq.eve"}).error_code == Error.TOPIC_AUTHORIZATION_FAILED
+    add_acls(node.admin, allowing("eve", Operation.READ, Resource.TOPIC, "jobs"))
+    assert not configure(eve, "crew", {name: "dlq.eve"}).error_code

@@ -2,20 +2,31 @@ import json
 import re
 import socket
 import ssl
+from contextlib import closing
 
 import pytest
+from kafka import KafkaConsumer
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.act_for import ActForRequest
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
+from kbroker.security.acls import Operation, Resource
 from kbroker.testing import EmbeddedCluster
 from kbroker.web.channels.door import CHANNEL_ROUTES
 from kbroker.web.routes import ROUTES
+from tests.support import requests
 from tests.support.certificates import Authority
 from tests.support.commands import Commands
 from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
-from tests.support.secured import java_settings, properties_file, settings_for, tls_settings
+from tests.support.secured import (
+    SecuredNode,
+    allowing,
+    java_settings,
+    properties_file,
+    settings_for,
+    tls_settings,
+)
 from tests.support.waiting import wait_until
 
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -129,3 +140,29 @@ def test_rubbish_is_no_bug_and_a_wide_address_is_warned_of(tmp_path, caplog):
             peer.sendall(b"GET / HTTP/1.1\r\nbad header\r\n\r\n")
             assert b" 400 " in peer.recv(100)
     assert "HTTP has no authentication" in caplog.text
+
+
+def test_a_groups_members_show_no_topic_that_the_user_may_not_describe(tmp_path):
+    with SecuredNode(tmp_path, WITH_HTTP) as node:
+        for name in "open", "secret":
+            requests.create_topic(node.admin, name)
+        node.new_user(
+            "eve",
+            allowing("eve", Operation.DESCRIBE, Resource.GROUP, "g"),
+            allowing("eve", Operation.DESCRIBE, Resource.TOPIC, "open"),
+        )
+        consumer = KafkaConsumer(
+            "open",
+            "secret",
+            group_id="g",
+            bootstrap_servers=node.address,
+            security_protocol="SASL_PLAINTEXT",
+            sasl_mechanism="PLAIN",
+            sasl_plain_username="admin",
+            sasl_plain_password="admin-secret",
+        )
+        with closing(consumer):
+            wait_until(lambda: consumer.poll(100) or len(consumer.assignment()) == 2)
+            seen = {u: Http(node.node.web.url, u).get("/v1/groups/g") for u in ("admin", "eve")}
+    assert seen["admin"]["members"][0]["partitions"] == [["open", 0], ["secret", 0]]
+    assert seen["eve"]["members"][0]["partitions"] == [["open", 0]]

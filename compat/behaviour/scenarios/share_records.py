@@ -37,6 +37,16 @@ def accept_release_and_reject(client, version):
     ann.fetch(**BRIEF)
 
 
+@scenario(tuned=True)
+def no_bytes_and_one_byte(client):
+    group = ShareGroup(client)
+    ann = group.worker("ann")
+    group.fill(2, 2, 2)
+    ann.fetch(max_bytes=1, **SURE)
+    ann.fetch(max_bytes=0, **BRIEF)
+    ann.fetch(max_bytes=1, **SURE)
+
+
 @scenario(tuned=True, most=[1, 3, 4, 7, 100], run_length=[0, 1, 100], mode=[0, 1])
 def record_limits(client, most, run_length, mode):
     group = ShareGroup(client)

@@ -115,6 +115,8 @@ class Source:
             request.isolation_level, request.topics = _COMMITTED, [topic]
             reply = await self._ask(request)
             check_at_leader(reply.error_code, f"read {CHANNELS_TOPIC}")
+            if not reply.responses:  # A quota applies if the leader does not know this broker yet.
+                raise RefusedError(Error.THROTTLING_QUOTA_EXCEEDED, f"read {CHANNELS_TOPIC}")
             (found,) = reply.responses[0].partitions
         if found.error_code == Error.OFFSET_OUT_OF_RANGE:
             raise OvertakenError(f"{CHANNELS_TOPIC} no longer has offset {offset}")

@@ -8,6 +8,7 @@ from itertools import islice
 from kbroker.client.errors import ClientError, check
 from kbroker.client.writer import in_batches
 from kbroker.config.description import topic_config
+from kbroker.config.group import DEAD_LETTER_TOPIC, DEAD_LETTERS_SET_BY, GroupConfig
 from kbroker.config.setting import quote
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import Topic
@@ -26,6 +27,8 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
 )
 from kbroker.protocol.records import Record, build_batch
+from kbroker.security.access import Access
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
@@ -46,7 +49,7 @@ async def bury(queue: Queue, parts: Delivery, counts: Counter[tuple[str, str]]) 
         if await queue.store():
             continue
         try:
-            buried, problem = await _send(queue, sorted(offsets), parts)
+            buried, problem = await _send(queue, sorted(offsets), parts, counts)
         except ClientError as error:
             buried, problem = set(), str(error)
         except RefusalError as refusal:
@@ -57,7 +60,6 @@ async def bury(queue: Queue, parts: Delivery, counts: Counter[tuple[str, str]]) 
             if (offset := dying.popleft()) not in buried:
                 dying.append(offset)
         queue.ledger.settle(buried)
-        counts[queue.group_id, queue.partition.topic] += len(buried)
         if problem and problem != queue.problem:
             logger.warning("dead letters of group %s wait: %s", quote(queue.group_id), problem)
         queue.problem = problem
@@ -66,17 +68,22 @@ async def bury(queue: Queue, parts: Delivery, counts: Counter[tuple[str, str]]) 
     queue.store()
 
 
-async def _send(queue: Queue, offsets: list[int], parts: Delivery) -> tuple[set[int], str | None]:
+async def _send(
+    queue: Queue, offsets: list[int], parts: Delivery, counts: Counter[tuple[str, str]]
+) -> tuple[set[int], str | None]:
     """Returns the offsets that are done with, and why others are not."""
-    if not queue.config.dead_letter_topic:
+    settings = queue.config  # What the rights are checked for must not change in a pause.
+    if not settings.dead_letter_topic:
         return set(offsets), None
-    topic = await _topic(queue.config.dead_letter_topic, parts)
+    _check_rights(queue.partition.topic, settings, parts)
+    topic = await _topic(settings.dead_letter_topic, parts)
     config = topic_config(topic.configs, broker_layers(parts.image, parts.config))
     if queue.error:
         return set(), None
     if not config.takes_dead_letters:
         raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
-    steps = queue.partition.reading(_letters(queue, offsets, parts.scheduler.clock.now_ms()))
+    now_ms = parts.scheduler.clock.now_ms()
+    steps = queue.partition.reading(_letters(queue, offsets, settings.copies_dead_letters, now_ms))
     letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
     if queue.error:
         return set(), None
@@ -92,9 +99,30 @@ async def _send(queue: Queue, offsets: list[int], parts: Delivery) -> tuple[set[
                 (await parts.brokers.ask(state.leader, request)).responses[0].partition_responses
             )
             check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
+            counts[queue.group_id, queue.partition.topic] += len(batch)
         except ClientError as error:
             buried, problem = buried - {letter.offset for letter in batch}, str(error)
     return buried, problem
+
+
+def _check_rights(source: str, settings: GroupConfig, parts: Delivery) -> None:
+    """The broker does no more than the user who asked for the letters could do by hand."""
+    if not settings.dead_letters_set_by:
+        return
+    user, _, host = settings.dead_letters_set_by.rpartition("@")
+    access = Access(parts.image.rights.acls, parts.config, host, logger.warning)
+    access.become(user)
+    target = settings.dead_letter_topic
+    needed = [(Operation.READ, source), (Operation.WRITE, target)]
+    is_created = parts.config.creates_dead_letter_topics and target not in parts.image.topics
+    if is_created and not access.may(Operation.CREATE, Resource.CLUSTER):
+        needed.append((Operation.CREATE, target))
+    for operation, topic in needed:
+        if not access.may(operation, Resource.TOPIC, topic):
+            raise ClientError(
+                f"the user in {DEAD_LETTERS_SET_BY} lacks {operation.name} on topic {topic}; "
+                f"grant it, or have a user with that right set {DEAD_LETTER_TOPIC} again"
+            )
 
 
 async def _topic(name: str, parts: Delivery) -> Topic:
@@ -109,11 +137,10 @@ async def _topic(name: str, parts: Delivery) -> Topic:
 
 
 def _letters(
-    queue: Queue, offsets: list[int], now_ms: int
+    queue: Queue, offsets: list[int], copies: bool, now_ms: int
 ) -> Steps[tuple[list[Record], list[int]]]:
     """Also returns the offsets that they stand for. A marker or a gap has no letter."""
-    partition, copies = queue.partition, queue.config.copies_dead_letters
-    log = partition.log
+    partition, log = queue.partition, queue.partition.log
     # The ledger may drop an entry during a pause, when retention passes it.
     entries = {offset: queue.ledger.entries[offset] for offset in offsets}
     originals = [Record(offset=offset) for offset in offsets if offset < log.start_offset]

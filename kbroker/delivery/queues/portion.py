@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from math import inf
 
 from kbroker.config.group import GroupConfig
 from kbroker.delivery.queues.ledger import MAX_UNSETTLED, Ledger
@@ -27,6 +28,8 @@ class Appetite:
     run_length: int
     is_exact: bool  # Otherwise a batch is not cut for `records`.
     has_any: bool = False  # The first batch goes out whatever its size.
+    quota_bytes: float = inf  # Not even the first batch may pass this.
+    over_quota_bytes: int = 0  # The size of the first batch that was left for that reason.
 
 
 class Portion:
@@ -140,6 +143,10 @@ class Portion:
             return True  # Some of its records are taken already.
         if appetite.has_any and header.size > appetite.bytes:
             return False
+        if header.size > appetite.quota_bytes:
+            appetite.over_quota_bytes = appetite.over_quota_bytes or header.size
+            return False
+        appetite.quota_bytes -= header.size
         appetite.has_any, appetite.bytes = True, appetite.bytes - header.size
         if last and distance == last.size:
             self._slices[-1] = Slice(segment, last.position, last.size + header.size, False)

@@ -58,8 +58,9 @@ class Door:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.query.get("token")
         if token and is_for_pages:
-            now_ms = services.scheduler.clock.now_ms()
-            guest = self._holder_of(tokens.verify(token, services.config.channel_secret, now_ms))
+            config, now_ms = services.config, services.scheduler.clock.now_ms()
+            grant = tokens.verify(token, config.channel_secret, config.channel_audience, now_ms)
+            guest = self._holder_of(grant)
         elif is_foreign:  # A browser would lend the page its user's password or certificate.
             if self._identities.are_asked_for:
                 raise HttpError(403, "a page from another origin needs a token")

@@ -1,9 +1,10 @@
 """Tokens for browsers: JSON Web Tokens, signed with HS256."""
 
-import base64
-import hmac
+import hashlib
 import json
 from typing import Any, NamedTuple
+
+import jwt
 
 from kbroker.delivery.channels import events
 from kbroker.web.errors import HttpError
@@ -11,6 +12,8 @@ from kbroker.web.errors import HttpError
 MAX_LIFETIME_S = 86_400
 MAX_TOKEN_CHARS = 8192
 MAX_INFO_BYTES = 1024
+_ALGORITHM = "HS256"
+_SHA256_BLOCK_BYTES = 64
 
 
 class Grant(NamedTuple):
@@ -44,39 +47,56 @@ def grant_of(claims: dict[str, Any]) -> Grant:
 
 
 def sign(grant: Grant, secret: str) -> str:
-    parts = {"alg": "HS256", "typ": "JWT"}, grant._asdict()
-    signed = ".".join(_encoded(json.dumps(each).encode()) for each in parts)
-    if len(token := f"{signed}.{_signature(signed, secret)}") > MAX_TOKEN_CHARS:
+    if len(token := jwt.encode(grant._asdict(), _key(secret), _ALGORITHM)) > MAX_TOKEN_CHARS:
         raise HttpError(400, "the token would be too long; name channels by a prefix, as in room:*")
     return token
 
 
-def verify(token: str, secret: str, now_ms: int) -> Grant:
-    signed, _, signature = token.rpartition(".")
+def verify(token: str, secret: str, audience: str, now_ms: int) -> Grant:
     if not secret:
         raise HttpError(401, "this broker takes no tokens; set channels.token.secret")
     if len(token) > MAX_TOKEN_CHARS or not token.isascii():
         raise HttpError(401, "that is not a token")
-    # Whatever algorithm the token names, only this one is tried.
-    if not hmac.compare_digest(signature, _signature(signed, secret)):
-        raise HttpError(401, "the token is not signed with channels.token.secret and HS256")
+    claims = _claims_in(token, secret, audience)
     try:
-        content = base64.urlsafe_b64decode(signed.partition(".")[2] + "==")
-        if not isinstance(claims := events.parse(content.decode()), dict):
-            raise ValueError("its claims are not an object")
         grant = grant_of(claims)
-    except ValueError as fault:
+        if type(not_before := claims.get("nbf", 0)) not in (int, float) or not not_before < 2**53:
+            raise ValueError("nbf must be a time in seconds")
+    except (ValueError, RecursionError) as fault:
         raise HttpError(401, f"the token is malformed: {fault}") from None
     if grant.exp * 1000 <= now_ms:
         raise HttpError(401, "the token has expired")
+    if not_before * 1000 > now_ms:
+        raise HttpError(401, "the token is not valid yet")
     if grant.exp - now_ms / 1000 > 2 * MAX_LIFETIME_S:  # Twice, for clocks that differ.
         raise HttpError(401, f"a token may last {MAX_LIFETIME_S} s; exp is in seconds")
     return grant
 
 
-def _signature(signed: str, secret: str) -> str:
-    return _encoded(hmac.digest(secret.encode(), signed.encode(), "sha256"))
+def _claims_in(token: str, secret: str, audience: str) -> dict[str, Any]:
+    """PyJWT checks the signature, `crit` and `aud`. It would check the times by the system's clock
+    and not by the broker's, and `iat` and `jti` limit nothing."""
+    try:
+        return jwt.decode(
+            token,
+            _key(secret),
+            [_ALGORITHM],
+            {"verify_exp": False, "verify_nbf": False, "verify_iat": False, "verify_jti": False},
+            audience=audience or None,
+        )
+    except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
+        message = f"the token is not signed with channels.token.secret and {_ALGORITHM}"
+    except jwt.InvalidAudienceError:
+        message = "the token's aud does not name this broker's channels.token.audience"
+    except jwt.MissingRequiredClaimError:  # A token without `aud` is for any audience.
+        return _claims_in(token, secret, "")
+    except (jwt.InvalidTokenError, RecursionError) as fault:
+        message = f"the token is malformed: {fault}"
+    raise HttpError(401, message)
 
 
-def _encoded(content: bytes) -> str:
-    return base64.urlsafe_b64encode(content).decode().rstrip("=")
+def _key(secret: str) -> bytes:
+    """PyJWT refuses a secret that looks like a PEM or SSH key. HMAC begins by hashing a secret of
+    that length, so its hash gives the same signatures."""
+    key = secret.encode()
+    return hashlib.sha256(key).digest() if len(key) > _SHA256_BLOCK_BYTES else key

@@ -20,12 +20,12 @@ const QUEUES = [
   ["In flight", (q) => count(q.in_flight), "number"],
   ["Retrying", (q) => count(q.retrying), "number"],
   ["Oldest", (q) => span(q.oldest_ms), "number"],
-  ["Dead letters", (q) => (q.dead_letters == null ? "–" : link(count(q.dead_letters), "topics", q.dead_letter_topic)), "number"],
+  ["Dead letters", (q) => (q.dead_letters == null ? "–" : link(count(q.dead_letters) + (q.more_dead_letters ? "+" : ""), "topics", q.dead_letter_topic)), "number"],
   PROBLEM,
 ];
 const DELAYS = [
   ["Topic", (d) => topic(d.topic)],
-  ["Target", (d) => topic(d.target)],
+  ["Target", (d) => (d.target ? topic(d.target) : "–")],
   ["Waiting", (d) => count(d.waiting), "number"],
   ["Next due", (d) => (d.next_due_ms == null ? "–" : el("time", {}, new Date(d.next_due_ms).toLocaleString("sv")))],
   PROBLEM,
