@@ -11,3 +11,7 @@ class StartupError(KbrokerError):
 
 class ConfigError(StartupError):
     """A setting is unknown, malformed or out of range."""
+
+
+class UnsupportedSystemError(StartupError, ModuleNotFoundError):
+    """The broker cannot run on this operating system. It is raised by an import."""

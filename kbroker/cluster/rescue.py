@@ -28,6 +28,7 @@ from kbroker.controller.topics import Topics
 from kbroker.errors import KbrokerError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.file_cache import FileCache
+from kbroker.log.folder_names import HASH_MARK
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
 from kbroker.log.topic_id_file import read_topic_id
@@ -146,11 +147,16 @@ async def rebuild(stopped: Stopped, partition_counts: Mapping[str, int]) -> list
 
 
 def _survey(stopped: Stopped) -> dict[str, dict[int, _Found]]:
-    directory, _, disk = stopped
+    directory, controller, disk = stopped
     found, files = defaultdict[str, dict[int, _Found]](dict), FileCache(disk)
     try:
         for folder in directory.partition_folders():
-            name, index = directory.partition_in(folder)
+            name, index = directory.partition_in(folder, controller.image.topics)
+            if HASH_MARK in name:
+                raise KbrokerError(
+                    f"{folder} has only the start of its topic's name; rename it to TOPIC-{index} "
+                    "on a file system that tells case apart, or move it away"
+                )
             if index < MAX_PARTITIONS and (topic_id := read_topic_id(disk, folder)):
                 recover(log := Log(folder, topic_id, TopicConfig({}), files, Clock()))
                 last_id = max(log.producers.by_id, default=0)

@@ -4,9 +4,11 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from kbroker.errors import StartupError
+from kbroker.log.folder_names import PARTITION_FOLDER, hashed_name, partition_named, plain_name
 from kbroker.log.topic_id_file import read_topic_id
 from kbroker.system.disk import Disk, File, Space
 from kbroker.system.ids import new_id
@@ -21,7 +23,6 @@ _COPYING_FILE = "unfinished-copy"
 _LOCK_FILE = ".lock"
 _KAFKA_MARKER = "meta.properties"
 _METADATA_FOLDER = "metadata"
-_PARTITION_FOLDER = re.compile(r"[\w.-]+-[0-9]+", re.ASCII)
 _DISCARDED_FOLDER = re.compile(r"[0-9a-f]{32}\.deleted")
 
 
@@ -110,16 +111,25 @@ class DataDirectory:
     def space(self) -> Space:
         return self._disk.space(self.path)
 
+    def ignores_case(self) -> bool:
+        """Whether its file system does, as a Mac's does. The directory must have been opened."""
+        return self._disk.exists(os.path.join(self.path, _LOCK_FILE.upper()))
+
     def folder_of(self, topic: str, partition: int) -> str:
-        return os.path.join(self.path, f"{topic}-{partition}")
+        return os.path.join(self.path, plain_name(topic, partition))
+
+    def hashed_folder_of(self, topic: str, partition: int) -> str:
+        return os.path.join(self.path, hashed_name(topic, partition))
+
+    def possible_folders_of(self, topic: str, partition: int) -> tuple[str, str]:
+        return self.folder_of(topic, partition), self.hashed_folder_of(topic, partition)
 
     def partition_folders(self) -> list[str]:
-        return self._matching(_PARTITION_FOLDER)
+        return self._matching(PARTITION_FOLDER)
 
     @staticmethod
-    def partition_in(folder: str) -> tuple[str, int]:
-        topic, _, index = os.path.basename(folder).rpartition("-")
-        return topic, int(index)
+    def partition_in(folder: str, topics: Iterable[str] = ()) -> tuple[str, int]:
+        return partition_named(os.path.basename(folder), topics)
 
     def discarded_folders(self) -> list[str]:
         return self._matching(_DISCARDED_FOLDER)

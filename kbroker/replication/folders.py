@@ -29,10 +29,9 @@ class Folders:
         deleted_ids, vacated = {topic.id for topic in deleted}, self._folders_of(deleted)
         doomed = []
         for folder in directory.partition_folders():
-            name, index = directory.partition_in(folder)
-            state = (
-                image.state_of(name, index) if folder == directory.folder_of(name, index) else None
-            )
+            name, index = directory.partition_in(folder, image.topics)
+            is_well_named = folder in directory.possible_folders_of(name, index)
+            state = image.state_of(name, index) if is_well_named else None
             if image.workers and worker_of(image.workers, name, index) != node_id:
                 continue
             if state and node_id in state.replicas:
@@ -68,7 +67,8 @@ class Folders:
         return None
 
     def _folders_of(self, topics: Iterable[Topic]) -> set[str]:
-        return {self._directory.folder_of(t.name, p.index) for t in topics for p in t.partitions}
+        keys = ((topic.name, state.index) for topic in topics for state in topic.partitions)
+        return {folder for key in keys for folder in self._directory.possible_folders_of(*key)}
 
     def _remove_later(self, folders: list[str]) -> None:
         def remove() -> None:

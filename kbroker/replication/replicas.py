@@ -25,6 +25,7 @@ from kbroker.observe.bus import Bus
 from kbroker.observe.measures import Traffic
 from kbroker.protocol.errors import Error, RefusalError
 from kbroker.replication.compaction_holds import CompactionHolds
+from kbroker.replication.folder_chooser import FolderChooser
 from kbroker.replication.folders import Folders
 from kbroker.replication.partition import Partition
 from kbroker.replication.read_ahead import ReadAhead
@@ -70,6 +71,7 @@ class Replicas:
         self.read_ahead = ReadAhead(disk.threads)
         self._files = FileCache(disk)
         self.folders = Folders(directory, self._files)
+        self._folder_chooser = FolderChooser(directory, disk, image)
         self.cleaning_wanted = asyncio.Event()
         self.compaction_holds = CompactionHolds(scheduler.clock)
         self.room = Room(directory.space, config.reserved_disk_bytes)
@@ -132,6 +134,7 @@ class Replicas:
         """Recovers every log, and finishes the deletions that a crash cut short."""
         image = self._image
         deleted = [topic for topic in ever_stored if not image.holds(topic)]
+        self._folder_chooser.open()
         await self.folders.sweep(image, self._config.node_id, deleted)
         pacer, configs = Pacer(), _TopicConfigs(image, self._config)
         for topic in image.topics.values():
@@ -221,6 +224,7 @@ class Replicas:
                     yield None
                 del self._topics[topic.id], self._topics[topic.name]
                 self.traffic.pop(topic.name, None)
+                self._folder_chooser.forget(topic)
             yield None
 
     def _take_roles(self, topics: list[Topic], released: list[Partition]) -> Steps[None]:
@@ -259,7 +263,7 @@ class Replicas:
             yield None
 
     def _new_partition(self, topic: Topic, index: int, config: TopicConfig) -> Partition:
-        folder = self._directory.folder_of(topic.name, index)
+        folder = self._folder_chooser.choose(topic, index)
         log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
         traffic = self.traffic[topic.name]
         return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)

@@ -1,0 +1,25 @@
+"""Sockets that end when the broker closes them, whoever else holds their descriptors."""
+
+import socket
+from contextlib import suppress
+from typing import Any, Self
+
+
+class OwnedSocket(socket.socket):
+    """A child that the host program forks gets a copy of every descriptor. After a plain close,
+    that copy would keep a listener taking connections, and a connection open and silent."""
+
+    __slots__ = ()
+
+    def accept(self) -> tuple[Self, Any]:
+        client, address = super().accept()
+        return type(self)(client.family, client.type, client.proto, client.detach()), address
+
+    def close(self) -> None:
+        shut_down(self)
+        super().close()
+
+
+def shut_down(peer: socket.socket) -> None:
+    with suppress(OSError):  # It was never connected, or has ended already.
+        peer.shutdown(socket.SHUT_RDWR)
