@@ -41,8 +41,9 @@ from kbroker.security.listeners import ListenerSecurity
 from kbroker.security.logins import Logins
 from kbroker.security.quotas import Throttle
 from kbroker.system.clock import Clock
+from kbroker.system.descriptors import BROKERS
 from kbroker.system.disk import Disk
-from kbroker.system.scheduler import Scheduler
+from kbroker.system.scheduler import Scheduler, new_task
 from kbroker.transactions.coordinator import TransactionCoordinator
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ class Node:
 
     async def stop(self) -> None:
         """Finishes even if cancelled: half a stop would keep the lock and the threads."""
-        stopping = asyncio.create_task(self._stop())
+        stopping = new_task(self._stop())
         try:
             await asyncio.shield(stopping)
         finally:
@@ -124,15 +125,14 @@ class Node:
 
     async def _stop(self) -> None:
         membership, self._membership = self._membership, None
-        try:
+        # These run last to first, each even if an earlier one fails, so the lock is always freed.
+        async with self._teardown as on_stop:
+            on_stop.push_async_callback(self._scheduler.cancel_tasks)
+            if self.web:
+                on_stop.push_async_callback(self.web.stop)
+            on_stop.callback(self._close_connections)
             if membership and self.failure is None:
                 await membership.leave()
-        finally:
-            self._close_connections()
-            if self.web:
-                await self.web.stop()
-            await self._scheduler.cancel_tasks()
-            await self._teardown.aclose()
 
     async def _start(self, topics: Sequence[TopicSpec]) -> None:
         config, scheduler, on_stop = self._config, self._scheduler, self._teardown
@@ -141,8 +141,11 @@ class Node:
             self._server.bind(listener, certificates.context if certificates else None)
         if config.http_address:
             self.web = _web_class()(config, self._server, self.security)
+        BROKERS.add(self._server.admission)
+        on_stop.callback(BROKERS.discard, self._server.admission)
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
+        on_stop.push_async_callback(scheduler.cancel_tasks)  # Those that the closing parts began.
         on_stop.callback(scheduler.close)
         membership = self._membership = self._new_membership()
         on_stop.push_async_callback(lambda: membership.close(is_clean=self.failure is None))

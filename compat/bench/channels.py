@@ -16,7 +16,7 @@ from compat.harness.broker_process import HOST, BrokerProcess
 from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.ports import free_ports
 from kbroker.protocol.records import Record
-from kbroker.system.disk import raise_descriptor_limit
+from kbroker.system.descriptors import raise_descriptor_limit
 from tests.support.channels import produce
 from tests.support.wire import Wire
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from kbroker.protocol.codec import encode_request
 from kbroker.protocol.messages.metadata import MetadataRequest
-from kbroker.system.disk import raise_descriptor_limit
+from kbroker.system.descriptors import raise_descriptor_limit
 from tests.support.requests import FETCH_VERSION, fetch_request
 
 TICK_S = 0.001

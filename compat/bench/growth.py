@@ -14,7 +14,7 @@ from compat.bench.usage import cpu_s, rss_mb
 from compat.harness.kbroker_process import KbrokerProcess
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.records import Record, build_batch
-from kbroker.system.disk import raise_descriptor_limit
+from kbroker.system.descriptors import raise_descriptor_limit
 from tests.support import groups
 from tests.support.requests import produce
 from tests.support.wire import Wire

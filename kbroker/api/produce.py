@@ -39,7 +39,7 @@ from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
 from kbroker.system.steps import Steps, paced
 from kbroker.transactions.transaction import ProducerId
-from kbroker.transactions.verification import NO_VERDICTS, Verdicts
+from kbroker.transactions.verification import NO_VERDICTS, PendingVerdicts, Verdicts
 
 _OLDEST_VERSION = 3  # Older ones are advertised only because librdkafka looks for them.
 _ZSTD_SINCE = 7
@@ -284,7 +284,7 @@ def _required(transactional_id: str | None) -> str:
     return transactional_id
 
 
-def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[Awaitable[Verdicts] | None]:
+def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[PendingVerdicts | None]:
     transactional_id = _required(request.transactional_id)  # Else the whole request is refused.
     partitions, producer = dict[Partition, None](), None
     for topic in request.topic_data:
@@ -308,9 +308,9 @@ def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[Awaitable
 
 
 async def _append_later(
-    pending: Awaitable[Verdicts], request: ProduceRequest, call: Call
+    pending: PendingVerdicts, request: ProduceRequest, call: Call
 ) -> ProduceResponse | None:
-    outcome = await paced(_append_all(request, call, await pending), call.services.threads)
+    outcome = await paced(_append_all(request, call, await pending()), call.services.threads)
     return await outcome if isinstance(outcome, asyncio.Future) else outcome
 
 

@@ -34,7 +34,7 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
     if pending := transactions.prepare_writes(
         request.transactional_id, producer, [partition], adds=adds
     ):
-        verdicts = await pending
+        verdicts = await pending()
     while commit.is_outdated:
         await paced(commit.read(), call.services.threads)
     try:

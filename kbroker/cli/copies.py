@@ -7,7 +7,7 @@ from kbroker.cli.output import counted, report, size_text
 from kbroker.cli.progress import ProgressLine
 from kbroker.cli.session import Options, cancel_when_stopped, show_warnings, with_cluster
 from kbroker.client.cluster import Cluster
-from kbroker.system.disk import raise_descriptor_limit
+from kbroker.system.descriptors import raise_descriptor_limit
 from kbroker.transfer import copies
 from kbroker.transfer.destination import Copied
 

@@ -18,7 +18,8 @@ from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.collector import take_over_collections
-from kbroker.system.disk import Disk, raise_descriptor_limit
+from kbroker.system.descriptors import raise_descriptor_limit
+from kbroker.system.disk import Disk
 
 if TYPE_CHECKING:
     from kbroker.workers.parent import Parent

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import logging
 import signal
+import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -46,6 +47,8 @@ def with_cluster(
 
 def cancel_when_stopped() -> None:
     """SIGTERM and a hang-up cancel the running task, as Ctrl-C does, so that it can tidy up."""
+    if sys.platform == "win32":  # Its event loop takes no signal handlers.
+        return
     task = asyncio.current_task()
     for number in signal.SIGTERM, signal.SIGHUP:
         if task and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

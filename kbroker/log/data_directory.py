@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from kbroker.errors import StartupError
 from kbroker.log.folder_names import PARTITION_FOLDER, hashed_name, partition_named, plain_name
@@ -100,8 +100,10 @@ class DataDirectory:
             self._disk.sync_folder(self.path)
 
     def close(self) -> None:
-        if self._lock:
-            self._lock.close()
+        lock, self._lock = self._lock, None
+        if lock:
+            with closing(lock):
+                lock.unlock()
 
     @property
     def printable_path(self) -> str:

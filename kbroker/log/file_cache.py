@@ -4,7 +4,8 @@ import os
 from collections import OrderedDict
 from weakref import WeakSet
 
-from kbroker.system.disk import Disk, File, descriptors_for_logs
+from kbroker.system.descriptors import descriptors_for_logs, share_of_one_broker
+from kbroker.system.disk import Disk, File
 from kbroker.system.steps import Steps
 
 _PATHS_PER_STEP = 32
@@ -15,21 +16,26 @@ class FileCache:
 
     def __init__(self, disk: Disk, capacity: int | None = None) -> None:
         self.disk = disk
-        self._capacity = capacity or descriptors_for_logs()
+        self._own_capacity = capacity
+        self._process_capacity = descriptors_for_logs()
         self._cached: OrderedDict[str, File] = OrderedDict()
         self._open: WeakSet[File] = WeakSet()
 
     @property
+    def capacity(self) -> int:
+        return self._own_capacity or share_of_one_broker(self._process_capacity)
+
+    @property
     def may_pin(self) -> bool:
         """Whether there are descriptors left for a send to hold."""
-        return len(self._open) <= self._capacity * 5 // 4
+        return len(self._open) <= self.capacity * 5 // 4
 
     def get(self, path: str, *, create: bool = False) -> File:
         file = self._cached.get(path)
         if file is not None:
             self._cached.move_to_end(path)
             return file
-        if len(self._cached) >= self._capacity:
+        while len(self._cached) >= self.capacity:
             self._cached.popitem(last=False)
         file = self._cached[path] = self.disk.open(path, create=create)
         self._open.add(file)

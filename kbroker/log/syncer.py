@@ -9,11 +9,13 @@ from functools import partial
 from kbroker.log import names
 from kbroker.log.log import Log
 from kbroker.observe.measures import Durations
+from kbroker.system.descriptors import descriptors_for_logs, share_of_one_broker
 from kbroker.system.disk import Disk, File
 from kbroker.system.scheduler import Scheduler
 
-# Each holds its files open, so they are bounded like the file cache is.
 MAX_SYNCS_IN_FLIGHT = 64
+# A sync holds this many of its newest segments open. Its thread opens any other file in turn.
+_MAX_HELD_SEGMENTS = 2
 _MAX_STARTING_S = 0.001
 
 
@@ -26,6 +28,7 @@ class SyncQueue:
         self._scheduler = scheduler
         self._queue: deque[Syncer] = deque()
         self._in_flight = 0
+        self._process_descriptors = descriptors_for_logs() // 2
         self._start_is_scheduled = False
 
     def add(self, syncer: "Syncer") -> None:
@@ -40,7 +43,9 @@ class SyncQueue:
     def _start(self) -> None:
         self._start_is_scheduled = False
         deadline_s = time.perf_counter() + _MAX_STARTING_S
-        while self._queue and self._in_flight < MAX_SYNCS_IN_FLIGHT:
+        descriptors = share_of_one_broker(self._process_descriptors)
+        most = min(MAX_SYNCS_IN_FLIGHT, descriptors // _MAX_HELD_SEGMENTS) or 1
+        while self._queue and self._in_flight < most:
             syncer = self._queue.popleft()
             if job := syncer.begin():
                 self._in_flight += 1
@@ -99,10 +104,12 @@ class Syncer:
             return None
         log = self._log
         self._covered_offset = log.end_offset
+        paths = [segment.path for segment in log.segments_from(self.synced_offset)]
         try:
-            files = [log.files.get(s.path) for s in log.segments_from(self.synced_offset)]
-            if self._listed_segment is None:
-                files.append(log.files.disk.open(log.path_of(names.TOPIC_ID)))
+            files: list[File | str] = [
+                *paths[:-_MAX_HELD_SEGMENTS],
+                *map(log.files.get, paths[-_MAX_HELD_SEGMENTS:]),
+            ]
         except OSError as error:
             self.finish(error)
             return None
@@ -110,6 +117,7 @@ class Syncer:
         if self._listed_segment != log.segments[-1].base_offset:
             folders.append(log.folder)
             if self._listed_segment is None:
+                files.append(log.path_of(names.TOPIC_ID))
                 folders.append(os.path.dirname(log.folder))
             self._listed_segment = log.segments[-1].base_offset
         self.is_running = True
@@ -132,8 +140,11 @@ class Syncer:
         self._on_progress()
 
 
-def _sync(disk: Disk, files: list[File], folders: list[str]) -> None:
+def _sync(disk: Disk, files: list[File | str], folders: list[str]) -> None:
     for file in files:
-        file.sync()
+        if isinstance(file, str):
+            disk.sync(file)
+        else:
+            file.sync()
     for folder in folders:
         disk.sync_folder(folder)

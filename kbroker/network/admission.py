@@ -3,13 +3,13 @@
 from collections import Counter
 
 from kbroker.config.limits import ConnectionCounts
-from kbroker.system.disk import descriptors_for_connections
+from kbroker.system.descriptors import BROKERS, descriptors_for_connections
 
 
 class Admission:
     def __init__(self, counts: ConnectionCounts) -> None:
         self._by_host: Counter[str] = Counter()
-        self._total = 0
+        self.connection_count = 0
         self.configure(counts)
 
     def configure(self, counts: ConnectionCounts) -> None:
@@ -26,16 +26,17 @@ class Admission:
             return f"its address has {most} already, and max.connections.per.ip allows no more"
         if is_for_brokers:
             return None
-        if self._total >= self._counts.max_connections:
+        if self.connection_count >= self._counts.max_connections:
             return f"max.connections is {self._counts.max_connections}"
-        if self._total >= descriptors_for_connections():
+        in_process = sum(each.connection_count for each in BROKERS | {self})
+        if in_process >= descriptors_for_connections():
             return (
-                f"{self._total} are open, and the logs need the other descriptors; raise ulimit -n"
+                f"{in_process} are open, and the logs need the other descriptors; raise ulimit -n"
             )
         return None
 
     def count(self, host: str, change: int) -> None:
-        self._total += change
+        self.connection_count += change
         self._by_host[host] += change
         if not self._by_host[host]:
             del self._by_host[host]

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from kbroker.config.listeners import Address
 from kbroker.errors import StartupError
+from kbroker.network.sockets import OwnedSocket
 
 _BACKLOG = 4096
 _FREE_PORT_ATTEMPTS = 20
@@ -62,7 +63,7 @@ def _listen_on_all(hosts: list[str], port: int) -> list[socket.socket]:
 def _listen_on(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with ExitStack() as on_failure:
-        listener = on_failure.enter_context(socket.socket(family))
+        listener = on_failure.enter_context(OwnedSocket(family))
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if family == socket.AF_INET6:
             listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)

@@ -4,6 +4,8 @@ import socket
 import ssl
 from typing import Any
 
+from kbroker.network.sockets import shut_down
+
 _RECORD_BYTES = 16 * 1024
 _MAX_BYTES_PER_TURN = 256 * 1024
 _MUST_WAIT = ssl.SSLWantReadError, ssl.SSLWantWriteError
@@ -13,7 +15,11 @@ class TlsStream:
     def __init__(self, peer: socket.socket, context: ssl.SSLContext) -> None:
         self.is_ready = False
         self._socket = context.wrap_socket(peer, server_side=True, do_handshake_on_connect=False)
-        self.fileno, self.close = self._socket.fileno, self._socket.close
+        self.fileno = self._socket.fileno
+
+    def close(self) -> None:
+        shut_down(self._socket)
+        self._socket.close()
 
     @property
     def subject(self) -> Any:

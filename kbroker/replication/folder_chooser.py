@@ -2,7 +2,6 @@
 
 import logging
 import os
-from contextlib import suppress
 
 from kbroker.controller.image import Image, Topic
 from kbroker.log.data_directory import DataDirectory
@@ -44,7 +43,8 @@ class FolderChooser:
         if not (self._ignores_case or self._hashed_at_start):
             return plain
         hashed = directory.hashed_folder_of(name, index)
-        if hashed in self._hashed_at_start:  # The directory may have come from another machine.
+        # Also where case counts, since the directory may have come from another machine.
+        if hashed in self._hashed_at_start and self._id_in(hashed) in (topic.id, None):
             return hashed
         if not self._ignores_case:
             return plain
@@ -53,9 +53,8 @@ class FolderChooser:
         has_workers = bool(self._image.workers)
         if not self._disk.exists(plain):
             return hashed if has_namesake or (has_workers and name != name.lower()) else plain
-        with suppress(OSError):
-            if owner_id := read_topic_id(self._disk, plain):
-                return hashed if owner_id != topic.id and (has_namesake or has_workers) else plain
+        if owner_id := self._id_in(plain):
+            return hashed if owner_id != topic.id and (has_namesake or has_workers) else plain
         # Without an id, the spelling that the folder was made with tells whose it is.
         try:
             return plain if plain in directory.partition_folders() else hashed
@@ -69,6 +68,12 @@ class FolderChooser:
             if not spellings:
                 del self._spellings[topic.name.lower()]
 
+    def _id_in(self, folder: str) -> bytes | None:
+        try:
+            return read_topic_id(self._disk, folder)
+        except OSError:
+            return None  # The log's recovery meets the error again, and reports it.
+
     def _note(self, name: str) -> set[str]:
         spellings = self._spellings.setdefault(name.lower(), set())
         spellings.add(name)
@@ -80,7 +85,7 @@ class FolderChooser:
         namesakes = self._spellings.get(name.lower(), set()) - {name}
         if not namesakes:
             return
-        owner = self._image.topics_by_id.get(read_topic_id(self._disk, folder) or b"")
+        owner = self._image.topics_by_id.get(self._id_in(folder) or b"")
         if owner and owner.name in namesakes:
             logger.warning(
                 "topics %s and %s have shared %s, because this file system ignores case; "

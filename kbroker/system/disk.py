@@ -2,12 +2,11 @@
 
 import contextlib
 import errno
-import fcntl
 import os
-import resource
 import sys
 from typing import NamedTuple
 
+from kbroker.system.posix import fcntl
 from kbroker.system.threads import Threads
 
 TEMPORARY_SUFFIX = ".tmp"
@@ -15,8 +14,8 @@ OUT_OF_DESCRIPTORS = errno.EMFILE, errno.ENFILE
 # Failures that say nothing against the disk, and pass once there is room.
 SHORTAGES = errno.ENOSPC, errno.EDQUOT, *OUT_OF_DESCRIPTORS
 
-_MAX_LOG_DESCRIPTORS = 4096
-_MACOS_MAX_DESCRIPTORS = 10240
+# How a file system says that it does not offer a kind of sync.
+_NOT_OFFERED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL
 # A reader that catches up from the disk gets this much a turn, so that live readers wait less.
 _COLD_SEND_BYTES = 64 * 1024
 
@@ -68,13 +67,7 @@ class File:
 
     def sync(self) -> None:
         if sys.platform == "darwin":
-            # There, fsync stops at the drive's cache.
-            try:
-                fcntl.fcntl(self.descriptor, fcntl.F_FULLFSYNC)
-            except OSError as error:
-                if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
-                    raise
-                os.fsync(self.descriptor)  # All that this file system offers.
+            _full_sync(self.descriptor)
             return
         try:
             os.fdatasync(self.descriptor)
@@ -92,6 +85,21 @@ class File:
         except BlockingIOError:
             return False
         return True
+
+    def unlock(self) -> None:
+        """Closing is not enough while a forked child has a copy of the descriptor."""
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+
+
+def _full_sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # There, fsync stops at the drive's cache.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _NOT_OFFERED:
+                raise
+    os.fsync(descriptor)
 
 
 class FileRegion:
@@ -178,7 +186,11 @@ class Disk:
     def sync_folder(self, path: str) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _full_sync(descriptor)
+        except OSError as error:
+            # Some network and shared folders cannot sync a folder, so there is no more to do.
+            if error.errno not in _NOT_OFFERED:
+                raise
         finally:
             os.close(descriptor)
 
@@ -221,27 +233,3 @@ class Disk:
         for name in self.names_in(path):
             self.remove(os.path.join(path, name))
         self.remove_empty_folder(path)
-
-
-def descriptor_limit() -> int:
-    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return sys.maxsize if soft == resource.RLIM_INFINITY else soft
-
-
-def descriptors_for_logs() -> int:
-    """That they keep open. Sends under way may hold a quarter more again, and syncs a few."""
-    limit = descriptor_limit()
-    return min(_MAX_LOG_DESCRIPTORS, limit // 5, max(limit // 8, 1024))
-
-
-def descriptors_for_connections() -> int:
-    return descriptor_limit() - descriptors_for_logs() * 5 // 2
-
-
-def raise_descriptor_limit() -> None:
-    """To the most that is allowed, as the JVM does. macOS starts a process with only 256."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in (hard, _MACOS_MAX_DESCRIPTORS):
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-            return

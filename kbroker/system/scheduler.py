@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -35,6 +36,12 @@ class _LoopThread(threading.local):
 
 
 LOOP_THREAD = _LoopThread()
+
+
+def new_task(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """The task begins in a later turn of the loop. The loop's own task factory is passed over,
+    because an eager one would run the work in the middle of the caller's change of state."""
+    return asyncio.Task(work, loop=asyncio.get_running_loop())
 
 
 class Scheduler:
@@ -102,9 +109,11 @@ class Scheduler:
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A task whose outcome the caller looks at."""
-        task = asyncio.get_running_loop().create_task(work)
+        task = new_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        if self._closed:
+            task.cancel()
         return task
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -122,12 +131,15 @@ class Scheduler:
         self.spawn(repeat())
 
     def abandon_tasks(self) -> None:
-        for task in self._tasks:
+        for task in list(self._tasks):  # A cancelled wait may start a task to tidy up.
             task.cancel()
 
     async def cancel_tasks(self) -> None:
-        self.abandon_tasks()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        """Also those that are started while the others end."""
+        while self._tasks:
+            self.abandon_tasks()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.sleep(0)  # The tasks' callbacks run, and take them off the list.
 
     def close(self) -> None:
         self._closed = True
@@ -170,17 +182,32 @@ class Pacer:
 
 
 class PromptFuture(asyncio.Future[T]):
-    """Runs its callbacks as its result is set, which saves a waiting client a turn of the loop."""
+    """Runs its callbacks as its result is set, which saves a waiting client a turn of the loop.
+
+    A task that awaits it is woken in a later turn, as by any future: whoever sets the result or
+    cancels it may be a task too, and one task cannot run inside another.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._prompt_callbacks: list[Callable[[Any], object]] = []
 
-    def add_done_callback(self, callback: Callable[[Self], object], /, **_: object) -> None:
-        if self.done():
-            self.get_loop().call_soon(callback, self)
+    def add_done_callback(
+        self, callback: Callable[[Self], object], /, *, context: Context | None = None
+    ) -> None:
+        if self.done() or context is not None:  # A task always passes its context.
+            super().add_done_callback(callback, context=context)
         else:
             self._prompt_callbacks.append(callback)
+
+    def remove_done_callback(self, callback: Callable[[Self], object], /) -> int:
+        count = self._prompt_callbacks.count(callback)
+        self._prompt_callbacks = [each for each in self._prompt_callbacks if each != callback]
+        return count + super().remove_done_callback(callback)
+
+    def set_exception(self, exception: type | BaseException, /) -> None:
+        super().set_exception(exception)
+        self._call_back()
 
     def set_result(self, result: T, /) -> None:
         super().set_result(result)

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -58,24 +59,26 @@ class EmbeddedBroker:
         self._place: OnThread | InChild | None = None
         self._scratch: str | None = None
         self._teardown = ExitStack()
+        self._process_id = os.getpid()
 
     # Its life
 
     @property
     def bootstrap_servers(self) -> str:
         """`127.0.0.1:PORT`."""
-        self._running()
+        self._started()
         return self._address
 
     def start(self) -> None:
         """Returns when clients can be served. Raises `StartupError`."""
         if self._place is not None:
             raise KbrokerError("the broker is running already; stop it first")
+        self._process_id = os.getpid()
         with ExitStack() as teardown:
             settings = {k: v if v is None else as_text(v) for k, v in self._config.items()}
             if not settings.keys() & {"log.dirs", "log.dir"}:
-                folder = tempfile.TemporaryDirectory(prefix="kbroker-")
-                self._scratch = settings["log.dirs"] = teardown.enter_context(folder)
+                self._scratch = settings["log.dirs"] = tempfile.mkdtemp(prefix="kbroker-")
+                teardown.callback(weakref.finalize(self, _remove, self._scratch, self._process_id))
             make_host = self._host_maker(settings, self._scratch is not None)
             place = InChild(make_host) if self._in_child else OnThread(make_host())
             teardown.callback(place.close)
@@ -83,8 +86,10 @@ class EmbeddedBroker:
             self._place, self._teardown = place, teardown.pop_all()
 
     def stop(self) -> None:
-        self._place = None
-        self._teardown.close()
+        """In a forked child it does nothing, because the broker is the parent's."""
+        if self._process_id == os.getpid():
+            self._place = None
+            self._teardown.close()
 
     def __enter__(self) -> Self:
         self.start()
@@ -226,9 +231,24 @@ class EmbeddedBroker:
         self._running().call("add_fault", fault)
 
     def _running(self) -> OnThread | InChild:
+        place = self._started()
+        if self._process_id != os.getpid():
+            raise KbrokerError(
+                "only the process that started the broker can control it; in a forked child, "
+                "connect a client to bootstrap_servers"
+            )
+        return place
+
+    def _started(self) -> OnThread | InChild:
         if self._place is None:
             raise KbrokerError("the broker is not running; start it first")
         return self._place
+
+
+def _remove(folder: str, owner_process_id: int) -> None:
+    """It also runs when a process exits, which a forked child may do first."""
+    if os.getpid() == owner_process_id:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def partition_counts(topics: Mapping[str, int] | Iterable[str]) -> Mapping[str, int]:

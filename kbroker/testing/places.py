@@ -13,8 +13,12 @@ from contextlib import suppress
 from typing import Any
 
 from kbroker.errors import KbrokerError
+from kbroker.system.descriptors import raise_descriptor_limit
 from kbroker.testing.host import Host
 from kbroker.testing.loop_thread import LoopThread
+
+# The child does not wait for the end of its input, which a fork of the parent may hold open.
+_LAST_REQUEST = ("stop",)
 
 
 class OnThread:
@@ -70,7 +74,7 @@ class InChild:
     def close(self) -> None:
         with suppress(BrokenPipeError), self._process:
             if self._process.poll() is None:
-                self.call("stop")
+                self.call(*_LAST_REQUEST)
 
     def _send(self, content: object) -> None:
         assert self._process.stdin
@@ -81,9 +85,11 @@ class InChild:
 def _serve_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     logging.basicConfig(format="kbroker %(levelname)s %(message)s")
+    raise_descriptor_limit()
     place = OnThread(pickle.load(sys.stdin.buffer)())
+    request: tuple[Any, ...] = ()
     with suppress(EOFError, BrokenPipeError):
-        while True:
+        while request != _LAST_REQUEST:
             request = pickle.load(sys.stdin.buffer)
             try:
                 answer: tuple[object, object] = place.call(*request), None

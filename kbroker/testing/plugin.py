@@ -1,4 +1,5 @@
-"""The pytest plugin. Installing kbroker registers it."""
+"""The pytest plugin. Installing kbroker registers it, so it is imported by every run of any
+version of pytest. Its annotations are quoted, because older versions lack those names."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from kbroker.testing.embedded import EmbeddedBroker
 
 
-def pytest_configure(config: pytest.Config) -> None:
+def pytest_configure(config: "pytest.Config") -> None:
     config.addinivalue_line(
         "markers",
         "kafka_broker(config=None, *, topics=(), port=0, subprocess=False): how the kafka_broker "
@@ -26,20 +27,20 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def kafka_broker(request: pytest.FixtureRequest) -> "Iterator[EmbeddedBroker]":
+def kafka_broker(request: "pytest.FixtureRequest") -> "Iterator[EmbeddedBroker]":
     """A fresh broker for this test. Give clients `kafka_broker.bootstrap_servers`."""
     with testing.EmbeddedBroker(**_marked(request, "kafka_broker")) as broker:
         yield broker
 
 
 @pytest.fixture
-def kafka_cluster(request: pytest.FixtureRequest) -> "Iterator[EmbeddedCluster]":
+def kafka_cluster(request: "pytest.FixtureRequest") -> "Iterator[EmbeddedCluster]":
     """A fresh cluster of three for this test."""
     with testing.EmbeddedCluster(**_marked(request, "kafka_cluster")) as cluster:
         yield cluster
 
 
-def _marked(request: pytest.FixtureRequest, name: str) -> dict[str, Any]:
+def _marked(request: "pytest.FixtureRequest", name: str) -> dict[str, Any]:
     from kbroker.testing.embedded import partition_counts  # Only a test that asks loads it.
 
     config: dict[str, object] = {}

@@ -1,6 +1,7 @@
 """One node of the test kit, through its stops and starts."""
 
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -61,8 +62,9 @@ class Seat:
         if is_crash and not node.failure:
             node.fail(_KilledError())
         await node.stop()
-        for endpoint in node.endpoints.values() if hold_ports else ():
-            # Bound but not listening: clients are refused, and no one else is given the port.
+        # Linux refuses the clients of a port that is bound but not listening, and gives the port
+        # to no one else. macOS would leave them waiting until they time out.
+        for endpoint in node.endpoints.values() if hold_ports and sys.platform == "linux" else ():
             holder = self._held_ports.enter_context(socket.socket())
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with suppress(OSError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
+from functools import partial
 
 from kbroker.client.errors import DisconnectedError
 from kbroker.config.broker import BrokerConfig
@@ -18,7 +19,12 @@ from kbroker.transactions.marker_writer import AskPeer, MarkerSender
 from kbroker.transactions.reconciling import abort_orphans, catch_up_epochs
 from kbroker.transactions.shard import TransactionShard
 from kbroker.transactions.transaction import ProducerId, TopicPartition, Transaction
-from kbroker.transactions.verification import NO_VERDICTS, Verdicts, ask_coordinator
+from kbroker.transactions.verification import (
+    NO_VERDICTS,
+    PendingVerdicts,
+    Verdicts,
+    ask_coordinator,
+)
 
 _RECONCILE_RETRY_MS = 500
 
@@ -120,7 +126,7 @@ class TransactionCoordinator:
         partitions: list[Partition],
         *,
         adds: bool,
-    ) -> Awaitable[Verdicts] | None:
+    ) -> PendingVerdicts | None:
         """Returns what to wait for, if anything, before `check_write` can pass. With `adds`, a
         write joins the transaction by itself, as KIP-890 has it. Refusals are left to the check."""
         partitions = [p for p in partitions if not p.log.producers.is_in_transaction(*producer)]
@@ -128,7 +134,8 @@ class TransactionCoordinator:
             return None
         coordinator = coordinator_of(self._image, TRANSACTIONS_TOPIC, transactional_id)
         if coordinator and coordinator.leader != self._config.node_id:
-            return ask_coordinator(
+            return partial(
+                ask_coordinator,
                 self._ask_peer,
                 coordinator.leader,
                 transactional_id,
@@ -142,7 +149,7 @@ class TransactionCoordinator:
                 keys = {(partition.topic, partition.index) for partition in partitions}
                 shard.add_partitions(transactional_id, producer, keys)
             if not shard.is_committed(transactional_id):
-                return _without_refusal(shard.log.committed())
+                return partial(_without_refusal, shard.log.committed)
         return None
 
     def check_write(
@@ -217,9 +224,9 @@ class TransactionCoordinator:
                 await pacer.breathe()
 
 
-async def _without_refusal(work: Awaitable[None]) -> Verdicts:
+async def _without_refusal(work: Callable[[], Awaitable[None]]) -> Verdicts:
     with suppress(RefusalError):
-        await work
+        await work()
     return NO_VERDICTS
 
 

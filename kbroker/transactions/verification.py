@@ -1,6 +1,6 @@
 """Asking another broker's coordinator whether a write belongs to an open transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ class Verdict(NamedTuple):
 
 Verdicts = Mapping[tuple[Partition, ProducerId], Verdict]
 NO_VERDICTS: Verdicts = {}
+# Not a coroutine yet, since the task that would await it may be cancelled before it begins.
+PendingVerdicts = Callable[[], Awaitable[Verdicts]]
 
 
 async def ask_coordinator(

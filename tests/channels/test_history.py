@@ -1,15 +1,19 @@
 """Publishing, positions and histories."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.delivery.channels import reader
 from kbroker.delivery.channels.events import MAX_DATA_BYTES, MAX_DEPTH
 from kbroker.delivery.channels.ledger import KEY_LIFETIME_MS
 from kbroker.protocol.records import Record
 from tests.support import stock
 from tests.support.channels import path_of, produce
+from tests.support.waiting import wait_until
 
 HISTORY = path_of("room", "/history")
 
@@ -212,3 +216,45 @@ def test_a_read_waits_for_all_that_was_confirmed_before_it(node, api):
     for _ in range(4):  # More than one fetch.
         produce(node.connect(), *[Record(b"room", b"1" * 100)] * 5000)
     assert api.history("room", limit=0)["offset"] == 20_001
+
+
+def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatch):
+    api.publish("room", 0)
+    patience_s, may_read = 60, asyncio.Semaphore(0)
+    waits, read_batch = [], reader.Reader._apply_all
+
+    async def apply_when_allowed(self, ledger, batches):
+        for batch in batches:
+            await may_read.acquire()
+            await read_batch(self, ledger, [batch])
+
+    def timeout(delay_s, real=asyncio.timeout):
+        made = real(delay_s)
+        if delay_s == patience_s:
+            waits.append(made)
+        return made
+
+    def use_up_patience():
+        waits[-1].reschedule(0)
+
+    monkeypatch.setattr(reader, "PATIENCE_S", patience_s)
+    monkeypatch.setattr(asyncio, "timeout", timeout)
+    monkeypatch.setattr(reader.Reader, "_apply_all", apply_when_allowed)
+    own = node.node.services.delivery.channels.service.reader
+    for _ in range(2):
+        produce(node.connect(), Record(b"room", b"1"))
+    with ThreadPoolExecutor() as threads:
+        stuck = threads.submit(api.error, "GET", HISTORY)
+        wait_until(lambda: own._answered == own._questions > 0 and waits)
+        node.on_loop(use_up_patience)
+        assert stuck.result()[0] == 503
+
+        asked, offset = own._answered, own.offset
+        slow = threads.submit(api.history, "room", limit=0)
+        wait_until(lambda: own._answered > asked)
+        node.on_loop(may_read.release)
+        wait_until(lambda: own.offset > offset)
+        node.on_loop(use_up_patience)
+        wait_until(lambda: len(waits) == 3 or slow.done())
+        node.on_loop(may_read.release)
+        assert slow.result()["offset"] == 3

@@ -1,5 +1,6 @@
 """Server-Sent Events and WebSocket: order, recovery, filters, presence and slow clients."""
 
+import asyncio
 import json
 import socket
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from kbroker.web.channels import hub
 from kbroker.web.channels.door import HEARTBEAT_MS
 from kbroker.web.channels.subscriber import MAX_SUBSCRIPTIONS
 from tests.support.channels import path_of, produce
+from tests.support.eager_tasks import eager_task_factory
 from tests.support.waiting import wait_until
 
 
@@ -199,3 +201,11 @@ def test_one_that_is_behind_is_dropped_early_while_too_much_is_unsent_in_all(
         wait_until(lambda: api.clients("room"))
         while not api.metrics()["kbroker_channel_dropped_clients_total",]:
             assert api.publish("room", "x" * 200_000)["offset"] < 100
+
+
+def test_pushes_go_on_under_an_eager_task_factory(node, api):
+    node.on_loop(lambda: asyncio.get_running_loop().set_task_factory(eager_task_factory))
+    with api.stream("room") as stream:
+        for number in range(3):
+            api.publish("room", number)
+            assert stream.data(1) == [number]

@@ -7,10 +7,13 @@ from itertools import cycle
 import pytest
 
 from kbroker.client.cluster import Cluster
+from kbroker.controller.image import Image, Topic
+from kbroker.log.data_directory import DataDirectory
 from kbroker.log.topic_id_file import write_topic_id
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
+from kbroker.replication.folder_chooser import FolderChooser
 from kbroker.system.disk import Disk
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from kbroker.testing.host import Host
@@ -199,3 +202,17 @@ def test_a_copy_keeps_them_apart(mac, tmp_path, monkeypatch, kind):
         asyncio.run(copy(source.address))
     with mac:
         assert_each_has_its_own(mac, NAMES)
+
+
+@pytest.mark.parametrize("names", [NAMES[:2], NAMES[1::-1], NAMES[1:]])
+def test_workers_that_each_know_one_spelling_choose_different_folders(mac, names):
+    """One worker has yet to hear that its topic is deleted, and another has the next already."""
+    with mac:
+        chosen = set()
+        for name in names:
+            image = Image()
+            image.workers = [1, 2]
+            chooser = FolderChooser(DataDirectory(mac.disk, mac.data_dir), mac.disk, image)
+            chooser.open()
+            chosen.add(chooser.choose(Topic(name.encode(), name, {}), 0).lower())
+    assert len(chosen) == len(names)

@@ -1,14 +1,19 @@
 """The disk's composite operations, and the simulation that judges them."""
 
 import errno
+import fcntl
 import os
+import stat
 import sys
 import threading
 from contextlib import suppress
 
 import pytest
 
+from kbroker.protocol.records import Record, build_batch
 from kbroker.system.disk import Disk
+from tests.support.node import RunningNode
+from tests.support.requests import create_topic, produce, read_all
 from tests.support.simulated_disk import SECTOR_BYTES, SimulatedDisk
 from tests.support.waiting import wait_until
 
@@ -87,3 +92,51 @@ def test_failed_sync_drops_the_cached_pages(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="lost"):
         Disk().open(str(tmp_path / "file"), create=True).sync()
     assert advice == [(0, 0, os.POSIX_FADV_DONTNEED)]
+
+
+def fail_folder_syncs(monkeypatch, number):
+    def fsync(descriptor, real=os.fsync):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(number, os.strerror(number))
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(sys, "platform", "linux")
+
+
+def test_a_broker_runs_where_folders_cannot_be_synced(tmp_path, monkeypatch):
+    fail_folder_syncs(monkeypatch, errno.EINVAL)
+    with RunningNode(tmp_path / "data", {"durability": "fsync"}) as node:
+        create_topic(node.connect(), "t")
+        assert not produce(node.connect(), "t", build_batch([Record(None, b"a")])).error_code
+        node.restart()
+        assert [each.value for each in read_all(node.connect(), "t")] == [b"a"]
+
+
+def test_a_folders_sync_that_fails_is_still_an_error(tmp_path, monkeypatch):
+    fail_folder_syncs(monkeypatch, errno.EIO)
+    with pytest.raises(OSError, match="Input/output"):
+        Disk().sync_folder(str(tmp_path))
+
+
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_macos_is_asked_to_empty_the_drives_cache_for_folders_too(
+    tmp_path, monkeypatch, is_offered
+):
+    """The system calls are stand-ins, so this shows only what macOS would be asked."""
+    calls, full_sync = [], 51
+
+    def control(descriptor, command):
+        if not is_offered:
+            raise OSError(errno.ENOTSUP, "not supported")
+        calls.append((command, stat.S_ISDIR(os.fstat(descriptor).st_mode)))
+
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", full_sync, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(
+        os, "fsync", lambda each: calls.append(("fsync", stat.S_ISDIR(os.fstat(each).st_mode)))
+    )
+    Disk().replace(str(tmp_path / "file"), b"new")
+    way = full_sync if is_offered else "fsync"
+    assert calls == [(way, False), (way, True)]

@@ -57,17 +57,24 @@ class Reader:
         self._questions = self._answered = self._latest = 0
 
     async def current(self) -> Ledger:
-        """With all that any node had confirmed before this call."""
-        try:
-            async with asyncio.timeout(PATIENCE_S):
-                while True:
-                    latest, progress = await self._latest_offset(), self._progress
-                    if not (self.ledger and self.offset >= latest):
-                        await progress.wait()
-                    if self.ledger and self.offset >= latest and not self.owes_break:
-                        return self.ledger
-        except TimeoutError:
-            raise UnavailableError(self._problem or "channels are being loaded") from None
+        """With all that any node had confirmed before this call. It waits for as long as the
+        reader gets nearer to that, and gives up after `PATIENCE_S` in which it did not."""
+        wanted: int | None = None
+        while True:
+            reached = self.offset
+            try:
+                async with asyncio.timeout(PATIENCE_S):
+                    while True:
+                        # Later writes are not waited for, but a new leader's log may be shorter.
+                        latest = await self._latest_offset()
+                        wanted = latest if wanted is None else min(wanted, latest)
+                        if not (self.ledger and self.offset >= wanted):
+                            await self._progress.wait()
+                        if self.ledger and self.offset >= wanted and not self.owes_break:
+                            return self.ledger
+            except TimeoutError:
+                if self._problem or wanted is None or reached >= min(self.offset, wanted):
+                    raise UnavailableError(self._problem or "channels are being loaded") from None
 
     async def run(self) -> None:
         while True:

@@ -1,9 +1,9 @@
 """Which records of a batch carry one of a share group's tags."""
 
+import asyncio
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from kbroker.delivery.reading import read_batch
 from kbroker.log.batch_bodies import open_batch
@@ -46,7 +46,7 @@ class TagFilter:
             steps = self._scan(header, read_batch(segment, position, header), tags)
             if rest := begin(steps, self._threads):
                 self._is_scanning = True
-                self._scheduler.spawn(self._finish(rest))
+                self._scheduler.spawn(rest).add_done_callback(self._finish)
         if self._is_scanning:
             return None
         if refusal := self._refusal:
@@ -56,10 +56,10 @@ class TagFilter:
         places = range(bisect_right(bounds, offset) // 2 * 2, len(bounds), 2)
         return (range(max(offset, bounds[at]), bounds[at + 1]) for at in places)
 
-    async def _finish(self, rest: Coroutine[Any, Any, None]) -> None:
-        await rest
-        self._is_scanning = False
-        self._on_scanned()
+    def _finish(self, scan: asyncio.Task[None]) -> None:
+        if not scan.cancelled():
+            self._is_scanning = False
+            self._scheduler.run(self._on_scanned)
 
     def _scan(self, header: BatchHeader, batch: memoryview, tags: frozenset[bytes]) -> Steps[None]:
         bounds, self._refusal = array("q"), None

@@ -1,0 +1,51 @@
+import asyncio
+
+import pytest
+
+from kbroker.system.clock import Clock
+from kbroker.system.scheduler import PromptFuture, Scheduler
+
+
+@pytest.mark.parametrize(
+    ("end", "expected"),
+    [
+        (lambda future: future.set_result(1), int),
+        (lambda future: future.set_exception(OSError()), OSError),
+        (lambda future: future.cancel(), asyncio.CancelledError),
+    ],
+)
+def test_one_task_may_end_a_prompt_future_that_another_awaits(end, expected):
+    async def wait(future):
+        return await future
+
+    async def main():
+        future, called = PromptFuture(), []
+        future.add_done_callback(called.append)
+        waiter = asyncio.create_task(wait(future))
+        await asyncio.sleep(0)
+        end(future)
+        assert called == [future]
+        (outcome,) = await asyncio.gather(waiter, return_exceptions=True)
+        assert isinstance(outcome, expected)
+
+    asyncio.run(main())
+
+
+def test_tasks_that_begin_while_others_are_cancelled_end_too():
+    async def main():
+        scheduler = Scheduler(Clock(), pytest.fail)
+
+        async def wait():
+            future = PromptFuture()
+            future.add_done_callback(lambda _: scheduler.spawn(asyncio.sleep(60)))
+            try:
+                await future
+            finally:
+                scheduler.spawn(asyncio.sleep(60))
+
+        scheduler.spawn(wait())
+        await asyncio.sleep(0)
+        await scheduler.cancel_tasks()
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+
+    asyncio.run(main())
