@@ -10,6 +10,7 @@ from kbroker.protocol.codec import decode_response, encode_request
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.replicas import Replicas
+from kbroker.system.scheduler import Scheduler
 from kbroker.testing import EmbeddedBroker
 from tests.support.requests import create_topic, produce, read_all
 from tests.support.wire import Wire
@@ -99,10 +100,23 @@ def test_stop_during_the_start_is_not_lost(broker):
     run(use())
 
 
-def test_internal_error_ends_serving_and_reaches_the_caller(broker):
+@pytest.fixture
+def schedulers(monkeypatch):
+    """Every scheduler that is made from now on."""
+    made, initialise = [], Scheduler.__init__
+
+    def note(scheduler, *arguments):
+        initialise(scheduler, *arguments)
+        made.append(scheduler)
+
+    monkeypatch.setattr(Scheduler, "__init__", note)
+    return made
+
+
+def test_internal_error_ends_serving_and_reaches_the_caller(broker, schedulers):
     async def use():
         await broker.start()
-        broker._node.services.scheduler.run(lambda: 1 / 0)
+        schedulers[0].run(lambda: 1 / 0)
         with pytest.raises(ConnectionRefusedError):
             await cluster_id_of(broker)
         with pytest.raises(kbroker.KbrokerError, match="internal error") as error:
@@ -112,9 +126,9 @@ def test_internal_error_ends_serving_and_reaches_the_caller(broker):
     run(use())
 
 
-def test_internal_error_during_the_start_fails_it(broker, monkeypatch):
+def test_internal_error_during_the_start_fails_it(broker, schedulers, monkeypatch):
     async def recover(replicas, _):
-        replicas._scheduler.run(lambda: 1 / 0)
+        schedulers[0].run(lambda: 1 / 0)
 
     async def use():
         with pytest.raises(kbroker.StartupError, match="internal error"):

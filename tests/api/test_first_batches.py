@@ -119,12 +119,13 @@ def test_a_refusal_is_out_of_date_once_another_leader_has_stored_the_batch(tmp_p
         assert write(first, "t", 1, 2) == [STORED, STORED]
 
 
-def test_only_the_latest_refusals_are_kept(wire, name, monkeypatch, node):
-    node.node.services.refused_batches._entries.clear()
+def test_only_the_latest_refusals_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(refused_batches, "MAX_REFUSED_BATCHES", 2)
-    for producer_id in 1, 2, 3:
-        write(wire, name, 0, producer_id=producer_id)
-    create_topic(wire, name)
-    write(wire, name, 0)
-    outcomes = [write(wire, name, 1, producer_id=each) for each in (1, 2, 3)]
+    with RunningNode(tmp_path) as node:
+        wire = node.connect()
+        for producer_id in 1, 2, 3:
+            write(wire, "t", 0, producer_id=producer_id)
+        create_topic(wire, "t")
+        write(wire, "t", 0)
+        outcomes = [write(wire, "t", 1, producer_id=each) for each in (1, 2, 3)]
     assert outcomes == [[STORED], [RETRY], [RETRY]]

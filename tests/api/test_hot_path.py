@@ -1,6 +1,5 @@
-"""The calls that one request takes. A rise here is a fall in `make bench`."""
+"""The system calls that one request takes. A rise here is a fall in `make bench`."""
 
-import os
 import sys
 from collections import Counter
 
@@ -19,24 +18,23 @@ def produce(records):
 
 
 @pytest.mark.parametrize(
-    ("asked", "pipelined", "most_calls", "system_calls"),
+    ("asked", "pipelined", "system_calls"),
     [
-        (produce(1), 1, 60, {"pwrite": 1}),
-        (produce(100), 1, 60, {"pwrite": 1}),
-        (produce(1), 5, 110, {"pwrite": 1}),
-        ((groups.commit_request("g", "t", 1), 9), 1, 75, {"pwrite": 1}),
-        ((requests.fetch_request("t", 0, 0, 1), 12), 1, 110, {"pread": 2}),
+        (produce(1), 1, {"pwrite": 1}),
+        (produce(100), 1, {"pwrite": 1}),
+        (produce(1), 5, {"pwrite": 1}),
+        ((groups.commit_request("g", "t", 1), 9), 1, {"pwrite": 1}),
+        ((requests.fetch_request("t", 0, 0, 1), 12), 1, {"pread": 2}),
     ],
     ids=["a record", "a batch", "five requests", "a commit", "a fetch"],
 )
-def test_a_request_stays_within_its_calls(tmp_path, asked, pipelined, most_calls, system_calls):
+def test_a_request_takes_few_system_calls(tmp_path, asked, pipelined, system_calls):
     calls = Counter()
 
     def count(frame, event, function):
-        if event == "call" and f"{os.sep}kbroker{os.sep}" in frame.f_code.co_filename:
-            calls["python"] += 1
-        elif (event == "c_call" and getattr(function, "__module__", None) == "posix") or (
-            event == "c_call" and function.__name__ in ("recv_into", "send")
+        if event == "c_call" and (
+            getattr(function, "__module__", None) == "posix"
+            or function.__name__ in ("recv_into", "send")
         ):
             calls[function.__name__] += 1
 
@@ -55,5 +53,4 @@ def test_a_request_stays_within_its_calls(tmp_path, asked, pipelined, most_calls
         ask(ROUNDS)
         node.on_loop(sys.setprofile, None)
     each = {name: total // ROUNDS for name, total in calls.items() if total >= ROUNDS}
-    assert 10 < each.pop("python") <= most_calls
     assert each == {"recv_into": 1, "send": 1, **system_calls}

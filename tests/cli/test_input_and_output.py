@@ -160,6 +160,7 @@ def test_work_goes_on_when_no_one_reads_its_progress(monkeypatch):
     os.close(reading)
     with open(writing, "w") as pipe, redirect_stderr(pipe), ProgressLine() as progress:
         progress.show("1 record written")
+        assert os.path.samestat(os.fstat(writing), os.stat(os.devnull))
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -75,9 +75,9 @@ def test_a_large_topic_comes_and_goes_whole_while_the_loop_turns(tmp_path):
 
     with RunningNode(tmp_path) as node:
         services = node.node.services
-        (plan,) = node._loop.run(watch(services, services.topics.create([TopicSpec("t", count)])))
+        (plan,) = node.run(watch(services, services.topics.create([TopicSpec("t", count)])))
         assert not any(each.error for each in services.replicas)
-        node._loop.run(watch(services, services.topics.delete([plan.id], node.clock.now_ms())))
+        node.run(watch(services, services.topics.delete([plan.id], node.clock.now_ms())))
         assert not list(services.replicas)
     assert sizes == {0, count}
     assert answers == {

@@ -68,7 +68,7 @@ def test_a_fault_at_each_disk_operation(tmp_path, ending):
 def cut_power_losing(topic, is_lost):
     """Of the unsynced changes to the folder, loses the chosen ones. Unsynced bytes are lost."""
     topic.kill()
-    folder = topic.disk._find(str(topic.folder))
+    folder = topic.disk.find(str(topic.folder))
     folder.changes[folder.synced_count :] = [c for c in folder.unsynced if not is_lost(c)]
     topic.cut_power(lambda path: path.name == "t-0")
 

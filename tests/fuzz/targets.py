@@ -167,8 +167,10 @@ def logins(data):
     with suppress(LoginError):
         parse_plain(data)
     with suppress(LoginError):
+        nonce = b""
         for token in data.split(b"\n"):
-            server.answer(token.replace(b"NONCE", getattr(server, "_nonce", b"")))
+            challenge = server.answer(token.replace(b"NONCE", nonce))
+            nonce = challenge.partition(b",")[0].removeprefix(b"r=")
     assert not server.is_done
 
 

@@ -144,7 +144,7 @@ def test_a_fetch_is_told_to_retry_while_an_index_is_rebuilt(node, tmp_path, dama
     wire = node.connect()
     (topic,) = wire.call(requests.fetch_request("t", MANY - 1), version).responses
     assert topic.partitions[0].error_code == code
-    wait_until(lambda: not partition_of(node).storage._indexing)
+    wait_until(lambda: not requests.fetch(wire, "t", MANY - 1).error_code)
     assert read_header(requests.fetch(wire, "t", MANY - 1).records).base_offset == MANY - 1
 
 
@@ -171,5 +171,5 @@ def test_a_revived_log_is_seen_only_when_it_is_whole(node):
             await asyncio.sleep(0)
         return seen
 
-    assert len(node._loop.run(revive())) > 2
+    assert len(node.run(revive())) > 2
     assert len(requests.read_all(node.connect(), "t")) == MANY

@@ -69,7 +69,7 @@ def test_each_listener_advertises_its_own_address(tmp_path):
     }
     with RunningNode(tmp_path, settings) as node:
         told = []
-        for endpoint in node.node._server.endpoints.values():
+        for endpoint in node.node.endpoints.values():
             with Wire(str(endpoint.bound)) as wire:
                 (broker,) = wire.call(MetadataRequest()).brokers
                 told.append(f"{broker.host}:{broker.port}")

@@ -26,7 +26,7 @@ class Session:
     def __init__(self, node, topic="t"):
         self.wire = node.connect()
         self.id = self.epoch = 0
-        self._topic = (topic,) if isinstance(topic, str) else ("", topic)
+        self.topic = (topic,) if isinstance(topic, str) else ("", topic)
         self._version = requests.FETCH_VERSION if isinstance(topic, str) else 16
 
     def send(self, offsets=None, forget=(), **options):
@@ -36,9 +36,9 @@ class Session:
         ]
         request = FetchRequest(session_id=self.id, session_epoch=self.epoch, **options)
         if positions:
-            request.topics = [FetchTopic(*self._topic, partitions=positions)]
+            request.topics = [FetchTopic(*self.topic, partitions=positions)]
         if forget:
-            request.forgotten_topics_data = [ForgottenTopic(*self._topic, partitions=list(forget))]
+            request.forgotten_topics_data = [ForgottenTopic(*self.topic, partitions=list(forget))]
         self.wire.send(request, self._version)
         self.epoch += 1
 
@@ -181,7 +181,7 @@ def test_a_session_keeps_no_name_that_a_topic_cannot_have(node):
     assert opened(node, topic="x" * 250).id == 0
     session = opened(node, topic="x" * 249)
     assert session.id != 0
-    session._topic = ("x" * 250,)
+    session.topic = ("x" * 250,)
     session.fetch({0: 0})
     assert session.error == Error.FETCH_SESSION_ID_NOT_FOUND
 

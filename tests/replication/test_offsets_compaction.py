@@ -15,7 +15,7 @@ BOUND_BYTES = 600 * 1024
 
 def test_the_bytes_replayed_stay_bounded(tmp_path):
     topic = StoredTopic(tmp_path, durability="os")
-    topic._settings["offsets.topic.num.partitions"] = "1"
+    topic.settings["offsets.topic.num.partitions"] = "1"
     with topic:
         groups.find_coordinator(topic.wire, "once")
         assert groups.commit(topic.wire, "once", "t", 7) == Error.NONE

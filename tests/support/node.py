@@ -72,7 +72,10 @@ class RunningNode:
         async def call():
             return function(*arguments)
 
-        return self._loop.run(call())
+        return self.run(call())
+
+    def run(self, coroutine):
+        return self._loop.run(coroutine)
 
     def advance(self, delta_ms):
         self.on_loop(self.clock.advance, delta_ms)

@@ -210,7 +210,7 @@ class SimulatedDisk(Disk):
                 with self.operation("create", path):
                     super().open(path, create=True).close()
                     self._link(path, FileInode(bytearray()))
-            return SimulatedFile(os.open(path, os.O_RDWR), path, self, self._find(path))
+            return SimulatedFile(os.open(path, os.O_RDWR), path, self, self.find(path))
 
     def make_folder(self, path):
         with self.operation("make_folder", path):
@@ -222,7 +222,7 @@ class SimulatedDisk(Disk):
         assert folder == target_folder, "only renames within a folder are simulated"
         with self.operation("rename", target):
             super().rename(source, target)
-            self._find(folder).change({old: None, new: self._find(source)})
+            self.find(folder).change({old: None, new: self.find(source)})
 
     def remove(self, path):
         with self.operation("remove", path):
@@ -238,7 +238,7 @@ class SimulatedDisk(Disk):
     def sync_folder(self, path):
         with self._lock:
             os.stat(path)
-            inode = self._find(path)
+            inode = self.find(path)
         self.sync_inode("sync_folder", path, inode)
 
     def sync_inode(self, kind, path, inode):
@@ -272,7 +272,7 @@ class SimulatedDisk(Disk):
                 raise OSError(self.error_number, f"simulated failure of {kind}", path)
             yield
 
-    def _find(self, path):
+    def find(self, path):
         inode = self._top
         for name in Path(path).relative_to(self.root).parts:
             inode = inode.live[name]
@@ -280,4 +280,4 @@ class SimulatedDisk(Disk):
 
     def _link(self, path, inode):
         folder, name = os.path.split(path)
-        self._find(folder).change({name: inode})
+        self.find(folder).change({name: inode})

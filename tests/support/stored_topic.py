@@ -16,7 +16,7 @@ class StoredTopic:
     def __init__(self, folder, configs=None, durability="fsync"):
         self._roots = (folder / f"disk-{number}" for number in itertools.count())
         self._configs = configs
-        self._settings = {
+        self.settings = {
             "durability": durability,
             "log.retention.check.interval.ms": str(CHECK_INTERVAL_MS),
         }
@@ -44,7 +44,7 @@ class StoredTopic:
 
     def start(self):
         data_dir, clock = self.disk.root / "data", FakeClock(self.now_ms)
-        self.node = RunningNode(data_dir, self._settings, clock=clock, disk=self.disk)
+        self.node = RunningNode(data_dir, self.settings, clock=clock, disk=self.disk)
         self.node.start()
         self.wire = self.node.connect()
 

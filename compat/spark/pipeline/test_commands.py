@@ -1,6 +1,7 @@
 """What the commands print, and how they exit."""
 
 import json
+import logging
 import os
 
 import pytest
@@ -8,16 +9,16 @@ import pytest
 from compat.spark.pipeline import programs
 from compat.spark.pipeline.topics import Topic, numbered
 from kbroker import pipeline
-from kbroker.cli import pipeline_jobs
 from kbroker.cli.main import main
 
 
 @pytest.fixture
-def run(spark, broker, capsys, monkeypatch):
+def run(spark, broker, capsys, caplog, monkeypatch):
     """In this process and on its Spark, which spares each command the start of a JVM."""
     monkeypatch.setattr(pipeline, "spark_session", lambda *_, **__: spark)
     monkeypatch.setattr(spark, "stop", lambda: None)
-    monkeypatch.setattr(pipeline_jobs, "_show_progress", lambda _: None)
+    for name in "py4j", "kbroker.pipeline":
+        caplog.set_level(logging.INFO, name)  # It restores the levels, which a command changes.
 
     def run(*arguments):
         code = main(["pipeline", *map(str, arguments), "--bootstrap", broker.bootstrap_servers])
