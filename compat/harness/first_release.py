@@ -1,20 +1,22 @@
-"""Release 0.1.0, taken from the repository's history."""
+"""Release 0.1.0. Its source is kept here, because a checkout may lack the history.
+
+The archive is the output of `git archive 94882ce kbroker | gzip -9n`, and never changes.
+"""
 
 import sys
+from pathlib import Path
 
 import pytest
 
-from compat.harness.packages import CHECKOUT, run
+from compat.harness.packages import run
 from compat.harness.programs import require
 
-COMMIT = "94882ce"
+SOURCE = Path(__file__).with_name("kbroker-0.1.0.tar.gz")
 
 
 class Release:
     def __init__(self, folder):
-        archive = folder / "source.tar"
-        run(require("git"), "archive", f"--output={archive}", COMMIT, "kbroker", cwd=CHECKOUT)
-        run(require("tar"), "xf", archive, cwd=folder)
+        run(require("tar"), "xzf", SOURCE, cwd=folder)
         # Without the safe path, Python would prefer the package in the working directory.
         self._environment = {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
         assert self.python("-c", "import kbroker; print(kbroker.__file__)").startswith(str(folder))
