@@ -1,7 +1,10 @@
 """From release 0.1.0 to the working tree and back, as docs/operating.md describes it."""
 
 import json
+import re
+import time
 from contextlib import closing
+from itertools import count
 
 from compat.cluster.test_membership import SETTINGS, check, fill, refusal_of
 from compat.harness.kbroker_cluster import KbrokerCluster
@@ -12,14 +15,19 @@ from tests.history.events import COMMITTED
 from tests.history.workloads import Workloads
 from tests.releases import metadata_forms
 from tests.releases.test_metadata_forms import PINNED
-from tests.support import stock
+from tests.support import requests, stock
 from tests.support.commands import Commands
 from tests.support.replica_files import are_alike
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT_S, wait_until
 from tests.support.wire import Wire
 
 UPGRADE = "features", "upgrade"
 USE_A_NEW_VALUE = "topics", "create", "trusting", "--config", "produce.validation=headers"
+COMPACTED_AT_ONCE = {
+    "cleanup.policy": "compact",
+    "segment.ms": "1",
+    "min.cleanable.dirty.ratio": "0",
+}
 
 
 def test_the_pinned_forms_are_those_of_the_release(first_release):
@@ -119,6 +127,60 @@ def test_a_single_broker_goes_back_until_it_is_finalised(first_release):
         first_release.remove_from(broker)
         broker.start()
         assert stock.values(address, "t") == [b"a", b"b", b"c"]
+
+
+def test_what_the_new_release_stores_without_a_gate_is_read_by_the_old(etcd, first_release):
+    """That is a copy with gaps, compaction's marks, producers' times and a deleted topic's name."""
+
+    def write(*values):
+        for value in values:
+            writer.produce("t", value, key=value[:1], timestamp=next(timestamps))
+            assert writer.flush(TIMEOUT_S) == 0
+
+    def switch(node, change):
+        assert cluster[node].stop() == 0
+        change(cluster[node])
+        cluster.start(node)
+
+    cluster = KbrokerCluster(etcd, SETTINGS | {"log.cleaner.backoff.ms": 50}, nodes=[1])
+    first_release.install_on(cluster[1])
+    with cluster:
+        switch(1, first_release.remove_from)
+        kbroker = Commands(address := cluster.bootstrap_servers)
+        kbroker("topics", "create", "gone")
+        with Wire(address) as wire:
+            requests.delete_topic(wire, "gone")
+            requests.create_topic(wire, "t", configs=COMPACTED_AT_ONCE)
+        timestamps = count(int(time.time() * 1000) - 60_000, 1000)
+        writer = stock.producer(address, enable_idempotence=True)
+        write(b"a1", b"b1", b"b2", b"b3", b"c1")
+        wait_until(lambda: stock.values(address, "t") == [b"a1", b"b3", b"c1"], pause_s=0.1)
+
+        # The copy must keep the gap of its own accord, and not because it compacts.
+        kbroker("topics", "alter", "t", "--config", "cleanup.policy=delete")
+        cluster.add(2, cluster.new_broker(2))
+        cluster.start(2)
+        kbroker("cluster", "rebalance", "--replication-factor", 2)
+        switch(2, first_release.install_on)
+        stored = {each.name for each in (cluster[2].data_dir / "t-0").iterdir()}
+        assert {"cleaner-marks", "copied-gaps-offset"} <= stored
+        cluster.await_in_sync()
+
+        assert cluster[1].stop() == 0
+        assert stock.values(cluster[2].bootstrap_servers, "t") == [b"a1", b"b3", b"c1"]
+        first_release.install_on(cluster[1])
+        cluster.start(1)
+        write(b"d1")
+        Commands(address)("topics", "create", "gone")
+        cluster.await_in_sync()
+        for broker in cluster.nodes.values():
+            assert not re.search("Traceback|damaged|torn write| ERROR ", broker.log())
+
+        for node in cluster.nodes:
+            switch(node, first_release.remove_from)
+            cluster.await_in_sync()
+        write(b"e1")
+        assert stock.values(address, "t") == [b"a1", b"b3", b"c1", b"d1", b"e1"]
 
 
 def test_a_new_cluster_needs_no_upgrade(etcd):

@@ -1,5 +1,6 @@
 """Sockets that end when the broker closes them, whoever else holds their descriptors."""
 
+import os
 import socket
 from contextlib import suppress
 from typing import Any, Self
@@ -9,14 +10,19 @@ class OwnedSocket(socket.socket):
     """A child that the host program forks gets a copy of every descriptor. After a plain close,
     that copy would keep a listener taking connections, and a connection open and silent."""
 
-    __slots__ = ()
+    __slots__ = ("_process_id",)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._process_id = os.getpid()
 
     def accept(self) -> tuple[Self, Any]:
         client, address = super().accept()
         return type(self)(client.family, client.type, client.proto, client.detach()), address
 
     def close(self) -> None:
-        shut_down(self)
+        if self._process_id == os.getpid():  # A child that closes its copy must end nothing.
+            shut_down(self)
         super().close()
 
 

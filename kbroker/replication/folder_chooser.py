@@ -4,6 +4,7 @@ import logging
 import os
 
 from kbroker.controller.image import Image, Topic
+from kbroker.controller.records import MetadataVersion
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.folder_names import HASH_MARK
 from kbroker.log.topic_id_file import read_topic_id
@@ -52,7 +53,10 @@ class FolderChooser:
         # A worker cannot tell whether another one still uses the folder of a deleted topic.
         has_workers = bool(self._image.workers)
         if not self._disk.exists(plain):
-            return hashed if has_namesake or (has_workers and name != name.lower()) else plain
+            # Release 0.1.0 would not find the folder, so a mere precaution waits for the upgrade.
+            is_upgraded = self._image.metadata_version >= MetadataVersion.V0_2
+            may_have_namesake = has_workers and is_upgraded and name != name.lower()
+            return hashed if has_namesake or may_have_namesake else plain
         if owner_id := self._id_in(plain):
             return hashed if owner_id != topic.id and (has_namesake or has_workers) else plain
         # Without an id, the spelling that the folder was made with tells whose it is.

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +11,9 @@ from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.delivery.channels import reader
 from kbroker.delivery.channels.events import MAX_DATA_BYTES, MAX_DEPTH
 from kbroker.delivery.channels.ledger import KEY_LIFETIME_MS
+from kbroker.delivery.channels.source import Source
 from kbroker.protocol.records import Record
+from kbroker.system.steps import on_thread
 from tests.support import stock
 from tests.support.channels import path_of, produce
 from tests.support.waiting import wait_until
@@ -220,13 +223,16 @@ def test_a_read_waits_for_all_that_was_confirmed_before_it(node, api):
 
 def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatch):
     api.publish("room", 0)
-    patience_s, may_read = 60, asyncio.Semaphore(0)
-    waits, read_batch = [], reader.Reader._apply_all
+    patience_s, may_read = 60, threading.Semaphore(0)
+    waits, answers = [], []
 
-    async def apply_when_allowed(self, ledger, batches):
-        for batch in batches:
-            await may_read.acquire()
-            await read_batch(self, ledger, [batch])
+    def read_when_allowed(header, batch, real=reader.records_of):
+        yield from on_thread(lambda: may_read.acquire(timeout=patience_s))
+        return (yield from real(header, batch))
+
+    async def note_answer(source, timestamp, real=Source.offset):
+        answers.append(await real(source, timestamp))
+        return answers[-1]
 
     def timeout(delay_s, real=asyncio.timeout):
         made = real(delay_s)
@@ -239,22 +245,23 @@ def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatc
 
     monkeypatch.setattr(reader, "PATIENCE_S", patience_s)
     monkeypatch.setattr(asyncio, "timeout", timeout)
-    monkeypatch.setattr(reader.Reader, "_apply_all", apply_when_allowed)
+    monkeypatch.setattr(reader, "records_of", read_when_allowed)
+    monkeypatch.setattr(Source, "offset", note_answer)
     own = node.node.services.delivery.channels.service.reader
     for _ in range(2):
         produce(node.connect(), Record(b"room", b"1"))
     with ThreadPoolExecutor() as threads:
         stuck = threads.submit(api.error, "GET", HISTORY)
-        wait_until(lambda: own._answered == own._questions > 0 and waits)
+        wait_until(lambda: answers and waits)
         node.on_loop(use_up_patience)
         assert stuck.result()[0] == 503
 
-        asked, offset = own._answered, own.offset
+        asked, offset = len(answers), own.offset
         slow = threads.submit(api.history, "room", limit=0)
-        wait_until(lambda: own._answered > asked)
-        node.on_loop(may_read.release)
+        wait_until(lambda: len(answers) > asked)
+        may_read.release()
         wait_until(lambda: own.offset > offset)
         node.on_loop(use_up_patience)
         wait_until(lambda: len(waits) == 3 or slow.done())
-        node.on_loop(may_read.release)
+        may_read.release()
         assert slow.result()["offset"] == 3

@@ -8,6 +8,7 @@ import pytest
 
 from kbroker.client.cluster import Cluster
 from kbroker.controller.image import Image, Topic
+from kbroker.controller.metadata_version import LATEST
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.topic_id_file import write_topic_id
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
@@ -15,8 +16,7 @@ from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.folder_chooser import FolderChooser
 from kbroker.system.disk import Disk
-from kbroker.testing import EmbeddedBroker, EmbeddedCluster
-from kbroker.testing.host import Host
+from kbroker.testing import EmbeddedBroker, EmbeddedCluster, host
 from kbroker.transfer import copies, destination
 from tests.support import requests
 from tests.support.case_insensitive_disk import CaseInsensitiveDisk
@@ -85,7 +85,7 @@ def test_topics_that_are_empty_at_a_restart_stay_apart(mac):
 
 
 def test_topics_that_are_made_at_first_use_stay_apart(monkeypatch):
-    monkeypatch.setattr(Host, "_new_disk", lambda _: CaseInsensitiveDisk())
+    monkeypatch.setattr(host, "ScratchDisk", CaseInsensitiveDisk)
     with EmbeddedBroker() as broker:
         for name in NAMES:
             broker.produce(name, name)
@@ -167,7 +167,7 @@ def test_the_directory_opens_where_case_counts_and_its_metadata_can_be_rebuilt(m
 
 def test_a_cluster_may_mix_file_systems(tmp_path, monkeypatch):
     kinds = cycle([Disk, Disk, CaseInsensitiveDisk, Disk])  # The metadata's, then each node's.
-    monkeypatch.setattr(Host, "_new_disk", lambda _: next(kinds)())
+    monkeypatch.setattr(host, "Disk", lambda: next(kinds)())
     with EmbeddedCluster(3, data_dir=tmp_path, topics=NAMES) as cluster:
         for name in NAMES:
             cluster.produce(name, name)
@@ -211,8 +211,19 @@ def test_workers_that_each_know_one_spelling_choose_different_folders(mac, names
         chosen = set()
         for name in names:
             image = Image()
-            image.workers = [1, 2]
+            image.workers, image.metadata_version = [1, 2], LATEST
             chooser = FolderChooser(DataDirectory(mac.disk, mac.data_dir), mac.disk, image)
             chooser.open()
             chosen.add(chooser.choose(Topic(name.encode(), name, {}), 0).lower())
     assert len(chosen) == len(names)
+
+
+def test_until_an_upgrade_is_finalised_workers_use_the_names_that_0_1_0_finds(mac):
+    with mac:
+        image = Image()
+        image.workers = [1, 2]
+        chooser = FolderChooser(DataDirectory(mac.disk, mac.data_dir), mac.disk, image)
+        chooser.open()
+        first, namesake = (chooser.choose(Topic(n.encode(), n, {}), 0) for n in NAMES[1:])
+    assert first == str(mac.data_dir / "Orders-0")
+    assert namesake.lower() != first.lower()

@@ -1,5 +1,6 @@
 """A forked child has a copy of each of the broker's descriptors."""
 
+import gc
 import multiprocessing
 import socket
 import ssl
@@ -114,3 +115,21 @@ def test_a_child_cannot_control_the_broker_and_its_exit_leaves_it_whole():
     complaint, count = ended.stdout.splitlines()
     assert "only the process that started the broker" in complaint
     assert count == "1"
+
+
+def close_every_socket():
+    """As the finalisers of asyncio's transports do with theirs, when a child exits."""
+    for each in gc.get_objects():
+        if issubclass(type(each), socket.socket):
+            each.close()
+
+
+def test_a_child_that_closes_its_copies_ends_nothing():
+    with EmbeddedBroker() as broker, Wire(broker.bootstrap_servers, timeout_s=10) as wire:
+        wire.call(MetadataRequest())
+        child = multiprocessing.get_context("fork").Process(target=close_every_socket)
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        with Wire(broker.bootstrap_servers, timeout_s=10) as later:
+            assert wire.call(MetadataRequest()).brokers == later.call(MetadataRequest()).brokers
