@@ -136,9 +136,9 @@ class Scheduler:
 
     async def cancel_tasks(self) -> None:
         """Also those that are started while the others end."""
-        while self._tasks:
+        while cancelled := list(self._tasks):
             self.abandon_tasks()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.gather(*cancelled, return_exceptions=True)
             await asyncio.sleep(0)  # The tasks' callbacks run, and take them off the list.
 
     def close(self) -> None:

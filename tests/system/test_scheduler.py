@@ -33,19 +33,20 @@ def test_one_task_may_end_a_prompt_future_that_another_awaits(end, expected):
 
 def test_tasks_that_begin_while_others_are_cancelled_end_too():
     async def main():
-        scheduler = Scheduler(Clock(), pytest.fail)
+        scheduler, late = Scheduler(Clock(), pytest.fail), []
 
         async def wait():
             future = PromptFuture()
-            future.add_done_callback(lambda _: scheduler.spawn(asyncio.sleep(60)))
+            future.add_done_callback(lambda _: late.append(scheduler.spawn(asyncio.sleep(60))))
             try:
                 await future
             finally:
-                scheduler.spawn(asyncio.sleep(60))
+                late.append(scheduler.spawn(asyncio.sleep(60)))
 
         scheduler.spawn(wait())
         await asyncio.sleep(0)
         await scheduler.cancel_tasks()
+        assert [task.cancelled() for task in late] == [True, True]
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
     asyncio.run(main())
