@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Does nothing while the compiled form matches the source.
 COMPILE := $(BIN)/python compile_modules.py
+# Much of compat/ waits, so it takes more workers than cores. See compat/harness/scheduling.py.
+WORKERS ?= 4
+IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run compile test quick lint faults fuzz demo bench compat mutations docs release
 
@@ -12,7 +15,7 @@ compile: .venv/.codecs
 	@$(COMPILE)
 
 test: quick
-	$(BIN)/pytest compat --ignore=compat/release $(ARGS)
+	$(BIN)/pytest compat -m "not release" $(IN_GROUPS) $(ARGS)
 
 # The subset for daily work: it needs only Python.
 quick: lint
@@ -52,10 +55,10 @@ compat: .venv/.dev
 mutations: .venv/.dev
 	$(BIN)/python -m compat.mutation $(ARGS)
 
-# Installs on each supported Python, runs the docs' slow snippets, and builds into dist/.
+# Runs the slow repeats that `test` leaves out, such as an install on each Python, and builds into dist/.
 release: .venv/.dev
 	@$(COMPILE)
-	CI=true $(BIN)/pytest compat/release $(ARGS)
+	CI=true $(BIN)/pytest compat -m release $(ARGS)
 	$(BIN)/python -m build
 
 # Rewrites the pages that are generated from tables in the code.

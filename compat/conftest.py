@@ -5,11 +5,14 @@ import pytest
 from compat.harness.broker_group import BrokerGroup
 from compat.harness.broker_process import BrokerProcess
 from compat.harness.packages import git_url, pure_wheel, wheel  # noqa: F401
-from compat.harness.real_kafka import RealKafka
+from compat.harness.real_kafka import ShortLivedKafka
+from compat.harness.scheduling import pytest_collection_modifyitems  # noqa: F401
 from tests.support.compiled import require_compiled
 
 # A test's Spark ends before the optimising compiler has paid for itself.
-os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+os.environ.setdefault(
+    "SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,8 +24,8 @@ def compiled_in_ci():
 
 @pytest.fixture(scope="session")
 def real_kafka():
-    """One Kafka for the whole run, as it is slow to start: give topics and groups unique names."""
-    with RealKafka({"group.initial.rebalance.delay.ms": 0}) as kafka:
+    """One Kafka for each worker, as it is slow to start: give topics and groups unique names."""
+    with ShortLivedKafka({"group.initial.rebalance.delay.ms": 0}) as kafka:
         yield kafka
 
 

@@ -31,7 +31,7 @@ def test_only_the_compiled_wheel_is_tied_to_a_platform(wheel, pure_wheel):
     [
         ("wheel", False, "compiled"),  # It was built with one.
         ("pure_wheel", False, "pure Python"),
-        ("git_url", True, "compiled"),
+        pytest.param("git_url", True, "compiled", marks=pytest.mark.release),
         ("git_url", False, "pure Python"),
     ],
 )

@@ -6,7 +6,7 @@ from kafka import KafkaConsumer, KafkaProducer
 from compat.harness.broker_process import BrokerProcessError
 from compat.harness.kafka_jars import run_tool
 from compat.harness.programs import require
-from compat.harness.real_kafka import RealKafka
+from compat.harness.real_kafka import ShortLivedKafka
 
 
 def test_stock_client_and_kafkas_own_tool_see_a_written_record(real_kafka):
@@ -30,7 +30,7 @@ def test_stock_client_and_kafkas_own_tool_see_a_written_record(real_kafka):
 
 
 def test_failed_start_shows_kafkas_log_and_leaves_no_files():
-    kafka = RealKafka({"metric.reporters": "no.such.Reporter"})
+    kafka = ShortLivedKafka({"metric.reporters": "no.such.Reporter"})
     with pytest.raises(BrokerProcessError, match=r"no\.such\.Reporter"), kafka:
         pass
     assert not kafka.folder.exists()

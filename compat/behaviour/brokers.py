@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from compat.harness.kbroker_process import KbrokerProcess
-from compat.harness.real_kafka import RealKafka
+from compat.harness.real_kafka import ShortLivedKafka
 
 # For both brokers. These only shorten waits.
 TUNING = {
@@ -29,7 +29,7 @@ KAFKA_ONLY = {
 
 
 def kafka(settings=()):
-    return RealKafka(TUNING | KAFKA_ONLY | dict(settings))
+    return ShortLivedKafka(TUNING | KAFKA_ONLY | dict(settings))
 
 
 def kbroker(settings=(), kind=KbrokerProcess, **options):

@@ -30,6 +30,7 @@ COST = Figure("Cost", "s")
 RATE = Figure("Rate", "per second", more_is_better=True)
 
 
+@pytest.mark.release
 @pytest.mark.timeout(900)
 def test_every_row_runs_on_both_brokers(tmp_path):
     # These skip where the benchmark would exit.

@@ -30,7 +30,7 @@ class Application:
             assert self.process.poll() is None, f"the program exited {self.process.returncode}"
             return condition()
 
-        return wait_until(holds, TIMEOUT_S)
+        return wait_until(holds, TIMEOUT_S, pause_s=0.02)
 
     def stop(self):
         self.process.terminate()

@@ -4,6 +4,7 @@ import re
 import sys
 
 from compat.harness.broker_process import HOST, BrokerProcess, setting_text
+from compat.harness.ports import free_ports
 from kbroker.compiled import PURE_PYTHON_VARIABLE
 
 
@@ -22,6 +23,8 @@ class KbrokerProcess(BrokerProcess):
     def _prepare(self):
         command = [sys.executable, "-m", "kbroker", "serve", "--data-dir", str(self.data_dir)]
         if "listeners" not in self.settings:
+            # A port of the kernel's choice could go to another process during a restart.
+            self.port = self.port or free_ports(1)[0]
             command += ["--listen", f"{HOST}:{self.port}"]
         for key, value in self.settings.items():
             command += ["--set", f"{key}={setting_text(value)}"]

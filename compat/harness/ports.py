@@ -1,5 +1,6 @@
 """Ports for programs that must be told theirs in advance."""
 
+import os
 import random
 import socket
 from contextlib import ExitStack, suppress
@@ -11,10 +12,18 @@ _PORTS = range(20_000, 32_000)
 _given = set()
 
 
+def _own_ports():
+    """A port is unbound while its program starts or restarts, so each worker has its own range."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    size = len(_PORTS) // workers
+    return _PORTS[worker % workers * size :][:size]  # A replaced worker gets a higher number.
+
+
 def free_ports(count):
     """In a row."""
     while True:
-        first = random.SystemRandom().choice(_PORTS)
+        first = random.SystemRandom().choice(_own_ports()[:-count])
         ports = range(first, first + count)
         with suppress(OSError), ExitStack() as bound:
             for port in ports:

@@ -1,14 +1,11 @@
 """Python packages that cannot share the project's environment, kept in the checkout's cache."""
 
-import fcntl
-import hashlib
-import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
-CACHE = Path(__file__).resolve().parents[2] / ".cache" / "python"
+from compat.harness.cache import cached
 
 
 def python_with(*requirements, base=sys.executable):
@@ -18,7 +15,7 @@ def python_with(*requirements, base=sys.executable):
         subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)
         _pip("--python", folder / "bin" / "python", "install", *requirements)
 
-    return _cached(f"{Path(base).resolve()} {requirements}", install) / "bin" / "python"
+    return cached("python", f"{Path(base).resolve()} {requirements}", install) / "bin" / "python"
 
 
 def source_of(name, version):
@@ -32,22 +29,8 @@ def source_of(name, version):
             files.extraction_filter = getattr(tarfile, "data_filter", None)
             files.extractall(folder / "source")
 
-    [top] = (_cached(f"{name} {version}", unpack) / "source").iterdir()
+    [top] = (cached("python", f"{name} {version}", unpack) / "source").iterdir()
     return top
-
-
-def _cached(identity, fill):
-    folder = CACHE / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    # An environment cannot be renamed, so a marker tells a whole one from an interrupted one.
-    whole = folder / "whole"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(folder.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not whole.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            fill(folder)
-            whole.write_text(identity)
-    return folder
 
 
 def _pip(*arguments):

@@ -44,6 +44,7 @@ class RealKafka(BrokerProcess):
 
     name = "Kafka"
     ready_pattern = re.compile(rb"Kafka Server started")
+    jvm_flags = STOCK_JVM_FLAGS
     controller_port = 0
     cluster_id = None
 
@@ -65,7 +66,13 @@ class RealKafka(BrokerProcess):
         if not (self.data_dir / "meta.properties").exists():
             cluster_id = self.cluster_id or _new_cluster_id()
             run_tool("kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", properties)
-        return java_command("kafka.Kafka", properties, jvm_flags=STOCK_JVM_FLAGS, log_level="INFO")
+        return java_command("kafka.Kafka", properties, jvm_flags=self.jvm_flags, log_level="INFO")
+
+
+class ShortLivedKafka(RealKafka):
+    """For tests, which end before the optimising compiler has paid for itself. Never time it."""
+
+    jvm_flags = "-Xmx1G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.awt.headless=true"
 
 
 class KafkaCluster(BrokerGroup):

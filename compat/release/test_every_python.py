@@ -10,6 +10,8 @@ from compat.harness.programs import require
 from tests.support import stock
 from tests.support.channels import Channels
 
+pytestmark = pytest.mark.release
+
 USE_THE_KIT = """
 from kbroker.testing import EmbeddedCluster
 with EmbeddedCluster(3) as cluster:

@@ -3,11 +3,15 @@
 import json
 import sys
 
+import pytest
+
 from compat.harness.commands import output_of
 from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.programs import require
 from tests.support import stock
 from tests.support.snippets import ROOT, blocks, placed, shell
+
+pytestmark = pytest.mark.release
 
 
 def test_the_pipelines_page(tmp_path):

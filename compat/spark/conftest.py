@@ -1,9 +1,11 @@
+import os
 import uuid
 
 import pytest
 
 from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.programs import require
+from compat.harness.spark_jars import spark_jars
 from kbroker.pipeline import spark_session
 
 PARTITIONS = 3
@@ -15,10 +17,21 @@ def java():
 
 
 @pytest.fixture(scope="session")
-def spark(java):
+def jars_dir(java):
+    return os.environ.get("KBROKER_SPARK_JARS_DIR") or spark_jars()
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(jars_dir, monkeypatch):
+    """A Spark that a test starts is spared resolving the connector again."""
+    monkeypatch.setenv("KBROKER_SPARK_JARS_DIR", str(jars_dir))
+
+
+@pytest.fixture(scope="session")
+def spark(jars_dir):
     """One session for all tests, as its JVM is slow to start and slower to warm."""
     settings = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2}
-    with spark_session(settings, master="local[2]", avro=True) as session:
+    with spark_session(settings, master="local[2]", jars_dir=jars_dir, avro=True) as session:
         yield session
 
 

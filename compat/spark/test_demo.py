@@ -27,7 +27,8 @@ def mean_text(column):
     return f"{fmean(int(text) for text in column if text != 'NA'):.2f}"
 
 
-def test_demo_prints_the_figures_of_the_csv():
+def test_demo_prints_the_figures_of_the_csv(monkeypatch):
+    monkeypatch.delenv("KBROKER_SPARK_JARS_DIR")  # It finds the connector as it does for a user.
     demo = subprocess.run([sys.executable, DEMO], capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     printed = {carrier: tuple(rest) for carrier, *rest in TABLE_ROW.findall(demo.stdout)}

@@ -8,8 +8,6 @@ import threading
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -27,16 +25,10 @@ def connector():
 
 
 @pytest.fixture
-def downloaded_jars(spark):
-    uris = spark.conf.get("spark.jars").split(",")
-    return [Path(unquote(urlsplit(uri).path)) for uri in uris]
-
-
-@pytest.fixture
 def no_caches(tmp_path, monkeypatch):
     """Give the JVM an empty home, where it finds neither Ivy's cache nor Maven's."""
-    monkeypatch.setenv("SPARK_SUBMIT_OPTS", f"-Duser.home={tmp_path}")
-    monkeypatch.delenv("KBROKER_SPARK_JARS_DIR", raising=False)
+    monkeypatch.setenv("SPARK_SUBMIT_OPTS", f"-Duser.home={tmp_path}", prepend=" ")
+    monkeypatch.delenv("KBROKER_SPARK_JARS_DIR")
 
 
 class Mirror:
@@ -100,11 +92,8 @@ def test_connector_that_cannot_be_resolved(mirror, connector):
     assert f"cannot download {connector} from {mirror.url}:" in line
 
 
-def test_jar_folder_needs_no_download(downloaded_jars, mirror, broker, topic, tmp_path):
-    folder = tmp_path / "a name with spaces"
-    folder.mkdir()
-    for jar in downloaded_jars:
-        shutil.copy(jar, folder)
+def test_jar_folder_needs_no_download(jars_dir, mirror, broker, topic, tmp_path):
+    folder = shutil.copytree(jars_dir, tmp_path / "a name with spaces")
     zipfile.ZipFile(tmp_path / "own.jar", "w").close()
     CONFLUENT.produce(broker.bootstrap_servers, topic, [Record(b"one"), Record(b"two")])
     script = run_script(

@@ -19,7 +19,7 @@ def test_kills_in_mid_batch(spark, broker, orders, tmp_path):
     job = programs.command("archive", orders, *arguments, "--interval", "0s", "--group", "lag")
 
     def wait_for(condition, process):
-        wait_until(lambda: process.poll() is not None or condition(), programs.JVM_TIMEOUT_S)
+        wait_until(lambda: process.poll() is not None or condition(), programs.JVM_TIMEOUT_S, 0.01)
         assert process.poll() is None
 
     def count(pattern):

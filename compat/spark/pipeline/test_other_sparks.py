@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[3]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "SPARK_LOCAL_IP": "127.0.0.1"}
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.release, pytest.mark.timeout(600)]
 
 
 def jobs(python, broker, folder, master):
