@@ -148,6 +148,11 @@ FEWER_GROUP_SETTINGS = Difference(
     "kbroker has no streams groups.",
     {".results.0.configs": [], ".responses.0.error_code": Error.INVALID_CONFIG},
 )
+UNUSABLE_DEAD_LETTER_TOPIC = Difference(
+    "A dead-letter topic whose name is illegal or lacks the broker's prefix is INVALID_CONFIG.",
+    "Kafka stores the name, and then drops each record that it cannot write there.",
+    {".responses.0.error_code": Error.INVALID_CONFIG},
+)
 SHARES_AT_ONCE = Difference(
     "A member of a share group gets its partitions with its first heartbeat, so epochs differ.",
     "Kafka prepares their state in the background, and the member idles until a later one.",

@@ -1,13 +1,21 @@
+from contextlib import nullcontext
+
 from compat.behaviour import differences
 from compat.behaviour.admin_requests import APPEND, DELETE, GROUP, SET, UNUSUAL, Admin
 from compat.behaviour.consumer_requests import ConsumerGroup, known_topic
 from compat.behaviour.scenario import scenario
-from kbroker.config.group import GroupConfig
+from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.list_config_resources import ListConfigResourcesRequest
 
 # The harness gives the first to Kafka alone, and the others are kbroker's own.
-LEFT_OUT = {"share.assignment.interval.ms", "share.filter.tags", "share.retry.backoff.ms"}
+LEFT_OUT = {
+    "share.assignment.interval.ms",
+    "errors.deadletterqueue.set.by",
+    "share.acquire.mode",
+    "share.filter.tags",
+    "share.retry.backoff.ms",
+}
 KEYS = sorted(GroupConfig.declared.keys() - LEFT_OUT)
 SESSION, HEARTBEAT = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
 
@@ -42,10 +50,13 @@ def values(client, key):
     for value in [
         *map(str, [-1, 0, 2, 9, 10, 11, 99, 100, 5000, 5001, 15000, 15001, 60001, 1.5]),
         *["true", "read_committed", "earliest", "__dlq", "by_duration:", "by_duration:P1DT0.5S"],
+        "compat-dlq",
         "",
         None,
     ]:
-        Admin(client).change(((GROUP, client.name()), [(key, SET, value)]), validate_only=True)
+        differs = key == DEAD_LETTER_TOPIC and value not in ("__dlq", "compat-dlq", "", None)
+        with client.differs(differences.UNUSABLE_DEAD_LETTER_TOPIC) if differs else nullcontext():
+            Admin(client).change(((GROUP, client.name()), [(key, SET, value)]), validate_only=True)
 
 
 @scenario(tuned=True)
