@@ -199,7 +199,8 @@ def test_a_deleted_groups_offsets_do_not_return(start_cluster):
     cluster.start_node(3)
     cluster.move_leader(OFFSETS, 0, 3)
     with cluster.connect(3) as wire:
-        wait_until(lambda: groups.committed(wire, "kept", "t").committed_offset == 7)
+        wait_until(lambda: not groups.commit(wire, "loaded", "t", 0))
+        assert groups.committed(wire, "kept", "t").committed_offset == 7
         assert groups.committed(wire, "deleted", "t").committed_offset == -1
 
 

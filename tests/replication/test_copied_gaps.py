@@ -2,6 +2,7 @@
 panics at two empty batches in a row."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -56,8 +57,10 @@ def test_a_copy_has_the_batches_of_its_source(tmp_path, way):
 def test_a_new_follower_serves_the_batches_of_its_leader(tmp_path):
     with Replicated(tmp_path, 2, {"min.insync.replicas": 1, "log.cleaner.backoff.ms": 10}) as nodes:
         nodes.create([1], {"cleanup.policy": "compact", "max.compaction.lag.ms": 1})
-        for producer in {}, IDEMPOTENT, {}, {}:
-            nodes.write(b"v", key=b"k", **producer)
+        with nodes.connect(1) as wire:
+            for producer in {}, IDEMPOTENT, {}, {}:
+                batch = build_batch([Record(b"k", b"v", int(time.time() * 1000))], **producer)
+                assert not requests.produce(wire, "t", batch).error_code
 
         def is_compacted():
             nodes.advance_clock(1)

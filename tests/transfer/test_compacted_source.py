@@ -22,7 +22,7 @@ KEYS = [b"a", b"b", b"c"]
 
 @pytest.fixture
 def topic(tmp_path):
-    with CompactedTopic(tmp_path / "source", durability="os") as topic:
+    with CompactedTopic(tmp_path, durability="os") as topic:
         for value in b"old", b"cut":
             update(topic, value)
         yield topic
@@ -204,13 +204,13 @@ def test_a_backup_has_every_key_across_a_change_of_leader(tmp_path, event, expec
             wait_until(is_compacted)
 
         def change_leader_and_write():
-            if event == "kill":
-                cluster.kill_node(1)
-            else:
-                if event == "restart":
-                    cluster.stop_node(2)
-                    cluster.start_node(2)
+            if event == "restart":
+                cluster.stop_node(2)
+                cluster.start_node(2)
+            if event != "kill":
                 cluster.move_leader("t", 0, 2)
+            if event != "handover":  # As a follower, it would go on serving the backup.
+                cluster.kill_node(1)
             write("t", b"later")
             if event == "restart":
                 await_compaction("t")
