@@ -82,8 +82,13 @@ async def _newest(cluster: Cluster, topic: str, query: Query, ends: Places) -> F
         starts = {index: max(0, end - span) for index, end in ends.items()}
         found = await _search(cluster, topic, query, starts, ends)
         if not found.remaining or span == 1:
-            return found
+            break
         span = max(1, span // 3)
+    if len(found.messages) < min(query.limit, sum(ends.values()) - sum(starts.values())):
+        # Compaction may have replaced the missing records with ones past these ends.
+        later = await _search(cluster, topic, query, starts, dict.fromkeys(ends, _END))
+        return later if len(later.messages) > len(found.messages) else found
+    return found
 
 
 async def _search(

@@ -266,6 +266,20 @@ def test_a_reader_that_cannot_catch_up_with_compaction_says_so(topic, monkeypatc
         run(topic.node.address, read)
 
 
+def test_the_newest_records_include_what_replaced_them_meanwhile(topic, monkeypatch):
+    read_ends = offsets.ends
+
+    async def read_ends_and_update(*arguments, **options):
+        ends = await read_ends(*arguments, **options)
+        update(topic, b"later")
+        return ends
+
+    monkeypatch.setattr(offsets, "ends", read_ends_and_update)
+    query = finding.Query(newest=True, limit=3)
+    found = run(topic.node.address, lambda cluster: finding.find(cluster, "t", query))
+    assert [(each.key, each.value) for each in found.messages] == [(k, b"later") for k in KEYS]
+
+
 def test_a_search_finds_the_record_that_replaced_its_key_during_a_pause(topic, monkeypatch):
     topic.put_segment((b"wanted", b"cut"))
     updates = [lambda: topic.put_segment((b"wanted", b"later")), topic.compact]
