@@ -10,6 +10,7 @@ from compat.cluster.test_membership import SETTINGS, check, fill, refusal_of
 from compat.harness.kbroker_cluster import KbrokerCluster
 from compat.harness.kbroker_process import KbrokerProcess
 from kbroker.protocol.messages.elect_leaders import ElectLeadersRequest
+from kbroker.protocol.records import Record, build_batch
 from tests.history.checker import transactions_of
 from tests.history.events import COMMITTED
 from tests.history.workloads import Workloads
@@ -181,6 +182,45 @@ def test_what_the_new_release_stores_without_a_gate_is_read_by_the_old(etcd, fir
             cluster.await_in_sync()
         write(b"e1")
         assert stock.values(address, "t") == [b"a1", b"b3", b"c1", b"d1", b"e1"]
+
+
+def test_resends_and_deleted_names_are_remembered_across_a_rollback(first_release):
+    def write(sequence):
+        producer = {"producer_id": 7, "producer_epoch": 0, "base_sequence": sequence}
+        batch = build_batch([Record(None, b"v", now_ms)], **producer)
+        with Wire(broker.bootstrap_servers) as wire:
+            outcome = requests.produce(wire, "t", batch)
+        return outcome.error_code, outcome.base_offset
+
+    now_ms = time.time_ns() // 1_000_000
+    with closing(KbrokerProcess(SETTINGS)) as broker:
+        first_release.install_on(broker)
+        broker.start()
+        broker.stop()
+
+        first_release.remove_from(broker)
+        broker.start()
+        with Wire(broker.bootstrap_servers) as wire:
+            for name in "gone", "t":
+                requests.create_topic(wire, name)
+            requests.delete_topic(wire, "gone")
+        assert [write(0), write(1)] == [(0, 0), (0, 1)]
+        broker.stop()
+        assert list(broker.data_dir.glob("t-0/*.snapshot"))
+
+        first_release.install_on(broker)
+        broker.start()
+        assert [write(0), write(1), write(2)] == [(0, 0), (0, 1), (0, 2)]
+        assert "damaged" not in broker.log()
+        broker.stop()
+
+        first_release.remove_from(broker)
+        broker.start()
+        assert [write(0), write(2), write(3)] == [(0, 0), (0, 2), (0, 3)]
+        with Wire(broker.bootstrap_servers) as wire:
+            requests.create_topic(wire, "gone")
+            batch = build_batch([Record()], producer_id=8, producer_epoch=0, base_sequence=5)
+            assert not requests.produce(wire, "gone", batch).error_code
 
 
 def test_a_new_cluster_needs_no_upgrade(etcd):

@@ -30,7 +30,7 @@ from kbroker.system.steps import paced
 
 _SET, _DELETE = resources.Operation.SET, resources.Operation.DELETE
 _NAMES = DEAD_LETTER_TOPIC, DEAD_LETTER_COPY, DEAD_LETTERS_SET_BY
-_COORDINATOR_PAUSES_S = 0.02, 0.1, 0.5, 1, 2
+COORDINATOR_PAUSES_S = 0.02, 0.1, 0.5, 1, 2
 
 
 async def alter_if_allowed(
@@ -95,7 +95,7 @@ async def _topics_of(group_id: str, call: Call) -> list[str]:
     if OFFSETS_TOPIC not in call.services.image.topics:
         return []
     request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group_id, None)])
-    brokers, pauses_s = call.services.delivery.brokers, iter(_COORDINATOR_PAUSES_S)
+    brokers, pauses_s = call.services.delivery.brokers, iter(COORDINATOR_PAUSES_S)
     while True:
         try:
             (found,) = (await brokers.ask_coordinator(OFFSETS_TOPIC, group_id, request)).groups

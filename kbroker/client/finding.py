@@ -114,7 +114,13 @@ async def _search(
         answered.update((each.index, each) for each in outcomes if not each.error_code)
         for each in outcomes:
             check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
-        return await _short_topic_id(cluster, topic, list(answered.values()))
+        ids = await _topic_ids(cluster, topic, answered.values())
+        if len(ids) > 1:
+            answered.clear()  # Some of the answers are of the deleted topic.
+            error = ClientError(f"topic {topic!r} was deleted and created again during the search")
+            error.is_passing = True
+            raise error
+        return int.from_bytes(ids.pop()) % 10**18
 
     topic_id = await cluster.retrying(attempt)
     searched = list(answered.values())
@@ -140,15 +146,11 @@ async def _search(
     return Found(messages, cursor | {_TOPIC_PLACE: topic_id}, remaining, scanned, unreadable)
 
 
-async def _short_topic_id(cluster: Cluster, topic: str, searched: list[Any]) -> int:
+async def _topic_ids(cluster: Cluster, topic: str, searched: Iterable[Any]) -> set[bytes]:
     ids = {each.topic_id for each in searched}
-    if NO_UUID in ids:
+    if NO_UUID in ids:  # That leader runs release 0.1.0.
         ids = ids - {NO_UUID} | {(await cluster.topics([topic]))[topic].topic_id}
-    if len(ids) > 1:
-        error = ClientError(f"topic {topic!r} was deleted and created again during the search")
-        error.is_passing = True
-        raise error
-    return int.from_bytes(ids.pop()) % 10**18
+    return ids
 
 
 def _messages(topic: str, searched: Any) -> Iterable[Message]:

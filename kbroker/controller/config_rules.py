@@ -131,9 +131,8 @@ def plan_alteration(
         try:
             (group := GroupConfig(configs, config)).check_together()
             # A name that an earlier release stored does not stand in the way of other changes.
-            if configs.get(DEAD_LETTER_TOPIC) != image.configs_of(kind, name).get(
-                DEAD_LETTER_TOPIC
-            ):
+            stored = image.configs_of(kind, name)
+            if configs.get(DEAD_LETTER_TOPIC) != stored.get(DEAD_LETTER_TOPIC):
                 _check_dead_letter_topic(group.dead_letter_topic, config)
         except ConfigError as error:
             raise RefusalError(Error.INVALID_CONFIG, str(error)) from None

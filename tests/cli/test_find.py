@@ -1,12 +1,15 @@
+import asyncio
 import json
 import re
 
 import pytest
 
+from kbroker.client import finding
+from kbroker.client.cluster import Cluster
 from kbroker.client.diagnosis import _of_progress
 from kbroker.client.groups import Member
 from kbroker.client.lag import Lag
-from kbroker.testing import EmbeddedBroker
+from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from tests.support.commands import Commands
 from tests.support.requests import delete_topic
 from tests.support.shop import stuck_shop
@@ -92,3 +95,37 @@ def test_a_cursor_is_refused_once_its_topic_was_created_again(broker):
         delete_topic(wire, "t")
     fill()
     assert "created again" in kbroker.error("find", "t", "--key", "c", "--cursor", cursor)
+
+
+def test_a_search_begins_anew_if_its_topic_is_created_again_between_two_leaders():
+    def fill(value):
+        nodes.create_topic("t", 2)
+        for index in range(2):
+            nodes.produce("t", value, partition=index)
+        assert nodes.leader("t", 0) != nodes.leader("t", 1)
+
+    def recreate():
+        with Wire(nodes.address_of(1)) as wire:
+            delete_topic(wire, "t")
+        fill("new")
+
+    class Interrupted(Cluster):
+        retry_s, interruptions = 2, iter([recreate])
+
+        async def ask_leaders(self, partitions, request_for):
+            replies = await super().ask_leaders(partitions, request_for)
+            for interrupt in self.interruptions:
+                await asyncio.to_thread(interrupt)
+            return replies
+
+    async def search():
+        cluster = Interrupted(nodes.bootstrap_servers)
+        try:
+            return await finding.find(cluster, "t", finding.Query())
+        finally:
+            await cluster.close()
+
+    with EmbeddedCluster(2, {"default.replication.factor": 1}) as nodes:
+        fill("old")
+        nodes.fail_next("FindRecords", "NOT_LEADER_OR_FOLLOWER")
+        assert [each.value for each in asyncio.run(search()).messages] == [b"new", b"new"]

@@ -14,7 +14,7 @@ from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import Operation, Resource
 from tests.queues.test_dead_letters import COPY, JOB, NAME
 from tests.queues.yard import TAKES_LETTERS
-from tests.support import requests
+from tests.support import groups, requests
 from tests.support.clock import FakeClock
 from tests.support.http import WITH_HTTP, Http
 from tests.support.secured import SecuredNode, add_acls, allowing
@@ -81,6 +81,15 @@ def test_naming_the_topic_takes_the_right_to_read_the_groups_topics(node, alter)
     assert not alter(node.eve, "g", {NAME: "dlq.pay"}).error_code
 
 
+@pytest.mark.parametrize("has_commits", [False, True])
+def test_the_topic_may_be_named_for_a_group_that_is_no_queue_yet(node, has_commits):
+    groups.find_coordinator(node.admin, "g")
+    if has_commits:
+        assert not groups.commit(node.admin, "g", "t", 0)
+    grant(node, Operation.WRITE, "dlq.pay")
+    assert not configure(node.eve, "g", {NAME: "dlq.pay"}).error_code
+
+
 def test_turning_copies_on_takes_the_same_rights_and_other_changes_take_none(node):
     configure(node.admin, "g", {NAME: "dlq.pay"})
     take_a_job(node)
@@ -123,7 +132,7 @@ def test_nobody_can_put_another_user_down_for_the_letters(node):
 
 
 def test_the_topic_is_not_named_while_the_groups_topics_cannot_be_found(node, monkeypatch):
-    monkeypatch.setattr("kbroker.api.dead_letter_settings._COORDINATOR_PAUSES_S", [0])
+    monkeypatch.setattr("kbroker.api.dead_letter_settings.COORDINATOR_PAUSES_S", [0])
     take_a_job(node)
     grant(node, Operation.ALL, "dlq.pay")
     node.on_loop(node.node.services.delivery.brokers.close)
