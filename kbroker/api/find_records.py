@@ -31,8 +31,8 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
     if quota and (delay_ms := charge_or_throttle(quota, await paced(_size(response)), call)):
         # An empty reply would say that there is no such record.
         message = f"The quota consumer_byte_rate allows this read in {delay_ms} ms."
-        refusal = RefusalError(Error.THROTTLING_QUOTA_EXCEEDED, message)
-        response = await paced(refuse(request, refusal, call))
+        throttled = RefusalError(Error.THROTTLING_QUOTA_EXCEEDED, message)
+        response = await paced(refuse(request, throttled, call))
         response.throttle_time_ms = delay_ms
     return response
 
