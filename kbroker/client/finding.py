@@ -86,8 +86,11 @@ async def _newest(cluster: Cluster, topic: str, query: Query, ends: Places) -> F
         span = max(1, span // 3)
     if len(found.messages) < min(query.limit, sum(ends.values()) - sum(starts.values())):
         # Compaction may have replaced the missing records with ones past these ends.
-        later = await _search(cluster, topic, query, starts, dict.fromkeys(ends, _END))
-        return later if len(later.messages) > len(found.messages) else found
+        later = await _search(cluster, topic, query, ends, dict.fromkeys(ends, _END))
+        if later.messages:
+            messages = list(deque([*found.messages, *later.messages], query.limit))
+            scanned, unreadable = found.scanned + later.scanned, found.unreadable + later.unreadable
+            return Found(messages, later.cursor, later.remaining, scanned, unreadable)
     return found
 
 

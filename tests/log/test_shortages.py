@@ -105,7 +105,11 @@ def test_a_sync_that_fails_after_a_write_found_no_room_lasts_too(tmp_path, is_un
             if is_under_way:
                 topic.advance(10_000)
             topic.disk.fail_at("sync", ".log")
-        wait_until(lambda: topic.advance(10_000) or not topic.partition.storage.awaits_room)
+
+        def awaits_room():  # From another thread, a new log can be seen before its failure.
+            return topic.node.on_loop(lambda: topic.partition.storage.awaits_room)
+
+        wait_until(lambda: topic.advance(10_000) or not awaits_room())
         assert topic.partition.storage.is_offline
 
 
