@@ -26,7 +26,7 @@ class CompactedTopic(StoredTopic):
     def __init__(self, folder, configs=None, durability="fsync", settings=None):
         eager = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0}
         super().__init__(folder, eager | (configs or {}), durability)
-        self._settings |= {"log.cleaner.enable": "false", **(settings or {})}
+        self.settings |= {"log.cleaner.enable": "false", **(settings or {})}
 
     def store(self, batch):
         entry = requests.produce(self.wire, "t", batch)
