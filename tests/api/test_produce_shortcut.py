@@ -123,6 +123,9 @@ def pipelined_transcript(folder, version, settings):
                 frames.append(encode_request(request, version, number))
             wire.socket.sendall(b"".join(frames))
             replies += [wire.receive_frame().replace(topic_id, b"the id") for _ in frames]
+        host, port = wire.socket.getpeername()  # A refusal may name the leader's address.
+        address = host.encode() + port.to_bytes(4)
+        replies = [each.replace(address, b"the address") for each in replies]
     kept = (each for each in sorted(folder.glob("t-0/0*")) if each.suffix != ".snapshot")
     return replies, {each.name: each.read_bytes() for each in kept}
 

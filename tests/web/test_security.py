@@ -2,19 +2,20 @@ import json
 import re
 import socket
 import ssl
-from contextlib import closing
 
 import pytest
-from kafka import KafkaConsumer
 
+from kbroker.protocol.classic_consumer import ClassicAssignment
+from kbroker.protocol.codec import encode
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.act_for import ActForRequest
+from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.security.acls import Operation, Resource
 from kbroker.testing import EmbeddedCluster
 from kbroker.web.channels.door import CHANNEL_ROUTES
 from kbroker.web.routes import ROUTES
-from tests.support import requests
+from tests.support import groups, requests
 from tests.support.certificates import Authority
 from tests.support.commands import Commands
 from tests.support.http import WITH_HTTP, Http
@@ -151,18 +152,11 @@ def test_a_groups_members_show_no_topic_that_the_user_may_not_describe(tmp_path)
             allowing("eve", Operation.DESCRIBE, Resource.GROUP, "g"),
             allowing("eve", Operation.DESCRIBE, Resource.TOPIC, "open"),
         )
-        consumer = KafkaConsumer(
-            "open",
-            "secret",
-            group_id="g",
-            bootstrap_servers=node.address,
-            security_protocol="SASL_PLAINTEXT",
-            sasl_mechanism="PLAIN",
-            sasl_plain_username="admin",
-            sasl_plain_password="admin-secret",
-        )
-        with closing(consumer):
-            wait_until(lambda: consumer.poll(100) or len(consumer.assignment()) == 2)
-            seen = {u: Http(node.node.web.url, u).get("/v1/groups/g") for u in ("admin", "eve")}
+        groups.find_coordinator(node.admin, "g")
+        joined = node.admin.call(groups.join_request("g", instance_id="only"))
+        held = ClassicAssignment(0, [NamedPartitions(name, [0]) for name in ("open", "secret")])
+        assignments = {joined.member_id: encode(held, 0, flexible=False)}
+        assert not node.admin.call(groups.sync_request("g", joined, assignments, "only")).error_code
+        seen = {u: Http(node.node.web.url, u).get("/v1/groups/g") for u in ("admin", "eve")}
     assert seen["admin"]["members"][0]["partitions"] == [["open", 0], ["secret", 0]]
     assert seen["eve"]["members"][0]["partitions"] == [["open", 0]]
