@@ -3,17 +3,23 @@
 import asyncio
 import json
 import socket
+import threading
 from urllib.parse import urlsplit
 
 import pytest
 
+from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.delivery.channels import reader
 from kbroker.protocol.records import Record
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import on_thread
 from kbroker.web.channels import hub
 from kbroker.web.channels.door import HEARTBEAT_MS
 from kbroker.web.channels.subscriber import MAX_SUBSCRIPTIONS
+from tests.support import requests
 from tests.support.channels import path_of, produce
 from tests.support.eager_tasks import eager_task_factory
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT_S, wait_until
 
 
 def kinds(events):
@@ -209,3 +215,31 @@ def test_pushes_go_on_under_an_eager_task_factory(node, api):
         for number in range(3):
             api.publish("room", number)
             assert stream.data(1) == [number]
+
+
+def test_one_that_subscribes_while_the_reader_pauses_gets_nothing_from_before(
+    node, api, monkeypatch
+):
+    api.publish("room", 0)
+    wire, may_read, is_held = node.connect(), threading.Semaphore(0), threading.Event()
+
+    def read_when_allowed(header, batch, real=reader.records_of):
+        is_held.set()
+        yield from on_thread(lambda: may_read.acquire(timeout=TIMEOUT_S))
+        return (yield from real(header, batch))
+
+    monkeypatch.setattr(reader, "records_of", read_when_allowed)
+    monkeypatch.setattr(Pacer, "is_due", False)  # So it pauses nowhere else.
+    produce(wire, Record(b"room", b"1"))
+    assert is_held.wait(TIMEOUT_S)
+    # The next fetch has a publication, the subscriber's join and another publication.
+    produce(wire, Record(b"room", b"2"))
+    stored = len(requests.read_all(wire, CHANNELS_TOPIC))
+    with api.socket() as client:
+        client.send("subscribe", "room")
+        wait_until(lambda: len(requests.read_all(wire, CHANNELS_TOPIC)) > stored)
+        produce(wire, Record(b"room", b"3"))
+        may_read.release(3)
+        assert client.next()["offset"] == 3
+        may_read.release(100)
+        assert client.next().get("data") == 3

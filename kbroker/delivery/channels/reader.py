@@ -91,6 +91,14 @@ class Reader:
             for each in self._audiences:
                 each.dismiss()
 
+    def announce(self, ledger: Ledger) -> None:
+        """The reader may pause with notices that nobody has heard. Call this before adding a
+        subscriber, which would otherwise get what its position already includes."""
+        notices, ledger.notices = ledger.notices, []
+        if notices and self.ledger:
+            for each in self._audiences:
+                each.hear(notices)
+
     async def _latest_offset(self) -> int:
         """Callers that wait together share one question, asked after all of them came."""
         needed = self._questions + 1
@@ -169,9 +177,7 @@ class Reader:
         return None
 
     async def _tell(self, ledger: Ledger) -> None:
-        notices, ledger.notices = ledger.notices, []
-        if notices and self.ledger:
-            for each in self._audiences:
-                each.hear(notices)
+        self.announce(ledger)
+        if self.ledger:
             for each in self._audiences:
                 await each.flush()

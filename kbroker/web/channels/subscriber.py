@@ -136,7 +136,9 @@ class Subscriber:
                 )
 
     def _ledger_for(self, channel: str) -> Ledger:
-        if (ledger := self._subscriptions[channel].service.reader.ledger) is None:
+        reader = self._subscriptions[channel].service.reader
+        if (ledger := reader.ledger) is None:
             self.unsubscribe(channel)
             raise UnavailableError("channels are being loaded; try again")
+        reader.announce(ledger)
         return ledger
