@@ -60,10 +60,13 @@ def _cures_for(endpoint: EtcdEndpoint, error: Exception) -> list[str]:
         return ["it refuses the broker's certificate; check etcd.ssl.certificate.location"]
     if isinstance(error, (*_HUNG_UP, ssl.SSLError)):
         scheme = "http" if endpoint.is_tls else "https"
-        return [
+        cures = [
             "the port takes connections but does not serve the request; if etcd has "
             f"--listen-client-http-urls, give those URLs to --etcd, or else try {scheme}://"
         ]
+        if endpoint.is_tls and isinstance(error, _HUNG_UP):  # A reset can overtake TLS's alert.
+            cures.append("if it has --client-cert-auth, check etcd.ssl.certificate.location")
+        return cures
     if isinstance(error, TimeoutError):
         return ["check that a majority of its members run, and that this machine reaches them"]
     return [_START]

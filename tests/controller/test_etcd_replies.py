@@ -1,8 +1,11 @@
 """Which of etcd's refusals are worth taking to another member."""
 
+import ssl
+
 import pytest
 
-from kbroker.controller.etcd_diagnosis import GatewayCutOffError, ReplyError
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.etcd_diagnosis import GatewayCutOffError, ReplyError, explain_failures
 from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
 
 
@@ -21,3 +24,11 @@ def test_a_refusal_keeps_its_words(status, content, kind, words):
     with pytest.raises(kind, match=words) as raised:
         _parse(status, content, "http://etcd")
     assert type(raised.value) is kind
+
+
+@pytest.mark.parametrize("error", [ConnectionResetError(), BrokenPipeError(), ssl.SSLEOFError()])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_hang_up_over_tls_may_be_a_refused_certificate(error, scheme):
+    (endpoint,) = BrokerConfig({"etcd.endpoints": f"{scheme}://127.0.0.1:1"}).etcd_endpoints
+    explained = explain_failures({endpoint: error})
+    assert ("check etcd.ssl.certificate.location" in explained) == (scheme == "https")
