@@ -3,8 +3,9 @@ BIN := .venv/bin
 # Does nothing while the compiled form matches the source.
 COMPILE := $(BIN)/python compile_modules.py
 # Much of compat/ waits, so it takes more workers than cores. See compat/harness/scheduling.py.
+# A build or a Spark may then get half a core, so a test has longer before it counts as hung.
 WORKERS ?= 4
-IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
+IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder --timeout=900
 
 .PHONY: run compile test quick lint faults fuzz demo bench compat mutations docs release
 
