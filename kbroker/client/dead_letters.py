@@ -12,10 +12,11 @@ from kbroker.client.overview import Json
 from kbroker.client.reader import Message, Reader
 from kbroker.client.writer import Writer
 from kbroker.config.group import DEAD_LETTER_TOPIC
-from kbroker.protocol.dead_letter import Origin, origin_in, without_origin
+from kbroker.protocol.dead_letter import TOPIC_ID, Origin, origin_in, without_origin
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
+from kbroker.system.ids import id_text
 from kbroker.system.scheduler import Pacer
 
 MAX_COUNTED_LETTERS = 10_000
@@ -111,7 +112,10 @@ async def _record_of(cluster: Cluster, letter: Message, origin: Origin) -> Recor
         return copy
     query = finding.Query(id={origin.partition: origin.offset})
     found = (await finding.find(cluster, origin.topic, query)).messages
-    return _as_record(found[0]) if found else None
+    # The id is looked up last, so that a topic that is re-created meanwhile is noticed too.
+    current_id = id_text((await cluster.topics([origin.topic]))[origin.topic].topic_id).encode()
+    is_same_topic = dict(letter.headers).get(TOPIC_ID, current_id) == current_id
+    return _as_record(found[0]) if found and is_same_topic else None
 
 
 def _as_record(message: Message) -> Record:

@@ -9,6 +9,8 @@ from kbroker.protocol.records import EncodedHeaders, Header, Record, encode_head
 REJECTED = "Offset rejected by client."
 EXHAUSTED = "Offset delivery count exceeded the threshold."
 _PREFIX = "__dlq.errors."
+# kbroker's own. A name and an offset alone could mean a record of a re-created topic.
+TOPIC_ID = f"{_PREFIX}topic.id"
 
 
 class Origin(NamedTuple):

@@ -7,6 +7,7 @@ from kbroker.protocol.resources import ResourceType
 from tests.queues.yard import TAKES_LETTERS
 from tests.support.commands import Commands
 from tests.support.http import WITH_HTTP, Http
+from tests.support.requests import delete_topic
 from tests.support.sharing import (
     ACCEPT,
     REJECT,
@@ -104,6 +105,18 @@ def test_the_command_shows_letters_and_sends_each_back_once(yard, copies):
     (entry,) = ann.fetch().responses[0].partitions
     assert [(r.key, r.value, r.headers) for r in delivered(entry)] == [(*JOB[:2], JOB.headers)] * 2
     assert "no dead-letter topic" in kbroker.error("queues", "redrive", "other")
+
+
+def test_a_letter_does_not_send_back_the_record_of_a_re_created_topic(yard):
+    yard.create("dlq.g", TAKES_LETTERS)
+    reject_all(yard, JOB)
+    yard.read("dlq.g", 1)
+    delete_topic(yard.wire, "t")
+    yard.create("t", {"message.timestamp.after.max.ms": str(2**62)})
+    yard.write(Record(value=b"another job"))
+    outcome = Commands(yard.node.address).json("queues", "redrive", "g", "--execute")
+    assert (outcome["topics"], outcome["lost"]) == ({}, 1)
+    assert len(yard.read("t", 1)) == 1
 
 
 @pytest.mark.parametrize("settings", [WITH_HTTP])

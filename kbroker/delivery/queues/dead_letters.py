@@ -29,6 +29,7 @@ from kbroker.protocol.messages.produce import (
 from kbroker.protocol.records import Record, build_batch
 from kbroker.security.access import Access
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.ids import id_text
 from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
@@ -161,6 +162,8 @@ def _letters(
         )
         headers = dead_letter.headers_for(origin, entry.deliveries, _CAUSES[entry.status])
         copy = original if copies else Record(offset=original.offset)
+        if copy.key is None and copy.value is None:
+            headers.append((dead_letter.TOPIC_ID.encode(), id_text(log.topic_id).encode()))
         letters.append(
             (yield from dead_letter.with_origin(copy, headers))._replace(timestamp=now_ms)
         )
