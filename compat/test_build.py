@@ -87,7 +87,7 @@ def test_no_package_takes_leftovers(builder, checkout):
     [wheel], [sdist] = checkout.glob("dist/*.whl"), checkout.glob("dist/*.tar.gz")
     with zipfile.ZipFile(wheel) as zipped, tarfile.open(sdist) as archive:
         names = zipped.namelist() + archive.getnames()
-    assert "kbroker/log/key_map.py" in names
+    assert "kbroker/log/offset_map.py" in names
     assert [name for name in names if name.endswith(".so")] == []
 
 

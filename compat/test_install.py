@@ -16,8 +16,13 @@ from tests.clients.stock import CONFLUENT, KAFKA_PYTHON
 
 def test_wheel_holds_the_package_with_its_type_marker_and_nothing_else(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    console = {str(each.relative_to(CHECKOUT)) for each in CHECKOUT.glob("kbroker/web/console/*")}
-    assert {"kbroker/py.typed", "kbroker/web/console/index.html", *console} <= set(names)
+    console = {
+        str(each.relative_to(CHECKOUT))
+        for each in CHECKOUT.glob("kbroker/extensions/http/console/*")
+    }
+    assert {"kbroker/py.typed", "kbroker/extensions/http/console/index.html", *console} <= set(
+        names
+    )
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"kbroker"}
 
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from typing import Self
 
-from kbroker.config.sources import Source, merge
+from kbroker.config.sources import SettingsSource, merge
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
-from kbroker.observe.bus import Subscription
+from kbroker.observe.event_bus import EventSubscription
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 
@@ -21,7 +21,7 @@ class Broker:
     """
 
     def __init__(self, config: Mapping[str, object] | None = None) -> None:
-        self._config = merge([Source("the broker's config", config or {})])
+        self._config = merge([SettingsSource("the broker's config", config or {})])
         self._node: Node | None = None
         self._changing = asyncio.Lock()  # A stop that comes during the start waits for it.
 
@@ -30,7 +30,7 @@ class Broker:
         """`HOST:PORT` for clients of the first listener."""
         return str(self._running().endpoint.advertised)
 
-    def events(self, *kinds: str) -> Subscription:
+    def events(self, *kinds: str) -> EventSubscription:
         """Those of the given kinds, or all, from now on: `with broker.events() as events:`, and
         then `async for event in events:`. Each is a dict, as docs/observing.md describes."""
         return self._running().services.bus.subscribe(kinds)

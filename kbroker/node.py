@@ -10,36 +10,36 @@ from typing import TYPE_CHECKING
 from kbroker.api.call import Services
 from kbroker.api.dispatch import Dispatcher
 from kbroker.cluster.membership import Membership
-from kbroker.cluster.standalone import Standalone
+from kbroker.cluster.standalone import StandaloneMembership
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
+from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.configs import Configs
 from kbroker.controller.metadata_version import LATEST
-from kbroker.controller.producer_ids import ProducerIds
+from kbroker.controller.producer_ids import ProducerIdManager
+from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
-from kbroker.controller.topics import Topics
-from kbroker.delivery.indexer import Indexer
-from kbroker.delivery.parts import Delivery
 from kbroker.errors import ConfigError, StartupError
+from kbroker.extensions.parts import Delivery
+from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.log.data_directory import DataDirectory
 from kbroker.network.replies import Answer, FrameHandler
-from kbroker.network.server import Endpoint, Peer, Server
-from kbroker.observe.measures import Measures
-from kbroker.patterns.matcher import Matcher
+from kbroker.network.server import ClientConnection, Endpoint, SocketServer
+from kbroker.observe.metrics import RequestMetrics
+from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.compression import INSTALL_HINT, has_all_codecs
-from kbroker.protocol.errors import RefusalError
-from kbroker.replication.cleaner import Cleaner
-from kbroker.replication.fetch_sessions import FetchSessions
-from kbroker.replication.replicas import Replicas
-from kbroker.replication.revival import Revival
-from kbroker.replication.upkeep import Upkeep
+from kbroker.protocol.errors import ApiError
+from kbroker.replication.fetch_sessions import FetchSessionCache
+from kbroker.replication.log_cleaner import LogCleaner
+from kbroker.replication.log_maintenance import LogMaintenance
+from kbroker.replication.offline_log_recovery import OfflineLogRecovery
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.exposure import warn_of_exposure
 from kbroker.security.listeners import ListenerSecurity
-from kbroker.security.logins import Logins
-from kbroker.security.quotas import Throttle
+from kbroker.security.quotas import ClientQuotaManager
 from kbroker.system.clock import Clock
 from kbroker.system.descriptors import BROKERS
 from kbroker.system.disk import Disk
@@ -47,8 +47,8 @@ from kbroker.system.scheduler import Scheduler, new_task
 from kbroker.transactions.coordinator import TransactionCoordinator
 
 if TYPE_CHECKING:
-    from kbroker.cluster.member import Entrance
-    from kbroker.web.server import Web
+    from kbroker.cluster.cluster_membership import MetadataBackend
+    from kbroker.extensions.http.server import HttpServer
 
 logger = logging.getLogger(__name__)
 
@@ -62,12 +62,12 @@ class Node:
         clock: Clock,
         disk: Disk,
         handle: Callable[[Dispatcher, memoryview], Answer] | None = None,
-        entrance: "Callable[[DataDirectory], Entrance] | None" = None,
+        backend: "Callable[[DataDirectory], MetadataBackend] | None" = None,
     ) -> None:
         """With `handle`, a test can come between a frame and its handler. `entrance` leads to a
         shared store other than etcd."""
         self._handle = handle
-        self._entrance = entrance
+        self._backend = backend
         self._membership: Membership | None = None
         self._delivery: Delivery | None = None
         self.failure: BaseException | None = None
@@ -76,9 +76,9 @@ class Node:
         self._disk = disk
         self._scheduler = Scheduler(clock, self.fail)
         self._directory = DataDirectory(disk, config.data_dir)
-        self._server = Server(config, self._scheduler)
+        self._server = SocketServer(config, self._scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
-        self.web: Web | None = None
+        self.web: HttpServer | None = None
         self._teardown = AsyncExitStack()
 
     @property
@@ -105,7 +105,7 @@ class Node:
                 raise StartupError("an internal error ended the start; please report it")
         except BaseException as error:
             await self.stop()
-            if isinstance(error, RefusalError):
+            if isinstance(error, ApiError):
                 raise StartupError(error.message or str(error)) from None
             if isinstance(error, OSError):
                 raise StartupError(
@@ -141,8 +141,8 @@ class Node:
             self._server.bind(listener, certificates.context if certificates else None)
         if config.http_address:
             self.web = _web_class()(config, self._server, self.security)
-        BROKERS.add(self._server.admission)
-        on_stop.callback(BROKERS.discard, self._server.admission)
+        BROKERS.add(self._server.connection_quotas)
+        on_stop.callback(BROKERS.discard, self._server.connection_quotas)
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
         on_stop.push_async_callback(scheduler.cancel_tasks)  # Those that the closing parts began.
@@ -154,23 +154,23 @@ class Node:
             {name: endpoint.advertised for name, endpoint in self._server.endpoints.items()}
         )
 
-        replicas = Replicas(
+        replicas = ReplicaManager(
             image, config, self._directory, self._disk, scheduler, membership.incarnation
         )
         on_stop.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
-        revival = Revival(replicas, image, scheduler)
+        revival = OfflineLogRecovery(replicas, image, scheduler)
         replicas.on_failure = revival.watch
         for partition in replicas:
             replicas.on_failure(partition)
 
         on_stop.callback(replicas.bus.close)
-        indexer = Indexer(replicas, scheduler)
+        indexer = KeyIndexer(replicas, scheduler)
         await indexer.on_topics_changed(image.topics.values())
         controller.subscribe(indexer.on_topics_changed)
 
-        matcher, producer_ids = Matcher(self._disk.threads), ProducerIds(controller)
+        matcher, producer_ids = RegexMatcher(self._disk.threads), ProducerIdManager(controller)
         groups = GroupCoordinator(image, replicas, matcher, config, scheduler)
         on_stop.callback(groups.shards.close)
         await groups.start()
@@ -183,7 +183,7 @@ class Node:
         revival.on_revived = transactions.on_revived
         await transactions.start()
         controller.subscribe(transactions.on_topics_changed)
-        all_topics = Topics(controller, config)
+        all_topics = TopicManager(controller, config)
         delivery = self._delivery = Delivery(
             config,
             scheduler,
@@ -195,7 +195,7 @@ class Node:
             membership.ask_peer,
         )
         if config.cleaner_is_enabled:
-            scheduler.spawn(Cleaner(replicas, config, scheduler).run())
+            scheduler.spawn(LogCleaner(replicas, config, scheduler).run())
 
         self.services = Services(
             config=config,
@@ -204,22 +204,22 @@ class Node:
             image=image,
             controller=controller,
             topics=all_topics,
-            configs=Configs(controller, config),
+            configs=ConfigManager(controller, config),
             producer_ids=producer_ids,
             directory=self._directory,
             replicas=replicas,
-            fetch_sessions=FetchSessions(config.max_fetch_sessions, scheduler.clock),
+            fetch_sessions=FetchSessionCache(config.max_fetch_sessions, scheduler.clock),
             groups=groups,
             transactions=transactions,
             patterns=matcher,
-            logins=Logins(
-                self.security, image.rights.credentials, image.cluster_id, self._disk.threads
+            credentials=CredentialProvider(
+                self.security, image.security.credentials, image.cluster_id, self._disk.threads
             ),
-            throttle=Throttle(image.rights.quotas, config, scheduler.clock),
+            quotas=ClientQuotaManager(image.security.quotas, config, scheduler.clock),
             indexer=indexer,
             delivery=delivery,
             bus=replicas.bus,
-            measures=Measures() if self.web else None,
+            metrics=RequestMetrics() if self.web else None,
         )
         await self._apply_connection_counts(None)
         controller.subscribe(self._apply_connection_counts)
@@ -229,26 +229,28 @@ class Node:
 
     def _new_membership(self) -> Membership:
         config, directory = self._config, self._directory
-        if not (self._entrance or config.etcd_endpoints):
-            return Standalone(config, directory, self._disk)
-        from kbroker.cluster.member import Member  # A single broker starts without all that.
+        if not (self._backend or config.etcd_endpoints):
+            return StandaloneMembership(config, directory, self._disk)
+        from kbroker.cluster.cluster_membership import (
+            ClusterMembership,  # A single broker starts without all that.
+        )
 
         security = self.security[config.peer_listener].for_peers()
-        if self._entrance:
-            return Member(self._entrance(directory), config, self._scheduler, security)
-        from kbroker.cluster.etcd_entrance import EtcdEntrance
+        if self._backend:
+            return ClusterMembership(self._backend(directory), config, self._scheduler, security)
+        from kbroker.cluster.etcd_backend import EtcdBackend
 
-        return Member(
-            EtcdEntrance(config, directory, self._disk), config, self._scheduler, security
+        return ClusterMembership(
+            EtcdBackend(config, directory, self._disk), config, self._scheduler, security
         )
 
     async def _apply_connection_counts(self, _: object) -> None:
         with suppress(ConfigError):  # An older release stored such a value unchecked.
             layers = broker_layers(self.services.image, self._config)
-            self._server.admission.configure(connection_counts(layers))
+            self._server.connection_quotas.configure(connection_counts(layers))
 
-    def _handler_for(self, peer: Peer) -> FrameHandler:
-        complain = self._server.commons.complain
+    def _handler_for(self, peer: ClientConnection) -> FrameHandler:
+        complain = self._server.budget.complain
         dispatcher = Dispatcher(self.services, peer, complain)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
@@ -263,7 +265,7 @@ class Node:
         self._server.serve(self._handler_for)
         # These send requests, also to this broker.
         services, delivery = self.services, self.services.delivery
-        Upkeep(services.replicas, config, self._scheduler, delivery.holds_on).start()
+        LogMaintenance(services.replicas, config, self._scheduler, delivery.holds_on).start()
         delivery.follow(services.image.topics.values())
         services.controller.subscribe(delivery.on_topics_changed)
         if self.web:
@@ -279,7 +281,7 @@ class Node:
                 "snappy, lz4 and zstd batches pass through, but cannot be opened: %s", INSTALL_HINT
             )
 
-    async def _close_logs(self, replicas: Replicas) -> None:
+    async def _close_logs(self, replicas: ReplicaManager) -> None:
         replicas.on_failure = lambda _: None  # The next start brings it back.
         # A cancelled checkpoint's job may still be running, and two must not write at once.
         await self._disk.threads.drain()
@@ -304,9 +306,9 @@ class Node:
         self.failed.set()
 
 
-def _web_class() -> "type[Web]":
+def _web_class() -> "type[HttpServer]":
     try:
-        from kbroker.web.server import Web
+        from kbroker.extensions.http.server import HttpServer
     except ModuleNotFoundError as error:
         raise StartupError(f"--http needs {error.name}: pip install 'kbroker[web]'") from None
-    return Web
+    return HttpServer

@@ -7,9 +7,9 @@ from compat.behaviour.differences import declared
 from kbroker.api.table import SERVED
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
-from kbroker.config.kinds import LONG_MAX
 from kbroker.config.setting import as_text
 from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import LONG_MAX
 
 DOCS = Path(__file__).parent.parent / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

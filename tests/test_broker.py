@@ -9,7 +9,7 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import decode_response, encode_request
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.scheduler import Scheduler
 from kbroker.testing import EmbeddedBroker
 from tests.support.requests import create_topic, produce, read_all
@@ -60,7 +60,7 @@ def test_start_that_fails_late_frees_everything(broker, monkeypatch):
 
     async def use():
         with monkeypatch.context() as patch:
-            patch.setattr(Replicas, "open", full_disk)
+            patch.setattr(ReplicaManager, "open", full_disk)
             with pytest.raises(kbroker.StartupError, match="No space"):
                 await broker.start()
         async with broker:
@@ -134,5 +134,5 @@ def test_internal_error_during_the_start_fails_it(broker, schedulers, monkeypatc
         with pytest.raises(kbroker.StartupError, match="internal error"):
             await broker.start()
 
-    monkeypatch.setattr(Replicas, "open", recover)
+    monkeypatch.setattr(ReplicaManager, "open", recover)
     run(use())

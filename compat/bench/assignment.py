@@ -12,14 +12,14 @@ from collections import Counter
 from itertools import pairwise
 
 from compat.bench.row import expect
-from kbroker.api import consumer_group_heartbeat
 from kbroker.api.call import Call
+from kbroker.api.handlers import consumer_group_heartbeat
 from kbroker.config.broker import DEV_SETTINGS
-from kbroker.config.sources import Source, merge
+from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.records import PartitionSet, TopicCreated
-from kbroker.group_coordinator.assignors import ASSIGNORS
-from kbroker.group_coordinator.consumer_records import Profile, ProfileKey
-from kbroker.network.server import Peer
+from kbroker.group_coordinator.consumer.assignors import ASSIGNORS
+from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
+from kbroker.network.server import ClientConnection
 from kbroker.node import Node
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.system.clock import Clock
@@ -38,7 +38,9 @@ SHAPES = [(10, 10), (10, 5), (1000, 1000), (1000, 500)]
 class LargeGroup:
     def __init__(self, services, assignor):
         self._services, self._assignor = services, assignor
-        self._call = Call(services, Peer("127.0.0.1", "PLAINTEXT"), "bench", 1, UNCHECKED)
+        self._call = Call(
+            services, ClientConnection("127.0.0.1", "PLAINTEXT"), "bench", 1, UNCHECKED
+        )
 
     @property
     def _group(self):
@@ -49,7 +51,10 @@ class LargeGroup:
         self.join(next(iter(subscriptions)), [])
         self._group.host.write(
             [
-                (ProfileKey(GROUP, member_id), Profile(topic_names=topics, assignor=self._assignor))
+                (
+                    MemberMetadataKey(GROUP, member_id),
+                    MemberMetadata(topic_names=topics, assignor=self._assignor),
+                )
                 for member_id, topics in subscriptions.items()
             ]
         )
@@ -116,7 +121,7 @@ async def run(assignor, topic_count, picked):
     with tempfile.TemporaryDirectory() as folder:
         settings = {**DEV_SETTINGS, "listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": folder}
         settings["log.cleaner.enable"] = "false"  # It would compact what the set-up wrote.
-        node = Node(merge([Source("the benchmark", settings)]), Clock(), Disk())
+        node = Node(merge([SettingsSource("the benchmark", settings)]), Clock(), Disk())
         await node.start()
         try:
             with Wire(str(node.endpoint.advertised)) as wire:

@@ -13,9 +13,9 @@ from compat.bench.row import expect, scaled
 from compat.bench.stream import Stream
 from compat.bench.topics import temporary_topic
 from compat.harness.kbroker_process import KbrokerProcess
-from kbroker.client import finding
-from kbroker.client.cluster import Cluster
+from kbroker.client import search
 from kbroker.protocol.records import Record, build_batch
+from kbroker.rpc.cluster_client import ClusterClient
 from tests.support import requests
 from tests.support.wire import Wire
 
@@ -55,12 +55,12 @@ def fill(wire, total):
 
 
 async def look_up(address, keys, count):
-    cluster, times_ms, rng = Cluster(address), [], random.Random(0)
-    while (await finding.find(cluster, "t", finding.Query(b"absent", scan=1))).scanned:
+    cluster, times_ms, rng = ClusterClient(address), [], random.Random(0)
+    while (await search.find(cluster, "t", search.SearchQuery(b"absent", scan=1))).scanned:
         await asyncio.sleep(1)
     for _ in range(count):
-        query, began = finding.Query(b"order-%d" % rng.randrange(keys)), time.perf_counter()
-        found = await finding.find(cluster, "t", query)
+        query, began = search.SearchQuery(b"order-%d" % rng.randrange(keys)), time.perf_counter()
+        found = await search.find(cluster, "t", query)
         times_ms.append(1000 * (time.perf_counter() - began))
         expect((len(found.messages), found.remaining), (PER_KEY, 0), "records found, and left")
     await cluster.close()

@@ -9,10 +9,10 @@ import pytest
 from compat.harness.etcd import Etcd, key_range
 from compat.harness.ports import free_ports
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.etcd_gateway import Gateway
+from kbroker.controller.etcd_gateway import EtcdGateway
 from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.records import ClusterCreated
-from kbroker.controller.store import StoreAwayError, StoreReplacedError
+from kbroker.controller.store import StoreReplacedError, StoreUnavailableError
 from kbroker.system.scheduler import Pacer
 from tests.controller.test_shared_store import count_up, following
 from tests.support.certificates import Authority
@@ -49,7 +49,7 @@ async def test_keys_and_revisions_stay_bounded(etcd, monkeypatch):
 
 
 async def test_a_write_whose_answer_is_lost_counts_once(etcd, monkeypatch):
-    exchange, lost = Gateway._exchange, []
+    exchange, lost = EtcdGateway._exchange, []
 
     def lose_the_first_answer(self, endpoint, path, body, timeout_s):
         reply = exchange(self, endpoint, path, body, timeout_s)
@@ -60,7 +60,7 @@ async def test_a_write_whose_answer_is_lost_counts_once(etcd, monkeypatch):
 
     async with store_at(etcd.urls, "/lost-answer") as store:
         controller = await following(store)
-        monkeypatch.setattr(Gateway, "_exchange", lose_the_first_answer)
+        monkeypatch.setattr(EtcdGateway, "_exchange", lose_the_first_answer)
         await controller.commit(count_up)
         await controller.catch_up()
     assert lost[0]["succeeded"]
@@ -117,7 +117,7 @@ async def test_prefixes_are_apart_and_a_refilled_one_is_noticed(etcd):
         await (controller := await following(first)).commit(count_up)
         assert (await following(second)).image.next_producer_id == 0
         etcd.call("kv/deleterange", **key_range("/a/"))
-        with pytest.raises(StoreAwayError, match="is empty"):
+        with pytest.raises(StoreUnavailableError, match="is empty"):
             await controller.catch_up()
         await second.begin("c", "other", 1, [])  # Taken: it changes nothing.
         assert (await second.read_head()).history == "h"
@@ -154,7 +154,7 @@ async def test_tls_checks_both_ends(tmp_path):
             await store.changed()
         for name, path in zip(right, [stranger.path, stranger.issue("other")], strict=True):
             wrong = {k: str(v) for k, v in (right | {name: path}).items()}
-            gateway = Gateway(BrokerConfig({"etcd.endpoints": etcd.urls[0], **wrong}))
-            with pytest.raises(StoreAwayError, match=f"etcd cannot be used .*check {name}"):
+            gateway = EtcdGateway(BrokerConfig({"etcd.endpoints": etcd.urls[0], **wrong}))
+            with pytest.raises(StoreUnavailableError, match=f"etcd cannot be used .*check {name}"):
                 await gateway.call("/v3/kv/range", key_range("/k"), patience_s=0)
             await gateway.close()

@@ -39,23 +39,23 @@ EXEMPT = {
     "api/dead_letter_settings.py:_topics_of:COORDINATOR_NOT_AVAILABLE": Exemption(
         _MOMENT, f"{_DEAD_LETTERS}the_topic_is_not_named_while_the_groups_topics_cannot_be_found"
     ),
-    "api/find_records.py:handle:THROTTLING_QUOTA_EXCEEDED": Exemption(
+    "api/handlers/find_records.py:handle:THROTTLING_QUOTA_EXCEEDED": Exemption(
         "The API is kbroker's own.",
         "tests/security/test_quotas.py::test_a_search_past_the_quota_is_refused",
     ),
-    "api/describe_log_dirs.py:handle:KAFKA_STORAGE_ERROR": Exemption(
+    "api/handlers/describe_log_dirs.py:handle:KAFKA_STORAGE_ERROR": Exemption(
         _DISK, f"{_RARE}an_unreadable_data_folder_is_described_as_failed"
     ),
-    "api/fetch.py:<module>:FENCED_LEADER_EPOCH": Exemption(
+    "api/handlers/fetch.py:<module>:FENCED_LEADER_EPOCH": Exemption(
         "It takes a change of leader, since no epoch of a fetch is older than 0.",
         f"{_RARE}a_fetch_with_an_old_epoch_is_told_the_leader",
     ),
-    "api/find_coordinator.py:_create_then_find:COORDINATOR_NOT_AVAILABLE": Exemption(
+    "api/handlers/find_coordinator.py:_create_then_find:COORDINATOR_NOT_AVAILABLE": Exemption(
         _DISK, f"{_RARE}no_coordinator_if_the_offsets_topic_cannot_be_made"
     ),
-    "api/find_coordinator.py:_find:COORDINATOR_NOT_AVAILABLE": _DEAD_COORDINATOR,
+    "api/handlers/find_coordinator.py:_find:COORDINATOR_NOT_AVAILABLE": _DEAD_COORDINATOR,
     **{
-        f"api/first_batches.py:<module>:{code}": Exemption(
+        f"api/first_sequence.py:<module>:{code}": Exemption(
             "Kafka keeps no memory of these refusals.",
             "tests/api/test_first_batches.py::test_no_batch_overtakes_one_that_is_to_be_retried",
         )
@@ -65,21 +65,21 @@ EXEMPT = {
             *("UNKNOWN_TOPIC_ID", "UNKNOWN_TOPIC_OR_PARTITION"),
         )
     },
-    "api/metadata.py:describe_partitions.describe:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
-    "api/produce.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
-    "api/produce.py:_check_transaction:NOT_ENOUGH_REPLICAS": _ENDING,
+    "api/handlers/metadata.py:describe_partitions.describe:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
+    "api/handlers/produce.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
+    "api/handlers/produce.py:_check_transaction:NOT_ENOUGH_REPLICAS": _ENDING,
     "api/transaction_errors.py:<module>:CONCURRENT_TRANSACTIONS": _ENDING,
     "api/transaction_errors.py:<module>:COORDINATOR_LOAD_IN_PROGRESS": _NO_COORDINATOR,
     "api/transaction_errors.py:<module>:NOT_COORDINATOR": _NO_COORDINATOR,
     "api/transaction_errors.py:for_write:CONCURRENT_TRANSACTIONS": _ENDING,
-    "api/txn_offset_commit.py:handle:COORDINATOR_LOAD_IN_PROGRESS": _ENDING,
+    "api/handlers/txn_offset_commit.py:handle:COORDINATOR_LOAD_IN_PROGRESS": _ENDING,
     "controller/config_rules.py:_altered:POLICY_VIOLATION": Exemption(
         _OWN_LIMIT, f"{_RARE}a_resources_settings_are_bounded"
     ),
     "controller/controller.py:Controller.commit:KAFKA_STORAGE_ERROR": Exemption(
         _DISK, f"{_RARE}a_topic_that_cannot_be_stored_is_refused"
     ),
-    "controller/features.py:Features.upgrade.decide:FEATURE_UPDATE_FAILED": Exemption(
+    "controller/features.py:FeatureManager.upgrade.decide:FEATURE_UPDATE_FAILED": Exemption(
         _OWN_VERSIONS, f"{_VERSIONS}an_upgrade_waits_for_every_registered_broker"
     ),
     "controller/metadata_version.py:check_settings:INVALID_CONFIG": Exemption(
@@ -91,26 +91,27 @@ EXEMPT = {
     "controller/topic_rules.py:_check_room:POLICY_VIOLATION": Exemption(
         _OWN_LIMIT, f"{_RARE}the_clusters_partitions_are_bounded"
     ),
-    "controller/topics.py:Topics.ensure:TOPIC_ALREADY_EXISTS": Exemption(
+    "controller/topic_manager.py:TopicManager.ensure:TOPIC_ALREADY_EXISTS": Exemption(
         _MOMENT, f"{_RARE}two_first_searches_for_a_coordinator_both_find_it"
     ),
-    "group_coordinator/classic_join.py:_park:REBALANCE_IN_PROGRESS": Exemption(
+    "group_coordinator/classic/join.py:_park:REBALANCE_IN_PROGRESS": Exemption(
         "Kafka never answers a join that the same member's next one has replaced.",
         f"{_RARE}a_members_second_join_sends_its_first_away",
     ),
-    "group_coordinator/classic_requests.py:sync:REBALANCE_IN_PROGRESS#2": Exemption(
+    "group_coordinator/classic/requests.py:sync:REBALANCE_IN_PROGRESS#2": Exemption(
         "Kafka never answers a sync that the same member's next one has replaced.",
         f"{_RARE}a_members_second_sync_sends_its_first_away",
     ),
-    "group_coordinator/shard.py:Shard.close:NOT_COORDINATOR": Exemption(
+    "group_coordinator/shard.py:GroupCoordinatorShard.close:NOT_COORDINATOR": Exemption(
         _DISK,
         "tests/group_coordinator/test_storage.py"
         "::test_failed_sync_refuses_the_commit_and_releases_parked_joins",
     ),
-    "group_coordinator/removal.py:delete_group:UNKNOWN_MEMBER_ID": Exemption(
+    "group_coordinator/deletion.py:delete_group:UNKNOWN_MEMBER_ID": Exemption(
         "Only an empty group is deleted, and it has no member to tell.", None
     ),
-    "group_coordinator/topic_patterns.py:TopicPatterns.find:INVALID_REGULAR_EXPRESSION": Exemption(
+    "group_coordinator/consumer/topic_patterns.py:TopicPatterns.find:"
+    "INVALID_REGULAR_EXPRESSION": Exemption(
         _OWN_LIMIT, f"{_PATTERNS}group_keeps_its_topics_while_a_name_makes_its_pattern_costly"
     ),
     "log/compaction_records.py:_check_offsets:INVALID_RECORD": Exemption(
@@ -141,7 +142,7 @@ EXEMPT = {
         _OWN_LIMIT,
         "tests/replication/test_compaction_holds.py::test_the_number_of_holds_is_bounded",
     ),
-    "replication/fetch_sessions.py:FetchSessions.update:FETCH_SESSION_ID_NOT_FOUND": Exemption(
+    "replication/fetch_sessions.py:FetchSessionCache.update:FETCH_SESSION_ID_NOT_FOUND": Exemption(
         _OWN_LIMIT,
         "tests/replication/test_fetch_sessions.py::test_the_partitions_in_all_sessions_are_bounded",
     ),
@@ -149,11 +150,13 @@ EXEMPT = {
         _MOMENT, f"{_RARE}a_partition_is_not_served_before_it_is_led"
     ),
     "replication/partition.py:Partition._on_storage_change:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
-    "replication/replicas.py:Replicas._drop_deleted:UNKNOWN_TOPIC_OR_PARTITION": Exemption(
+    "replication/replica_manager.py:ReplicaManager._drop_deleted:"
+    "UNKNOWN_TOPIC_OR_PARTITION": Exemption(
         _MOMENT, f"{_RARE}a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone"
     ),
-    "replication/shards.py:Shards.of:NOT_COORDINATOR": _DEAD_COORDINATOR,
-    "replication/shards.py:Shards.of:COORDINATOR_LOAD_IN_PROGRESS": Exemption(
+    "replication/coordinator_runtime.py:CoordinatorRuntime.of:NOT_COORDINATOR": _DEAD_COORDINATOR,
+    "replication/coordinator_runtime.py:CoordinatorRuntime.of:"
+    "COORDINATOR_LOAD_IN_PROGRESS": Exemption(
         _MOMENT, f"{_RARE}groups_wait_until_their_shard_is_loaded"
     ),
     "replication/state_log.py:_resolve_when_committed.settle:NOT_COORDINATOR": _DEAD_COORDINATOR,
@@ -167,14 +170,14 @@ EXEMPT = {
 
 _OF_A_CLUSTER = {
     "test_compacted_replicas.py::test_only_a_replica_that_cannot_lead_is_told_to_start_again": [
-        "replication/fetching.py:_refuse_unless_trusted:OFFSET_OUT_OF_RANGE",
-        "replication/fetching.py:_refuse_unless_trusted:REPLICA_NOT_AVAILABLE",
+        "replication/fetch_pass.py:_refuse_unless_trusted:OFFSET_OUT_OF_RANGE",
+        "replication/fetch_pass.py:_refuse_unless_trusted:REPLICA_NOT_AVAILABLE",
     ],
     "test_failover.py::test_a_follower_takes_over": [
-        "controller/administration.py:Administration.elect.change:PREFERRED_LEADER_NOT_AVAILABLE",
+        "controller/administration.py:ClusterAdministration.elect.change:PREFERRED_LEADER_NOT_AVAILABLE",
     ],
     "test_failover.py::test_an_unclean_election_needs_a_replica_that_is_up": [
-        "controller/administration.py:Administration.elect.change:ELIGIBLE_LEADERS_NOT_AVAILABLE",
+        "controller/administration.py:ClusterAdministration.elect.change:ELIGIBLE_LEADERS_NOT_AVAILABLE",
     ],
     "test_moves.py::test_a_move_is_not_cancelled_when_only_new_replicas_have_the_records": [
         "controller/reassignments.py:cancelled:INVALID_REPLICA_ASSIGNMENT",
@@ -185,24 +188,24 @@ _OF_A_CLUSTER = {
         "replication/state_log.py:_resolve_when_committed.settle:REQUEST_TIMED_OUT",
     ],
     "test_refusals.py::test_a_new_leader_names_no_end_that_may_be_behind_the_last_ones": [
-        "api/list_offsets.py:_look_up:LEADER_NOT_AVAILABLE",
-        "api/list_offsets.py:_look_up:OFFSET_NOT_AVAILABLE",
+        "api/handlers/list_offsets.py:_look_up:LEADER_NOT_AVAILABLE",
+        "api/handlers/list_offsets.py:_look_up:OFFSET_NOT_AVAILABLE",
     ],
     "test_refusals.py::test_only_a_replica_fetches_as_one": [
-        "replication/fetching.py:_read_for_follower:NOT_LEADER_OR_FOLLOWER",
-        "replication/fetching.py:_read_for_follower:OFFSET_OUT_OF_RANGE",
-        "replication/fetching.py:_read_for_follower:UNKNOWN_LEADER_EPOCH",
+        "replication/fetch_pass.py:_read_for_follower:NOT_LEADER_OR_FOLLOWER",
+        "replication/fetch_pass.py:_read_for_follower:OFFSET_OUT_OF_RANGE",
+        "replication/fetch_pass.py:_read_for_follower:UNKNOWN_LEADER_EPOCH",
     ],
     "test_refusals.py::test_what_an_operator_may_not_do": [
-        "controller/administration.py:Administration.reassign.change:INVALID_REPLICATION_FACTOR",
-        "controller/administration.py:Administration.unregister.decide:INVALID_REQUEST",
+        "controller/administration.py:ClusterAdministration.reassign.change:INVALID_REPLICATION_FACTOR",
+        "controller/administration.py:ClusterAdministration.unregister.decide:INVALID_REQUEST",
     ],
     "test_replication.py::test_a_follower_refuses_writes_and_names_the_leader": [
-        "api/produce.py:_append_all:NOT_LEADER_OR_FOLLOWER",
+        "api/handlers/produce.py:_append_all:NOT_LEADER_OR_FOLLOWER",
         "replication/partition.py:Partition.follow:NOT_LEADER_OR_FOLLOWER",
     ],
     "test_replication.py::test_deleted_records_do_not_return_with_another_leader": [
-        "api/delete_records.py:_note_outcomes:REQUEST_TIMED_OUT",
+        "api/handlers/delete_records.py:_note_outcomes:REQUEST_TIMED_OUT",
     ],
     "test_replication.py::test_nothing_is_committed_below_the_minimum_isr": [
         "replication/partition.py:Partition.check_replicas:NOT_ENOUGH_REPLICAS",

@@ -15,7 +15,11 @@ from compat.mutation.trial import Trial
 from kbroker.protocol.messages.describe_cluster import DescribeClusterRequest
 
 SITES = find_sites()
-SAMPLED_FILES = {"api/api_versions.py", "api/describe_cluster.py", "api/list_config_resources.py"}
+SAMPLED_FILES = {
+    "api/handlers/api_versions.py",
+    "api/handlers/describe_cluster.py",
+    "api/handlers/list_config_resources.py",
+}
 SAMPLED_SCENARIOS = ["api_versions", "describe_cluster", "list_config_resources"]
 SAMPLE = random.Random(0).sample([each for each in SITES if each.file in SAMPLED_FILES], 4)
 _CONTROLLER_ENDPOINT = 2

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from kbroker.api.call import Call
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import Record
-from kbroker.controller.rights import Rights
-from kbroker.protocol.errors import RefusalError
+from kbroker.controller.security_image import SecurityImage
+from kbroker.protocol.errors import ApiError
 from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
@@ -22,7 +22,7 @@ ITEMS_PER_COMMIT = 200
 async def commit_acls(
     items: Sequence[Item],
     restricts: Callable[[Item], bool],
-    plan: Callable[[Item, Rights, int], Record],
+    plan: Callable[[Item, SecurityImage, int], Record],
     result_of: Callable[[Item, object], Result],
     call: Call,
 ) -> list[Result]:
@@ -42,7 +42,7 @@ async def commit_acls(
 
 async def commit_in_parts(
     items: Sequence[Item],
-    plan: Callable[[Item, Rights, int], Record],
+    plan: Callable[[Item, SecurityImage, int], Record],
     result_of: Callable[[Item, object], Result],
     call: Call,
     *,
@@ -53,10 +53,10 @@ async def commit_in_parts(
     results: list[Result] = []
     pacer, unapplied = Pacer(), 0
 
-    def plan_one(item: Item, image: Image, plans: list[Record]) -> Record:
-        return plan(item, image.rights, unapplied + len(plans))
+    def plan_one(item: Item, image: MetadataImage, plans: list[Record]) -> Record:
+        return plan(item, image.security, unapplied + len(plans))
 
-    def refused(refusal: RefusalError, item: Item) -> Result:
+    def refused(refusal: ApiError, item: Item) -> Result:
         return result_of(item, refusal)
 
     for start in range(0, len(items), ITEMS_PER_COMMIT):
@@ -65,7 +65,7 @@ async def commit_in_parts(
             outcomes = await call.services.controller.commit_each(
                 part, plan_one, lambda record: [] if validate_only else [record]
             )
-        except RefusalError as refusal:
+        except ApiError as refusal:
             if not start:
                 raise
             # The earlier parts are committed, so only the rest is refused.
@@ -73,6 +73,6 @@ async def commit_in_parts(
             return results + await paced(rest, call.services.threads, pacer)
         results += map(result_of, part, outcomes)
         if validate_only:
-            unapplied += sum(not isinstance(each, RefusalError) for each in outcomes)
+            unapplied += sum(not isinstance(each, ApiError) for each in outcomes)
         await pacer.breathe()
     return results

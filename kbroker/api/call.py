@@ -2,34 +2,34 @@
 
 from dataclasses import dataclass, field
 
-from kbroker.api.gate import Gate
+from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.configs import Configs
+from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Image
-from kbroker.controller.producer_ids import ProducerIds
-from kbroker.controller.topics import Topics
-from kbroker.delivery.indexer import Indexer
-from kbroker.delivery.parts import Delivery
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.producer_ids import ProducerIdManager
+from kbroker.controller.topic_manager import TopicManager
+from kbroker.extensions.parts import Delivery
+from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
-from kbroker.group_coordinator.host import Client
+from kbroker.group_coordinator.host import ClientInfo
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.refused_batches import RefusedBatches
-from kbroker.network.server import Peer
-from kbroker.observe.bus import Bus
-from kbroker.observe.measures import Measures
-from kbroker.patterns.matcher import Matcher
-from kbroker.replication.fetch_sessions import FetchSessions
-from kbroker.replication.replicas import Replicas
-from kbroker.security.access import Access
-from kbroker.security.logins import Logins
-from kbroker.security.quotas import Throttle
+from kbroker.network.server import ClientConnection
+from kbroker.observe.event_bus import EventBus
+from kbroker.observe.metrics import RequestMetrics
+from kbroker.patterns.matcher import RegexMatcher
+from kbroker.replication.fetch_sessions import FetchSessionCache
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.security.authorizer import Authorizer
+from kbroker.security.credential_provider import CredentialProvider
+from kbroker.security.quotas import ClientQuotaManager
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, take_permit
-from kbroker.system.threads import Limit, Threads
+from kbroker.system.threads import ConcurrencyLimit, Threads
 from kbroker.transactions.coordinator import TransactionCoordinator
 
-_LARGE_REPLIES = Limit("large replies", 4)
+_LARGE_REPLIES = ConcurrencyLimit("large replies", 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,34 +37,34 @@ class Services:
     config: BrokerConfig
     scheduler: Scheduler
     threads: Threads
-    image: Image
+    image: MetadataImage
     controller: Controller
-    topics: Topics
-    configs: Configs
-    producer_ids: ProducerIds
+    topics: TopicManager
+    configs: ConfigManager
+    producer_ids: ProducerIdManager
     directory: DataDirectory
-    replicas: Replicas
-    fetch_sessions: FetchSessions
+    replicas: ReplicaManager
+    fetch_sessions: FetchSessionCache
     groups: GroupCoordinator
     transactions: TransactionCoordinator
-    patterns: Matcher
-    logins: Logins
-    throttle: Throttle
-    indexer: Indexer
+    patterns: RegexMatcher
+    credentials: CredentialProvider
+    quotas: ClientQuotaManager
+    indexer: KeyIndexer
     delivery: Delivery
-    bus: Bus
-    measures: Measures | None  # Only where something can show them.
+    bus: EventBus
+    metrics: RequestMetrics | None  # Only where something can show them.
     refused_batches: RefusedBatches = field(default_factory=RefusedBatches)
 
 
 @dataclass(slots=True)
 class Call:
     services: Services
-    peer: Peer
+    peer: ClientConnection
     client_id: str
     version: int
-    access: Access
-    gate: Gate | None = None  # On a listener with TLS or SASL.
+    authorizer: Authorizer
+    authenticator: SaslAuthenticator | None = None  # On a listener with TLS or SASL.
     is_large: bool = False  # Whether the request has so many items that freeing it takes long.
     has_permit: bool = False  # For the memory of a huge request or a large reply.
 
@@ -76,8 +76,8 @@ class Call:
             yield from take_permit(_LARGE_REPLIES)
 
     @property
-    def client(self) -> Client:
-        return Client(self.client_id, f"/{self.peer.host}")
+    def client(self) -> ClientInfo:
+        return ClientInfo(self.client_id, f"/{self.peer.host}")
 
     @property
     def controller_id(self) -> int:

@@ -3,57 +3,57 @@
 The broker moves records on the word of whoever names the topic or turns copies on. So that user
 must be able to do it by hand: to read the group's topics, and to write to the dead-letter topic or
 create it. A group may take up other topics later, so the user is also stored with the settings, and
-`delivery.queues.dead_letters` checks the same rights before each letter.
+`share.dead_letters` checks the same rights before each letter.
 """
 
 import asyncio
 from collections.abc import Sequence
 
 from kbroker.api.call import Call
-from kbroker.client.errors import ClientError, check
 from kbroker.config.group import DEAD_LETTER_COPY, DEAD_LETTER_TOPIC, DEAD_LETTERS_SET_BY
-from kbroker.config.kinds import trim
-from kbroker.controller.config_rules import Alteration, Change
+from kbroker.config.value_types import trim
+from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.controller.records import ConfigsSet, MetadataVersion
 from kbroker.protocol import resources
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_share_group_offsets import (
     DescribeShareGroupOffsetsRequest,
     WantedShareGroup,
 )
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.errors import ClientError, check
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
 
-_SET, _DELETE = resources.Operation.SET, resources.Operation.DELETE
+_SET, _DELETE = resources.AlterConfigOp.SET, resources.AlterConfigOp.DELETE
 _NAMES = DEAD_LETTER_TOPIC, DEAD_LETTER_COPY, DEAD_LETTERS_SET_BY
 COORDINATOR_PAUSES_S = 0.02, 0.1, 0.5, 1, 2
 
 
 async def alter_if_allowed(
-    alterations: Sequence[Alteration], call: Call, *, validate_only: bool
-) -> list[ConfigsSet | RefusalError]:
+    alterations: Sequence[ConfigAlteration], call: Call, *, validate_only: bool
+) -> list[ConfigsSet | ApiError]:
     """Returns one outcome for each alteration."""
     allowed, pacer = [], Pacer()
-    refusals: list[RefusalError | None] = []
+    refusals: list[ApiError | None] = []
     for alteration in alterations:
         try:
             is_of_group = alteration.resource_type == ResourceType.GROUP
             allowed.append(await _authorized(alteration, call) if is_of_group else alteration)
             refusals.append(None)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             refusals.append(refusal.with_traceback(None))
         await pacer.breathe()
     outcomes = iter(await call.services.configs.alter(allowed, validate_only=validate_only))
     return await paced(list_in_steps(refusal or next(outcomes) for refusal in refusals))
 
 
-async def _authorized(alteration: Alteration, call: Call) -> Alteration:
+async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlteration:
     """Returns the alteration with the change that it implies for the stored user."""
-    image, access, group_id = call.services.image, call.access, alteration.resource_name
+    image, authorizer, group_id = call.services.image, call.authorizer, alteration.resource_name
     given = {
         change.name: "" if change.operation == _DELETE else trim(change.value or "")
         for change in await paced(filter_in_steps(lambda c: c.name in _NAMES, alteration.changes))
@@ -63,30 +63,30 @@ async def _authorized(alteration: Alteration, call: Call) -> Alteration:
     # AlterConfigs may send it back as it was described, and then replaces it along with the rest.
     if DEAD_LETTERS_SET_BY in given and not alteration.replaces_all:
         message = f"The broker sets {DEAD_LETTERS_SET_BY}, when {DEAD_LETTER_TOPIC} is set."
-        raise RefusalError(Error.INVALID_CONFIG, message)
+        raise ApiError(Error.INVALID_CONFIG, message)
     turns_copies_on = given.get(DEAD_LETTER_COPY, "").lower() == "true"
     if not (DEAD_LETTER_TOPIC in given or turns_copies_on or alteration.replaces_all):
         return alteration
     kept = {} if alteration.replaces_all else image.configs_of(ResourceType.GROUP, group_id)
     target = given.get(DEAD_LETTER_TOPIC, trim(kept.get(DEAD_LETTER_TOPIC, "")))
-    set_by = Change(DEAD_LETTERS_SET_BY, _DELETE, None)
-    if access.is_checked and target:
+    set_by = ConfigChange(DEAD_LETTERS_SET_BY, _DELETE, None)
+    if authorizer.is_checked and target:
         await _require_rights(group_id, target, call)
     can_store = image.metadata_version >= MetadataVersion.V0_2
-    if access.is_checked and can_store and (target or turns_copies_on):
-        set_by = Change(DEAD_LETTERS_SET_BY, _SET, f"{access.user}@{access.host}")
+    if authorizer.is_checked and can_store and (target or turns_copies_on):
+        set_by = ConfigChange(DEAD_LETTERS_SET_BY, _SET, f"{authorizer.user}@{authorizer.host}")
     others = filter_in_steps(lambda change: change.name != DEAD_LETTERS_SET_BY, alteration.changes)
     return alteration._replace(changes=[*await paced(others), set_by])
 
 
 async def _require_rights(group_id: str, target: str, call: Call) -> None:
-    services, access, pacer = call.services, call.access, Pacer()
-    access.require(Operation.WRITE, Resource.TOPIC, target)
+    services, authorizer, pacer = call.services, call.authorizer, Pacer()
+    authorizer.require(Operation.WRITE, Resource.TOPIC, target)
     is_created = services.config.creates_dead_letter_topics and target not in services.image.topics
-    if is_created and not access.may(Operation.CREATE, Resource.CLUSTER):
-        access.require(Operation.CREATE, Resource.TOPIC, target)
+    if is_created and not authorizer.may(Operation.CREATE, Resource.CLUSTER):
+        authorizer.require(Operation.CREATE, Resource.TOPIC, target)
     for source in await _topics_of(group_id, call):
-        access.require(Operation.READ, Resource.TOPIC, source)
+        authorizer.require(Operation.READ, Resource.TOPIC, source)
         await pacer.breathe()
 
 
@@ -104,5 +104,5 @@ async def _topics_of(group_id: str, call: Call) -> list[str]:
         except ClientError as error:
             if (pause_s := next(pauses_s, None)) is None:
                 message = f"The rights to the group's topics cannot be checked now: {error}"
-                raise RefusalError(Error.COORDINATOR_NOT_AVAILABLE, message) from None
+                raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, message) from None
         await asyncio.sleep(pause_s)

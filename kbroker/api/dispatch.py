@@ -8,27 +8,27 @@ from types import CoroutineType
 from typing import TypeVar, cast
 
 from kbroker.api.call import Call, Services
-from kbroker.api.commit_shortcut import CommitShortcut
-from kbroker.api.gate import Gate
-from kbroker.api.produce_shortcut import ProduceShortcut
+from kbroker.api.offset_commit_fast_path import OffsetCommitFastPath
+from kbroker.api.produce_fast_path import ProduceFastPath
 from kbroker.api.route import TooNewError, route_for
-from kbroker.network.replies import Answer, Applying, HangUpError, Later, Reply
-from kbroker.network.server import Peer
-from kbroker.observe.measures import Durations
+from kbroker.api.sasl_authenticator import SaslAuthenticator
+from kbroker.network.replies import Answer, Applying, CloseConnectionError, DeferredResponse, Reply
+from kbroker.network.server import ClientConnection
+from kbroker.observe.metrics import DurationHistogram
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
-from kbroker.protocol.errors import Error, MalformedError, RefusalError
+from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
-from kbroker.security.access import OWN_USER, Access
+from kbroker.security.authorizer import OWN_USER, Authorizer
 from kbroker.system.steps import Steps, begin, take_permit
-from kbroker.system.threads import Limit
+from kbroker.system.threads import ConcurrencyLimit
 
 _UNTIMED_PRODUCES = 31  # In a row. Timing each would add some percent to its cost.
 _MAX_COPIED_BYTES = 256 * 1024
 _LARGE_ITEMS = 10_000
 # An item can take a hundred times its bytes in memory, so few requests may decode very many.
 STEPS_WITHOUT_PERMIT = 800  # About 50,000 items.
-_HUGE_REQUESTS = Limit("huge requests", 2)
+_HUGE_REQUESTS = ConcurrencyLimit("huge requests", 2)
 _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
 _PRODUCE_KEY_BYTES = _PRODUCE_KEY.to_bytes(2)
 
@@ -38,31 +38,37 @@ T = TypeVar("T")
 class Dispatcher:
     """Answers the frames of one connection."""
 
-    def __init__(self, services: Services, peer: Peer, complain: Callable[[str], None]) -> None:
-        self._commits: CommitShortcut | None = None
+    def __init__(
+        self, services: Services, peer: ClientConnection, complain: Callable[[str], None]
+    ) -> None:
+        self._commits: OffsetCommitFastPath | None = None
         self.services = services
         self._peer = peer
-        self._produces: ProduceShortcut | None = None
+        self._produces: ProduceFastPath | None = None
         self._untimed_left = 0
         self._produce_times = (
-            services.measures.requests[_PRODUCE_KEY] if services.measures else Durations()
+            services.metrics.requests[_PRODUCE_KEY] if services.metrics else DurationHistogram()
         )
-        self._quotas, config, logins = services.throttle.rates, services.config, services.logins
-        self._access = Access(services.image.rights.acls, config, peer.host, complain, services.bus)
-        self._gate: Gate | None = None
+        self._quotas, config, logins = services.quotas.rates, services.config, services.credentials
+        self._authorizer = Authorizer(
+            services.image.security.acls, config, peer.host, complain, services.bus
+        )
+        self._authenticator: SaslAuthenticator | None = None
         if peer.is_own:
-            self._access.become(OWN_USER)
-            self._access.is_checked = False
+            self._authorizer.become(OWN_USER)
+            self._authorizer.is_checked = False
         elif logins.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
             delay_ms = config.failed_login_delay_ms
-            self._gate = Gate(peer, self._access, logins, services.scheduler, delay_ms)
+            self._authenticator = SaslAuthenticator(
+                peer, self._authorizer, logins, services.scheduler, delay_ms
+            )
 
     def dispatch(self, frame: memoryview, error: Error = Error.NONE, alone: bool = False) -> Answer:
         """With an error, the request is refused instead of applied. Unless it is to be applied
         `alone`, the frames behind it in the inbox may be taken with it."""
-        if self._gate and (token := self._gate.screen(frame)):
+        if self._authenticator and (token := self._authenticator.screen(frame)):
             return token
-        measures = self.services.measures
+        measures = self.services.metrics
         began_s = perf_counter() if measures else 0
         reply: Answer = None
         if not (error or self._quotas):
@@ -93,10 +99,10 @@ class Dispatcher:
         if not isinstance(answer, CoroutineType):
             return cast(Answer, answer)
         if is_view:
-            self._peer.inbox.keep_frames()
+            self._peer.receive_buffer.keep_frames()
         return Applying(self.services.scheduler.start(answer))
 
-    def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | Later | None]:
+    def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | DeferredResponse | None]:
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
             route = route_for(key, version)
@@ -108,21 +114,23 @@ class Dispatcher:
                 reading = route.read_in_steps(frame, position)
                 (request, items), has_permit = yield from _decode(reading)
         except MalformedError as fault:
-            raise HangUpError(f"a malformed request: {fault}") from None
+            raise CloseConnectionError(f"a malformed request: {fault}") from None
         except TooNewError:
-            route, refusal = route_for(key, 0), RefusalError(Error.UNSUPPORTED_VERSION)
-            call = Call(self.services, self._peer, client_id, 0, self._access)
+            route, refusal = route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
+            call = Call(self.services, self._peer, client_id, 0, self._authorizer)
             return (yield from route.answer_with(refusal, None, call, correlation_id))
-        call = Call(self.services, self._peer, client_id, version, self._access, self._gate)
+        call = Call(
+            self.services, self._peer, client_id, version, self._authorizer, self._authenticator
+        )
         call.is_large, call.has_permit = items > _LARGE_ITEMS, has_permit
         if error:
-            refusal = RefusalError(error)
+            refusal = ApiError(error)
             return (yield from route.answer_with(refusal, request, call, correlation_id))
         if key == _PRODUCE_KEY:
-            self._produces = self._produces or ProduceShortcut(self._peer.inbox)
+            self._produces = self._produces or ProduceFastPath(self._peer.receive_buffer)
             self._produces.learn(request, call, route.encode)
         elif key == _COMMIT_KEY:
-            self._commits = self._commits or CommitShortcut()
+            self._commits = self._commits or OffsetCommitFastPath()
             self._commits.learn(request, len(frame), call, route.encode)
         return (yield from route.answer(request, len(frame), call, correlation_id))
 
@@ -138,8 +146,8 @@ def _decode(reading: Generator[None, None, T]) -> Steps[tuple[T, bool]]:
     return (yield from reading), True
 
 
-def _time(durations: Durations, began_s: float, answer: Answer) -> None:
-    if isinstance(answer, Later):
+def _time(durations: DurationHistogram, began_s: float, answer: Answer) -> None:
+    if isinstance(answer, DeferredResponse):
         answer.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
     elif isinstance(answer, Applying):
         answer.task.add_done_callback(partial(_time_applied, durations, began_s))
@@ -148,6 +156,8 @@ def _time(durations: Durations, began_s: float, answer: Answer) -> None:
 
 
 def _time_applied(
-    durations: Durations, began_s: float, task: asyncio.Task[Reply | Later | None]
+    durations: DurationHistogram,
+    began_s: float,
+    task: asyncio.Task[Reply | DeferredResponse | None],
 ) -> None:
     _time(durations, began_s, None if task.cancelled() or task.exception() else task.result())

@@ -14,7 +14,7 @@ from typing import Any
 
 from kbroker.api.call import Call
 from kbroker.protocol.apis import Api
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.schema import NO_UUID
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import filter_in_steps
@@ -22,22 +22,22 @@ from kbroker.system.steps import Steps, as_steps
 
 Amend = Callable[[Any], Steps[None] | None]  # It is given None where there is no response.
 Guard = Callable[[Any, Call], Steps[Amend | None] | Amend | None]
-Check = Callable[[Any, Call], Steps[None] | None]  # Of a request or an item. Raises `RefusalError`.
+Check = Callable[[Any, Call], Steps[None] | None]  # Of a request or an item. Raises `ApiError`.
 
 
 def cluster(*operations: Operation) -> Check:
     """Any one of them."""
 
     def check(_: object, call: Call) -> None:
-        if not any(call.access.may(operation, Resource.CLUSTER) for operation in operations):
-            raise call.access.denial(operations[0], Resource.CLUSTER)
+        if not any(call.authorizer.may(operation, Resource.CLUSTER) for operation in operations):
+            raise call.authorizer.denial(operations[0], Resource.CLUSTER)
 
     return check
 
 
 def named(operation: Operation, resource: Resource, field: str | None = None) -> Check:
     """Without a field, the item is the name."""
-    return lambda item, call: call.access.require(
+    return lambda item, call: call.authorizer.require(
         operation, resource, (getattr(item, field) or "") if field else item
     )
 
@@ -50,9 +50,9 @@ def topic(operation: Operation, field: str = "name") -> Check:
         if (topic_id := getattr(item, "topic_id", NO_UUID)) != NO_UUID:
             # Left to the handler, it might be known by the time that it is looked up.
             if not (found := call.services.image.topics_by_id.get(topic_id)):
-                raise RefusalError(Error.UNKNOWN_TOPIC_ID)
+                raise ApiError(Error.UNKNOWN_TOPIC_ID)
             name = found.name
-        call.access.require(operation, Resource.TOPIC, name or "")
+        call.authorizer.require(operation, Resource.TOPIC, name or "")
 
     return check
 
@@ -60,7 +60,7 @@ def topic(operation: Operation, field: str = "name") -> Check:
 def unless(operation: Operation, check: Check) -> Check:
     """That right to the cluster stands for it."""
     return lambda item, call: (
-        None if call.access.may(operation, Resource.CLUSTER) else check(item, call)
+        None if call.authorizer.may(operation, Resource.CLUSTER) else check(item, call)
     )
 
 
@@ -72,7 +72,7 @@ def each(asked: str, answered: str, check: Check) -> Guard:
         if not denied:
             return None
         setattr(request, asked, allowed)
-        refuse = import_module(f"kbroker.api.{Api.of(request).name.lower()}").refuse
+        refuse = import_module(f"kbroker.api.handlers.{Api.of(request).name.lower()}").refuse
 
         def amend(response: Any) -> Steps[None]:
             while denied:
@@ -93,7 +93,9 @@ def showing(answered: str, resource: Resource, field: str) -> Guard:
     def guard(_: object, call: Call) -> Amend:
         def amend(response: Any) -> Steps[None]:
             shown = yield from filter_in_steps(
-                lambda item: call.access.may(Operation.DESCRIBE, resource, getattr(item, field)),
+                lambda item: call.authorizer.may(
+                    Operation.DESCRIBE, resource, getattr(item, field)
+                ),
                 getattr(response, answered),
             )
             setattr(response, answered, shown)
@@ -126,15 +128,15 @@ def joined(amends: list[Amend | None]) -> Amend | None:
 
 def sort_out(
     items: list[Any], check: Check, call: Call
-) -> Steps[tuple[list[Any], deque[tuple[Any, RefusalError]]]]:
+) -> Steps[tuple[list[Any], deque[tuple[Any, ApiError]]]]:
     allowed: list[Any] = []
-    denied: deque[tuple[Any, RefusalError]] = deque()
+    denied: deque[tuple[Any, ApiError]] = deque()
     for item in items:
         if allowed or denied:
             yield None
         try:
             yield from check(item, call) or ()
             allowed.append(item)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             denied.append((item, refusal.with_traceback(None)))
     return allowed, denied

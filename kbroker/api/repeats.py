@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from kbroker.protocol.apis import Api
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import distinct_in_steps, free_in_steps
 from kbroker.system.steps import Steps
@@ -38,7 +38,7 @@ def _configs(request: Any) -> Iterator[Hashable]:
         groups += each.resource_type == ResourceType.GROUP
         if groups > MAX_DESCRIBED_GROUP_CONFIGS:
             message = f"A request may name {MAX_DESCRIBED_GROUP_CONFIGS} groups."
-            raise RefusalError(Error.INVALID_REQUEST, message)
+            raise ApiError(Error.INVALID_REQUEST, message)
         yield each.resource_type, each.resource_name
 
 
@@ -69,4 +69,4 @@ def check_repeats(asked: Iterable[Hashable | None]) -> Steps[None]:
     repeats = count - (len(names) - 1)
     yield from free_in_steps(names)
     if repeats > MAX_REPEATS:
-        raise RefusalError(Error.INVALID_REQUEST, f"It has more than {MAX_REPEATS} repeats.")
+        raise ApiError(Error.INVALID_REQUEST, f"It has more than {MAX_REPEATS} repeats.")

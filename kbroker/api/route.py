@@ -14,10 +14,10 @@ from kbroker.api.call import Call
 from kbroker.api.guards import Amend, joined
 from kbroker.api.repeats import ASKED, check_repeats
 from kbroker.api.table import OWN, SERVED
-from kbroker.network.replies import HangUpError, Later, Reply
-from kbroker.observe.bus import CHANGE
+from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
+from kbroker.observe.event_bus import CHANGE
 from kbroker.protocol.apis import Api
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
 from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
 from kbroker.system.bulk import free_in_steps
@@ -34,14 +34,14 @@ _SIZE_BYTES = 4
 _LARGE_PIECES = 64  # Of a reply from the paced writer.
 
 T = TypeVar("T")
-Render = Callable[[asyncio.Future[object]], Reply | Later]  # Takes a handler's outcome.
+Render = Callable[[asyncio.Future[object]], Reply | DeferredResponse]  # Takes a handler's outcome.
 
 
 class Route:
     """One version of one API. It is built on first use, which keeps start-up short."""
 
     def __init__(self, api: Api, version: int) -> None:
-        module = import_module(f"kbroker.api.{api.name.lower()}")
+        module = import_module(f"kbroker.api.handlers.{api.name.lower()}")
         self.api = api
         self._version = version
         self.handle = module.handle
@@ -60,20 +60,20 @@ class Route:
 
     def answer(
         self, request: object, size: int, call: Call, correlation_id: int
-    ) -> Steps[Reply | Later | None]:
+    ) -> Steps[Reply | DeferredResponse | None]:
         """The request has been applied when these steps end, unless its handler is a coroutine."""
         amend = watch = None
-        if call.services.measures or CHANGE in call.services.bus.wanted:
+        if call.services.metrics or CHANGE in call.services.bus.wanted:
             watch = yield from _observing().watch(self.api, request, call)
         try:
-            if call.access.is_checked or call.services.throttle.rates:
+            if call.authorizer.is_checked or call.services.quotas.rates:
                 amend = yield from self._guard(request, size, call)
             if self._asked:
                 yield from check_repeats(self._asked(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
                 response = yield from response
-        except RefusalError as refusal:
+        except ApiError as refusal:
             response = yield from as_steps(self.refuse(request, refusal, call))
         if watch:
             amend = joined([amend, watch])
@@ -85,25 +85,23 @@ class Route:
             render: Render = partial(self._render, request, call, amend, correlation_id)
             if watch:
                 render = _even_if_unsent(render, source, watch, call)
-            return Later(response, render, pauses)
+            return DeferredResponse(response, render, pauses)
         return (yield from self._reply(request, response, amend, call, correlation_id)) or None
 
     def answer_with(
-        self, refusal: RefusalError, request: object, call: Call, correlation_id: int
+        self, refusal: ApiError, request: object, call: Call, correlation_id: int
     ) -> Steps[Reply]:
         response = yield from as_steps(self.refuse(request, refusal, call))
         return (yield from self._reply(request, response, None, call, correlation_id))
 
     def _guard(self, request: object, size: int, call: Call) -> Steps[Amend | None]:
+        from kbroker.api.request_quotas import meter
         from kbroker.api.rules import RULES  # Most brokers never need them.
-        from kbroker.api.throttling import meter
 
         denials = None
-        if call.access.is_checked:
+        if call.authorizer.is_checked:
             denials = yield from as_steps(RULES[self.api](request, call))
-        return joined(
-            [denials, meter(request, size, call) if call.services.throttle.rates else None]
-        )
+        return joined([denials, meter(request, size, call) if call.services.quotas.rates else None])
 
     def encode(self, response: object, correlation_id: int) -> Reply:
         """In one step, for a response that is known to be small."""
@@ -126,14 +124,14 @@ class Route:
         amend: Amend | None,
         correlation_id: int,
         outcome: asyncio.Future[object],
-    ) -> Reply | Later:
+    ) -> Reply | DeferredResponse:
         if outcome.cancelled():
-            raise HangUpError("the broker is stopping")
+            raise CloseConnectionError("the broker is stopping")
         steps = self._conclude(request, call, amend, correlation_id, outcome)
         reply = begin(steps, call.services.threads)
         if not isinstance(reply, CoroutineType):
             return cast(Reply, reply)
-        return Later(_start_shielded(reply, call)[1], _rendered, pauses=False)
+        return DeferredResponse(_start_shielded(reply, call)[1], _rendered, pauses=False)
 
     def _conclude(
         self,
@@ -145,7 +143,7 @@ class Route:
     ) -> Steps[Reply]:
         try:
             response = outcome.result()
-        except RefusalError as refusal:
+        except ApiError as refusal:
             response = yield from as_steps(self.refuse(request, refusal, call))
         return (yield from self._reply(request, response, amend, call, correlation_id))
 
@@ -185,7 +183,7 @@ class Route:
 
 def _rendered(outcome: asyncio.Future[Reply]) -> Reply:
     if outcome.cancelled():
-        raise HangUpError("the broker is stopping")
+        raise CloseConnectionError("the broker is stopping")
     return outcome.result()
 
 
@@ -202,16 +200,16 @@ def _start_shielded(
 
 @cache
 def _observing() -> Any:
-    return import_module("kbroker.api.observing")  # Most brokers in tests never need it.
+    return import_module("kbroker.api.request_observer")  # Most brokers in tests never need it.
 
 
 def _even_if_unsent(
     render: Render, source: asyncio.Future[object], watch: Amend, call: Call
 ) -> Render:
     """Renders once, as soon as the handler ends, so that a client cannot slip away unaudited."""
-    rendered: list[Reply | Later] = []
+    rendered: list[Reply | DeferredResponse] = []
 
-    def once(outcome: asyncio.Future[object]) -> Reply | Later:
+    def once(outcome: asyncio.Future[object]) -> Reply | DeferredResponse:
         if not rendered:
             rendered.append(render(outcome))
         if not outcome.cancelled():
@@ -221,8 +219,8 @@ def _even_if_unsent(
     def on_done(outcome: asyncio.Future[object]) -> None:
         if outcome.cancelled():
             detach(as_steps(watch(None)), call.services.scheduler, call.services.threads)
-        elif isinstance(outcome.exception(), RefusalError | None):
-            with suppress(HangUpError):  # The reply's turn raises it again.
+        elif isinstance(outcome.exception(), ApiError | None):
+            with suppress(CloseConnectionError):  # The reply's turn raises it again.
                 once(outcome)
 
     source.add_done_callback(on_done)
@@ -232,7 +230,7 @@ def _even_if_unsent(
 def _look_at_abandoned(reply: asyncio.Future[Any], task: asyncio.Task[Any]) -> None:
     """Or asyncio would log each refusal whose client has left."""
     error = None if task.cancelled() else task.exception()
-    if error and reply.cancelled() and not isinstance(error, RefusalError | HangUpError):
+    if error and reply.cancelled() and not isinstance(error, ApiError | CloseConnectionError):
         logger.error("a request whose client has left met a bug", exc_info=error)
 
 
@@ -244,12 +242,12 @@ class TooNewError(Exception):
 def route_for(key: int, version: int) -> Route:
     api = _BY_KEY.get(key)
     if api is None:
-        raise HangUpError(f"API key {key} is not served")
+        raise CloseConnectionError(f"API key {key} is not served")
     if version in api.versions:
         return Route(api, version)
     if api is Api.API_VERSIONS:
         raise TooNewError
-    raise HangUpError(f"{api.title} v{version} is not served")
+    raise CloseConnectionError(f"{api.title} v{version} is not served")
 
 
 def _join_around_regions(parts: list[bytes | FileRegion]) -> Reply:

@@ -4,11 +4,11 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from kbroker.api import add_partitions_to_txn, produce
 from kbroker.api.call import Call
 from kbroker.api.guards import Amend, Check, cluster, each, named, showing, sort_out, topic, unless
-from kbroker.config.kinds import trim
+from kbroker.api.handlers import add_partitions_to_txn, produce
 from kbroker.config.topic import DELAY_TARGET
+from kbroker.config.value_types import trim
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
 from kbroker.protocol.messages.common import PartitionError, TopicErrors
@@ -32,9 +32,9 @@ _BATCHED_COORDINATORS_SINCE = 4
 def settings(operation: Operation) -> Check:
     def check(item: Any, call: Call) -> None:
         if resource := _OWNERS.get(item.resource_type):
-            call.access.require(operation, resource, item.resource_name)
+            call.authorizer.require(operation, resource, item.resource_name)
         else:
-            call.access.require(operation, Resource.CLUSTER)
+            call.authorizer.require(operation, Resource.CLUSTER)
 
     return check
 
@@ -54,14 +54,14 @@ def _check_delay_target(source: str, configs: list[Any], call: Call) -> Steps[No
     """The broker will copy records from the source to the target on this user's word."""
     for config in configs:
         if config.name == DELAY_TARGET and (target := trim(config.value or "")):
-            call.access.require(Operation.WRITE, Resource.TOPIC, target)
-            call.access.require(Operation.READ, Resource.TOPIC, source)
+            call.authorizer.require(Operation.WRITE, Resource.TOPIC, target)
+            call.authorizer.require(Operation.READ, Resource.TOPIC, source)
         yield None
 
 
 def transactional_write(request: ProduceRequest, call: Call) -> Steps[None]:
     if (yield from produce.is_transactional(request)):
-        call.access.require(
+        call.authorizer.require(
             Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id or ""
         )
 
@@ -79,7 +79,7 @@ def coordinators(request: FindCoordinatorRequest, call: Call) -> Steps[Amend | N
 
 def subscription(request: Any, call: Call) -> Steps[None]:
     for name in request.subscribed_topic_names or ():
-        call.access.require(Operation.DESCRIBE, Resource.TOPIC, name)
+        call.authorizer.require(Operation.DESCRIBE, Resource.TOPIC, name)
         yield None
 
 
@@ -111,7 +111,7 @@ def assignments(_: object, call: Call) -> Amend:
         for member in group.members:
             target = getattr(member, "target_assignment", member.assignment)
             for assigned in chain(member.assignment.topic_partitions, target.topic_partitions):
-                if not call.access.may_see(assigned.topic_name):
+                if not call.authorizer.may_see(assigned.topic_name):
                     return True
                 yield None
             yield None
@@ -128,16 +128,18 @@ def assignments(_: object, call: Call) -> Amend:
 
 
 def groups_listed(request: object, call: Call) -> Steps[Amend | None]:
-    if call.access.may(Operation.DESCRIBE, Resource.CLUSTER):
+    if call.authorizer.may(Operation.DESCRIBE, Resource.CLUSTER):
         return None
     return (yield from as_steps(showing("groups", Resource.GROUP, "group_id")(request, call)))
 
 
 def new_producer(request: InitProducerIdRequest, call: Call) -> Steps[None]:
     if request.transactional_id is not None:
-        call.access.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id)
-    elif not (yield from call.access.may_write_some_topic()):
-        call.access.require(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER)
+        call.authorizer.require(
+            Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id
+        )
+    elif not (yield from call.authorizer.may_write_some_topic()):
+        call.authorizer.require(Operation.IDEMPOTENT_WRITE, Resource.CLUSTER)
 
 
 def partitions_to_add(request: AddPartitionsToTxnRequest, call: Call) -> None:
@@ -146,14 +148,14 @@ def partitions_to_add(request: AddPartitionsToTxnRequest, call: Call) -> None:
         cluster(Operation.CLUSTER_ACTION)(request, call)
     else:
         name = request.v3_and_below_transactional_id
-        call.access.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
+        call.authorizer.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
 
 
 def transactions_topics(_: object, call: Call) -> Amend:
     def amend(response: DescribeTransactionsResponse) -> Steps[None]:
         for state in response.transaction_states:
             state.topics = yield from filter_in_steps(
-                lambda each: call.access.may_see(each.topic), state.topics
+                lambda each: call.authorizer.may_see(each.topic), state.topics
             )
             yield None
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from kbroker.cli.output import print_rows
-from kbroker.cli.session import Options, with_cluster
-from kbroker.client import access
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import ClientError
+from kbroker.cli.run_client import Options, with_cluster
+from kbroker.client import security
 from kbroker.errors import ConfigError
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError
 from kbroker.security.acls import (
     ANY,
     CHANNEL_PREFIX,
@@ -17,7 +17,7 @@ from kbroker.security.acls import (
     Acl,
     AclFilter,
     Operation,
-    Pattern,
+    PatternType,
     Permission,
     Resource,
 )
@@ -28,30 +28,30 @@ _CONSUMER = {Resource.TOPIC: Operation.READ, Resource.GROUP: Operation.READ}
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
+async def list_all(cluster: ClusterClient, options: Options) -> None:
     principal = options.user and _principal(options.user)
     filters = [AclFilter(*each, MATCH, principal) for each in _resources(options)]
     found = [
-        await access.acls(cluster, each) for each in filters or [AclFilter(principal=principal)]
+        await security.acls(cluster, each) for each in filters or [AclFilter(principal=principal)]
     ]
     _print(options, sorted({acl for acls in found for acl in acls}))
 
 
 @with_cluster
-async def add(cluster: Cluster, options: Options) -> None:
+async def add(cluster: ClusterClient, options: Options) -> None:
     acls = _acls(options)
-    await access.add_acls(cluster, acls)
+    await security.add_acls(cluster, acls)
     _print(options, acls)
 
 
 @with_cluster
-async def remove(cluster: Cluster, options: Options) -> None:
+async def remove(cluster: ClusterClient, options: Options) -> None:
     filters = [AclFilter(principal=_principal(options.user))]
     if not options.all:
         filters = [AclFilter(*acl) for acl in _acls(options)]
     elif _resources(options):
         filters = [AclFilter(*each, ANY, filters[0].principal) for each in _resources(options)]
-    if not (removed := await access.remove_acls(cluster, filters)):
+    if not (removed := await security.remove_acls(cluster, filters)):
         raise ClientError("no ACL is exactly that; see 'kbroker acls list'")
     _print(options, removed)
 
@@ -70,7 +70,7 @@ def _acls(options: Options) -> list[Acl]:
             )
         is_prefix = options.prefixed and resource is not Resource.CLUSTER
         is_prefix |= (resource, name) == (Resource.TOPIC, CHANNEL_PREFIX)  # All channels.
-        named = resource, name, Pattern.PREFIXED if is_prefix else Pattern.LITERAL
+        named = resource, name, PatternType.PREFIXED if is_prefix else PatternType.LITERAL
         who = _principal(options.user), options.host or WILDCARD
         acls += [Acl(*named, *who, operation, permission) for operation in sorted(operations)]
     return acls
@@ -91,13 +91,13 @@ def _principal(user: str) -> str:
 
 
 def _print(options: Options, acls: Iterable[Acl]) -> None:
-    def word(code: Resource | Pattern | Operation | Permission) -> str:
+    def word(code: Resource | PatternType | Operation | Permission) -> str:
         return code.name.lower().replace("_", "-")
 
     rows = (
         [
             *(acl.principal, word(Permission(acl.permission)), word(Operation(acl.operation))),
-            *(word(Resource(acl.resource)), acl.name, word(Pattern(acl.pattern)), acl.host),
+            *(word(Resource(acl.resource)), acl.name, word(PatternType(acl.pattern)), acl.host),
         ]
         for acl in acls
     )

@@ -5,12 +5,12 @@ import sys
 from collections import Counter
 
 from kbroker.cli.output import counted, print_json, print_table, report
-from kbroker.cli.session import Options, with_cluster
+from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import overview, replicas
-from kbroker.client.balancing import Assignment, balanced, drained, widened
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import ClientError
+from kbroker.client.reassignment_plans import Assignment, balanced, drained, widened
 from kbroker.protocol.messages.metadata import MetadataPartition
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import ClientError
 
 _POLL_S = 0.1
 _MAX_LISTED = 20
@@ -19,7 +19,7 @@ _States = dict[TopicPartition, MetadataPartition]
 
 
 @with_cluster
-async def status(cluster: Cluster, options: Options) -> None:
+async def status(cluster: ClusterClient, options: Options) -> None:
     found = await overview.cluster_status(cluster)
     if options.json:
         print_json(found)
@@ -41,7 +41,7 @@ async def status(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def rebalance(cluster: Cluster, options: Options) -> None:
+async def rebalance(cluster: ClusterClient, options: Options) -> None:
     states, racks = await _survey(cluster)
     current = {key: state.replica_nodes for key, state in states.items()}
     plan = balanced(widened(current, racks, options.replication_factor or 1), racks)
@@ -49,7 +49,7 @@ async def rebalance(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def drain(cluster: Cluster, options: Options) -> None:
+async def drain(cluster: ClusterClient, options: Options) -> None:
     states, racks = await _survey(cluster)
     held = {key: s.replica_nodes for key, s in states.items() if options.node in s.replica_nodes}
     known = {each.broker_id for each in (await replicas.describe_cluster(cluster)).brokers}
@@ -60,7 +60,7 @@ async def drain(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def elect(cluster: Cluster, options: Options) -> None:
+async def elect(cluster: ClusterClient, options: Options) -> None:
     keys = await cluster.partitions([options.topic])
     keys = [(options.topic, index) for index in options.partition] if options.partition else keys
     elected = await replicas.elect(cluster, keys, unclean=options.unclean)
@@ -69,12 +69,12 @@ async def elect(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def unregister(cluster: Cluster, options: Options) -> None:
+async def unregister(cluster: ClusterClient, options: Options) -> None:
     await replicas.unregister(cluster, options.node)
     report(options, {"unregistered": options.node}, f"Unregistered broker {options.node}.")
 
 
-async def _survey(cluster: Cluster) -> tuple[_States, dict[int, str | None]]:
+async def _survey(cluster: ClusterClient) -> tuple[_States, dict[int, str | None]]:
     """Each partition with the replicas that it is headed for, and the brokers that are up."""
     moving, states = await replicas.moves(cluster), await overview.states(cluster)
     for key in moving.keys() & states.keys():
@@ -84,7 +84,7 @@ async def _survey(cluster: Cluster) -> tuple[_States, dict[int, str | None]]:
 
 
 async def _carry_out(
-    cluster: Cluster,
+    cluster: ClusterClient,
     options: Options,
     states: _States,
     plan: Assignment,
@@ -114,7 +114,7 @@ async def _carry_out(
     print(f"{verb} replicas of {counted(len(copied), 'partition')}{leaders}.")
 
 
-async def _await_moves(cluster: Cluster, options: Options) -> None:
+async def _await_moves(cluster: ClusterClient, options: Options) -> None:
     shown = 0
     while left := len(await replicas.moves(cluster)):
         if left != shown and sys.stderr.isatty() and not options.json:

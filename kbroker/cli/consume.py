@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from itertools import islice
 
 from kbroker.cli import record_text
-from kbroker.cli.session import Options, cancel_when_stopped, with_cluster
+from kbroker.cli.run_client import Options, cancel_when_stopped, with_cluster
 from kbroker.client import groups, offsets
-from kbroker.client.cluster import Cluster, Offsets, TopicPartition
-from kbroker.client.member import Member
-from kbroker.client.reader import Message, Reader, last_messages
+from kbroker.client.consumer import Consumer, Message, last_messages
+from kbroker.client.group_member import GroupMember
 from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
+from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
 
 _IDLE_S = 0.5
 
@@ -39,7 +39,7 @@ class _Printer:
 
 
 @with_cluster
-async def consume(cluster: Cluster, options: Options) -> None:
+async def consume(cluster: ClusterClient, options: Options) -> None:
     if options.raw and sys.stdout.isatty():
         raise ConfigError("--raw bytes could steer a terminal; send them to a file or a pipe")
     if options.group is not None and (options.last is not None or options.partition):
@@ -55,7 +55,7 @@ async def consume(cluster: Cluster, options: Options) -> None:
             raise
 
 
-async def _alone(cluster: Cluster, keys: list[TopicPartition], options: Options) -> None:
+async def _alone(cluster: ClusterClient, keys: list[TopicPartition], options: Options) -> None:
     printer, committed = _Printer(options), not options.uncommitted
     ends = await offsets.ends(cluster, keys, committed=committed)
     if options.last is None:
@@ -63,15 +63,15 @@ async def _alone(cluster: Cluster, keys: list[TopicPartition], options: Options)
     else:
         positions = ends
         printer.print(await last_messages(cluster, ends, options.last, committed=committed))
-    reader = Reader(cluster, positions, None if options.follow else ends, committed=committed)
+    reader = Consumer(cluster, positions, None if options.follow else ends, committed=committed)
     while printer.remaining and not reader.is_done:
         printer.print(await reader.poll())
 
 
-async def _as_member(cluster: Cluster, keys: list[TopicPartition], options: Options) -> None:
+async def _as_member(cluster: ClusterClient, keys: list[TopicPartition], options: Options) -> None:
     """A position is committed only after what lies before it was printed."""
     printer, committed = _Printer(options), not options.uncommitted
-    member = Member(cluster, options.group, options.topic)
+    member = GroupMember(cluster, options.group, options.topic)
     try:
         while True:
             keys = await member.join()
@@ -81,7 +81,7 @@ async def _as_member(cluster: Cluster, keys: list[TopicPartition], options: Opti
             ends = (
                 None if options.follow else await offsets.ends(cluster, keys, committed=committed)
             )
-            reader = Reader(cluster, positions, ends, committed=committed)
+            reader = Consumer(cluster, positions, ends, committed=committed)
             while await member.keep_up(dict(reader.positions.items() - stored.items())):
                 stored = dict(reader.positions)
                 if reader.is_done or not printer.remaining:
@@ -95,7 +95,7 @@ async def _as_member(cluster: Cluster, keys: list[TopicPartition], options: Opti
 
 
 async def _first_positions(
-    cluster: Cluster, keys: list[TopicPartition], options: Options
+    cluster: ClusterClient, keys: list[TopicPartition], options: Options
 ) -> Offsets:
     if options.from_time == "latest":
         return await offsets.ends(cluster, keys, committed=not options.uncommitted)

@@ -5,15 +5,15 @@ from dataclasses import asdict
 
 from kbroker.cli.output import counted, report, size_text
 from kbroker.cli.progress import ProgressLine
-from kbroker.cli.session import Options, cancel_when_stopped, show_warnings, with_cluster
-from kbroker.client.cluster import Cluster
+from kbroker.cli.run_client import Options, cancel_when_stopped, show_warnings, with_cluster
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.system.descriptors import raise_descriptor_limit
 from kbroker.transfer import copies
-from kbroker.transfer.destination import Copied
+from kbroker.transfer.destination import CopyResult
 
 
 @with_cluster
-async def backup(cluster: Cluster, options: Options) -> None:
+async def backup(cluster: ClusterClient, options: Options) -> None:
     cancel_when_stopped()  # So that the partial file is removed.
     with ProgressLine() as progress:
         survey, size = await copies.back_up(cluster, options.topics, options.file, progress.step)
@@ -36,7 +36,7 @@ def restore(options: Options) -> None:
 
 
 @with_cluster
-async def import_kafka(cluster: Cluster, options: Options) -> None:
+async def import_kafka(cluster: ClusterClient, options: Options) -> None:
     raise_descriptor_limit()
     with ProgressLine() as progress:
         place = options.data_dir, options.node_id
@@ -44,7 +44,7 @@ async def import_kafka(cluster: Cluster, options: Options) -> None:
     _report(options, "Imported", copied, ", unless a rerun brings the outcome")
 
 
-def _report(options: Options, verb: str, copied: Copied, way_out: str) -> None:
+def _report(options: Options, verb: str, copied: CopyResult, way_out: str) -> None:
     lines = [
         f"{verb} {counted(copied.topics, 'topic')} and {counted(copied.groups, 'group')} into "
         f"{options.data_dir} ({size_text(copied.bytes)} of new records)."

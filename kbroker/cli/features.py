@@ -1,13 +1,13 @@
 """`kbroker features`."""
 
 from kbroker.cli.output import print_objects, report
-from kbroker.cli.session import Options, with_cluster
+from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import features
-from kbroker.client.cluster import Cluster
+from kbroker.rpc.cluster_client import ClusterClient
 
 
 @with_cluster
-async def describe(cluster: Cluster, options: Options) -> None:
+async def describe(cluster: ClusterClient, options: Options) -> None:
     found = await features.describe(cluster)
     current, latest = found.finalized_version, found.latest_version
     brokers = [
@@ -30,7 +30,7 @@ async def describe(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def upgrade(cluster: Cluster, options: Options) -> None:
+async def upgrade(cluster: ClusterClient, options: Options) -> None:
     done = await features.upgrade(cluster, validate_only=options.dry_run)
     before, after = done.previous_version, done.new_version
     if before == after:

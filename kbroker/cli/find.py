@@ -5,29 +5,29 @@ import sys
 
 from kbroker.cli import record_text
 from kbroker.cli.output import counted
-from kbroker.cli.session import Options, with_cluster
-from kbroker.client import finding
-from kbroker.client.cluster import Cluster
+from kbroker.cli.run_client import Options, with_cluster
+from kbroker.client import search
 from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError, KbrokerError
+from kbroker.rpc.cluster_client import ClusterClient
 
 
 @with_cluster
-async def find(cluster: Cluster, options: Options) -> None:
+async def find(cluster: ClusterClient, options: Options) -> None:
     try:
-        query = finding.Query(
+        query = search.SearchQuery(
             key=None if options.key is None else os.fsencode(options.key),
             from_ms=options.from_time and epoch_ms(options.from_time),
             to_ms=options.to_time and epoch_ms(options.to_time),
             partitions=options.partition or (),
-            id=None if options.id is None else finding.parse_places(options.id),
-            cursor=None if options.cursor is None else finding.parse_places(options.cursor),
+            id=None if options.id is None else search.parse_places(options.id),
+            cursor=None if options.cursor is None else search.parse_places(options.cursor),
             limit=options.limit,
             scan=options.scan,
         )
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    found = await finding.find(cluster, options.topic, query)
+    found = await search.find(cluster, options.topic, query)
     for each in found.messages:
         line = record_text.to_json(each) if options.json else record_text.long_line(each)
         sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
@@ -43,7 +43,7 @@ async def find(cluster: Cluster, options: Options) -> None:
     is_scan = options.key is not None and found.scanned and len(found.messages) < options.limit
     news = (
         f"stopped with {counted(found.remaining, 'offset')} to go; "
-        f"go on with --cursor {finding.places_text(found.cursor)}"
+        f"go on with --cursor {search.places_text(found.cursor)}"
     ) + ", or set key.index.enable=true on the topic" * bool(is_scan)
     if not found.messages:
         raise KbrokerError(f"no match so far: {news}")

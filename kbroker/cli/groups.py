@@ -1,13 +1,13 @@
 """`kbroker groups`."""
 
 from kbroker.cli.output import counted, print_json, print_objects, printable, report
-from kbroker.cli.session import Options, with_cluster
-from kbroker.client import diagnosis, groups, overview, rewinding
-from kbroker.client.cluster import Cluster
+from kbroker.cli.run_client import Options, with_cluster
+from kbroker.client import groups, lag_diagnosis, offset_reset, overview
+from kbroker.rpc.cluster_client import ClusterClient
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
+async def list_all(cluster: ClusterClient, options: Options) -> None:
     found = await overview.group_list(cluster)
     if options.json:
         print_json(found)
@@ -16,7 +16,7 @@ async def list_all(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def describe(cluster: Cluster, options: Options) -> None:
+async def describe(cluster: ClusterClient, options: Options) -> None:
     group = await overview.group_detail(cluster, options.group)
     if options.json:
         print_json(group)
@@ -28,20 +28,20 @@ async def describe(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def why(cluster: Cluster, options: Options) -> None:
-    found = await diagnosis.explain(cluster, options.group, options.watch)
+async def why(cluster: ClusterClient, options: Options) -> None:
+    found = await lag_diagnosis.explain(cluster, options.group, options.watch)
     state = f"is {counted(found['lag'], 'offset')} behind" if found["lag"] else "is not behind"
     reasons = (f"- {each['text']}" for each in found["reasons"])
     report(options, found, f"Group {options.group} {state}.", *reasons)
 
 
 @with_cluster
-async def reset(cluster: Cluster, options: Options) -> None:
-    target = rewinding.LATEST if options.to_latest else options.to_time or options.to_offset
-    outcome = await rewinding.reset(
+async def reset(cluster: ClusterClient, options: Options) -> None:
+    target = offset_reset.LATEST if options.to_latest else options.to_time or options.to_offset
+    outcome = await offset_reset.reset(
         cluster,
         options.group,
-        target or rewinding.EARLIEST,
+        target or offset_reset.EARLIEST,
         options.topic or (),
         options.partition or (),
         execute=options.execute,
@@ -54,7 +54,7 @@ async def reset(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def delete(cluster: Cluster, options: Options) -> None:
+async def delete(cluster: ClusterClient, options: Options) -> None:
     for name in options.groups:
         await groups.delete(cluster, name)
     report(options, {"deleted": options.groups}, f"Deleted {', '.join(options.groups)}.")

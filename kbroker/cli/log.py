@@ -6,24 +6,31 @@ from contextlib import ExitStack, contextmanager
 
 from kbroker.cli.output import counted, print_json, printable, report
 from kbroker.cli.record_text import long_line
-from kbroker.cli.session import Options
-from kbroker.client.reader import Message
+from kbroker.cli.run_client import Options
+from kbroker.client.consumer import Message
 from kbroker.client.record_json import as_json
 from kbroker.errors import KbrokerError
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.data_directory import DataDirectory
-from kbroker.log.inspection import Folder, Hole, Malformed, Sound, mapped, problem_in
+from kbroker.log.inspection import (
+    LogGap,
+    LogInspector,
+    MalformedBatch,
+    ValidBatch,
+    mapped,
+    problem_in,
+)
 from kbroker.log.repair import repair_front, repair_segment
-from kbroker.log.swap import finish_interrupted_swap
+from kbroker.log.segment_swap import finish_interrupted_swap
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import read_records
 from kbroker.system.disk import Disk
 
 
 def verify(options: Options) -> int:
     """A malformed batch is no damage: it is stored as it was acknowledged."""
-    holes, malformed = list[Hole](), list[Malformed]()
+    holes, malformed = list[LogGap](), list[MalformedBatch]()
     with _partitions(options.folder, locked=True) as folders:
         for folder in folders:
             holes += [hole for _, hole in _holes_in(folder, malformed.append)]
@@ -49,7 +56,7 @@ def repair(options: Options) -> None:
         for folder in folders:
             if folder.is_mid_swap:
                 finish_interrupted_swap(disk, folder.path)
-                folder = Folder(folder.path)
+                folder = LogInspector(folder.path)
             found = [(base, hole) for base, hole in _holes_in(folder) if not hole.is_torn_write]
             mended += [hole for _, hole in found]
             for base, hole in dict(found).items():
@@ -67,7 +74,7 @@ def repair(options: Options) -> None:
 
 
 def dump(options: Options) -> None:
-    is_segment = options.folder.endswith(names.LOG) and os.path.isfile(options.folder)
+    is_segment = options.folder.endswith(file_names.LOG) and os.path.isfile(options.folder)
     path = os.path.dirname(os.path.abspath(options.folder)) if is_segment else options.folder
     with _partitions(path, locked=False) as folders:
         for folder, base in ((each, base) for each in folders for base in each.bases):
@@ -78,14 +85,14 @@ def dump(options: Options) -> None:
                 print(printable(segment))
             with mapped(segment) as content:
                 for found in folder.scan(base, content):
-                    if isinstance(found, Hole):
+                    if isinstance(found, LogGap):
                         report(options, {"damage": found._asdict()}, f"damage: {found}")
                     elif found.header.last_offset >= options.offset:
                         batch = content[found.position : found.position + found.header.size]
                         _print_batch(segment, found, batch, options)
 
 
-def _print_batch(segment: str, found: Sound, batch: bytes, options: Options) -> None:
+def _print_batch(segment: str, found: ValidBatch, batch: bytes, options: Options) -> None:
     header, place = found.header, DataDirectory.partition_in(os.path.dirname(segment))
     kind = (
         "marker"
@@ -101,7 +108,7 @@ def _print_batch(segment: str, found: Sound, batch: bytes, options: Options) -> 
             messages.append(
                 Message(*place, each.offset, each.timestamp, each.key, each.value, headers)
             )
-    except RefusalError as refusal:
+    except ApiError as refusal:
         problem = refusal.message
     if options.json:
         content = (
@@ -120,8 +127,8 @@ def _print_batch(segment: str, found: Sound, batch: bytes, options: Options) -> 
 
 
 def _holes_in(
-    folder: Folder, on_malformed: Callable[[Malformed], None] | None = None
-) -> Iterator[tuple[int | None, Hole]]:
+    folder: LogInspector, on_malformed: Callable[[MalformedBatch], None] | None = None
+) -> Iterator[tuple[int | None, LogGap]]:
     """Each with its segment's base offset."""
     if folder.is_mid_swap:
         raise KbrokerError(
@@ -132,15 +139,15 @@ def _holes_in(
     for base in folder.bases:
         with mapped(folder.segment_path(base)) as content:
             for found in folder.scan(base, content):
-                if isinstance(found, Hole):
+                if isinstance(found, LogGap):
                     yield base, found
                 elif on_malformed and (problem := problem_in(content, found)):
                     path, offset = folder.segment_path(base), found.header.base_offset
-                    on_malformed(Malformed(path, found.position, offset, problem))
+                    on_malformed(MalformedBatch(path, found.position, offset, problem))
 
 
 @contextmanager
-def _partitions(path: str, *, locked: bool) -> Iterator[list[Folder]]:
+def _partitions(path: str, *, locked: bool) -> Iterator[list[LogInspector]]:
     """Those of a data directory, or the one at `path`."""
     directory = DataDirectory(Disk(), path)
     try:
@@ -156,7 +163,7 @@ def _partitions(path: str, *, locked: bool) -> Iterator[list[Folder]]:
             if locked and directory.is_formatted:
                 on_exit.callback(directory.close)
                 directory.open(None, for_copy=True)
-            yield [Folder(each) for each in paths if os.path.isdir(each)]
+            yield [LogInspector(each) for each in paths if os.path.isdir(each)]
     except BrokenPipeError:
         raise
     except OSError as error:

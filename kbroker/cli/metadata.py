@@ -3,15 +3,15 @@
 import asyncio
 
 from kbroker.cli.output import counted, report
+from kbroker.cli.run_client import Options, show_warnings
 from kbroker.cli.serve_settings import settings_of, topics_of
-from kbroker.cli.session import Options, show_warnings
-from kbroker.cluster import rescue
+from kbroker.cluster import metadata_recovery
 from kbroker.errors import ConfigError
 
 
 def show(options: Options) -> None:
     async def run() -> None:
-        async with rescue.stopped_broker(options.data_dir) as (directory, controller, _):
+        async with metadata_recovery.stopped_broker(options.data_dir) as (directory, controller, _):
             image, role = controller.image, "a member of" if directory.is_member else "all of"
             cluster_id = image.cluster_id or directory.cluster_id
             report(
@@ -39,8 +39,8 @@ def seed(options: Options) -> None:
         raise ConfigError("say where etcd is, with --etcd")
 
     async def run() -> None:
-        async with rescue.stopped_broker(options.data_dir) as stopped:
-            await rescue.seed_etcd(stopped, config)
+        async with metadata_recovery.stopped_broker(options.data_dir) as stopped:
+            await metadata_recovery.seed_etcd(stopped, config)
             entry = stopped.controller.image.position
             report(
                 options, {"entry": entry}, f"Filled etcd as of entry {entry}; start the brokers."
@@ -54,8 +54,8 @@ def rebuild(options: Options) -> None:
     counts = {spec.name: spec.partitions for spec in topics_of(options)}
 
     async def run() -> None:
-        async with rescue.stopped_broker(options.data_dir) as stopped:
-            added = await rescue.rebuild(stopped, counts)
+        async with metadata_recovery.stopped_broker(options.data_dir) as stopped:
+            added = await metadata_recovery.rebuild(stopped, counts)
             lines = [f"Found {counted(len(added), 'topic')} that the metadata lacked."]
             if added:
                 lines.append("Their settings are lost: each keeps all records until you set them.")

@@ -3,15 +3,15 @@
 import asyncio
 
 from kbroker.cli.output import counted, report
-from kbroker.cli.session import Options, with_cluster
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import ClientError
+from kbroker.cli.run_client import Options, with_cluster
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError
 
 _PAUSE_S = 0.05
 
 
 @with_cluster
-async def ping(cluster: Cluster, options: Options) -> None:
+async def ping(cluster: ClusterClient, options: Options) -> None:
     """It leaves the advertised addresses alone: inside a container they may lead nowhere."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + options.wait

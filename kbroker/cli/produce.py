@@ -11,13 +11,13 @@ from typing import Any, NoReturn, cast
 from kbroker.cli.lines import line_groups
 from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
-from kbroker.cli.session import Options, connected
+from kbroker.cli.run_client import Options, connected
 from kbroker.client import record_json
-from kbroker.client.errors import ClientError
 from kbroker.client.partitioners import PARTITIONERS
-from kbroker.client.writer import Writer
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.protocol.records import Record
+from kbroker.rpc.errors import ClientError
+from kbroker.rpc.producer import Producer
 
 
 def produce(options: Options) -> None:
@@ -32,7 +32,9 @@ def produce(options: Options) -> None:
     with ExitStack() as stack:
         file = _input(options.file, stack)
         runner, cluster = stack.enter_context(connected(options))
-        writer = runner.run(Writer.open(cluster, options.topic, PARTITIONERS[options.partitioner]))
+        writer = runner.run(
+            Producer.open(cluster, options.topic, PARTITIONERS[options.partitioner])
+        )
         writer.check_partition(options.partition)
         progress, number = stack.enter_context(ProgressLine()), 0
         if file.isatty():
@@ -62,7 +64,7 @@ def _input(path: str | None, stack: ExitStack) -> BufferedReader:
 
 
 def _parse_all(
-    lines: list[bytes], first_number: int, options: Options, writer: Writer
+    lines: list[bytes], first_number: int, options: Options, writer: Producer
 ) -> tuple[list[tuple[int | None, Record]], str | None]:
     """The records up to the first faulty line, and what is wrong with that."""
     records: list[tuple[int | None, Record]] = []

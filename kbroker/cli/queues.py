@@ -3,18 +3,18 @@
 import time
 
 from kbroker.cli.output import counted, print_json, print_objects, printable, report
-from kbroker.cli.session import Options, with_cluster
+from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import configs, dead_letters, queues
-from kbroker.client.cluster import Cluster
-from kbroker.config.description import Origin
+from kbroker.config.description import ConfigSource
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.cluster_client import ClusterClient
 
 _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000}
 _COUNTS = ["workers", "depth", "in_flight", "retrying"]
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
+async def list_all(cluster: ClusterClient, options: Options) -> None:
     found, now_ms = await queues.standing(cluster), _now_ms()
     if options.json:
         print_json(found)
@@ -35,13 +35,13 @@ async def list_all(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def alter(cluster: Cluster, options: Options) -> None:
+async def alter(cluster: ClusterClient, options: Options) -> None:
     if changes := dict.fromkeys(options.unset) | dict(options.config):
         await configs.alter(cluster, ResourceType.GROUP, options.group, changes)
     described = (await configs.describe(cluster, ResourceType.GROUP, [options.group]))[
         options.group
     ]
-    own = {each.name: each.value for each in described if each.config_source == Origin.GROUP}
+    own = {each.name: each.value for each in described if each.config_source == ConfigSource.GROUP}
     # Another broker may answer, and be a moment behind.
     own = {name: value for name, value in (own | changes).items() if value is not None}
     lines = [f"{name}={value}" for name, value in sorted(own.items())]
@@ -49,7 +49,7 @@ async def alter(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def redrive(cluster: Cluster, options: Options) -> None:
+async def redrive(cluster: ClusterClient, options: Options) -> None:
     outcome = await dead_letters.redrive(cluster, options.group, _now_ms(), execute=options.execute)
     verb = "Sent" if options.execute else "Would send"
     lines = [

@@ -1,17 +1,17 @@
 """`kbroker quotas`."""
 
 from kbroker.cli.output import print_rows, report
-from kbroker.cli.session import Options, with_cluster
-from kbroker.client import access
-from kbroker.client.cluster import Cluster
+from kbroker.cli.run_client import Options, with_cluster
+from kbroker.client import security
 from kbroker.errors import ConfigError
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
 
 _DEFAULT = "*"
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
+async def list_all(cluster: ClusterClient, options: Options) -> None:
     rows = [
         [
             *(
@@ -20,28 +20,28 @@ async def list_all(cluster: Cluster, options: Options) -> None:
             ),
             *(int(rates[key]) if key in rates else None for key in (PRODUCED, FETCHED)),
         ]
-        for entity, rates in await access.quotas(cluster)
+        for entity, rates in await security.quotas(cluster)
         if entity.keys() <= {USER, CLIENT}
     ]
     print_rows(options, ["user", "client_id", "produce", "fetch"], sorted(rows, key=str))
 
 
 @with_cluster
-async def set_rates(cluster: Cluster, options: Options) -> None:
+async def set_rates(cluster: ClusterClient, options: Options) -> None:
     given = {PRODUCED: options.produce, FETCHED: options.fetch}
     if not (rates := {key: rate for key, rate in given.items() if rate is not None}):
         raise ConfigError("give --produce or --fetch, in bytes a second")
-    await access.set_quotas(cluster, _entity(options), rates)
+    await security.set_quotas(cluster, _entity(options), rates)
     report(options, rates, "Set the quotas.")
 
 
 @with_cluster
-async def delete(cluster: Cluster, options: Options) -> None:
-    await access.set_quotas(cluster, entity := _entity(options), {PRODUCED: None, FETCHED: None})
+async def delete(cluster: ClusterClient, options: Options) -> None:
+    await security.set_quotas(cluster, entity := _entity(options), {PRODUCED: None, FETCHED: None})
     report(options, {"deleted": entity}, "Deleted the quotas.")
 
 
-def _entity(options: Options) -> access.Entity:
+def _entity(options: Options) -> security.Entity:
     given = {USER: options.user, CLIENT: options.client_id}
     entity = {
         k: None if name == _DEFAULT else name for k, name in given.items() if name is not None

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 
 from kbroker.cli.output import printable
-from kbroker.client.reader import Message
+from kbroker.client.consumer import Message
 from kbroker.client.record_json import as_json
 
 

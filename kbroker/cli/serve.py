@@ -37,6 +37,6 @@ def run(options: argparse.Namespace) -> None:
     stop_signals = signal.SIGTERM, signal.SIGINT
     for number in stop_signals:
         signal.signal(number, lambda *_: os._exit(0))
-    from kbroker.cli.serving import serve
+    from kbroker.cli.serve_process import serve
 
     serve(options, stop_signals)

@@ -4,15 +4,21 @@ import argparse
 import os
 
 from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
-from kbroker.config.kinds import INT_MAX, integer
 from kbroker.config.listeners import parse_address
 from kbroker.config.properties import read_properties
 from kbroker.config.setting import Setting, quote
-from kbroker.config.sources import OnUnknown, Source, environment_source, merge, protocols_in
+from kbroker.config.sources import (
+    OnUnknown,
+    SettingsSource,
+    environment_source,
+    merge,
+    protocols_in,
+)
+from kbroker.config.value_types import INT_MAX, integer
 from kbroker.controller.topic_names import check_name
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import ConfigError
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 
 _MAX_WORKERS = 64
 
@@ -25,7 +31,7 @@ def topics_of(options: argparse.Namespace) -> list[TopicSpec]:
     return list({spec.name: spec for spec in map(_topic_spec, options.topic)}.values())
 
 
-def _sources(options: argparse.Namespace) -> list[Source]:
+def _sources(options: argparse.Namespace) -> list[SettingsSource]:
     flags = {
         "log.dirs": options.data_dir,
         "node.id": options.node_id,
@@ -41,11 +47,13 @@ def _sources(options: argparse.Namespace) -> list[Source]:
     given = dict(map(_assignment, options.set)) | {k: v for k, v in flags.items() if v is not None}
     sources = [
         environment_source(os.environ),
-        Source("--dev", DEV_SETTINGS if options.dev else {}),
-        Source("the command line", given),
+        SettingsSource("--dev", DEV_SETTINGS if options.dev else {}),
+        SettingsSource("the command line", given),
     ]
     if options.config is not None:
-        sources.insert(0, Source(options.config, read_properties(options.config), OnUnknown.WARN))
+        sources.insert(
+            0, SettingsSource(options.config, read_properties(options.config), OnUnknown.WARN)
+        )
     if options.listen is not None:
         if (replaced := protocols_in(sources)) and "PLAINTEXT" not in replaced:
             raise ConfigError("--listen would serve without TLS or SASL; change listeners instead")
@@ -75,6 +83,6 @@ def _topic_spec(text: str) -> TopicSpec:
         raise ConfigError(f"--topic needs NAME or NAME:PARTITIONS, from 1 up, not {quote(text)}")
     try:
         check_name(name)
-    except RefusalError as refusal:
+    except ApiError as refusal:
         raise ConfigError(f"--topic: {refusal.message}") from None
     return TopicSpec(name, int(count) if colon else DEFAULT)

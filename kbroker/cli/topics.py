@@ -8,18 +8,18 @@ from kbroker.cli.output import (
     printable,
     report,
 )
-from kbroker.cli.session import Options, with_cluster
+from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import configs, offsets, overview, topics
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import RefusedError
 from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import BrokerError
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
+async def list_all(cluster: ClusterClient, options: Options) -> None:
     found = await overview.topic_list(cluster, with_internal=options.all)
     headings = ["topic", "partitions", "replicas", "offsets", "bytes"]
     if options.json:
@@ -29,7 +29,7 @@ async def list_all(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def describe(cluster: Cluster, options: Options) -> None:
+async def describe(cluster: ClusterClient, options: Options) -> None:
     name = options.topic
     partitions = await overview.topic_partitions(cluster, name)
     every, own = await overview.topic_settings(cluster, name)
@@ -43,13 +43,13 @@ async def describe(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def create(cluster: Cluster, options: Options) -> None:
+async def create(cluster: ClusterClient, options: Options) -> None:
     name = options.topic
     try:
         count = await topics.create(
             cluster, name, options.partitions, options.replicas, dict(options.config)
         )
-    except RefusedError as refusal:
+    except BrokerError as refusal:
         if not (options.if_not_exists and refusal.code == Error.TOPIC_ALREADY_EXISTS):
             raise
         report(options, {"topic": name, "created": False}, f"Topic {name} exists already.")
@@ -59,7 +59,7 @@ async def create(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def alter(cluster: Cluster, options: Options) -> None:
+async def alter(cluster: ClusterClient, options: Options) -> None:
     name, changes = options.topic, dict.fromkeys(options.unset) | dict(options.config)
     if not changes and options.partitions is None:
         raise ConfigError("say what to change: --partitions, --config or --unset")
@@ -72,7 +72,7 @@ async def alter(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def purge(cluster: Cluster, options: Options) -> None:
+async def purge(cluster: ClusterClient, options: Options) -> None:
     keys = await cluster.partitions([options.topic])
     starts = await offsets.starts(cluster, keys)
     if options.all:
@@ -89,7 +89,7 @@ async def purge(cluster: Cluster, options: Options) -> None:
 
 
 @with_cluster
-async def delete(cluster: Cluster, options: Options) -> None:
+async def delete(cluster: ClusterClient, options: Options) -> None:
     names = list(await cluster.topics(options.topics))  # With one typo, none is deleted.
     for name in names:
         await topics.delete(cluster, name)

@@ -6,26 +6,26 @@ import sys
 from contextlib import closing
 
 from kbroker.cli.output import print_rows, report
-from kbroker.cli.session import Options, connected, with_cluster
-from kbroker.client import access
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import ClientError
+from kbroker.cli.run_client import Options, connected, with_cluster
+from kbroker.client import security
 from kbroker.cluster.standalone import check_metadata_exists
 from kbroker.controller.controller import Controller
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.records import CredentialSet
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.log.data_directory import DataDirectory
-from kbroker.protocol.errors import RefusalError
-from kbroker.security.credentials import SCRAM_CODES, Credential
+from kbroker.protocol.errors import ApiError
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError
+from kbroker.security.credentials import SCRAM_CODES, ScramCredential
 from kbroker.system.disk import Disk
 
 MAX_PASSWORD_BYTES = 4096
 
 
 @with_cluster
-async def list_all(cluster: Cluster, options: Options) -> None:
-    print_rows(options, ["user", "mechanisms"], (await access.users(cluster)).items())
+async def list_all(cluster: ClusterClient, options: Options) -> None:
+    print_rows(options, ["user", "mechanisms"], (await security.users(cluster)).items())
 
 
 def set_password(options: Options) -> None:
@@ -37,16 +37,16 @@ def set_password(options: Options) -> None:
     else:
         with connected(options) as (runner, cluster):
             for mechanism in SCRAM_CODES:
-                runner.run(access.set_password(cluster, options.user, mechanism, password))
+                runner.run(security.set_password(cluster, options.user, mechanism, password))
     report(options, {"user": options.user}, f"Set the password of {options.user}.")
 
 
 @with_cluster
-async def delete(cluster: Cluster, options: Options) -> None:
-    if not (mechanisms := (await access.users(cluster)).get(options.user)):
+async def delete(cluster: ClusterClient, options: Options) -> None:
+    if not (mechanisms := (await security.users(cluster)).get(options.user)):
         raise ClientError(f"there is no user {options.user!r}; see 'kbroker users list'")
     for mechanism in mechanisms:
-        await access.set_password(cluster, options.user, mechanism, None)
+        await security.set_password(cluster, options.user, mechanism, None)
     report(options, {"deleted": options.user}, f"Deleted {options.user}. Its ACLs stay.")
 
 
@@ -73,7 +73,7 @@ def _read_password(user: str) -> bytes:
 
 async def _store(path: str, user: str, password: bytes) -> None:
     disk = Disk()
-    keys = {each: Credential.from_password(each, password).as_text() for each in SCRAM_CODES}
+    keys = {each: ScramCredential.from_password(each, password).as_text() for each in SCRAM_CODES}
     with closing(DataDirectory(disk, path)) as directory:
         try:
             directory.open(None)
@@ -83,7 +83,7 @@ async def _store(path: str, user: str, password: bytes) -> None:
             await controller.catch_up()
             check_metadata_exists(controller.image, directory)
             await controller.commit(lambda _: [CredentialSet(user, *each) for each in keys.items()])
-        except (OSError, RefusalError) as error:
+        except (OSError, ApiError) as error:
             raise KbrokerError(f"cannot use {directory.path}: {error}") from None
         finally:
             await disk.threads.close()

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Self
 
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import ClientError
 from kbroker.protocol.messages.hold_compaction import HoldCompactionRequest, HoldCompactionResponse
 from kbroker.protocol.schema import NO_UUID
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import ClientError
 
 LEASE_MS = 60_000
 _RENEWAL_INTERVAL_S = 10
@@ -18,7 +18,7 @@ _TIMEOUT_S = 5
 class CompactionHold:
     """A broker may fail to grant its part or lose it, so a reader must check with `held_below`."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterClient) -> None:
         self.refusers: set[int] = set()  # Asking these brokers again would not help.
         self._cluster = cluster
         self._ids: dict[int, bytes] = {}

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import check
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.describe_configs import (
     DescribeConfigsRequest,
@@ -16,13 +14,15 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     ResourceChanges,
 )
 from kbroker.protocol.messages.list_config_resources import ListConfigResourcesRequest
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import check
 
 _RESOURCES_PER_REQUEST = 200
 
 
 async def describe(
-    cluster: Cluster, kind: ResourceType, names: Iterable[str]
+    cluster: ClusterClient, kind: ResourceType, names: Iterable[str]
 ) -> dict[str, list[DescribedConfig]]:
     wanted, found = [WantedConfigs(kind, name, None) for name in names], {}
     for first in range(0, len(wanted), _RESOURCES_PER_REQUEST):
@@ -35,11 +35,11 @@ async def describe(
 
 
 async def alter(
-    cluster: Cluster, kind: ResourceType, name: str, values: Mapping[str, str | None]
+    cluster: ClusterClient, kind: ResourceType, name: str, values: Mapping[str, str | None]
 ) -> None:
     """None takes a setting back to its default."""
     changes = [
-        ConfigChange(key, Operation.DELETE if value is None else Operation.SET, value)
+        ConfigChange(key, AlterConfigOp.DELETE if value is None else AlterConfigOp.SET, value)
         for key, value in values.items()
     ]
     request = IncrementalAlterConfigsRequest([ResourceChanges(kind, name, changes)])
@@ -47,7 +47,7 @@ async def alter(
     check(outcome.error_code, f"change the settings of {name!r}", outcome.error_message)
 
 
-async def groups_with_settings(cluster: Cluster) -> list[str]:
+async def groups_with_settings(cluster: ClusterClient) -> list[str]:
     """Brokers before Kafka 4.1 cannot tell."""
     broker = await cluster.any_broker()
     if not broker.versions.get(Api.LIST_CONFIG_RESOURCES):

@@ -5,17 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from kbroker.client import configs, finding, groups, offsets
-from kbroker.client.cluster import Cluster, Offsets
-from kbroker.client.errors import ClientError
+from kbroker.client import configs, groups, offsets, search
+from kbroker.client.consumer import Consumer, Message
 from kbroker.client.overview import Json
-from kbroker.client.reader import Message, Reader
-from kbroker.client.writer import Writer
 from kbroker.config.group import DEAD_LETTER_TOPIC
-from kbroker.protocol.dead_letter import TOPIC_ID, Origin, origin_in, without_origin
+from kbroker.protocol.dead_letter import TOPIC_ID, DeadLetterOrigin, origin_in, without_origin
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
+from kbroker.rpc.cluster_client import ClusterClient, Offsets
+from kbroker.rpc.errors import ClientError
+from kbroker.rpc.producer import Producer
 from kbroker.system.ids import id_text
 from kbroker.system.scheduler import Pacer
 
@@ -24,7 +24,7 @@ _MAX_COUNTED_BYTES = 16 * 1024 * 1024
 _MAX_COUNTING_S = 3
 
 
-async def summary(cluster: Cluster, group: str, sources: Iterable[str]) -> dict[str, Json]:
+async def summary(cluster: ClusterClient, group: str, sources: Iterable[str]) -> dict[str, Json]:
     """For each source topic, the group's letters from it since the group's last redrive."""
     topic, counts, is_whole = None, None, True
     try:
@@ -43,10 +43,10 @@ async def summary(cluster: Cluster, group: str, sources: Iterable[str]) -> dict[
     }
 
 
-async def _count(cluster: Cluster, group: str, topic: str) -> tuple[Counter[str], bool]:
+async def _count(cluster: ClusterClient, group: str, topic: str) -> tuple[Counter[str], bool]:
     """Only a letter's headers say where it came from, so the letters are read, up to a bound.
     Also returns whether all were read."""
-    reader = Reader(cluster, *await _not_sent_back(cluster, group, topic))
+    reader = Consumer(cluster, *await _not_sent_back(cluster, group, topic))
     counts, seen, size, pacer = Counter[str](), 0, 0, Pacer()
     with suppress(TimeoutError):
         async with asyncio.timeout(_MAX_COUNTING_S):
@@ -61,18 +61,18 @@ async def _count(cluster: Cluster, group: str, topic: str) -> tuple[Counter[str]
     return counts, reader.is_done
 
 
-async def _may_describe(cluster: Cluster, topic: str) -> bool:
+async def _may_describe(cluster: ClusterClient, topic: str) -> bool:
     (found,) = (await cluster.metadata([topic])).topics
     return found.error_code != Error.TOPIC_AUTHORIZATION_FAILED
 
 
-async def redrive(cluster: Cluster, group: str, now_ms: int, *, execute: bool) -> Json:
+async def redrive(cluster: ClusterClient, group: str, now_ms: int, *, execute: bool) -> Json:
     """Appends each of the group's dead letters to the partition that it came from. Its place is
     committed afterwards, so an interrupted run may repeat some, but skips none."""
     if not (topic := await _topic_of(cluster, group)):
         raise ClientError(f"group {group!r} has no dead-letter topic; set its {DEAD_LETTER_TOPIC}")
-    reader = Reader(cluster, *await _not_sent_back(cluster, group, topic))
-    writers, sent, lost = dict[str, Writer](), Counter[str](), 0
+    reader = Consumer(cluster, *await _not_sent_back(cluster, group, topic))
+    writers, sent, lost = dict[str, Producer](), Counter[str](), 0
     while not reader.is_done:
         shares = defaultdict[str, list[tuple[int | None, Record]]](list)
         for letter in await reader.poll():
@@ -86,19 +86,19 @@ async def redrive(cluster: Cluster, group: str, now_ms: int, *, execute: bool) -
         for name, records in shares.items():
             sent[name] += len(records)
             if execute:
-                writers[name] = writers.get(name) or await Writer.open(cluster, name)
+                writers[name] = writers.get(name) or await Producer.open(cluster, name)
                 await writers[name].write(records)
         if execute:
             await groups.commit(cluster, REDRIVE_PREFIX + group, reader.positions)
     return {"group": group, "executed": execute, "topics": dict(sent), "lost": lost}
 
 
-async def _topic_of(cluster: Cluster, group: str) -> str | None:
+async def _topic_of(cluster: ClusterClient, group: str) -> str | None:
     described = (await configs.describe(cluster, ResourceType.GROUP, [group]))[group]
     return next((each.value for each in described if each.name == DEAD_LETTER_TOPIC), None) or None
 
 
-async def _not_sent_back(cluster: Cluster, group: str, topic: str) -> tuple[Offsets, Offsets]:
+async def _not_sent_back(cluster: ClusterClient, group: str, topic: str) -> tuple[Offsets, Offsets]:
     starts, ends = await offsets.extents(cluster, await cluster.partitions([topic]))
     for key, commit in (await groups.committed(cluster, REDRIVE_PREFIX + group)).items():
         if key in starts:
@@ -106,12 +106,14 @@ async def _not_sent_back(cluster: Cluster, group: str, topic: str) -> tuple[Offs
     return starts, ends
 
 
-async def _record_of(cluster: Cluster, letter: Message, origin: Origin) -> Record | None:
+async def _record_of(
+    cluster: ClusterClient, letter: Message, origin: DeadLetterOrigin
+) -> Record | None:
     """The letter's copy or else the original. None if there is neither."""
     if (copy := without_origin(_as_record(letter))) != Record(headers=[]):
         return copy
-    query = finding.Query(id={origin.partition: origin.offset})
-    found = (await finding.find(cluster, origin.topic, query)).messages
+    query = search.SearchQuery(id={origin.partition: origin.offset})
+    found = (await search.find(cluster, origin.topic, query)).messages
     # The id is looked up last, so that a topic that is re-created meanwhile is noticed too.
     current_id = id_text((await cluster.topics([origin.topic]))[origin.topic].topic_id).encode()
     is_same_topic = dict(letter.headers).get(TOPIC_ID, current_id) == current_id

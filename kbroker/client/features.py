@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import ClientError, check
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.describe_metadata_version import (
     DescribeMetadataVersionRequest,
@@ -13,23 +11,25 @@ from kbroker.protocol.messages.upgrade_metadata_version import (
     UpgradeMetadataVersionRequest,
     UpgradeMetadataVersionResponse,
 )
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError, check
 
 
-async def describe(cluster: Cluster) -> DescribeMetadataVersionResponse:
+async def describe(cluster: ClusterClient) -> DescribeMetadataVersionResponse:
     response: DescribeMetadataVersionResponse = await _ask_an_upgraded_broker(
         cluster, DescribeMetadataVersionRequest(), "describe metadata.version"
     )
     return response
 
 
-async def upgrade(cluster: Cluster, *, validate_only: bool) -> UpgradeMetadataVersionResponse:
+async def upgrade(cluster: ClusterClient, *, validate_only: bool) -> UpgradeMetadataVersionResponse:
     response: UpgradeMetadataVersionResponse = await _ask_an_upgraded_broker(
         cluster, UpgradeMetadataVersionRequest(validate_only), "upgrade metadata.version"
     )
     return response
 
 
-async def _ask_an_upgraded_broker(cluster: Cluster, request: object, doing: str) -> Any:
+async def _ask_an_upgraded_broker(cluster: ClusterClient, request: object, doing: str) -> Any:
     async def attempt() -> Any:
         await cluster.metadata([])
         nodes = sorted(cluster.brokers)

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import check
 from kbroker.protocol.apis import Api
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_assignment
 from kbroker.protocol.errors import Error, MalformedError
@@ -19,29 +17,31 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
 )
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import check
 
 _NOT_A_CONSUMER_GROUP = Error.GROUP_ID_NOT_FOUND, Error.UNSUPPORTED_VERSION
 
 
-class Member(NamedTuple):
+class MemberDescription(NamedTuple):
     id: str
     client_id: str
     host: str
     partitions: list[TopicPartition]
 
 
-class Group(NamedTuple):
+class GroupDescription(NamedTuple):
     state: str
     protocol: str  # classic or consumer
-    members: list[Member]
+    members: list[MemberDescription]
 
 
-class Commit(NamedTuple):
+class CommittedOffset(NamedTuple):
     offset: int
     metadata: str = ""
 
 
-async def list_all(cluster: Cluster, *, shared: bool = False) -> list[ListedGroup]:
+async def list_all(cluster: ClusterClient, *, shared: bool = False) -> list[ListedGroup]:
     """Those that can have committed offsets, or else the share groups."""
 
     async def attempt() -> list[ListedGroup]:
@@ -56,30 +56,36 @@ async def list_all(cluster: Cluster, *, shared: bool = False) -> list[ListedGrou
     return await cluster.retrying(attempt)
 
 
-async def describe(cluster: Cluster, name: str) -> Group | None:
-    async def attempt() -> Group | None:
+async def describe(cluster: ClusterClient, name: str) -> GroupDescription | None:
+    async def attempt() -> GroupDescription | None:
         coordinator, doing = await cluster.coordinator(name), f"describe group {name!r}"
         if Api.CONSUMER_GROUP_DESCRIBE in coordinator.versions:
             (found,) = (await coordinator.call(ConsumerGroupDescribeRequest([name]))).groups
             if found.error_code not in _NOT_A_CONSUMER_GROUP:
                 check(found.error_code, doing, found.error_message)
-                return Group(found.group_state, "consumer", list(map(_consumer, found.members)))
+                return GroupDescription(
+                    found.group_state, "consumer", list(map(_consumer, found.members))
+                )
         (found,) = (await coordinator.call(DescribeGroupsRequest([name]))).groups
         if found.error_code == Error.GROUP_ID_NOT_FOUND:
             return None
         check(found.error_code, doing, found.error_message)
         members = [_classic(each, found.protocol_type) for each in found.members]
-        return None if found.group_state == "Dead" else Group(found.group_state, "classic", members)
+        return (
+            None
+            if found.group_state == "Dead"
+            else GroupDescription(found.group_state, "classic", members)
+        )
 
     return await cluster.retrying(attempt)
 
 
 async def committed(
-    cluster: Cluster, name: str, *, stable: bool = False
-) -> dict[TopicPartition, Commit]:
+    cluster: ClusterClient, name: str, *, stable: bool = False
+) -> dict[TopicPartition, CommittedOffset]:
     """With `stable`, it waits for transactions that are committing offsets."""
 
-    async def attempt() -> dict[TopicPartition, Commit]:
+    async def attempt() -> dict[TopicPartition, CommittedOffset]:
         reply = await cluster.ask_coordinator(name, OffsetFetchRequest(name, None, [], stable))
         doing, found = f"read the offsets of group {name!r}", {}
         if reply.error_code != Error.GROUP_ID_NOT_FOUND:
@@ -88,7 +94,7 @@ async def committed(
             for each in topic.partitions:
                 check(each.error_code, doing)
                 if each.committed_offset >= 0:
-                    stored = Commit(each.committed_offset, each.metadata or "")
+                    stored = CommittedOffset(each.committed_offset, each.metadata or "")
                     found[topic.name, each.partition_index] = stored
         return dict(sorted(found.items()))
 
@@ -96,7 +102,7 @@ async def committed(
 
 
 async def commit(
-    cluster: Cluster,
+    cluster: ClusterClient,
     name: str,
     offsets: Mapping[TopicPartition, int],
     member_id: str = "",
@@ -119,7 +125,7 @@ async def commit(
     await cluster.retrying(attempt)
 
 
-async def delete(cluster: Cluster, name: str) -> None:
+async def delete(cluster: ClusterClient, name: str) -> None:
     async def attempt() -> None:
         (outcome,) = (await cluster.ask_coordinator(name, DeleteGroupsRequest([name]))).results
         check(outcome.error_code, f"delete group {name!r}", outcome.error_message)
@@ -127,16 +133,20 @@ async def delete(cluster: Cluster, name: str) -> None:
     await cluster.retrying(attempt)
 
 
-def _consumer(member: Any) -> Member:
+def _consumer(member: Any) -> MemberDescription:
     topics = member.assignment.topic_partitions
     held = sorted((topic.topic_name, index) for topic in topics for index in topic.partitions)
-    return Member(member.member_id, member.client_id, member.client_host.lstrip("/"), held)
+    return MemberDescription(
+        member.member_id, member.client_id, member.client_host.lstrip("/"), held
+    )
 
 
-def _classic(member: Any, protocol_type: str) -> Member:
+def _classic(member: Any, protocol_type: str) -> MemberDescription:
     held = []
     if protocol_type == CONSUMER_PROTOCOL:
         with suppress(MalformedError):
             topics = read_assignment(member.member_assignment).topics
             held = sorted((each.topic, index) for each in topics for index in each.partitions)
-    return Member(member.member_id, member.client_id, member.client_host.lstrip("/"), held)
+    return MemberDescription(
+        member.member_id, member.client_id, member.client_host.lstrip("/"), held
+    )

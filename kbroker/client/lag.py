@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kbroker.client import groups, offsets
-from kbroker.client.cluster import Cluster
-from kbroker.client.groups import Group, Member
+from kbroker.client.groups import GroupDescription, MemberDescription
+from kbroker.rpc.cluster_client import ClusterClient
 
 
 class Lag(NamedTuple):
@@ -14,11 +14,11 @@ class Lag(NamedTuple):
     committed: int | None
     end: int | None  # None if it has no leader, and the client does not wait for one.
     lag: int  # In offsets, of those that the log still has. Without a commit, all of them.
-    member: Member | None
+    member: MemberDescription | None
 
 
 async def lags(
-    cluster: Cluster, name: str, group: Group | None, topics: Iterable[str] = ()
+    cluster: ClusterClient, name: str, group: GroupDescription | None, topics: Iterable[str] = ()
 ) -> list[Lag]:
     """For `topics`, or else for each partition that the group holds or has committed."""
     owners = {key: each for each in (group.members if group else ()) for key in each.partitions}

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from kbroker.client.cluster import Cluster, Offsets, TopicPartition
-from kbroker.client.errors import check_at_leader
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
 from kbroker.protocol.messages.list_offsets import (
@@ -11,6 +9,8 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
+from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.errors import check_at_leader
 
 TIMEOUT_MS = 20_000
 _LATEST, _EARLIEST = -1, -2
@@ -18,19 +18,19 @@ _CONSUMER = -1
 _EXTENTS_PER_REQUEST = 500  # The HTTP API asks from the broker's loop, which it must not hold.
 
 
-async def starts(cluster: Cluster, partitions: Iterable[TopicPartition]) -> Offsets:
+async def starts(cluster: ClusterClient, partitions: Iterable[TopicPartition]) -> Offsets:
     return await _list(cluster, list(partitions), _EARLIEST, False)
 
 
 async def ends(
-    cluster: Cluster, partitions: Iterable[TopicPartition], *, committed: bool = False
+    cluster: ClusterClient, partitions: Iterable[TopicPartition], *, committed: bool = False
 ) -> Offsets:
     """With `committed`, where the oldest open transaction begins."""
     return await _list(cluster, list(partitions), _LATEST, committed)
 
 
 async def extents(
-    cluster: Cluster, partitions: Iterable[TopicPartition]
+    cluster: ClusterClient, partitions: Iterable[TopicPartition]
 ) -> tuple[Offsets, Offsets]:
     """The starts and ends of those that are worth asking about."""
     keys = cluster.worth_asking(partitions)
@@ -43,7 +43,9 @@ async def extents(
     return all_starts, all_ends
 
 
-async def at_time(cluster: Cluster, partitions: list[TopicPartition], time_ms: int) -> Offsets:
+async def at_time(
+    cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int
+) -> Offsets:
     """Of the first record from that time on, or else the end."""
     # The ends come first, so that what is written meanwhile lies past them.
     fallbacks = await ends(cluster, partitions)
@@ -51,7 +53,7 @@ async def at_time(cluster: Cluster, partitions: list[TopicPartition], time_ms: i
     return {key: fallbacks[key] if offset < 0 else offset for key, offset in found.items()}
 
 
-async def delete_before(cluster: Cluster, offsets: Offsets) -> None:
+async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
     def request(share: dict[str, list[int]]) -> DeleteRecordsRequest:
         topics = [
             TopicCuts(name, [PartitionCut(n, offsets[name, n]) for n in indexes])
@@ -72,7 +74,7 @@ async def delete_before(cluster: Cluster, offsets: Offsets) -> None:
 
 
 async def _list(
-    cluster: Cluster, partitions: list[TopicPartition], time_ms: int, committed: bool
+    cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int, committed: bool
 ) -> Offsets:
     def request(share: dict[str, list[int]]) -> ListOffsetsRequest:
         topics = [

@@ -4,26 +4,26 @@ from collections import Counter
 from typing import Any
 
 from kbroker.client import configs, groups, offsets, replicas, topics
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import RefusedError
 from kbroker.client.lag import lags
-from kbroker.config.description import Origin
+from kbroker.config.description import ConfigSource
 from kbroker.config.listeners import Address
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.protocol.resources import DELAY_PREFIX, REDRIVE_PREFIX, ResourceType
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import BrokerError
 from kbroker.system.scheduler import Pacer
 
 Json = dict[str, Any]
 
 
-async def states(cluster: Cluster) -> dict[TopicPartition, MetadataPartition]:
+async def states(cluster: ClusterClient) -> dict[TopicPartition, MetadataPartition]:
     found = await cluster.topics()
     return {(name, p.partition_index): p for name, t in found.items() for p in t.partitions}
 
 
-async def cluster_status(cluster: Cluster) -> Json:
+async def cluster_status(cluster: ClusterClient) -> Json:
     described = await replicas.describe_cluster(cluster)
     # Asked once, since the rest is wanted most while the metadata store is away.
     listing = await cluster.call(ListPartitionReassignmentsRequest())
@@ -67,7 +67,7 @@ async def cluster_status(cluster: Cluster) -> Json:
     }
 
 
-async def topic_list(cluster: Cluster, *, with_internal: bool) -> list[Json]:
+async def topic_list(cluster: ClusterClient, *, with_internal: bool) -> list[Json]:
     found = {
         n: t for n, t in (await cluster.topics()).items() if with_internal or not t.is_internal
     }
@@ -93,7 +93,7 @@ async def topic_list(cluster: Cluster, *, with_internal: bool) -> list[Json]:
     return listed
 
 
-async def topic_partitions(cluster: Cluster, name: str) -> list[Json]:
+async def topic_partitions(cluster: ClusterClient, name: str) -> list[Json]:
     partitions = (await cluster.topics([name]))[name].partitions
     keys, sizes = [(name, n) for n in range(len(partitions))], await topics.sizes(cluster)
     starts, ends = await offsets.extents(cluster, keys)
@@ -111,14 +111,14 @@ async def topic_partitions(cluster: Cluster, name: str) -> list[Json]:
     ]
 
 
-async def topic_settings(cluster: Cluster, name: str) -> tuple[Json, Json]:
+async def topic_settings(cluster: ClusterClient, name: str) -> tuple[Json, Json]:
     """All, and those that the topic sets itself."""
     described = (await configs.describe(cluster, ResourceType.TOPIC, [name]))[name]
-    own = {each.name: each.value for each in described if each.config_source == Origin.TOPIC}
+    own = {each.name: each.value for each in described if each.config_source == ConfigSource.TOPIC}
     return {each.name: each.value for each in described}, own
 
 
-async def group_list(cluster: Cluster) -> list[Json]:
+async def group_list(cluster: ClusterClient) -> list[Json]:
     rows = []
     for listed in await groups.list_all(cluster):
         if listed.group_id.startswith((DELAY_PREFIX, REDRIVE_PREFIX)):
@@ -131,11 +131,11 @@ async def group_list(cluster: Cluster) -> list[Json]:
     return rows
 
 
-async def group_detail(cluster: Cluster, name: str) -> Json:
+async def group_detail(cluster: ClusterClient, name: str) -> Json:
     group = await groups.describe(cluster, name)
     behind = await lags(cluster, name, group)
     if group is None and not behind:
-        raise RefusedError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
+        raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
     state, protocol, members = group or ("Unknown", "unknown", [])
     # A classic member's assignment also names topics that the user may not describe.
     visible = {each.topic for each in behind}

@@ -5,9 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from kbroker.client import dead_letters, finding, groups
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import RefusedError, check
+from kbroker.client import dead_letters, groups, search
 from kbroker.client.overview import Json
 from kbroker.protocol.messages.describe_queues import (
     DescribedDelay,
@@ -20,9 +18,11 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
     WantedShareGroup,
 )
 from kbroker.protocol.messages.share_group_describe import ShareGroupDescribeRequest
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import BrokerError, check
 
 
-async def starts(cluster: Cluster, group: str) -> dict[TopicPartition, PartitionStart]:
+async def starts(cluster: ClusterClient, group: str) -> dict[TopicPartition, PartitionStart]:
     async def attempt() -> dict[TopicPartition, PartitionStart]:
         request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group, None)])
         (found,) = (await cluster.ask_coordinator(group, request)).groups
@@ -32,7 +32,7 @@ async def starts(cluster: Cluster, group: str) -> dict[TopicPartition, Partition
     return await cluster.retrying(attempt)
 
 
-async def standing(cluster: Cluster) -> Json:
+async def standing(cluster: ClusterClient) -> Json:
     replies = await cluster.retrying(lambda: cluster.ask_each_broker(DescribeQueuesRequest()))
     live = defaultdict[tuple[str, str], list[DescribedQueue]](list)
     for queue in (each for reply in replies for each in reply.queues):
@@ -53,7 +53,7 @@ async def standing(cluster: Cluster) -> Json:
     return {"queues": rows, "delays": [_delay(delays[topic]) for topic in sorted(delays)]}
 
 
-async def _workers(cluster: Cluster, group: str, topic: str) -> int | None:
+async def _workers(cluster: ClusterClient, group: str, topic: str) -> int | None:
     request = ShareGroupDescribeRequest([group])
     (found,) = (await cluster.retrying(lambda: cluster.ask_coordinator(group, request))).groups
     return (
@@ -62,13 +62,13 @@ async def _workers(cluster: Cluster, group: str, topic: str) -> int | None:
 
 
 async def _backlog(
-    cluster: Cluster, topic: str, partitions: list[PartitionStart]
+    cluster: ClusterClient, topic: str, partitions: list[PartitionStart]
 ) -> dict[str, Any]:
     behind = {each.partition_index: each.start_offset for each in partitions if each.lag > 0}
     age_ms = None
-    with suppress(RefusedError):  # It takes the right to read the topic.
-        query = finding.Query(partitions=list(behind), cursor=behind, limit=1)
-        for oldest in (await finding.find(cluster, topic, query)).messages if behind else ():
+    with suppress(BrokerError):  # It takes the right to read the topic.
+        query = search.SearchQuery(partitions=list(behind), cursor=behind, limit=1)
+        for oldest in (await search.find(cluster, topic, query)).messages if behind else ():
             if oldest.timestamp_ms >= 0:
                 age_ms = max(0, int(time.time() * 1000) - oldest.timestamp_ms)
     known = [each.lag for each in partitions if each.lag >= 0]

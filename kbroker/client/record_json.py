@@ -4,7 +4,7 @@ import base64
 import json
 from typing import Any
 
-from kbroker.client.reader import Message
+from kbroker.client.consumer import Message
 from kbroker.protocol.records import Record
 
 _FIELDS = {"topic", "partition", "offset", "timestamp", "headers"}

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from kbroker.client.balancing import Assignment
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import check
+from kbroker.client.reassignment_plans import Assignment
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
@@ -23,20 +21,22 @@ from kbroker.protocol.messages.list_partition_reassignments import (
     MovingPartition,
 )
 from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import check
 
 
-async def describe_cluster(cluster: Cluster) -> DescribeClusterResponse:
+async def describe_cluster(cluster: ClusterClient) -> DescribeClusterResponse:
     request = DescribeClusterRequest(include_fenced_brokers=True)
     response: DescribeClusterResponse = await _ask(cluster, request, "describe the cluster")
     return response
 
 
-async def moves(cluster: Cluster) -> dict[TopicPartition, MovingPartition]:
+async def moves(cluster: ClusterClient) -> dict[TopicPartition, MovingPartition]:
     response = await _ask(cluster, ListPartitionReassignmentsRequest(), "list the moves")
     return {(t.name, p.partition_index): p for t in response.topics for p in t.partitions}
 
 
-async def reassign(cluster: Cluster, plan: Assignment) -> None:
+async def reassign(cluster: ClusterClient, plan: Assignment) -> None:
     topics = [
         TopicMoves(each.topic, [PartitionMove(i, plan[each.topic, i]) for i in each.partitions])
         for each in by_topic(plan)
@@ -50,7 +50,7 @@ async def reassign(cluster: Cluster, plan: Assignment) -> None:
 
 
 async def elect(
-    cluster: Cluster, partitions: Iterable[TopicPartition], *, unclean: bool = False
+    cluster: ClusterClient, partitions: Iterable[TopicPartition], *, unclean: bool = False
 ) -> list[TopicPartition]:
     """Returns those whose leader changed. A preferred leader that is out of sync is passed over."""
     request = ElectLeadersRequest(UNCLEAN if unclean else PREFERRED, by_topic(partitions))
@@ -64,12 +64,12 @@ async def elect(
     return elected
 
 
-async def unregister(cluster: Cluster, node_id: int) -> None:
+async def unregister(cluster: ClusterClient, node_id: int) -> None:
     response = await cluster.call(UnregisterBrokerRequest(node_id))
     check(response.error_code, f"unregister broker {node_id}", response.error_message)
 
 
-async def _ask(cluster: Cluster, request: object, doing: str) -> Any:
+async def _ask(cluster: ClusterClient, request: object, doing: str) -> Any:
     """For a request that may be repeated."""
 
     async def attempt() -> Any:

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Mapping
 
-from kbroker.client.cluster import Cluster, TopicPartition
-from kbroker.client.errors import check, check_at_leader
 from kbroker.client.offsets import TIMEOUT_MS
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import check, check_at_leader
 from kbroker.system.scheduler import Pacer
 
 BROKERS_DEFAULT = -1
@@ -18,7 +18,7 @@ _CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
 
 
 async def create(
-    cluster: Cluster,
+    cluster: ClusterClient,
     name: str,
     partitions: int = BROKERS_DEFAULT,
     replicas: int = BROKERS_DEFAULT,
@@ -33,7 +33,7 @@ async def create(
     return await await_topic(cluster, name)
 
 
-async def await_topic(cluster: Cluster, name: str) -> int:
+async def await_topic(cluster: ClusterClient, name: str) -> int:
     async def attempt() -> int:
         (topic,) = (await cluster.metadata([name])).topics
         check_at_leader(topic.error_code, f"find topic {name!r}")
@@ -42,19 +42,19 @@ async def await_topic(cluster: Cluster, name: str) -> int:
     return await cluster.retrying(attempt)
 
 
-async def grow(cluster: Cluster, name: str, partitions: int) -> None:
+async def grow(cluster: ClusterClient, name: str, partitions: int) -> None:
     request = CreatePartitionsRequest([TopicGrowth(name, partitions, None)], TIMEOUT_MS)
     (outcome,) = (await cluster.call(request)).results
     check(outcome.error_code, f"add partitions to {name!r}", outcome.error_message)
 
 
-async def delete(cluster: Cluster, name: str) -> None:
+async def delete(cluster: ClusterClient, name: str) -> None:
     request = DeleteTopicsRequest(topic_names=[name], timeout_ms=TIMEOUT_MS)
     (outcome,) = (await cluster.call(request)).responses
     check(outcome.error_code, f"delete topic {name!r}", outcome.error_message)
 
 
-async def sizes(cluster: Cluster) -> dict[TopicPartition, int]:
+async def sizes(cluster: ClusterClient) -> dict[TopicPartition, int]:
     """In bytes, of each partition's largest replica."""
     found: dict[TopicPartition, int] = {}
     pacer = Pacer()
@@ -67,7 +67,7 @@ async def sizes(cluster: Cluster) -> dict[TopicPartition, int]:
     return found
 
 
-async def create_as_producer(cluster: Cluster, name: str) -> int:
+async def create_as_producer(cluster: ClusterClient, name: str) -> int:
     """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
     and for one that it is creating, so only time tells them apart."""
     for _ in range(_CREATION_LOOKS):

@@ -3,9 +3,9 @@
 from typing import Protocol
 
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Topic
-from kbroker.controller.producer_ids import ProducerIds
-from kbroker.replication.replicas import Replicas
+from kbroker.controller.image import TopicImage
+from kbroker.controller.producer_ids import ProducerIdManager
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.transactions.marker_writer import AskPeer
 
 Endpoints = dict[str, tuple[str, int]]  # Host and port, by listener name.
@@ -18,10 +18,10 @@ class Membership(Protocol):
     @property
     def ask_peer(self) -> AskPeer | None: ...
 
-    async def open(self, endpoints: Endpoints) -> list[Topic]:
+    async def open(self, endpoints: Endpoints) -> list[TopicImage]:
         """Opens the data directory and loads the metadata. Returns every topic that it met."""
 
-    async def join(self, replicas: Replicas, producer_ids: ProducerIds) -> None:
+    async def join(self, replicas: ReplicaManager, producer_ids: ProducerIdManager) -> None:
         """Call when the logs are recovered. Afterwards they lead and follow."""
 
     async def leave(self) -> None:

@@ -3,29 +3,29 @@
 from collections.abc import Callable, Set
 from dataclasses import replace
 
-from kbroker.cluster.duties import gone_brokers
-from kbroker.cluster.replica_notes import Trust
-from kbroker.cluster.reports import with_own_log_end
+from kbroker.cluster.active_controller import gone_brokers
+from kbroker.cluster.isr_manager import with_own_log_end
+from kbroker.cluster.replica_checkpoint import LogIntegrity
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller import elections
-from kbroker.controller.elections import Policy
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.elections import ElectionPolicy
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.partition_changes import change_all
 from kbroker.controller.records import BrokerFenced, BrokerRegistered, PartitionSet, Record
 from kbroker.errors import StartupError
 from kbroker.replication.partition import Partition
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.steps import Steps
 
 
 def register(
     own: BrokerRegistered,
     ended_sessions: Set[str],
-    replicas: Replicas,
-    trust_in: Callable[[Partition], Trust],
+    replicas: ReplicaManager,
+    trust_in: Callable[[Partition], LogIntegrity],
     config: BrokerConfig,
     is_first: bool,
-    image: Image,
+    image: MetadataImage,
 ) -> Steps[list[Record]]:
     node, before = own.node_id, image.brokers.get(own.node_id)
     if (before.session == own.session) if before else not is_first:
@@ -37,15 +37,15 @@ def register(
     # Brokers that went down together leave together, so that each may lead on its return.
     leaving = gone | {node} if is_new_run else gone - {node}
 
-    def change(topic: Topic, state: PartitionSet, policy: Policy) -> PartitionSet:
+    def change(topic: TopicImage, state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
         state = elections.out_of_sync(state, leaving, policy)
         if node not in state.replicas:
             return state
         partition = replicas.of_topic(topic.id)[state.index]
-        trust = trust_in(partition) if is_new_run else Trust.WHOLE
-        if trust is Trust.LOST:
+        trust = trust_in(partition) if is_new_run else LogIntegrity.WHOLE
+        if trust is LogIntegrity.LOST:
             state = elections.distrusted(state, node, policy)
-        elif trust is Trust.UNSURE:
+        elif trust is LogIntegrity.UNSURE:
             state = elections.doubted(state, node, policy)
         return with_own_log_end(state, partition, node)
 
@@ -56,7 +56,7 @@ def register(
     ]
 
 
-def taken(image: Image, node: int) -> StartupError:
+def taken(image: MetadataImage, node: int) -> StartupError:
     places = ", ".join(f"{host}:{port}" for host, port in image.brokers[node].endpoints.values())
     return StartupError(
         f"node id {node} is in use by the broker at {places}; stop that one, or give this one "

@@ -6,22 +6,22 @@ from functools import partial
 from kbroker.cluster.membership import Endpoints
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.placement import share_out
-from kbroker.controller.producer_ids import ProducerIds
+from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.records import BrokerRegistered, LeadershipRenewed, Record
 from kbroker.errors import StartupError
 from kbroker.log.data_directory import DataDirectory
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id
 
 logger = logging.getLogger(__name__)
 
 
-class Standalone:
+class StandaloneMembership:
     incarnation = ""
     ask_peer = None
 
@@ -30,7 +30,7 @@ class Standalone:
         self._config = config
         self._directory = directory
 
-    async def open(self, endpoints: Endpoints) -> list[Topic]:
+    async def open(self, endpoints: Endpoints) -> list[TopicImage]:
         directory, node_id = self._directory, self._config.node_id
         directory.open(node_id)
         directory.refuse_if_member()
@@ -40,7 +40,7 @@ class Standalone:
             directory.mark_formatted(node_id, self.controller.image.cluster_id)
         return ever_stored
 
-    async def join(self, replicas: Replicas, producer_ids: ProducerIds) -> None:
+    async def join(self, replicas: ReplicaManager, producer_ids: ProducerIdManager) -> None:
         pass
 
     async def leave(self) -> None:
@@ -49,7 +49,7 @@ class Standalone:
     async def close(self, *, is_clean: bool) -> None:
         pass
 
-    def _register(self, endpoints: Endpoints, image: Image) -> list[Record]:
+    def _register(self, endpoints: Endpoints, image: MetadataImage) -> list[Record]:
         config = self._config
         check_metadata_exists(image, self._directory)
         if image.cluster_id and config.cluster_id not in ("", image.cluster_id):
@@ -63,7 +63,7 @@ class Standalone:
         ]
 
 
-def check_metadata_exists(image: Image, directory: DataDirectory) -> None:
+def check_metadata_exists(image: MetadataImage, directory: DataDirectory) -> None:
     if not image.cluster_id and not directory.is_new:
         raise StartupError(
             f"{directory.metadata_folder} is missing or empty, so the topics are unknown; "

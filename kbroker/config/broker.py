@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from kbroker.config.channels import ChannelSettings
-from kbroker.config.kinds import (
+from kbroker.config.limits import LimitSettings
+from kbroker.config.listeners import parse_address, parse_etcd_url, resolve_listeners
+from kbroker.config.observability import ObservabilitySettings
+from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
+from kbroker.config.setting import Setting, as_text, quote
+from kbroker.config.share import ShareSettings
+from kbroker.config.topic import NO_EFFECT, TopicConfig
+from kbroker.config.value_types import (
     BOOLEAN,
     LIST,
     LONG_MAX,
@@ -15,13 +22,6 @@ from kbroker.config.kinds import (
     short,
     some_of,
 )
-from kbroker.config.limits import LimitSettings
-from kbroker.config.listeners import parse_address, parse_etcd_url, resolve_listeners
-from kbroker.config.observing import ObservingSettings
-from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
-from kbroker.config.setting import Setting, as_text, quote
-from kbroker.config.share import ShareSettings
-from kbroker.config.topic import NO_EFFECT, TopicConfig
 from kbroker.errors import ConfigError
 
 _MIB = 1024 * 1024
@@ -44,7 +44,7 @@ class BrokerConfig(
     LimitSettings,
     ListenerSettings,
     AccessSettings,
-    ObservingSettings,
+    ObservabilitySettings,
     ShareSettings,
     ChannelSettings,
 ):

@@ -2,8 +2,8 @@
 
 import re
 
-from kbroker.config.kinds import LIST, SECRET, TEXT, integer, long, short
 from kbroker.config.setting import Setting, Settings, quote
+from kbroker.config.value_types import LIST, SECRET, TEXT, integer, long, short
 from kbroker.errors import ConfigError
 
 MIN_SECRET_CHARS = 32

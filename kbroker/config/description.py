@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig, topic_defaults
 from kbroker.config.group import GroupConfig
-from kbroker.config.kinds import SECRET, ConfigType
-from kbroker.config.limits import ConnectionCounts
+from kbroker.config.limits import ConnectionLimits
 from kbroker.config.setting import Setting, Settings, as_text
 from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import SECRET, ConfigType
 
 _WITHOUT_EFFECT = "Accepted, but without effect in kbroker."
 _UNLISTED = {"cluster.id", "producer.id.expiration.check.interval.ms"}  # Nor does Kafka list them.
 _FLUSH_MS = TopicConfig.declared["flush.ms"]
 
 
-class Origin(IntEnum):
+class ConfigSource(IntEnum):
     """Kafka's codes for a setting's source."""
 
     TOPIC = 1
@@ -29,51 +29,51 @@ class Origin(IntEnum):
 
 
 # Where a broker's settings come from, strongest first.
-Layers = Sequence[tuple[Origin, Mapping[str, str]]]
+Layers = Sequence[tuple[ConfigSource, Mapping[str, str]]]
 
 
-class Synonym(NamedTuple):
+class ConfigSynonym(NamedTuple):
     name: str
     value: str | None
-    origin: Origin
+    origin: ConfigSource
 
 
-class Described(NamedTuple):
+class ConfigEntry(NamedTuple):
     name: str
     value: str | None
-    synonyms: list[Synonym]  # Every value that applies, strongest first.
+    synonyms: list[ConfigSynonym]  # Every value that applies, strongest first.
     type: int
     help: str | None
     is_read_only: bool = False
     is_sensitive: bool = False
 
     @property
-    def origin(self) -> Origin:
-        return self.synonyms[0].origin if self.synonyms else Origin.DEFAULT
+    def origin(self) -> ConfigSource:
+        return self.synonyms[0].origin if self.synonyms else ConfigSource.DEFAULT
 
 
 def topic_config(overrides: Mapping[str, str], layers: Layers) -> TopicConfig:
     return TopicConfig({**topic_defaults(_flatten(layers)), **overrides})
 
 
-def connection_counts(layers: Layers) -> ConnectionCounts:
-    return ConnectionCounts(_flatten(layers))
+def connection_counts(layers: Layers) -> ConnectionLimits:
+    return ConnectionLimits(_flatten(layers))
 
 
-def describe_topic(overrides: Mapping[str, str], layers: Layers) -> list[Described]:
-    return _describe_all(topic_config(overrides, layers), overrides, Origin.TOPIC, layers)
+def describe_topic(overrides: Mapping[str, str], layers: Layers) -> list[ConfigEntry]:
+    return _describe_all(topic_config(overrides, layers), overrides, ConfigSource.TOPIC, layers)
 
 
 def describe_group(
     overrides: Mapping[str, str], broker: BrokerConfig, layers: Layers
-) -> list[Described]:
-    return _describe_all(GroupConfig(overrides, broker), overrides, Origin.GROUP, layers)
+) -> list[ConfigEntry]:
+    return _describe_all(GroupConfig(overrides, broker), overrides, ConfigSource.GROUP, layers)
 
 
-def describe_broker(layers: Layers) -> list[Described]:
+def describe_broker(layers: Layers) -> list[ConfigEntry]:
     """Every setting, and any other name that was set while the broker ran."""
     names = {*BrokerConfig.declared, *TOPIC_DEFAULTS, *_flatten(layers)} - _UNLISTED
-    dynamic = _flatten([layer for layer in layers if layer[0] is not Origin.STATIC_BROKER])
+    dynamic = _flatten([layer for layer in layers if layer[0] is not ConfigSource.STATIC_BROKER])
     described = []
     for name in sorted(names):
         entry = _describe_broker_setting(name, _broker_synonyms(name, layers))
@@ -83,47 +83,53 @@ def describe_broker(layers: Layers) -> list[Described]:
     return described
 
 
-def describe_cluster(layers: Layers) -> list[Described]:
+def describe_cluster(layers: Layers) -> list[ConfigEntry]:
     """Only what was set for all brokers while they ran."""
-    dynamic = [layer for layer in layers if layer[0] is Origin.DYNAMIC_CLUSTER]
+    dynamic = [layer for layer in layers if layer[0] is ConfigSource.DYNAMIC_CLUSTER]
     return [_describe_broker_setting(n, _given([n], dynamic)) for n in sorted(_flatten(dynamic))]
 
 
-def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> Origin:
-    """Of a topic's setting. Unlike `Described.origin`, it counts a name in a coarser unit."""
+def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> ConfigSource:
+    """Of a topic's setting. Unlike `ConfigEntry.origin`, it counts a name in a coarser unit."""
     given = _given(TopicConfig.declared[name].broker_names, layers)
-    return Origin.TOPIC if name in overrides else given[0].origin if given else Origin.DEFAULT
+    return (
+        ConfigSource.TOPIC
+        if name in overrides
+        else given[0].origin
+        if given
+        else ConfigSource.DEFAULT
+    )
 
 
 def is_dynamic(name: str) -> bool:
     """Whether a broker's setting can change while it runs, as a topic's default in its unit."""
-    if name in ConnectionCounts.declared:
+    if name in ConnectionLimits.declared:
         return True
     return name in TOPIC_DEFAULTS and TOPIC_DEFAULTS[name].broker_names[name] == 1
 
 
 def _describe_all(
-    config: Settings, overrides: Mapping[str, str], origin: Origin, layers: Layers
-) -> list[Described]:
+    config: Settings, overrides: Mapping[str, str], origin: ConfigSource, layers: Layers
+) -> list[ConfigEntry]:
     described = []
     for name, setting in sorted(config.declared.items()):
         value = config.text_of(name)
-        synonyms = [Synonym(name, value, origin)] if name in overrides else []
+        synonyms = [ConfigSynonym(name, value, origin)] if name in overrides else []
         if setting.broker_names:
             synonyms += _broker_synonyms(next(iter(setting.broker_names)), layers)
-        elif origin is Origin.GROUP:
-            synonyms.append(Synonym(name, as_text(setting.default), Origin.DEFAULT))
+        elif origin is ConfigSource.GROUP:
+            synonyms.append(ConfigSynonym(name, as_text(setting.default), ConfigSource.DEFAULT))
         described.append(_described(name, value, synonyms, setting))
     return described
 
 
-def _describe_broker_setting(name: str, synonyms: list[Synonym]) -> Described:
+def _describe_broker_setting(name: str, synonyms: list[ConfigSynonym]) -> ConfigEntry:
     setting = BrokerConfig.declared.get(name) or TOPIC_DEFAULTS.get(name)
     if setting is None or setting.kind is SECRET:
         # Nothing says that the value of an unknown name is not a secret.
         hidden = [synonym._replace(value=None) for synonym in synonyms]
         known_as = ConfigType.PASSWORD if setting else ConfigType.UNKNOWN
-        return Described(name, None, hidden, known_as, None, True, is_sensitive=True)
+        return ConfigEntry(name, None, hidden, known_as, None, True, is_sensitive=True)
     described = _described(name, synonyms[0].value if synonyms else None, synonyms, setting)
     kind = ConfigType.INT if name.endswith((".hours", ".minutes")) else setting.kind.type
     return described._replace(type=kind, is_read_only=not is_dynamic(name))
@@ -134,17 +140,17 @@ def _family(name: str) -> list[str]:
     return list(TOPIC_DEFAULTS[name].broker_names) if name in TOPIC_DEFAULTS else [name]
 
 
-def _broker_synonyms(name: str, layers: Layers) -> list[Synonym]:
+def _broker_synonyms(name: str, layers: Layers) -> list[ConfigSynonym]:
     """Kafka's list starts at the first value under this very name, and is empty without one."""
     defaults = {n: value for n in _family(name) if (value := _broker_default(n)) is not None}
-    synonyms = _given(_family(name), [*layers, (Origin.DEFAULT, defaults)])
+    synonyms = _given(_family(name), [*layers, (ConfigSource.DEFAULT, defaults)])
     return list(dropwhile(lambda synonym: synonym.name != name, synonyms))
 
 
 def _described(
-    name: str, value: str | None, synonyms: list[Synonym], setting: Setting[Any]
-) -> Described:
-    return Described(name, value, synonyms, setting.kind.type, setting.help or _WITHOUT_EFFECT)
+    name: str, value: str | None, synonyms: list[ConfigSynonym], setting: Setting[Any]
+) -> ConfigEntry:
+    return ConfigEntry(name, value, synonyms, setting.kind.type, setting.help or _WITHOUT_EFFECT)
 
 
 def _broker_default(name: str) -> str | None:
@@ -159,9 +165,9 @@ def _broker_default(name: str) -> str | None:
     return as_text(setting.default if factor == 1 else setting.default // factor)
 
 
-def _given(names: Iterable[str], layers: Layers) -> list[Synonym]:
+def _given(names: Iterable[str], layers: Layers) -> list[ConfigSynonym]:
     return [
-        Synonym(name, values[name], origin)
+        ConfigSynonym(name, values[name], origin)
         for origin, values in layers
         for name in names
         if name in values

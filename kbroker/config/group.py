@@ -4,9 +4,18 @@ import re
 from collections.abc import Mapping
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.config.kinds import BOOLEAN, LIST, TEXT, ConfigType, Kind, integer, one_of, split_list
 from kbroker.config.setting import Setting, Settings, quote, suggestion
 from kbroker.config.topic import NO_EFFECT
+from kbroker.config.value_types import (
+    BOOLEAN,
+    LIST,
+    TEXT,
+    ConfigType,
+    ValueType,
+    integer,
+    one_of,
+    split_list,
+)
 from kbroker.errors import ConfigError
 
 DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name"
@@ -36,8 +45,8 @@ def _parse_reset(text: str) -> str:
     return text
 
 
-_RESET = Kind(ConfigType.STRING, "earliest, latest, or such as by_duration:PT1H", _parse_reset)
-_WAITS = Kind(
+_RESET = ValueType(ConfigType.STRING, "earliest, latest, or such as by_duration:PT1H", _parse_reset)
+_WAITS = ValueType(
     ConfigType.LIST,
     f"a list of whole numbers up to {_MAX_BACKOFF_MS}, such as 1000,5000",
     lambda text: tuple(map(integer(0, _MAX_BACKOFF_MS).parse, split_list(text))),

@@ -1,7 +1,7 @@
 """The settings that bound what clients can take."""
 
-from kbroker.config.kinds import INT_MAX, ConfigType, Kind, integer, long, split_list
 from kbroker.config.setting import Setting, Settings
+from kbroker.config.value_types import INT_MAX, ConfigType, ValueType, integer, long, split_list
 
 _MIB = 1024 * 1024
 
@@ -14,10 +14,10 @@ def _parse_overrides(text: str) -> tuple[str, ...]:
     return split_list(text)
 
 
-_OVERRIDES = Kind(ConfigType.STRING, "a list of ADDRESS:COUNT", _parse_overrides)
+_OVERRIDES = ValueType(ConfigType.STRING, "a list of ADDRESS:COUNT", _parse_overrides)
 
 
-class ConnectionCounts(Settings):
+class ConnectionLimits(Settings):
     """These can change while the broker runs."""
 
     # fmt: off
@@ -33,12 +33,12 @@ class ConnectionCounts(Settings):
     # fmt: on
 
 
-class LimitSettings(ConnectionCounts):
+class LimitSettings(ConnectionLimits):
     # fmt: off
     max_request_bytes = Setting(
         "socket.request.max.bytes", integer(1), 100 * _MIB,
         "A larger request closes its connection.")
-    max_stranger_bytes = Setting(
+    max_unauthenticated_bytes = Setting(
         "sasl.server.max.receive.size", integer(1), 512 * 1024,
         "The same, before a client has logged in.")
     max_buffered_bytes = Setting(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kbroker.config.kinds import BOOLEAN, LIST, SECRET, TEXT, integer, long, one_of
 from kbroker.config.setting import Setting, Settings
+from kbroker.config.value_types import BOOLEAN, LIST, SECRET, TEXT, integer, long, one_of
 
 MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"

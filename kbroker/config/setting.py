@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
-from kbroker.config.kinds import Kind, trim
+from kbroker.config.value_types import ValueType, trim
 from kbroker.errors import ConfigError
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ class Setting(Generic[T]):
     def __init__(
         self,
         name: str,
-        kind: Kind[T],
+        kind: ValueType[T],
         default: T,
         help: str,
         *,

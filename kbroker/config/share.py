@@ -1,7 +1,7 @@
 """A broker's settings for share groups and delays."""
 
-from kbroker.config.kinds import BOOLEAN, TEXT, integer
 from kbroker.config.setting import Setting, Settings
+from kbroker.config.value_types import BOOLEAN, TEXT, integer
 
 _LEAST, _MOST = "The least that a group may set it to.", "The most that a group may set it to."
 

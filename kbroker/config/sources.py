@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from kbroker.config import foreign
+from kbroker.config import unsupported
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
-from kbroker.config.kinds import SECRET, split_list
 from kbroker.config.security import ListenerSettings, listener_setting
 from kbroker.config.setting import Setting, as_text, quote, suggestion
+from kbroker.config.value_types import SECRET, split_list
 from kbroker.errors import ConfigError
 
 logger = logging.getLogger(__name__)
@@ -28,13 +28,13 @@ class OnUnknown(Enum):
     IGNORE = auto()  # The environment is shared with applications.
 
 
-class Source(NamedTuple):
+class SettingsSource(NamedTuple):
     label: str
     values: Mapping[str, object]
     on_unknown: OnUnknown = OnUnknown.REFUSE
 
 
-def environment_source(environment: Mapping[str, str]) -> Source:
+def environment_source(environment: Mapping[str, str]) -> SettingsSource:
     """`KAFKA_*` variables, spelled as Kafka's container image spells them."""
     # An application may have a CLUSTER_ID of its own, which does no harm here.
     values = {"cluster.id": environment["CLUSTER_ID"]} if "CLUSTER_ID" in environment else {}
@@ -42,10 +42,10 @@ def environment_source(environment: Mapping[str, str]) -> Source:
         if variable.startswith(_ENVIRONMENT_PREFIX):
             name = variable.removeprefix(_ENVIRONMENT_PREFIX).lower()
             values[re.sub("_{1,3}", lambda run: _ENVIRONMENT_SEPARATORS[run[0]], name)] = value
-    return Source("the environment", values, OnUnknown.IGNORE)
+    return SettingsSource("the environment", values, OnUnknown.IGNORE)
 
 
-def merge(sources: Iterable[Source]) -> BrokerConfig:
+def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
     """Later sources win. Logs each setting with the source that it came from."""
     values: dict[str, str] = {}
     origins: dict[str, str] = {}
@@ -95,7 +95,7 @@ def merge(sources: Iterable[Source]) -> BrokerConfig:
     return config
 
 
-def protocols_in(sources: Iterable[Source]) -> set[str]:
+def protocols_in(sources: Iterable[SettingsSource]) -> set[str]:
     """Of the listeners. It is empty if their settings are faulty."""
     names = "listeners", "listener.security.protocol.map", _CONTROLLER_LISTENERS
     values = {n: as_text(s.values[n]) for s in sources for n in names if n in s.values}
@@ -105,7 +105,7 @@ def protocols_in(sources: Iterable[Source]) -> set[str]:
         return set()
 
 
-def _without_unused_security(values: dict[str, str], source: Source) -> dict[str, str]:
+def _without_unused_security(values: dict[str, str], source: SettingsSource) -> dict[str, str]:
     """For a broker without TLS or SASL, such variables are an application's."""
     is_shared = source.on_unknown is OnUnknown.IGNORE
     return {
@@ -113,8 +113,8 @@ def _without_unused_security(values: dict[str, str], source: Source) -> dict[str
         for name, value in values.items()
         if not (is_shared and name in ListenerSettings.declared)
         and (
-            foreign.asks_for_protection(value)
-            or not foreign.is_security(name, in_shared_environment=False)
+            unsupported.asks_for_protection(value)
+            or not unsupported.is_security(name, in_shared_environment=False)
         )
     }
 
@@ -133,7 +133,7 @@ def _check_listener_names(values: Mapping[str, str], config: BrokerConfig) -> No
             )
 
 
-def _known_values(source: Source, controller_listeners: Iterable[str]) -> dict[str, str]:
+def _known_values(source: SettingsSource, controller_listeners: Iterable[str]) -> dict[str, str]:
     """Values of other names are never logged: they may be secrets."""
     known = {}
     without_effect = []
@@ -146,17 +146,17 @@ def _known_values(source: Source, controller_listeners: Iterable[str]) -> dict[s
             known[name] = value
         elif name in ALIASES:
             known.setdefault(ALIASES[name], value)
-        elif foreign.is_for_controller(name, controller_listeners):
+        elif unsupported.is_for_controller(name, controller_listeners):
             without_effect.append(name)
         elif listener_setting(name):
             known[name] = value
-        elif foreign.is_security(name, in_shared_environment=shared):
-            if foreign.asks_for_protection(value):
+        elif unsupported.is_security(name, in_shared_environment=shared):
+            if unsupported.asks_for_protection(value):
                 raise ConfigError(
                     f"{quote(name)} (set in {source.label}) asks for security that kbroker "
                     "cannot provide; remove it to run without"
                 )
-        elif foreign.is_without_effect(name):
+        elif unsupported.is_without_effect(name):
             without_effect.append(name)
         elif not shared:
             problem = f"{quote(name)} in {source.label} is not a broker setting"

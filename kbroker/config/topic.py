@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from kbroker.config.kinds import (
+from kbroker.config.setting import Setting, Settings, quote, suggestion
+from kbroker.config.value_types import (
     BOOLEAN,
     GZIP_LEVEL,
     INT_MAX,
@@ -16,7 +17,6 @@ from kbroker.config.kinds import (
     one_of,
     some_of,
 )
-from kbroker.config.setting import Setting, Settings, quote, suggestion
 from kbroker.errors import ConfigError
 
 _MINUTE_MS = 60_000

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from kbroker.config.kinds import LONG_MAX
 from kbroker.config.setting import quote
+from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.records import AclSet, CredentialSet, QuotasSet
-from kbroker.controller.rights import Rights
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.controller.security_image import SecurityImage
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_client_quotas import QuotaChanges
 from kbroker.protocol.messages.alter_user_scram_credentials import CredentialToDelete, NewCredential
 from kbroker.security.acls import (
@@ -17,11 +17,16 @@ from kbroker.security.acls import (
     Acl,
     AclFilter,
     Operation,
-    Pattern,
+    PatternType,
     Permission,
     Resource,
 )
-from kbroker.security.credentials import MAX_ITERATIONS, MIN_ITERATIONS, SCRAM_NAMES, Credential
+from kbroker.security.credentials import (
+    MAX_ITERATIONS,
+    MIN_ITERATIONS,
+    SCRAM_NAMES,
+    ScramCredential,
+)
 from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
 from kbroker.system.bulk import filter_in_steps
 from kbroker.system.steps import Steps
@@ -30,7 +35,7 @@ MAX_ENTRIES_OF_A_KIND = 100_000  # Of ACLs, of credentials, and of entities with
 MAX_SALT_BYTES = MAX_USER_CHARS = 1024
 
 
-def plan_acl(acl: Acl, rights: Rights, planned: int) -> AclSet:
+def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AclSet:
     _check_codes(acl, ())
     if acl.resource == Resource.CLUSTER and acl.name != CLUSTER_NAME:
         raise _invalid(f"The cluster's only name is {CLUSTER_NAME}.")
@@ -43,44 +48,46 @@ def plan_acl(acl: Acl, rights: Rights, planned: int) -> AclSet:
     return AclSet(list(acl), True)
 
 
-def matching(wanted: AclFilter, rights: Rights) -> Steps[list[Acl]]:
+def matching(wanted: AclFilter, rights: SecurityImage) -> Steps[list[Acl]]:
     _check_codes(wanted, (ANY,))
     return filter_in_steps(wanted.matches, list(rights.acls))
 
 
 def plan_credential(
-    changes: Sequence[CredentialToDelete | NewCredential], rights: Rights, planned: int
+    changes: Sequence[CredentialToDelete | NewCredential], rights: SecurityImage, planned: int
 ) -> CredentialSet:
     """`changes` are all that a request has for one user."""
     change = changes[0]
     if len(changes) > 1:
-        raise RefusalError(Error.DUPLICATE_RESOURCE, "The request names this user twice.")
+        raise ApiError(Error.DUPLICATE_RESOURCE, "The request names this user twice.")
     if not 0 < len(change.name) <= MAX_USER_CHARS:
         message = f"A user's name has 1 to {MAX_USER_CHARS} characters."
-        raise RefusalError(Error.UNACCEPTABLE_CREDENTIAL, message)
+        raise ApiError(Error.UNACCEPTABLE_CREDENTIAL, message)
     if not (mechanism := SCRAM_NAMES.get(change.mechanism)):
-        raise RefusalError(Error.UNSUPPORTED_SASL_MECHANISM, "There is no such SCRAM mechanism.")
+        raise ApiError(Error.UNSUPPORTED_SASL_MECHANISM, "There is no such SCRAM mechanism.")
     is_known = (change.name, mechanism) in rights.credentials
     if isinstance(change, CredentialToDelete):
         if not is_known:
-            raise RefusalError(Error.RESOURCE_NOT_FOUND, "The user has no such credential.")
+            raise ApiError(Error.RESOURCE_NOT_FOUND, "The user has no such credential.")
         return CredentialSet(change.name, mechanism, "")
     if (
         not MIN_ITERATIONS <= change.iterations <= MAX_ITERATIONS
         or len(change.salt) > MAX_SALT_BYTES
     ):
-        raise RefusalError(
+        raise ApiError(
             Error.UNACCEPTABLE_CREDENTIAL,
             f"It needs {MIN_ITERATIONS} to {MAX_ITERATIONS} iterations, and a salt of at most "
             f"{MAX_SALT_BYTES} bytes.",
         )
     if not is_known:
         _check_room(len(rights.credentials) + planned, "credentials")
-    keys = Credential.from_salted(mechanism, change.iterations, change.salt, change.salted_password)
+    keys = ScramCredential.from_salted(
+        mechanism, change.iterations, change.salt, change.salted_password
+    )
     return CredentialSet(change.name, mechanism, keys.as_text())
 
 
-def plan_quotas(changes: QuotaChanges, rights: Rights, planned: int) -> QuotasSet:
+def plan_quotas(changes: QuotaChanges, rights: SecurityImage, planned: int) -> QuotasSet:
     entity = {part.entity_type: part.entity_name for part in changes.entity}
     if not entity or len(entity) < len(changes.entity) or not entity.keys() <= {USER, CLIENT}:
         raise _invalid(f"A quota is for a {USER}, a {CLIENT}, or one of each.")
@@ -104,7 +111,7 @@ def plan_quotas(changes: QuotaChanges, rights: Rights, planned: int) -> QuotasSe
 def _check_codes(acl: Acl | AclFilter, also: tuple[int, ...]) -> None:
     for kind, code in (
         (Resource, acl.resource),
-        (Pattern, ANY if also and acl.pattern == MATCH else acl.pattern),
+        (PatternType, ANY if also and acl.pattern == MATCH else acl.pattern),
         (Operation, acl.operation),
         (Permission, acl.permission),
     ):
@@ -115,8 +122,8 @@ def _check_codes(acl: Acl | AclFilter, also: tuple[int, ...]) -> None:
 def _check_room(count: int, kind: str) -> None:
     if count >= MAX_ENTRIES_OF_A_KIND:
         message = f"A cluster may have at most {MAX_ENTRIES_OF_A_KIND} {kind}."
-        raise RefusalError(Error.POLICY_VIOLATION, message)
+        raise ApiError(Error.POLICY_VIOLATION, message)
 
 
-def _invalid(message: str) -> RefusalError:
-    return RefusalError(Error.INVALID_REQUEST, message)
+def _invalid(message: str) -> ApiError:
+    return ApiError(Error.INVALID_REQUEST, message)

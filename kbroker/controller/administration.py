@@ -8,13 +8,13 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.setting import quote
 from kbroker.controller import elections
 from kbroker.controller.controller import Controller
-from kbroker.controller.elections import Policy
-from kbroker.controller.image import Image
-from kbroker.controller.partition_changes import Policies
+from kbroker.controller.elections import ElectionPolicy
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.partition_changes import ElectionPolicies
 from kbroker.controller.reassignments import cancelled, retargeted
 from kbroker.controller.records import NO_NODE, BrokerUnregistered, PartitionSet, Record
 from kbroker.controller.topic_rules import check_replicas
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -22,27 +22,29 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 TopicPartition = tuple[str, int]
-Outcomes = list[RefusalError | None]
+Outcomes = list[ApiError | None]
 
 
-class Administration:
+class ClusterAdministration:
     def __init__(self, controller: Controller, config: BrokerConfig) -> None:
         self._controller = controller
         self._config = config
 
     async def elect(self, partitions: Sequence[TopicPartition], *, unclean: bool) -> Outcomes:
-        def change(state: PartitionSet, _: None, image: Image, policy: Policy) -> PartitionSet:
+        def change(
+            state: PartitionSet, _: None, image: MetadataImage, policy: ElectionPolicy
+        ) -> PartitionSet:
             if state.leader != NO_NODE if unclean else state.leader == state.replicas[0]:
-                raise RefusalError(Error.ELECTION_NOT_NEEDED, "It has such a leader already.")
+                raise ApiError(Error.ELECTION_NOT_NEEDED, "It has such a leader already.")
             elected = (
                 elections.unclean(state, image.live) if unclean else elections.preferred(state)
             )
             if elected is not state:
                 return elected
             if unclean:
-                raise RefusalError(Error.ELIGIBLE_LEADERS_NOT_AVAILABLE, "No replica is up.")
+                raise ApiError(Error.ELIGIBLE_LEADERS_NOT_AVAILABLE, "No replica is up.")
             message = f"Broker {state.replicas[0]} is not in sync."
-            raise RefusalError(Error.PREFERRED_LEADER_NOT_AVAILABLE, message)
+            raise ApiError(Error.PREFERRED_LEADER_NOT_AVAILABLE, message)
 
         return await self._change_each(
             await paced(list_in_steps((key, None) for key in partitions)), change
@@ -54,7 +56,10 @@ class Administration:
         """None in place of the replicas cancels a move."""
 
         def change(
-            state: PartitionSet, target: list[int] | None, image: Image, policy: Policy
+            state: PartitionSet,
+            target: list[int] | None,
+            image: MetadataImage,
+            policy: ElectionPolicy,
         ) -> PartitionSet:
             if target is None:
                 return cancelled(state, policy)
@@ -62,7 +67,7 @@ class Administration:
             factor = len(state.replicas) - len(state.removing)
             if keeps_factor and len(target) != factor:
                 message = f"The replication factor would change from {factor} to {len(target)}."
-                raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
+                raise ApiError(Error.INVALID_REPLICATION_FACTOR, message)
             return retargeted(state, target)
 
         return await self._change_each(moves, change)
@@ -70,13 +75,13 @@ class Administration:
     async def unregister(self, node_id: int) -> None:
         """Its replicas stay listed until they are moved, as in Kafka."""
 
-        def decide(image: Image) -> list[Record]:
+        def decide(image: MetadataImage) -> list[Record]:
             if node_id not in image.brokers:
                 message = f"Broker {node_id} is not registered."
-                raise RefusalError(Error.BROKER_ID_NOT_REGISTERED, message)
+                raise ApiError(Error.BROKER_ID_NOT_REGISTERED, message)
             if node_id in image.live or image.workers:
                 message = f"Broker {node_id} is running; stop it first."
-                raise RefusalError(Error.INVALID_REQUEST, message)
+                raise ApiError(Error.INVALID_REQUEST, message)
             return [BrokerUnregistered(node_id)]
 
         await self._controller.commit(decide)
@@ -85,23 +90,26 @@ class Administration:
     async def _change_each(
         self,
         items: Sequence[tuple[TopicPartition, T]],
-        change: Callable[[PartitionSet, T, Image, Policy], PartitionSet],
+        change: Callable[[PartitionSet, T, MetadataImage, ElectionPolicy], PartitionSet],
     ) -> Outcomes:
         outcomes: Outcomes = []
 
-        def decide(image: Image) -> Steps[list[Record]]:
+        def decide(image: MetadataImage) -> Steps[list[Record]]:
             outcomes.clear()
-            policies, changed = Policies(image, self._config), dict[TopicPartition, PartitionSet]()
+            policies, changed = (
+                ElectionPolicies(image, self._config),
+                dict[TopicPartition, PartitionSet](),
+            )
             for key, argument in items:
                 try:
                     if (state := changed.get(key) or image.state_of(*key)) is None:
                         message = f"There is no partition {key[1]} of {quote(key[0])}."
-                        raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
+                        raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
                     policy = policies[image.topics[key[0]]]
                     state = change(state, argument, image, policy)
                     changed[key] = elections.settled(state, image.live, policy)
                     outcomes.append(None)
-                except RefusalError as refusal:
+                except ApiError as refusal:
                     outcomes.append(refusal.with_traceback(None))
                 yield None
             records: list[Record] = []

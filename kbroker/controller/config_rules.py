@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kbroker.config import foreign
+from kbroker.config import unsupported
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
-from kbroker.config.description import Layers, Origin, is_dynamic, topic_config
+from kbroker.config.description import ConfigSource, Layers, is_dynamic, topic_config
 from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
-from kbroker.config.kinds import ConfigType, trim
-from kbroker.config.limits import ConnectionCounts
+from kbroker.config.limits import ConnectionLimits
 from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import DELAY_TARGET, TopicConfig
-from kbroker.controller.image import CHANNELS_TOPIC, INTERNAL_TOPICS, Image
+from kbroker.config.value_types import ConfigType, trim
+from kbroker.controller.image import CHANNELS_TOPIC, INTERNAL_TOPICS, MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.records import ConfigsSet
 from kbroker.controller.topic_names import check_name
 from kbroker.errors import ConfigError
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
 
 MAX_SETTINGS_PER_RESOURCE = 1000
 MAX_VALUE_BYTES = 0x7FFF
@@ -26,39 +26,39 @@ CLUSTER = ""  # The broker resource that holds defaults for all brokers.
 _MIN_INSYNC = "min.insync.replicas"
 
 
-class Change(NamedTuple):
+class ConfigChange(NamedTuple):
     name: str
     operation: int
     value: str | None
 
 
-class Alteration(NamedTuple):
+class ConfigAlteration(NamedTuple):
     resource_type: int
     resource_name: str
-    changes: Sequence[Change]
+    changes: Sequence[ConfigChange]
     replaces_all: bool = False
 
 
-def broker_layers(image: Image, config: BrokerConfig) -> Layers:
+def broker_layers(image: MetadataImage, config: BrokerConfig) -> Layers:
     # Kafka's controller makes this one a cluster default, and tools show it as such.
     min_insync = config.given.get(_MIN_INSYNC, as_text(TOPIC_DEFAULTS[_MIN_INSYNC].default))
     cluster = {_MIN_INSYNC: min_insync, **image.configs_of(ResourceType.BROKER, CLUSTER)}
     return [
-        (Origin.DYNAMIC_BROKER, image.configs_of(ResourceType.BROKER, str(config.node_id))),
-        (Origin.DYNAMIC_CLUSTER, cluster),
-        (Origin.STATIC_BROKER, config.given),
+        (ConfigSource.DYNAMIC_BROKER, image.configs_of(ResourceType.BROKER, str(config.node_id))),
+        (ConfigSource.DYNAMIC_CLUSTER, cluster),
+        (ConfigSource.STATIC_BROKER, config.given),
     ]
 
 
 def check_broker_name(name: str, config: BrokerConfig) -> None:
     if name not in (CLUSTER, str(config.node_id)):
         message = f"A broker resource is '' or this broker's id, {config.node_id}: {quote(name)}."
-        raise RefusalError(Error.INVALID_REQUEST, message)
+        raise ApiError(Error.INVALID_REQUEST, message)
 
 
 def check_group_name(name: str) -> None:
     if not name:
-        raise RefusalError(Error.INVALID_REQUEST, "A group's defaults are broker settings.")
+        raise ApiError(Error.INVALID_REQUEST, "A group's defaults are broker settings.")
 
 
 def check_topic_configs(given: Mapping[str, str | None], layers: Layers) -> dict[str, str]:
@@ -68,7 +68,7 @@ def check_topic_configs(given: Mapping[str, str | None], layers: Layers) -> dict
             raise ConfigError(f"{quote(nulls[0])} needs a value, not null")
         topic_config(configs, layers).check_together()
     except ConfigError as error:
-        raise RefusalError(Error.INVALID_CONFIG, str(error)) from None
+        raise ApiError(Error.INVALID_CONFIG, str(error)) from None
     return configs
 
 
@@ -77,31 +77,37 @@ def check_channels_topic(name: str, configs: Mapping[str, str], layers: Layers) 
         config = topic_config(configs, layers)
         if config.is_compacted or config.delay_target:
             message = f"{name} cannot be compacted or delayed: its records are counted."
-            raise RefusalError(Error.INVALID_CONFIG, message)
+            raise ApiError(Error.INVALID_CONFIG, message)
 
 
 def check_delay_target(
-    name: str, configs: Mapping[str, str], image: Image, planned: Mapping[str, Mapping[str, str]]
+    name: str,
+    configs: Mapping[str, str],
+    image: MetadataImage,
+    planned: Mapping[str, Mapping[str, str]],
 ) -> None:
     """`planned` has the settings of topics that are made or changed together with this one."""
     chain = [name]
     while target := trim(configs.get(DELAY_TARGET, "")):
         try:
             check_name(target)
-        except RefusalError as refusal:
-            raise RefusalError(Error.INVALID_CONFIG, f"{DELAY_TARGET}: {refusal.message}") from None
+        except ApiError as refusal:
+            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET}: {refusal.message}") from None
         if target in INTERNAL_TOPICS:
-            raise RefusalError(Error.INVALID_CONFIG, f"{DELAY_TARGET} must not be internal.")
+            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET} must not be internal.")
         if target in chain:
-            raise RefusalError(Error.INVALID_CONFIG, f"{DELAY_TARGET} would make a loop.")
+            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET} would make a loop.")
         chain.append(target)
         configs = planned.get(target, image.configs_of(ResourceType.TOPIC, target))
     if name in INTERNAL_TOPICS and chain[1:]:
-        raise RefusalError(Error.INVALID_CONFIG, f"An internal topic has no {DELAY_TARGET}.")
+        raise ApiError(Error.INVALID_CONFIG, f"An internal topic has no {DELAY_TARGET}.")
 
 
 def plan_alteration(
-    alteration: Alteration, image: Image, planned: Sequence[ConfigsSet], config: BrokerConfig
+    alteration: ConfigAlteration,
+    image: MetadataImage,
+    planned: Sequence[ConfigsSet],
+    config: BrokerConfig,
 ) -> ConfigsSet:
     kind, name = alteration.resource_type, alteration.resource_name
     _check_form(alteration.changes)
@@ -109,14 +115,12 @@ def plan_alteration(
     if kind == ResourceType.TOPIC:
         configs = _altered(alteration, image, TopicConfig.declared)
         if not name:
-            raise RefusalError(Error.INVALID_REQUEST, "A topic's defaults are broker settings.")
+            raise ApiError(Error.INVALID_REQUEST, "A topic's defaults are broker settings.")
         check_name(name)
         check_topic_configs(configs, layers)
         check_channels_topic(name, configs, layers)
         if name not in image.topics:
-            raise RefusalError(
-                Error.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {quote(name)}."
-            )
+            raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {quote(name)}.")
         if DELAY_TARGET in configs:
             others = {each.name: each.configs for each in planned if each.resource_type == kind}
             check_delay_target(name, configs, image, others)
@@ -135,9 +139,9 @@ def plan_alteration(
             if configs.get(DEAD_LETTER_TOPIC) != stored.get(DEAD_LETTER_TOPIC):
                 _check_dead_letter_topic(group.dead_letter_topic, config)
         except ConfigError as error:
-            raise RefusalError(Error.INVALID_CONFIG, str(error)) from None
+            raise ApiError(Error.INVALID_CONFIG, str(error)) from None
     else:
-        raise RefusalError(Error.INVALID_REQUEST, f"Resources of type {kind} have no settings.")
+        raise ApiError(Error.INVALID_REQUEST, f"Resources of type {kind} have no settings.")
     check_settings(image.metadata_version, kind, configs)
     return ConfigsSet(kind, name, configs)
 
@@ -147,41 +151,41 @@ def _check_dead_letter_topic(name: str, config: BrokerConfig) -> None:
         return
     try:
         check_name(name)
-    except RefusalError as refusal:
+    except ApiError as refusal:
         raise ConfigError(f"{DEAD_LETTER_TOPIC}: {refusal.message}") from None
     if not name.startswith(prefix := config.dead_letter_prefix):
         source = f"the broker's {DEAD_LETTER_TOPIC}.prefix"
         raise ConfigError(f"{DEAD_LETTER_TOPIC} must start with {quote(prefix)} ({source})")
 
 
-def _check_form(changes: Sequence[Change]) -> None:
+def _check_form(changes: Sequence[ConfigChange]) -> None:
     if len({change.name for change in changes}) < len(changes):
-        raise RefusalError(Error.INVALID_REQUEST, "The request names a setting twice.")
+        raise ApiError(Error.INVALID_REQUEST, "The request names a setting twice.")
     for name, operation, value in changes:
-        if not Operation.SET <= operation <= Operation.SUBTRACT:
-            raise RefusalError(Error.INVALID_REQUEST, f"There is no operation {operation}.")
-        if value is None and operation != Operation.DELETE:
-            raise RefusalError(Error.INVALID_REQUEST, f"{quote(name)} needs a value, not null.")
+        if not AlterConfigOp.SET <= operation <= AlterConfigOp.SUBTRACT:
+            raise ApiError(Error.INVALID_REQUEST, f"There is no operation {operation}.")
+        if value is None and operation != AlterConfigOp.DELETE:
+            raise ApiError(Error.INVALID_REQUEST, f"{quote(name)} needs a value, not null.")
 
 
 def _altered(
-    alteration: Alteration, image: Image, declared: Mapping[str, Setting[Any]]
+    alteration: ConfigAlteration, image: MetadataImage, declared: Mapping[str, Setting[Any]]
 ) -> dict[str, str]:
     configs = {} if alteration.replaces_all else dict(image.configs_of(*alteration[:2]))
     for name, operation, value in alteration.changes:
-        if value is None or operation == Operation.DELETE:
+        if value is None or operation == AlterConfigOp.DELETE:
             configs.pop(name, None)
             continue
-        if operation != Operation.SET:
+        if operation != AlterConfigOp.SET:
             if name not in declared or declared[name].kind.type != ConfigType.LIST:
-                raise RefusalError(Error.INVALID_CONFIG, f"{quote(name)} is not a list.")
+                raise ApiError(Error.INVALID_CONFIG, f"{quote(name)} is not a list.")
             value = _edit_list(configs.get(name, as_text(declared[name].default)), operation, value)
         if max(len(name.encode()), len(value.encode())) > MAX_VALUE_BYTES:
-            raise RefusalError(Error.INVALID_CONFIG, f"{quote(name)} is too long.")
+            raise ApiError(Error.INVALID_CONFIG, f"{quote(name)} is too long.")
         configs[name] = value
     if len(configs) > MAX_SETTINGS_PER_RESOURCE:
         message = f"A resource may have at most {MAX_SETTINGS_PER_RESOURCE} settings."
-        raise RefusalError(Error.POLICY_VIOLATION, message)
+        raise ApiError(Error.POLICY_VIOLATION, message)
     return configs
 
 
@@ -189,19 +193,19 @@ def _edit_list(current: str, operation: int, operand: str) -> str:
     """As in Kafka, spaces count when items are compared, and commas at the end do not."""
     items = [item for item in current.split(",") if item]
     given = operand.rstrip(",").split(",")
-    if operation == Operation.APPEND:
+    if operation == AlterConfigOp.APPEND:
         return ",".join(dict.fromkeys(items + given))
     unwanted = set(given)
     return ",".join(item for item in items if item not in unwanted)
 
 
-def _check_min_insync(alteration: Alteration) -> None:
+def _check_min_insync(alteration: ConfigAlteration) -> None:
     operation = next((c.operation for c in alteration.changes if c.name == _MIN_INSYNC), None)
     if alteration.resource_name != CLUSTER:
         if operation is not None:
-            raise RefusalError(Error.INVALID_CONFIG, f"All brokers share one {_MIN_INSYNC}.")
-    elif operation == Operation.DELETE or (operation is None and alteration.replaces_all):
-        raise RefusalError(Error.INVALID_CONFIG, f"The cluster's {_MIN_INSYNC} cannot be removed.")
+            raise ApiError(Error.INVALID_CONFIG, f"All brokers share one {_MIN_INSYNC}.")
+    elif operation == AlterConfigOp.DELETE or (operation is None and alteration.replaces_all):
+        raise ApiError(Error.INVALID_CONFIG, f"The cluster's {_MIN_INSYNC} cannot be removed.")
 
 
 def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
@@ -211,12 +215,12 @@ def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
             is_known = name in BrokerConfig.declared or name in TOPIC_DEFAULTS or name in ALIASES
             if (is_known or listener_setting(name)) and not is_dynamic(name):
                 raise ConfigError(f"{name} cannot change while the broker runs")
-            is_security = foreign.is_security(name, in_shared_environment=False)
-            if is_security and foreign.asks_for_protection(value):
+            is_security = unsupported.is_security(name, in_shared_environment=False)
+            if is_security and unsupported.asks_for_protection(value):
                 raise ConfigError(f"{quote(name)} asks for security that kbroker cannot provide")
-        counts = ConnectionCounts(configs)
+        counts = ConnectionLimits(configs)
         if not (counts.max_connections and (counts.max_per_address or counts.address_overrides)):
             raise ConfigError("with a limit of 0, nobody could connect to change it back")
-        topic_config({}, [(Origin.DYNAMIC_BROKER, configs), *layers]).check_together()
+        topic_config({}, [(ConfigSource.DYNAMIC_BROKER, configs), *layers]).check_together()
     except ConfigError as error:
-        raise RefusalError(Error.INVALID_REQUEST, str(error)) from None
+        raise ApiError(Error.INVALID_REQUEST, str(error)) from None

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import check_entry
 from kbroker.controller.records import Record
-from kbroker.controller.store import Store, StoreAwayError, Tail
+from kbroker.controller.store import MetadataStore, StoreTail, StoreUnavailableError
 from kbroker.errors import StartupError
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, as_steps, paced
@@ -22,20 +22,20 @@ _MAX_TOPICS_AT_ONCE = 64  # After an entry of more, the loop may turn between su
 
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
-Decision = Callable[[Image], Sequence[Record] | Steps[list[Record]]]
-Subscriber = Callable[[list[Topic]], Awaitable[None]]
+Decision = Callable[[MetadataImage], Sequence[Record] | Steps[list[Record]]]
+Subscriber = Callable[[list[TopicImage]], Awaitable[None]]
 
 
 class Controller:
     """Every broker has one. Any may commit: the store takes an entry only from a writer that has
     seen all before it, so one that was paused or cut off can do no harm."""
 
-    def __init__(self, store: Store, copy: Store | None = None) -> None:
+    def __init__(self, store: MetadataStore, copy: MetadataStore | None = None) -> None:
         """Each entry goes to `copy` before it is acted on, so that the store can be rebuilt."""
-        self.image = Image()
+        self.image = MetadataImage()
         self._store = store
         self._copy = copy
-        self._absence: StoreAwayError | None = None
+        self._absence: StoreUnavailableError | None = None
         self._committing = asyncio.Lock()
         self._subscribers: list[Subscriber] = []
 
@@ -43,13 +43,13 @@ class Controller:
     def has_shared_store(self) -> bool:
         return self._store.is_shared
 
-    async def load_copy(self) -> list[Topic]:
+    async def load_copy(self) -> list[TopicImage]:
         assert self._copy
         return await self._take(await self._copy.read_from(0), is_news=False)
 
-    async def catch_up(self) -> list[Topic]:
+    async def catch_up(self) -> list[TopicImage]:
         """Returns the topics that the new records touch, deleted ones included. Raises
-        `StoreAwayError`, after which commits are refused at once until this succeeds."""
+        `StoreUnavailableError`, after which commits are refused at once until this succeeds."""
         async with self._committing:
             with self._noting_absence():
                 touched = await self._catch_up()
@@ -70,16 +70,16 @@ class Controller:
         async with self._committing:
             try:
                 if self._absence:
-                    raise StoreAwayError(*self._absence.args)
+                    raise StoreUnavailableError(*self._absence.args)
                 with self._noting_absence():
                     await self._commit(decide)
-            except StoreAwayError as error:
+            except StoreUnavailableError as error:
                 message = f"The cluster's metadata cannot be changed now: {error}."
-                raise RefusalError(Error.REQUEST_TIMED_OUT, message) from error
+                raise ApiError(Error.REQUEST_TIMED_OUT, message) from error
             except OSError as error:
                 logger.error("cannot store metadata: %s", error)
                 message = f"The broker cannot store metadata: {error.strerror or error}."
-                raise RefusalError(Error.KAFKA_STORAGE_ERROR, message) from error
+                raise ApiError(Error.KAFKA_STORAGE_ERROR, message) from error
 
     async def refresh(self) -> None:
         """The image then has all that was committed before, through any broker."""
@@ -88,21 +88,21 @@ class Controller:
     async def commit_each(
         self,
         items: Sequence[Item],
-        plan: Callable[[Item, Image, list[Plan]], Plan | Steps[Plan]],
+        plan: Callable[[Item, MetadataImage, list[Plan]], Plan | Steps[Plan]],
         records_of: Callable[[Plan], Iterable[Record]],
-    ) -> list[Plan | RefusalError]:
+    ) -> list[Plan | ApiError]:
         """Commits the items of a request together, apart from those that `plan` refuses. It is
         also given the plans made before, which the image does not show yet."""
-        outcomes: list[Plan | RefusalError] = []
+        outcomes: list[Plan | ApiError] = []
 
-        def decide(image: Image) -> Steps[list[Record]]:
+        def decide(image: MetadataImage) -> Steps[list[Record]]:
             outcomes.clear()
             plans: list[Plan] = []
             for item in items:
                 try:
                     plans.append((yield from as_steps(plan(item, image, plans))))
                     outcomes.append(plans[-1])
-                except RefusalError as refusal:
+                except ApiError as refusal:
                     outcomes.append(refusal)
                 yield None
             records: list[Record] = []
@@ -124,11 +124,11 @@ class Controller:
             if self._subscribers and store.wants_snapshot():
                 await store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))
             if await store.append(image.position, records):
-                await self._take(Tail([list(records)], image.position + 1))
+                await self._take(StoreTail([list(records)], image.position + 1))
                 return
             await self._catch_up()
 
-    async def _catch_up(self) -> list[Topic]:
+    async def _catch_up(self) -> list[TopicImage]:
         touched = []
         while True:
             tail = await self._store.read_from(self.image.position)
@@ -136,7 +136,7 @@ class Controller:
             if not tail.has_more:
                 return touched
 
-    async def _take(self, tail: Tail, *, is_news: bool = True) -> list[Topic]:
+    async def _take(self, tail: StoreTail, *, is_news: bool = True) -> list[TopicImage]:
         image, all_touched, pacer = self.image, [], Pacer()
         for number, records in enumerate(tail.entries):
             end = tail.end - len(tail.entries) + number + 1
@@ -179,7 +179,7 @@ class Controller:
     def _noting_absence(self) -> Iterator[None]:
         try:
             yield
-        except StoreAwayError as error:
+        except StoreUnavailableError as error:
             if not self._absence and self._subscribers:
                 logger.warning("leaders and metadata stay as they are for now: %s", error)
             self._absence = error

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.records import ConfigsSet, Record
 from kbroker.protocol.resources import DELETED_TOPIC
 from kbroker.system.bulk import sort_in_steps
@@ -19,18 +19,18 @@ MAX_DELETED_NAMES = 10_000
 _ID, _TIME = "id", "deleted.ms"
 
 
-class Deletion(NamedTuple):
+class DeletedTopic(NamedTuple):
     topic_id: bytes
     deleted_ms: int
 
 
-def last_deletion(image: Image, name: str) -> Deletion | None:
+def last_deletion(image: MetadataImage, name: str) -> DeletedTopic | None:
     noted = image.configs_of(DELETED_TOPIC, name)
-    return Deletion(parse_id(noted[_ID]), int(noted[_TIME])) if noted else None
+    return DeletedTopic(parse_id(noted[_ID]), int(noted[_TIME])) if noted else None
 
 
 def note_deletions(
-    image: Image, deleted: Sequence[Topic], now_ms: int, forgotten_ms: int
+    image: MetadataImage, deleted: Sequence[TopicImage], now_ms: int, forgotten_ms: int
 ) -> Steps[list[Record]]:
     """The records also remove the notes up to `forgotten_ms`, and the oldest beyond the bound."""
     if not deleted:

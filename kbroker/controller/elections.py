@@ -16,13 +16,13 @@ from kbroker.controller.records import NO_NODE, PartitionSet
 UNREADABLE = -1
 
 
-class Policy(NamedTuple):
+class ElectionPolicy(NamedTuple):
     min_isr: int = 1
     allows_unclean: bool = False
     syncs_writes: bool = True
 
     @classmethod
-    def of(cls, config: TopicConfig) -> "Policy":
+    def of(cls, config: TopicConfig) -> "ElectionPolicy":
         return cls(config.min_insync_replicas, config.unclean_leader_election, config.syncs_writes)
 
 
@@ -31,7 +31,7 @@ def lacks_replicas(state: PartitionSet, min_isr: int) -> bool:
     return len(state.isr) < min(min_isr, len(state.replicas) - len(state.adding))
 
 
-def settled(state: PartitionSet, live: Set[int], policy: Policy) -> PartitionSet:
+def settled(state: PartitionSet, live: Set[int], policy: ElectionPolicy) -> PartitionSet:
     """Takes every step that follows by itself. Returns the same object if there is none."""
     state = out_of_sync(state, set(state.isr) - live, policy)
     if state.leader == NO_NODE:
@@ -54,7 +54,9 @@ def preferred(state: PartitionSet) -> PartitionSet:
     return led_by(state, state.replicas[0]) if state.replicas[0] in state.isr else state
 
 
-def out_of_sync(state: PartitionSet, nodes: Collection[int], policy: Policy) -> PartitionSet:
+def out_of_sync(
+    state: PartitionSet, nodes: Collection[int], policy: ElectionPolicy
+) -> PartitionSet:
     leaving = [node for node in state.isr if node in nodes]
     if not leaving:
         return state
@@ -71,7 +73,7 @@ def in_sync(state: PartitionSet, nodes: Collection[int]) -> PartitionSet:
     return replace(_unlisted(state, joining), isr=state.isr + joining) if joining else state
 
 
-def doubted(state: PartitionSet, node: int, policy: Policy) -> PartitionSet:
+def doubted(state: PartitionSet, node: int, policy: ElectionPolicy) -> PartitionSet:
     """For a replica that crashed or whose disk failed."""
     state = out_of_sync(state, [node], policy)
     if node not in state.eligible:
@@ -79,7 +81,7 @@ def doubted(state: PartitionSet, node: int, policy: Policy) -> PartitionSet:
     return replace(_unlisted(state, [node]), doubtful=[*state.doubtful, node])
 
 
-def distrusted(state: PartitionSet, node: int, policy: Policy) -> PartitionSet:
+def distrusted(state: PartitionSet, node: int, policy: ElectionPolicy) -> PartitionSet:
     """For a replica that is known to have lost records."""
     return _unlisted(out_of_sync(state, [node], policy), [node])
 
@@ -101,7 +103,7 @@ def unclean(state: PartitionSet, live: Set[int]) -> PartitionSet:
     return replace(_sole_leader(state, leader), eligible=[], doubtful=[])
 
 
-def _elected(state: PartitionSet, live: Set[int], policy: Policy) -> PartitionSet:
+def _elected(state: PartitionSet, live: Set[int], policy: ElectionPolicy) -> PartitionSet:
     if (leader := _first_of(state, live & set(state.eligible))) != NO_NODE:
         return _sole_leader(state, leader)
     heard = live & {node for node, _, _ in state.log_ends}
@@ -120,7 +122,7 @@ def _elected(state: PartitionSet, live: Set[int], policy: Policy) -> PartitionSe
     return state
 
 
-def _reassigned(state: PartitionSet, policy: Policy) -> PartitionSet:
+def _reassigned(state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
     """It ends once the new replicas are in sync, and enough of those that stay."""
     replicas, isr = _without(state.replicas, state.removing), _without(state.isr, state.removing)
     moved = replace(state, replicas=replicas, isr=isr, adding=[], removing=[])

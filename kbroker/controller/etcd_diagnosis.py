@@ -24,11 +24,11 @@ _CURES_BY_WORDS = {
 _HUNG_UP = ConnectionResetError, BrokenPipeError, ssl.SSLEOFError, http.client.HTTPException
 
 
-class ReplyError(OSError):
+class EtcdReplyError(OSError):
     """A member answered, but not with a result. Another member may do better."""
 
 
-class GatewayCutOffError(ReplyError):
+class GatewayCutOffError(EtcdReplyError):
     """The gateway answered that it cannot reach the gRPC server of its own member."""
 
 
@@ -52,7 +52,7 @@ def _cures_for(endpoint: EtcdEndpoint, error: Exception) -> list[str]:
             "etcd's gateway logs in to etcd with the server certificate, so that must allow "
             "clientAuth as well as serverAuth, and be signed by the --trusted-ca-file"
         ]
-    if isinstance(error, ReplyError):
+    if isinstance(error, EtcdReplyError):
         return _cures_in(str(error))
     if isinstance(error, ssl.SSLCertVerificationError):
         return ["its certificate is not trusted; check etcd.ssl.ca.location and the host's name"]

@@ -13,12 +13,12 @@ from typing import Any
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import EtcdEndpoint
 from kbroker.controller.etcd_diagnosis import (
+    EtcdReplyError,
     GatewayCutOffError,
-    ReplyError,
     explain_failures,
     explain_refusal,
 )
-from kbroker.controller.store import StoreAwayError
+from kbroker.controller.store import StoreUnavailableError
 from kbroker.errors import StartupError
 from kbroker.system.threads import Threads
 
@@ -37,11 +37,11 @@ _FAILURES = OSError, http.client.HTTPException, ValueError
 Json = dict[str, Any]
 
 
-class EtcdRefusalError(StoreAwayError):
+class EtcdRefusalError(StoreUnavailableError):
     """An earlier attempt of the same call may still have taken effect."""
 
 
-class Gateway:
+class EtcdGateway:
     def __init__(self, config: BrokerConfig) -> None:
         self._endpoints = config.etcd_endpoints
         self._tls = _tls_context(config) if any(e.is_tls for e in self._endpoints) else None
@@ -55,7 +55,7 @@ class Gateway:
     async def call(
         self, path: str, body: Json, *, attempt_s: float = ATTEMPT_S, patience_s: float = PATIENCE_S
     ) -> Json:
-        """It may be applied more than once. Raises `StoreAwayError`."""
+        """It may be applied more than once. Raises `StoreUnavailableError`."""
         loop, content = asyncio.get_running_loop(), json.dumps(body).encode()
         deadline, failures = loop.time() + patience_s, dict[EtcdEndpoint, Exception]()
         while True:
@@ -73,7 +73,7 @@ class Gateway:
                 if self._current == number:
                     self._current = (number + 1) % len(self._endpoints)
             if loop.time() >= deadline:
-                raise StoreAwayError(explain_failures(failures))
+                raise StoreUnavailableError(explain_failures(failures))
             await asyncio.sleep(_ROUND_PAUSE_S)
 
     def call_blocking(self, path: str, body: Json, attempt_s: float) -> Json | None:
@@ -166,14 +166,14 @@ def _parse(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
         message, code = str(problem["message"])[:200], problem.get("code")
     except (ValueError, AttributeError, KeyError, TypeError):
         said = "; see --enable-grpc-gateway" if status == http.HTTPStatus.NOT_FOUND else ""
-        raise ReplyError(
+        raise EtcdReplyError(
             f"its HTTP {status} is not of etcd's v3 gateway: {content[:200]!r}{said}"
         ) from None
     if code in _FINAL_CODES and "too many requests" not in message:  # Only this one is behind.
         raise EtcdRefusalError(explain_refusal(endpoint, message))
     if code == _UNAVAILABLE and not message.startswith("etcdserver:"):
         raise GatewayCutOffError(repr(message))
-    raise ReplyError(repr(message))
+    raise EtcdReplyError(repr(message))
 
 
 def _interrupt(connection: http.client.HTTPConnection) -> None:

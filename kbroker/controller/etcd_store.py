@@ -16,10 +16,10 @@ from functools import partial
 from typing import Any
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdRefusalError, Gateway, Json
+from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdGateway, EtcdRefusalError, Json
 from kbroker.controller.record_lists import decode_records, encode_records
 from kbroker.controller.records import Record, from_json
-from kbroker.controller.store import StoreAwayError, StoreReplacedError, Tail
+from kbroker.controller.store import StoreReplacedError, StoreTail, StoreUnavailableError
 from kbroker.system.heartbeat import beat_while_loop_runs
 from kbroker.system.ids import new_id
 from kbroker.system.scheduler import Pacer
@@ -35,7 +35,7 @@ _REWATCH_PAUSE_S = 0.25
 
 
 @dataclass(frozen=True)
-class Head:
+class EtcdHead:
     cluster_id: str
     history: str
     begun: int  # The position of this history's first snapshot.
@@ -49,10 +49,10 @@ class EtcdStore:
     is_shared = True
 
     def __init__(self, config: BrokerConfig) -> None:
-        self.head: Head | None = None  # As last seen.
+        self.head: EtcdHead | None = None  # As last seen.
         self._config = config
         self._prefix = config.etcd_prefix.rstrip("/") + "/"
-        self._gateway = Gateway(config)
+        self._gateway = EtcdGateway(config)
         self._head_key = self._key("state/head")
         self._head_value = ""
         self._revision = 0
@@ -70,7 +70,7 @@ class EtcdStore:
 
     # The log
 
-    async def read_head(self) -> Head | None:
+    async def read_head(self) -> EtcdHead | None:
         found = await self._call("kv/range", {"key": self._head_key})
         return self._note_head(found) if "kvs" in found else None
 
@@ -80,9 +80,9 @@ class EtcdStore:
         """Starts a history, unless the prefix has one. `read_head` tells whose it is."""
         self._head_value = ""
         if stored := await self._write_snapshot(position, snapshot):
-            await self._swap_head(Head(cluster_id, history, position, position, stored), [], [])
+            await self._swap_head(EtcdHead(cluster_id, history, position, position, stored), [], [])
 
-    async def read_from(self, position: int) -> Tail:
+    async def read_from(self, position: int) -> StoreTail:
         page = self._range("log/", position) | {"limit": _ENTRIES_PER_READ}
         ranges = [{"request_range": each} for each in ({"key": self._head_key}, page)]
         found = (await self._call("kv/txn", {"success": ranges}))["responses"]
@@ -92,14 +92,14 @@ class EtcdStore:
         items = found[1]["response_range"].get("kvs", [])
         if position < head.end and (not items or items[0]["key"] != page["key"]):
             position = head.snapshot["position"]
-            return Tail([await self._read(position, head.snapshot)], position, True, True)
+            return StoreTail([await self._read(position, head.snapshot)], position, True, True)
         entries, pacer = [], Pacer()
         for number, item in enumerate(items):
             await pacer.breathe()
             stored = self._parse(b64decode(item["value"]))
             entries.append(await self._read(position + number, stored))
         end = position + len(entries)
-        return Tail(entries, end, has_more=end < head.end)
+        return StoreTail(entries, end, has_more=end < head.end)
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         head = self.head
@@ -125,7 +125,9 @@ class EtcdStore:
         if stored := reply["responses"][1]["response_range"].get("kvs"):
             return bool(self._parse(b64decode(stored[0]["value"]))["writer"] == entry["writer"])
         if self.head and self.head.end > end:
-            raise StoreAwayError("the entry in its place was trimmed before it could be looked at")
+            raise StoreUnavailableError(
+                "the entry in its place was trimmed before it could be looked at"
+            )
         return False
 
     def wants_snapshot(self) -> bool:
@@ -225,7 +227,7 @@ class EtcdStore:
         for number in range(stored.get("parts", 0)):
             key = self._part_key(position, stored["writer"], number)
             if not (items := (await self._call("kv/range", {"key": key})).get("kvs")):
-                raise StoreAwayError(f"a part of entry {position} is gone from {self}")
+                raise StoreUnavailableError(f"a part of entry {position} is gone from {self}")
             packed += b64decode(items[0]["value"])
         try:
             if not packed:
@@ -235,7 +237,7 @@ class EtcdStore:
         except (KeyError, TypeError, ValueError, zlib.error):
             raise self._unreadable() from None
 
-    async def _swap_head(self, head: Head, along: list[Json], otherwise: list[Json]) -> Json:
+    async def _swap_head(self, head: EtcdHead, along: list[Json], otherwise: list[Json]) -> Json:
         put = _put(self._head_key, _encode(asdict(head)))
         reply = await self._call(
             "kv/txn",
@@ -256,13 +258,13 @@ class EtcdStore:
             return {"key": self._head_key, "target": "CREATE", "create_revision": 0}
         return {"key": self._head_key, "target": "VALUE", "value": self._head_value}
 
-    def _note_head(self, found: Json) -> Head:
+    def _note_head(self, found: Json) -> EtcdHead:
         if not (items := found.get("kvs")):
-            raise StoreAwayError(f"{self} is empty; see 'A lost etcd' in docs/cluster.md")
+            raise StoreUnavailableError(f"{self} is empty; see 'A lost etcd' in docs/cluster.md")
         content = self._parse(b64decode(items[0]["value"]))
         if content.get("format") != FORMAT_VERSION:
             raise self._unreadable()
-        head = Head(**content)
+        head = EtcdHead(**content)
         if self.head and head.history != self.head.history:
             raise StoreReplacedError(self._replaced("was filled anew"))
         self.head, self._head_value = head, items[0]["value"]

@@ -3,15 +3,15 @@
 import logging
 
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import LATEST, supported_by
 from kbroker.controller.records import MetadataVersion, MetadataVersionSet, Record
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 logger = logging.getLogger(__name__)
 
 
-class Features:
+class FeatureManager:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
 
@@ -26,13 +26,13 @@ class Features:
         """Returns the version from before."""
         before = LATEST
 
-        def decide(image: Image) -> list[Record]:
+        def decide(image: MetadataImage) -> list[Record]:
             nonlocal before
             before = image.metadata_version
             if before == LATEST:
                 return []
             if obstacles := self._obstacles(image):
-                raise RefusalError(Error.FEATURE_UPDATE_FAILED, " ".join(obstacles))
+                raise ApiError(Error.FEATURE_UPDATE_FAILED, " ".join(obstacles))
             return [] if validate_only else [MetadataVersionSet(LATEST)]
 
         await self._controller.commit(decide)
@@ -45,7 +45,7 @@ class Features:
         """A single broker, or workers, which all run the code of their parent."""
         return not self._controller.has_shared_store or bool(self._controller.image.workers)
 
-    def _obstacles(self, image: Image) -> list[str]:
+    def _obstacles(self, image: MetadataImage) -> list[str]:
         if self._is_one_installation:
             return []
         behind, down = [], []

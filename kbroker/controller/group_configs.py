@@ -2,12 +2,12 @@
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.protocol.resources import ResourceType
 
 
 class GroupConfigs:
-    def __init__(self, image: Image, config: BrokerConfig) -> None:
+    def __init__(self, image: MetadataImage, config: BrokerConfig) -> None:
         self._image = image
         self._config = config
         self._default = GroupConfig({}, config)

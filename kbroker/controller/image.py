@@ -25,7 +25,7 @@ from kbroker.controller.records import (
     TopicDeleted,
     WorkersSet,
 )
-from kbroker.controller.rights import Rights
+from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.ids import id_text, parse_id
@@ -38,7 +38,7 @@ INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_s
 
 
 @dataclass(eq=False)
-class Topic:
+class TopicImage:
     id: bytes
     name: str
     configs: dict[str, str]
@@ -52,14 +52,14 @@ class Topic:
 class _TopicChanges:
     """What an entry does to the topics. It is worked out aside, and then published at once."""
 
-    def __init__(self, image: "Image") -> None:
-        self.touched: dict[Topic, None] = {}
+    def __init__(self, image: "MetadataImage") -> None:
+        self.touched: dict[TopicImage, None] = {}
         self._image = image
-        self._created: dict[str, Topic] = {}
-        self._created_by_id: dict[bytes, Topic] = {}
-        self._deleted: dict[Topic, None] = {}
-        self._partitions: dict[Topic, list[PartitionSet]] = {}
-        self._configs: dict[Topic, dict[str, str]] = {}
+        self._created: dict[str, TopicImage] = {}
+        self._created_by_id: dict[bytes, TopicImage] = {}
+        self._deleted: dict[TopicImage, None] = {}
+        self._partitions: dict[TopicImage, list[PartitionSet]] = {}
+        self._configs: dict[TopicImage, dict[str, str]] = {}
         self._added_partitions = self._added_versions = 0
 
     def take(self, record: Record) -> bool:
@@ -72,7 +72,7 @@ class _TopicChanges:
                     self._added_versions += 1
                 partitions[record.index : record.index + 1] = [record]
             case TopicCreated():
-                topic = Topic(parse_id(record.topic_id), record.name, record.configs)
+                topic = TopicImage(parse_id(record.topic_id), record.name, record.configs)
                 self._created[topic.name] = self._created_by_id[topic.id] = topic
             case TopicDeleted():
                 topic = self._with_id(record.topic_id)
@@ -110,24 +110,24 @@ class _TopicChanges:
         image.partition_count += self._added_partitions
         image.topics_version += self._added_versions
 
-    def _all(self) -> list[Topic]:
+    def _all(self) -> list[TopicImage]:
         return [*self._image.topics.values(), *self._created.values()]
 
-    def _with_id(self, text: str) -> Topic:
+    def _with_id(self, text: str) -> TopicImage:
         topic_id = parse_id(text)
         topic = self._created_by_id.get(topic_id) or self._image.topics_by_id[topic_id]
         if topic in self._deleted:
             raise KeyError(text)
         return topic
 
-    def _partitions_of(self, topic: Topic) -> list[PartitionSet]:
+    def _partitions_of(self, topic: TopicImage) -> list[PartitionSet]:
         if topic.id in self._created_by_id:
             return topic.partitions  # Nothing else can see it yet.
         if topic not in self._partitions:
             self._partitions[topic] = topic.partitions[:]
         return self._partitions[topic]
 
-    def _renew(self, topic: Topic, leader: int) -> None:
+    def _renew(self, topic: TopicImage, leader: int) -> None:
         partitions = self._partitions_of(topic)
         partitions[:] = [
             replace(p, leader_epoch=p.leader_epoch + 1) if p.leader == leader else p
@@ -136,7 +136,7 @@ class _TopicChanges:
         self.touched[topic] = None
 
 
-class Image:
+class MetadataImage:
     def __init__(self) -> None:
         self.position = 0  # How many entries it sums up.
         self.cluster_id = self.history = ""
@@ -145,18 +145,18 @@ class Image:
         self.live: set[int] = set()  # The brokers that are not fenced.
         self.controller_id = NO_NODE
         self.workers: list[int] = []
-        self.topics: dict[str, Topic] = {}
-        self.topics_by_id: dict[bytes, Topic] = {}
+        self.topics: dict[str, TopicImage] = {}
+        self.topics_by_id: dict[bytes, TopicImage] = {}
         self.partition_count = 0
         self.topics_version = 0  # Rises when a topic, a partition or an ACL comes or goes.
         self.next_producer_id = 0
-        self.rights = Rights()
+        self.security = SecurityImage()
         self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Of all but topics.
 
-    def apply(self, record: Record) -> list[Topic]:
+    def apply(self, record: Record) -> list[TopicImage]:
         return unpaced(self.apply_entry([record]))
 
-    def apply_entry(self, records: Sequence[Record]) -> Steps[list[Topic]]:
+    def apply_entry(self, records: Sequence[Record]) -> Steps[list[TopicImage]]:
         """Returns the topics that the records made, changed or removed. Only the last step changes
         the image, so no reader sees a part of the entry."""
         changes, others = _TopicChanges(self), []
@@ -196,20 +196,20 @@ class Image:
                 if not record.configs:
                     del self.other_configs[record.resource_type, record.name]
             case AclSet() | CredentialSet() | QuotasSet():
-                self.rights.apply(record)
+                self.security.apply(record)
                 self.topics_version += isinstance(record, AclSet)
             case _:
                 assert_never(record)
 
     def changes_to(self, snapshot: Sequence[Record]) -> Steps[list[Record]]:
         """The records that turn this image into the snapshot's. Topics keep their objects."""
-        target = Image()
+        target = MetadataImage()
         yield from target.apply_entry(snapshot)
         gone = self.topics_by_id.keys() - target.topics_by_id.keys()
         deletions = yield from list_in_steps(TopicDeleted(id_text(each)) for each in sorted(gone))
         changes: list[Record] = [
             *deletions,
-            *self.rights.removals_for(target.rights),
+            *self.security.removals_for(target.security),
             *map(BrokerUnregistered, self.brokers.keys() - target.brokers.keys()),
             *(
                 ConfigsSet(*key, {})
@@ -231,7 +231,7 @@ class Image:
         found = self.topics.get(topic) if isinstance(topic, str) else self.topics_by_id.get(topic)
         return found.partitions[index] if found and 0 <= index < len(found.partitions) else None
 
-    def holds(self, topic: Topic) -> bool:
+    def holds(self, topic: TopicImage) -> bool:
         return topic.id in self.topics_by_id
 
     def has_partition(self, topic: str, index: int) -> bool:
@@ -259,7 +259,7 @@ class Image:
             *([WorkersSet(self.workers)] if self.workers else []),
             *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
         ]
-        records += yield from list_in_steps(self.rights.snapshot())
+        records += yield from list_in_steps(self.security.snapshot())
         for topic in self.topics.values():
             records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))
             records += topic.partitions

@@ -1,7 +1,12 @@
 """The broker's own topics start with as many replicas as there are brokers, and gain the rest."""
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.image import CHANNELS_TOPIC, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Image
+from kbroker.controller.image import (
+    CHANNELS_TOPIC,
+    OFFSETS_TOPIC,
+    TRANSACTIONS_TOPIC,
+    MetadataImage,
+)
 from kbroker.controller.placement import filled
 from kbroker.controller.reassignments import retargeted
 from kbroker.controller.records import ConfigsSet, Record
@@ -25,7 +30,7 @@ def replicated_settings(name: str, config: BrokerConfig) -> dict[str, str]:
     }
 
 
-def plan_more_replicas(image: Image, config: BrokerConfig) -> list[Record]:
+def plan_more_replicas(image: MetadataImage, config: BrokerConfig) -> list[Record]:
     records: list[Record] = []
     live = [] if image.workers else sorted(image.live)
     for name, factor in internal_factors(config).items():

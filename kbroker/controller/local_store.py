@@ -13,7 +13,7 @@ from functools import partial
 
 from kbroker.controller.record_lists import encode_records
 from kbroker.controller.records import CredentialSet, Record, from_json
-from kbroker.controller.store import Tail
+from kbroker.controller.store import StoreTail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
 from kbroker.system.disk import SHORTAGES, Disk
@@ -40,10 +40,10 @@ class LocalStore:
         self._failure: OSError | None = None
         self._is_untouched = True  # Whether the write under way could still be forgotten.
 
-    async def read_from(self, position: int) -> Tail:
+    async def read_from(self, position: int) -> StoreTail:
         """Only this process appends, so only the first read has anything to return."""
         if position or not (names := self._file_names()):
-            return Tail([], self._end)
+            return StoreTail([], self._end)
         self._path = os.path.join(self._folder, names[-1])
         *lines, _unfinished = (self._disk.read(self._path) or b"").split(b"\n")
         entries = [_decode(line, self._path) for line in lines]
@@ -58,7 +58,7 @@ class LocalStore:
         self._size = sum(len(line) + 1 for line in lines[:intact])
         self._end = int(names[-1].removesuffix(_SUFFIX)) + intact - 1
         self._keep_intact_part()
-        return Tail([entry for entry in entries if entry is not None], self._end, True)
+        return StoreTail([entry for entry in entries if entry is not None], self._end, True)
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         if end != self._end:

@@ -8,7 +8,7 @@ version. Until then, old and new brokers serve together, and any of them can be 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kbroker.config.kinds import trim
+from kbroker.config.value_types import trim
 from kbroker.controller.records import (
     ClusterCreated,
     ConfigsSet,
@@ -17,7 +17,7 @@ from kbroker.controller.records import (
     Record,
     TopicCreated,
 )
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.steps import Steps
@@ -45,7 +45,7 @@ NEW_SETTINGS = {
 
 def require(current: MetadataVersion, needed: MetadataVersion, what: str) -> None:
     if current < needed:
-        raise RefusalError(Error.UNSUPPORTED_VERSION, _too_old(current, needed, what))
+        raise ApiError(Error.UNSUPPORTED_VERSION, _too_old(current, needed, what))
 
 
 def check_settings(
@@ -55,7 +55,7 @@ def check_settings(
         is_set = kind == resource_type and name in configs and value in (None, trim(configs[name]))
         if is_set and current < needed:
             what = name if value is None else f"{name}={value}"
-            raise RefusalError(Error.INVALID_CONFIG, _too_old(current, needed, what))
+            raise ApiError(Error.INVALID_CONFIG, _too_old(current, needed, what))
 
 
 def check_entry(current: MetadataVersion, records: Sequence[Record]) -> Steps[None]:

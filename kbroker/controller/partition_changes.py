@@ -5,37 +5,39 @@ from collections.abc import Callable, Set
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.elections import Policy, settled
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.elections import ElectionPolicy, settled
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.records import PartitionSet, Record
 from kbroker.system.steps import Steps
 
-Change = Callable[[Topic, PartitionSet, Policy], PartitionSet]
+Change = Callable[[TopicImage, PartitionSet, ElectionPolicy], PartitionSet]
 
 
-class Policies(dict[Topic, Policy]):
+class ElectionPolicies(dict[TopicImage, ElectionPolicy]):
     """For the length of one decision."""
 
-    def __init__(self, image: Image, config: BrokerConfig) -> None:
+    def __init__(self, image: MetadataImage, config: BrokerConfig) -> None:
         self._layers = broker_layers(image, config)
-        self._by_settings: dict[frozenset[tuple[str, str]], Policy] = {}
+        self._by_settings: dict[frozenset[tuple[str, str]], ElectionPolicy] = {}
 
-    def __missing__(self, topic: Topic) -> Policy:
+    def __missing__(self, topic: TopicImage) -> ElectionPolicy:
         settings = frozenset(topic.configs.items())
         if settings not in self._by_settings:
-            self._by_settings[settings] = Policy.of(topic_config(topic.configs, self._layers))
+            self._by_settings[settings] = ElectionPolicy.of(
+                topic_config(topic.configs, self._layers)
+            )
         self[topic] = self._by_settings[settings]
         return self[topic]
 
 
 def change_all(
-    image: Image,
+    image: MetadataImage,
     config: BrokerConfig,
     live: Set[int],
     change: Change = lambda _, state, __: state,
 ) -> Steps[list[Record]]:
     """Each partition is changed, and then settled among the `live` brokers."""
-    policies, records = Policies(image, config), list[Record]()
+    policies, records = ElectionPolicies(image, config), list[Record]()
     for topic in image.topics.values():
         policy = policies[topic]
         for state in topic.partitions:

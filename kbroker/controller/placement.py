@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import (
     NO_NODE,
     BrokerUnregistered,
@@ -21,7 +21,7 @@ def worker_of(workers: Sequence[int], topic: str, index: int) -> int:
     return workers[(zlib.crc32(topic.encode()) + index) % len(workers)]
 
 
-def share_out(image: Image, nodes: list[int]) -> list[Record]:
+def share_out(image: MetadataImage, nodes: list[int]) -> list[Record]:
     """Gives one directory's partitions to its new workers, or to the one broker that serves it."""
     records: list[Record] = [
         *map(BrokerUnregistered, sorted(image.brokers.keys() - set(nodes))),
@@ -35,7 +35,9 @@ def share_out(image: Image, nodes: list[int]) -> list[Record]:
     return records
 
 
-def place(image: Image, topic: str, indexes: range, factor: int, turn: int) -> Iterator[list[int]]:
+def place(
+    image: MetadataImage, topic: str, indexes: range, factor: int, turn: int
+) -> Iterator[list[int]]:
     """Leaders take turns, starting at `turn`. A fenced broker is used only if it is needed."""
     if image.workers:
         yield from ([worker_of(image.workers, topic, index)] for index in indexes)
@@ -51,7 +53,9 @@ def place(image: Image, topic: str, indexes: range, factor: int, turn: int) -> I
         yield filled(image, replicas, fenced, factor)
 
 
-def filled(image: Image, replicas: list[int], candidates: Sequence[int], factor: int) -> list[int]:
+def filled(
+    image: MetadataImage, replicas: list[int], candidates: Sequence[int], factor: int
+) -> list[int]:
     """Adds the first candidates of the racks that have the fewest replicas."""
     replicas, left = replicas[:], [node for node in candidates if node not in replicas]
     while left and len(replicas) < factor:
@@ -61,14 +65,14 @@ def filled(image: Image, replicas: list[int], candidates: Sequence[int], factor:
     return replicas
 
 
-def _by_alternating_racks(image: Image, nodes: Collection[int]) -> list[int]:
+def _by_alternating_racks(image: MetadataImage, nodes: Collection[int]) -> list[int]:
     racks = defaultdict(list)
     for node in sorted(nodes):
         racks[_rack_of(image, node)].append(node)
     return [node for row in zip_longest(*racks.values()) for node in row if node is not None]
 
 
-def _rack_of(image: Image, node: int) -> str | int:
+def _rack_of(image: MetadataImage, node: int) -> str | int:
     """A broker without one is a rack of its own."""
     broker = image.brokers.get(node)
     return (broker and broker.rack) or node

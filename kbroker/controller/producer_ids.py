@@ -1,14 +1,14 @@
 """Producer ids that are never given out twice, restarts included."""
 
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import ProducerIdsReserved, Record
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 _BLOCK_SIZE = 1000
 
 
-class ProducerIds:
+class ProducerIdManager:
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
         self._reserved = range(0)
@@ -17,11 +17,11 @@ class ProducerIds:
         while not self._reserved:
             try:
                 await self.reserve()
-            except RefusalError as refusal:
+            except ApiError as refusal:
                 if refusal.code != Error.REQUEST_TIMED_OUT:
                     raise
                 # On this one, clients ask again.
-                raise RefusalError(Error.COORDINATOR_LOAD_IN_PROGRESS, refusal.message) from None
+                raise ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS, refusal.message) from None
         producer_id, self._reserved = self._reserved[0], self._reserved[1:]
         return producer_id
 
@@ -29,7 +29,7 @@ class ProducerIds:
         """Takes a block, unless some of one is left."""
         block = range(0)
 
-        def decide(image: Image) -> list[Record]:
+        def decide(image: MetadataImage) -> list[Record]:
             nonlocal block
             if self._reserved:  # Another request reserved some while this one queued.
                 block = range(0)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from kbroker.controller.elections import Policy, with_replicas
+from kbroker.controller.elections import ElectionPolicy, with_replicas
 from kbroker.controller.records import PartitionSet
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 
 def retargeted(state: PartitionSet, target: list[int]) -> PartitionSet:
@@ -15,12 +15,12 @@ def retargeted(state: PartitionSet, target: list[int]) -> PartitionSet:
     return replace(state, replicas=replicas, adding=sorted(adding), removing=sorted(removing))
 
 
-def cancelled(state: PartitionSet, policy: Policy) -> PartitionSet:
+def cancelled(state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
     if not (state.adding or state.removing):
-        raise RefusalError(Error.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
+        raise ApiError(Error.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
     replicas = [node for node in state.replicas if node not in state.adding]
     complete = state.isr or state.eligible + state.doubtful
     if set(complete).isdisjoint(replicas) and complete and not policy.allows_unclean:
         message = "Only the new replicas are in sync, so records would be lost."
-        raise RefusalError(Error.INVALID_REPLICA_ASSIGNMENT, message)
+        raise ApiError(Error.INVALID_REPLICA_ASSIGNMENT, message)
     return with_replicas(state, replicas)

@@ -7,7 +7,7 @@ from kbroker.controller.records import Record
 from kbroker.errors import StartupError
 
 
-class StoreAwayError(OSError):
+class StoreUnavailableError(OSError):
     """The store gave no answer. A write may have taken effect, or may yet."""
 
 
@@ -15,19 +15,19 @@ class StoreReplacedError(StartupError):
     """The store no longer continues what this broker has read from it."""
 
 
-class Tail(NamedTuple):
+class StoreTail(NamedTuple):
     entries: list[list[Record]]
     end: int  # The position after the last of them.
     starts_with_snapshot: bool = False
     has_more: bool = False
 
 
-class Store(Protocol):
+class MetadataStore(Protocol):
     """A log of entries. An entry is a list of records, stored whole or not at all."""
 
     is_shared: bool  # Whether others write to it too.
 
-    async def read_from(self, position: int) -> Tail:
+    async def read_from(self, position: int) -> StoreTail:
         """Where the entries from there are gone, the latest snapshot stands for them."""
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
@@ -39,7 +39,7 @@ class Store(Protocol):
         """Lets the store drop the entries before `end`, which `records` sum up."""
 
 
-class SharedStore(Store, Protocol):
+class SharedMetadataStore(MetadataStore, Protocol):
     """One of several brokers. Each holds a session in it, which ends when the broker is gone."""
 
     async def open_session(self) -> str: ...

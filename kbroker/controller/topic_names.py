@@ -3,7 +3,7 @@
 import re
 
 from kbroker.config.setting import quote
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 MAX_NAME_CHARS = 249
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]+")
@@ -11,7 +11,7 @@ _LEGAL_NAME = re.compile(r"[A-Za-z0-9._-]+")
 
 def check_name(name: str) -> None:
     if name in ("", ".", "..") or len(name) > MAX_NAME_CHARS or not _LEGAL_NAME.fullmatch(name):
-        raise RefusalError(
+        raise ApiError(
             Error.INVALID_TOPIC_EXCEPTION,
             f"Topic name {quote(name)} is invalid: use 1 to {MAX_NAME_CHARS} ASCII letters, "
             "digits, '.', '_' and '-'.",

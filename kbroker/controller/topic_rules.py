@@ -11,12 +11,12 @@ from kbroker.controller.config_rules import (
     check_delay_target,
     check_topic_configs,
 )
-from kbroker.controller.image import CHANNELS_TOPIC, Image
+from kbroker.controller.image import CHANNELS_TOPIC, MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.placement import place
 from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreated
 from kbroker.controller.topic_names import check_name
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.ids import id_text, new_id
@@ -57,13 +57,13 @@ class TopicPlan(NamedTuple):
         yield from _new_partitions(self.id, 0, self.replicas, self.live)
 
 
-class Growth(NamedTuple):
+class PartitionIncrease(NamedTuple):
     name: str
     partitions: int
     assignments: list[list[int]] | None = None  # The replicas of each new partition.
 
 
-class GrowthPlan(NamedTuple):
+class PartitionIncreasePlan(NamedTuple):
     records: list[Record]
     planned_count: int  # Of its own new partitions and those of the plans before it.
 
@@ -79,14 +79,14 @@ def check_request_size(specs: Sequence[TopicSpec], config: BrokerConfig) -> Step
 
 
 def plan_topic(
-    spec: TopicSpec, image: Image, planned: Sequence[TopicPlan], config: BrokerConfig
+    spec: TopicSpec, image: MetadataImage, planned: Sequence[TopicPlan], config: BrokerConfig
 ) -> Steps[TopicPlan]:
     """`planned` are the topics that will be created together with this one."""
     check_name(spec.name)
     if spec.name == _KRAFT_TOPIC:
-        raise RefusalError(Error.INVALID_REQUEST, f"The name {_KRAFT_TOPIC} is reserved.")
+        raise ApiError(Error.INVALID_REQUEST, f"The name {_KRAFT_TOPIC} is reserved.")
     if spec.name in image.topics:
-        raise RefusalError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
+        raise ApiError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
     yield from _check_collision(spec.name, image)
     if spec.name == CHANNELS_TOPIC:
         spec = _for_channels(spec, image, config)
@@ -106,21 +106,23 @@ def plan_topic(
     return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live), planned_count)
 
 
-def plan_growth(growth: Growth, image: Image, planned: Sequence[GrowthPlan]) -> Steps[GrowthPlan]:
+def plan_growth(
+    growth: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan]
+) -> Steps[PartitionIncreasePlan]:
     topic = image.topics.get(growth.name)
     if topic is None:
-        raise RefusalError(Error.UNKNOWN_TOPIC_OR_PARTITION)
+        raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
     current, first = len(topic.partitions), topic.partitions[0]
     factor = len(first.replicas) - len(first.removing)
     added = growth.partitions - current
     if added <= 0:
         message = f"The topic has {current} partitions, and the count can only rise."
-        raise RefusalError(Error.INVALID_PARTITIONS, message)
+        raise ApiError(Error.INVALID_PARTITIONS, message)
     if topic.is_internal:
         # Each group or transaction would be looked for in another partition than its own.
-        raise RefusalError(Error.INVALID_PARTITIONS, "An internal topic's partitions are fixed.")
+        raise ApiError(Error.INVALID_PARTITIONS, "An internal topic's partitions are fixed.")
     if topic.name == CHANNELS_TOPIC:
-        raise RefusalError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
+        raise ApiError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
     if growth.assignments is not None and len(growth.assignments) != added:
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")
     planned_count = added + (planned[-1].planned_count if planned else 0)
@@ -135,14 +137,14 @@ def plan_growth(growth: Growth, image: Image, planned: Sequence[GrowthPlan]) -> 
     records = yield from list_in_steps(
         _new_partitions(topic.id, current, placed, image.live), COSTLY_ITEMS
     )
-    return GrowthPlan(records, planned_count)
+    return PartitionIncreasePlan(records, planned_count)
 
 
-def most_replicas(image: Image) -> int:
+def most_replicas(image: MetadataImage) -> int:
     return 1 if image.workers else len(image.brokers)
 
 
-def check_replicas(replicas: list[int], image: Image) -> None:
+def check_replicas(replicas: list[int], image: MetadataImage) -> None:
     if not replicas or len(set(replicas)) < len(replicas):
         raise _bad_assignment("Each partition needs at least one replica, each on its own broker.")
     if unknown := set(replicas) - set(image.brokers):
@@ -151,9 +153,9 @@ def check_replicas(replicas: list[int], image: Image) -> None:
         raise _bad_assignment("Workers share their partitions out by themselves.")
 
 
-def _for_channels(spec: TopicSpec, image: Image, config: BrokerConfig) -> TopicSpec:
+def _for_channels(spec: TopicSpec, image: MetadataImage, config: BrokerConfig) -> TopicSpec:
     if max(spec.partitions, len(spec.assignments)) > 1:
-        raise RefusalError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
+        raise ApiError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
     if not spec.assignments and spec.partitions == DEFAULT:
         spec = spec._replace(partitions=1)
     if not spec.assignments and spec.replication_factor == DEFAULT:
@@ -165,17 +167,17 @@ def _for_channels(spec: TopicSpec, image: Image, config: BrokerConfig) -> TopicS
 def _check_count(new_partition_count: int) -> None:
     if new_partition_count > MAX_NEW_PARTITIONS:
         message = f"One request may create at most {MAX_NEW_PARTITIONS} partitions."
-        raise RefusalError(Error.POLICY_VIOLATION, message)
+        raise ApiError(Error.POLICY_VIOLATION, message)
 
 
-def _check_room(image: Image, new_partition_count: int) -> None:
+def _check_room(image: MetadataImage, new_partition_count: int) -> None:
     _check_count(new_partition_count)
     if image.partition_count + new_partition_count > MAX_PARTITIONS:
         message = f"The cluster may have at most {MAX_PARTITIONS} partitions."
-        raise RefusalError(Error.POLICY_VIOLATION, message)
+        raise ApiError(Error.POLICY_VIOLATION, message)
 
 
-def _check_new_replicas(replicas: list[int], image: Image, replication_factor: int) -> None:
+def _check_new_replicas(replicas: list[int], image: MetadataImage, replication_factor: int) -> None:
     check_replicas(replicas, image)
     if len(replicas) != replication_factor:
         raise _bad_assignment(f"Each partition must have {replication_factor} replicas.")
@@ -183,13 +185,13 @@ def _check_new_replicas(replicas: list[int], image: Image, replication_factor: i
         raise _bad_assignment("Each partition needs a replica on a broker that is up.")
 
 
-def _check_factor(factor: int, image: Image, cure: str) -> None:
+def _check_factor(factor: int, image: MetadataImage, cure: str) -> None:
     if factor > most_replicas(image) or not image.live:
         brokers = (
             "workers, which share a disk" if image.workers else f"{len(image.brokers)} broker(s)"
         )
         message = f"A replication factor of {factor} cannot be reached with {brokers}. {cure}"
-        raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
+        raise ApiError(Error.INVALID_REPLICATION_FACTOR, message)
 
 
 def _new_partitions(
@@ -202,7 +204,7 @@ def _new_partitions(
         yield PartitionSet(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0)
 
 
-def _check_collision(name: str, image: Image) -> Steps[None]:
+def _check_collision(name: str, image: MetadataImage) -> Steps[None]:
     """Kafka's metric names do not tell '.' from '_', so it refuses the second of such a pair."""
     if "." in name or "_" in name:
         unified = name.replace(".", "_")
@@ -211,13 +213,13 @@ def _check_collision(name: str, image: Image) -> Steps[None]:
                 yield None
             if len(other) == len(name) and other.replace(".", "_") == unified:
                 message = f"Topic '{name}' collides with existing topic '{other}'."
-                raise RefusalError(Error.INVALID_TOPIC_EXCEPTION, message)
+                raise ApiError(Error.INVALID_TOPIC_EXCEPTION, message)
 
 
-def _assigned(spec: TopicSpec, image: Image) -> Steps[list[list[int]]]:
+def _assigned(spec: TopicSpec, image: MetadataImage) -> Steps[list[list[int]]]:
     if (spec.partitions, spec.replication_factor) != (DEFAULT, DEFAULT):
         message = "With an assignment, the partition count and replication factor must be -1."
-        raise RefusalError(Error.INVALID_REQUEST, message)
+        raise ApiError(Error.INVALID_REQUEST, message)
     assignments = sorted(spec.assignments)
     for _, replicas in assignments:
         _check_new_replicas(replicas, image, len(assignments[0][1]))
@@ -228,15 +230,15 @@ def _assigned(spec: TopicSpec, image: Image) -> Steps[list[list[int]]]:
 
 
 def _placed(
-    spec: TopicSpec, image: Image, config: BrokerConfig, planned_count: int
+    spec: TopicSpec, image: MetadataImage, config: BrokerConfig, planned_count: int
 ) -> Iterator[list[int]]:
     factor, count = spec.replication_factor, spec.partitions
     if factor == 0 or factor < DEFAULT:
         message = "The replication factor must be positive, or -1 for the default."
-        raise RefusalError(Error.INVALID_REPLICATION_FACTOR, message)
+        raise ApiError(Error.INVALID_REPLICATION_FACTOR, message)
     if count == 0 or count < DEFAULT:
         message = "The number of partitions must be positive, or -1 for the default."
-        raise RefusalError(Error.INVALID_PARTITIONS, message)
+        raise ApiError(Error.INVALID_PARTITIONS, message)
     factor = config.default_replication_factor if factor == DEFAULT else factor
     count = config.num_partitions if count == DEFAULT else count
     _check_room(image, count)
@@ -246,5 +248,5 @@ def _placed(
     return place(image, spec.name, range(count), factor, image.partition_count + planned_count)
 
 
-def _bad_assignment(message: str) -> RefusalError:
-    return RefusalError(Error.INVALID_REPLICA_ASSIGNMENT, message)
+def _bad_assignment(message: str) -> ApiError:
+    return ApiError(Error.INVALID_REPLICA_ASSIGNMENT, message)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbroker.group_coordinator import classic_requests
-from kbroker.group_coordinator.classic_group import ClassicGroup
-from kbroker.group_coordinator.consumer_group import Consumer, ConsumerGroup
-from kbroker.group_coordinator.holding import PartitionId
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.group_coordinator.classic import requests
+from kbroker.group_coordinator.classic.group import ClassicGroup
+from kbroker.group_coordinator.consumer.group import ConsumerGroup, ConsumerMember
+from kbroker.group_coordinator.consumer.member_assignment import PartitionId
+from kbroker.protocol.errors import ApiError, Error
 
 
 class Committer(NamedTuple):
@@ -26,15 +26,15 @@ def check_commit(
         return  # An old client, which relies on its transactional id to fence others.
     if isinstance(group, ClassicGroup):
         if not is_transactional:
-            classic_requests.check_commit(group, member_id, instance_id, epoch)
+            requests.check_commit(group, member_id, instance_id, epoch)
         elif epoch >= 0 or not group.is_empty:
-            classic_requests.current_member(group, member_id, instance_id, epoch)
+            requests.current_member(group, member_id, instance_id, epoch)
         return
     if epoch < 0 and group.is_empty:
         return
     member = group.require(member_id)
     if not (knows_epochs or is_transactional or member.profile.classic):
-        raise RefusalError(Error.UNSUPPORTED_VERSION)
+        raise ApiError(Error.UNSUPPORTED_VERSION)
     holding = member.holding
     # An older epoch will do for partitions that the member has held without a break since then.
     held = (holding.assigned.get(key, holding.revoking.get(key)) for key in partitions)
@@ -53,6 +53,6 @@ def check_read(
             raise _stale(member, knows_epochs=True)
 
 
-def _stale(member: Consumer, knows_epochs: bool) -> RefusalError:
+def _stale(member: ConsumerMember, knows_epochs: bool) -> ApiError:
     is_classic = member.profile.classic or not knows_epochs
-    return RefusalError(Error.ILLEGAL_GENERATION if is_classic else Error.STALE_MEMBER_EPOCH)
+    return ApiError(Error.ILLEGAL_GENERATION if is_classic else Error.STALE_MEMBER_EPOCH)

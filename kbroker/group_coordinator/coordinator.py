@@ -6,15 +6,15 @@ from typing import TypeVar, cast
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.group_configs import GroupConfigs
-from kbroker.controller.image import OFFSETS_TOPIC, Image, Topic
-from kbroker.group_coordinator.consumer_group import ConsumerGroup, Found
-from kbroker.group_coordinator.removal import expire_groups
-from kbroker.group_coordinator.shard import Shard
-from kbroker.group_coordinator.topic_patterns import TopicPatterns
-from kbroker.patterns.matcher import Matcher
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.replication.replicas import Replicas
-from kbroker.replication.shards import Shards
+from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage, TopicImage
+from kbroker.group_coordinator.consumer.group import ConsumerGroup, Found
+from kbroker.group_coordinator.consumer.topic_patterns import TopicPatterns
+from kbroker.group_coordinator.deletion import expire_groups
+from kbroker.group_coordinator.shard import GroupCoordinatorShard
+from kbroker.patterns.matcher import RegexMatcher
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.replication.coordinator_runtime import CoordinatorRuntime
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer, Scheduler
 
@@ -24,30 +24,32 @@ T = TypeVar("T")
 class GroupCoordinator:
     def __init__(
         self,
-        image: Image,
-        replicas: Replicas,
-        matcher: Matcher,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        matcher: RegexMatcher,
         config: BrokerConfig,
         scheduler: Scheduler,
     ) -> None:
         self.configs = GroupConfigs(image, config)
-        self.shards = Shards(
+        self.shards = CoordinatorRuntime(
             OFFSETS_TOPIC,
             replicas,
-            lambda each: Shard(each, image, config, scheduler, self.configs, self._count_groups),
+            lambda each: GroupCoordinatorShard(
+                each, image, config, scheduler, self.configs, self._count_groups
+            ),
         )
         self._image = image
         self._patterns = TopicPatterns(image, matcher)
         self._config = config
         self._scheduler = scheduler
 
-    def shard_of(self, group_id: str) -> Shard:
+    def shard_of(self, group_id: str) -> GroupCoordinatorShard:
         return self.shards.of(group_id)
 
-    def shard_of_named(self, group_id: str) -> Shard:
+    def shard_of_named(self, group_id: str) -> GroupCoordinatorShard:
         """For membership. Offsets may be kept under the empty id, but no one can join it."""
         if not group_id:
-            raise RefusalError(Error.INVALID_GROUP_ID)
+            raise ApiError(Error.INVALID_GROUP_ID)
         return self.shards.of(group_id)
 
     def with_matches(
@@ -82,7 +84,7 @@ class GroupCoordinator:
         await self.shards.start()
         self._scheduler.every(self._config.offsets_check_interval_ms, self._expire)
 
-    async def on_topics_changed(self, topics: list[Topic]) -> None:
+    async def on_topics_changed(self, topics: list[TopicImage]) -> None:
         if not all(map(self._image.holds, topics)):
             pacer = Pacer()
             for shard in self.shards.all_led:

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Set
 
-from kbroker.group_coordinator.classic_group import ClassicGroup, State
-from kbroker.group_coordinator.consumer_group import ConsumerGroup
+from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
+from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.offsets import TopicPartition
-from kbroker.group_coordinator.records import StoredOffset
+from kbroker.group_coordinator.records import OffsetCommitValue
 
 
 def expired_offsets(
     group: ClassicGroup | ConsumerGroup,
     in_use: Set[str] | None,
-    offsets: Mapping[TopicPartition, StoredOffset],
+    offsets: Mapping[TopicPartition, OffsetCommitValue],
     now_ms: int,
     retention_ms: int,
 ) -> list[TopicPartition]:
     """An offset never expires while a member may be reading its topic."""
-    if in_use is None or group.state in (State.PREPARING, State.COMPLETING):
+    if in_use is None or group.state in (ClassicGroupState.PREPARING, ClassicGroupState.COMPLETING):
         return []
     unused_since_ms = 0
     # A group that had members keeps its offsets for the whole time after the last one left.
@@ -25,7 +25,7 @@ def expired_offsets(
             group.state_timestamp if isinstance(group, ClassicGroup) else group.target_timestamp
         )
 
-    def is_expired(stored: StoredOffset) -> bool:
+    def is_expired(stored: OffsetCommitValue) -> bool:
         if stored.expire_timestamp != -1:
             return now_ms >= stored.expire_timestamp
         return now_ms - max(unused_since_ms, stored.commit_timestamp) >= retention_ms

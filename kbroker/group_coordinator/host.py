@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.group_coordinator.records import GroupRecord
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.steps import Steps
 
 if TYPE_CHECKING:
-    from kbroker.group_coordinator.classic_group import ClassicGroup
-    from kbroker.group_coordinator.consumer_group import ConsumerGroup
+    from kbroker.group_coordinator.classic.group import ClassicGroup
+    from kbroker.group_coordinator.consumer.group import ConsumerGroup
 
 
-class Client(NamedTuple):
+class ClientInfo(NamedTuple):
     id: str
     host: str
 
 
-class Host(Protocol):
+class GroupHost(Protocol):
     """Groups do no I/O and read no clock, so a test can be their host."""
 
     config: BrokerConfig
@@ -40,10 +40,10 @@ class Host(Protocol):
     def run_in_background(self, steps: Steps[None]) -> None: ...
 
 
-class ConsumerHost(Host, Protocol):
+class AssigningGroupHost(GroupHost, Protocol):
     """A KIP-848 group assigns partitions itself, so it also needs to know the topics."""
 
-    image: Image
+    image: MetadataImage
 
     def group_config(self, group_id: str) -> GroupConfig: ...
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Set
 
-from kbroker.group_coordinator.records import OffsetKey, StoredOffset
+from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
 
 TopicPartition = tuple[str, int]
 
@@ -12,17 +12,17 @@ class _Pending:
 
     def __init__(self) -> None:
         # An offset is None once a later commit has overtaken it.
-        self.by_producer: dict[int, dict[TopicPartition, StoredOffset | None]] = {}
+        self.by_producer: dict[int, dict[TopicPartition, OffsetCommitValue | None]] = {}
         self.producers: dict[TopicPartition, tuple[int, ...]] = {}  # In log order.
 
-    def add(self, producer_id: int, offsets: Mapping[TopicPartition, StoredOffset]) -> None:
+    def add(self, producer_id: int, offsets: Mapping[TopicPartition, OffsetCommitValue]) -> None:
         producers, alone = self.producers, (producer_id,)
         for key in offsets:
             if (before := producers.setdefault(key, alone)) != alone:
                 producers[key] = (*(each for each in before if each != producer_id), producer_id)
         self.by_producer.setdefault(producer_id, {}).update(offsets)
 
-    def end(self, producer_id: int, is_commit: bool) -> dict[TopicPartition, StoredOffset]:
+    def end(self, producer_id: int, is_commit: bool) -> dict[TopicPartition, OffsetCommitValue]:
         """Returns the offsets that take effect."""
         offsets = self.by_producer.pop(producer_id)
         for key, stored in offsets.items():
@@ -34,21 +34,21 @@ class _Pending:
         return {key: stored for key, stored in offsets.items() if stored} if is_commit else {}
 
 
-class Offsets:
+class OffsetMetadataManager:
     """Changes only by replaying records. Of two commits, the later in the log wins, as it does in
     compaction, even if the earlier one's transaction ends later.
 
     A request's offsets take effect in one step, so the work for each of them is kept small."""
 
     def __init__(self) -> None:
-        self._by_group: dict[str, dict[TopicPartition, StoredOffset]] = {}
+        self._by_group: dict[str, dict[TopicPartition, OffsetCommitValue]] = {}
         self._pending: dict[str, _Pending] = {}
         self._groups_by_producer: dict[int, set[str]] = {}
 
     def group_ids(self) -> list[str]:
         return [*self._by_group, *self._pending]
 
-    def of(self, group_id: str) -> Mapping[TopicPartition, StoredOffset]:
+    def of(self, group_id: str) -> Mapping[TopicPartition, OffsetCommitValue]:
         return self._by_group.get(group_id, {})
 
     def pending_of(self, group_id: str) -> Set[TopicPartition]:
@@ -60,26 +60,28 @@ class Offsets:
         committed = self.of(group_id)
         return [*committed, *(key for key in self.pending_of(group_id) if key not in committed)]
 
-    def all_at(self, group_id: str, key: TopicPartition) -> list[StoredOffset]:
+    def all_at(self, group_id: str, key: TopicPartition) -> list[OffsetCommitValue]:
         """The committed offset and the pending ones."""
         found = [self.of(group_id).get(key)]
         if pending := self._pending.get(group_id):
             found += (pending.by_producer[each][key] for each in pending.producers.get(key, ()))
         return [each for each in found if each]
 
-    def replay(self, key: OffsetKey, stored: StoredOffset | None) -> None:
+    def replay(self, key: OffsetCommitKey, stored: OffsetCommitValue | None) -> None:
         if stored is None:
             self.delete(key.group_id, [(key.topic, key.partition)])
         else:
             self.commit(key.group_id, {(key.topic, key.partition): stored})
 
-    def replay_pending(self, producer_id: int, key: OffsetKey, stored: StoredOffset) -> None:
+    def replay_pending(
+        self, producer_id: int, key: OffsetCommitKey, stored: OffsetCommitValue
+    ) -> None:
         self.commit(key.group_id, {(key.topic, key.partition): stored}, producer_id)
 
     def commit(
         self,
         group_id: str,
-        offsets: Mapping[TopicPartition, StoredOffset],
+        offsets: Mapping[TopicPartition, OffsetCommitValue],
         producer_id: int | None = None,
     ) -> None:
         """With a producer's id, they take effect only if its transaction commits."""

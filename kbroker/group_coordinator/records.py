@@ -1,7 +1,7 @@
 """The records of `__consumer_offsets`, in Kafka's format so that its tools can read them."""
 
-from kbroker.group_coordinator import consumer_records as consumer
-from kbroker.group_coordinator import share_records as share
+from kbroker.group_coordinator.consumer import records as consumer
+from kbroker.group_coordinator.share import records as share
 from kbroker.protocol.codec import decode, encode
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.queue_state import QueueBlock, QueueHead
@@ -10,14 +10,14 @@ from kbroker.replication.state_log import Entry, encode_entry
 
 
 @struct
-class OffsetKey:
+class OffsetCommitKey:
     group_id: str = ""
     topic: str = ""
     partition: Int32 = 0
 
 
 @struct
-class StoredOffset:
+class OffsetCommitValue:
     offset: Int64 = -1
     leader_epoch: Int32 = wire(-1, since=3)
     metadata: str = ""
@@ -27,12 +27,12 @@ class StoredOffset:
 
 
 @struct
-class GroupKey:
+class GroupMetadataKey:
     group_id: str = ""
 
 
 @struct
-class StoredMember:
+class GroupMetadataMember:
     member_id: str = ""
     instance_id: str | None = wire(None, since=3)
     client_id: str = ""
@@ -44,33 +44,33 @@ class StoredMember:
 
 
 @struct
-class StoredGroup:
+class GroupMetadataValue:
     protocol_type: str = ""
     generation: Int32 = 0
     protocol_name: str | None = None
     leader_id: str | None = None
     state_timestamp: Int64 = wire(-1, since=2)
-    members: list[StoredMember] = wire()
+    members: list[GroupMetadataMember] = wire()
 
 
-Key = OffsetKey | GroupKey | consumer.ConsumerKey | share.ShareKey
-Value = StoredOffset | StoredGroup | consumer.ConsumerValue | share.ShareValue
+Key = OffsetCommitKey | GroupMetadataKey | consumer.ConsumerKey | share.ShareKey
+Value = OffsetCommitValue | GroupMetadataValue | consumer.ConsumerValue | share.ShareValue
 # None as the value deletes the key.
 GroupRecord = tuple[Key, Value | None]
 
 _CLASSES: dict[int, tuple[type[Key], type[Value]]] = {
-    1: (OffsetKey, StoredOffset),
-    2: (GroupKey, StoredGroup),
-    3: (consumer.EpochKey, consumer.StoredEpoch),
-    5: (consumer.ProfileKey, consumer.Profile),
-    6: (consumer.TargetEpochKey, consumer.StoredTargetEpoch),
-    7: (consumer.TargetKey, consumer.StoredTarget),
-    8: (consumer.HoldingKey, consumer.StoredHolding),
-    10: (share.WorkerKey, share.WorkerProfile),
-    11: (share.ShareEpochKey, share.ShareEpoch),
+    1: (OffsetCommitKey, OffsetCommitValue),
+    2: (GroupMetadataKey, GroupMetadataValue),
+    3: (consumer.GroupEpochKey, consumer.GroupEpochValue),
+    5: (consumer.MemberMetadataKey, consumer.MemberMetadata),
+    6: (consumer.TargetEpochKey, consumer.TargetEpochValue),
+    7: (consumer.TargetAssignmentKey, consumer.TargetAssignmentValue),
+    8: (consumer.CurrentAssignmentKey, consumer.CurrentAssignmentValue),
+    10: (share.ShareMemberKey, share.ShareMemberMetadata),
+    11: (share.ShareEpochKey, share.ShareEpochValue),
     # Kafka's tools pass over types that they do not know.
-    20_000: (share.HeadKey, QueueHead),
-    20_001: (share.BlockKey, QueueBlock),
+    20_000: (share.StateHeadKey, QueueHead),
+    20_001: (share.StateBlockKey, QueueBlock),
 }
 _KEY_TYPES = {key_class: key_type for key_type, (key_class, _) in _CLASSES.items()}
 _NEWEST_VALUE_VERSION = 4
@@ -105,10 +105,10 @@ def from_entry(key_bytes: bytes, value_bytes: bytes | None) -> GroupRecord:
 
 
 def _is_flexible(key: Key, version: int) -> bool:
-    return version >= _FLEXIBLE_SINCE or not isinstance(key, OffsetKey | GroupKey)
+    return version >= _FLEXIBLE_SINCE or not isinstance(key, OffsetCommitKey | GroupMetadataKey)
 
 
 def _version_for(value: Value) -> int:
-    if isinstance(value, StoredOffset):
+    if isinstance(value, OffsetCommitValue):
         return 4 if value.expire_timestamp == -1 else 1
-    return 3 if isinstance(value, StoredGroup) else 0
+    return 3 if isinstance(value, GroupMetadataValue) else 0

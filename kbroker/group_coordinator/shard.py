@@ -9,33 +9,33 @@ from typing import Any, TypeVar
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.controller.group_configs import GroupConfigs
-from kbroker.controller.image import Image
-from kbroker.group_coordinator.classic_group import ClassicGroup
-from kbroker.group_coordinator.consumer_group import ConsumerGroup
-from kbroker.group_coordinator.consumer_membership import start_timers
-from kbroker.group_coordinator.consumer_records import EpochKey
-from kbroker.group_coordinator.migration import upgrade
-from kbroker.group_coordinator.offsets import Offsets, TopicPartition
+from kbroker.controller.image import MetadataImage
+from kbroker.group_coordinator.classic.group import ClassicGroup
+from kbroker.group_coordinator.consumer.group import ConsumerGroup
+from kbroker.group_coordinator.consumer.membership import start_timers
+from kbroker.group_coordinator.consumer.migration import upgrade
+from kbroker.group_coordinator.consumer.records import GroupEpochKey
+from kbroker.group_coordinator.offsets import OffsetMetadataManager, TopicPartition
 from kbroker.group_coordinator.records import (
-    GroupKey,
+    GroupMetadataKey,
+    GroupMetadataValue,
     GroupRecord,
-    OffsetKey,
-    StoredGroup,
-    StoredOffset,
+    OffsetCommitKey,
+    OffsetCommitValue,
     encode_group_record,
     from_entry,
     to_entry,
 )
-from kbroker.group_coordinator.share_group import ShareGroup
-from kbroker.group_coordinator.share_heartbeat import keep_alive
-from kbroker.group_coordinator.share_records import ShareEpochKey, ShareKey
+from kbroker.group_coordinator.share.group import ShareGroup
+from kbroker.group_coordinator.share.heartbeat import keep_alive
+from kbroker.group_coordinator.share.records import ShareEpochKey, ShareKey
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL, BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.markers import Marker, marker_in
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.markers import EndTransactionMarker, marker_in
 from kbroker.protocol.records import Record
 from kbroker.protocol.schema import NO_UUID
+from kbroker.replication.coordinator_runtime import CoordinatorShard
 from kbroker.replication.partition import Partition
-from kbroker.replication.shards import BaseShard
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.backlog import Backlog
 from kbroker.system.bulk import WorkCounter, chunks
@@ -51,13 +51,13 @@ _REPLIES_PER_TURN = 32
 _MOST_UPGRADED_AT_ONCE, _UPGRADE_ATTEMPTS = 32, 3
 
 
-class Shard(BaseShard):
+class GroupCoordinatorShard(CoordinatorShard):
     """It is its groups' `Host`."""
 
     def __init__(
         self,
         partition: Partition,
-        image: Image,
+        image: MetadataImage,
         config: BrokerConfig,
         scheduler: Scheduler,
         group_configs: GroupConfigs,
@@ -69,9 +69,9 @@ class Shard(BaseShard):
         self.config = config
         self.groups: dict[str, Group] = {}
         self.share_groups: dict[str, ShareGroup] = {}
-        self.offsets = Offsets()
+        self.offsets = OffsetMetadataManager()
         self._group_configs = group_configs
-        self._classic_snapshots: dict[str, StoredGroup] = {}  # Only while loading.
+        self._classic_snapshots: dict[str, GroupMetadataValue] = {}  # Only while loading.
         self._is_replayed = False
         self._replies = Backlog(scheduler, _REPLIES_PER_TURN)
         self._held_replies: list[tuple[asyncio.Future[Any], object]] = []
@@ -82,9 +82,9 @@ class Shard(BaseShard):
             self._end_transaction(marker_in(header, record))
             return
         key, value = from_entry(record.key or b"", record.value)
-        if isinstance(value, StoredGroup):
+        if isinstance(value, GroupMetadataValue):
             self._classic_snapshots[key.group_id] = value
-        elif isinstance(key, GroupKey):
+        elif isinstance(key, GroupMetadataKey):
             self._classic_snapshots.pop(key.group_id, None)
         else:
             self._replay(
@@ -118,31 +118,31 @@ class Shard(BaseShard):
         super().close()
         self.log.partition.on_marker = None
         while self._parked:
-            reject(self._parked.pop(), RefusalError(Error.NOT_COORDINATOR))
+            reject(self._parked.pop(), ApiError(Error.NOT_COORDINATOR))
 
     # Finding groups
 
     def ensure_group(self, group_id: str) -> Group:
         if group_id not in self.groups:
             if group_id in self.share_groups:
-                raise RefusalError(Error.GROUP_ID_NOT_FOUND, "This is a share group.")
+                raise ApiError(Error.GROUP_ID_NOT_FOUND, "This is a share group.")
             self._check_room()
             self.install(ClassicGroup(group_id, self))
         return self.groups[group_id]
 
     def share_group(self, group_id: str, *, create: bool = False) -> ShareGroup:
         if group_id in self.groups:
-            raise RefusalError(Error.GROUP_ID_NOT_FOUND, "This is not a share group.")
+            raise ApiError(Error.GROUP_ID_NOT_FOUND, "This is not a share group.")
         if group_id not in self.share_groups:
             if not create:
-                raise RefusalError(Error.GROUP_ID_NOT_FOUND, "There is no such group.")
+                raise ApiError(Error.GROUP_ID_NOT_FOUND, "There is no such group.")
             self._check_room()
             self.write([(ShareEpochKey(group_id), ShareGroup(group_id, self).stored)])
         return self.share_groups[group_id]
 
     def existing_group(self, group_id: str, error: Error = Error.GROUP_ID_NOT_FOUND) -> Group:
         if group_id not in self.groups:
-            raise RefusalError(error, "There is no such group.")
+            raise ApiError(error, "There is no such group.")
         return self.groups[group_id]
 
     def group_of_member(self, group_id: str) -> Group:
@@ -153,7 +153,7 @@ class Shard(BaseShard):
         group = self.ensure_group(group_id) if create else self.group_of_member(group_id)
         if isinstance(group, ConsumerGroup) and group.is_empty:
             if not create:
-                raise RefusalError(Error.UNKNOWN_MEMBER_ID)
+                raise ApiError(Error.UNKNOWN_MEMBER_ID)
             self.write(group.tombstones())
             return self.ensure_group(group_id)
         return group
@@ -164,7 +164,7 @@ class Shard(BaseShard):
         if isinstance(group, ConsumerGroup):
             return group
         if not create:
-            raise RefusalError(Error.GROUP_ID_NOT_FOUND, "This is a classic group.")
+            raise ApiError(Error.GROUP_ID_NOT_FOUND, "This is a classic group.")
         upgraded = unpaced(upgrade(group, self))
         assert upgraded  # Nothing can change without a pause.
         unpaced(start_timers(upgraded))
@@ -205,9 +205,9 @@ class Shard(BaseShard):
         held, self._held_replies = self._held_replies, []
         try:
             await self.log.committed()
-        except RefusalError as refusal:
+        except ApiError as refusal:
             for future, _ in held:
-                self._replies.run(partial(reject, future, RefusalError(refusal.code)))
+                self._replies.run(partial(reject, future, ApiError(refusal.code)))
         else:
             for future, response in held:
                 self._replies.run(partial(resolve, future, response))
@@ -215,7 +215,7 @@ class Shard(BaseShard):
     def _check_room(self) -> None:
         if self._count_groups() >= self.config.max_groups:
             message = f"group.max.count is {self.config.max_groups}; delete unused groups."
-            raise RefusalError(Error.POLICY_VIOLATION, message)
+            raise ApiError(Error.POLICY_VIOLATION, message)
 
     # Deleted topics
 
@@ -248,7 +248,7 @@ class Shard(BaseShard):
         return any(not topic or each.topic_id not in (NO_UUID, topic.id) for each in offsets)
 
     def _drop_offsets(self, doomed: list[tuple[str, TopicPartition]]) -> None:
-        self.write([(OffsetKey(group_id, *key), None) for group_id, key in doomed])
+        self.write([(OffsetCommitKey(group_id, *key), None) for group_id, key in doomed])
 
     # As a host
 
@@ -285,8 +285,8 @@ class Shard(BaseShard):
 
     def _replay(self, record: GroupRecord, producer_id: int | None) -> None:
         key, value = record
-        if isinstance(key, OffsetKey):
-            stored = value if isinstance(value, StoredOffset) else None
+        if isinstance(key, OffsetCommitKey):
+            stored = value if isinstance(value, OffsetCommitValue) else None
             if stored and producer_id is not None:
                 self.offsets.replay_pending(producer_id, key, stored)
             else:
@@ -299,16 +299,18 @@ class Shard(BaseShard):
             self.share_groups[key.group_id].replay(key, value)
             if isinstance(key, ShareEpochKey) and value is None:
                 self.share_groups.pop(key.group_id).is_deleted = True
-        elif not isinstance(key, GroupKey):  # That is a snapshot of a group that is up to date.
+        elif not isinstance(
+            key, GroupMetadataKey
+        ):  # That is a snapshot of a group that is up to date.
             group = self.groups.get(key.group_id)
             if not isinstance(group, ConsumerGroup):
                 if value is None:
                     return
                 group = self.groups[key.group_id] = ConsumerGroup(key.group_id, self)
             group.replay(key, value)
-            if isinstance(key, EpochKey) and value is None:
+            if isinstance(key, GroupEpochKey) and value is None:
                 group.is_deleted = True
                 del self.groups[key.group_id]
 
-    def _end_transaction(self, marker: Marker) -> None:
+    def _end_transaction(self, marker: EndTransactionMarker) -> None:
         self.offsets.end_transaction(marker.producer_id, marker.is_commit)

@@ -16,7 +16,7 @@ from kbroker.protocol.compression import (
 from kbroker.protocol.record_scanner import RecordScanner
 from kbroker.protocol.records import scanner_of
 from kbroker.system.steps import Steps, on_thread
-from kbroker.system.threads import Limit
+from kbroker.system.threads import ConcurrencyLimit
 
 _KIB, _MIB = 1024, 1024 * 1024
 # Up to these sizes, compressed and not, the loop does the work itself, in about a millisecond.
@@ -26,11 +26,14 @@ _INLINE_COMPRESSION_BYTES = 8 * _KIB
 # A broker holds at most these larger results at once. Ordinary traffic never needs the second
 # kind, so it does not wait behind one.
 _MEDIUM_BYTES = 8 * _MIB
-_MEDIUM, _LARGE = Limit("medium decompressions", 4), Limit("large decompressions", 1)
+_MEDIUM, _LARGE = (
+    ConcurrencyLimit("medium decompressions", 4),
+    ConcurrencyLimit("large decompressions", 1),
+)
 
 
 def open_batch(header: BatchHeader, batch: bytes | memoryview) -> Steps[RecordScanner]:
-    """Raises `RefusalError` if the batch cannot be decompressed."""
+    """Raises `ApiError` if the batch cannot be decompressed."""
     return scanner_of(header, (yield from body_of(header, batch)))
 
 

@@ -6,7 +6,7 @@ It is the name of the newest producer snapshot, which is written once all of tha
 import os
 from typing import NamedTuple
 
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import encode_snapshot
 from kbroker.system.disk import Disk
@@ -16,7 +16,7 @@ from kbroker.system.steps import Steps
 _KEPT_SNAPSHOTS = 2
 
 
-class Checkpoint(NamedTuple):
+class RecoveryCheckpoint(NamedTuple):
     folder: str
     offset: int
     start_offset: int
@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
     gaps_below: int
 
     @classmethod
-    def capture(cls, log: Log, previous_offset: int) -> Steps["Checkpoint"]:
+    def capture(cls, log: Log, previous_offset: int) -> Steps["RecoveryCheckpoint"]:
         """The log as of the first step."""
         log.segments[-1].partial_index.save()
         index_paths = [path for s in log.segments_from(previous_offset) for path in s.index_paths]
@@ -39,16 +39,18 @@ class Checkpoint(NamedTuple):
         """Blocks. The log must be synced up to `offset` first."""
         for path in filter(disk.exists, self.index_paths):  # A lost one is rebuilt when needed.
             disk.sync(path)
-        self._update(disk, names.LEADER_EPOCHS, self.leader_epochs)
+        self._update(disk, file_names.LEADER_EPOCHS, self.leader_epochs)
         if self.gaps_below:
-            self._update(disk, names.GAPS_BELOW, b"%d\n" % self.gaps_below)
-        disk.replace(names.numbered(self.folder, self.offset, names.SNAPSHOT), self.snapshot)
+            self._update(disk, file_names.GAPS_BELOW, b"%d\n" % self.gaps_below)
+        disk.replace(
+            file_names.numbered(self.folder, self.offset, file_names.SNAPSHOT), self.snapshot
+        )
         # This frees segments for removal, so the snapshot must hold their producers already.
         if self.start_offset:
-            self._update(disk, names.START_OFFSET, b"%d\n" % self.start_offset)
-        snapshots = names.offsets_in(disk.names_in(self.folder), names.SNAPSHOT)
+            self._update(disk, file_names.START_OFFSET, b"%d\n" % self.start_offset)
+        snapshots = file_names.offsets_in(disk.names_in(self.folder), file_names.SNAPSHOT)
         for offset in snapshots[:-_KEPT_SNAPSHOTS]:
-            disk.remove(names.numbered(self.folder, offset, names.SNAPSHOT))
+            disk.remove(file_names.numbered(self.folder, offset, file_names.SNAPSHOT))
 
     def _update(self, disk: Disk, name: str, content: bytes) -> None:
         path = os.path.join(self.folder, name)

@@ -8,13 +8,13 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from kbroker.config.topic import TopicConfig
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.compaction_filter import CompactionFilter
 from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.durable_log import DurableLog
-from kbroker.log.key_map import KeyMap
+from kbroker.log.offset_map import OffsetMap
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
-from kbroker.log.swap import raise_marks, swap_in
+from kbroker.log.segment_swap import raise_marks, swap_in
 from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -30,7 +30,7 @@ class _OvertakenError(Exception):
     """The log went offline, its settings changed, or retention took a segment from the pass."""
 
 
-class Replica(Protocol):
+class CompactedReplica(Protocol):
     """The partition whose log is compacted. It knows who is copying that log."""
 
     def removable_below(self) -> int:
@@ -42,7 +42,12 @@ class Replica(Protocol):
 
 class Compaction:
     def __init__(
-        self, storage: DurableLog, dirty: range, max_map_bytes: int, now_ms: int, replica: Replica
+        self,
+        storage: DurableLog,
+        dirty: range,
+        max_map_bytes: int,
+        now_ms: int,
+        replica: CompactedReplica,
     ) -> None:
         """`dirty` ends where a segment starts, at or below the recovery point."""
         self._storage = storage
@@ -51,7 +56,7 @@ class Compaction:
         self._rules = _rules_of(storage.log.config)
         self._dirty = dirty
         self._pacer = Pacer()
-        self._keys = KeyMap(dirty, max_map_bytes)
+        self._keys = OffsetMap(dirty, max_map_bytes)
         self._filter = CompactionFilter(self._log, self._keys, now_ms, replica.removable_below)
 
     async def run(self) -> None:
@@ -95,7 +100,7 @@ class Compaction:
         async with self._storage.housekeeping:
             if not self._storage.is_offline:
                 await disk.threads.run(partial(disk.sync_folder, self._log.folder))
-                if not disk.exists(path := self._log.path_of(names.CLEAN_OFFSET)):
+                if not disk.exists(path := self._log.path_of(file_names.CLEAN_OFFSET)):
                     # Or `kbroker log verify` would take the gaps of half a pass for losses.
                     await disk.threads.run(partial(disk.replace, path, b"0\n"))
 
@@ -124,7 +129,7 @@ class Compaction:
     async def _rewrite(self, group: list[Segment], end_offset: int) -> None:
         log = self._log
         self._check(group[0])
-        copy = log.new_segment(group[0].base_offset, size=0, suffix=names.CLEANED)
+        copy = log.new_segment(group[0].base_offset, size=0, suffix=file_names.CLEANED)
         try:
             copy.create()
             await self._paced(self._copy(group, copy))
@@ -184,7 +189,7 @@ class Compaction:
         content = b"%d\n" % (log.clean_offset if unopened is None else unopened)
         async with self._storage.housekeeping:
             if not self._storage.is_offline:
-                path = log.path_of(names.CLEAN_OFFSET)
+                path = log.path_of(file_names.CLEAN_OFFSET)
                 await disk.threads.run(partial(disk.replace, path, content))
 
     async def _paced(self, steps: Steps[T]) -> T:

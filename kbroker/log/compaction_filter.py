@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from kbroker.config.kinds import LONG_MAX
+from kbroker.config.value_types import LONG_MAX
 from kbroker.log.batch_bodies import body_of, compressed
-from kbroker.log.compaction_records import Selection, copy_selected, map_keys, select
+from kbroker.log.compaction_records import RetainedRecords, copy_selected, map_keys, select
 from kbroker.log.compaction_transactions import TransactionTracker
-from kbroker.log.key_map import KeyMap
 from kbroker.log.log import Log
+from kbroker.log.offset_map import OffsetMap
 from kbroker.protocol.batch import (
     CODEC_MASK,
     CONTROL,
@@ -16,7 +16,7 @@ from kbroker.protocol.batch import (
     BatchHeader,
     seal,
 )
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.system.steps import Steps
 
 Batch = bytes | memoryview
@@ -24,7 +24,7 @@ Batch = bytes | memoryview
 
 class CompactionFilter:
     def __init__(
-        self, log: Log, keys: KeyMap, now_ms: int, removable_below: Callable[[], int]
+        self, log: Log, keys: OffsetMap, now_ms: int, removable_below: Callable[[], int]
     ) -> None:
         self.mapped_below = 0  # The keys of dirty records below this offset are in the map.
         # The first batch that could not be opened. It may hold a value that a tombstone hides.
@@ -51,7 +51,7 @@ class CompactionFilter:
             try:
                 body = yield from body_of(header, batch)
                 full_at = yield from map_keys(header, body, self._keys, from_offset)
-            except RefusalError:
+            except ApiError:
                 # A batch that no consumer can read must not replace a value. `apply` meets it
                 # too, and leaves it alone.
                 self._mapped_from = header.last_offset + 1
@@ -72,7 +72,7 @@ class CompactionFilter:
             body = yield from body_of(header, batch)
             drops_tombstones = self._has_expired(header)
             kept = yield from select(header, body, self._keys, mapped, drops_tombstones)
-        except RefusalError:
+        except ApiError:
             if self.first_unopened is None:
                 self.first_unopened = header.base_offset
             return batch
@@ -148,7 +148,7 @@ class CompactionFilter:
 
 
 def _rebuild(
-    header: BatchHeader, body: bytes, kept: Selection, attributes: int, base_timestamp: int
+    header: BatchHeader, body: bytes, kept: RetainedRecords, attributes: int, base_timestamp: int
 ) -> Steps[Batch]:
     records = yield from copy_selected(header, body, kept, base_timestamp)
     wanted = header._replace(

@@ -8,7 +8,7 @@ import logging
 import os
 from typing import NamedTuple
 
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.system.disk import Disk
 
 logger = logging.getLogger(__name__)
@@ -28,11 +28,11 @@ class CompactionMarks(NamedTuple):
 
 def write_marks(disk: Disk, folder: str, marks: CompactionMarks) -> None:
     """Blocks."""
-    disk.replace(os.path.join(folder, names.COMPACTION_MARKS), b"%d %d\n" % marks)
+    disk.replace(os.path.join(folder, file_names.COMPACTION_MARKS), b"%d %d\n" % marks)
 
 
 def read_marks(disk: Disk, folder: str, clean_offset: int, end_offset: int) -> CompactionMarks:
-    path = os.path.join(folder, names.COMPACTION_MARKS)
+    path = os.path.join(folder, file_names.COMPACTION_MARKS)
     content = disk.read(path)
     try:
         removed_below, compacted_below = (

@@ -1,7 +1,7 @@
 """Compaction's work on the records of one batch: mapping, choosing and copying them.
 
 mypyc compiles this module. A batch that is malformed, or whose offsets do not rise within its
-range, raises `RefusalError` before anything is concluded from it.
+range, raises `ApiError` before anything is concluded from it.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ import io
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from kbroker.log.key_map import KeyMap
+from kbroker.log.offset_map import OffsetMap
 from kbroker.protocol.batch import NO_TIMESTAMP, BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.record_scanner import RecordScanner, wrapped
 from kbroker.protocol.records import scanner_of
 from kbroker.system.steps import Steps, on_thread
@@ -26,7 +26,7 @@ _WORK_PER_KEY: Final = 16
 _WORK_PER_COPY: Final = 8
 
 
-class Selection:
+class RetainedRecords:
     """The records of a batch that stay."""
 
     def __init__(self) -> None:
@@ -47,7 +47,9 @@ class Selection:
             self.has_tombstone = True
 
 
-def map_keys(header: BatchHeader, body: bytes, keys: KeyMap, from_offset: int) -> Steps[int | None]:
+def map_keys(
+    header: BatchHeader, body: bytes, keys: OffsetMap, from_offset: int
+) -> Steps[int | None]:
     """Returns the offset at which the map was full, if it was."""
     scanner = _scanner(header, body)
     scanner.finish_step()
@@ -75,10 +77,10 @@ def map_keys(header: BatchHeader, body: bytes, keys: KeyMap, from_offset: int) -
 
 
 def select(
-    header: BatchHeader, body: bytes, keys: KeyMap, mapped: range, drops_tombstones: bool
-) -> Steps[Selection]:
+    header: BatchHeader, body: bytes, keys: OffsetMap, mapped: range, drops_tombstones: bool
+) -> Steps[RetainedRecords]:
     """Every keyed record in `mapped` has been put in the map. Those behind it all stay."""
-    scanner, selection = _scanner(header, body), Selection()
+    scanner, selection = _scanner(header, body), RetainedRecords()
     selection.flags = bytearray(max(0, min(header.record_count, len(body) // 6)))
     base_offset: i64 = header.base_offset
     last_delta: i64 = header.last_offset_delta
@@ -109,7 +111,7 @@ def select(
 
 
 def copy_selected(
-    header: BatchHeader, body: bytes, selection: Selection, base_timestamp: int
+    header: BatchHeader, body: bytes, selection: RetainedRecords, base_timestamp: int
 ) -> Steps[bytes]:
     """The records that stay, with their timestamps counted from a new base."""
     scanner, out, pending = _scanner(header, body), io.BytesIO(), bytearray()
@@ -146,7 +148,7 @@ def _short_key(scanner: RecordScanner) -> bytes:
 
 def _check_offsets(scanner: RecordScanner, header: BatchHeader) -> None:
     if not scanner.has_ordered_offsets or scanner.offset_delta > header.last_offset_delta:
-        raise RefusalError(Error.INVALID_RECORD, "The records' offsets do not fit the batch's.")
+        raise ApiError(Error.INVALID_RECORD, "The records' offsets do not fit the batch's.")
 
 
 def _zigzag(value: int) -> int:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict, deque
 
-from kbroker.log.abort_index import Aborted
-from kbroker.log.aborted import aborted_between
+from kbroker.log.aborted_transactions import aborted_between
 from kbroker.log.log import Log
+from kbroker.log.transaction_index import AbortedTransaction
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader
 
 # Aborted transactions are looked up for this many offsets at a time, which bounds the memory.
@@ -18,10 +18,10 @@ class TransactionTracker:
         self.has_met_any = False
         self._log = log
         self._window = range(0)
-        self._aborted: defaultdict[int, deque[Aborted]] = defaultdict(deque)
+        self._aborted: defaultdict[int, deque[AbortedTransaction]] = defaultdict(deque)
         self._with_batches: set[int] = set()
 
-    def abort_of(self, header: BatchHeader) -> Aborted | None:
+    def abort_of(self, header: BatchHeader) -> AbortedTransaction | None:
         """The aborted transaction that this batch or marker is part of."""
         if not header.attributes & TRANSACTIONAL:
             return None

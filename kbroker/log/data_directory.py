@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from kbroker.errors import StartupError
 from kbroker.log.folder_names import PARTITION_FOLDER, hashed_name, partition_named, plain_name
 from kbroker.log.topic_id_file import read_topic_id
-from kbroker.system.disk import Disk, File, Space
+from kbroker.system.disk import Disk, DiskSpace, File
 from kbroker.system.ids import new_id
 
 logger = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class DataDirectory:
         """A path need not be valid text."""
         return os.fsencode(self.path).decode(errors="replace")
 
-    def space(self) -> Space:
+    def space(self) -> DiskSpace:
         return self._disk.space(self.path)
 
     def ignores_case(self) -> bool:

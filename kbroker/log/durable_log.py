@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from kbroker.config.kinds import LONG_MAX
 from kbroker.config.topic import TopicConfig
-from kbroker.log.checkpoint import Checkpoint
+from kbroker.config.value_types import LONG_MAX
+from kbroker.log.checkpoint import RecoveryCheckpoint
+from kbroker.log.disk_reserve import DiskReserve
 from kbroker.log.errors import IndexRebuildingError
 from kbroker.log.log import Log
-from kbroker.log.room import Room
 from kbroker.log.syncer import Syncer, SyncQueue
 from kbroker.protocol.batch import BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.clock import Timer
 from kbroker.system.disk import OUT_OF_DESCRIPTORS, SHORTAGES, Disk
 from kbroker.system.scheduler import Scheduler, resolve
@@ -26,11 +26,11 @@ logger = logging.getLogger(__name__)
 CHECKPOINT_INTERVAL_BYTES = 64 * 1024 * 1024
 
 
-class SharedByLogs(NamedTuple):
+class LogResources(NamedTuple):
     sync_queue: SyncQueue
     scheduler: Scheduler
     cleaning_wanted: asyncio.Event  # Set when a compacted log has a new closed segment on disk.
-    room: Room
+    room: DiskReserve
 
 
 class _Extent(NamedTuple):
@@ -40,7 +40,7 @@ class _Extent(NamedTuple):
 
 
 class DurableLog:
-    def __init__(self, log: Log, shared: SharedByLogs, on_change: Callable[[], None]) -> None:
+    def __init__(self, log: Log, shared: LogResources, on_change: Callable[[], None]) -> None:
         """`on_change` is called when a sync ends, and when the log goes offline."""
         self.log = log
         self.is_offline = False
@@ -150,7 +150,7 @@ class DurableLog:
             self.fail(error)
         self.queue_checkpoint()
 
-    def fail(self, error: Exception, passing: tuple[int, ...] = SHORTAGES) -> RefusalError:
+    def fail(self, error: Exception, passing: tuple[int, ...] = SHORTAGES) -> ApiError:
         """The one place where a disk's failure takes a log offline. Returns what to answer."""
         if not isinstance(error, OSError):
             raise error
@@ -161,16 +161,16 @@ class DurableLog:
             self.failure = error
             self.retire()
             self._on_change()
-        return RefusalError(Error.KAFKA_STORAGE_ERROR)
+        return ApiError(Error.KAFKA_STORAGE_ERROR)
 
-    def fail_read(self, error: OSError) -> RefusalError:
+    def fail_read(self, error: OSError) -> ApiError:
         if isinstance(error, IndexRebuildingError):
             if error.base_offset not in self._indexing:
                 self._indexing.add(error.base_offset)
                 self._scheduler.spawn(self._rebuild_index(error.base_offset))
-            return RefusalError(Error.KAFKA_STORAGE_ERROR)
+            return ApiError(Error.KAFKA_STORAGE_ERROR)
         if error.errno in OUT_OF_DESCRIPTORS:
-            return RefusalError(Error.KAFKA_STORAGE_ERROR)  # The disk is fine; a retry may work.
+            return ApiError(Error.KAFKA_STORAGE_ERROR)  # The disk is fine; a retry may work.
         return self.fail(error)
 
     async def _rebuild_index(self, base_offset: int) -> None:
@@ -208,7 +208,7 @@ class DurableLog:
             log.roll()  # The last segment can then go too, and offsets carry on.
         # From the segment before, if that was closed right at the recovery point.
         extent = self._extent()
-        checkpoint = await paced(Checkpoint.capture(log, self.recovery_point - 1))
+        checkpoint = await paced(RecoveryCheckpoint.capture(log, self.recovery_point - 1))
         self._syncer.request(checkpoint.offset)
         while self._syncer.synced_offset < checkpoint.offset and not self.is_offline:
             await self._progress()

@@ -1,7 +1,7 @@
 """How a log reports what it finds on disk."""
 
 
-class DamageError(OSError):
+class CorruptLogError(OSError):
     """Stored bytes are not what was written. As for any disk failure, the log goes offline."""
 
     def __init__(self, path: str, position: int, problem: str, offset: int | None = None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.segment import MAX_RELATIVE_OFFSET
 from kbroker.protocol.batch import (
     HEADER_BYTES,
@@ -18,18 +18,18 @@ from kbroker.protocol.batch import (
     read_header,
 )
 from kbroker.protocol.compression import decompress
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import scanner_of
 
 Content = bytes | mmap.mmap
 
 
-class Sound(NamedTuple):
+class ValidBatch(NamedTuple):
     position: int
     header: BatchHeader
 
 
-class Hole(NamedTuple):
+class LogGap(NamedTuple):
     """Bytes that are no batch, offsets that no batch has, or both."""
 
     path: str
@@ -48,7 +48,7 @@ class Hole(NamedTuple):
         return f"{place}: {', and '.join(parts)}{torn}"
 
 
-class Malformed(NamedTuple):
+class MalformedBatch(NamedTuple):
     """A batch whose CRC is right, and whose records do not fit its header."""
 
     path: str
@@ -60,28 +60,28 @@ class Malformed(NamedTuple):
         return f"{self.path} at position {self.position}, offset {self.offset}: {self.problem}"
 
 
-class Folder:
+class LogInspector:
     def __init__(self, path: str) -> None:
         self.path, listing = path, os.listdir(path)
-        self.bases = names.offsets_in(listing, names.LOG)
-        self.snapshots = names.offsets_in(listing, names.SNAPSHOT)
+        self.bases = file_names.offsets_in(listing, file_names.LOG)
+        self.snapshots = file_names.offsets_in(listing, file_names.SNAPSHOT)
         self.recovery_point = max(self.snapshots, default=0)
-        self.start_offset = self._number_in(names.START_OFFSET)
-        self._may_be_compacted = names.CLEAN_OFFSET in listing
-        self._gaps_below = self._number_in(names.GAPS_BELOW)
-        self.is_mid_swap = names.SWAP in listing
+        self.start_offset = self._number_in(file_names.START_OFFSET)
+        self._may_be_compacted = file_names.CLEAN_OFFSET in listing
+        self._gaps_below = self._number_in(file_names.GAPS_BELOW)
+        self.is_mid_swap = file_names.SWAP in listing
 
     def segment_path(self, base: int) -> str:
-        return names.numbered(self.path, base, names.LOG)
+        return file_names.numbered(self.path, base, file_names.LOG)
 
-    def lost_front(self) -> Hole | None:
+    def lost_front(self) -> LogGap | None:
         """Whole segments that are gone from the start."""
         first = self.bases[0] if self.bases else self.recovery_point
         if first <= self.start_offset:
             return None
-        return Hole(self.segment_path(self.start_offset), 0, 0, self.start_offset, first)
+        return LogGap(self.segment_path(self.start_offset), 0, 0, self.start_offset, first)
 
-    def scan(self, base: int, content: Content) -> Iterator[Sound | Hole]:
+    def scan(self, base: int, content: Content) -> Iterator[ValidBatch | LogGap]:
         """Covers every byte of one segment, in order."""
         path, next_base = self.segment_path(base), next((b for b in self.bases if b > base), None)
         limit = base + MAX_RELATIVE_OFFSET + 1 if next_base is None else next_base
@@ -94,16 +94,16 @@ class Folder:
             if is_last and at == position and header.base_offset > offset and not may_have_gaps:
                 break  # Its base offset is damaged: no batch behind it bears out the gap.
             if at > position:
-                yield Hole(path, position, at - position, offset, header.base_offset)
+                yield LogGap(path, position, at - position, offset, header.base_offset)
             elif header.base_offset > offset and not may_have_gaps:
-                yield Hole(path, position, 0, offset, header.base_offset)
+                yield LogGap(path, position, 0, offset, header.base_offset)
             yield found
             position, offset = at + header.size, header.last_offset + 1
         end_offset = max(offset, self.recovery_point if next_base is None else next_base)
         may_have_gaps = is_compacted or (next_base is not None and next_base < self._gaps_below)
         if position < len(content) or (offset < end_offset and not may_have_gaps):
             is_torn = next_base is None and offset >= self.recovery_point
-            yield Hole(path, position, len(content) - position, offset, end_offset, is_torn)
+            yield LogGap(path, position, len(content) - position, offset, end_offset, is_torn)
 
     def _number_in(self, name: str) -> int:
         try:
@@ -113,7 +113,7 @@ class Folder:
             return 0
 
 
-def problem_in(content: Content, found: Sound) -> str | None:
+def problem_in(content: Content, found: ValidBatch) -> str | None:
     """What is wrong with a batch's records. A batch whose codec is missing counts as sound."""
     position, header = found
     try:
@@ -121,7 +121,7 @@ def problem_in(content: Content, found: Sound) -> str | None:
         scanner = scanner_of(header, decompress(header.codec, data))
         while not scanner.is_done:
             scanner.finish_step()
-    except RefusalError as refusal:
+    except ApiError as refusal:
         return None if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE else refusal.message
     if not scanner.has_ordered_offsets or scanner.offset_delta > header.last_offset_delta:
         return "The records' offsets do not fit the batch's."
@@ -140,7 +140,7 @@ def mapped(path: str) -> Iterator[Content]:
             yield content
 
 
-def _next_batch(content: Content, position: int, offset: int, limit: int) -> Sound | None:
+def _next_batch(content: Content, position: int, offset: int, limit: int) -> ValidBatch | None:
     at = position
     while 0 <= at <= len(content) - HEADER_BYTES:
         header = read_header(content[at : at + HEADER_BYTES])
@@ -154,7 +154,7 @@ def _next_batch(content: Content, position: int, offset: int, limit: int) -> Sou
             and (header.base_offset == offset or not _is_misnumbered(content, at, header))
             and checksum(content[at : at + header.size]) == header.crc
         ):
-            return Sound(at, header)
+            return ValidBatch(at, header)
         at = content.find(bytes([MAGIC]), at + MAGIC_POSITION + 1) - MAGIC_POSITION
     return None
 

@@ -7,14 +7,14 @@ UNKNOWN = -1
 _FORMAT_VERSION = 0
 
 
-class EpochStart(NamedTuple):
+class EpochEntry(NamedTuple):
     epoch: int
     offset: int
 
 
-class LeaderEpochs:
+class LeaderEpochCache:
     def __init__(self) -> None:
-        self._starts: list[EpochStart] = []
+        self._starts: list[EpochEntry] = []
         self.latest = UNKNOWN
 
     def begin(self, epoch: int, offset: int) -> None:
@@ -22,13 +22,13 @@ class LeaderEpochs:
         starts = self._starts
         while starts and (starts[-1].epoch >= epoch or starts[-1].offset >= offset):
             starts.pop()
-        starts.append(EpochStart(epoch, offset))
+        starts.append(EpochEntry(epoch, offset))
         self.latest = epoch
 
     def drop_before(self, offset: int) -> None:
         count = self._count_through(offset)
         if count:
-            self._starts[:count] = [EpochStart(self._starts[count - 1].epoch, offset)]
+            self._starts[:count] = [EpochEntry(self._starts[count - 1].epoch, offset)]
 
     def drop_from(self, offset: int) -> None:
         del self._starts[self._count_through(offset - 1) :]
@@ -53,7 +53,7 @@ class LeaderEpochs:
         return "".join(f"{line}\n" for line in lines).encode()
 
     @classmethod
-    def decode(cls, data: bytes, below_offset: int) -> "LeaderEpochs | None":
+    def decode(cls, data: bytes, below_offset: int) -> "LeaderEpochCache | None":
         """None if the file is damaged."""
         epochs = cls()
         try:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from kbroker.config.topic import TopicConfig
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.compaction_marks import CompactionMarks
-from kbroker.log.errors import DamageError
+from kbroker.log.errors import CorruptLogError
 from kbroker.log.file_cache import FileCache
-from kbroker.log.leader_epochs import LeaderEpochs
-from kbroker.log.producers import Producers
-from kbroker.log.segment import MAX_INDEX_INTERVAL_BYTES, MAX_RELATIVE_OFFSET, Segment, Slice
+from kbroker.log.leader_epochs import LeaderEpochCache
+from kbroker.log.producer_state import ProducerStateManager
+from kbroker.log.segment import MAX_INDEX_INTERVAL_BYTES, MAX_RELATIVE_OFFSET, Segment, SegmentSlice
 from kbroker.log.topic_id_file import write_topic_id
 from kbroker.protocol.batch import CONTROL, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, stamp
 from kbroker.protocol.markers import read_marker
@@ -44,8 +44,8 @@ class Log:
         self.gaps_below = 0  # The end of the last batch that was copied in behind a gap.
         self.marks = CompactionMarks()
         self.last_abort_offset = -1  # No abort marker that hides records lies past it.
-        self.producers = Producers(clock)
-        self.epochs = LeaderEpochs()
+        self.producers = ProducerStateManager(clock)
+        self.epochs = LeaderEpochCache()
         self.is_retired = False  # Its files may then be another log's.
         self._clock = clock
         self.rolled_at_ms = clock.now_ms()
@@ -167,7 +167,7 @@ class Log:
         *,
         at_least_one: bool = True,
         waits: bool = True,
-    ) -> Slice | None:
+    ) -> SegmentSlice | None:
         """Whole batches of one segment, from the one that holds `offset` or follows it.
 
         `below_offset` must be where a batch starts, or the end of the log. Unless it `waits`,
@@ -190,11 +190,13 @@ class Log:
                     start, max(max_bytes, 0), at_least_one=at_least_one, waits=waits
                 )
             if start < segment.size:
-                return Slice(segment, start, end - start, is_cut_short) if start < end else None
+                return (
+                    SegmentSlice(segment, start, end - start, is_cut_short) if start < end else None
+                )
         # Compaction keeps the last batch, so this is no gap of its making. A reader would spin.
         segment = self.segments[self._segment_number(offset)]
         problem = f"it ends before offset {offset}, but the log goes on to {self.end_offset}"
-        raise DamageError(segment.path, segment.size, problem)
+        raise CorruptLogError(segment.path, segment.size, problem)
 
     def indexing(self, offset: int) -> Steps[None]:
         """Afterwards a lookup in the segment that holds `offset` has no index to rebuild. It ends
@@ -254,7 +256,7 @@ class Log:
         return os.path.join(self.folder, name)
 
     def snapshot_path(self, offset: int) -> str:
-        return names.numbered(self.folder, offset, names.SNAPSHOT)
+        return file_names.numbered(self.folder, offset, file_names.SNAPSHOT)
 
     def _segment_number(self, offset: int) -> int:
         return max(0, bisect_right(self.segments, offset, key=_BASE_OFFSET) - 1)

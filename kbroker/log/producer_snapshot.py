@@ -9,7 +9,7 @@ release 0.1.0 take a producer's time from its last entry, so that first one misl
 import struct
 from operator import itemgetter
 
-from kbroker.log.producers import SEQUENCE_MODULUS, Producers, StoredBatch
+from kbroker.log.producer_state import SEQUENCE_MODULUS, BatchMetadata, ProducerStateManager
 from kbroker.protocol.crc import crc32c
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
@@ -20,10 +20,10 @@ _COUNT = struct.Struct(">i")
 # id, epoch, last sequence, last offset, offset delta, timestamp, coordinator epoch, and the
 # first offset of the open transaction
 _ENTRY = struct.Struct(">qhiqiqiq")
-_NO_BATCH = StoredBatch(-1, -1, -1, -1, -1)
+_NO_BATCH = BatchMetadata(-1, -1, -1, -1, -1)
 
 
-def encode_snapshot(producers: Producers) -> Steps[bytes]:
+def encode_snapshot(producers: ProducerStateManager) -> Steps[bytes]:
     """The state as of the first step, whatever is appended during the pauses."""
     start = _HEADER.size + _COUNT.size
     content, open_transactions = bytearray(start), producers.open_transactions.copy()
@@ -49,14 +49,14 @@ def encode_snapshot(producers: Producers) -> Steps[bytes]:
     return bytes(content)
 
 
-def decode_snapshot(data: bytes, clock: Clock) -> Steps[Producers | None]:
+def decode_snapshot(data: bytes, clock: Clock) -> Steps[ProducerStateManager | None]:
     """None if the file is damaged. A producer without a time of writing counts from now."""
     body = memoryview(data)[_HEADER.size :]
     if len(body) % _ENTRY.size != _COUNT.size or not data.startswith(
         _HEADER.pack(_VERSION, crc32c(body))
     ):
         return None
-    producers = Producers(clock)
+    producers = ProducerStateManager(clock)
     first_offsets = {}
     written_ms = None
     for entry in _ENTRY.iter_unpack(body[_COUNT.size :]):
@@ -74,7 +74,7 @@ def decode_snapshot(data: bytes, clock: Clock) -> Steps[Producers | None]:
         if last_offset >= 0:
             sequences = (last_sequence - delta) % SEQUENCE_MODULUS, last_sequence
             producer.batches.append(
-                StoredBatch(*sequences, last_offset - delta, last_offset, timestamp)
+                BatchMetadata(*sequences, last_offset - delta, last_offset, timestamp)
             )
         yield None
     producers.open_transactions = dict(sorted(first_offsets.items(), key=itemgetter(1)))

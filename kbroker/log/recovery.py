@@ -12,16 +12,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from kbroker.log import names
-from kbroker.log.aborted import has_damaged_entry, rebuild_abort_indexes
+from kbroker.log import file_names
+from kbroker.log.aborted_transactions import has_damaged_entry, rebuild_abort_indexes
 from kbroker.log.compaction_marks import read_marks
-from kbroker.log.errors import DamageError
-from kbroker.log.leader_epochs import LeaderEpochs
+from kbroker.log.errors import CorruptLogError
+from kbroker.log.leader_epochs import LeaderEpochCache
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import decode_snapshot
-from kbroker.log.removed import copy_path, keep_copy
+from kbroker.log.removed_bytes import copy_path, keep_copy
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
-from kbroker.log.swap import finish_interrupted_swap
+from kbroker.log.segment_swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
 from kbroker.protocol.batch import BatchHeader
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
@@ -41,27 +41,27 @@ def recovering(log: Log) -> Steps[int]:
     point; what lies past it is kept but not yet synced."""
     disk = log.files.disk
     listing = yield from on_thread(partial(_tidy_up, disk, log.folder))
-    snapshots = names.offsets_in(listing, names.SNAPSHOT)
+    snapshots = file_names.offsets_in(listing, file_names.SNAPSHOT)
     recovery_point = snapshots[-1] if snapshots else 0
     segments = (
-        log.new_segment(base, disk.size(names.numbered(log.folder, base, names.LOG)))
-        for base in names.offsets_in(listing, names.LOG)
+        log.new_segment(base, disk.size(file_names.numbered(log.folder, base, file_names.LOG)))
+        for base in file_names.offsets_in(listing, file_names.LOG)
     )
     log.segments = yield from list_in_steps(segments, COSTLY_ITEMS)
-    was_checkpointed = snapshots or names.LEADER_EPOCHS in listing
+    was_checkpointed = snapshots or file_names.LEADER_EPOCHS in listing
     if log.segments and log.segments[0].base_offset and not was_checkpointed:
         # Retention needs a checkpoint, so it is the first segment's creation that was lost.
         yield from _drop_segments(log, log.segments[:])
     if not log.segments:
         if recovery_point:
-            raise DamageError(log.folder, 0, f"no segments, after {recovery_point} records")
+            raise CorruptLogError(log.folder, 0, f"no segments, after {recovery_point} records")
         return 0
     if read_topic_id(disk, log.folder) is None:
         write_topic_id(disk, log.folder, log.topic_id)
     start_offset = _read_start_offset(log)
     while expired := log.detach_segments_below(start_offset):
         yield from on_thread(partial(_remove_expired, disk, log.folder, expired))
-    gaps_below = _read_gaps_below(log) if names.GAPS_BELOW in listing else 0
+    gaps_below = _read_gaps_below(log) if file_names.GAPS_BELOW in listing else 0
     # The log was synced up to there, which stands in for the snapshots if they are lost.
     recovery_point = max(recovery_point or gaps_below, _restore_clean_offset(log))
     log.gaps_below = min(gaps_below, recovery_point)
@@ -72,7 +72,7 @@ def recovering(log: Log) -> Steps[int]:
     yield from _restore_abort_indexes(log, set(listing), recovery_point)
     yield from _check_tail(log, unchecked, position)
     log.advance_start(min(log.end_offset, max(start_offset, log.segments[0].base_offset)))
-    if log.clean_offset or names.COMPACTION_MARKS in listing:
+    if log.clean_offset or file_names.COMPACTION_MARKS in listing:
         log.marks = read_marks(disk, log.folder, log.clean_offset, log.end_offset)
     return recovery_point
 
@@ -82,7 +82,7 @@ def _tidy_up(disk: Disk, folder: str) -> list[str]:
     finish_interrupted_swap(disk, folder)
     listing = disk.names_in(folder)
     for name in listing:
-        if name.endswith((TEMPORARY_SUFFIX, names.CLEANED)):
+        if name.endswith((TEMPORARY_SUFFIX, file_names.CLEANED)):
             disk.remove(os.path.join(folder, name))
     return listing
 
@@ -98,7 +98,7 @@ def _restore_clean_offset(log: Log) -> int:
     """Returns where the compacted segments end. They were synced, so even if the snapshots are
     lost, their gaps are not torn writes."""
     # If this one is lost or damaged, the log is merely compacted again from its start.
-    content = (log.files.disk.read(log.path_of(names.CLEAN_OFFSET)) or b"").strip()[:20]
+    content = (log.files.disk.read(log.path_of(file_names.CLEAN_OFFSET)) or b"").strip()[:20]
     if not content.isdigit() or not 0 < int(content) <= log.segments[-1].base_offset:
         return 0
     log.clean_offset = int(content)
@@ -106,15 +106,15 @@ def _restore_clean_offset(log: Log) -> int:
 
 
 def _read_gaps_below(log: Log) -> int:
-    content = (log.files.disk.read(log.path_of(names.GAPS_BELOW)) or b"").strip()[:20]
+    content = (log.files.disk.read(log.path_of(file_names.GAPS_BELOW)) or b"").strip()[:20]
     return int(content) if content.isdigit() else 0
 
 
 def _read_start_offset(log: Log) -> int:
-    path = log.path_of(names.START_OFFSET)
+    path = log.path_of(file_names.START_OFFSET)
     content = log.files.disk.read(path) or b"0"
     if not content.strip().isdigit():
-        raise DamageError(path, 0, "it should hold one number")
+        raise CorruptLogError(path, 0, "it should hold one number")
     return int(content)
 
 
@@ -127,7 +127,7 @@ def _index_trusted_part(segment: Segment, recovery_point: int) -> Steps[int]:
         position, header = next(batches, (position, None))
         if header is None:
             problem = f"it ends there, but {recovery_point} was synced; see 'kbroker log verify'"
-            raise DamageError(segment.path, position, problem, reached)
+            raise CorruptLogError(segment.path, position, problem, reached)
         _index(segment, position, header)
         position, reached = position + header.size, header.last_offset + 1
         yield None
@@ -146,9 +146,9 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
             log.producers, producers_from = producers, offset
             break
         logger.warning("%s is damaged; rebuilding it from the log", log.snapshot_path(offset))
-    stored = disk.read(log.path_of(names.LEADER_EPOCHS)) or b""
-    epochs = LeaderEpochs.decode(stored, below_offset=log.end_offset)
-    log.epochs = epochs or LeaderEpochs()
+    stored = disk.read(log.path_of(file_names.LEADER_EPOCHS)) or b""
+    epochs = LeaderEpochCache.decode(stored, below_offset=log.end_offset)
+    log.epochs = epochs or LeaderEpochCache()
     replay_from = producers_from if epochs else 0
     if replay_from == log.end_offset:
         return
@@ -221,7 +221,7 @@ def _check_tail(log: Log, segments: list[Segment], position: int) -> Steps[None]
 def _intact_batches(
     segment: Segment, position: int, next_offset: int
 ) -> Iterator[tuple[BatchHeader, memoryview]]:
-    with suppress(DamageError):
+    with suppress(CorruptLogError):
         for _, header, batch in segment.checked_batches(position):
             # The CRC does not cover the base offset, so that is checked by itself.
             is_in_range = header.last_offset - segment.base_offset <= MAX_RELATIVE_OFFSET

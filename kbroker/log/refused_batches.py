@@ -12,9 +12,9 @@ resends in order, and if it begins with the later batch, it no longer has the ea
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kbroker.log.producers import is_later
+from kbroker.log.producer_state import is_later
 from kbroker.protocol.batch import BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 MAX_REFUSED_BATCHES = 10_000
 
@@ -23,7 +23,7 @@ TopicKeys = Sequence[str | bytes]
 _Key = tuple[str | bytes, int, int, int]  # The topic, the partition, the producer and its epoch.
 
 
-class OvertakingError(RefusalError):
+class EarlierBatchRefusedError(ApiError):
     def __init__(self, header: BatchHeader, lowest: int) -> None:
         super().__init__(
             Error.NOT_LEADER_OR_FOLLOWER,
@@ -43,11 +43,11 @@ class RefusedBatches:
         self._entries: dict[_Key, _Refused] = {}
 
     def admit(self, topic: TopicKeys, index: int, header: BatchHeader, forgotten_ms: int) -> None:
-        """Raises `OvertakingError`, and changes nothing then. Otherwise it forgets the producer."""
+        """Forgets the producer, or raises `EarlierBatchRefusedError` and changes nothing."""
         keys = _keys(topic, index, header)
         entry = self._lowest(keys, forgotten_ms)
         if entry and is_later(header.base_sequence, entry.retried_through):
-            raise OvertakingError(header, entry.lowest)
+            raise EarlierBatchRefusedError(header, entry.lowest)
         self._forget(keys)
 
     def note(
@@ -55,7 +55,7 @@ class RefusedBatches:
         topic: TopicKeys,
         index: int,
         header: BatchHeader,
-        refusal: RefusalError,
+        refusal: ApiError,
         now_ms: int,
         forgotten_ms: int,
     ) -> None:
@@ -63,7 +63,7 @@ class RefusedBatches:
         entry = self._lowest(keys, forgotten_ms)
         if entry is None or not is_later(sequence, entry.retried_through):
             entry = _Refused(sequence, sequence, now_ms)
-        elif isinstance(refusal, OvertakingError):
+        elif isinstance(refusal, EarlierBatchRefusedError):
             entry = entry._replace(retried_through=sequence)
         self._forget(keys)
         self._entries[keys[0]] = entry

@@ -2,24 +2,24 @@
 
 from typing import NamedTuple
 
-from kbroker.config.kinds import LONG_MAX
+from kbroker.config.value_types import LONG_MAX
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
 from kbroker.system.steps import Steps
 
 
-class Holds(NamedTuple):
+class RetentionHolds(NamedTuple):
     """What a log's readers say."""
 
     acked_below: int = 0  # These records may go early,
     needed_from: int = LONG_MAX  # and these must stay, whatever their age.
 
 
-_NO_HOLDS = Holds()
+_NO_HOLDS = RetentionHolds()
 
 
 def retained_from(
-    log: Log, stable_offset: int, now_ms: int, holds: Holds = _NO_HOLDS
+    log: Log, last_stable_offset: int, now_ms: int, holds: RetentionHolds = _NO_HOLDS
 ) -> Steps[int]:
     """The offset that the log should start at. Only whole segments go, oldest first."""
     config = log.config
@@ -30,7 +30,7 @@ def retained_from(
     for number, segment in enumerate(log.segments[:]):
         end_offset = log.end_of_segment(number)
         excess_bytes -= segment.size
-        if end_offset > min(stable_offset, holds.needed_from):
+        if end_offset > min(last_stable_offset, holds.needed_from):
             break
         is_surplus = excess_bytes >= 0 or end_offset <= holds.acked_below
         needs_age = end_offset > start_offset and not is_surplus

@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
-from kbroker.log import names
-from kbroker.log.abort_index import AbortIndex
-from kbroker.log.errors import DamageError, IndexRebuildingError
+from kbroker.log import file_names
+from kbroker.log.errors import CorruptLogError, IndexRebuildingError
 from kbroker.log.file_cache import FileCache
 from kbroker.log.segment_index import SegmentIndex
+from kbroker.log.transaction_index import TransactionIndex
 from kbroker.protocol.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, read_header
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps
@@ -42,10 +42,12 @@ class Segment:
     ) -> None:
         self.base_offset = base_offset
         self.size = size
-        self.paths = [names.numbered(folder, base_offset, k + suffix) for k in names.SEGMENT_FILES]
+        self.paths = [
+            file_names.numbered(folder, base_offset, k + suffix) for k in file_names.SEGMENT_FILES
+        ]
         *self.index_paths, self.path = self.paths
         self.index_interval_bytes = index_interval_bytes
-        self.aborts = AbortIndex(files, self.index_paths[-1])
+        self.aborts = TransactionIndex(files, self.index_paths[-1])
         self.files = files
         # Where recent reads ended, since that is where the next ones start.
         self._known_positions: dict[int, int] = {}
@@ -213,7 +215,7 @@ class Segment:
             self._known_positions.clear()
         self._known_positions[offset] = position
 
-    def _damage(self, position: int, problem: str) -> DamageError:
+    def _damage(self, position: int, problem: str) -> CorruptLogError:
         """It names the offset that the sound batches before it lead up to."""
         problem += "; see 'kbroker log verify'"
         offset, at, file = self.base_offset, 0, self.files.get(self.path)
@@ -225,7 +227,7 @@ class Segment:
             if header.magic != MAGIC or not HEADER_BYTES <= header.size <= position - at:
                 break
             offset, at = header.last_offset + 1, at + header.size
-        return DamageError(self.path, position, problem, offset)
+        return CorruptLogError(self.path, position, problem, offset)
 
     def _walk_from_entry(
         self, look_up: Callable[[SegmentIndex], tuple[int, int] | None], waits: bool = True
@@ -243,7 +245,7 @@ class Segment:
                 first = next(batches)
                 if first[1].last_offset == entry[0]:
                     return chain([first], batches)
-            except (DamageError, StopIteration):
+            except (CorruptLogError, StopIteration):
                 pass
             self.partial_index.clear()
             self._unindexed = self._rebuilt_from = 0
@@ -270,7 +272,7 @@ class Segment:
         return True
 
 
-class Slice(NamedTuple):
+class SegmentSlice(NamedTuple):
     """Whole batches of one segment, not read yet."""
 
     segment: Segment

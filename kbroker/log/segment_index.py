@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import dropwhile
 
 from kbroker.log import offset_index, time_index
-from kbroker.log.errors import DamageError
+from kbroker.log.errors import CorruptLogError
 from kbroker.log.file_cache import FileCache
 from kbroker.protocol.batch import NO_TIMESTAMP, BatchHeader
 
@@ -100,7 +100,7 @@ class SegmentIndex:
                 return False
             if header.max_timestamp > self.max_timestamp or not self._times:
                 return header.max_timestamp <= self.max_timestamp
-        except (DamageError, StopIteration):
+        except (CorruptLogError, StopIteration):
             return False
         return self._has_batch(self.max_timestamp_offset, self.max_timestamp)
 
@@ -109,6 +109,6 @@ class SegmentIndex:
         batches = dropwhile(lambda at: at[1].last_offset < last_offset, self._walk(start))
         try:
             _, header = next(batches)
-        except (DamageError, StopIteration):
+        except (CorruptLogError, StopIteration):
             return False
         return (header.last_offset, header.max_timestamp) == (last_offset, max_timestamp)

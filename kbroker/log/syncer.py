@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from kbroker.log import names
+from kbroker.log import file_names
 from kbroker.log.log import Log
-from kbroker.observe.measures import Durations
+from kbroker.observe.metrics import DurationHistogram
 from kbroker.system.descriptors import descriptors_for_logs, share_of_one_broker
 from kbroker.system.disk import Disk, File
 from kbroker.system.scheduler import Scheduler
@@ -23,7 +23,7 @@ class SyncQueue:
     """Starts the syncs of all logs, after the writes of the current turn of the loop."""
 
     def __init__(self, disk: Disk, scheduler: Scheduler) -> None:
-        self.durations = Durations()
+        self.durations = DurationHistogram()
         self._threads = disk.threads
         self._scheduler = scheduler
         self._queue: deque[Syncer] = deque()
@@ -117,7 +117,7 @@ class Syncer:
         if self._listed_segment != log.segments[-1].base_offset:
             folders.append(log.folder)
             if self._listed_segment is None:
-                files.append(log.path_of(names.TOPIC_ID))
+                files.append(log.path_of(file_names.TOPIC_ID))
                 folders.append(os.path.dirname(log.folder))
             self._listed_segment = log.segments[-1].base_offset
         self.is_running = True

@@ -7,23 +7,23 @@ anew. The caller must end the steps if the log is truncated or goes offline.
 from itertools import islice
 from typing import NamedTuple
 
-from kbroker.config.kinds import LONG_MAX
+from kbroker.config.value_types import LONG_MAX
 from kbroker.log.batch_bodies import open_batch
 from kbroker.log.log import Log
 from kbroker.protocol.batch import LOG_APPEND_TIME, BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.steps import Steps
 
 _BATCHES_PER_STEP = 128
 
 
-class TimedOffset(NamedTuple):
+class TimestampAndOffset(NamedTuple):
     timestamp: int
     offset: int
     leader_epoch: int
 
 
-def first_at_or_after(log: Log, timestamp: int) -> Steps[TimedOffset | None]:
+def first_at_or_after(log: Log, timestamp: int) -> Steps[TimestampAndOffset | None]:
     """The first record, in offset order, whose timestamp is at least the given one."""
     offset, end_offset = 0, log.end_offset
     while (offset := (yield from log.indexed_from(offset))) < end_offset:
@@ -48,7 +48,7 @@ def first_at_or_after(log: Log, timestamp: int) -> Steps[TimedOffset | None]:
     return None
 
 
-def with_largest_timestamp(log: Log) -> Steps[TimedOffset | None]:
+def with_largest_timestamp(log: Log) -> Steps[TimestampAndOffset | None]:
     largest, offset, end_offset = None, 0, log.end_offset
     while (offset := (yield from log.indexed_from(offset))) < end_offset:
         segment = log.segment_with(offset)
@@ -71,20 +71,20 @@ def with_largest_timestamp(log: Log) -> Steps[TimedOffset | None]:
 
 def _first_in(
     header: BatchHeader, batch: bytes, offset: int, timestamp: int
-) -> Steps[TimedOffset | None]:
+) -> Steps[TimestampAndOffset | None]:
     try:
         scanner = yield from open_batch(header, batch)
         while not scanner.seek(max(0, offset - header.base_offset), timestamp):
             if scanner.is_done:
                 return None
             yield None
-    except RefusalError as refusal:
+    except ApiError as refusal:
         _raise_unless_malformed(refusal)
         return _by_header(header, offset)
     if scanner.offset_delta > header.last_offset_delta:
         return _by_header(header, offset)
     found = header.base_offset + scanner.offset_delta
-    return TimedOffset(scanner.timestamp, found, header.leader_epoch)
+    return TimestampAndOffset(scanner.timestamp, found, header.leader_epoch)
 
 
 def _largest_in(header: BatchHeader, batch: bytes, offset: int) -> Steps[list[int]]:
@@ -99,17 +99,19 @@ def _largest_in(header: BatchHeader, batch: bytes, offset: int) -> Steps[list[in
         while not scanner.is_done:
             scanner.finish_step()
             yield None
-    except RefusalError as refusal:
+    except ApiError as refusal:
         _raise_unless_malformed(refusal)
         return [header.max_timestamp]
     return [scanner.max_timestamp]
 
 
-def _by_header(header: BatchHeader, offset: int) -> TimedOffset:
-    return TimedOffset(header.max_timestamp, max(header.base_offset, offset), header.leader_epoch)
+def _by_header(header: BatchHeader, offset: int) -> TimestampAndOffset:
+    return TimestampAndOffset(
+        header.max_timestamp, max(header.base_offset, offset), header.leader_epoch
+    )
 
 
-def _raise_unless_malformed(refusal: RefusalError) -> None:
+def _raise_unless_malformed(refusal: ApiError) -> None:
     """A stored batch that cannot be read is answered for by its header, so nothing is skipped."""
     if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
         raise refusal

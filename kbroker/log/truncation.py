@@ -8,11 +8,11 @@ follower checks each batch's CRC, offset and epoch.
 from contextlib import closing
 from functools import partial
 
-from kbroker.log import names
-from kbroker.log.checkpoint import Checkpoint
+from kbroker.log import file_names
+from kbroker.log.checkpoint import RecoveryCheckpoint
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
-from kbroker.log.producers import Producers
+from kbroker.log.producer_state import ProducerStateManager
 from kbroker.log.segment import Segment
 from kbroker.system.disk import Disk
 from kbroker.system.steps import Steps, on_thread, paced
@@ -39,7 +39,7 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     last, *dropped = log.segments_from(offset)
     yield from last.indexing(offset)
     position = last.position_of(offset)
-    snapshots = names.offsets_in(disk.names_in(log.folder), names.SNAPSHOT)
+    snapshots = file_names.offsets_in(disk.names_in(log.folder), file_names.SNAPSHOT)
     known_from, producers = yield from _latest_snapshot(
         log, [each for each in snapshots if each <= offset]
     )
@@ -54,7 +54,7 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     log.epochs.drop_from(offset)
     unsynced = [s for s in log.segments_from(known_from) if s.base_offset <= offset]
     snapshot = yield from encode_snapshot(producers)
-    checkpoint = Checkpoint(
+    checkpoint = RecoveryCheckpoint(
         log.folder,
         offset,
         log.start_offset,
@@ -68,19 +68,19 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     yield from on_thread(partial(_cut, disk, checkpoint, later, last, position, dropped))
 
 
-def _latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, Producers]]:
+def _latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, ProducerStateManager]]:
     for offset in reversed(offsets):
         content = yield from on_thread(partial(log.files.disk.read, log.snapshot_path(offset)))
         if offset >= log.segments[0].base_offset and (
             producers := (yield from decode_snapshot(content or b"", log.producers.clock))
         ):
             return offset, producers
-    return 0, Producers(log.producers.clock)
+    return 0, ProducerStateManager(log.producers.clock)
 
 
 def _cut(
     disk: Disk,
-    checkpoint: Checkpoint,
+    checkpoint: RecoveryCheckpoint,
     later_snapshots: list[str],
     last: Segment,
     position: int,

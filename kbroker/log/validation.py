@@ -7,8 +7,8 @@ because a log may hold malformed batches that were acknowledged with less checki
 import io
 from collections.abc import Callable
 
-from kbroker.config.kinds import LONG_MAX
 from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import LONG_MAX
 from kbroker.log.batch_bodies import body_of, compressed
 from kbroker.protocol import batch as batches
 from kbroker.protocol import record_scanner, varint
@@ -29,7 +29,7 @@ from kbroker.protocol.batch import (
 )
 from kbroker.protocol.compression import Codec, check_lz4_frame
 from kbroker.protocol.crc import crc32c
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
 from kbroker.system.steps import Steps
 
@@ -45,7 +45,7 @@ _SMALLEST_LENGTH = 14  # Of any magic.
 _STORED_CODECS = {codec.name.lower(): codec for codec in Codec} | {"uncompressed": Codec.NONE}
 
 
-class BadRecordsError(RefusalError):
+class RecordValidationError(ApiError):
     """Names the records at fault, by their index in the batch."""
 
     def __init__(self, code: Error, faults: list[tuple[int, str]]) -> None:
@@ -101,7 +101,7 @@ def is_ordinary(batch: memoryview, header: BatchHeader, config: TopicConfig, now
             scanner.check_lengths()
             return scanner.is_done
         scanner.seek_fault(config.is_compacted, 0, last_ms, LONG_MAX)
-    except RefusalError:
+    except ApiError:
         return False
     return scanner.is_done and scanner.max_timestamp == last_ms and not scanner.has_oversized_varint
 
@@ -128,7 +128,7 @@ def validate(
     if must_open or config.checks_records or not header.codec:
         try:
             body = yield from body_of(header, batch)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             if must_open or refusal.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
                 raise
     if body is not None:
@@ -144,7 +144,7 @@ def validate(
     if wanted.attributes & LOG_APPEND_TIME:
         indexes = range(min(header.record_count, MAX_REPORTED_RECORDS))
         faults = [(index, "Only the broker may set LogAppendTime.") for index in indexes]
-        raise BadRecordsError(Error.INVALID_TIMESTAMP, faults)
+        raise RecordValidationError(Error.INVALID_TIMESTAMP, faults)
     if check_body and body is not None:
         yield from check_body(wanted, body)
     stored: bytes | memoryview = batch[HEADER_BYTES:]
@@ -175,7 +175,7 @@ def _check_header(batch: memoryview, header: BatchHeader, config: TopicConfig) -
     if len(batch) > config.max_message_bytes:
         raise _too_large(len(batch), config)
     if batches.checksum(batch) != header.crc:
-        raise RefusalError(Error.CORRUPT_MESSAGE, "The batch's CRC does not match its bytes.")
+        raise ApiError(Error.CORRUPT_MESSAGE, "The batch's CRC does not match its bytes.")
     if header.record_count <= 0 or header.record_count != header.last_offset_delta + 1:
         raise _invalid("The batch's record count must be positive and match its offset range.")
     if header.attributes & CONTROL:
@@ -186,7 +186,7 @@ def _check_header(batch: memoryview, header: BatchHeader, config: TopicConfig) -
         raise _invalid(f"Producer {header.producer_id} sent a negative sequence.")
     if len(batch) > config.segment_bytes:
         message = f"The batch has {len(batch)} bytes, and segment.bytes is {config.segment_bytes}."
-        raise RefusalError(Error.RECORD_LIST_TOO_LARGE, message)
+        raise ApiError(Error.RECORD_LIST_TOO_LARGE, message)
 
 
 def _needs_record_timestamps(header: BatchHeader, config: TopicConfig, now_ms: int) -> bool:
@@ -234,7 +234,7 @@ def _check_records(
         else:
             yield None
     if faults:
-        raise BadRecordsError(code, faults)
+        raise RecordValidationError(code, faults)
     if scanner.has_oversized_varint:
         raise _invalid("A record has a varint that is too long for its field.")
     return must_renumber
@@ -262,20 +262,20 @@ def _check_lengths(scanner: RecordScanner) -> Steps[None]:
         scanner.check_lengths()
 
 
-def _explain_framing(data: bytes | memoryview) -> RefusalError:
+def _explain_framing(data: bytes | memoryview) -> ApiError:
     if len(data) > batches.MAGIC_POSITION:
         length = int.from_bytes(data[8:LOG_OVERHEAD_BYTES], signed=True)
         magic = data[batches.MAGIC_POSITION]
         is_whole = LOG_OVERHEAD_BYTES + length <= len(data)
         if length < _SMALLEST_LENGTH or magic > MAGIC or (is_whole and magic == MAGIC):
-            return RefusalError(Error.CORRUPT_MESSAGE, "The batch's length or magic is impossible.")
+            return ApiError(Error.CORRUPT_MESSAGE, "The batch's length or magic is impossible.")
     return _invalid("A partition's records must be one whole batch with magic 2.")
 
 
-def _too_large(size: int, config: TopicConfig) -> RefusalError:
+def _too_large(size: int, config: TopicConfig) -> ApiError:
     message = f"The batch has {size} bytes; max.message.bytes is {config.max_message_bytes}."
-    return RefusalError(Error.MESSAGE_TOO_LARGE, message)
+    return ApiError(Error.MESSAGE_TOO_LARGE, message)
 
 
-def _invalid(message: str) -> RefusalError:
-    return RefusalError(Error.INVALID_RECORD, message)
+def _invalid(message: str) -> ApiError:
+    return ApiError(Error.INVALID_RECORD, message)

@@ -9,10 +9,16 @@ from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 
-from kbroker.network.commons import Commons
-from kbroker.network.inbox import Inbox
-from kbroker.network.outbox import Outbox
-from kbroker.network.replies import Applying, FrameHandler, HangUpError, Later, Reply
+from kbroker.network.connection_budget import ConnectionBudget
+from kbroker.network.receive_buffer import ReceiveBuffer
+from kbroker.network.replies import (
+    Applying,
+    CloseConnectionError,
+    DeferredResponse,
+    FrameHandler,
+    Reply,
+)
+from kbroker.network.send_buffer import SendBuffer
 from kbroker.network.tls import Stream
 from kbroker.system.clock import Timer
 from kbroker.system.scheduler import LOOP_THREAD
@@ -32,29 +38,29 @@ class Connection:
         self,
         peer: Stream,
         name: str,
-        inbox: Inbox,
+        receive_buffer: ReceiveBuffer,
         handle: FrameHandler,
         settle: Callable[[], None],
         on_close: Callable[["Connection"], None],
-        commons: Commons,
+        budget: ConnectionBudget,
     ) -> None:
-        self.is_stranger = False  # Until it has logged in, on a listener that asks for that.
-        self.active_tick = commons.tick
-        self._commons = commons
+        self.is_unauthenticated = False  # Until it has logged in, on a listener that asks for that.
+        self.active_tick = budget.tick
+        self._budget = budget
         self._held_bytes = self._paused_bytes = 0
         self._muting: Timer | None = None
         self._loop = asyncio.get_running_loop()
         self._peer = peer
         self._descriptor = peer.fileno()
         self._name = name
-        self._inbox = inbox
-        self._outbox = Outbox()
+        self._receive_buffer = receive_buffer
+        self._send_buffer = SendBuffer()
         self._handle = handle
         self._settle = settle
         self._on_close = on_close
-        # Replies that cannot be sent yet. The first is always a `Later`.
-        self._waiting: deque[Reply | Later] = deque()
-        self._paused_by: Later | None = None
+        # Replies that cannot be sent yet. The first is always a `DeferredResponse`.
+        self._waiting: deque[Reply | DeferredResponse] = deque()
+        self._paused_by: DeferredResponse | None = None
         self._applying_bytes = 0  # The size of the request that is being applied in slices.
         self._awaits_turn = False
         self._has_backlog = False  # Whether the inbox may hold a whole frame.
@@ -67,7 +73,10 @@ class Connection:
 
     @property
     def awaits_reply(self) -> bool:
-        return bool(self._waiting or self._muting or self._applying_bytes) and not self._outbox.size
+        return (
+            bool(self._waiting or self._muting or self._applying_bytes)
+            and not self._send_buffer.size
+        )
 
     def has_left(self) -> bool:
         """It sees the peer's close even behind frames that are not being read."""
@@ -98,10 +107,10 @@ class Connection:
         if self._muting:
             self._muting.cancel()
         self._peer.close()
-        self._inbox.clear()
-        self._outbox.clear()
+        self._receive_buffer.clear()
+        self._send_buffer.clear()
         self._drop_waiting()
-        self._commons.hold(self, 0)
+        self._budget.hold(self, 0)
         self._on_close(self)
 
     def _on_readable(self) -> None:
@@ -112,9 +121,9 @@ class Connection:
             self._set_reading(False)
             return
         try:
-            received = self._inbox.receive(self._peer)
+            received = self._receive_buffer.receive(self._peer)
         except BlockingIOError:
-            self._inbox.tidy()
+            self._receive_buffer.tidy()
             return
         except OSError as error:
             received = 0
@@ -133,37 +142,37 @@ class Connection:
         deadline = perf_counter() + TURN_S
         while waiting and self._is_known(waiting[0]):
             reply = waiting.popleft()
-            if not isinstance(reply, Later):
-                self._outbox.add(reply)
+            if not isinstance(reply, DeferredResponse):
+                self._send_buffer.add(reply)
                 continue
             self._render(reply)
-            if waiting and isinstance(waiting[0], Later) and perf_counter() >= deadline:
+            if waiting and isinstance(waiting[0], DeferredResponse) and perf_counter() >= deadline:
                 self._loop.call_soon(self._on_reply_known, None)
                 break
         self._advance()
 
-    def _render(self, reply: Later) -> None:
-        self._commons.room_to_wait += 1
+    def _render(self, reply: DeferredResponse) -> None:
+        self._budget.room_to_wait += 1
         try:
             rendered = reply.render(reply.future)
         except Exception as error:  # noqa: BLE001
             self._drop_waiting()
             self.hang_up(error)
             return
-        if isinstance(rendered, Later):
-            self._commons.room_to_wait -= 1
+        if isinstance(rendered, DeferredResponse):
+            self._budget.room_to_wait -= 1
             self._waiting.appendleft(rendered)
             rendered.future.add_done_callback(self._on_reply_known)
             if reply is self._paused_by:
                 self._paused_by = rendered
             return
-        self._outbox.add(rendered)
+        self._send_buffer.add(rendered)
         if reply is self._paused_by:
             self._paused_by, self._paused_bytes = None, 0
 
     @staticmethod
-    def _is_known(reply: Reply | Later) -> bool:
-        return not isinstance(reply, Later) or reply.future.done()
+    def _is_known(reply: Reply | DeferredResponse) -> bool:
+        return not isinstance(reply, DeferredResponse) or reply.future.done()
 
     def _advance(self) -> None:
         LOOP_THREAD.progress.slices += 1
@@ -172,27 +181,27 @@ class Connection:
             self._settle()  # Consumers that wait for these writes are answered first.
         if self._closed:
             return
-        self.active_tick = self._commons.tick
-        if self._outbox.size:
+        self.active_tick = self._budget.tick
+        if self._send_buffer.size:
             try:
-                self._outbox.send(self._peer)
+                self._send_buffer.send(self._peer)
             except OSError as error:
                 if not isinstance(error, ConnectionError | ssl.SSLEOFError):
                     self._complain(error)
                 self.close()
                 return
-            if self._writing or self._outbox.size:
-                self._set_writing(self._outbox.size > 0)
-        outbox = self._outbox
-        held = self._inbox.held_bytes + self._paused_bytes + self._applying_bytes
-        held += outbox.size - outbox.file_bytes
+            if self._writing or self._send_buffer.size:
+                self._set_writing(self._send_buffer.size > 0)
+        send_buffer = self._send_buffer
+        held = self._receive_buffer.held_bytes + self._paused_bytes + self._applying_bytes
+        held += send_buffer.size - send_buffer.file_bytes
         if held != self._held_bytes:
             self._held_bytes = held
-            self._commons.hold(self, held)
+            self._budget.hold(self, held)
             if self._closed:
                 return
         if self._hanging_up:
-            if not (self._outbox.size or self._waiting or self._applying_bytes):
+            if not (self._send_buffer.size or self._waiting or self._applying_bytes):
                 self.close()
         elif not self._has_backlog:
             if not (self._reading or self._applying_bytes):
@@ -210,37 +219,39 @@ class Connection:
             self._paused_by is None
             and not self._applying_bytes
             and self._muting is None
-            and self._outbox.size < MAX_UNSENT_BYTES
+            and self._send_buffer.size < MAX_UNSENT_BYTES
             and len(self._waiting) < MAX_WAITING_REPLIES
         )
 
     def _apply_frames(self) -> None:
-        inbox = self._inbox
+        receive_buffer = self._receive_buffer
         deadline = perf_counter() + TURN_S
         try:
             while self._may_apply():
-                frame = inbox.next_frame()
+                frame = receive_buffer.next_frame()
                 if frame is None:
                     self._has_backlog = False
                     break
                 reply = self._handle(frame)
                 if isinstance(reply, bytes) and not self._waiting:
-                    self._outbox.add(reply)
+                    self._send_buffer.add(reply)
                 elif isinstance(reply, Applying):
                     self._applying_bytes = len(frame) or 1
                     reply.task.add_done_callback(partial(self._on_applied, len(frame)))
                 elif reply is not None:
                     self._queue(reply, len(frame))
-                if not inbox:
+                if not receive_buffer:
                     self._has_backlog = False
                     break
                 if perf_counter() >= deadline:
                     break
         except Exception as error:  # noqa: BLE001
             self.hang_up(error)
-        inbox.tidy()
+        receive_buffer.tidy()
 
-    def _on_applied(self, request_bytes: int, task: asyncio.Task[Reply | Later | None]) -> None:
+    def _on_applied(
+        self, request_bytes: int, task: asyncio.Task[Reply | DeferredResponse | None]
+    ) -> None:
         self._applying_bytes = 0
         if task.cancelled():
             self.close()  # The broker is stopping.
@@ -256,15 +267,15 @@ class Connection:
                 self._queue(reply, request_bytes)
         self._advance()
 
-    def _queue(self, reply: Reply | Later, request_bytes: int) -> None:
-        if isinstance(reply, Later):
+    def _queue(self, reply: Reply | DeferredResponse, request_bytes: int) -> None:
+        if isinstance(reply, DeferredResponse):
             self._waiting.append(reply)
             reply.future.add_done_callback(self._on_reply_known)
             if reply.pauses:
                 self._paused_by = reply
                 self._paused_bytes = request_bytes if request_bytes > _SMALL_BYTES else 0
-            self._commons.room_to_wait -= 1
-            if self._closed or self._commons.room_to_wait < 0:
+            self._budget.room_to_wait -= 1
+            if self._closed or self._budget.room_to_wait < 0:
                 self._drop_waiting()
                 self.expel("parked.requests.max.count is used up")
         elif self._waiting:
@@ -272,27 +283,29 @@ class Connection:
             # Held replies are not counted as unsent, so a large one must stop the flow itself.
             if not isinstance(reply, bytes) or len(reply) > _SMALL_BYTES:
                 self._paused_bytes = _size_in_memory(reply)
-                self._paused_by = next(r for r in reversed(self._waiting) if isinstance(r, Later))
+                self._paused_by = next(
+                    r for r in reversed(self._waiting) if isinstance(r, DeferredResponse)
+                )
         else:
-            self._outbox.add(reply)
+            self._send_buffer.add(reply)
 
     def hang_up(self, cause: Exception) -> None:
         """It closes once the replies to the frames so far are sent."""
-        if isinstance(cause, HangUpError):
+        if isinstance(cause, CloseConnectionError):
             self._complain(cause)
         else:
             logger.error("closing the connection from %s: a bug", self._name, exc_info=cause)
         self._hanging_up = True
         self._has_backlog = False
-        self._inbox.clear()
+        self._receive_buffer.clear()
 
     def _complain(self, cause: object) -> None:
-        self._commons.complain(f"closing the connection from {self._name}: {cause}")
+        self._budget.complain(f"closing the connection from {self._name}: {cause}")
 
     def _drop_waiting(self) -> None:
-        dropped = [reply for reply in self._waiting if isinstance(reply, Later)]
+        dropped = [reply for reply in self._waiting if isinstance(reply, DeferredResponse)]
         self._waiting.clear()
-        self._commons.room_to_wait += len(dropped)
+        self._budget.room_to_wait += len(dropped)
         self._has_dropped_replies = True
         for reply in dropped:
             _abandon(reply)
@@ -312,8 +325,10 @@ class Connection:
         self._writing = wanted
 
 
-def _abandon(reply: Reply | Later | None) -> None:
-    if isinstance(reply, Later) and not (reply.future.cancel() or reply.future.cancelled()):
+def _abandon(reply: Reply | DeferredResponse | None) -> None:
+    if isinstance(reply, DeferredResponse) and not (
+        reply.future.cancel() or reply.future.cancelled()
+    ):
         reply.future.exception()  # Looked at, so that asyncio does not report it.
 
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import ANY_HOSTS, Address, Listener
-from kbroker.network.admission import Admission
 from kbroker.network.binding import listen
-from kbroker.network.commons import Commons
 from kbroker.network.connection import Connection
-from kbroker.network.inbox import BufferPool, Inbox
+from kbroker.network.connection_budget import ConnectionBudget
+from kbroker.network.connection_quotas import ConnectionQuotas
+from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
 from kbroker.network.replies import FrameHandler
 from kbroker.network.tls import Stream, TlsStream
 from kbroker.system.scheduler import Scheduler
@@ -24,11 +24,11 @@ _IDLE_TICKS = 10
 _ACCEPT_RETRY_S = 0.25
 
 
-class Peer:
+class ClientConnection:
     """A client, as the code that answers its frames sees it."""
 
     connection: Connection
-    inbox: Inbox
+    receive_buffer: ReceiveBuffer
     admit: Callable[[], None]  # Once it has logged in.
     tls: TlsStream | None = None
     is_own = False  # The broker's own code, which needs no login.
@@ -45,11 +45,11 @@ class Endpoint(NamedTuple):
     advertised: Address
 
 
-class Server:
+class SocketServer:
     def __init__(self, config: BrokerConfig, scheduler: Scheduler) -> None:
         """Its timeouts are in real time: a test that moves the clock keeps its connections."""
-        self.commons = Commons(config)
-        self.admission = Admission(config)
+        self.budget = ConnectionBudget(config)
+        self.connection_quotas = ConnectionQuotas(config)
         self.endpoints: dict[str, Endpoint] = {}
         self._loop = asyncio.get_running_loop()
         self._config = config
@@ -57,7 +57,7 @@ class Server:
         self._buffers = BufferPool()
         self._sockets: dict[socket.socket, Listener] = {}
         self._contexts: dict[str, Callable[[], ssl.SSLContext] | None] = {}
-        self._connections: dict[Connection, Peer] = {}
+        self._connections: dict[Connection, ClientConnection] = {}
         self._handshakes: dict[Connection, asyncio.TimerHandle] = {}
         self._ticking: asyncio.TimerHandle | None = None
 
@@ -73,7 +73,7 @@ class Server:
         )
         self.endpoints[listener.name] = Endpoint(bound, advertised)
 
-    def serve(self, handler_for: Callable[[Peer], FrameHandler]) -> None:
+    def serve(self, handler_for: Callable[[ClientConnection], FrameHandler]) -> None:
         self._handler_for = handler_for
         for listener in self._sockets:
             self._watch(listener)
@@ -102,17 +102,19 @@ class Server:
                 return
             except OSError as error:
                 # Out of descriptors, most likely. The listener stays readable, so wait or spin.
-                self.commons.complain(f"cannot accept a connection: {error}")
+                self.budget.complain(f"cannot accept a connection: {error}")
                 self._loop.remove_reader(listener.fileno())
                 self._loop.call_later(_ACCEPT_RETRY_S, self._watch, listener)
                 return
             self._adopt(client, Address(host, port), self._sockets[listener])
 
     def _adopt(self, client: socket.socket, address: Address, listener: Listener) -> None:
-        config, peer = self._config, Peer(address.host, listener.name)
+        config, peer = self._config, ClientConnection(address.host, listener.name)
         is_for_brokers = listener.name == config.peer_listener and listener != config.listeners[0]
-        if objection := self.admission.objection_to(peer.host, is_for_brokers=is_for_brokers):
-            self.commons.complain(f"closing the connection from {address}: {objection}")
+        if objection := self.connection_quotas.objection_to(
+            peer.host, is_for_brokers=is_for_brokers
+        ):
+            self.budget.complain(f"closing the connection from {address}: {objection}")
             client.close()
             return
         try:
@@ -124,13 +126,19 @@ class Server:
         except OSError:
             client.close()  # The peer has reset it already.
             return
-        inbox = self._attach(peer, peer.tls or client, str(address))
+        receive_buffer = self._attach(peer, peer.tls or client, str(address))
         connection = peer.connection
         if listener.uses_sasl:
-            connection.is_stranger = True
-            peer.admit = partial(_admit, connection, inbox, inbox.max_frame_bytes, inbox.limit_name)
-            inbox.max_frame_bytes = config.max_stranger_bytes
-            inbox.limit_name = "before a login, sasl.server.max.receive.size"
+            connection.is_unauthenticated = True
+            peer.admit = partial(
+                _admit,
+                connection,
+                receive_buffer,
+                receive_buffer.max_frame_bytes,
+                receive_buffer.limit_name,
+            )
+            receive_buffer.max_frame_bytes = config.max_unauthenticated_bytes
+            receive_buffer.limit_name = "before a login, sasl.server.max.receive.size"
         if listener.uses_sasl or peer.tls:
             delay_s = config.handshake_ms / 1000
             self._handshakes[connection] = self._loop.call_later(delay_s, _check_handshake, peer)
@@ -139,43 +147,47 @@ class Server:
         """Returns the client's end of a connection that never leaves the process."""
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
-        peer = Peer("", self._config.peer_listener)
+        peer = ClientConnection("", self._config.peer_listener)
         peer.is_own = True
         self._attach(peer, ours, "this broker")
         return theirs
 
-    def _attach(self, peer: Peer, stream: Stream, name: str) -> Inbox:
-        peer.inbox = inbox = Inbox(self._buffers, self._config.max_request_bytes)
+    def _attach(self, peer: ClientConnection, stream: Stream, name: str) -> ReceiveBuffer:
+        peer.receive_buffer = receive_buffer = ReceiveBuffer(
+            self._buffers, self._config.max_request_bytes
+        )
         handle = self._handler_for(peer)
         peer.connection = Connection(
-            stream, name, inbox, handle, self._settle, self._forget, self.commons
+            stream, name, receive_buffer, handle, self._settle, self._forget, self.budget
         )
         self._connections[peer.connection] = peer
-        self.admission.count(peer.host, 1)
-        return inbox
+        self.connection_quotas.count(peer.host, 1)
+        return receive_buffer
 
     def _forget(self, connection: Connection) -> None:
         peer = self._connections.pop(connection)
-        self.admission.count(peer.host, -1)
+        self.connection_quotas.count(peer.host, -1)
         while peer.on_close:
             peer.on_close.pop()()
         if timer := self._handshakes.pop(connection, None):
             timer.cancel()
 
     def _tick(self) -> None:
-        self.commons.tick += 1
-        oldest = self.commons.tick - _IDLE_TICKS
+        self.budget.tick += 1
+        oldest = self.budget.tick - _IDLE_TICKS
         for connection in [each for each in self._connections if each.active_tick < oldest]:
             if not connection.awaits_reply or connection.has_left():
                 connection.close()
         self._ticking = self._loop.call_later(self._config.idle_ms / 1000 / _IDLE_TICKS, self._tick)
 
 
-def _admit(connection: Connection, inbox: Inbox, max_frame_bytes: int, limit_name: str) -> None:
-    connection.is_stranger = False
-    inbox.max_frame_bytes, inbox.limit_name = max_frame_bytes, limit_name
+def _admit(
+    connection: Connection, receive_buffer: ReceiveBuffer, max_frame_bytes: int, limit_name: str
+) -> None:
+    connection.is_unauthenticated = False
+    receive_buffer.max_frame_bytes, receive_buffer.limit_name = max_frame_bytes, limit_name
 
 
-def _check_handshake(peer: Peer) -> None:
-    if peer.connection.is_stranger or (peer.tls and not peer.tls.is_ready):
+def _check_handshake(peer: ClientConnection) -> None:
+    if peer.connection.is_unauthenticated or (peer.tls and not peer.tls.is_ready):
         peer.connection.expel("it did not get in within connection.handshake.timeout.ms")

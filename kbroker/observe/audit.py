@@ -7,14 +7,14 @@ import stat
 from typing import BinaryIO
 
 from kbroker.errors import StartupError
-from kbroker.observe.bus import CHANGE, REFUSAL, Bus, Event
+from kbroker.observe.event_bus import CHANGE, REFUSAL, Event, EventBus
 from kbroker.system.scheduler import Pacer
 
 logger = logging.getLogger(__name__)
 
 
 class AuditLog:
-    def __init__(self, bus: Bus, path: str, max_bytes: int) -> None:
+    def __init__(self, bus: EventBus, path: str, max_bytes: int) -> None:
         self._path, self._max_bytes = path, max_bytes
         try:
             self._file = self._open()

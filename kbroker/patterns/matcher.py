@@ -10,7 +10,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from kbroker.patterns.syntax import translate
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.threads import Threads
 
 MAX_CPU_S = 1.0
@@ -45,7 +45,7 @@ class _Failure(NamedTuple):
     costly_name: str | None = None  # The pattern gets another try once this name is gone.
 
 
-class Matcher:
+class RegexMatcher:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
         # One child at a time for each, so that untried patterns never hold up those in use.
@@ -102,11 +102,11 @@ def _run_child(question: bytes) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run(command, input=question, capture_output=True, timeout=_MAX_WALL_S)
 
 
-def _refusal(reason: str) -> RefusalError:
+def _refusal(reason: str) -> ApiError:
     message = f"The regular expression cannot be used: {reason}."
-    return RefusalError(Error.INVALID_REGULAR_EXPRESSION, message)
+    return ApiError(Error.INVALID_REGULAR_EXPRESSION, message)
 
 
-def _outage(reason: str) -> RefusalError:
+def _outage(reason: str) -> ApiError:
     message = f"The broker could not run a regular expression: {reason}"
-    return RefusalError(Error.COORDINATOR_LOAD_IN_PROGRESS, message)
+    return ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS, message)

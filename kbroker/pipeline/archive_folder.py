@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame, SparkSession
 from kbroker.pipeline.broker_link import Offsets, offsets_from_json, offsets_to_json
 from kbroker.pipeline.decoding import Decoding
 from kbroker.pipeline.errors import PipelineError
-from kbroker.pipeline.places import PathLike, Place
-from kbroker.pipeline.selection import Selection
+from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.selection import TopicSelection
 from kbroker.pipeline.streams import CHECKPOINT
 
 FORMAT = 1
@@ -34,8 +34,8 @@ class OffsetRange(NamedTuple):
 
 
 @dataclass
-class Ledger:
-    selection: Selection
+class ArchiveManifest:
+    selection: TopicSelection
     decoding: Decoding | None
     starts: Offsets = field(default_factory=dict)  # Where archiving began. Otherwise at 0.
     ends: Offsets = field(default_factory=dict)  # Below these, all is archived or in `lost`.
@@ -51,7 +51,7 @@ class Ledger:
 class ArchiveFolder:
     def __init__(self, spark: SparkSession, path: PathLike) -> None:
         self.spark = spark
-        self.place = Place(spark, path)
+        self.place = HadoopPath(spark, path)
         self.checkpoint = self.place / CHECKPOINT
         self.quarantine = self.place / "_quarantine"
         self._ledgers = self.place / "_ledger"
@@ -66,7 +66,7 @@ class ArchiveFolder:
         path = self.place.uri if _COMMITTED_FILES in names else self.place.literal
         return self.spark.read.schema(RAW_COLUMNS).parquet(path)
 
-    def read_ledger(self) -> Ledger | None:
+    def read_ledger(self) -> ArchiveManifest | None:
         if not (names := self._ledger_names()):
             return None
         file = self._ledgers / names[-1]
@@ -74,8 +74,8 @@ class ArchiveFolder:
             content = json.loads(file.read())
             if content["format"] > FORMAT:
                 raise PipelineError(f"{self.place} was written by a newer kbroker: upgrade")
-            return Ledger(
-                Selection(*content["selection"]),
+            return ArchiveManifest(
+                TopicSelection(*content["selection"]),
                 content["decoding"] and Decoding(*content["decoding"]),
                 offsets_from_json(json.dumps(content["starts"])),
                 offsets_from_json(json.dumps(content["ends"])),
@@ -85,7 +85,7 @@ class ArchiveFolder:
         except (ValueError, KeyError, TypeError):
             raise PipelineError(f"{file} is damaged: restore it from a copy") from None
 
-    def write_ledger(self, ledger: Ledger) -> None:
+    def write_ledger(self, ledger: ArchiveManifest) -> None:
         """Under a new name each time, since not every file system can replace a file."""
         content: dict[str, Any] = {"format": FORMAT, **asdict(ledger)}
         for name in "starts", "ends":

@@ -10,15 +10,15 @@ from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
 from kbroker.pipeline import decoding, streams
-from kbroker.pipeline.archive_folder import RAW_COLUMNS, ArchiveFolder, Ledger, OffsetRange
+from kbroker.pipeline.archive_folder import RAW_COLUMNS, ArchiveFolder, ArchiveManifest, OffsetRange
 from kbroker.pipeline.broker_link import BrokerLink, Offsets
 from kbroker.pipeline.compaction_guard import holding_compaction
 from kbroker.pipeline.decoding import Decoding
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
+from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
 from kbroker.pipeline.losses import check_same_logs, newly_lost
-from kbroker.pipeline.places import PathLike, Place
-from kbroker.pipeline.selection import Selection
+from kbroker.pipeline.selection import TopicSelection
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -62,7 +62,7 @@ def archive(
     It runs until `should_stop()` is true or, with `once`, until it has what was there at its
     start. docs/pipeline.md explains the arguments.
     """
-    selection = Selection.of(topics, pattern)
+    selection = TopicSelection.of(topics, pattern)
     if interval_s < 0 or max_batch_records < 1 or (writers is not None and writers < 1):
         raise PipelineError("The interval, the batch size and the writers must be positive")
     with explained("Archiving"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
@@ -98,7 +98,9 @@ def archive(
 
 
 class _Run:
-    def __init__(self, link: BrokerLink, folder: ArchiveFolder, ledger: Ledger, group: str) -> None:
+    def __init__(
+        self, link: BrokerLink, folder: ArchiveFolder, ledger: ArchiveManifest, group: str
+    ) -> None:
         self.result = ArchiveResult(group)
         self._link = link
         self._folder = folder
@@ -126,12 +128,14 @@ class _Run:
         streams.show_lag(self._link, self.result.group, ends)
 
 
-def _ledger_for(folder: ArchiveFolder, selection: Selection, earliest: Offsets) -> Ledger:
+def _ledger_for(
+    folder: ArchiveFolder, selection: TopicSelection, earliest: Offsets
+) -> ArchiveManifest:
     ledger = folder.read_ledger()
     if ledger is None:
         if set(folder.place.names()) - {"_ledger"}:
             raise PipelineError(f"{folder.place} holds other files: choose a new or empty folder")
-        return Ledger(selection, None, dict(earliest), dict(earliest))
+        return ArchiveManifest(selection, None, dict(earliest), dict(earliest))
     before = ledger.selection
     # A topic that left and came back would be archived from its start again.
     if selection.pattern != before.pattern or not set(before.topics) <= set(selection.topics):
@@ -148,7 +152,7 @@ def _ledger_for(folder: ArchiveFolder, selection: Selection, earliest: Offsets) 
 
 
 def _set_decoding(
-    ledger: Ledger,
+    ledger: ArchiveManifest,
     folder: ArchiveFolder,
     sample: DataFrame | None,
     format: str | None,
@@ -181,7 +185,9 @@ def _set_decoding(
     ledger.decoding = wanted
 
 
-def _rows(link: BrokerLink, ledger: Ledger, max_batch_records: int, writers: int) -> DataFrame:
+def _rows(
+    link: BrokerLink, ledger: ArchiveManifest, max_batch_records: int, writers: int
+) -> DataFrame:
     records = (
         link.spark.readStream.options(**link.read_options, **ledger.selection.options)
         .load(format="kafka", startingOffsets="earliest", maxOffsetsPerTrigger=max_batch_records)
@@ -196,7 +202,7 @@ def _rows(link: BrokerLink, ledger: Ledger, max_batch_records: int, writers: int
     return records.repartition(writers, "topic", "partition")
 
 
-def _start(rows: DataFrame, place: Place, interval_s: float | None) -> StreamingQuery:
+def _start(rows: DataFrame, place: HadoopPath, interval_s: float | None) -> StreamingQuery:
     writer = rows.writeStream.partitionBy("topic", "date")
     if interval_s is None:
         writer = writer.trigger(availableNow=True)

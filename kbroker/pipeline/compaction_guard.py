@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kbroker.client.cluster import Cluster
 from kbroker.client.compaction_hold import CompactionHold
 from kbroker.errors import KbrokerError
 from kbroker.pipeline.broker_link import BrokerLink, TopicPartition
 from kbroker.pipeline.errors import PipelineError
-from kbroker.security.outgoing import ClientSecurity
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.security.client_security import ClientSecurity
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -60,7 +60,7 @@ async def _hold(
 ) -> set[TopicPartition]:
     """Returns the partitions that were held on all their replicas until `finished` was set."""
     try:
-        cluster = Cluster(settings["bootstrap.servers"], security=ClientSecurity.of(settings))
+        cluster = ClusterClient(settings["bootstrap.servers"], security=ClientSecurity.of(settings))
         try:
             described = await cluster.topics(topics)
             async with CompactionHold(cluster) as hold:

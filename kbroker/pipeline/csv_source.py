@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.file_sources import ORDER, check_key, first_where, place_in_input
-from kbroker.pipeline.places import Place
+from kbroker.pipeline.hadoop_paths import HadoopPath
 from kbroker.pipeline.text_files import NOT_UTF8, Dialect, dialect_of
 
 log = logging.getLogger("kbroker.pipeline")
@@ -26,7 +26,7 @@ _ROWS_PER_TASK = 2**33  # In `monotonically_increasing_id`.
 
 def read(
     spark: SparkSession,
-    files: list[Place],
+    files: list[HadoopPath],
     key: str | None,
     delimiter: str | None,
     null: str | None,
@@ -34,7 +34,7 @@ def read(
 ) -> tuple[DataFrame, int]:
     if delimiter is not None and len(delimiter) != 1:
         raise PipelineError(f"The delimiter must be one character, not {delimiter!r}")
-    alike: dict[Dialect, list[Place]] = {}
+    alike: dict[Dialect, list[HadoopPath]] = {}
     for file in files:
         if dialect := dialect_of(file, delimiter):
             alike.setdefault(dialect, []).append(file)
@@ -71,7 +71,7 @@ def read(
     return rows.select(key_text.alias("key"), value.alias("value"), *ORDER), count
 
 
-def _same_columns(alike: dict[Dialect, list[Place]]) -> tuple[str, ...]:
+def _same_columns(alike: dict[Dialect, list[HadoopPath]]) -> tuple[str, ...]:
     first, *others = alike
     for other in others:
         if differing := set(first.columns) ^ set(other.columns):
@@ -85,7 +85,7 @@ def _same_columns(alike: dict[Dialect, list[Place]]) -> tuple[str, ...]:
 def _table(
     spark: SparkSession,
     dialect: Dialect,
-    files: list[Place],
+    files: list[HadoopPath],
     names: tuple[str, ...],
     null: str | None,
 ) -> DataFrame:
@@ -135,7 +135,7 @@ def _survey(rows: DataFrame, cells: list[Column]) -> tuple[int, list[bool | None
         *(F.bool_and(f"n{n}") for n in range(len(cells))),
     ).collect()[0]
     # Spark takes the end of a file for the end of a quoted field, with all rows that it swallowed.
-    for file in (Place(rows.sparkSession, unquote(uri)) for uri in may_be_open):
+    for file in (HadoopPath(rows.sparkSession, unquote(uri)) for uri in may_be_open):
         if not file.read_end(_END_BYTES).rstrip(b"\0\t\r\n ").endswith(b'"'):
             raise PipelineError(
                 f"{file} has a quote that is never closed, or mixes line endings: correct it"

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
 from kbroker.pipeline.errors import PipelineError
-from kbroker.pipeline.places import Place
+from kbroker.pipeline.hadoop_paths import HadoopPath
 from kbroker.pipeline.text_files import NOT_UTF8, head_of
 
 ORDER = ["_file", "_split", "_row"]
@@ -38,7 +38,7 @@ def check_key(key: str | None, columns: Sequence[str]) -> None:
 
 
 def read_json_lines(
-    spark: SparkSession, files: list[Place], key: str | None
+    spark: SparkSession, files: list[HadoopPath], key: str | None
 ) -> tuple[DataFrame, int]:
     """Each line is sent as it is."""
     for file in files:
@@ -76,7 +76,7 @@ def read_json_lines(
     return messages, count
 
 
-def read_parquet(spark: SparkSession, place: Place, key: str | None) -> tuple[DataFrame, int]:
+def read_parquet(spark: SparkSession, place: HadoopPath, key: str | None) -> tuple[DataFrame, int]:
     rows = spark.read.parquet(place.literal if place.exists() else place.uri, mergeSchema=True)
     check_key(key, rows.columns)
     key_column = F.lit(None).cast("string")

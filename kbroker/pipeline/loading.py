@@ -13,7 +13,7 @@ from kbroker.pipeline.broker_link import BrokerLink
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.file_sources import ORDER
-from kbroker.pipeline.places import PathLike, Place
+from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -52,7 +52,7 @@ def load(
     rerun sends all of them again.
     """
     with explained("Loading"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
-        place = Place(spark, source)
+        place = HadoopPath(spark, source)
         files = list(place.data_files())
         if not files:
             raise PipelineError(f"There is no file at {place}: check the path")
@@ -81,7 +81,7 @@ def load(
         return LoadResult(count, len(files))
 
 
-def _format_of(files: list[Place]) -> str:
+def _format_of(files: list[HadoopPath]) -> str:
     formats = set()
     for file in files:
         endings = PurePosixPath(file.uri.lower()).suffixes[-2:]

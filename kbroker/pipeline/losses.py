@@ -3,14 +3,14 @@
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from kbroker.pipeline.archive_folder import ArchiveFolder, Ledger, OffsetRange
+from kbroker.pipeline.archive_folder import ArchiveFolder, ArchiveManifest, OffsetRange
 from kbroker.pipeline.broker_link import BrokerLink, Offsets
 from kbroker.pipeline.errors import PipelineError
 
 RANGE_COLUMNS = "topic STRING, partition INT, start BIGINT, stop BIGINT"
 
 
-def check_same_logs(link: BrokerLink, ledger: Ledger, ends: Offsets) -> None:
+def check_same_logs(link: BrokerLink, ledger: ArchiveManifest, ends: Offsets) -> None:
     """Spark would take a new log for the old one, skipping some offsets and repeating others."""
     live_ids = link.topic_ids(topic for topic, _ in ends)
     if recreated := ledger.recreated(live_ids):
@@ -28,7 +28,7 @@ def check_same_logs(link: BrokerLink, ledger: Ledger, ends: Offsets) -> None:
 
 
 def newly_lost(
-    link: BrokerLink, folder: ArchiveFolder, ledger: Ledger, ends: Offsets
+    link: BrokerLink, folder: ArchiveFolder, ledger: ArchiveManifest, ends: Offsets
 ) -> list[OffsetRange]:
     """Of the offsets from the ledger's ends up to `ends`. What the log still holds was read, so
     only what lies below its start is looked for in the archive."""

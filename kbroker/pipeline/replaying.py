@@ -13,8 +13,8 @@ from kbroker.pipeline.archive_folder import ArchiveFolder
 from kbroker.pipeline.broker_link import BrokerLink
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
+from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.partition_producer import partition_producer
-from kbroker.pipeline.places import PathLike
 from kbroker.pipeline.selection import topic_list
 
 log = logging.getLogger("kbroker.pipeline")

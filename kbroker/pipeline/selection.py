@@ -12,7 +12,7 @@ def topic_list(topics: str | Iterable[str] | None) -> list[str]:
     return sorted({name.strip() for name in names} - {""})
 
 
-class Selection(NamedTuple):
+class TopicSelection(NamedTuple):
     topics: list[str]
     pattern: str | None
 

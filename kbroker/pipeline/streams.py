@@ -11,7 +11,7 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from kbroker.pipeline.broker_link import BrokerLink, Offsets, offsets_from_json
 from kbroker.pipeline.errors import PipelineError
-from kbroker.pipeline.places import Place
+from kbroker.pipeline.hadoop_paths import HadoopPath
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -25,7 +25,7 @@ def default_group(job: str, destination: str) -> str:
     return f"kbroker-{job}-{destination.rstrip('/').rpartition('/')[2]}-{digest}"
 
 
-def committed_offsets(checkpoint: Place) -> Offsets:
+def committed_offsets(checkpoint: HadoopPath) -> Offsets:
     """Where the last whole batch ended. Progress events would miss one that a kill followed."""
     batches = [int(name) for name in (checkpoint / "commits").names() if name.isdigit()]
     if not batches:

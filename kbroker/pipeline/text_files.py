@@ -31,7 +31,7 @@ class Readable(Protocol):
     def read(self, max_bytes: int) -> bytes: ...
 
 
-class Head(NamedTuple):
+class FileHead(NamedTuple):
     encoding: str
     text: str
     is_whole: bool
@@ -47,7 +47,7 @@ class Dialect(NamedTuple):
     has_space_after_delimiter: bool
 
 
-def head_of(file: Readable) -> Head:
+def head_of(file: Readable) -> FileHead:
     data = file.read(HEAD_BYTES)
     for start, kind in _OTHER_KINDS.items():
         if data.startswith(start):
@@ -60,7 +60,7 @@ def head_of(file: Readable) -> Head:
         text = codecs.getincrementaldecoder(encoding)().decode(data, is_whole)
     except UnicodeError:
         raise PipelineError(f"{file} {NOT_UTF8}") from None
-    return Head(encoding, text.removeprefix("\ufeff"), is_whole)
+    return FileHead(encoding, text.removeprefix("\ufeff"), is_whole)
 
 
 def dialect_of(file: Readable, delimiter: str | None) -> Dialect | None:
@@ -90,7 +90,7 @@ def dialect_of(file: Readable, delimiter: str | None) -> Dialect | None:
     return Dialect(head.encoding, delimiter, tuple(names), title_rows, unnamed, is_mixed, is_spaced)
 
 
-def _rows(head: Head, delimiter: str, is_spaced: bool = False) -> list[list[str]]:
+def _rows(head: FileHead, delimiter: str, is_spaced: bool = False) -> list[list[str]]:
     rows: list[list[str]] = []
     reader = csv.reader(
         io.StringIO(head.text, newline=""), delimiter=delimiter, skipinitialspace=is_spaced

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from kbroker.pipeline.archive_folder import ArchiveFolder, Ledger
+from kbroker.pipeline.archive_folder import ArchiveFolder, ArchiveManifest
 from kbroker.pipeline.broker_link import BrokerLink, Offsets, unknown_topics
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
-from kbroker.pipeline.places import PathLike
+from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.selection import topic_list
 
 log = logging.getLogger("kbroker.pipeline")
@@ -82,7 +82,7 @@ def verify(
         return result
 
 
-def _coverage(archived: DataFrame, ledger: Ledger | None) -> tuple[Offsets, Offsets]:
+def _coverage(archived: DataFrame, ledger: ArchiveManifest | None) -> tuple[Offsets, Offsets]:
     """The ledger also shows records that are missing at either end."""
     starts, ends = (dict(ledger.starts), dict(ledger.ends)) if ledger else ({}, {})
     spans = archived.groupBy(*_KEY).agg(F.min("offset"), F.max("offset"))

@@ -13,8 +13,8 @@ from kbroker.pipeline.broker_link import BrokerLink
 from kbroker.pipeline.compaction_guard import holding_compaction
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
-from kbroker.pipeline.places import PathLike, Place
-from kbroker.pipeline.selection import Selection
+from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.selection import TopicSelection
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -65,7 +65,7 @@ def stats(
     With `once`, it measures all that the topics hold. Otherwise it writes each window when the
     watermark passes it, until `should_stop()` is true. docs/pipeline.md lists the columns.
     """
-    selection = Selection.of(topics, pattern)
+    selection = TopicSelection.of(topics, pattern)
     if (to is None) == (to_topic is None):
         raise PipelineError("Give either a folder or a topic to write to")
     if window_s < 0.001 or watermark_s < 0 or interval_s < 0:
@@ -74,14 +74,14 @@ def stats(
         raise PipelineError("Writing to a topic without end needs a checkpoint folder")
     with explained("Measuring"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
         names = selection.resolve(link, may_be_empty=not once)
-        place = None if to is None else _claim(Place(spark, to), window_s, once)
+        place = None if to is None else _claim(HadoopPath(spark, to), window_s, once)
         if to_topic:
             if to_topic in names:
                 raise PipelineError(f"{to_topic!r} is among the topics that are measured")
             link.ensure_topic(to_topic, None, {})
         result = StatsResult(group or streams.default_group("stats", str(place or to_topic)))
 
-        def write(tallies: DataFrame, folder: Place | None) -> None:
+        def write(tallies: DataFrame, folder: HadoopPath | None) -> None:
             counts = link.partition_counts(selection.resolve(link, may_be_empty=True))
             tallies.cache()
             rows = window_measures.measure(tallies, counts).cache()
@@ -103,7 +103,9 @@ def stats(
             streams.show_lag(link, result.group, latest)
             return result
 
-        state = Place(spark, checkpoint) if checkpoint else place and place / streams.CHECKPOINT
+        state = (
+            HadoopPath(spark, checkpoint) if checkpoint else place and place / streams.CHECKPOINT
+        )
         assert state is not None
         records = spark.readStream.options(**link.read_options, **selection.options).load(
             format="kafka", startingOffsets="earliest"
@@ -128,7 +130,7 @@ def stats(
         return result
 
 
-def _claim(place: Place, window_s: float, once: bool) -> Place:
+def _claim(place: HadoopPath, window_s: float, once: bool) -> HadoopPath:
     """One run over everything and a stream would count the same records twice."""
     mark, purpose = place / _MARK, b"once" if once else b"windows of %g s" % window_s
     if not mark.exists():
@@ -143,7 +145,7 @@ def _claim(place: Place, window_s: float, once: bool) -> Place:
     return place
 
 
-def _write(rows: DataFrame, folder: Place | None, topic: str | None, link: BrokerLink) -> None:
+def _write(rows: DataFrame, folder: HadoopPath | None, topic: str | None, link: BrokerLink) -> None:
     ordered = rows.repartition(1).sortWithinPartitions("window_start", "topic")
     if folder:
         ordered.write.parquet(folder.uri, mode="overwrite")

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from itertools import count, islice
 from typing import Any
 
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 MAX_DECOMPRESSED_BYTES = 128 * 1024 * 1024
 LZ4_DEFAULT_LEVEL = 9  # As in Kafka, it means the fast compressor, and not a level of the slow one.
@@ -43,7 +43,7 @@ class Codec(IntEnum):
     ZSTD = 4
 
 
-class TooLargeError(RefusalError):
+class TooLargeError(ApiError):
     def __init__(self, limit_bytes: int) -> None:
         message = f"The batch decompresses to more than {limit_bytes} bytes."
         super().__init__(Error.INVALID_RECORD, message)
@@ -88,7 +88,7 @@ def decompress(
     if codec == Codec.GZIP:
         return _gunzip(data, limit_bytes)
     if codec > Codec.ZSTD:
-        raise RefusalError(Error.INVALID_RECORD, f"Unknown compression codec {codec}.")
+        raise ApiError(Error.INVALID_RECORD, f"Unknown compression codec {codec}.")
     cramjam = _cramjam(codec)
     try:
         if codec == Codec.SNAPPY:
@@ -129,7 +129,7 @@ def _cramjam(codec: int) -> Any:
         if "cramjam" in sys.modules or _were_codecs_found():
             return import_module("cramjam")
     message = f"The broker cannot open {Codec(codec).name.lower()} batches: {INSTALL_HINT}"
-    raise RefusalError(Error.UNSUPPORTED_COMPRESSION_TYPE, message)
+    raise ApiError(Error.UNSUPPORTED_COMPRESSION_TYPE, message)
 
 
 _were_codecs_found = cache(has_all_codecs)  # A failed import for each batch would cost 100 µs.
@@ -200,5 +200,5 @@ def _unframe_into(module: Any, data: bytes | memoryview, size: int) -> bytes | N
     return out.getvalue()
 
 
-def _undecodable(cause: object) -> RefusalError:
-    return RefusalError(Error.INVALID_RECORD, f"The batch does not decompress: {cause}.")
+def _undecodable(cause: object) -> ApiError:
+    return ApiError(Error.INVALID_RECORD, f"The batch does not decompress: {cause}.")

@@ -13,23 +13,25 @@ _PREFIX = "__dlq.errors."
 TOPIC_ID = f"{_PREFIX}topic.id"
 
 
-class Origin(NamedTuple):
+class DeadLetterOrigin(NamedTuple):
     topic: str
     partition: int
     offset: int
     group: str
 
 
-def headers_for(origin: Origin, deliveries: int, cause: str) -> list[tuple[bytes, bytes]]:
+def headers_for(origin: DeadLetterOrigin, deliveries: int, cause: str) -> list[tuple[bytes, bytes]]:
     fields = origin._asdict() | {"delivery.count": deliveries, "message": cause}
     return [(f"{_PREFIX}{name}".encode(), str(value).encode()) for name, value in fields.items()]
 
 
-def origin_in(headers: Iterable[tuple[str, bytes | None]]) -> Origin | None:
+def origin_in(headers: Iterable[tuple[str, bytes | None]]) -> DeadLetterOrigin | None:
     given = dict(headers)
     try:
-        topic, index, offset, group = ((given[_PREFIX + n] or b"").decode() for n in Origin._fields)
-        origin = Origin(topic, int(index), int(offset), group)
+        topic, index, offset, group = (
+            (given[_PREFIX + n] or b"").decode() for n in DeadLetterOrigin._fields
+        )
+        origin = DeadLetterOrigin(topic, int(index), int(offset), group)
     except (KeyError, ValueError):
         return None
     return origin if 0 <= origin.partition < 2**31 and 0 <= origin.offset < 2**62 else None

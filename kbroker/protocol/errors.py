@@ -119,7 +119,7 @@ class Error(IntEnum):
     SHARE_SESSION_LIMIT_REACHED = 133
 
 
-class RefusalError(Exception):
+class ApiError(Exception):
     """A well-formed request that is answered with an error code."""
 
     def __init__(self, code: Error, message: str | None = None) -> None:

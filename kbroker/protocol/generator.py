@@ -12,7 +12,7 @@ from typing import Any
 from kbroker.protocol.schema import Field, fields_of
 
 
-class Generator:
+class CodeGenerator:
     def __init__(self, version: int, flexible: bool, *, is_paced: bool = False) -> None:
         """A paced function is a Python generator that yields wherever its caller may pause."""
         self.is_paced = is_paced

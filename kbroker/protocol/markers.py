@@ -11,7 +11,7 @@ _KEY = struct.Struct(">hh")  # version, and 0 for abort or 1 for commit
 _VALUE = struct.Struct(">hi")  # version, coordinator epoch
 
 
-class Marker(NamedTuple):
+class EndTransactionMarker(NamedTuple):
     producer_id: int
     producer_epoch: int
     is_commit: bool
@@ -30,15 +30,17 @@ class Marker(NamedTuple):
         )
 
 
-def read_marker(batch: bytes | memoryview) -> Marker:
+def read_marker(batch: bytes | memoryview) -> EndTransactionMarker:
     """One that compaction emptied reads as a commit: none of its transaction's records is left."""
     header = read_header(batch)
     for record in read_records(batch):
         return marker_in(header, record)
-    return Marker(header.producer_id, header.producer_epoch, True, -1)
+    return EndTransactionMarker(header.producer_id, header.producer_epoch, True, -1)
 
 
-def marker_in(header: BatchHeader, record: Record) -> Marker:
+def marker_in(header: BatchHeader, record: Record) -> EndTransactionMarker:
     _, is_commit = _KEY.unpack_from(record.key or b"")
     _, coordinator_epoch = _VALUE.unpack_from(record.value or b"")
-    return Marker(header.producer_id, header.producer_epoch, bool(is_commit), coordinator_epoch)
+    return EndTransactionMarker(
+        header.producer_id, header.producer_epoch, bool(is_commit), coordinator_epoch
+    )

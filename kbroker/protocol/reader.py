@@ -9,7 +9,7 @@ from typing import Any
 
 from kbroker.protocol import varint
 from kbroker.protocol.errors import MalformedError
-from kbroker.protocol.generator import Generator
+from kbroker.protocol.generator import CodeGenerator
 from kbroker.protocol.schema import WireType, fields_of
 
 # An element can be one byte on the wire and a hundred in memory, so their number has a bound.
@@ -59,7 +59,7 @@ def read_long_string(data: memoryview) -> str:
     raise MalformedError("a string is too long")
 
 
-class _ReaderGenerator(Generator):
+class _ReaderGenerator(CodeGenerator):
     def generate(self, cls: type) -> Any:
         self._malformed = self.constant(MalformedError)
         self._label = f"{cls.__name__} v{self.version}"

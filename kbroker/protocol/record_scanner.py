@@ -9,7 +9,7 @@ from __future__ import annotations
 from types import FunctionType
 from typing import TYPE_CHECKING, Final
 
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 if TYPE_CHECKING:
     from mypy_extensions import i64
@@ -45,7 +45,7 @@ class RecordScanner:
     """A cursor over the decompressed records of one batch.
 
     Each method that moves the cursor stops when a step's work is used up, inside a record if need
-    be, and goes on from there when it is called again. It raises `RefusalError` at the first
+    be, and goes on from there when it is called again. It raises `ApiError` at the first
     record that is malformed.
     """
 
@@ -353,9 +353,9 @@ def _read_unsigned(body: bytes, start: i64) -> tuple[int, i64]:
     raise _cut_short()
 
 
-def _cut_short() -> RefusalError:
+def _cut_short() -> ApiError:
     return _malformed("A record is cut short or has a wrong length.")
 
 
-def _malformed(message: str) -> RefusalError:
-    return RefusalError(Error.INVALID_RECORD, message)
+def _malformed(message: str) -> ApiError:
+    return ApiError(Error.INVALID_RECORD, message)

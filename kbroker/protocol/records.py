@@ -108,7 +108,7 @@ def most_bytes_of(record: Record) -> int:
 def read_records(
     batch: bytes | memoryview, limit_bytes: int = MAX_DECOMPRESSED_BYTES
 ) -> Iterator[Record]:
-    """Decodes and checks each record. Raises `RefusalError` at the first that is malformed."""
+    """Decodes and checks each record. Raises `ApiError` at the first that is malformed."""
     header = read_header(batch)
     body = decompress(header.codec, batch[HEADER_BYTES : header.size], limit_bytes)
     yield from decode_records(header, body)

@@ -18,7 +18,7 @@ class ResourceType(IntEnum):
     GROUP = 32
 
 
-class Operation(IntEnum):
+class AlterConfigOp(IntEnum):
     SET = 0
     DELETE = 1
     APPEND = 2

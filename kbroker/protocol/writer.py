@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Protocol
 
 from kbroker.protocol import varint
-from kbroker.protocol.generator import Generator
+from kbroker.protocol.generator import CodeGenerator
 from kbroker.protocol.schema import Field, WireType, fields_of
 
 PLAIN_WRITER_ITEMS = 256  # A message with more takes the paced writer.
@@ -17,7 +17,7 @@ _MAX_COPIED_ITEMS = 100_000
 _BYTES_PER_ITEM = 4096  # How much of a bytes field counts as one element.
 
 
-class Writer(Protocol):
+class MessageWriter(Protocol):
     def __call__(self, message: Any, out: list[Any], budget: int = ...) -> bool:
         """Appends the message's parts: all bytes, apart from records that were a `Span`.
 
@@ -29,9 +29,9 @@ PacedWriter = Callable[[Any, list[Any]], Iterator[None]]
 
 
 @cache
-def writer_for(cls: type, version: int, flexible: bool) -> Writer:
+def writer_for(cls: type, version: int, flexible: bool) -> MessageWriter:
     """Fields that the version lacks are left out."""
-    writer: Writer = _WriterGenerator(version, flexible).generate(cls)
+    writer: MessageWriter = _WriterGenerator(version, flexible).generate(cls)
     return writer
 
 
@@ -42,7 +42,7 @@ def paced_writer_for(cls: type, version: int, flexible: bool) -> PacedWriter:
     return writer
 
 
-class _WriterGenerator(Generator):
+class _WriterGenerator(CodeGenerator):
     def generate(self, cls: type) -> Any:
         self._varint = self.constant(varint.unsigned)
         self._one_byte = self.constant(varint.ONE_BYTE)

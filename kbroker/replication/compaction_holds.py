@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary, ref
 
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.log import Log
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
 from kbroker.system.ids import new_id
@@ -47,7 +47,7 @@ class CompactionHolds:
         self._drop_expired()
         if len(self._holds) >= MAX_HOLDS:
             message = f"The broker already has {MAX_HOLDS} holds on compaction."
-            raise RefusalError(Error.POLICY_VIOLATION, message)
+            raise ApiError(Error.POLICY_VIOLATION, message)
         hold_id = new_id()
         hold = self._holds[hold_id] = _Hold(self._expiry_of(lease_ms))
         for partition in partitions:

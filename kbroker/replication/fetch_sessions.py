@@ -5,9 +5,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import FetchPartition
-from kbroker.replication.fetching import PartitionRead, TopicKey, Wanted
+from kbroker.replication.fetch_pass import PartitionRead, TopicKey, Wanted
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
@@ -122,7 +122,7 @@ class FetchSession:
         return news
 
 
-class FetchSessions:
+class FetchSessionCache:
     def __init__(self, max_sessions: int, clock: Clock) -> None:
         self._max_sessions = max_sessions
         self._clock = clock
@@ -139,18 +139,18 @@ class FetchSessions:
         session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids)
         try:
             yield from self.update(session, wanted, [])
-        except RefusalError:
+        except ApiError:
             return None
         return session
 
     def resume(self, session_id: int, epoch: int, *, uses_topic_ids: bool) -> FetchSession:
         session = self._sessions.get(session_id)
         if session is None:
-            raise RefusalError(Error.FETCH_SESSION_ID_NOT_FOUND)
+            raise ApiError(Error.FETCH_SESSION_ID_NOT_FOUND)
         if epoch != session.next_epoch:
-            raise RefusalError(Error.INVALID_FETCH_SESSION_EPOCH)
+            raise ApiError(Error.INVALID_FETCH_SESSION_EPOCH)
         if uses_topic_ids != session.uses_topic_ids:
-            raise RefusalError(Error.FETCH_SESSION_TOPIC_ID_ERROR)
+            raise ApiError(Error.FETCH_SESSION_TOPIC_ID_ERROR)
         session.next_epoch = epoch % _LAST_EPOCH + 1
         return session
 
@@ -178,7 +178,7 @@ class FetchSessions:
             self._partition_count += len(session) - before
         if not fits or session.is_closed or self._partition_count > MAX_PARTITIONS_IN_SESSIONS:
             yield from self.close(session.id)
-            raise RefusalError(Error.FETCH_SESSION_ID_NOT_FOUND)
+            raise ApiError(Error.FETCH_SESSION_ID_NOT_FOUND)
         if not session and session.next_epoch > 1:
             yield from self.close(session.id)
 

@@ -3,7 +3,7 @@
 import logging
 import os
 
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.records import MetadataVersion
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.folder_names import HASH_MARK
@@ -17,7 +17,7 @@ class FolderChooser:
     """Each broker chooses for itself, because the nodes of a cluster may have different file
     systems. It takes the plain name wherever that is safe, since older releases know no other."""
 
-    def __init__(self, directory: DataDirectory, disk: Disk, image: Image) -> None:
+    def __init__(self, directory: DataDirectory, disk: Disk, image: MetadataImage) -> None:
         self._directory = directory
         self._disk = disk
         self._image = image
@@ -38,7 +38,7 @@ class FolderChooser:
                 if folder not in self._hashed_at_start:
                     self._correct_spelling(folder)
 
-    def choose(self, topic: Topic, index: int) -> str:
+    def choose(self, topic: TopicImage, index: int) -> str:
         directory, name = self._directory, topic.name
         plain = directory.folder_of(name, index)
         if not (self._ignores_case or self._hashed_at_start):
@@ -65,7 +65,7 @@ class FolderChooser:
         except OSError:
             return hashed if has_namesake or has_workers else plain
 
-    def forget(self, topic: Topic) -> None:
+    def forget(self, topic: TopicImage) -> None:
         """Its folders must be gone before the next `choose`."""
         if spellings := self._spellings.get(topic.name.lower()):
             spellings.discard(topic.name)

@@ -7,16 +7,16 @@ from math import inf
 from operator import itemgetter
 from typing import TypeVar
 
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import PartitionSet
-from kbroker.log.durable_log import DurableLog, SharedByLogs
+from kbroker.log.durable_log import DurableLog, LogResources
 from kbroker.log.log import Log
-from kbroker.observe.bus import APPEND, Bus
-from kbroker.observe.measures import Traffic
+from kbroker.observe.event_bus import APPEND, EventBus
+from kbroker.observe.metrics import TopicMetrics
 from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, read_header
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.markers import Marker
-from kbroker.replication.followers import Followers
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.markers import EndTransactionMarker
+from kbroker.replication.follower_states import FollowerStates
 from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
 
@@ -38,10 +38,10 @@ class Partition:
         topic: str,
         index: int,
         log: Log,
-        shared: SharedByLogs,
+        shared: LogResources,
         ask_review: Callable[["Partition"], None],
-        traffic: Traffic,
-        bus: Bus,
+        traffic: TopicMetrics,
+        bus: EventBus,
     ) -> None:
         """`ask_review` is called when the cluster may have to hear of this replica."""
         self.topic = topic
@@ -55,11 +55,11 @@ class Partition:
         self.has_lost_records = False  # Its damaged folder was set aside at the start.
         self.is_following = False
         self.is_handing_over = self.has_sent_writer_away = False
-        self.followers: Followers | None = None  # While it leads other replicas.
+        self.followers: FollowerStates | None = None  # While it leads other replicas.
         self.leader_epoch = ANY_EPOCH
         self.high_watermark = 0
-        self.stable_offset = 0  # Where `read_committed` readers stop.
-        self.on_marker: Callable[[Marker], None] | None = None
+        self.last_stable_offset = 0  # Where `read_committed` readers stop.
+        self.on_marker: Callable[[EndTransactionMarker], None] | None = None
         self.error = Error.NOT_LEADER_OR_FOLLOWER  # Why it does not lead, or NONE.
         # Called when anything that a fetch reports has changed.
         self.watchers: set[Callable[[], None]] = set()
@@ -81,7 +81,7 @@ class Partition:
         """That of the last batch."""
         return self.log.epochs.epoch_at(self.log.end_offset - 1)
 
-    def lead(self, state: PartitionSet, image: Image) -> None:
+    def lead(self, state: PartitionSet, image: MetadataImage) -> None:
         is_new_epoch = self.error or state.leader_epoch != self.leader_epoch
         if self.storage.is_offline or not (is_new_epoch or len(state.replicas) > 1):
             return
@@ -91,7 +91,7 @@ class Partition:
                 self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
             self.error, self.is_following = Error.NONE, False
         if len(state.replicas) > 1:
-            self.followers = self.followers or Followers(image, state, self.log.end_offset)
+            self.followers = self.followers or FollowerStates(image, state, self.log.end_offset)
             self.followers.update(state, self.log.config.min_insync_replicas)
         self.advance()
         self.notify_watchers()
@@ -124,7 +124,7 @@ class Partition:
         """For a write that is to be acknowledged only once it is committed."""
         if self.followers and self.followers.are_too_few:
             message = "Fewer replicas are in sync than min.insync.replicas asks for."
-            raise RefusalError(Error.NOT_ENOUGH_REPLICAS, message)
+            raise ApiError(Error.NOT_ENOUGH_REPLICAS, message)
 
     def retire(self, error: Error) -> None:
         """Stops serving, and gives `error` to all that wait."""
@@ -137,7 +137,7 @@ class Partition:
         if client_epoch in (ANY_EPOCH, self.leader_epoch):
             return
         is_stale = client_epoch < self.leader_epoch
-        raise RefusalError(Error.FENCED_LEADER_EPOCH if is_stale else Error.UNKNOWN_LEADER_EPOCH)
+        raise ApiError(Error.FENCED_LEADER_EPOCH if is_stale else Error.UNKNOWN_LEADER_EPOCH)
 
     def reading(self, steps: Steps[T]) -> Steps[T]:
         """Runs steps that read the log, for as long as this replica leads it in this epoch."""
@@ -145,7 +145,7 @@ class Partition:
 
         def check() -> None:
             if self.error or self.log is not log or self.leader_epoch != leader_epoch:
-                raise RefusalError(self.error or Error.NOT_LEADER_OR_FOLLOWER)
+                raise ApiError(self.error or Error.NOT_LEADER_OR_FOLLOWER)
 
         try:
             check()
@@ -161,17 +161,17 @@ class Partition:
         `rest` is as for `Log.append`, and must go on with the first batch's sequence."""
         if self.is_handing_over:
             self.has_sent_writer_away = True
-            raise RefusalError(Error.NOT_LEADER_OR_FOLLOWER)
+            raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
         if header.producer_id >= 0 and (original := self.log.producers.find_duplicate(header)):
             if rest:  # Each needs its own answer.
-                raise RefusalError(Error.DUPLICATE_SEQUENCE_NUMBER)
+                raise ApiError(Error.DUPLICATE_SEQUENCE_NUMBER)
             return original.base_offset, original.timestamp
         room = self._shared.room
         room.allowance -= len(batch)
         if room.allowance < 0 and not room.renew(len(batch)):
             if header.producer_id >= 0:
                 self.log.producers.note_turned_away(header)
-            raise RefusalError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
+            raise ApiError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
         append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
         return self.append_own(batch, header, rest), append_time
 
@@ -180,7 +180,7 @@ class Partition:
     ) -> int:
         """For what the broker itself writes, which has no sequence to check."""
         if self.error:
-            raise RefusalError(self.error)
+            raise ApiError(self.error)
         base_offset = self.storage.append(batch, header, rest)
         count = self.log.end_offset - base_offset
         if self.followers:
@@ -194,7 +194,7 @@ class Partition:
             self._bus.publish(APPEND, **place, records=count, bytes=len(batch))
         return base_offset
 
-    def append_marker(self, marker: Marker, now_ms: int) -> None:
+    def append_marker(self, marker: EndTransactionMarker, now_ms: int) -> None:
         self.log.producers.check_marker(marker)
         self.check_replicas()
         batch = marker.to_batch(now_ms)
@@ -279,8 +279,8 @@ class Partition:
 
     def _find_stable_offset(self) -> None:
         log = self.log
-        offset = log.producers.stable_offset(self.high_watermark)
-        self.stable_offset = offset if offset > log.start_offset else log.start_offset
+        offset = log.producers.last_stable_offset(self.high_watermark)
+        self.last_stable_offset = offset if offset > log.start_offset else log.start_offset
 
     def notify_watchers(self) -> None:
         for watcher in tuple(self.watchers):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kbroker.replication.fetching import PartitionRead
+from kbroker.replication.fetch_pass import PartitionRead
 from kbroker.replication.partition import Partition
 from kbroker.system.steps import Steps
 

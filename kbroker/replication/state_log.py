@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import PartitionSet
-from kbroker.log.compaction_need import is_outgrown
+from kbroker.log.cleanable_range import is_outgrown
 from kbroker.protocol import varint
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header, seal
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import Record, read_records
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
@@ -57,7 +57,7 @@ def partition_for(key: str, partition_count: int) -> int:
     return min(code, 2**32 - code) % 2**31 % partition_count
 
 
-def coordinator_of(image: Image, topic: str, key: str) -> PartitionSet | None:
+def coordinator_of(image: MetadataImage, topic: str, key: str) -> PartitionSet | None:
     """The partition whose leader coordinates the group or transaction, if the topic exists."""
     found = image.topics.get(topic)
     return found.partitions[partition_for(key, len(found.partitions))] if found else None
@@ -92,8 +92,8 @@ class StateLog:
         """For a request that writes, so that it is refused instead of left to time out."""
         try:
             self.partition.check_replicas()
-        except RefusalError as refusal:
-            raise RefusalError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
+        except ApiError as refusal:
+            raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
 
     def append(self, entries: Sequence[Entry], producer: tuple[int, int] | None = None) -> None:
         """Stores all entries or none. A failure takes the partition offline, which is how the
@@ -120,7 +120,7 @@ class StateLog:
             return
         try:
             self.partition.append_own(batch, read_header(batch))
-        except RefusalError:
+        except ApiError:
             return
         if is_outgrown(self.partition.log, _ROLL_AT_ONCE_BYTES):
             self.partition.storage.roll()
@@ -135,7 +135,7 @@ class StateLog:
         return response if self.is_committed else reply_after_all([self], response)
 
     async def committed(self) -> None:
-        """Waits for all that was written so far. Raises `RefusalError` if that fails."""
+        """Waits for all that was written so far. Raises `ApiError` if that fails."""
         if pending := self.reply(None):
             await pending
 
@@ -160,9 +160,9 @@ def _resolve_when_committed(logs: list[StateLog], future: asyncio.Future[T], res
         nonlocal remaining
         remaining -= 1
         if error == Error.REQUEST_TIMED_OUT:
-            reject(future, RefusalError(Error.COORDINATOR_NOT_AVAILABLE))
+            reject(future, ApiError(Error.COORDINATOR_NOT_AVAILABLE))
         elif error:
-            reject(future, RefusalError(Error.NOT_COORDINATOR))
+            reject(future, ApiError(Error.NOT_COORDINATOR))
         elif not remaining:
             resolve(future, response)
 

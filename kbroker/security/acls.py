@@ -22,7 +22,7 @@ class Resource(IntEnum):
     USER = 7
 
 
-class Pattern(IntEnum):
+class PatternType(IntEnum):
     LITERAL = 3
     PREFIXED = 4
 
@@ -59,7 +59,7 @@ class Acl(NamedTuple):
     permission: int
 
     def covers(self, name: str) -> bool:
-        if self.pattern == Pattern.PREFIXED:
+        if self.pattern == PatternType.PREFIXED:
             return name.startswith(self.name)
         return self.name in (name, WILDCARD)
 
@@ -88,7 +88,7 @@ class AclFilter(NamedTuple):
         )
 
 
-class Acls:
+class AclIndex:
     def __init__(self) -> None:
         self.version = 0  # Rises with each change.
         self._all: dict[Acl, None] = {}
@@ -118,7 +118,7 @@ class Acls:
             del by_principal[acl.principal]
         if not by_principal:
             del self._by_pattern[acl[:3]]
-        if acl.pattern == Pattern.PREFIXED:
+        if acl.pattern == PatternType.PREFIXED:
             self._prefix_lengths[len(acl.name)] += 1 if is_present else -1
             if not self._prefix_lengths[len(acl.name)]:
                 del self._prefix_lengths[len(acl.name)]
@@ -126,8 +126,8 @@ class Acls:
 
     def covering(self, resource: int, name: str, principals: Iterable[str]) -> list[Acl] | None:
         """The rules for these principals, or None if the resource has no rule for anyone."""
-        keys = {(resource, each, Pattern.LITERAL) for each in (name, WILDCARD)}
-        keys |= {(resource, name[:length], Pattern.PREFIXED) for length in self._prefix_lengths}
+        keys = {(resource, each, PatternType.LITERAL) for each in (name, WILDCARD)}
+        keys |= {(resource, name[:length], PatternType.PREFIXED) for length in self._prefix_lengths}
         found = [self._by_pattern[key] for key in keys if key in self._by_pattern]
         if not found:
             return None

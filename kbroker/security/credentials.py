@@ -25,7 +25,7 @@ def client_key(mechanism: str, salted_password: bytes) -> bytes:
     return hmac.digest(salted_password, b"Client Key", digest_of(mechanism))
 
 
-class Credential(NamedTuple):
+class ScramCredential(NamedTuple):
     mechanism: str
     iterations: int
     salt: bytes
@@ -63,7 +63,7 @@ class Credential(NamedTuple):
         return f"<{self.mechanism} credential>"
 
 
-def decoy(mechanism: str, user: str, secret: str) -> Credential:
+def decoy(mechanism: str, user: str, secret: str) -> ScramCredential:
     """Stands for an unknown user, so that a failed login does not tell whether a name exists."""
     salt = hmac.digest(secret.encode(), f"{mechanism} {user}".encode(), "sha256")[:SALT_BYTES]
-    return Credential.from_salted(mechanism, MIN_ITERATIONS, salt, os.urandom(64))
+    return ScramCredential.from_salted(mechanism, MIN_ITERATIONS, salt, os.urandom(64))

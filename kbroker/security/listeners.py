@@ -5,9 +5,9 @@ from kbroker.config.listeners import Listener
 from kbroker.config.security import MECHANISMS, ListenerSettings, listener_values
 from kbroker.errors import ConfigError
 from kbroker.security.certificates import Certificates
-from kbroker.security.credentials import Credential
+from kbroker.security.client_security import ClientSecurity, SaslCredentials
+from kbroker.security.credentials import ScramCredential
 from kbroker.security.jaas import jaas_options
-from kbroker.security.outgoing import ClientSecurity, Login
 from kbroker.security.principals import PrincipalRules
 
 _USER_OPTION = "user_"
@@ -21,7 +21,7 @@ class ListenerSecurity:
         self._settings = settings = self._settings_for("")
         self.certificates: Certificates | None = None
         self.session_ms: dict[str, int] = {}  # For each mechanism that is enabled.
-        self.plain_users: dict[str, Credential] = {}
+        self.plain_users: dict[str, ScramCredential] = {}
         try:
             if listener.is_tls:
                 self.certificates = Certificates(settings, is_server=True)
@@ -42,12 +42,12 @@ class ListenerSecurity:
         certificates = Certificates(self._settings, is_server=False) if listener.is_tls else None
         return ClientSecurity(certificates, self._own_login() if listener.uses_sasl else None)
 
-    def _own_login(self) -> Login:
+    def _own_login(self) -> SaslCredentials:
         chosen = self._config.peer_mechanism.upper()
         for mechanism in (each for each in self.session_ms if chosen in ("", each)):
             options = jaas_options(self._settings_for(mechanism).jaas)
             if options.get("username") and options.get("password"):
-                return Login(mechanism, options["username"], options["password"])
+                return SaslCredentials(mechanism, options["username"], options["password"])
         mechanism = chosen if chosen in self.session_ms else next(iter(self.session_ms))
         raise ConfigError(
             f"brokers log in to one another on listener {self.listener.name}: give a username and "
@@ -62,7 +62,7 @@ class ListenerSecurity:
         self.session_ms = {each: self._settings_for(each).session_ms for each in mechanisms}
         if "PLAIN" in mechanisms:
             self.plain_users = {
-                name.removeprefix(_USER_OPTION): Credential.from_password(
+                name.removeprefix(_USER_OPTION): ScramCredential.from_password(
                     MECHANISMS[0], password.encode()
                 )
                 for name, password in jaas_options(self._settings_for("PLAIN").jaas).items()

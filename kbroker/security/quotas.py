@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import ceil
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.config.kinds import INT_MAX
+from kbroker.config.value_types import INT_MAX
 from kbroker.system.clock import Clock
 
 USER, CLIENT = "user", "client-id"
@@ -16,7 +16,7 @@ Entity = tuple[tuple[str, str | None], ...]
 Rates = Mapping[Entity, Mapping[str, float]]
 
 
-class Meter:
+class QuotaMeter:
     """The bytes that one user or client has had and has not earned yet."""
 
     __slots__ = ("_allowance_ms", "_clock", "_least_owed", "_owed", "_since_ms", "bytes_per_ms")
@@ -62,14 +62,14 @@ class Meter:
         return ceil(min(size / self.bytes_per_ms, INT_MAX)) if size > 0 else 0
 
 
-class Throttle:
+class ClientQuotaManager:
     def __init__(self, rates: Rates, config: BrokerConfig, clock: Clock) -> None:
         self.rates = rates
         self._clock = clock
         self._allowance_ms = max(1, config.quota_windows - 1) * config.quota_window_s * 1000
-        self._meters: dict[tuple[str, int], Meter] = {}  # Least recently used first.
+        self._meters: dict[tuple[str, int], QuotaMeter] = {}  # Least recently used first.
 
-    def meter(self, kind: str, user: str, client: str) -> Meter | None:
+    def meter(self, kind: str, user: str, client: str) -> QuotaMeter | None:
         """Returns None if no quota applies."""
         for entity in _strongest_first(user, client):
             if rate := self.rates.get(entity, {}).get(kind):
@@ -79,7 +79,7 @@ class Throttle:
         names = {USER: user, CLIENT: client}
         # A hash, since a name may be long. A default gives each user or client a rate of its own.
         key = kind, hash(tuple((part, names[part]) for part, _ in entity))
-        meter = self._meters.pop(key, None) or Meter(0, self._allowance_ms, self._clock)
+        meter = self._meters.pop(key, None) or QuotaMeter(0, self._allowance_ms, self._clock)
         meter.bytes_per_ms = rate / 1000
         if len(self._meters) >= MAX_METERS:
             del self._meters[next(iter(self._meters))]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from kbroker.security.credentials import (
     MAX_ITERATIONS,
     MIN_ITERATIONS,
-    Credential,
+    ScramCredential,
     client_key,
     digest_of,
     salted,
@@ -44,13 +44,13 @@ def parse_plain(token: bytes) -> tuple[str, bytes]:
     return _text(parts[1]), parts[2]
 
 
-def check_plain(credential: Credential, password: bytes) -> None:
+def check_plain(credential: ScramCredential, password: bytes) -> None:
     if not credential.matches(password):
         raise LoginError(_WRONG)
 
 
 class ScramServer:
-    def __init__(self, credential_of: Callable[[str], Credential]) -> None:
+    def __init__(self, credential_of: Callable[[str], ScramCredential]) -> None:
         self.user = ""  # As claimed, until `is_done`.
         self.is_done = False
         self._credential_of = credential_of
@@ -97,7 +97,7 @@ class ScramClient:
             raise LoginError("the broker's SCRAM challenge is unsound")
         mechanism, signed = self._mechanism, b"c=biws,r=" + nonce
         secret = salted(mechanism, self._password, b64decode(salt), int(count))
-        keys, digest = Credential.from_salted(mechanism, 0, b"", secret), digest_of(mechanism)
+        keys, digest = ScramCredential.from_salted(mechanism, 0, b"", secret), digest_of(mechanism)
         said = b",".join([self._bare, challenge, signed])
         self._expected = b"v=" + b64encode(hmac.digest(keys.server_key, said, digest))
         proof = _xor(client_key(mechanism, secret), hmac.digest(keys.stored_key, said, digest))

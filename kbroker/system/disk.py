@@ -136,7 +136,7 @@ class FileRegion:
         self.size -= size
 
 
-class Space(NamedTuple):
+class DiskSpace(NamedTuple):
     total_bytes: int
     usable_bytes: int
 
@@ -162,9 +162,9 @@ class Disk:
     def names_in(self, folder: str) -> list[str]:
         return sorted(os.listdir(folder))
 
-    def space(self, folder: str) -> Space:
+    def space(self, folder: str) -> DiskSpace:
         stats = os.statvfs(folder)
-        return Space(stats.f_blocks * stats.f_frsize, stats.f_bavail * stats.f_frsize)
+        return DiskSpace(stats.f_blocks * stats.f_frsize, stats.f_bavail * stats.f_frsize)
 
     def make_folder(self, path: str) -> None:
         os.mkdir(path)

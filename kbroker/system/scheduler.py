@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from kbroker.errors import KbrokerError
 from kbroker.system.clock import Clock, Timer
-from kbroker.system.collector import collect_young
+from kbroker.system.garbage_collector import collect_young
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _SHORTEST_SLICE_S, _LONGEST_SLICE_S = 0.0002, 0.002
 _IDLE_TURN_S, _IDLE_TURNS, _IDLE_SLICE_S = 0.00008, 50, 0.001
 
 
-class Progress:
+class LoopProgress:
     """Counts a loop's slices of work, so that another thread can tell busy from stuck."""
 
     slices = 0
@@ -32,7 +32,7 @@ class Progress:
 
 class _LoopThread(threading.local):
     def __init__(self) -> None:
-        self.progress = Progress()
+        self.progress = LoopProgress()
 
 
 LOOP_THREAD = _LoopThread()

@@ -13,7 +13,7 @@ from types import GeneratorType
 from typing import Any, TypeVar, cast
 
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.threads import Limit, Threads
+from kbroker.system.threads import ConcurrencyLimit, Threads
 
 T = TypeVar("T")
 
@@ -26,10 +26,10 @@ _NO_OTHER_OWNER = 2  # References to an item of a list: the list's, and the argu
 
 
 class _LimitedJob(partial[Any]):
-    limit: Limit
+    limit: ConcurrencyLimit
 
 
-def on_thread(job: Callable[[], T], limit: Limit | None = None) -> Steps[T]:
+def on_thread(job: Callable[[], T], limit: ConcurrencyLimit | None = None) -> Steps[T]:
     """For a long call into C that releases the GIL. It always pauses.
 
     A `limit` is for a job with a large result. The steps wait for one of its permits, and hold it
@@ -41,7 +41,7 @@ def on_thread(job: Callable[[], T], limit: Limit | None = None) -> Steps[T]:
     return cast(T, (yield job))
 
 
-def take_permit(limit: Limit) -> Steps[None]:
+def take_permit(limit: ConcurrencyLimit) -> Steps[None]:
     """For steps that are about to build something large. They hold it as after `on_thread`."""
     return on_thread(lambda: None, limit)
 

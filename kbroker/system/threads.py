@@ -16,7 +16,7 @@ Job = Callable[[], object]
 Done = Callable[[Exception | None], None]
 
 
-class Limit(NamedTuple):
+class ConcurrencyLimit(NamedTuple):
     """How many jobs of one kind a broker has under way at once. Others wait in order."""
 
     name: str
@@ -29,9 +29,9 @@ class Threads:
         self._threads: list[threading.Thread] = []
         self._unfinished = 0
         self._drained: asyncio.Future[None] | None = None
-        self._permits: dict[Limit, asyncio.Semaphore] = {}
+        self._permits: dict[ConcurrencyLimit, asyncio.Semaphore] = {}
 
-    def permits_of(self, limit: Limit) -> asyncio.Semaphore:
+    def permits_of(self, limit: ConcurrencyLimit) -> asyncio.Semaphore:
         return self._permits.setdefault(limit, asyncio.Semaphore(limit.most))
 
     @property

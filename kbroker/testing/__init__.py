@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kbroker.client.reader import Message
+    from kbroker.client.consumer import Message
     from kbroker.testing.cluster import EmbeddedCluster
     from kbroker.testing.embedded import EmbeddedBroker
 
@@ -13,7 +13,7 @@ __all__ = ["EmbeddedBroker", "EmbeddedCluster", "Message"]
 _MODULES = {
     "EmbeddedBroker": "kbroker.testing.embedded",
     "EmbeddedCluster": "kbroker.testing.cluster",
-    "Message": "kbroker.client.reader",
+    "Message": "kbroker.client.consumer",
 }
 
 

@@ -9,7 +9,7 @@ from kbroker.controller.records import NO_NODE
 from kbroker.errors import ConfigError
 from kbroker.testing.cluster_host import ClusterHost
 from kbroker.testing.embedded import TIMEOUT_S, EmbeddedBroker, wait_for
-from kbroker.testing.host import Host
+from kbroker.testing.host import BrokerHost
 
 _MAX_NODES = 32
 _USUAL_REPLICAS = 3
@@ -96,5 +96,5 @@ class EmbeddedCluster(EmbeddedBroker):
             lambda: f"node {node} seems up" if call("is_seen_as_up", node) else None, TIMEOUT_S
         )
 
-    def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], Host]:
+    def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], BrokerHost]:
         return partial(ClusterHost, settings, self._specs, is_scratch, self._racks)

@@ -1,24 +1,24 @@
-"""A `Host` of several nodes, which share a metadata store in the same process."""
+"""A `BrokerHost` of several nodes, which share a metadata store in the same process."""
 
 import os
 
 from kbroker.config.broker import ALIASES
-from kbroker.controller.administration import Administration
-from kbroker.controller.hub import Hub
+from kbroker.controller.administration import ClusterAdministration
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.shared_local_store import SharedLocalStore
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
 from kbroker.log.data_directory import DataDirectory
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
 from kbroker.system.ids import id_text, new_id
-from kbroker.testing.host import Host
-from kbroker.testing.seat import Seat
+from kbroker.testing.host import BrokerHost
+from kbroker.testing.node import TestNode
 
 
-class ClusterHost(Host):
+class ClusterHost(BrokerHost):
     def __init__(
         self,
         settings: dict[str, str],
@@ -31,9 +31,9 @@ class ClusterHost(Host):
         settings = {ALIASES.get(name, name): value for name, value in settings.items()}
         self._folder = settings["log.dirs"]
         self._cluster_id = settings.get("cluster.id") or id_text(new_id())
-        self._hub: Hub | None = None
+        self._hub: SharedLocalStore | None = None
         self._seats = [
-            Seat(
+            TestNode(
                 settings
                 | {"node.id": str(number), "log.dirs": os.path.join(self._folder, f"node{number}")}
                 | ({"broker.rack": rack} if rack else {})
@@ -50,7 +50,7 @@ class ClusterHost(Host):
             await self._spread_news()
         except BaseException as error:
             await self.stop()
-            if isinstance(error, RefusalError):
+            if isinstance(error, ApiError):
                 raise StartupError(error.message or str(error)) from None
             raise
         return self._addresses()
@@ -112,7 +112,9 @@ class ClusterHost(Host):
         if not self._seat(node_id).node:
             raise KbrokerError(f"node {node_id} is not running")
         state, key = await self.state(topic, index), (topic, index)
-        administration = Administration(self._node.services.controller, self._node.services.config)
+        administration = ClusterAdministration(
+            self._node.services.controller, self._node.services.config
+        )
         if state.replicas[0] != node_id:
             staying = [node for node in state.replicas if node not in state.removing]
             replaced = state.leader if state.leader in staying else staying[0]
@@ -125,7 +127,7 @@ class ClusterHost(Host):
     async def _open_hub(self) -> None:
         self._disk = self._new_disk()
         self._directory = DataDirectory(self._disk, self._folder)
-        self._hub = hub = Hub(LocalStore(self._disk, self._directory.metadata_folder))
+        self._hub = hub = SharedLocalStore(LocalStore(self._disk, self._directory.metadata_folder))
         self._directory.open(None)
         if not self._directory.is_new:
             raise StartupError(f"{self._folder} holds a single broker's data; choose another")
@@ -136,7 +138,7 @@ class ClusterHost(Host):
         for node in self._nodes:
             await node.services.controller.refresh()
 
-    def _seat(self, node_id: int) -> Seat:
+    def _seat(self, node_id: int) -> TestNode:
         if not 1 <= node_id <= len(self._seats):
             raise ValueError(f"the nodes are 1 to {len(self._seats)}, not {node_id}")
         return self._seats[node_id - 1]

@@ -11,15 +11,15 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from kbroker.client.reader import Message
+from kbroker.client.consumer import Message
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.setting import as_text
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.testing.clock import real_monotonic_s
 from kbroker.testing.faults import Fault, api_key, error_code
-from kbroker.testing.host import Host
-from kbroker.testing.places import InChild, OnThread
+from kbroker.testing.host import BrokerHost
+from kbroker.testing.runners import ChildProcessRunner, ThreadRunner
 from kbroker.testing.seeding import Headers, record_of
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class EmbeddedBroker:
             self._config["log.dirs"] = os.fspath(data_dir)
         self._specs = [TopicSpec(*each) for each in partition_counts(topics).items()]
         self._in_child = subprocess
-        self._place: OnThread | InChild | None = None
+        self._place: ThreadRunner | ChildProcessRunner | None = None
         self._scratch: str | None = None
         self._teardown = ExitStack()
         self._process_id = os.getpid()
@@ -80,7 +80,7 @@ class EmbeddedBroker:
                 self._scratch = settings["log.dirs"] = tempfile.mkdtemp(prefix="kbroker-")
                 teardown.callback(weakref.finalize(self, _remove, self._scratch, self._process_id))
             make_host = self._host_maker(settings, self._scratch is not None)
-            place = InChild(make_host) if self._in_child else OnThread(make_host())
+            place = ChildProcessRunner(make_host) if self._in_child else ThreadRunner(make_host())
             teardown.callback(place.close)
             self._address: str = place.call("start")
             self._place, self._teardown = place, teardown.pop_all()
@@ -222,15 +222,15 @@ class EmbeddedBroker:
         """How many requests have yet to meet a fault. At 0, a test knows that all have struck."""
         return int(self._running().call("pending_faults"))
 
-    def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], Host]:
-        return partial(Host, settings, self._specs, is_scratch)
+    def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], BrokerHost]:
+        return partial(BrokerHost, settings, self._specs, is_scratch)
 
     def _add(self, fault: Fault) -> None:
         if fault.times < 1:
             raise ValueError("times must be 1 or more")
         self._running().call("add_fault", fault)
 
-    def _running(self) -> OnThread | InChild:
+    def _running(self) -> ThreadRunner | ChildProcessRunner:
         place = self._started()
         if self._process_id != os.getpid():
             raise KbrokerError(
@@ -239,7 +239,7 @@ class EmbeddedBroker:
             )
         return place
 
-    def _started(self) -> OnThread | InChild:
+    def _started(self) -> ThreadRunner | ChildProcessRunner:
         if self._place is None:
             raise KbrokerError("the broker is not running; start it first")
         return self._place

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from kbroker.api.dispatch import Dispatcher
-from kbroker.network.replies import Answer, Applying, HangUpError, Later, Reply
+from kbroker.network.replies import Answer, Applying, CloseConnectionError, DeferredResponse, Reply
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header
 from kbroker.protocol.errors import Error, MalformedError
@@ -42,11 +42,15 @@ class Faults:
             copy = memoryview(bytearray(frame))
             work = dispatcher.services.scheduler.start(_delayed(dispatcher, copy, fault.delay_ms))
             # Like a slow broker, it is applied even if its client has given up.
-            return Later(asyncio.shield(work), _render, pauses=True)
+            return DeferredResponse(asyncio.shield(work), _render, pauses=True)
         reply = dispatcher.dispatch(frame, alone=True)
         if isinstance(reply, Applying):
             return Applying(dispatcher.services.scheduler.start(_drop_once_applied(reply)))
-        return Later(reply.future, _drop, pauses=True) if isinstance(reply, Later) else _drop()
+        return (
+            DeferredResponse(reply.future, _drop, pauses=True)
+            if isinstance(reply, DeferredResponse)
+            else _drop()
+        )
 
     def _take(self, frame: memoryview) -> Fault | None:
         try:
@@ -88,22 +92,26 @@ async def _delayed(dispatcher: Dispatcher, frame: memoryview, delay_ms: float) -
     reply = dispatcher.dispatch(frame, alone=True)
     if isinstance(reply, Applying):
         reply = await reply.task
-    while isinstance(reply, Later):
+    while isinstance(reply, DeferredResponse):
         await asyncio.wait([reply.future])
         reply = reply.render(reply.future)
     return reply or b""
 
 
-async def _drop_once_applied(applying: Applying) -> Later:
+async def _drop_once_applied(applying: Applying) -> DeferredResponse:
     reply = await applying.task
-    return Later(reply.future, _drop, pauses=True) if isinstance(reply, Later) else _drop()
+    return (
+        DeferredResponse(reply.future, _drop, pauses=True)
+        if isinstance(reply, DeferredResponse)
+        else _drop()
+    )
 
 
 def _render(outcome: asyncio.Future[Reply]) -> Reply:
     if outcome.cancelled():
-        raise HangUpError("the broker is stopping")
+        raise CloseConnectionError("the broker is stopping")
     return outcome.result()
 
 
 def _drop(_: Any = None) -> NoReturn:
-    raise HangUpError("a test asked for its reply to be dropped")
+    raise CloseConnectionError("a test asked for its reply to be dropped")

@@ -4,35 +4,35 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 
 from kbroker.client import groups, offsets, topics
-from kbroker.client.cluster import Cluster, TopicPartition
+from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
-from kbroker.client.reader import Message, Reader
-from kbroker.client.writer import Writer
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
-from kbroker.group_coordinator import consumer_membership
-from kbroker.group_coordinator.consumer_group import ConsumerGroup
+from kbroker.group_coordinator.consumer import membership
+from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.node import Node
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.producer import Producer
 from kbroker.system.disk import Disk
 from kbroker.testing.clock import MovableClock
 from kbroker.testing.faults import OWN_CLIENT_ID, Fault, Faults
 from kbroker.testing.loop_thread import BrokerLoop
+from kbroker.testing.node import TestNode
 from kbroker.testing.scratch_disk import ScratchDisk
-from kbroker.testing.seat import Seat
 
 _MAX_SETTLING_S = 5
 _SETTLING_PAUSE_S = 0.001
 
 
-class Host:
+class BrokerHost:
     def __init__(self, settings: dict[str, str], specs: list[TopicSpec], is_scratch: bool) -> None:
-        self._cluster: Cluster | None = None
+        self._cluster: ClusterClient | None = None
         self._specs = specs
         self._is_scratch = is_scratch
         self._clock, self._faults = MovableClock(), Faults()
-        self._seats = [Seat(settings)]
+        self._seats = [TestNode(settings)]
 
     @property
     def _nodes(self) -> list[Node]:
@@ -72,7 +72,7 @@ class Host:
 
     async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
         now_ms = self._clock.now_ms()
-        writer = await Writer.open(self._client(), topic)
+        writer = await Producer.open(self._client(), topic)
         await writer.write(
             (index, each._replace(timestamp=now_ms) if each.timestamp < 0 else each)
             for index, each in records
@@ -85,7 +85,7 @@ class Host:
         cluster = self._client()
         keys = await cluster.partitions([topic])
         starts = await offsets.starts(cluster, keys)
-        reader = Reader(cluster, starts, await offsets.ends(cluster, keys, committed=True))
+        reader = Consumer(cluster, starts, await offsets.ends(cluster, keys, committed=True))
         return sorted([message async for message in reader], key=lambda each: each[:3])
 
     async def assignment(self, name: str) -> tuple[str, list[tuple[str, list[TopicPartition]]]]:
@@ -106,7 +106,7 @@ class Host:
             key, end = (each.topic, each.partition), each.end or 0
             stable = await offsets.ends(cluster, [key], committed=True)
             # Consumers do not commit past the markers and aborted records at the end.
-            rest = aiter(Reader(cluster, {key: end - each.lag}, stable))
+            rest = aiter(Consumer(cluster, {key: end - each.lag}, stable))
             if stable[key] < end or await anext(rest, None) is not None:
                 behind.append(f"{each.topic}-{each.partition} by {each.lag}")
         return behind if found else None
@@ -131,22 +131,22 @@ class Host:
     async def force_rebalance(self, name: str) -> None:
         group = None
         for node in self._nodes:
-            with suppress(RefusalError):
+            with suppress(ApiError):
                 group = node.services.groups.shard_of(name).groups.get(name)
         if group is None or group.is_empty:
             raise KbrokerError(f"group {name!r} has no members; wait for its assignment first")
         if isinstance(group, ConsumerGroup):
             # Such a group has no round to start, and a new epoch alone would move nothing.
-            consumer_membership.remove(group, list(group.members.values()), "a test asked for it")
+            membership.remove(group, list(group.members.values()), "a test asked for it")
         else:
             group.rebalance("a test asked for it")
 
-    def _client(self) -> Cluster:
+    def _client(self) -> ClusterClient:
         node = self._node
         if self._cluster is None:
             security = node.security[node.services.config.peer_listener].for_peers()
             addresses = ",".join(str(seat.own_address) for seat in self._seats)
-            self._cluster = Cluster(addresses, OWN_CLIENT_ID, security)
+            self._cluster = ClusterClient(addresses, OWN_CLIENT_ID, security)
             for seat in self._seats:
                 self._cluster.route(seat.advertised_inside, seat.own_address)
         return self._cluster

@@ -4,21 +4,21 @@ from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from functools import partial
 
-from kbroker.client.errors import DisconnectedError
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.image import TRANSACTIONS_TOPIC, Image, Topic
-from kbroker.controller.producer_ids import ProducerIds
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.controller.image import TRANSACTIONS_TOPIC, MetadataImage, TopicImage
+from kbroker.controller.producer_ids import ProducerIdManager
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.replication.coordinator_runtime import CoordinatorRuntime
 from kbroker.replication.partition import Partition
-from kbroker.replication.replicas import Replicas
-from kbroker.replication.shards import Shards
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.replication.state_log import coordinator_of
+from kbroker.rpc.errors import DisconnectedError
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.transactions import transitions
 from kbroker.transactions.marker_writer import AskPeer, MarkerSender
-from kbroker.transactions.reconciling import abort_orphans, catch_up_epochs
+from kbroker.transactions.metadata import ProducerIdAndEpoch, TopicPartition, TransactionMetadata
+from kbroker.transactions.orphans import abort_orphans, catch_up_epochs
 from kbroker.transactions.shard import TransactionShard
-from kbroker.transactions.transaction import ProducerId, TopicPartition, Transaction
 from kbroker.transactions.verification import (
     NO_VERDICTS,
     PendingVerdicts,
@@ -29,15 +29,15 @@ from kbroker.transactions.verification import (
 _RECONCILE_RETRY_MS = 500
 
 # Takes the state before, a fresh producer id if one was asked for, and the time.
-_Transition = Callable[[Transaction | None, int | None, int], Transaction]
+_Transition = Callable[[TransactionMetadata | None, int | None, int], TransactionMetadata]
 
 
 class TransactionCoordinator:
     def __init__(
         self,
-        image: Image,
-        replicas: Replicas,
-        producer_ids: ProducerIds,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        producer_ids: ProducerIdManager,
         ask_peer: AskPeer | None,
         config: BrokerConfig,
         scheduler: Scheduler,
@@ -45,7 +45,7 @@ class TransactionCoordinator:
         """Without `ask_peer`, this is the only broker."""
         self._is_alone, self._ask_peer = ask_peer is None, ask_peer or _ask_nobody
         markers = MarkerSender(image, replicas, config.node_id, self._ask_peer)
-        self.shards = Shards(
+        self.shards = CoordinatorRuntime(
             TRANSACTIONS_TOPIC, replicas, lambda each: TransactionShard(each, markers, scheduler)
         )
         self._image = image
@@ -65,7 +65,7 @@ class TransactionCoordinator:
             self._abort_orphans()
         self._scheduler.every(self._config.transactional_id_check_interval_ms, self._expire)
 
-    async def on_topics_changed(self, topics: list[Topic]) -> None:
+    async def on_topics_changed(self, topics: list[TopicImage]) -> None:
         if self._is_alone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
             self._abort_orphans()
 
@@ -82,24 +82,24 @@ class TransactionCoordinator:
 
     def shard_of(self, transactional_id: str) -> TransactionShard:
         if not transactional_id:
-            raise RefusalError(Error.INVALID_REQUEST)
+            raise ApiError(Error.INVALID_REQUEST)
         return self.shards.of(transactional_id)
 
     async def init_producer(
-        self, transactional_id: str, timeout_ms: int, expected: ProducerId | None
-    ) -> ProducerId:
+        self, transactional_id: str, timeout_ms: int, expected: ProducerIdAndEpoch | None
+    ) -> ProducerIdAndEpoch:
         if not 0 < timeout_ms <= self._config.max_transaction_timeout_ms:
-            raise RefusalError(Error.INVALID_TRANSACTION_TIMEOUT)
+            raise ApiError(Error.INVALID_TRANSACTION_TIMEOUT)
         txn = await self._change(
             transactional_id,
             lambda txn, new_id, now: transitions.initialise(txn, timeout_ms, expected, new_id, now),
         )
         if txn.status.is_prepared:
-            raise RefusalError(Error.CONCURRENT_TRANSACTIONS)
+            raise ApiError(Error.CONCURRENT_TRANSACTIONS)
         return txn.producer
 
     async def add_partitions(
-        self, transactional_id: str, producer: ProducerId, partitions: Set[TopicPartition]
+        self, transactional_id: str, producer: ProducerIdAndEpoch, partitions: Set[TopicPartition]
     ) -> None:
         await self._change(
             transactional_id,
@@ -107,22 +107,29 @@ class TransactionCoordinator:
         )
 
     async def end(
-        self, transactional_id: str, producer: ProducerId, is_commit: bool, *, with_new_epoch: bool
-    ) -> ProducerId:
+        self,
+        transactional_id: str,
+        producer: ProducerIdAndEpoch,
+        is_commit: bool,
+        *,
+        with_new_epoch: bool,
+    ) -> ProducerIdAndEpoch:
         """Returns the id and epoch for the producer's next transaction."""
 
-        def transition(txn: Transaction | None, new_id: int | None, now_ms: int) -> Transaction:
+        def transition(
+            txn: TransactionMetadata | None, new_id: int | None, now_ms: int
+        ) -> TransactionMetadata:
             if with_new_epoch:
                 return transitions.end_with_new_epoch(txn, producer, is_commit, new_id, now_ms)
             return transitions.end(txn, producer, is_commit, now_ms)
 
         txn = await self._change(transactional_id, transition)
-        return ProducerId(txn.next_id, 0) if txn.next_id >= 0 else txn.producer
+        return ProducerIdAndEpoch(txn.next_id, 0) if txn.next_id >= 0 else txn.producer
 
     def prepare_writes(
         self,
         transactional_id: str,
-        producer: ProducerId,
+        producer: ProducerIdAndEpoch,
         partitions: list[Partition],
         *,
         adds: bool,
@@ -143,7 +150,7 @@ class TransactionCoordinator:
                 partitions,
                 adds=adds,
             )
-        with suppress(RefusalError):
+        with suppress(ApiError):
             shard = self.shard_of(transactional_id)
             if adds:
                 keys = {(partition.topic, partition.index) for partition in partitions}
@@ -153,7 +160,11 @@ class TransactionCoordinator:
         return None
 
     def check_write(
-        self, transactional_id: str, producer: ProducerId, partition: Partition, verdicts: Verdicts
+        self,
+        transactional_id: str,
+        producer: ProducerIdAndEpoch,
+        partition: Partition,
+        verdicts: Verdicts,
     ) -> None:
         """A write that no coordinator would ever end would hold back readers for good."""
         if partition.log.producers.is_in_transaction(*producer):
@@ -164,9 +175,9 @@ class TransactionCoordinator:
         shard = self.shard_of(transactional_id)
         shard.verify(transactional_id, producer, (partition.topic, partition.index))
         if not shard.is_committed(transactional_id):
-            raise RefusalError(Error.CONCURRENT_TRANSACTIONS)
+            raise ApiError(Error.CONCURRENT_TRANSACTIONS)
 
-    async def _change(self, transactional_id: str, transition: _Transition) -> Transaction:
+    async def _change(self, transactional_id: str, transition: _Transition) -> TransactionMetadata:
         new_id = None
         while True:
             shard = self.shard_of(transactional_id)
@@ -185,12 +196,12 @@ class TransactionCoordinator:
     def _check_room(self) -> None:
         most = self._config.max_transactional_ids
         if sum(len(shard.transactions) for shard in self.shards.serving) >= most:
-            raise RefusalError(Error.POLICY_VIOLATION, f"transactional.id.max.count is {most}.")
+            raise ApiError(Error.POLICY_VIOLATION, f"transactional.id.max.count is {most}.")
 
     async def _complete_decided(self) -> None:
         for shard in self.shards.serving:
             for transactional_id in list(shard.transactions):
-                with suppress(RefusalError):
+                with suppress(ApiError):
                     await shard.settled(transactional_id)
 
     def _abort_orphans(self) -> None:
@@ -225,7 +236,7 @@ class TransactionCoordinator:
 
 
 async def _without_refusal(work: Callable[[], Awaitable[None]]) -> Verdicts:
-    with suppress(RefusalError):
+    with suppress(ApiError):
         await work()
     return NO_VERDICTS
 

@@ -7,10 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from kbroker.client.errors import ClientError
-from kbroker.controller.image import Image
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.markers import Marker
+from kbroker.controller.image import MetadataImage
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.protocol.messages.common import by_topic
 from kbroker.protocol.messages.write_txn_markers import (
     MarkerTopic,
@@ -18,10 +17,11 @@ from kbroker.protocol.messages.write_txn_markers import (
     WriteTxnMarkersRequest,
 )
 from kbroker.replication.partition import Partition
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.rpc.errors import ClientError
 from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer, resolve
-from kbroker.transactions.transaction import TopicPartition
+from kbroker.transactions.metadata import TopicPartition
 
 # Sends a request to the broker of that id. Raises `ClientError`.
 AskPeer = Callable[[int, object], Awaitable[Any]]
@@ -30,8 +30,8 @@ _MARKERS_WITHOUT_PAUSE = 8  # A usual transaction's markers share one round of s
 
 
 async def write_markers(
-    replicas: Replicas,
-    marker: Marker,
+    replicas: ReplicaManager,
+    marker: EndTransactionMarker,
     partitions: Iterable[TopicPartition],
     now_ms: int,
     check: Callable[[Partition], None] | None = None,
@@ -49,7 +49,7 @@ async def write_markers(
             if check:
                 check(partition)
             partition.append_marker(marker, now_ms)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             outcome.set_result(refusal.code)
         else:
             partition.when_committed(partition.log.end_offset, partial(resolve, outcome))
@@ -57,14 +57,16 @@ async def write_markers(
 
 
 class MarkerSender:
-    def __init__(self, image: Image, replicas: Replicas, node_id: int, ask_peer: AskPeer) -> None:
+    def __init__(
+        self, image: MetadataImage, replicas: ReplicaManager, node_id: int, ask_peer: AskPeer
+    ) -> None:
         self._image = image
         self._replicas = replicas
         self._node_id = node_id
         self._ask_peer = ask_peer
 
     async def send(
-        self, marker: Marker, partitions: Iterable[TopicPartition], now_ms: int
+        self, marker: EndTransactionMarker, partitions: Iterable[TopicPartition], now_ms: int
     ) -> dict[TopicPartition, Error]:
         """Returns the partitions that are still owed it, each with the reason."""
         by_leader: defaultdict[int, list[TopicPartition]] = defaultdict(list)
@@ -84,7 +86,7 @@ class MarkerSender:
         return {key: code for key, code in errors.items() if self._image.has_partition(*key)}
 
     async def _send_to(
-        self, leader: int, keys: list[TopicPartition], marker: Marker
+        self, leader: int, keys: list[TopicPartition], marker: EndTransactionMarker
     ) -> dict[TopicPartition, Error]:
         topics = [MarkerTopic(each.topic, each.partitions) for each in by_topic(keys)]
         wanted = MarkerToWrite(*marker[:3], topics, marker.coordinator_epoch)

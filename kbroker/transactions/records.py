@@ -5,7 +5,7 @@ from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.common import NamedPartitions, by_topic
 from kbroker.protocol.schema import Int8, Int16, Int32, Int64, struct, wire
 from kbroker.replication.state_log import Entry
-from kbroker.transactions.transaction import ProducerId, Status, Transaction
+from kbroker.transactions.metadata import ProducerIdAndEpoch, TransactionMetadata, TransactionState
 
 _KEY_TYPE = (0).to_bytes(2)
 _VERSION = 1
@@ -31,7 +31,7 @@ class _Value:
     last_epoch: Int16 = wire(-1, tag=10_000)
 
 
-def to_entry(transactional_id: str, txn: Transaction | None) -> Entry:
+def to_entry(transactional_id: str, txn: TransactionMetadata | None) -> Entry:
     key = _KEY_TYPE + encode(_Key(transactional_id), 0, flexible=False)
     if txn is None:
         return key, None
@@ -39,7 +39,7 @@ def to_entry(transactional_id: str, txn: Transaction | None) -> Entry:
         *txn.producer,
         txn.timeout_ms,
         txn.status,
-        None if txn.status is Status.EMPTY else by_topic(txn.partitions),
+        None if txn.status is TransactionState.EMPTY else by_topic(txn.partitions),
         txn.updated_ms,
         txn.started_ms,
         txn.previous_id,
@@ -49,7 +49,7 @@ def to_entry(transactional_id: str, txn: Transaction | None) -> Entry:
     return key, _VERSION.to_bytes(2) + encode(value, _VERSION, flexible=True)
 
 
-def from_entry(key: bytes, stored: bytes | None) -> tuple[str, Transaction | None]:
+def from_entry(key: bytes, stored: bytes | None) -> tuple[str, TransactionMetadata | None]:
     """Raises `MalformedError`."""
     version = int.from_bytes((stored or b"")[:2])
     if not key.startswith(_KEY_TYPE) or version > _VERSION:
@@ -58,13 +58,13 @@ def from_entry(key: bytes, stored: bytes | None) -> tuple[str, Transaction | Non
     if stored is None:
         return transactional_id, None
     value = decode(_Value, stored[2:], version, flexible=version > 0)
-    if value.status not in list(Status):
+    if value.status not in list(TransactionState):
         raise MalformedError(f"transaction status {value.status} is of a newer release")
-    return transactional_id, Transaction(
-        ProducerId(value.producer_id, value.producer_epoch),
+    return transactional_id, TransactionMetadata(
+        ProducerIdAndEpoch(value.producer_id, value.producer_epoch),
         value.timeout_ms,
         value.updated_ms,
-        Status(value.status),
+        TransactionState(value.status),
         frozenset((each.topic, index) for each in value.topics or [] for index in each.partitions),
         value.started_ms,
         value.last_epoch,

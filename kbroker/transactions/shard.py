@@ -7,27 +7,32 @@ from contextlib import suppress
 from functools import partial
 
 from kbroker.protocol.batch import BatchHeader
-from kbroker.protocol.errors import Error, RefusalError
-from kbroker.protocol.markers import Marker
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.protocol.records import Record
+from kbroker.replication.coordinator_runtime import CoordinatorShard
 from kbroker.replication.partition import Partition
-from kbroker.replication.shards import BaseShard
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 from kbroker.transactions import transitions
 from kbroker.transactions.marker_writer import MarkerSender
+from kbroker.transactions.metadata import (
+    ProducerIdAndEpoch,
+    TopicPartition,
+    TransactionMetadata,
+    TransactionState,
+)
 from kbroker.transactions.records import from_entry, to_entry
-from kbroker.transactions.transaction import ProducerId, Status, TopicPartition, Transaction
 
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
 
 
-class TransactionShard(BaseShard):
+class TransactionShard(CoordinatorShard):
     def __init__(self, partition: Partition, markers: MarkerSender, scheduler: Scheduler) -> None:
         super().__init__(partition, scheduler)
-        self.transactions: dict[str, Transaction] = {}
+        self.transactions: dict[str, TransactionMetadata] = {}
         self._markers = markers
         self._loaded_below = partition.log.end_offset  # A new leader's tail is not committed yet.
         self._stored_below: dict[str, int] = {}  # The end of each id's last record since then.
@@ -42,7 +47,7 @@ class TransactionShard(BaseShard):
             self._act_on(transactional_id)
             yield None
 
-    def store(self, transactional_id: str, txn: Transaction | None) -> None:
+    def store(self, transactional_id: str, txn: TransactionMetadata | None) -> None:
         if txn is not self.transactions.get(transactional_id):
             self.log.append([to_entry(transactional_id, txn)])
             self._stored_below[transactional_id] = self.log.partition.log.end_offset
@@ -63,7 +68,7 @@ class TransactionShard(BaseShard):
             await asyncio.shield(attempt)
 
     def add_partitions(
-        self, transactional_id: str, producer: ProducerId, partitions: Set[TopicPartition]
+        self, transactional_id: str, producer: ProducerIdAndEpoch, partitions: Set[TopicPartition]
     ) -> None:
         self.log.check_replicas()
         txn = self.transactions.get(transactional_id)
@@ -71,13 +76,15 @@ class TransactionShard(BaseShard):
             transactional_id, transitions.add_partitions(txn, producer, partitions, self.now_ms())
         )
 
-    def verify(self, transactional_id: str, producer: ProducerId, key: TopicPartition) -> None:
+    def verify(
+        self, transactional_id: str, producer: ProducerIdAndEpoch, key: TopicPartition
+    ) -> None:
         txn = transitions.writable(self.transactions.get(transactional_id), producer)
         if key not in txn.partitions:
             message = "The partition was not added to the transaction."
-            raise RefusalError(Error.TRANSACTION_ABORTABLE, message)
+            raise ApiError(Error.TRANSACTION_ABORTABLE, message)
 
-    def _replay(self, transactional_id: str, txn: Transaction | None) -> None:
+    def _replay(self, transactional_id: str, txn: TransactionMetadata | None) -> None:
         if txn:
             self.transactions[transactional_id] = txn
         else:
@@ -86,7 +93,7 @@ class TransactionShard(BaseShard):
 
     def _act_on(self, transactional_id: str) -> None:
         txn = self.transactions.get(transactional_id)
-        if txn and txn.status is Status.ONGOING:
+        if txn and txn.status is TransactionState.ONGOING:
             left_ms = min(txn.timeout_ms, txn.started_ms + txn.timeout_ms - self.now_ms())
             self.set_timer(transactional_id, left_ms, partial(self._time_out, transactional_id))
             return
@@ -100,18 +107,18 @@ class TransactionShard(BaseShard):
         txn = self.transactions[transactional_id]
         self.store(transactional_id, transitions.fence(txn, self.now_ms()))
 
-    async def _complete(self, transactional_id: str, txn: Transaction) -> None:
+    async def _complete(self, transactional_id: str, txn: TransactionMetadata) -> None:
         """While a partition is offline the transaction stays decided, and its marker is tried
         again, here or by the next coordinator. Without it, committed records would be aborted."""
         owed: Iterable[TopicPartition] = txn.partitions
         pause_ms = _FIRST_PAUSE_MS
         while not self.log.is_lost:
-            with suppress(RefusalError):
+            with suppress(ApiError):
                 # No marker may exist for a decision that could be lost.
                 if not self.is_committed(transactional_id):
                     await self.log.committed()
-                is_commit = txn.status is Status.PREPARE_COMMIT
-                marker = Marker(*txn.producer, is_commit, self._coordinator_epoch())
+                is_commit = txn.status is TransactionState.PREPARE_COMMIT
+                marker = EndTransactionMarker(*txn.producer, is_commit, self._coordinator_epoch())
                 if not (owed := await self._markers.send(marker, owed, self.now_ms())):
                     self.store(transactional_id, transitions.complete(txn, self.now_ms()))
                     break
@@ -126,7 +133,7 @@ class TransactionShard(BaseShard):
     def _coordinator_epoch(self) -> int:
         """Once the partition is lost, its epoch is that of the next coordinator."""
         if self.log.is_lost:
-            raise RefusalError(Error.NOT_COORDINATOR)
+            raise ApiError(Error.NOT_COORDINATOR)
         return self.log.partition.leader_epoch
 
     def _end_first_attempt(self, transactional_id: str) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from kbroker.client.errors import ClientError
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.add_partitions_to_txn import (
     AddPartitionsToTxnRequest,
     TxnPartitions,
@@ -13,26 +12,27 @@ from kbroker.protocol.messages.add_partitions_to_txn import (
 )
 from kbroker.protocol.messages.common import by_topic
 from kbroker.replication.partition import Partition
+from kbroker.rpc.errors import ClientError
 from kbroker.transactions.marker_writer import AskPeer
-from kbroker.transactions.transaction import ProducerId
+from kbroker.transactions.metadata import ProducerIdAndEpoch
 
 # The coordinator has yet to learn of the partition.
 _TOO_EARLY = Error.UNKNOWN_TOPIC_OR_PARTITION, Error.OPERATION_NOT_ATTEMPTED
 
 
-class Verdict(NamedTuple):
+class VerificationResult(NamedTuple):
     error: Error
     asked_at: tuple[int, int]
 
-    def check(self, partition: Partition, producer: ProducerId) -> None:
+    def check(self, partition: Partition, producer: ProducerIdAndEpoch) -> None:
         if self.error:
-            raise RefusalError(Error.NOT_COORDINATOR if self.error in _TOO_EARLY else self.error)
+            raise ApiError(Error.NOT_COORDINATOR if self.error in _TOO_EARLY else self.error)
         # Behind its transaction's marker, a write would open one that nobody ends.
         if self.asked_at != _moment(partition, producer):
-            raise RefusalError(Error.CONCURRENT_TRANSACTIONS)
+            raise ApiError(Error.CONCURRENT_TRANSACTIONS)
 
 
-Verdicts = Mapping[tuple[Partition, ProducerId], Verdict]
+Verdicts = Mapping[tuple[Partition, ProducerIdAndEpoch], VerificationResult]
 NO_VERDICTS: Verdicts = {}
 # Not a coroutine yet, since the task that would await it may be cancelled before it begins.
 PendingVerdicts = Callable[[], Awaitable[Verdicts]]
@@ -42,7 +42,7 @@ async def ask_coordinator(
     ask_peer: AskPeer,
     coordinator: int,
     transactional_id: str,
-    producer: ProducerId,
+    producer: ProducerIdAndEpoch,
     partitions: list[Partition],
     *,
     adds: bool,
@@ -57,9 +57,11 @@ async def ask_coordinator(
         for topic in (t for each in response.results_by_transaction for t in each.topic_results):
             for each in topic.results_by_partition:
                 errors[topic.name, each.partition_index] = Error(each.partition_error_code)
-    return {(p, producer): Verdict(errors[p.topic, p.index], moments[p]) for p in partitions}
+    return {
+        (p, producer): VerificationResult(errors[p.topic, p.index], moments[p]) for p in partitions
+    }
 
 
-def _moment(partition: Partition, producer: ProducerId) -> tuple[int, int]:
+def _moment(partition: Partition, producer: ProducerIdAndEpoch) -> tuple[int, int]:
     known = partition.log.producers.by_id.get(producer.id)
     return partition.leader_epoch, known.last_marker_offset if known else -1

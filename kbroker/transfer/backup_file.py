@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from kbroker.system.disk import Disk
 from kbroker.system.ids import new_id
-from kbroker.transfer.contents import Chunk, Survey, TransferError
+from kbroker.transfer.contents import BatchChunk, SourceMetadata, TransferError
 
 _NAME = b"kbroker backup "
 _FIRST_LINE = _NAME + b"1\n"
@@ -21,7 +21,7 @@ _EXTENT_GROWTH_BYTES = 27  # The most digits that an end and a leader epoch can 
 _READ_BYTES = 1024 * 1024
 
 
-async def write(path: str, survey: Survey, chunks: AsyncIterator[Chunk]) -> int:
+async def write(path: str, survey: SourceMetadata, chunks: AsyncIterator[BatchChunk]) -> int:
     """The file appears whole or not at all. Returns its size. `chunks` may move the survey's
     ends, so the survey is padded with spaces and can be written again in its place."""
     numbers = {name: number for number, name in enumerate(survey.topics)}
@@ -87,14 +87,14 @@ class BackupFile:
             raise TransferError(f"{file.name} is cut short or damaged; use another backup")
         self.digest = digest.hexdigest()
         file.seek(len(_FIRST_LINE))
-        self.survey = Survey.decode(self._frame())
+        self.survey = SourceMetadata.decode(self._frame())
 
-    def chunks(self, on_progress: Callable[[int, int], None]) -> Iterator[Chunk]:
+    def chunks(self, on_progress: Callable[[int, int], None]) -> Iterator[BatchChunk]:
         names = list(self.survey.topics)
         while self._file.tell() < self._end:
             frame = self._frame()
             number, partition, start = _CHUNK.unpack_from(frame)
-            yield Chunk(names[number], partition, start, frame[_CHUNK.size :])
+            yield BatchChunk(names[number], partition, start, frame[_CHUNK.size :])
             on_progress(self._file.tell(), self._end)
 
     def _frame(self) -> bytes:

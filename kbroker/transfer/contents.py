@@ -13,7 +13,7 @@ class TransferError(KbrokerError):
     pass
 
 
-class Extent(NamedTuple):
+class PartitionExtent(NamedTuple):
     start: int
     end: int
     leader_epoch: int
@@ -30,11 +30,11 @@ class GroupOffset(NamedTuple):
 class TopicEntry(NamedTuple):
     id: str
     configs: dict[str, str]
-    partitions: list[Extent]
+    partitions: list[PartitionExtent]
 
 
 @dataclass
-class Survey:
+class SourceMetadata:
     """All but the records."""
 
     cluster_id: str
@@ -62,12 +62,12 @@ class Survey:
         survey.offsets = [GroupOffset(*each) for each in survey.offsets]
         survey.queue_starts = [GroupOffset(*each) for each in survey.queue_starts]
         survey.topics = {
-            name: TopicEntry(topic_id, configs, [Extent(*each) for each in partitions])
+            name: TopicEntry(topic_id, configs, [PartitionExtent(*each) for each in partitions])
             for name, (topic_id, configs, partitions) in survey.topics.items()
         }
         return survey
 
-    def extents(self) -> dict[tuple[str, int], Extent]:
+    def extents(self) -> dict[tuple[str, int], PartitionExtent]:
         return {
             (name, index): extent
             for name, topic in self.topics.items()
@@ -75,7 +75,7 @@ class Survey:
         }
 
 
-class Chunk(NamedTuple):
+class BatchChunk(NamedTuple):
     """The next whole batches of a partition."""
 
     topic: str

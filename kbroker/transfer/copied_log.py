@@ -1,7 +1,7 @@
 """Filling a partition from its source's batches."""
 
 from kbroker.protocol.batch import split_batches
-from kbroker.replication.copying import append_copy, skip_to
+from kbroker.replication.follower_append import append_copy, skip_to
 from kbroker.replication.partition import Partition
 from kbroker.transfer.contents import TransferError
 

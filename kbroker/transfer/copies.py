@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 
-from kbroker.client.cluster import Cluster
 from kbroker.client.compaction_hold import CompactionHold
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.transfer import backup_file, source
-from kbroker.transfer.contents import Survey, TransferError
-from kbroker.transfer.destination import Copied, destination
-from kbroker.transfer.reading import HoldLostError, SourceReader
+from kbroker.transfer.contents import SourceMetadata, TransferError
+from kbroker.transfer.destination import CopyResult, destination
+from kbroker.transfer.source_reader import HoldLostError, SourceReader
 
 logger = logging.getLogger(__name__)
 
@@ -19,12 +19,12 @@ Progress = Callable[[str], Callable[[int, int], None]]
 
 
 async def back_up(
-    cluster: Cluster, topics: list[str] | None, path: str, progress: Progress
-) -> tuple[Survey, int]:
+    cluster: ClusterClient, topics: list[str] | None, path: str, progress: Progress
+) -> tuple[SourceMetadata, int]:
     """Returns what the file holds, and its size."""
     backup_file.refuse_existing(path)
 
-    async def attempt(*, keeps_cut: bool) -> tuple[Survey, int]:
+    async def attempt(*, keeps_cut: bool) -> tuple[SourceMetadata, int]:
         async with CompactionHold(cluster) as hold:
             survey = await source.survey(cluster, topics, hold)
             reader = SourceReader(cluster, survey, hold, keeps_cut=keeps_cut)
@@ -39,7 +39,7 @@ async def back_up(
     return await attempt(keeps_cut=False)
 
 
-async def restore(path: str, data_dir: str, node_id: int, progress: Progress) -> Copied:
+async def restore(path: str, data_dir: str, node_id: int, progress: Progress) -> CopyResult:
     try:
         with open(path, "rb") as file:
             backup = backup_file.BackupFile(file, progress("checking"))
@@ -53,8 +53,12 @@ async def restore(path: str, data_dir: str, node_id: int, progress: Progress) ->
 
 
 async def import_cluster(
-    cluster: Cluster, topics: list[str] | None, data_dir: str, node_id: int, progress: Progress
-) -> Copied:
+    cluster: ClusterClient,
+    topics: list[str] | None,
+    data_dir: str,
+    node_id: int,
+    progress: Progress,
+) -> CopyResult:
     async with CompactionHold(cluster) as hold:
         survey = await source.survey(cluster, topics, hold)
         name = f"cluster {survey.cluster_id}"

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from kbroker.client.cluster import Offsets
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import INTERNAL_TOPICS, OFFSETS_TOPIC
@@ -17,20 +16,21 @@ from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
 from kbroker.controller.placement import share_out
 from kbroker.controller.records import BrokerRegistered, ProducerIdsReserved, Record
-from kbroker.controller.topics import Topics
+from kbroker.controller.topic_manager import TopicManager
 from kbroker.group_coordinator.coordinator import GroupCoordinator
-from kbroker.group_coordinator.queue_states import restart_at
-from kbroker.group_coordinator.records import OffsetKey, StoredOffset
+from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
+from kbroker.group_coordinator.share.partition_states import restart_at
 from kbroker.log.data_directory import DataDirectory
-from kbroker.patterns.matcher import Matcher
-from kbroker.protocol.errors import RefusalError
-from kbroker.replication.replicas import Replicas
+from kbroker.patterns.matcher import RegexMatcher
+from kbroker.protocol.errors import ApiError
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.rpc.cluster_client import Offsets
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
 from kbroker.transfer import copied_log, metadata
-from kbroker.transfer.contents import Chunk, Survey, TransferError
+from kbroker.transfer.contents import BatchChunk, SourceMetadata, TransferError
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ _PRODUCER_ID_MARGIN = 2**32
 
 
 @dataclass
-class Copied:
+class CopyResult:
     topics: int
     partitions: int
     bytes: int  # Added by this run.
@@ -56,25 +56,25 @@ async def destination(
     path: str,
     node_id: int,
     source: str,
-    survey: Survey,
+    survey: SourceMetadata,
     *,
     once: bool,
     others: Set[str] = frozenset(),
-) -> AsyncIterator["Copy"]:
+) -> AsyncIterator["CopyDestination"]:
     """`source` names what is copied. Only a copy of the same may be in the folder already and,
     with `once`, only an unfinished one. `others` are the source's topics outside `survey`."""
     try:
         async with AsyncExitStack() as on_exit:
-            copy = Copy(path, node_id, source, survey)
+            copy = CopyDestination(path, node_id, source, survey)
             await copy.open(on_exit, others, once=once)
             yield copy
-    except (OSError, RefusalError) as error:
+    except (OSError, ApiError) as error:
         cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
         raise TransferError(f"cannot write to {path}: {cause}; cure that, and run again") from None
 
 
-class Copy:
-    def __init__(self, path: str, node_id: int, source: str, survey: Survey) -> None:
+class CopyDestination:
+    def __init__(self, path: str, node_id: int, source: str, survey: SourceMetadata) -> None:
         self._config = BrokerConfig({"node.id": str(node_id), "durability": "os"})
         self._source, self._survey = source, survey
         self._disk = Disk()
@@ -112,7 +112,7 @@ class Copy:
         if image.workers:
             owner = BrokerRegistered(config.node_id, None, {})
             await controller.commit(lambda _: [*share_out(image, [config.node_id]), owner])
-        self._replicas = Replicas(image, config, directory, disk, self._scheduler)
+        self._replicas = ReplicaManager(image, config, directory, disk, self._scheduler)
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)
         controller.subscribe(self._replicas.on_topics_changed)
@@ -133,14 +133,14 @@ class Copy:
         directory.mark_formatted(config.node_id, cluster_id)
         await controller.commit(partial(metadata.records_for, self._survey, config))
 
-    async def append(self, chunk: Chunk) -> None:
+    async def append(self, chunk: BatchChunk) -> None:
         key = chunk.topic, chunk.partition
         self._starts[key] = max(self._starts[key], chunk.start)
         partition = self._replicas.leading(*key)
         self._added_bytes += copied_log.append_batches(partition, chunk.batches, self._starts[key])
         await asyncio.sleep(0)  # Syncs and checkpoints run beside the copy.
 
-    async def finish(self) -> Copied:
+    async def finish(self) -> CopyResult:
         extents = self._survey.extents()
         for key, extent in extents.items():
             copied_log.set_bounds(self._replicas.leading(*key), self._starts[key], extent.end)
@@ -156,7 +156,7 @@ class Copy:
         self._copied_at_ms |= dict.fromkeys(self._survey.topics, self._began_ms)
         self._write_receipt()
         self._directory.mark_copying(False)
-        return Copied(
+        return CopyResult(
             len(self._survey.topics),
             len(extents),
             self._added_bytes,
@@ -168,15 +168,15 @@ class Copy:
     async def _commit_offsets(self) -> None:
         if not (self._survey.offsets or self._survey.queue_starts):
             return
-        image, topics = self._controller.image, Topics(self._controller, self._config)
+        image, topics = self._controller.image, TopicManager(self._controller, self._config)
         await topics.ensure([topics.default_spec(OFFSETS_TOPIC)])
-        matcher = Matcher(self._disk.threads)
+        matcher = RegexMatcher(self._disk.threads)
         groups = GroupCoordinator(image, self._replicas, matcher, self._config, self._scheduler)
         await groups.shards.start()
         now_ms = self._scheduler.clock.now_ms()
         for group, topic, partition, offset, text in self._survey.offsets:
-            stored = StoredOffset(offset, -1, text, now_ms, topic_id=image.topics[topic].id)
-            groups.shard_of(group).write([(OffsetKey(group, topic, partition), stored)])
+            stored = OffsetCommitValue(offset, -1, text, now_ms, topic_id=image.topics[topic].id)
+            groups.shard_of(group).write([(OffsetCommitKey(group, topic, partition), stored)])
         for group, topic, partition, offset, _ in self._survey.queue_starts:
             shared = groups.shard_of(group).share_group(group, create=True)
             restart_at(shared, {(image.topics[topic].id, partition): offset})
@@ -230,7 +230,7 @@ class Copy:
             raise TransferError("an internal error ended the copy; please report it")
         for partition in self._replicas:
             if partition.error:
-                raise RefusalError(partition.error, partition.log.folder)
+                raise ApiError(partition.error, partition.log.folder)
         ends = self.ends
         for key, extent in self._survey.extents().items():
             if (end := ends.get(key, 0)) > extent.end:

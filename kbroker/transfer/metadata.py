@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.config.description import Origin, topic_config
+from kbroker.config.description import ConfigSource, topic_config
 from kbroker.config.group import GroupConfig
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import CLUSTER
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.records import (
     ConfigsSet,
@@ -23,12 +23,12 @@ from kbroker.errors import ConfigError
 from kbroker.protocol.resources import ResourceType
 from kbroker.protocol.schema import NO_UUID
 from kbroker.system.ids import id_text, new_id
-from kbroker.transfer.contents import Survey, TopicEntry, TransferError
+from kbroker.transfer.contents import SourceMetadata, TopicEntry, TransferError
 
 logger = logging.getLogger(__name__)
 
 
-def check_topics(survey: Survey, image: Image) -> None:
+def check_topics(survey: SourceMetadata, image: MetadataImage) -> None:
     for name, entry in survey.topics.items():
         check_name(name)  # It becomes a folder's name.
         topic = image.topics.get(name)
@@ -39,7 +39,7 @@ def check_topics(survey: Survey, image: Image) -> None:
             )
 
 
-def check_version(survey: Survey, image: Image) -> None:
+def check_version(survey: SourceMetadata, image: MetadataImage) -> None:
     """A folder that an older release filled may not allow the source's settings yet."""
     if image.cluster_id:
         check_settings(image.metadata_version, ResourceType.BROKER, survey.topic_defaults)
@@ -49,9 +49,9 @@ def check_version(survey: Survey, image: Image) -> None:
             check_settings(image.metadata_version, ResourceType.GROUP, values)
 
 
-def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Record]:
+def records_for(survey: SourceMetadata, config: BrokerConfig, image: MetadataImage) -> list[Record]:
     def check_defaults(values: Mapping[str, str]) -> None:
-        topic_config({}, [(Origin.DYNAMIC_CLUSTER, values)])
+        topic_config({}, [(ConfigSource.DYNAMIC_CLUSTER, values)])
 
     before, shown = image.configs_of(ResourceType.BROKER, CLUSTER), _defaults_shown(survey)
     defaults = {name: value for name, value in before.items() if name not in shown}
@@ -74,7 +74,7 @@ def records_for(survey: Survey, config: BrokerConfig, image: Image) -> list[Reco
     return records
 
 
-def raised_epochs(survey: Survey, node_id: int, image: Image) -> list[Record]:
+def raised_epochs(survey: SourceMetadata, node_id: int, image: MetadataImage) -> list[Record]:
     """A copy that read on past a change of leader holds batches of a later epoch."""
     records: list[Record] = []
     for name, entry in survey.topics.items():
@@ -92,16 +92,16 @@ def _partitions(topic_id: str, entry: TopicEntry, epochs: list[int], node_id: in
     ]
 
 
-def _rights(survey: Survey, image: Image) -> list[Record]:
+def _rights(survey: SourceMetadata, image: MetadataImage) -> list[Record]:
     """What the source has taken back since the last run must not live on here."""
-    source, records = Image(), [from_json(each) for each in survey.rights]
+    source, records = MetadataImage(), [from_json(each) for each in survey.rights]
     for record in records:
         source.apply(record)
-    removals = image.rights.removals_for(source.rights)
+    removals = image.security.removals_for(source.security)
     return [*records, *(each for each in removals if type(each).__name__ in survey.whole_rights)]
 
 
-def _defaults_shown(survey: Survey) -> set[str]:
+def _defaults_shown(survey: SourceMetadata) -> set[str]:
     """A survey knows a default only through a topic that inherits it."""
     return {
         broker_name

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Mapping
 
 from kbroker.client import configs, groups, offsets, queues
-from kbroker.client.cluster import Cluster, Offsets
 from kbroker.client.compaction_hold import CompactionHold
-from kbroker.config.description import Origin
-from kbroker.config.kinds import LONG_MAX
+from kbroker.config.description import ConfigSource
 from kbroker.config.setting import as_text
 from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.messages.describe_configs import DescribedConfig
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.cluster_client import ClusterClient, Offsets
 from kbroker.system.ids import id_text
-from kbroker.transfer.contents import Extent, GroupOffset, Survey, TopicEntry
-from kbroker.transfer.rights import survey_rights
+from kbroker.transfer.contents import GroupOffset, PartitionExtent, SourceMetadata, TopicEntry
+from kbroker.transfer.security import survey_rights
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +27,12 @@ _KEEPING_RECORDS = {
     "retention.bytes",
     "retention.ms",
 }
-_SET_AT_RUN_TIME = Origin.DYNAMIC_BROKER, Origin.DYNAMIC_CLUSTER
+_SET_AT_RUN_TIME = ConfigSource.DYNAMIC_BROKER, ConfigSource.DYNAMIC_CLUSTER
 
 
-async def survey(cluster: Cluster, names: list[str] | None, hold: CompactionHold) -> Survey:
+async def survey(
+    cluster: ClusterClient, names: list[str] | None, hold: CompactionHold
+) -> SourceMetadata:
     """Offsets are read before the logs' ends, so a group may repeat records but never skips one.
     It takes `hold` on the compacted topics."""
     commits = [
@@ -55,9 +57,9 @@ async def survey(cluster: Cluster, names: list[str] | None, hold: CompactionHold
     entries = {
         name: TopicEntry(
             id_text(topic.topic_id),
-            _from(Origin.TOPIC, settings[name]),
+            _from(ConfigSource.TOPIC, settings[name]),
             [
-                Extent(starts[name, n], ends[name, n], max(each.leader_epoch, 0))
+                PartitionExtent(starts[name, n], ends[name, n], max(each.leader_epoch, 0))
                 for n, each in enumerate(topic.partitions)
             ],
         )
@@ -66,11 +68,11 @@ async def survey(cluster: Cluster, names: list[str] | None, hold: CompactionHold
     named = await configs.groups_with_settings(cluster)
     of_groups = await configs.describe(cluster, ResourceType.GROUP, named)
     rights, whole_rights = await survey_rights(cluster)
-    return Survey(
+    return SourceMetadata(
         (await cluster.metadata([])).cluster_id or "",
         entries,
         _topic_defaults(settings),
-        {name: own for name in named if (own := _from(Origin.GROUP, of_groups[name]))},
+        {name: own for name in named if (own := _from(ConfigSource.GROUP, of_groups[name]))},
         [_within_log(each, ends) for each in commits if (each.topic, each.partition) in ends],
         rights,
         whole_rights,
@@ -89,7 +91,7 @@ def compacted_topics(settings: Mapping[str, list[DescribedConfig]]) -> dict[str,
     return compacted
 
 
-def _from(origin: Origin, described: list[DescribedConfig]) -> dict[str, str]:
+def _from(origin: ConfigSource, described: list[DescribedConfig]) -> dict[str, str]:
     return {c.name: c.value for c in described if c.config_source == origin and c.value is not None}
 
 
@@ -99,7 +101,7 @@ def _topic_defaults(settings: Mapping[str, list[DescribedConfig]]) -> dict[str, 
         ours = TopicConfig.declared.get(each.name)
         if not ours or each.value in (None, as_text(ours.default)):
             continue
-        is_inherited = each.config_source != Origin.TOPIC and each.name in _KEEPING_RECORDS
+        is_inherited = each.config_source != ConfigSource.TOPIC and each.name in _KEEPING_RECORDS
         if ours.broker_names and (is_inherited or each.config_source in _SET_AT_RUN_TIME):
             defaults[next(iter(ours.broker_names))] = each.value or ""
     return defaults

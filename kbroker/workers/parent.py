@@ -7,22 +7,22 @@ from contextlib import AsyncExitStack
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.controller import Controller
-from kbroker.controller.hub import Hub, HubLink
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.placement import share_out
 from kbroker.controller.records import BrokerFenced, BrokerRegistered, Record
+from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.node import Node
-from kbroker.protocol.errors import RefusalError
+from kbroker.protocol.errors import ApiError
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
-from kbroker.workers.supervised import Supervised
+from kbroker.workers.supervisor import WorkerSupervisor
 
 
-class Parent:
+class WorkerParent:
     """It is started and stopped as a `Node` is."""
 
     def __init__(self, config: BrokerConfig, count: int) -> None:
@@ -30,7 +30,7 @@ class Parent:
         self.failed = asyncio.Event()  # Never set: a worker that fails is started again.
         self._config = config
         self._count = count
-        self._workers: list[Supervised] = []
+        self._workers: list[WorkerSupervisor] = []
         self._runs: list[asyncio.Task[bool]] = []
         self._teardown = AsyncExitStack()
 
@@ -47,16 +47,16 @@ class Parent:
         self._teardown.callback(directory.close)
         self._teardown.push_async_callback(disk.threads.close)
         directory.open(config.node_id)
-        hub = Hub(LocalStore(disk, directory.metadata_folder))
+        hub = SharedLocalStore(LocalStore(disk, directory.metadata_folder))
         self._workers = [
-            Supervised(number, config, hub, directory.lock_descriptor)
+            WorkerSupervisor(number, config, hub, directory.lock_descriptor)
             for number in range(self._count)
         ]
         try:
             await hub.open()
-            await Controller(link := HubLink(hub)).commit(self._share_out)
+            await Controller(link := SharedLocalStoreClient(hub)).commit(self._share_out)
             link.close()
-        except (OSError, RefusalError) as error:
+        except (OSError, ApiError) as error:
             raise StartupError(f"cannot use the data directory {directory.path}: {error}") from None
         self._runs = [asyncio.create_task(worker.run()) for worker in self._workers]
         starts = [worker.started for worker in self._workers]
@@ -81,7 +81,7 @@ class Parent:
         if node.failure:
             raise StartupError("an internal error ended the start; please report it")
 
-    def _share_out(self, image: Image) -> list[Record]:
+    def _share_out(self, image: MetadataImage) -> list[Record]:
         nodes = [worker.node_id for worker in self._workers]
         return [
             *share_out(image, nodes),

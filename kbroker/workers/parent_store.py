@@ -5,19 +5,19 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from kbroker.controller.hub import HubLink
 from kbroker.controller.record_lists import decode_records, encode_records
 from kbroker.controller.records import Record
-from kbroker.controller.store import Tail
+from kbroker.controller.shared_local_store import SharedLocalStoreClient
+from kbroker.controller.store import StoreTail
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import paced
-from kbroker.workers.channel import Channel, Message
+from kbroker.workers.control_socket import ControlSocket, Message
 
 
 class ParentStore:
     is_shared = True
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: ControlSocket) -> None:
         self._channel = channel
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Message]] = {}
@@ -28,10 +28,12 @@ class ParentStore:
         self._wants_snapshot = message["wants_snapshot"]
         resolve(self._calls.pop(message["number"]), message)
 
-    async def read_from(self, position: int) -> Tail:
+    async def read_from(self, position: int) -> StoreTail:
         entries, *rest = await self._call("read_from", position)
         pacer = Pacer()
-        return Tail([await paced(decode_records(entry), pacer=pacer) for entry in entries], *rest)
+        return StoreTail(
+            [await paced(decode_records(entry), pacer=pacer) for entry in entries], *rest
+        )
 
     async def append(self, end: int, records: Sequence[Record]) -> bool:
         return bool(await self._call("append", end, await _text_of(records)))
@@ -79,7 +81,7 @@ class ParentStore:
         return answer["result"]
 
 
-async def answer(link: HubLink, channel: Channel, question: Message) -> None:
+async def answer(link: SharedLocalStoreClient, channel: ControlSocket, question: Message) -> None:
     outcome: Message
     try:
         outcome = {"result": await _apply(link, question["method"], question["arguments"])}
@@ -93,7 +95,7 @@ async def _text_of(records: Sequence[Record]) -> str:
     return (await paced(encode_records(records))).decode()
 
 
-async def _apply(link: HubLink, method: str, arguments: list[Any]) -> object:
+async def _apply(link: SharedLocalStoreClient, method: str, arguments: list[Any]) -> object:
     match method:
         case "read_from":
             entries, *rest = await link.read_from(*arguments)

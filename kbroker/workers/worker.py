@@ -10,13 +10,13 @@ from contextlib import suppress
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
-from kbroker.controller.image import Topic
+from kbroker.controller.image import TopicImage
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.system.clock import Clock
-from kbroker.system.collector import take_over_collections
 from kbroker.system.disk import Disk
-from kbroker.workers.channel import Channel
+from kbroker.system.garbage_collector import take_over_collections
+from kbroker.workers.control_socket import ControlSocket
 from kbroker.workers.parent_store import ParentStore
 
 
@@ -29,7 +29,7 @@ class _ParentEntrance:
         self.store = store
         self.controller = Controller(store)
 
-    async def open(self) -> list[Topic]:
+    async def open(self) -> list[TopicImage]:
         return await self.controller.catch_up()
 
     async def close(self) -> None:
@@ -37,7 +37,7 @@ class _ParentEntrance:
 
 
 async def _work(end: socket.socket) -> int:
-    channel = await Channel.over(end)
+    channel = await ControlSocket.over(end)
     store, loop = ParentStore(channel), asyncio.get_running_loop()
     settings: asyncio.Future[dict[str, str]] = loop.create_future()
 
@@ -60,7 +60,7 @@ async def _work(end: socket.socket) -> int:
     line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
     logging.basicConfig(level=logging.INFO, format=line)
     try:
-        node = Node(config, Clock(), Disk(), entrance=lambda _: _ParentEntrance(store))
+        node = Node(config, Clock(), Disk(), backend=lambda _: _ParentEntrance(store))
     except KbrokerError as error:
         channel.send(failed=str(error))
         return 1

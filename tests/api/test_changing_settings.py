@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kbroker.config.description import Origin
+from kbroker.config.description import ConfigSource
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record, build_batch
 from tests.support.node import RunningNode
@@ -14,9 +14,9 @@ from tests.support.settings import ALL_BROKERS, THIS_BROKER, alter, described, o
 
 TOPIC = of_topic("events")
 LIMITS = [
-    pytest.param(TOPIC, "max.message.bytes", Origin.TOPIC, id="topic"),
-    pytest.param(THIS_BROKER, "message.max.bytes", Origin.DYNAMIC_BROKER, id="broker"),
-    pytest.param(ALL_BROKERS, "message.max.bytes", Origin.DYNAMIC_CLUSTER, id="cluster"),
+    pytest.param(TOPIC, "max.message.bytes", ConfigSource.TOPIC, id="topic"),
+    pytest.param(THIS_BROKER, "message.max.bytes", ConfigSource.DYNAMIC_BROKER, id="broker"),
+    pytest.param(ALL_BROKERS, "message.max.bytes", ConfigSource.DYNAMIC_CLUSTER, id="cluster"),
 ]
 
 

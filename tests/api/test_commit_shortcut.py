@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kbroker.api import commit_shortcut
+from kbroker.api import offset_commit_fast_path
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -23,14 +23,14 @@ from tests.support.secured import SecuredNode, add_acls, allowing
 
 @pytest.fixture
 def hits(monkeypatch):
-    attempt, taken = commit_shortcut.CommitShortcut.attempt, []
+    attempt, taken = offset_commit_fast_path.OffsetCommitFastPath.attempt, []
 
     def counted(self, frame):
         if reply := attempt(self, frame):
             taken.append(reply)
         return reply
 
-    monkeypatch.setattr(commit_shortcut.CommitShortcut, "attempt", counted)
+    monkeypatch.setattr(offset_commit_fast_path.OffsetCommitFastPath, "attempt", counted)
     return taken
 
 
@@ -64,7 +64,7 @@ def transcript(folder, version, durability):
 def test_both_paths_give_the_same_bytes(tmp_path, monkeypatch, hits, version, durability):
     with_shortcut = transcript(tmp_path / "with", version, durability)
     assert (taken := len(hits)) > 30
-    monkeypatch.setattr(commit_shortcut, "MAX_FRAME_BYTES", 0)
+    monkeypatch.setattr(offset_commit_fast_path, "MAX_FRAME_BYTES", 0)
     assert transcript(tmp_path / "without", version, durability) == with_shortcut
     assert len(hits) == taken
 

@@ -2,8 +2,8 @@
 
 from types import SimpleNamespace
 
-from kbroker.api import add_partitions_to_txn, write_txn_markers
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.api.handlers import add_partitions_to_txn, write_txn_markers
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
 from kbroker.protocol.messages.write_txn_markers import (
     MarkerTopic,
@@ -17,7 +17,7 @@ CODE = Error.CLUSTER_AUTHORIZATION_FAILED
 
 
 def refused(api, request):
-    steps, pauses = api.refuse(request, RefusalError(CODE), SimpleNamespace(version=1)), 0
+    steps, pauses = api.refuse(request, ApiError(CODE), SimpleNamespace(version=1)), 0
     try:
         while True:
             next(steps)

@@ -22,16 +22,16 @@ from kbroker.protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderEpochRequest,
 )
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication import fetching
-from kbroker.security.acls import ANY, Operation, Pattern, Permission, Resource
+from kbroker.replication import fetch_pass
+from kbroker.security.acls import ANY, Operation, PatternType, Permission, Resource
 from kbroker.system import scheduler, steps
 from tests.support import requests
 from tests.support.node import RunningNode
 from tests.support.waiting import wait_until
 
-PARTITIONS = 2 * fetching.PARTITIONS_PER_STEP + 1
+PARTITIONS = 2 * fetch_pass.PARTITIONS_PER_STEP + 1
 # With it, the anonymous user may change ACLs, and no longer counts as a broker.
-ADMIN_RULE = Pattern.LITERAL, "User:ANONYMOUS", "*", Operation.ALTER, Permission.ALLOW
+ADMIN_RULE = PatternType.LITERAL, "User:ANONYMOUS", "*", Operation.ALTER, Permission.ALLOW
 
 
 @pytest.fixture
@@ -75,14 +75,14 @@ class Hold:
 @pytest.fixture
 def hold_after_partition(node, monkeypatch):
     def arm(index):
-        hold, real = Hold(node, monkeypatch), fetching.read_one
+        hold, real = Hold(node, monkeypatch), fetch_pass.read_one
 
         def read_one(replicas, topic, position, *rest):
             if position.partition == index:
                 hold.this_request()
             return real(replicas, topic, position, *rest)
 
-        monkeypatch.setattr(fetching, "read_one", read_one)
+        monkeypatch.setattr(fetch_pass, "read_one", read_one)
         return hold
 
     return arm
@@ -179,7 +179,7 @@ def test_writes_of_a_client_that_leaves_at_once_are_stored_in_order(node):
 def test_append_in_a_pause_to_a_partition_that_was_read_ends_the_wait(
     node, hold_after_partition, session_epoch
 ):
-    hold, wire = hold_after_partition(fetching.PARTITIONS_PER_STEP), node.connect()
+    hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()
     wire.send(fetch_all(min_bytes=1, max_wait_ms=600_000, session_epoch=session_epoch), 12)
     wait_until(lambda: hold.is_holding)
     write(node, 0)
@@ -188,7 +188,7 @@ def test_append_in_a_pause_to_a_partition_that_was_read_ends_the_wait(
 
 
 def test_session_reports_next_time_what_was_appended_in_a_pause(node, hold_after_partition):
-    hold, wire = hold_after_partition(fetching.PARTITIONS_PER_STEP), node.connect()
+    hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()
     wire.send(fetch_all(session_epoch=0), 12)
     wait_until(lambda: hold.is_holding)
     write(node, 0)
@@ -201,7 +201,7 @@ def test_session_reports_next_time_what_was_appended_in_a_pause(node, hold_after
 
 def test_records_that_were_found_before_a_pause_are_looked_up_again(node, hold_after_partition):
     write(node, 0), write(node, 1, b"kept"), write(node, PARTITIONS - 1, bytes(1000))
-    hold, wire = hold_after_partition(fetching.PARTITIONS_PER_STEP), node.connect()
+    hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()
     wire.send(fetch_all(min_bytes=1000, max_wait_ms=600_000), 12)
     wait_until(lambda: hold.is_holding)
     node.wire.call(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 1)])]))
@@ -216,7 +216,7 @@ def test_client_that_leaves_during_a_long_fetch_leaves_no_watcher(node, hold_aft
         partitions = node.node.services.replicas.of_topic("t")
         return node.on_loop(lambda: sum(len(each.watchers) for each in partitions))
 
-    hold, wire = hold_after_partition(fetching.PARTITIONS_PER_STEP), node.connect()
+    hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()
     wire.send(fetch_all(min_bytes=1, max_wait_ms=600_000), 12)
     wait_until(lambda: hold.is_holding)
     wire.close()
@@ -227,7 +227,7 @@ def test_client_that_leaves_during_a_long_fetch_leaves_no_watcher(node, hold_aft
 
 def test_many_acls_are_created_listed_enforced_and_deleted(node):
     def acl(name):
-        rule = Pattern.LITERAL, "User:other", "*", Operation.READ, Permission.ALLOW
+        rule = PatternType.LITERAL, "User:other", "*", Operation.READ, Permission.ALLOW
         return NewAcl(Resource.TOPIC, name, *rule)
 
     every = ANY, None, ANY, None, None, ANY, ANY

@@ -6,16 +6,16 @@ import weakref
 
 import pytest
 
-from kbroker.api import produce
 from kbroker.api.access_changes import ITEMS_PER_COMMIT
+from kbroker.api.handlers import produce
 from kbroker.config.security import AUTHORIZER
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
 from kbroker.protocol.records import Record, build_batch
-from kbroker.security.access import Access
-from kbroker.security.acls import ANY, Operation, Pattern, Permission, Resource
+from kbroker.security.acls import ANY, Operation, PatternType, Permission, Resource
+from kbroker.security.authorizer import Authorizer
 from kbroker.system import scheduler
 from tests.support import requests
 from tests.support.node import RunningNode
@@ -33,14 +33,16 @@ def node(tmp_path):
 def test_an_allowance_is_never_in_force_without_its_denial(node, order):
     def acl(name, principal, permission):
         rule = principal, "*", Operation.READ, permission
-        return NewAcl(Resource.TOPIC, name, Pattern.LITERAL, *rule)
+        return NewAcl(Resource.TOPIC, name, PatternType.LITERAL, *rule)
 
     services, wire, verdicts = node.node.services, node.connect(), []
     wire.call(CreateAclsRequest([acl("secret", "User:owner", Permission.ALLOW)]))
-    access = Access(services.image.rights.acls, services.config, "::1", print, services.bus)
+    authorizer = Authorizer(
+        services.image.security.acls, services.config, "::1", print, services.bus
+    )
 
     async def judge(_):
-        verdicts.append(access.may(Operation.READ, Resource.TOPIC, "secret"))
+        verdicts.append(authorizer.may(Operation.READ, Resource.TOPIC, "secret"))
 
     node.on_loop(services.controller.subscribe, judge)
     others = [acl(f"n{n}", "User:*", Permission.ALLOW) for n in range(ITEMS_PER_COMMIT)]
@@ -49,7 +51,7 @@ def test_an_allowance_is_never_in_force_without_its_denial(node, order):
     results = wire.call(CreateAclsRequest(acls[::order])).results[::order]
     assert [each.error_code for each in results] == [0] * (len(acls) - 1) + [Error.INVALID_REQUEST]
     wire.call(DeleteAclsRequest([AclsToDelete(ANY, None, ANY, "User:*", None, ANY, ANY)]))
-    assert len(services.image.rights.acls) == 1
+    assert len(services.image.security.acls) == 1
     assert verdicts == [False] * 4
 
 

@@ -7,14 +7,14 @@ from unittest.mock import Mock
 
 import pytest
 
-from kbroker.api import produce_shortcut
+from kbroker.api import produce_fast_path
 from kbroker.config.topic import TopicConfig
 from kbroker.log import validation
 from kbroker.log.segment import Segment
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, read_header, seal
 from kbroker.protocol.codec import decode_response, encode_request
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.partition import Partition
@@ -31,13 +31,13 @@ FAULTS = "crc", "count", "resent", "future", "elsewhere", "stranger"
 
 @pytest.fixture
 def hits(monkeypatch):
-    attempt, outcomes = produce_shortcut.ProduceShortcut.attempt, []
+    attempt, outcomes = produce_fast_path.ProduceFastPath.attempt, []
 
     def counted(self, *arguments):
         outcomes.append(attempt(self, *arguments))
         return outcomes[-1]
 
-    monkeypatch.setattr(produce_shortcut.ProduceShortcut, "attempt", counted)
+    monkeypatch.setattr(produce_fast_path.ProduceFastPath, "attempt", counted)
     return lambda: sum(outcome is not None for outcome in outcomes)
 
 
@@ -71,7 +71,7 @@ def test_both_paths_give_the_same_bytes(tmp_path, monkeypatch, hits, version, du
     with_shortcut = transcript(tmp_path / "with", version, durability)
     taken = hits()
     assert taken > 30
-    monkeypatch.setattr(produce_shortcut, "MAX_SHAPES_PER_CONNECTION", 0)
+    monkeypatch.setattr(produce_fast_path, "MAX_SHAPES_PER_CONNECTION", 0)
     assert transcript(tmp_path / "without", version, durability) == with_shortcut
     assert hits() == taken
 
@@ -137,7 +137,7 @@ def test_runs_give_the_same_replies_and_files(tmp_path, monkeypatch, version, du
     monkeypatch.setattr(Segment, "append_run", lambda *given: runs.append(append_run(*given)))
     with_runs = pipelined_transcript(tmp_path / "with", version, {"durability": durability})
     assert len(runs) > 30 and len(with_runs[1]) > 8
-    monkeypatch.setattr(produce_shortcut, "MAX_SHAPES_PER_CONNECTION", 0)
+    monkeypatch.setattr(produce_fast_path, "MAX_SHAPES_PER_CONNECTION", 0)
     assert pipelined_transcript(tmp_path / "no", version, {"durability": durability}) == with_runs
 
 
@@ -167,7 +167,7 @@ def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(seed):
 
 def test_a_run_is_refused_while_too_few_replicas_are_in_sync(tmp_path, monkeypatch):
     def refuse(_):
-        raise RefusalError(Error.NOT_ENOUGH_REPLICAS)
+        raise ApiError(Error.NOT_ENOUGH_REPLICAS)
 
     with RunningNode(tmp_path) as node:
         create_topic(wire := node.connect(), "t")

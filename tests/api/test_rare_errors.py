@@ -6,9 +6,9 @@ import select
 import pytest
 
 from kbroker.controller import config_rules, topic_rules
-from kbroker.group_coordinator.shard import Shard
+from kbroker.group_coordinator.shard import GroupCoordinatorShard
 from kbroker.protocol.compression import Codec, compress, decompress
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_configs import (
     AlterConfigsRequest,
     ConfigValue,
@@ -124,7 +124,7 @@ def test_no_coordinator_if_the_offsets_topic_cannot_be_made(stored):
 
 
 def test_groups_wait_until_their_shard_is_loaded(stored, monkeypatch):
-    monkeypatch.setattr(Shard, "end_loading", lambda _: None)
+    monkeypatch.setattr(GroupCoordinatorShard, "end_loading", lambda _: None)
     find_coordinator(stored.wire, "g")
     assert stored.wire.call(ListGroupsRequest()).error_code == Error.COORDINATOR_LOAD_IN_PROGRESS
     assert heartbeat(stored.wire) == Error.COORDINATOR_LOAD_IN_PROGRESS
@@ -179,12 +179,12 @@ def test_a_resources_settings_are_bounded(wire):
 
 @pytest.mark.parametrize("codec", list(Codec)[1:])
 def test_a_batch_that_decompresses_past_the_limit_is_invalid(codec):
-    with pytest.raises(RefusalError, match="more than 99 bytes") as refusal:
+    with pytest.raises(ApiError, match="more than 99 bytes") as refusal:
         decompress(codec, compress(codec, bytes(100)), 99)
     assert refusal.value.code == Error.INVALID_RECORD
 
 
 def test_an_unknown_codec_is_invalid():
-    with pytest.raises(RefusalError, match="codec 5") as refusal:
+    with pytest.raises(ApiError, match="codec 5") as refusal:
         decompress(5, b"")
     assert refusal.value.code == Error.INVALID_RECORD

@@ -3,7 +3,7 @@
 import pytest
 
 from kbroker.protocol.batch import TRANSACTIONAL
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
@@ -13,8 +13,8 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
 )
 from kbroker.protocol.records import Record, build_batch
+from kbroker.transactions.metadata import ProducerIdAndEpoch
 from kbroker.transactions.shard import TransactionShard
-from kbroker.transactions.transaction import ProducerId
 from tests.support import requests
 from tests.support.groups import find_coordinator
 from tests.support.stored_topic import StoredTopic
@@ -75,12 +75,12 @@ def test_a_write_is_retried_until_its_coordinator_serves(stored, monkeypatch):
 
 def test_no_write_passes_before_its_partition_is_durably_added(stored):
     producer, coordinator = Transactor(stored), stored.node.node.services.transactions
-    arguments = "tx", ProducerId(producer.id, producer.epoch), stored.partition, {}
+    arguments = "tx", ProducerIdAndEpoch(producer.id, producer.epoch), stored.partition, {}
     request = AddPartitionsToTxnRequest([], "tx", producer.id, producer.epoch, [TxnTopic("t", [0])])
     with stored.disk.holding_syncs():
         stored.wire.send(request, 3)
         wait_until(lambda: coordinator.shard_of("tx").transactions["tx"].partitions)
-        with pytest.raises(RefusalError) as refusal:
+        with pytest.raises(ApiError) as refusal:
             coordinator.check_write(*arguments)
     assert refusal.value.code == Error.CONCURRENT_TRANSACTIONS
     stored.wire.receive()

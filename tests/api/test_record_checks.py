@@ -204,7 +204,7 @@ def test_a_batch_does_not_land_behind_the_abort_of_its_transaction(stored):
             wait_until(lambda: waiting)
             writer.end(False)
         assert answer(other).error_code
-    assert stored.partition.stable_offset == stored.partition.log.end_offset == 1
+    assert stored.partition.last_stable_offset == stored.partition.log.end_offset == 1
 
 
 def test_only_a_few_large_batches_are_decompressed_at_once(stored):

@@ -9,7 +9,7 @@ from kbroker.api.call import Call
 from kbroker.api.route import Route
 from kbroker.api.table import SERVED
 from kbroker.protocol.codec import decode_response
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
 from kbroker.protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker.protocol.messages.txn_offset_commit import (
@@ -37,7 +37,7 @@ def codes_in(value):
 def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
     requests, refusal = (
         RandomRequests(random.Random(0)),
-        RefusalError(Error.POLICY_VIOLATION, "No."),
+        ApiError(Error.POLICY_VIOLATION, "No."),
     )
     for version in api.versions:
         route, call = (

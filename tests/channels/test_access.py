@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.errors import ConfigError
-from kbroker.web.channels import tokens
+from kbroker.extensions.channels.http import tokens
 from tests.support.channels import Channels, path_of
 from tests.support.clock import FakeClock
 from tests.support.commands import Commands
@@ -177,7 +177,7 @@ def test_a_token_names_the_brokers_audience_or_none(tmp_path):
 
 @pytest.mark.parametrize("secret", ["s" * 32, "s" * 64, "s" * 65, "ssh-rsa " + "A" * 100])
 def test_any_secret_signs_as_plain_hmac_does(secret):
-    signed, _, signature = tokens.sign(tokens.Grant(60), secret).rpartition(".")
+    signed, _, signature = tokens.sign(tokens.TokenClaims(60), secret).rpartition(".")
     assert urlsafe_b64decode(f"{signature}=") == hmac.digest(
         secret.encode(), signed.encode(), "sha256"
     )

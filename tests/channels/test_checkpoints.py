@@ -6,9 +6,9 @@ import random
 import pytest
 
 from kbroker.controller.image import CHANNELS_TOPIC
-from kbroker.delivery.channels import checkpoints, events, keeper
-from kbroker.delivery.channels.events import CheckpointEnd, CheckpointPart
-from kbroker.delivery.channels.ledger import Ledger
+from kbroker.extensions.channels import checkpointer, checkpoints, events
+from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart
+from kbroker.extensions.channels.state import ChannelState
 from kbroker.protocol.records import Record
 from tests.support.channels import path_of, produce
 from tests.support.commands import Commands
@@ -41,9 +41,9 @@ def random_event(chance):
         events.Joined(name, client, chance.randrange(3), "ann", {"a": ["\ud83d"]}),
         events.Left(name, client),
         events.Cleared(name),
-        events.Limited(name, chance.randrange(5), chance.randrange(10**6)),
-        events.Settings(*(chance.randrange(1, most) for most in (9, 10**6, 10**5, 12))),
-        events.Broken(),
+        events.LimitsChanged(name, chance.randrange(5), chance.randrange(10**6)),
+        events.SettingsChanged(*(chance.randrange(1, most) for most in (9, 10**6, 10**5, 12))),
+        events.LogDiverged(),
     ]
     return publication if chance.random() < 0.7 else chance.choice(others)
 
@@ -55,7 +55,7 @@ def content_of(ledger):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_checkpoint_and_what_follows_give_the_ledger_of_the_whole_log(seed):
-    chance, whole = random.Random(seed), Ledger(b"id", 0)
+    chance, whole = random.Random(seed), ChannelState(b"id", 0)
     log = [(random_event(chance), offset, offset * 9000) for offset in range(300)]
     base = chance.randrange(len(log))
     for entry in log[:base]:
@@ -63,7 +63,7 @@ def test_a_checkpoint_and_what_follows_give_the_ledger_of_the_whole_log(seed):
     taken = checkpoints.snapshot(whole, base, "name")
     positions = [whole.apply(*entry) for entry in log[base:]]
     *parts, end = (events.decode(events.encode(each, 0)) for each in taken)
-    restorer = checkpoints.Restorer(b"id", end)
+    restorer = checkpoints.CheckpointRestorer(b"id", end)
     for part in parts:
         restorer.take(part)
     restored = restorer.finish()
@@ -101,7 +101,7 @@ def test_a_purge_is_made_good_by_a_new_checkpoint(node, api):
 def test_without_its_start_and_a_checkpoint_the_epoch_changes_once(node, api, monkeypatch):
     last = api.publish_all("room", range(3))
     with monkeypatch.context() as patch:
-        patch.setattr(keeper.Keeper, "_next_chore", lambda _: None)
+        patch.setattr(checkpointer.ChannelCheckpointer, "_next_chore", lambda _: None)
         purge(node)
         node.restart()
     again = node.api.publish("room", 0)
@@ -125,7 +125,7 @@ def test_a_topic_that_is_made_anew_has_a_new_epoch(api):
 
 
 def test_a_start_reads_only_the_last_checkpoint_and_what_follows(node, api, monkeypatch):
-    monkeypatch.setattr(keeper, "MIN_BYTES_BETWEEN_CHECKPOINTS", 10_000)
+    monkeypatch.setattr(checkpointer, "MIN_BYTES_BETWEEN_CHECKPOINTS", 10_000)
     api("PUT", path_of("room", "/history"), {"size": 1})
     produce(node.connect(), Record(b"room", b"rubbish"), *[Record(b"room", b"1")] * 3000)
     wait_until(lambda: any(json.loads(r["value"])["base"] > 2900 for r in checkpoint_ends(api)))
@@ -181,7 +181,7 @@ def test_a_backup_keeps_positions_and_histories(node, api, tmp_path_factory):
 
 @pytest.mark.parametrize("node", [{"log.retention.check.interval.ms": 1000}], indirect=True)
 def test_retention_waits_for_a_checkpoint(node, api, monkeypatch):
-    monkeypatch.setattr(keeper.Keeper, "_next_chore", lambda _: None)
+    monkeypatch.setattr(checkpointer.ChannelCheckpointer, "_next_chore", lambda _: None)
     api.publish("room", 0)
     api("PATCH", TOPIC, {"config": {"retention.ms": 1}})
     api("POST", "/v1/topics", {"name": "witness", "config": {"retention.ms": 1}})

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kbroker.controller.image import CHANNELS_TOPIC
-from kbroker.delivery.channels import reader
-from kbroker.delivery.channels.events import MAX_DATA_BYTES, MAX_DEPTH
-from kbroker.delivery.channels.ledger import KEY_LIFETIME_MS
-from kbroker.delivery.channels.source import Source
+from kbroker.extensions.channels import reader
+from kbroker.extensions.channels.events import MAX_DATA_BYTES, MAX_DEPTH
+from kbroker.extensions.channels.partition_client import ChannelPartitionClient
+from kbroker.extensions.channels.state import KEY_LIFETIME_MS
 from kbroker.protocol.records import Record
 from kbroker.system.steps import on_thread
 from tests.support import stock
@@ -230,7 +230,7 @@ def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatc
         yield from on_thread(lambda: may_read.acquire(timeout=patience_s))
         return (yield from real(header, batch))
 
-    async def note_answer(source, timestamp, real=Source.offset):
+    async def note_answer(source, timestamp, real=ChannelPartitionClient.offset):
         answers.append(await real(source, timestamp))
         return answers[-1]
 
@@ -246,7 +246,7 @@ def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatc
     monkeypatch.setattr(reader, "PATIENCE_S", patience_s)
     monkeypatch.setattr(asyncio, "timeout", timeout)
     monkeypatch.setattr(reader, "records_of", read_when_allowed)
-    monkeypatch.setattr(Source, "offset", note_answer)
+    monkeypatch.setattr(ChannelPartitionClient, "offset", note_answer)
     own = node.node.services.delivery.channels.service.reader
     for _ in range(2):
         produce(node.connect(), Record(b"room", b"1"))

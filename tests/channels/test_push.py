@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 import pytest
 
 from kbroker.controller.image import CHANNELS_TOPIC
-from kbroker.delivery.channels import reader
+from kbroker.extensions.channels import reader
+from kbroker.extensions.channels.http import broadcaster
+from kbroker.extensions.channels.http.auth import HEARTBEAT_MS
+from kbroker.extensions.channels.http.subscriber import MAX_SUBSCRIPTIONS
 from kbroker.protocol.records import Record
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import on_thread
-from kbroker.web.channels import hub
-from kbroker.web.channels.door import HEARTBEAT_MS
-from kbroker.web.channels.subscriber import MAX_SUBSCRIPTIONS
 from tests.support import requests
 from tests.support.channels import path_of, produce
 from tests.support.eager_tasks import eager_task_factory
@@ -201,8 +201,8 @@ def test_the_log_is_read_once_however_many_subscribe(api):
 def test_one_that_is_behind_is_dropped_early_while_too_much_is_unsent_in_all(
     node, api, monkeypatch
 ):
-    monkeypatch.setattr(hub, "MAX_UNSENT_BYTES_IN_ALL", 1000)
-    monkeypatch.setattr(node.node.web._door.hub, "_buffer_bytes", 2**40)
+    monkeypatch.setattr(broadcaster, "MAX_UNSENT_BYTES_IN_ALL", 1000)
+    monkeypatch.setattr(node.node.web._channel_auth.broadcaster, "_buffer_bytes", 2**40)
     with raw_request(api, path_of("room", "/events")):
         wait_until(lambda: api.clients("room"))
         while not api.metrics()["kbroker_channel_dropped_clients_total",]:

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from kbroker.client import finding
-from kbroker.client.cluster import Cluster
-from kbroker.client.diagnosis import _of_progress
-from kbroker.client.groups import Member
+from kbroker.client import search as finding
+from kbroker.client.groups import MemberDescription
 from kbroker.client.lag import Lag
+from kbroker.client.lag_diagnosis import _of_progress
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from tests.support.commands import Commands
 from tests.support.requests import delete_topic
@@ -61,7 +61,7 @@ def test_an_open_transaction_and_deleted_records_are_named(broker):
     ],
 )
 def test_rates_tell_whether_it_catches_up(committed, text):
-    member = Member("m", "c", "h", [])
+    member = MemberDescription("m", "c", "h", [])
     earlier, now = (
         Lag("t", 0, 100, 1000, 900, member),
         Lag("t", 0, committed, 1100, 1100 - committed, member),
@@ -109,7 +109,7 @@ def test_a_search_begins_anew_if_its_topic_is_created_again_between_two_leaders(
             delete_topic(wire, "t")
         fill("new")
 
-    class Interrupted(Cluster):
+    class Interrupted(ClusterClient):
         retry_s, interruptions = 2, iter([recreate])
 
         async def ask_leaders(self, partitions, request_for):
@@ -121,7 +121,7 @@ def test_a_search_begins_anew_if_its_topic_is_created_again_between_two_leaders(
     async def search():
         cluster = Interrupted(nodes.bootstrap_servers)
         try:
-            return await finding.find(cluster, "t", finding.Query())
+            return await finding.find(cluster, "t", finding.SearchQuery())
         finally:
             await cluster.close()
 

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from kbroker.api.gate import Gate
+from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.security import MECHANISMS
 from kbroker.security.acls import Operation, Resource
 from tests.clients.record import Record, values
@@ -66,9 +66,11 @@ def test_records_go_both_ways_with_the_least_rights(start, authority, client, me
 
 
 def test_librdkafka_renews_its_login_on_the_open_connection(start, authority, monkeypatch):
-    renewals, admit = [], Gate._admit
+    renewals, admit = [], SaslAuthenticator._admit
     monkeypatch.setattr(
-        Gate, "_admit", lambda self, user: renewals.append(self._has_logged_in) or admit(self, user)
+        SaslAuthenticator,
+        "_admit",
+        lambda self, user: renewals.append(self._has_logged_in) or admit(self, user),
     )
     node = start({"connections.max.reauth.ms": 1500})
     writer = stock.producer(node.address, **as_ann(CONFLUENT, authority, "SCRAM-SHA-256"))

@@ -18,8 +18,8 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     ResourceChanges,
 )
 from kbroker.protocol.records import read_records
-from kbroker.replication.fetcher import Fetcher
-from kbroker.replication.fetchers import Fetchers
+from kbroker.replication.replica_fetcher import ReplicaFetcher
+from kbroker.replication.replica_fetcher_manager import ReplicaFetcherManager
 from tests.support import groups, requests
 from tests.support.compacted_cluster import EAGER, CompactedCluster
 from tests.support.waiting import wait_until
@@ -42,7 +42,7 @@ def third(monkeypatch):
     """Node 3 stops fetching once its log of `t` reaches `stops_at`. `wipes` has the partition's
     state at each time that it threw records away."""
     third = SimpleNamespace(stops_at=None, is_stopped=False, wipes=[], broker_epoch=None)
-    fetch, cut = Fetcher._fetch, Fetchers._cut
+    fetch, cut = ReplicaFetcher._fetch, ReplicaFetcherManager._cut
 
     async def fetch_unless_stopped(self):
         logs = [e.partition.log for e in self._entries.values() if e.partition.topic == "t"]
@@ -58,8 +58,8 @@ def third(monkeypatch):
             third.wipes.append(self._image.state_of("t", 0))
         await cut(self, partition, wanted)
 
-    monkeypatch.setattr(Fetcher, "_fetch", fetch_unless_stopped)
-    monkeypatch.setattr(Fetchers, "_cut", note_wipe)
+    monkeypatch.setattr(ReplicaFetcher, "_fetch", fetch_unless_stopped)
+    monkeypatch.setattr(ReplicaFetcherManager, "_cut", note_wipe)
     return third
 
 

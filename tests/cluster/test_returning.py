@@ -7,8 +7,8 @@ import pytest
 
 from kbroker.controller.controller import Controller
 from kbroker.protocol.errors import Error
-from kbroker.replication.fetcher import Fetcher
-from kbroker.replication.followers import Followers
+from kbroker.replication.follower_states import FollowerStates
+from kbroker.replication.replica_fetcher import ReplicaFetcher
 from tests.support import requests
 from tests.support.replica_files import batches_in
 from tests.support.waiting import wait_until
@@ -19,7 +19,7 @@ RACK_AWARE = {"replica.selector.class": "org.apache.kafka.common.replica.RackAwa
 @pytest.fixture
 def turns(monkeypatch):
     """Node 2 fetches only `left` more times, once that is set."""
-    turns, fetch = SimpleNamespace(left=None), Fetcher._fetch
+    turns, fetch = SimpleNamespace(left=None), ReplicaFetcher._fetch
 
     async def fetch_in_turn(self):
         if self._config.node_id == 2:
@@ -28,7 +28,7 @@ def turns(monkeypatch):
             turns.left = turns.left and turns.left - 1
         await fetch(self)
 
-    monkeypatch.setattr(Fetcher, "_fetch", fetch_in_turn)
+    monkeypatch.setattr(ReplicaFetcher, "_fetch", fetch_in_turn)
     return turns
 
 
@@ -52,7 +52,7 @@ def test_one_that_fetches_before_its_leader_knows_of_it_still_joins(start_cluste
     for index in range(3):
         cluster.move_leader("busy", index, 1)
         cluster.produce("busy", b"x", partition=index)
-    fetched, note_fetch, catch_up = [], Followers.note_fetch, Controller._catch_up
+    fetched, note_fetch, catch_up = [], FollowerStates.note_fetch, Controller._catch_up
 
     def noting(self, node, *rest):
         fetched.extend([node] if node == 2 else [])
@@ -64,7 +64,7 @@ def test_one_that_fetches_before_its_leader_knows_of_it_still_joins(start_cluste
             await asyncio.sleep(0.001)
         return await catch_up(self)
 
-    monkeypatch.setattr(Followers, "note_fetch", noting)
+    monkeypatch.setattr(FollowerStates, "note_fetch", noting)
     monkeypatch.setattr(Controller, "_catch_up", late_at_the_leader)
     cluster.start_node(2)
     wait_until(lambda: cluster.in_sync("t") == [1, 2])

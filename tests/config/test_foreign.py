@@ -1,6 +1,6 @@
 import pytest
 
-from kbroker.config.sources import Source, merge
+from kbroker.config.sources import SettingsSource, merge
 from kbroker.errors import ConfigError
 
 
@@ -15,7 +15,7 @@ from kbroker.errors import ConfigError
 )
 def test_slip_in_a_group_or_transaction_setting_gets_a_suggestion(name):
     with pytest.raises(ConfigError, match=f"did you mean {name}"):
-        merge([Source("flags", {f"{name}s": "1"})])
+        merge([SettingsSource("flags", {f"{name}s": "1"})])
 
 
 def test_kafkas_other_group_and_transaction_settings_load():
@@ -27,4 +27,4 @@ def test_kafkas_other_group_and_transaction_settings_load():
         "transaction.state.log.load.buffer.size",
         "transaction.two.phase.commit.enable",
     ]
-    assert merge([Source("flags", dict.fromkeys(names, "1"))]).given == {}
+    assert merge([SettingsSource("flags", dict.fromkeys(names, "1"))]).given == {}

@@ -6,7 +6,7 @@ import pytest
 from kbroker.config.broker import topic_defaults
 from kbroker.config.listeners import Address, Listener
 from kbroker.config.properties import MAX_FILE_BYTES, parse_properties, read_properties
-from kbroker.config.sources import OnUnknown, Source, merge
+from kbroker.config.sources import OnUnknown, SettingsSource, merge
 from kbroker.errors import ConfigError
 
 STOCK = Path(__file__).with_name("server.properties")
@@ -14,7 +14,7 @@ STOCK = Path(__file__).with_name("server.properties")
 
 def test_kafkas_file_loads_without_a_warning(caplog):
     caplog.set_level(logging.INFO)
-    config = merge([Source("the file", read_properties(str(STOCK)), OnUnknown.WARN)])
+    config = merge([SettingsSource("the file", read_properties(str(STOCK)), OnUnknown.WARN)])
     assert config.listeners == [
         Listener("PLAINTEXT", Address("", 9092), Address("localhost", 9092))
     ]

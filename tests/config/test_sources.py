@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from kbroker.config.broker import topic_defaults
-from kbroker.config.sources import OnUnknown, Source, environment_source, merge
+from kbroker.config.sources import OnUnknown, SettingsSource, environment_source, merge
 from kbroker.errors import ConfigError
 
 
@@ -13,11 +13,11 @@ def _hear_everything(caplog):
 
 
 def file(values):
-    return Source("the file", values, OnUnknown.WARN)
+    return SettingsSource("the file", values, OnUnknown.WARN)
 
 
 def flags(values):
-    return Source("the flags", values)
+    return SettingsSource("the flags", values)
 
 
 def test_later_source_wins_and_is_named(caplog):
@@ -149,8 +149,8 @@ def test_near_miss_of_a_replication_setting_gets_a_suggestion():
     [
         environment_source({"KAFKA_SASL_JAAS_CONFIG": "${file:/run/secrets:jaas}"}),
         environment_source({"KAFKA_SSL_CLIENT_AUTH": "true"}),
-        Source("a file", {"ssl.client.auth": ""}),
-        Source("a file", {"listener.name.absent.ssl.client.auth": "none"}),
+        SettingsSource("a file", {"ssl.client.auth": ""}),
+        SettingsSource("a file", {"listener.name.absent.ssl.client.auth": "none"}),
     ],
 )
 def test_security_settings_that_ask_nothing_of_a_plain_broker_do_not_stop_it(source):

@@ -5,12 +5,12 @@ import random
 import pytest
 
 from kbroker.controller import elections
-from kbroker.controller.elections import Policy
+from kbroker.controller.elections import ElectionPolicy
 from kbroker.controller.reassignments import retargeted
 from kbroker.controller.records import NO_NODE, PartitionSet
 
 NODES = 1, 2, 3, 4
-POLICY = Policy(min_isr=2)
+POLICY = ElectionPolicy(min_isr=2)
 
 
 class Model:

@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.etcd_diagnosis import GatewayCutOffError, ReplyError, explain_failures
+from kbroker.controller.etcd_diagnosis import EtcdReplyError, GatewayCutOffError, explain_failures
 from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
 
 
@@ -13,11 +13,16 @@ from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
     ("status", "content", "kind", "words"),
     [
         (429, b'{"code": 8, "message": "database space exceeded"}', EtcdRefusalError, "space"),
-        (429, b'{"code": 8, "message": "etcdserver: too many requests"}', ReplyError, "too many"),
-        (503, b'{"code": 14, "message": "etcdserver: no leader"}', ReplyError, "no leader"),
+        (
+            429,
+            b'{"code": 8, "message": "etcdserver: too many requests"}',
+            EtcdReplyError,
+            "too many",
+        ),
+        (503, b'{"code": 14, "message": "etcdserver: no leader"}', EtcdReplyError, "no leader"),
         (503, b'{"code": 14, "message": "connection closed"}', GatewayCutOffError, "closed"),
-        (400, b"CommonName of client will be ignored", ReplyError, "CommonName"),
-        (404, b"page not found", ReplyError, "enable-grpc-gateway"),
+        (400, b"CommonName of client will be ignored", EtcdReplyError, "CommonName"),
+        (404, b"page not found", EtcdReplyError, "enable-grpc-gateway"),
     ],
 )
 def test_a_refusal_keeps_its_words(status, content, kind, words):

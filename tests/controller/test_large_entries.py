@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.record_lists import decode_records, encode_records
 from kbroker.controller.records import (
     BrokerFenced,
@@ -16,7 +16,7 @@ from kbroker.controller.records import (
     to_json,
 )
 from kbroker.controller.topic_rules import TopicSpec
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.ids import id_text
 from kbroker.system.steps import unpaced
 from tests.support.node import RunningNode
@@ -29,7 +29,7 @@ def partitions(topic_id, count, leader):
 
 
 def test_the_image_changes_only_in_the_last_step():
-    image = Image()
+    image = MetadataImage()
     first = [BrokerRegistered(1, None, {}), TopicCreated(KEPT, "kept", {})]
     first += [*partitions(KEPT, 20, 1), TopicCreated(OLD, "t", {}), *partitions(OLD, 3, 1)]
     unpaced(image.apply_entry(first))
@@ -68,7 +68,7 @@ def test_a_large_topic_comes_and_goes_whole_while_the_loop_turns(tmp_path):
             )
             try:
                 services.replicas.leading("t", count - 1)
-            except RefusalError as refusal:
+            except ApiError as refusal:
                 answers.add((bool(topic), refusal.code))
             await asyncio.sleep(0)
         return task.result()

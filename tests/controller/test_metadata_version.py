@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from kbroker.controller.controller import Controller
-from kbroker.controller.features import Features
-from kbroker.controller.hub import Hub, HubLink
+from kbroker.controller.features import FeatureManager
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import LATEST, NEW_FIELDS, NEW_RECORDS, new_incarnation
 from kbroker.controller.records import (
@@ -21,9 +20,10 @@ from kbroker.controller.records import (
     TopicCreated,
     WorkersSet,
 )
+from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.describe_metadata_version import DescribeMetadataVersionRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -32,7 +32,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     ResourceChanges,
 )
 from kbroker.protocol.messages.upgrade_metadata_version import UpgradeMetadataVersionRequest
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
 from kbroker.security import acls
 from kbroker.system.ids import id_text, new_id
 from kbroker.testing import EmbeddedCluster
@@ -63,7 +63,7 @@ def set_validation(wire, value):
     """On a new topic, an old one, the cluster and the broker."""
     topic = NewTopic(f"new-{value.strip()}", 1, 1, [], [NewTopicConfig(VALIDATION, value)])
     places = (ResourceType.TOPIC, "t"), (ResourceType.BROKER, ""), (ResourceType.BROKER, "1")
-    change = ConfigChange(VALIDATION, Operation.SET, value)
+    change = ConfigChange(VALIDATION, AlterConfigOp.SET, value)
     request = IncrementalAlterConfigsRequest([ResourceChanges(*p, [change]) for p in places])
     return [*wire.call(CreateTopicsRequest([topic])).topics, *wire.call(request).responses]
 
@@ -111,9 +111,9 @@ def test_an_upgrade_takes_the_right_to_alter_the_cluster(tmp_path):
 
 
 async def old_cluster(folder, *records):
-    hub = Hub(LocalStore(ScratchDisk(), str(folder)))
+    hub = SharedLocalStore(LocalStore(ScratchDisk(), str(folder)))
     await hub.append(0, [ClusterCreated("c"), *records])
-    await (controller := Controller(HubLink(hub))).catch_up()
+    await (controller := Controller(SharedLocalStoreClient(hub))).catch_up()
     return controller
 
 
@@ -124,13 +124,13 @@ async def test_an_upgrade_waits_for_every_registered_broker(tmp_path):
 
     async def obstacles_after(*records):
         await controller.commit(lambda _: records)
-        with pytest.raises(RefusalError) as refusal:
+        with pytest.raises(ApiError) as refusal:
             await features.upgrade(validate_only=False)
         assert refusal.value.code == Error.FEATURE_UPDATE_FAILED
         return refusal.value.message
 
     controller = await old_cluster(tmp_path, *(running(n, OLD_INCARNATION) for n in (1, 2, 3)))
-    features = Features(controller)
+    features = FeatureManager(controller)
     assert "older release: 2 (0.1), 3 (0.1)." in await obstacles_after(
         running(1, new_incarnation())
     )
@@ -146,7 +146,9 @@ async def test_an_upgrade_waits_for_every_registered_broker(tmp_path):
 @pytest.mark.asyncio
 async def test_workers_run_one_release_even_while_one_is_down(tmp_path):
     workers = WorkersSet([1]), BrokerRegistered(1, None, {}), BrokerFenced(1)
-    await Features(controller := await old_cluster(tmp_path, *workers)).upgrade(validate_only=False)
+    await FeatureManager(controller := await old_cluster(tmp_path, *workers)).upgrade(
+        validate_only=False
+    )
     assert controller.image.metadata_version == LATEST
 
 
@@ -167,10 +169,10 @@ async def test_the_controller_stores_nothing_that_is_listed_as_new(
     monkeypatch.setitem(NEW_FIELDS, (ClusterCreated, "history"), LATEST)
     controller = await old_cluster(tmp_path)
     await controller.commit(lambda _: [ClusterCreated("c")])  # The new field is empty here.
-    with pytest.raises(RefusalError, match=COMMAND) as refusal:
+    with pytest.raises(ApiError, match=COMMAND) as refusal:
         await controller.commit(lambda _: [ClusterCreated("c"), record])
     assert (refusal.value.code, controller.image.position) == (code, 2)
-    await Features(controller).upgrade(validate_only=False)
+    await FeatureManager(controller).upgrade(validate_only=False)
     await controller.commit(lambda _: [record])
     assert controller.image.position == 4
 
@@ -179,7 +181,7 @@ async def test_the_controller_stores_nothing_that_is_listed_as_new(
 async def test_a_snapshot_states_the_version_only_after_the_upgrade(tmp_path):
     controller = await old_cluster(tmp_path / "first")
     assert not NEW_RECORDS.keys() & set(map(type, controller.image.snapshot()))
-    await Features(controller).upgrade(validate_only=False)
+    await FeatureManager(controller).upgrade(validate_only=False)
     reader = await old_cluster(tmp_path / "second", *controller.image.snapshot())
     assert reader.image.metadata_version == LATEST
 

@@ -2,13 +2,13 @@ from collections import Counter
 
 import pytest
 
-from kbroker.controller.image import Image
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.placement import place
 from kbroker.controller.records import BrokerFenced, BrokerRegistered
 
 
 def brokers_in(racks):
-    image = Image()
+    image = MetadataImage()
     for node, rack in enumerate(racks):
         image.apply(BrokerRegistered(node, rack, {}))
     return image

@@ -7,7 +7,6 @@ import pytest
 import pytest_asyncio
 
 from kbroker.controller.controller import Controller
-from kbroker.controller.hub import Hub, HubLink
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.records import (
     ClusterCreated,
@@ -17,6 +16,7 @@ from kbroker.controller.records import (
     TopicCreated,
     TopicDeleted,
 )
+from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id
@@ -25,10 +25,10 @@ from kbroker.system.ids import id_text, new_id
 @pytest_asyncio.fixture
 async def open_store(tmp_path):
     disk = Disk()
-    hub = Hub(LocalStore(disk, str(tmp_path)))
+    hub = SharedLocalStore(LocalStore(disk, str(tmp_path)))
     await hub.open()
     await hub.append(0, [ClusterCreated("c", "h")])
-    yield lambda: HubLink(hub)
+    yield lambda: SharedLocalStoreClient(hub)
     await disk.threads.close()
 
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from kbroker.delivery import key_index
-from kbroker.delivery.indexer import PAUSE_MS
-from kbroker.delivery.search import MAX_FOUND_HEADERS
+from kbroker.extensions.search import key_index
+from kbroker.extensions.search.key_indexer import PAUSE_MS
+from kbroker.extensions.search.log_search import MAX_FOUND_HEADERS
 from kbroker.protocol.batch import read_header, seal
 from kbroker.protocol.compression import Codec
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts

@@ -6,7 +6,12 @@ from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from tests.faults.ledger import require
 from tests.faults.workload import Topic, accepted, refusals
 from tests.support import requests
-from tests.support.transactional import Transactor, committed_values, stable_commit, stable_offset
+from tests.support.transactional import (
+    Transactor,
+    committed_values,
+    last_stable_offset,
+    stable_commit,
+)
 
 _PARTITIONS = 2
 
@@ -111,7 +116,9 @@ class Jobs:
         with refusals():
             for index in range(_PARTITIONS):
                 end = requests.list_offset(wire, name, requests.LATEST, index).offset
-                require(stable_offset(wire, name, index) >= end, f"{name}-{index}: readers hang")
+                require(
+                    last_stable_offset(wire, name, index) >= end, f"{name}-{index}: readers hang"
+                )
                 logs.append(committed_values(wire, name, index))
             for group, job in self._jobs.items():
                 offset = stable_commit(wire, group, name)

@@ -8,7 +8,7 @@ import itertools
 from collections import deque
 from contextlib import contextmanager, nullcontext
 
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
@@ -49,7 +49,7 @@ def refusals():
         raise
     except AssertionError as error:
         raise RefusedError(error) from error
-    except RefusalError as error:
+    except ApiError as error:
         raise BrokenPromiseError(f"a served batch does not decode: {error}") from error
 
 

@@ -11,21 +11,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kbroker.config.properties import parse_properties
-from kbroker.config.sources import OnUnknown, Source, merge
+from kbroker.config.sources import OnUnknown, SettingsSource, merge
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.local_store import LocalStore
 from kbroker.errors import ConfigError, StartupError
-from kbroker.log import names
-from kbroker.log.aborted import aborted_in
+from kbroker.log import file_names
+from kbroker.log.aborted_transactions import aborted_in
 from kbroker.log.file_cache import FileCache
-from kbroker.log.inspection import Folder, Hole
+from kbroker.log.inspection import LogGap, LogInspector
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
 from kbroker.log.time_lookup import first_at_or_after
 from kbroker.log.validation import only_batch, validate
-from kbroker.network.inbox import BufferPool, Inbox
-from kbroker.network.replies import HangUpError
+from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
+from kbroker.network.replies import CloseConnectionError
 from kbroker.protocol.batch import HEADER_BYTES, read_header, seal, split_batches
 from kbroker.protocol.codec import (
     decode,
@@ -35,7 +35,7 @@ from kbroker.protocol.codec import (
     skip_header_tags,
 )
 from kbroker.protocol.crc import crc32c
-from kbroker.protocol.errors import MalformedError, RefusalError
+from kbroker.protocol.errors import ApiError, MalformedError
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch, read_records, scanner_of
 from kbroker.security.credentials import decoy
@@ -71,16 +71,20 @@ class _Pieces:
 
 def frames(data):
     """The first byte says how the stream is cut."""
-    inbox, stream, seen = Inbox(_POOL, 1000), _Pieces(data[1:], 1 + sum(data[:1])), b""
-    with suppress(HangUpError), suppress(MalformedError):
+    receive_buffer, stream, seen = (
+        ReceiveBuffer(_POOL, 1000),
+        _Pieces(data[1:], 1 + sum(data[:1])),
+        b"",
+    )
+    with suppress(CloseConnectionError), suppress(MalformedError):
         while stream.left:
-            inbox.receive(stream)
-            for frame in iter(inbox.next_frame, None):
+            receive_buffer.receive(stream)
+            for frame in iter(receive_buffer.next_frame, None):
                 seen += len(frame).to_bytes(4) + frame
                 assert skip_header_tags(frame, read_request_header(frame)[-1]) <= len(frame)
-            inbox.tidy()
-            assert inbox.held_bytes <= len(data)
-    inbox.clear()
+            receive_buffer.tidy()
+            assert receive_buffer.held_bytes <= len(data)
+    receive_buffer.clear()
     assert data[1:].startswith(seen)
 
 
@@ -103,19 +107,19 @@ def batches(data):
     sealed = [seal(read_header(data), data[HEADER_BYTES:])] if len(data) >= HEADER_BYTES else []
     for given in memoryview(bytearray(data)), *sealed:
         for _, batch in split_batches(given):
-            with suppress(RefusalError):
+            with suppress(ApiError):
                 list(read_records(batch, 1 << 20))
             expected, is_sound = reference_decoder.decode(
                 header := read_header(batch), body := bytes(batch[HEADER_BYTES:])
             )
             scanner = scanner_of(header, body)
-            with suppress(RefusalError):
+            with suppress(ApiError):
                 while not scanner.is_done:
                     scanner.finish_step()
             assert (scanner.scanned, scanner.is_done) == (len(expected), is_sound)
         try:
             batch, header = unpaced(validate(*only_batch(given), _DEFAULTS, FakeClock().now_ms()))
-        except RefusalError:
+        except ApiError:
             continue
         assert len(list(read_records(batch))) == header.record_count
 
@@ -127,17 +131,19 @@ def log_files(data):
     with tempfile.TemporaryDirectory() as folder, closing(FileCache(ScratchDisk())) as cache:
         for each, content in (files | {name: data[1:]}).items():
             Path(folder, each).write_bytes(content)
-        if name.endswith(names.LOG):
-            found = list(Folder(folder).scan(int(name[:20]), data[1:]))
-            assert sum(e.size if isinstance(e, Hole) else e.header.size for e in found) == len(
+        if name.endswith(file_names.LOG):
+            found = list(LogInspector(folder).scan(int(name[:20]), data[1:]))
+            assert sum(e.size if isinstance(e, LogGap) else e.header.size for e in found) == len(
                 data[1:]
             )
-        with suppress(OSError, RefusalError):
+        with suppress(OSError, ApiError):
             recover(log := Log(folder, b"i" * 16, _DEFAULTS, cache, FakeClock()))
             unpaced(first_at_or_after(log, FakeClock().now_ms() + 3))
             for offset in range(log.start_offset, min(log.end_offset, RECORDS)):
                 read = log.read(offset, log.end_offset, 200)
-                if read and not name.endswith(names.LOG):  # No other file can misdirect a read.
+                if read and not name.endswith(
+                    file_names.LOG
+                ):  # No other file can misdirect a read.
                     header = read_header(read.read())
                     assert header.base_offset <= offset <= header.last_offset
                     aborted_in(log, read, offset, log.end_offset)
@@ -159,7 +165,7 @@ def properties(data):
         return
     with suppress(ConfigError):
         jaas_options(values.get("sasl.jaas.config", ""))
-        merge([Source("the file", values, OnUnknown.IGNORE)])
+        merge([SettingsSource("the file", values, OnUnknown.IGNORE)])
 
 
 def logins(data):

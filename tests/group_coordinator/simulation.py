@@ -7,15 +7,15 @@ from inspect import isawaitable, iscoroutine
 
 from kbroker.api.call import Call
 from kbroker.config.broker import DEV_SETTINGS
-from kbroker.config.sources import Source, merge
-from kbroker.group_coordinator.consumer_protocol import with_topic_ids, write_assignment
-from kbroker.group_coordinator.holding import by_topic_id
-from kbroker.network.server import Peer
+from kbroker.config.sources import SettingsSource, merge
+from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids, write_assignment
+from kbroker.group_coordinator.consumer.member_assignment import by_topic_id
+from kbroker.network.server import ClientConnection
 from kbroker.node import Node
 from kbroker.protocol.apis import Api
 from kbroker.protocol.classic_consumer import Subscription, read_assignment, read_subscription
 from kbroker.protocol.codec import encode
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
@@ -49,7 +49,7 @@ class World:
         }
 
     async def __aenter__(self):
-        self.node = Node(merge([Source("the test", self._settings)]), self.clock, Disk())
+        self.node = Node(merge([SettingsSource("the test", self._settings)]), self.clock, Disk())
         await self.node.start()
         self.image = self.node.services.image
         await self.call(FindCoordinatorRequest(coordinator_keys=[GROUP]))
@@ -80,9 +80,13 @@ class World:
     async def send(self, request, *, may_park=True):
         """Returns the task that gives the response. It is done unless the request is parked."""
         api = Api.of(request)
-        handler = import_module(f"kbroker.api.{api.name.lower()}")
+        handler = import_module(f"kbroker.api.handlers.{api.name.lower()}")
         call = Call(
-            self.node.services, Peer("127.0.0.1", "PLAINTEXT"), "test", api.versions[-1], UNCHECKED
+            self.node.services,
+            ClientConnection("127.0.0.1", "PLAINTEXT"),
+            "test",
+            api.versions[-1],
+            UNCHECKED,
         )
 
         async def answer():
@@ -91,7 +95,7 @@ class World:
                 if iscoroutine(response) or not may_park:
                     is_slow.append(True)
                 return await response if isawaitable(response) else response
-            except RefusalError as refusal:
+            except ApiError as refusal:
                 return unpaced(as_steps(handler.refuse(request, refusal, call)))
 
         is_slow = []

@@ -5,10 +5,8 @@ from collections import Counter
 
 import pytest
 
-from kbroker.group_coordinator import assignors
-from kbroker.group_coordinator.assignors import (
-    Subscriber,
-)
+from kbroker.group_coordinator.consumer import assignors
+from kbroker.group_coordinator.consumer.assignors import MemberSubscription
 from kbroker.system.steps import unpaced
 
 CASES = 400
@@ -33,7 +31,7 @@ def random_groups(*, alike):
         counts = {bytes([n]): rng.choice([1, 2, 6, 6, 25]) for n in range(rng.randint(1, 6))}
         topics = list(counts)
         members = [
-            Subscriber(frozenset(t for t in topics if alike or rng.random() < 0.5), set())
+            MemberSubscription(frozenset(t for t in topics if alike or rng.random() < 0.5), set())
             for _ in range(rng.randint(1, 12))
         ]
         weights, held = [rng.random() ** 3 for _ in members], rng.choice([0, 0.5, 0.9, 1])
@@ -48,7 +46,9 @@ def moves(members, shares):
 
 
 def holding(members, shares):
-    return [Subscriber(m.topic_ids, share) for m, share in zip(members, shares, strict=True)]
+    return [
+        MemberSubscription(m.topic_ids, share) for m, share in zip(members, shares, strict=True)
+    ]
 
 
 @pytest.mark.parametrize("alike", [True, False])
@@ -88,7 +88,7 @@ def test_uniform_moves_the_least_that_any_even_assignment_could():
 
 def test_uniform_among_a_thousand_moves_only_the_share_of_who_comes_or_goes():
     counts = {bytes([number]): 100 for number in range(100)}
-    newcomer = Subscriber(frozenset(counts), set())
+    newcomer = MemberSubscription(frozenset(counts), set())
     members = holding([newcomer] * 1000, assign_uniformly([newcomer] * 1000, counts))
     assert moves([*members, newcomer], assign_uniformly([*members, newcomer], counts)) == 9
     assert moves(members[1:], assign_uniformly(members[1:], counts)) == 0

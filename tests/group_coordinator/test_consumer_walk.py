@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from kbroker.group_coordinator.consumer_group import ConsumerGroup
-from kbroker.group_coordinator.consumer_records import ConsumerKey
+from kbroker.group_coordinator.consumer.group import ConsumerGroup
+from kbroker.group_coordinator.consumer.records import ConsumerKey
 from kbroker.group_coordinator.records import from_entry
 from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbroker.group_coordinator.classic_group import State
+from kbroker.group_coordinator.classic.group import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import SESSION_MS, StoryGroup
 
@@ -88,7 +88,7 @@ def test_emptied_group_takes_another_protocol_type(group):
 def test_unchanged_follower_rejoins_without_a_rebalance(group):
     _, bob = group.settle("ann", "bob")
     assert bob.join().generation_id == 1
-    assert group.state is State.STABLE
+    assert group.state is ClassicGroupState.STABLE
 
 
 def test_leader_that_rejoins_starts_a_rebalance(group):

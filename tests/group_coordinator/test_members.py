@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbroker.group_coordinator.classic_group import State
+from kbroker.group_coordinator.classic.group import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import Consumer
 
@@ -83,4 +83,4 @@ def test_group_is_stored_when_stable_and_when_empty(group):
     (ann,) = group.settle("ann")
     ann.leave()
     assert [(each.generation, len(each.members)) for each in group.host.stored] == [(1, 1), (2, 0)]
-    assert (group.state, group.host.timers) == (State.EMPTY, {})
+    assert (group.state, group.host.timers) == (ClassicGroupState.EMPTY, {})

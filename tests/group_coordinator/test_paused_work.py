@@ -9,14 +9,14 @@ import pytest
 
 from kbroker.api.call import Call
 from kbroker.controller.records import PartitionSet
-from kbroker.group_coordinator import share_assignment
-from kbroker.group_coordinator.consumer_records import Profile, ProfileKey
-from kbroker.group_coordinator.removal import expire_groups
-from kbroker.network.server import Peer
+from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
+from kbroker.group_coordinator.deletion import expire_groups
+from kbroker.group_coordinator.share import assignment as share_assignment
+from kbroker.network.server import ClientConnection
 from kbroker.protocol.apis import Api
 from kbroker.protocol.classic_consumer import Subscription
 from kbroker.protocol.codec import encode
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,
     NewStart,
@@ -78,12 +78,12 @@ def handle(world, request, version=None):
     api = Api.of(request)
     call = Call(
         world.node.services,
-        Peer("127.0.0.1", "PLAINTEXT"),
+        ClientConnection("127.0.0.1", "PLAINTEXT"),
         "test",
         version or api.versions[-1],
         UNCHECKED,
     )
-    return import_module(f"kbroker.api.{api.name.lower()}").handle(request, call)
+    return import_module(f"kbroker.api.handlers.{api.name.lower()}").handle(request, call)
 
 
 def paused(steps, count=2):
@@ -162,7 +162,7 @@ def test_a_paused_commit_is_judged_at_its_end(play, change, error):
     async def story(world):
         shard, commit = world.shard, paused(commit_all(world, 5))
         change(world)
-        with pytest.raises(RefusalError) as refusal:
+        with pytest.raises(ApiError) as refusal:
             await finish(commit)
         assert refusal.value.code == error
         assert not shard.offsets.of(GROUP)
@@ -237,7 +237,7 @@ def test_a_paused_listing_survives_changes_and_fails_if_its_shard_is_lost(play):
         await world.call(DeleteGroupsRequest(names[-1:]))
         assert [each.group_id for each in (await finish(listing)).groups] == names[:-1]
         world.shard.close()
-        with pytest.raises(RefusalError) as refusal:
+        with pytest.raises(ApiError) as refusal:
             await finish(doomed)
         assert refusal.value.code == Error.NOT_COORDINATOR
 
@@ -247,7 +247,10 @@ def test_a_paused_listing_survives_changes_and_fails_if_its_shard_is_lost(play):
 async def start_large_assignment(world):
     """Returns once the snapshot is taken. The group needs many turns, however fast the CPU."""
     beat(world, "static-1", instance_id="static")
-    profiles = [(ProfileKey(GROUP, f"m{n}"), Profile(topic_names=["t"])) for n in range(MEMBERS)]
+    profiles = [
+        (MemberMetadataKey(GROUP, f"m{n}"), MemberMetadata(topic_names=["t"]))
+        for n in range(MEMBERS)
+    ]
     world.shard.write(profiles)
     topic_id = id_text(world.image.topics["t"].id)
     for index in range(PARTITIONS, 5000):  # Assigning needs only their metadata.
@@ -416,7 +419,7 @@ def test_offsets_of_a_share_group_are_not_altered_if_a_member_joins_meanwhile(pl
     async def story(world):
         alteration = paused(start_all_at(world, 3), PARTITIONS + 2)
         share_beat(world)
-        with pytest.raises(RefusalError) as refusal:
+        with pytest.raises(ApiError) as refusal:
             await finish(alteration)
         assert refusal.value.code == Error.NON_EMPTY_GROUP
         assert not world.shard.share_groups[GROUP].heads

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kbroker.group_coordinator.classic_group import State
+from kbroker.group_coordinator.classic.group import ClassicGroupState
 from tests.support.groups import REBALANCE_MS, Consumer, StoryGroup
 
 
@@ -50,12 +50,14 @@ def step(rng, group, consumers):
 def check(group):
     members = group.members
     sessions = {key[2] for key in group.host.timers if key[1] == "session"}
-    assert sessions == {member.id for member in members} | members.promised_ids
-    assert group.state is State.PREPARING or not members.awaiting_join
-    assert group.state is State.COMPLETING or not any(each.awaiting_sync for each in members)
-    if group.state is State.EMPTY:
+    assert sessions == {member.id for member in members} | members.pending_members
+    assert group.state is ClassicGroupState.PREPARING or not members.awaiting_join
+    assert group.state is ClassicGroupState.COMPLETING or not any(
+        each.awaiting_sync for each in members
+    )
+    if group.state is ClassicGroupState.EMPTY:
         assert not members
-    elif group.state is not State.PREPARING:
+    elif group.state is not ClassicGroupState.PREPARING:
         assert members.get(members.leader_id)
         assert members.all_support(group.protocol_name)
 
@@ -74,5 +76,5 @@ def test_random_walk(clock, seed):
         check(group)
     clock.advance(10 * REBALANCE_MS)
     assert {len(replies) for each in consumers for replies in each.answers} == {1}
-    assert (group.state, group.host.timers) == (State.EMPTY, {})
+    assert (group.state, group.host.timers) == (ClassicGroupState.EMPTY, {})
     assert group.host.stored[-1].members == []

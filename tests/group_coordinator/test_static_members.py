@@ -1,6 +1,6 @@
 """Members with an instance id."""
 
-from kbroker.group_coordinator.classic_group import State
+from kbroker.group_coordinator.classic.group import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import REBALANCE_MS, SESSION_MS, Consumer
 
@@ -62,9 +62,9 @@ def test_old_ids_session_does_not_end_the_new_one(group, clock):
     clock.advance(SESSION_MS - 1)
     group.arrive("ann", static=True)
     clock.advance(SESSION_MS - 1)
-    assert group.state is State.STABLE
+    assert group.state is ClassicGroupState.STABLE
     clock.advance(1)
-    assert group.state is State.EMPTY
+    assert group.state is ClassicGroupState.EMPTY
 
 
 def test_admin_removes_an_instance_by_its_name_alone(group):

@@ -36,17 +36,17 @@ class GatedDisk(Disk):
 
     def __init__(self):
         super().__init__()
-        self.gate, self.is_reached = threading.Event(), threading.Event()
-        self.gate.set()
+        self.authenticator, self.is_reached = threading.Event(), threading.Event()
+        self.authenticator.set()
         self.failure = None
 
     def open(self, path, *, create=False):
         file = super().open(path, create=create)
 
         def sync():
-            if not self.gate.is_set():
+            if not self.authenticator.is_set():
                 self.is_reached.set()
-                self.gate.wait(30)
+                self.authenticator.wait(30)
             if self.failure:
                 raise self.failure
             File.sync(file)
@@ -61,7 +61,7 @@ def node(tmp_path, clock):
     settings = {"durability": "fsync", "offsets.topic.num.partitions": "2"}
     with RunningNode(tmp_path, settings, clock=clock, disk=GatedDisk()) as node:
         yield node
-        node.disk.gate.set()
+        node.disk.authenticator.set()
 
 
 @pytest.fixture
@@ -130,25 +130,25 @@ def test_generations_go_on_from_an_emptied_group(node, wire):
 
 
 def test_commit_and_a_read_of_it_wait_for_the_sync(node, wire):
-    node.disk.gate.clear()
+    node.disk.authenticator.clear()
     wire.send(commit_request("g", "events", 7), COMMIT_VERSION)
     assert node.disk.is_reached.wait(30)
     reader = node.connect()
     reader.send(OffsetFetchRequest("g", None), OFFSET_FETCH_VERSION)
     assert not has_reply(node, wire)
     assert not has_reply(node, reader)
-    node.disk.gate.set()
+    node.disk.authenticator.set()
     assert wire.receive().topics[0].partitions[0].error_code == Error.NONE
     assert reader.receive().topics[0].partitions[0].committed_offset == 7
 
 
 def test_assignment_waits_for_the_sync(node, wire):
     ann = first_join(node, wire)
-    node.disk.gate.clear()
+    node.disk.authenticator.clear()
     wire.send(sync_request("g", ann, {ann.member_id: b"all"}))
     assert node.disk.is_reached.wait(30)
     assert not has_reply(node, wire)
-    node.disk.gate.set()
+    node.disk.authenticator.set()
     assert wire.receive().assignment == b"all"
 
 

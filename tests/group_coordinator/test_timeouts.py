@@ -2,8 +2,8 @@
 
 import pytest
 
-from kbroker.group_coordinator.classic_group import State
-from kbroker.group_coordinator.classic_join import NEW_MEMBER_TIMEOUT_MS
+from kbroker.group_coordinator.classic.group import ClassicGroupState
+from kbroker.group_coordinator.classic.join import NEW_MEMBER_TIMEOUT_MS
 from kbroker.protocol.errors import Error
 from tests.support.groups import REBALANCE_MS, SESSION_MS
 
@@ -70,5 +70,5 @@ def test_absent_static_member_with_a_tiny_rebalance_timeout_does_not_spin(group,
     group.arrive("bob", static=True, rebalance_timeout_ms=timeout_ms)
     ann.leave()
     clock.advance(SESSION_MS)
-    assert group.state is State.EMPTY
+    assert group.state is ClassicGroupState.EMPTY
     assert group.host.timers_fired < 100

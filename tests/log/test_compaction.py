@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from kbroker.log import compaction_filter
-from kbroker.log.key_map import SLOT_BYTES, KeyMap
+from kbroker.log.offset_map import SLOT_BYTES, OffsetMap
 from kbroker.protocol.batch import HEADER_BYTES, read_header, seal
 from kbroker.protocol.compression import Codec, compress
 from kbroker.protocol.record_scanner import STEP_WORK
@@ -180,7 +180,7 @@ def test_gaps_are_not_taken_for_torn_writes_when_snapshots_are_lost(tmp_path, lo
 
 
 def test_a_key_map_stays_within_its_bytes():
-    keys = KeyMap(range(10**9), max_bytes=100 * SLOT_BYTES)
+    keys = OffsetMap(range(10**9), max_bytes=100 * SLOT_BYTES)
     unpaced(keys.allocate())
     assert [keys.put(b"%d" % n, n) for n in range(100)] == [True] * 70 + [False] * 30
     assert keys.put(b"0", 500)

@@ -44,7 +44,7 @@ def test_each_keys_latest_record_is_left_as_it_was(
     tmp_path, monkeypatch, form, has_flags, map_bytes, timestamp_type, seed
 ):
     def key_map(dirty, max_bytes):
-        keys = load("kbroker.log.key_map", form).KeyMap(dirty, max_bytes)
+        keys = load("kbroker.log.offset_map", form).KeyMap(dirty, max_bytes)
         if not has_flags:  # As in a dirty range that is longer than the flags reach.
             keys.flagged_below = keys.flagged_from
         return keys

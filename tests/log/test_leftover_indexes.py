@@ -1,11 +1,13 @@
 import pytest
 
-from kbroker.log.abort_index import Aborted
+from kbroker.log.transaction_index import AbortedTransaction
 from kbroker.testing import EmbeddedBroker
 from tests.support import stock
 
 
-@pytest.mark.parametrize("entry", [bytes(34), Aborted(0, 0, 1, 2).encode()], ids=["torn", "whole"])
+@pytest.mark.parametrize(
+    "entry", [bytes(34), AbortedTransaction(0, 0, 1, 2).encode()], ids=["torn", "whole"]
+)
 def test_a_new_segment_does_not_adopt_a_lost_ones_aborts(tmp_path, entry):
     with EmbeddedBroker(data_dir=tmp_path, topics=["t"]):
         pass

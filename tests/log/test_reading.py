@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from kbroker.config.topic import TopicConfig
-from kbroker.log.checkpoint import Checkpoint
+from kbroker.log.checkpoint import RecoveryCheckpoint
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
@@ -48,7 +48,7 @@ class Model:
             self.batches.append(Stored(offset, times, bytes(batch), len(self.log.segments)))
 
     def checkpoint(self):
-        unpaced(Checkpoint.capture(self.log, 0)).store(self.disk)
+        unpaced(RecoveryCheckpoint.capture(self.log, 0)).store(self.disk)
 
     def reopen(self):
         self.log.files.close()

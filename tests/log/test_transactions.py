@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbroker.log.abort_index import Aborted
+from kbroker.log.transaction_index import AbortedTransaction
 from kbroker.protocol.errors import Error
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
@@ -13,8 +13,8 @@ from tests.support.transactional import (
     Refused,
     Transactor,
     committed_values,
+    last_stable_offset,
     read_committed,
-    stable_offset,
 )
 from tests.support.waiting import wait_until
 
@@ -35,11 +35,11 @@ def test_readers_stop_at_the_oldest_open_transaction(topic):
     topic.write(b"after")
     for restart in (lambda: None, topic.cut_power, topic.restart):
         restart()
-        assert (stable_offset(topic.wire), committed_values(topic.wire)) == (1, [b"before"])
+        assert (last_stable_offset(topic.wire), committed_values(topic.wire)) == (1, [b"before"])
     first.abort()
-    assert (stable_offset(topic.wire), committed_values(topic.wire)) == (2, [b"before"])
+    assert (last_stable_offset(topic.wire), committed_values(topic.wire)) == (2, [b"before"])
     second.commit()
-    assert stable_offset(topic.wire) == 6
+    assert last_stable_offset(topic.wire) == 6
     assert committed_values(topic.wire) == [b"before", b"second", b"after"]
 
 
@@ -52,10 +52,10 @@ def test_a_marker_counts_only_once_it_is_on_disk(topic):
     topic.node.on_loop(state.when_committed, decided_at, lambda _: held.__enter__())
     topic.wire.send(*producer.end_request(True))
     wait_until(lambda: topic.partition.log.end_offset == 2)
-    assert stable_offset(reader) == 0
+    assert last_stable_offset(reader) == 0
     held.__exit__(None, None, None)
     assert topic.wire.receive().error_code == Error.NONE
-    assert stable_offset(reader) == 2
+    assert last_stable_offset(reader) == 2
 
 
 def test_a_waiting_fetch_is_answered_by_the_commit(topic):
@@ -157,7 +157,7 @@ def test_a_lost_markers_entry_that_returns_in_a_closed_segment_is_dropped(topic,
     topic.roll()
     (producer_id,) = topic.partition.log.producers.by_id
     topic.node.stop()
-    entry = bytes(ENTRY_BYTES) if is_torn else Aborted(producer_id, 0, 1, 2).encode()
+    entry = bytes(ENTRY_BYTES) if is_torn else AbortedTransaction(producer_id, 0, 1, 2).encode()
     topic.files(".txnindex")[0].write_bytes(entry)
     topic.start()
     producer.commit()
@@ -190,7 +190,7 @@ def test_a_transaction_outlives_the_deletion_of_its_first_records(topic, is_comm
     producer.put((b"k", b"deleted"), (b"k", b"kept"))
     topic.delete_before(2)
     topic.restart()
-    assert (stable_offset(topic.wire), committed_values(topic.wire)) == (2, [])
+    assert (last_stable_offset(topic.wire), committed_values(topic.wire)) == (2, [])
     producer.end(is_commit)
     topic.node.stop()
     topic.files(".txnindex")[0].unlink()

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from kbroker.config.topic import TopicConfig
-from kbroker.log.checkpoint import Checkpoint
+from kbroker.log.checkpoint import RecoveryCheckpoint
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
@@ -34,7 +34,7 @@ def written(disk):
         batch = build_batch([Record(None, b"v")] * 2, **producer)
         log.append(batch, read_header(batch))
         log.files.get(log.segments[-1].path).sync()
-        unpaced(Checkpoint.capture(log, 0)).store(disk)
+        unpaced(RecoveryCheckpoint.capture(log, 0)).store(disk)
     disk.sync_folder(str(disk.root))
     return log
 

@@ -8,15 +8,15 @@ import pytest
 
 from kbroker.config.limits import LimitSettings
 from kbroker.network import connection
-from kbroker.network.commons import Commons
 from kbroker.network.connection import (
     MAX_UNSENT_BYTES,
     MAX_WAITING_REPLIES,
     TURN_S,
     Connection,
 )
-from kbroker.network.inbox import BufferPool, Inbox
-from kbroker.network.replies import Applying, HangUpError, Later
+from kbroker.network.connection_budget import ConnectionBudget
+from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
+from kbroker.network.replies import Applying, CloseConnectionError, DeferredResponse
 
 
 class Link:
@@ -29,15 +29,15 @@ class Link:
             end.setblocking(False)
 
         async def connect():
-            inbox = Inbox(BufferPool(), 1000)
+            receive_buffer = ReceiveBuffer(BufferPool(), 1000)
             return Connection(
                 served,
                 "peer",
-                inbox,
+                receive_buffer,
                 self._handle,
                 lambda: None,
                 self._closed,
-                Commons(LimitSettings({})),
+                ConnectionBudget(LimitSettings({})),
             )
 
         self.connection = loop.run_until_complete(connect())
@@ -71,14 +71,16 @@ class Link:
         match word:
             case b"wait" | b"pause":
                 self.futures.append(self.loop.create_future())
-                return Later(self.futures[-1], asyncio.Future.result, pauses=word == b"pause")
+                return DeferredResponse(
+                    self.futures[-1], asyncio.Future.result, pauses=word == b"pause"
+                )
             case b"slices":
                 self.futures.append(self.loop.create_future())
                 return Applying(self.futures[-1])
             case b"large":
                 return bytes(MAX_UNSENT_BYTES // 4)
             case b"bad":
-                raise HangUpError("bad")
+                raise CloseConnectionError("bad")
             case b"close":
                 return self.connection.close()
             case b"quiet":
@@ -161,7 +163,7 @@ def test_request_in_slices_pauses_only_until_it_is_applied(link):
     link.send(b"wait", b"slices", b"a")
     assert link.applied == [b"wait", b"slices"]
     synced = link.loop.create_future()
-    link.futures[1].set_result(Later(synced, asyncio.Future.result, pauses=False))
+    link.futures[1].set_result(DeferredResponse(synced, asyncio.Future.result, pauses=False))
     assert (link.read(), link.applied[-1]) == (b"", b"a")
     synced.set_result(b"2")
     link.futures[0].set_result(b"1")
@@ -182,7 +184,7 @@ def test_request_in_slices_and_those_behind_it_outlast_their_client(link, behind
 
 def test_request_in_slices_is_not_answered_behind_a_reply_that_failed(link):
     link.send(b"wait", b"slices")
-    link.futures[0].set_exception(HangUpError("failed"))
+    link.futures[0].set_exception(CloseConnectionError("failed"))
     link.settle()
     link.futures[1].set_result(b"2")
     assert (link.read(), link.is_closed) == (b"", True)
@@ -191,7 +193,7 @@ def test_request_in_slices_is_not_answered_behind_a_reply_that_failed(link):
 def test_reply_that_is_rendered_in_slices_keeps_its_place(link):
     link.send(b"pause", b"a")
     encoded = link.loop.create_future()
-    link.futures[0].set_result(Later(encoded, asyncio.Future.result, pauses=False))
+    link.futures[0].set_result(DeferredResponse(encoded, asyncio.Future.result, pauses=False))
     assert (link.read(), link.applied) == (b"", [b"pause"])
     encoded.set_result(b"1")
     assert link.read() == b"1a"
@@ -208,7 +210,7 @@ def test_earlier_replies_are_sent_before_hanging_up(link):
 def test_reply_that_fails_takes_the_later_ones_with_it(link):
     link.send(b"wait", b"wait", b"a", b"wait")
     link.futures[0].set_result(b"1")
-    link.futures[1].set_exception(HangUpError("failed"))
+    link.futures[1].set_exception(CloseConnectionError("failed"))
     assert (link.read(), link.is_closed) == (b"1", True)
     assert link.futures[2].cancelled()
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from kbroker.api.repeats import MAX_REPEATS
-from kbroker.network.commons import MAX_COMPLAINTS_PER_PERIOD
+from kbroker.network.connection_budget import MAX_COMPLAINTS_PER_PERIOD
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.describe_configs import DescribeConfigsRequest, WantedConfigs
@@ -19,7 +19,7 @@ from kbroker.protocol.messages.leave_group import LeaveGroupRequest, LeavingMemb
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchTopic
 from kbroker.protocol.records import Record, build_batch
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
 from tests.support import groups, requests
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
@@ -49,7 +49,7 @@ def park(wire):
 
 
 def commons_of(node):
-    return node.node._server.commons
+    return node.node._server.budget
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_connection_too_many_is_closed_until_one_leaves(broker, caplog, limit)
 def test_the_limit_changes_while_it_runs(broker):
     with broker() as node:
         changes = ResourceChanges(
-            ResourceType.BROKER, "", [ConfigChange("max.connections", Operation.SET, "1")]
+            ResourceType.BROKER, "", [ConfigChange("max.connections", AlterConfigOp.SET, "1")]
         )
         assert (
             not node.connect()
@@ -153,7 +153,7 @@ def test_groups_and_transactional_ids_are_bounded(broker):
 
 
 def test_member_ids_that_are_never_used_are_bounded(broker, monkeypatch):
-    monkeypatch.setattr("kbroker.group_coordinator.classic_join.MAX_PROMISED_IDS", 1)
+    monkeypatch.setattr("kbroker.group_coordinator.classic.join.MAX_PENDING_MEMBERS", 1)
     with broker() as node:
         groups.find_coordinator(wire := node.connect(), "g")
         codes = [wire.call(groups.join_request("g")).error_code for _ in range(2)]

@@ -7,9 +7,8 @@ from confluent_kafka import Producer
 
 import kbroker
 from kbroker.client import topics
-from kbroker.client.cluster import Cluster
 from kbroker.observe.audit import AuditLog
-from kbroker.observe.bus import MAX_QUEUED_EVENTS, MAX_REFUSALS_PER_PERIOD, Bus
+from kbroker.observe.event_bus import MAX_QUEUED_EVENTS, MAX_REFUSALS_PER_PERIOD, EventBus
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -23,6 +22,7 @@ from kbroker.protocol.messages.write_txn_markers import (
     WriteTxnMarkersRequest,
 )
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.testing import EmbeddedCluster
 from tests.support import groups, requests, transactional
 from tests.support.clock import FakeClock
@@ -41,7 +41,7 @@ async def test_a_program_subscribes_until_the_broker_stops(tmp_path):
     async with kbroker.Broker(
         {"log.dirs": tmp_path, "listeners": "PLAINTEXT://127.0.0.1:0"}
     ) as broker:
-        events, cluster = broker.events("change"), Cluster(broker.bootstrap_servers)
+        events, cluster = broker.events("change"), ClusterClient(broker.bootstrap_servers)
         await topics.create(cluster, "t")
         await cluster.close()
     assert [(each["api"], each["outcome"]) async for each in events] == [("CreateTopics", "done")]
@@ -49,7 +49,7 @@ async def test_a_program_subscribes_until_the_broker_stops(tmp_path):
 
 @pytest.mark.asyncio
 async def test_a_slow_subscriber_is_told_what_it_lost_and_the_others_lose_nothing():
-    bus = Bus(FakeClock())
+    bus = EventBus(FakeClock())
     with bus.subscribe() as slow, bus.subscribe() as quick:
         for number in range(MAX_QUEUED_EVENTS + 3):
             bus.publish("append", offset=number)
@@ -107,7 +107,7 @@ def test_failures_neither_hide_a_change_nor_count_as_one(tmp_path):
 
 def test_the_file_is_bounded_and_refusals_cannot_flood_it(tmp_path):
     async def write(path, max_bytes):
-        bus = Bus(FakeClock())
+        bus = EventBus(FakeClock())
         audit = AuditLog(bus, str(path), max_bytes)
         for _ in range(MAX_REFUSALS_PER_PERIOD + 5):
             bus.publish("refusal")

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from kbroker.patterns import matcher as matcher_module
-from kbroker.patterns.matcher import MAX_PATTERN_CHARS, Matcher
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.patterns.matcher import MAX_PATTERN_CHARS, RegexMatcher
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.system.threads import Threads
@@ -25,7 +25,7 @@ def matching(pattern, names=NAMES):
     async def run():
         threads = Threads()
         try:
-            return await Matcher(threads).matching(pattern, names)
+            return await RegexMatcher(threads).matching(pattern, names)
         finally:
             await threads.close()
 
@@ -89,7 +89,7 @@ def test_whole_names_match_in_re2_syntax(pattern, wanted):
     ],
 )
 def test_bad_pattern_is_refused_with_its_reason(pattern, reason):
-    with pytest.raises(RefusalError) as refusal:
+    with pytest.raises(ApiError) as refusal:
         matching(pattern)
     assert refusal.value.code == Error.INVALID_REGULAR_EXPRESSION
     assert refusal.match(reason)

@@ -9,7 +9,7 @@ import pytest
 
 from kbroker.protocol import varint
 from kbroker.protocol.compression import Codec, compress, decompress, has_all_codecs
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 
 DATA = random.Random(1).randbytes(1000) * 200
 EXTRA_CODECS = [Codec.SNAPPY, Codec.LZ4, Codec.ZSTD]
@@ -66,7 +66,7 @@ def test_work_on_gzip_members_grows_with_their_number_and_not_its_square(monkeyp
 @pytest.mark.parametrize("codec", CODECS)
 def test_stream_cut_in_its_middle_is_refused(codec):
     packed = compress(codec, DATA[:3000])
-    with pytest.raises(RefusalError) as refusal:
+    with pytest.raises(ApiError) as refusal:
         decompress(codec, packed[: len(packed) // 2])
     assert refusal.value.code == Error.INVALID_RECORD
 
@@ -75,7 +75,7 @@ def test_stream_cut_in_its_middle_is_refused(codec):
 def test_limit_is_exact(codec):
     packed = compress(codec, DATA)
     assert decompress(codec, packed, len(DATA)) == DATA
-    with pytest.raises(RefusalError, match="more than"):
+    with pytest.raises(ApiError, match="more than"):
         decompress(codec, packed, len(DATA) - 1)
 
 
@@ -84,7 +84,7 @@ def test_memory_follows_the_limit_and_not_the_data(codec):
     packed = compress(codec, bytes(16 << 20))
     tracemalloc.start()
     try:
-        with pytest.raises(RefusalError, match="more than"):
+        with pytest.raises(ApiError, match="more than"):
             decompress(codec, packed, 1 << 18)
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
@@ -94,12 +94,12 @@ def test_memory_follows_the_limit_and_not_the_data(codec):
 
 def test_size_that_snappy_declares_is_checked_first():
     declared = varint.unsigned(2**31) + bytes(cramjam.snappy.compress_raw(b"x"))[1:]
-    with pytest.raises(RefusalError, match="more than"):
+    with pytest.raises(ApiError, match="more than"):
         decompress(Codec.SNAPPY, declared)
 
 
 def test_unknown_codec_is_refused():
-    with pytest.raises(RefusalError, match="codec 5"):
+    with pytest.raises(ApiError, match="codec 5"):
         decompress(5, b"")
 
 
@@ -109,6 +109,6 @@ def test_without_cramjam_gzip_works_and_the_rest_name_the_cure(codec, monkeypatc
     assert not has_all_codecs()
     assert decompress(Codec.GZIP, compress(Codec.GZIP, DATA)) == DATA
     for operation in (compress, decompress):
-        with pytest.raises(RefusalError, match="pip install cramjam") as refusal:
+        with pytest.raises(ApiError, match="pip install cramjam") as refusal:
             operation(codec, b"x")
         assert refusal.value.code == Error.UNSUPPORTED_COMPRESSION_TYPE

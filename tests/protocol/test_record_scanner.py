@@ -6,7 +6,7 @@ import pytest
 
 from kbroker.protocol import varint
 from kbroker.protocol.batch import HEADER_BYTES, LOG_APPEND_TIME, BatchHeader, read_header
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import Record, build_batch
 from tests.protocol import reference_decoder
 from tests.protocol.samples import mutated
@@ -34,7 +34,7 @@ def scan(module, header, body):
                 headers, _ = module.read_headers(body, scanner.headers_start, scanner.header_count)
                 fields = scanner.timestamp, headers, scanner.offset_delta
                 records.append(Record(scanner.key(), scanner.value(), *fields))
-    except RefusalError as refusal:
+    except ApiError as refusal:
         assert refusal.code == Error.INVALID_RECORD
     return records, scanner
 
@@ -139,7 +139,7 @@ def test_lengths_are_walked_whatever_their_width(module, size):
     (scanner := module.RecordScanner(body, 2, 0, False)).check_lengths()
     assert scanner.is_done
     for data, count in [(body, 1), (body, 3), (body, 2**31 - 1), (body[:-1], 2)]:
-        with pytest.raises(RefusalError):
+        with pytest.raises(ApiError):
             module.RecordScanner(data, count, 0, False).check_lengths()
 
 

@@ -12,7 +12,7 @@ from kbroker.protocol.batch import (
     stamp,
 )
 from kbroker.protocol.compression import Codec
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import EncodedHeaders, Record, build_batch, read_records
 from tests.protocol.samples import mutated
 
@@ -74,7 +74,7 @@ def test_damaged_records_are_refused_or_read_whole(codec):
         damaged = seal(read_header(batch), mutated(batch[HEADER_BYTES:], rng))
         try:
             records = list(read_records(damaged, limit_bytes=1 << 20))
-        except RefusalError as refusal:
+        except ApiError as refusal:
             assert refusal.code == Error.INVALID_RECORD
         else:
             assert len(records) == len(RECORDS)

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from kbroker.client.partitioners import PARTITIONERS
-from kbroker.delivery.delays.progress import Progress, Step
-from kbroker.delivery.delays.timetable import Timetable
+from kbroker.extensions.delays.due_index import DueIndex
+from kbroker.extensions.delays.progress import DelayProgress, ProgressStep
 from kbroker.protocol.batch import TRANSACTIONAL
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
@@ -210,7 +210,7 @@ def test_no_name_lets_a_client_past_the_bound(yard, client_id, transactional_id)
 
 @pytest.mark.parametrize("seed", range(5))
 def test_progress_says_exactly_what_was_delivered(seed):
-    chance, timetable, progress = random.Random(seed), Timetable(), Progress()
+    chance, timetable, progress = random.Random(seed), DueIndex(), DelayProgress()
     slots, delivered = [], set()
     for now_ms in range(100, 4000, 100):
         for _ in range(chance.choice([0, 3, 900])):
@@ -220,8 +220,8 @@ def test_progress_says_exactly_what_was_delivered(seed):
             assert due == sorted(set(slots) - delivered)[: len(due)]
             delivered.update(due)
             floor = len(slots) if timetable.floor is None else timetable.floor
-            moved = progress.advanced(floor, Step(len(slots), due[-1]))
-            progress = Progress.parse(moved.floor, moved.metadata)
+            moved = progress.advanced(floor, ProgressStep(len(slots), due[-1]))
+            progress = DelayProgress.parse(moved.floor, moved.metadata)
         assert {s for s in slots if s[1] < progress.floor or progress.covers(s)} == delivered
 
 

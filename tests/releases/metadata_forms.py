@@ -6,9 +6,9 @@ from typing import get_args
 
 from kbroker.config.broker import TOPIC_DEFAULTS
 from kbroker.config.group import GroupConfig
-from kbroker.config.limits import ConnectionCounts
+from kbroker.config.limits import ConnectionLimits
 from kbroker.config.topic import TopicConfig
-from kbroker.controller.etcd_store import Head
+from kbroker.controller.etcd_store import EtcdHead
 from kbroker.controller.records import Record
 from kbroker.security import acls
 from kbroker.security.credentials import SCRAM_CODES
@@ -28,16 +28,16 @@ def _values_of(settings):
 
 
 def forms():
-    codes = acls.Resource, acls.Pattern, acls.Operation, acls.Permission
+    codes = acls.Resource, acls.PatternType, acls.Operation, acls.Permission
     return {
         "records": {cls.__name__: _fields_of(cls) for cls in get_args(Record)},
         "settings": {
             "TOPIC": _values_of(TopicConfig.declared),
-            "BROKER": _values_of(TOPIC_DEFAULTS | ConnectionCounts.declared),
+            "BROKER": _values_of(TOPIC_DEFAULTS | ConnectionLimits.declared),
             "GROUP": _values_of(GroupConfig.declared),
         },
         "others": {
-            "etcd's head": _fields_of(Head),
+            "etcd's head": _fields_of(EtcdHead),
             "an ACL": list(acls.Acl._fields),
             "an ACL's codes": {each.__name__: sorted(map(int, each)) for each in codes},
             "mechanisms": sorted(SCRAM_CODES),

@@ -50,7 +50,7 @@ def test_groups_of_both_protocols(node):
 def test_users_and_their_rights(node):
     ann = Channels(node.api.url, "ann")
     assert [each["topic"] for each in ann.get("/v1/topics")["topics"]] == ["t"]
-    assert list(node.node.services.image.rights.quotas.values()) == [{PRODUCED: 10**6}]
+    assert list(node.node.services.image.security.quotas.values()) == [{PRODUCED: 10**6}]
 
 
 def test_a_queue_and_its_dead_letter(node):

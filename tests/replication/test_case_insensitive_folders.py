@@ -6,8 +6,7 @@ from itertools import cycle
 
 import pytest
 
-from kbroker.client.cluster import Cluster
-from kbroker.controller.image import Image, Topic
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import LATEST
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.topic_id_file import write_topic_id
@@ -15,6 +14,7 @@ from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicTo
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.folder_chooser import FolderChooser
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.system.disk import Disk
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster, host
 from kbroker.transfer import copies, destination
@@ -188,7 +188,7 @@ def test_a_copy_keeps_them_apart(mac, tmp_path, monkeypatch, kind):
         return lambda *_: None
 
     async def copy(address):
-        cluster = Cluster(address, "test")
+        cluster = ClusterClient(address, "test")
         if kind == "import":
             await copies.import_cluster(cluster, None, folder, 1, progress)
         else:
@@ -210,20 +210,20 @@ def test_workers_that_each_know_one_spelling_choose_different_folders(mac, names
     with mac:
         chosen = set()
         for name in names:
-            image = Image()
+            image = MetadataImage()
             image.workers, image.metadata_version = [1, 2], LATEST
             chooser = FolderChooser(DataDirectory(mac.disk, mac.data_dir), mac.disk, image)
             chooser.open()
-            chosen.add(chooser.choose(Topic(name.encode(), name, {}), 0).lower())
+            chosen.add(chooser.choose(TopicImage(name.encode(), name, {}), 0).lower())
     assert len(chosen) == len(names)
 
 
 def test_until_an_upgrade_is_finalised_workers_use_the_names_that_0_1_0_finds(mac):
     with mac:
-        image = Image()
+        image = MetadataImage()
         image.workers = [1, 2]
         chooser = FolderChooser(DataDirectory(mac.disk, mac.data_dir), mac.disk, image)
         chooser.open()
-        first, namesake = (chooser.choose(Topic(n.encode(), n, {}), 0) for n in NAMES[1:])
+        first, namesake = (chooser.choose(TopicImage(n.encode(), n, {}), 0) for n in NAMES[1:])
     assert first == str(mac.data_dir / "Orders-0")
     assert namesake.lower() != first.lower()

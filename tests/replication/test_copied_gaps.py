@@ -9,7 +9,7 @@ import pytest
 from kbroker.protocol.batch import split_batches, stamp
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.following import take_in
+from kbroker.replication.fetch_results import take_in
 from kbroker.system.steps import unpaced
 from tests.support import requests
 from tests.support.cluster import Replicated

@@ -10,7 +10,7 @@ from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicTo
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, ForgottenTopic
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication import fetch_sessions
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 from tests.support import requests
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
@@ -96,8 +96,10 @@ def watcher_counts(node):
 
 def test_an_idle_fetch_of_a_thousand_partitions_reads_none(node, monkeypatch):
     requests.create_topic(node.wire, "wide", 1000)
-    session, looked_up, real = opened(node, range(1000), "wide"), [], Replicas.leading
-    monkeypatch.setattr(Replicas, "leading", lambda *call: looked_up.append(call[2]) or real(*call))
+    session, looked_up, real = opened(node, range(1000), "wide"), [], ReplicaManager.leading
+    monkeypatch.setattr(
+        ReplicaManager, "leading", lambda *call: looked_up.append(call[2]) or real(*call)
+    )
     park(node, session)
     node.advance(500)
     assert len(session.wire.receive_frame()) < 30

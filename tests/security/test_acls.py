@@ -12,17 +12,17 @@ from kbroker.protocol.messages.fetch import FetchRequest
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import CREDENTIALS
-from kbroker.security.access import Access
 from kbroker.security.acls import (
     CLUSTER_NAME,
     Acl,
     AclFilter,
-    Acls,
+    AclIndex,
     Operation,
-    Pattern,
+    PatternType,
     Permission,
     Resource,
 )
+from kbroker.security.authorizer import Authorizer
 from tests.support import groups, requests
 from tests.support.secured import SecuredNode, add_acls, allowing
 from tests.support.waiting import wait_until
@@ -34,13 +34,15 @@ DENY = {"permission": Permission.DENY}
 
 
 def access_with(*rules, host="10.0.0.7", **settings):
-    acls = Acls()
+    acls = AclIndex()
     for rule in rules:
         acls.set(Acl(*rule), True)
     given = {name.replace("_", "."): value for name, value in settings.items()}
-    access = Access(acls, BrokerConfig({"authorizer.class.name": AUTHORIZER, **given}), host, len)
-    access.become("ann")
-    return access
+    authorizer = Authorizer(
+        acls, BrokerConfig({"authorizer.class.name": AUTHORIZER, **given}), host, len
+    )
+    authorizer.become("ann")
+    return authorizer
 
 
 @pytest.fixture
@@ -61,9 +63,9 @@ def batch():
         ([], False),
         ([ANN_READS], True),
         ([ANN_READS._replace(name="order")], False),
-        ([ANN_READS._replace(name="order", pattern=Pattern.PREFIXED)], True),
-        ([ANN_READS._replace(name="orders-eu", pattern=Pattern.PREFIXED)], False),
-        ([ANN_READS._replace(name="*", pattern=Pattern.PREFIXED)], False),
+        ([ANN_READS._replace(name="order", pattern=PatternType.PREFIXED)], True),
+        ([ANN_READS._replace(name="orders-eu", pattern=PatternType.PREFIXED)], False),
+        ([ANN_READS._replace(name="*", pattern=PatternType.PREFIXED)], False),
         ([ANN_READS._replace(resource=Resource.GROUP)], False),
         ([ANN_READS._replace(principal="User:Ann")], False),
         ([ANN_READS._replace(operation=Operation.ALL)], True),
@@ -74,7 +76,7 @@ def batch():
         ([ANN_READS._replace(host="no/network")], False),
         ([ALL_READ_ALL], True),
         ([ANN_READS, ALL_READ_ALL._replace(**DENY)], False),
-        ([ALL_READ_ALL, ANN_READS._replace(name="o", pattern=Pattern.PREFIXED, **DENY)], False),
+        ([ALL_READ_ALL, ANN_READS._replace(name="o", pattern=PatternType.PREFIXED, **DENY)], False),
         ([ALL_READ_ALL, ANN_READS._replace(operation=Operation.ALL, **DENY)], False),
         ([ALL_READ_ALL, ANN_READS._replace(principal="User:bob", **DENY)], True),
     ],

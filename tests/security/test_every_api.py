@@ -15,7 +15,7 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
-from kbroker.security.access import DENIALS
+from kbroker.security.authorizer import DENIALS
 from tests.api.test_refusals import codes_in
 from tests.security.cases import CASES, OPEN, Names
 from tests.support import groups, requests

@@ -15,7 +15,7 @@ from kbroker.protocol.messages.fetch import FetchRequest
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
-from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER, Throttle
+from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER, ClientQuotaManager
 from kbroker.testing import EmbeddedCluster
 from tests.support import requests
 from tests.support.channels import Channels
@@ -40,7 +40,7 @@ STRONGEST_FIRST = [
 
 def throttle_of(*quotas):
     rates = {tuple(sorted(entity.items())): {PRODUCED: rate} for entity, rate in quotas}
-    return Throttle(rates, BrokerConfig({}), FakeClock())
+    return ClientQuotaManager(rates, BrokerConfig({}), FakeClock())
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker.protocol.resources import ResourceType
 from kbroker.security import sasl
-from kbroker.security.credentials import Credential, salted
+from kbroker.security.credentials import ScramCredential, salted
 from kbroker.security.sasl import LoginError, ScramClient, ScramServer, plain_token
 from tests.support.clock import FakeClock
 from tests.support.secured import SecuredNode, add_user, log_in
@@ -54,7 +54,7 @@ def is_served(wire):
 def test_the_exchange_of_rfc_7677(monkeypatch):
     salt, own = b64decode("W22ZaJ0SNY7soEsUEjb6gQ=="), b"%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0"
     secret = salted("SCRAM-SHA-256", b"pencil", salt, 4096)
-    server = ScramServer(lambda _: Credential.from_salted("SCRAM-SHA-256", 4096, salt, secret))
+    server = ScramServer(lambda _: ScramCredential.from_salted("SCRAM-SHA-256", 4096, salt, secret))
     monkeypatch.setattr(sasl, "_new_nonce", iter([b"rOprNGfwEbeRWgbNEkqO", own]).__next__)
     client = ScramClient("SCRAM-SHA-256", "user", "pencil")
     final = client.final(server.answer(client.first()))

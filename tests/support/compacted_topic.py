@@ -13,7 +13,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     ResourceChanges,
 )
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.cleaner import Cleaner
+from kbroker.replication.log_cleaner import LogCleaner
 from tests.support import requests
 from tests.support.stored_topic import StoredTopic
 from tests.support.waiting import wait_until
@@ -91,7 +91,7 @@ class CompactedTopic(StoredTopic):
     def begin(self):
         services = self.node.node.services
         replicas = services.replicas
-        cleaner = Cleaner(replicas, services.config, services.scheduler)
+        cleaner = LogCleaner(replicas, services.config, services.scheduler)
 
         async def compact():
             await replicas.checkpoint_all()

@@ -3,7 +3,7 @@
     scanner = both_forms("kbroker.protocol.record_scanner")  # a fixture: each test runs twice
 
     def test_keys(form):  # after `from tests.support.compiled import form`
-        scanner, key_map = form("kbroker.protocol.record_scanner"), form("kbroker.log.key_map")
+        scanner, key_map = form("kbroker.protocol.record_scanner"), form("kbroker.log.offset_map")
 
 A whole process runs the interpreted form with `INTERPRETED` in its environment.
 """

@@ -3,12 +3,12 @@
 import itertools
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.group_coordinator import classic_requests
-from kbroker.group_coordinator.classic_group import ClassicGroup
-from kbroker.group_coordinator.classic_join import join
-from kbroker.group_coordinator.host import Client
+from kbroker.group_coordinator.classic import requests
+from kbroker.group_coordinator.classic.group import ClassicGroup
+from kbroker.group_coordinator.classic.join import join
+from kbroker.group_coordinator.host import ClientInfo
 from kbroker.group_coordinator.records import from_entry, to_entry
-from kbroker.protocol.errors import Error, RefusalError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.heartbeat import HeartbeatRequest
 from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse, JoinProtocol
@@ -148,7 +148,7 @@ class Consumer:
         self.join_fields |= changes
         self.joined = None
         request = join_request(self.group.id, self.id, self.instance_id, **self.join_fields)
-        client = Client(self.name, "/host")
+        client = ClientInfo(self.name, "/host")
         self._ask(join, (request, self.version, client), on_reply, JoinGroupResponse)
         return self.joined
 
@@ -161,17 +161,17 @@ class Consumer:
         def on_reply(response):
             self.synced = response
 
-        self._ask(classic_requests.sync, (request,), on_reply, SyncGroupResponse)
+        self._ask(requests.sync, (request,), on_reply, SyncGroupResponse)
         return self.synced
 
     def heartbeat(self):
-        return self._code_of(classic_requests.heartbeat)
+        return self._code_of(requests.heartbeat)
 
     def commit(self):
-        return self._code_of(classic_requests.check_commit)
+        return self._code_of(requests.check_commit)
 
     def leave(self):
-        return classic_requests.leave(self.group, [LeavingMember(self.id, self.instance_id)])[0]
+        return requests.leave(self.group, [LeavingMember(self.id, self.instance_id)])[0]
 
     def _ask(self, operation, arguments, on_reply, response_type):
         answers = []
@@ -183,13 +183,13 @@ class Consumer:
 
         try:
             operation(self.group, *arguments, reply)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             reply(response_type(error_code=refusal.code))
 
     def _code_of(self, operation):
         try:
             operation(self.group, self.id, self.instance_id, self.generation)
-        except RefusalError as refusal:
+        except ApiError as refusal:
             return refusal.code
         return Error.NONE
 

@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
-from kbroker.web.openapi import DESCRIPTION
+from kbroker.extensions.http.openapi import DESCRIPTION
 
 WITH_HTTP = {"http.listener": "127.0.0.1:0"}
 

@@ -1,16 +1,18 @@
 """A real broker on a thread, with a clock and a disk that the test chooses."""
 
 from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
-from kbroker.config.sources import Source, merge
+from kbroker.config.sources import SettingsSource, merge
 from kbroker.node import Node
-from kbroker.security.access import Access
-from kbroker.security.acls import Acls
+from kbroker.security.acls import AclIndex
+from kbroker.security.authorizer import Authorizer
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.testing.loop_thread import LoopThread
 from tests.support.wire import Wire
 
-UNCHECKED = Access(Acls(), BrokerConfig({}), "", print)  # For a call that a test makes by hand.
+UNCHECKED = Authorizer(
+    AclIndex(), BrokerConfig({}), "", print
+)  # For a call that a test makes by hand.
 
 
 class RunningNode:
@@ -36,7 +38,7 @@ class RunningNode:
 
     def start(self):
         async def start():
-            node = Node(merge([Source("the test", self.settings)]), self.clock, self.disk)
+            node = Node(merge([SettingsSource("the test", self.settings)]), self.clock, self.disk)
             await node.start()
             return node
 

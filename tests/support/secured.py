@@ -8,7 +8,7 @@ from kbroker.protocol.messages.alter_user_scram_credentials import (
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
 from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
-from kbroker.security.acls import Acl, Pattern, Permission
+from kbroker.security.acls import Acl, PatternType, Permission
 from kbroker.security.credentials import MIN_ITERATIONS, SCRAM_CODES, salted
 from kbroker.security.sasl import ScramClient, plain_token
 from tests.support.node import RunningNode
@@ -77,7 +77,9 @@ def add_user(wire, user):
 
 
 def allowing(user, operation, resource, name, host="*"):
-    return Acl(resource, name, Pattern.LITERAL, f"User:{user}", host, operation, Permission.ALLOW)
+    return Acl(
+        resource, name, PatternType.LITERAL, f"User:{user}", host, operation, Permission.ALLOW
+    )
 
 
 def add_acls(wire, *acls):

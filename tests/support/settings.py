@@ -6,7 +6,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     ResourceChanges,
 )
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
 
 THIS_BROKER = ResourceType.BROKER, "1"
 ALL_BROKERS = ResourceType.BROKER, ""
@@ -19,9 +19,9 @@ def of_topic(name):
 def alter(wire, resource, values):
     """None as a value removes the override. Returns the error code."""
     changes = [
-        ConfigChange(name, Operation.DELETE, None)
+        ConfigChange(name, AlterConfigOp.DELETE, None)
         if value is None
-        else ConfigChange(name, Operation.SET, str(value))
+        else ConfigChange(name, AlterConfigOp.SET, str(value))
         for name, value in values.items()
     ]
     request = IncrementalAlterConfigsRequest([ResourceChanges(*resource, changes)])

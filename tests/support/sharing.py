@@ -25,7 +25,7 @@ from kbroker.protocol.messages.share_acknowledge import (
 )
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest
 from kbroker.protocol.messages.share_group_heartbeat import ShareGroupHeartbeatRequest
-from kbroker.protocol.resources import Operation, ResourceType
+from kbroker.protocol.resources import AlterConfigOp, ResourceType
 from tests.support.groups import find_coordinator
 from tests.support.requests import records_in
 from tests.support.waiting import wait_until
@@ -38,7 +38,7 @@ FROM_THE_START = {"share.auto.offset.reset": "earliest"}
 def configure(wire, name, settings, kind=ResourceType.GROUP):
     changes = [
         ConfigChange(
-            key, Operation.DELETE if value is None else Operation.SET, value and str(value)
+            key, AlterConfigOp.DELETE if value is None else AlterConfigOp.SET, value and str(value)
         )
         for key, value in settings.items()
     ]

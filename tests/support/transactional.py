@@ -111,7 +111,7 @@ class Transactor:
         self._sequences = Counter()
 
 
-def stable_offset(wire, topic="t", index=0):
+def last_stable_offset(wire, topic="t", index=0):
     found = requests.list_offset(wire, topic, requests.LATEST, index, READ_COMMITTED)
     return _accepted(found).offset
 

@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 
-from kbroker.system.collector import MIN_GROWTH_BLOCKS, PATIENT_LOOKS, Collector
+from kbroker.system.garbage_collector import MIN_GROWTH_BLOCKS, PATIENT_LOOKS, GarbageCollector
 
 
 class Cycle:
@@ -15,7 +15,7 @@ class Cycle:
 def collector():
     gc.collect()
     gc.disable()
-    yield Collector()
+    yield GarbageCollector()
     gc.enable()
 
 

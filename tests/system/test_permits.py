@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from kbroker.system.steps import on_thread, paced
-from kbroker.system.threads import Limit, Threads
+from kbroker.system.threads import ConcurrencyLimit, Threads
 
-ONE = Limit("test", 1)
+ONE = ConcurrencyLimit("test", 1)
 
 
 @pytest.mark.parametrize("fails", [False, True])

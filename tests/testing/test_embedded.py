@@ -10,7 +10,7 @@ import pytest
 from kbroker import ConfigError, KbrokerError, StartupError
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.testing import EmbeddedBroker
 from tests.support.requests import FETCH_VERSION, create_topic, fetch_request, produce, read_all
 from tests.support.waiting import wait_until
@@ -73,7 +73,7 @@ def test_ctrl_c_during_the_start_frees_everything(tmp_path, monkeypatch):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(Replicas, "open", endless_recovery)
+    monkeypatch.setattr(ReplicaManager, "open", endless_recovery)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with leaking_nothing(), pytest.raises(KeyboardInterrupt) as _kept_as_a_notebook_does:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.markers import Marker
+from kbroker.protocol.markers import EndTransactionMarker
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
 from tests.support.transactional import (
@@ -17,8 +17,8 @@ from tests.support.transactional import (
     Refused,
     Transactor,
     committed_values,
+    last_stable_offset,
     stable_commit,
-    stable_offset,
 )
 from tests.support.waiting import wait_until
 
@@ -90,7 +90,7 @@ def test_a_commit_whose_marker_is_fenced_is_not_forgotten(tmp_path):
     with CompactedTopic(tmp_path, PLAIN, settings=SETTINGS) as topic:
         producer = Transactor(topic)
         (state,) = topic.node.node.services.replicas.of_topic("__transaction_state")
-        by_hand = Marker(producer.id, producer.epoch, False, state.leader_epoch + 1)
+        by_hand = EndTransactionMarker(producer.id, producer.epoch, False, state.leader_epoch + 1)
         topic.node.on_loop(topic.partition.append_marker, by_hand, topic.now_ms)
         producer.write(b"a")
         producer.commit()
@@ -118,7 +118,7 @@ def test_readers_move_on_when_the_state_is_older_than_the_records(tmp_path, v2, 
         topic.disk = type(topic.disk)(topic.disk.root)
         topic.start()
         topic.advance(TIMEOUT_MS)
-        wait_until(lambda: stable_offset(topic.wire) == topic.partition.log.end_offset, 5)
+        wait_until(lambda: last_stable_offset(topic.wire) == topic.partition.log.end_offset, 5)
         with suppress(Refused):
             producer.commit()
         successor = Transactor(topic, v2=v2)
@@ -169,7 +169,7 @@ def test_a_log_that_returns_after_the_start_loses_its_orphan_too(tmp_path, v2, o
         topic.start()
         replicas = topic.node.node.services.replicas
         assert [f"{each.topic}-0" for each in replicas if each.error] == [offline]
-        wait_until(lambda: topic.advance(1000) or topic.partition.stable_offset == 2, 10)
+        wait_until(lambda: topic.advance(1000) or topic.partition.last_stable_offset == 2, 10)
         successor = Transactor(topic, v2=v2)
         successor.write(b"b")
         successor.commit()

@@ -7,7 +7,7 @@ import pytest
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
-from kbroker.transactions.transaction import ProducerId
+from kbroker.transactions.metadata import ProducerIdAndEpoch
 from kbroker.transactions.transitions import LAST_EPOCH
 from tests.support.compacted_topic import CompactedTopic
 from tests.support.requests import create_topic
@@ -17,8 +17,8 @@ from tests.support.transactional import (
     Refused,
     Transactor,
     committed_values,
+    last_stable_offset,
     stable_commit,
-    stable_offset,
 )
 from tests.support.waiting import wait_until
 
@@ -48,7 +48,9 @@ def at_last_epoch(topic, v2):
     producer = Transactor(topic, v2=v2)
     shard = topic.node.node.services.transactions.shard_of(producer.name)
     producer.epoch = LAST_EPOCH
-    txn = replace(shard.transactions[producer.name], producer=ProducerId(producer.id, LAST_EPOCH))
+    txn = replace(
+        shard.transactions[producer.name], producer=ProducerIdAndEpoch(producer.id, LAST_EPOCH)
+    )
     topic.node.on_loop(shard.store, producer.name, txn)
     return producer
 
@@ -61,13 +63,13 @@ def test_a_timeout_counts_from_the_first_write_and_across_a_restart(topic, v2):
     producer.send_offset(5)
     topic.cut_power()
     topic.advance(TIMEOUT_MS // 2 - 1)
-    assert (producer.state(), stable_offset(topic.wire)) == ("Ongoing", 0)
+    assert (producer.state(), last_stable_offset(topic.wire)) == ("Ongoing", 0)
     topic.advance(1)
     wait_until(lambda: producer.state() == "CompleteAbort")
     for attempt in (lambda: producer.write(b"later"), producer.commit):
         with pytest.raises(Refused):
             attempt()
-    assert stable_offset(topic.wire) == 2
+    assert last_stable_offset(topic.wire) == 2
     assert (committed_values(topic.wire), stable_commit(topic.wire)) == ([], -1)
 
 
@@ -80,7 +82,7 @@ def test_an_idle_id_is_forgotten_and_an_open_one_is_not(topic):
     wait_until(lambda: idle.state() is None)
     wait_until(lambda: list(topic.partition.log.producers.by_id) == [busy.id])
     topic.cut_power()
-    assert (idle.state(), busy.state(), stable_offset(topic.wire)) == (None, "Ongoing", 2)
+    assert (idle.state(), busy.state(), last_stable_offset(topic.wire)) == (None, "Ongoing", 2)
     with pytest.raises(Refused, match="INVALID_PRODUCER_ID_MAPPING"):
         idle.write(b"c")
     assert Transactor(topic, "idle").id not in (idle.id, busy.id)
@@ -124,7 +126,7 @@ def test_the_last_epoch_can_still_be_fenced(topic, v2, times_out):
     producer.write(b"fenced")
     if times_out:
         topic.advance(TIMEOUT_MS)
-        wait_until(lambda: stable_offset(topic.wire) == 2)
+        wait_until(lambda: last_stable_offset(topic.wire) == 2)
     successor = Transactor(topic, v2=v2)
     assert (successor.id != producer.id, successor.epoch) == (True, 0)
     topic.restart()
@@ -157,7 +159,7 @@ def test_a_transaction_ends_though_one_of_its_topics_is_deleted(topic, v2, is_re
 def test_deleting_the_state_aborts_what_is_open(topic):
     Transactor(topic).write(b"open")
     delete(topic, "__transaction_state")
-    wait_until(lambda: stable_offset(topic.wire) == 2)
+    wait_until(lambda: last_stable_offset(topic.wire) == 2)
     producer = Transactor(topic)
     producer.write(b"a")
     producer.commit()

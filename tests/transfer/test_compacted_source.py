@@ -5,12 +5,13 @@ import asyncio
 import pytest
 
 from kbroker.api.table import OWN
-from kbroker.client import finding, offsets
-from kbroker.client.cluster import Cluster
-from kbroker.client.errors import ClientError
-from kbroker.client.reader import Reader, last_messages
-from kbroker.delivery import search
+from kbroker.client import offsets
+from kbroker.client import search as finding
+from kbroker.client.consumer import Consumer, last_messages
+from kbroker.extensions.search import log_search
 from kbroker.protocol.apis import Api
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError
 from kbroker.testing import EmbeddedBroker
 from kbroker.transfer import copies
 from tests.support.cluster import Replicated
@@ -35,7 +36,7 @@ def update(topic, value):
 
 def run(address, work):
     async def connected():
-        cluster = Cluster(address)
+        cluster = ClusterClient(address)
         try:
             return await work(cluster)
         finally:
@@ -237,7 +238,7 @@ def test_a_reader_goes_on_to_what_replaced_its_records(topic, last):
             found = await last_messages(cluster, ends, last, committed=True)
             assert ends == {("t", 0): 9}  # From there, --follow repeats nothing.
             return found
-        return [each async for each in Reader(cluster, {("t", 0): 0}, ends)]
+        return [each async for each in Consumer(cluster, {("t", 0): 0}, ends)]
 
     found = run(topic.node.address, read)
     assert [(each.key, each.value) for each in found] == [(key, b"later") for key in KEYS]
@@ -246,16 +247,16 @@ def test_a_reader_goes_on_to_what_replaced_its_records(topic, last):
 def test_a_reader_that_meets_no_gap_keeps_its_end(topic):
     async def read(cluster):
         topic.put((b"a", b"later"))
-        return [each.value async for each in Reader(cluster, {("t", 0): 3}, {("t", 0): 6})]
+        return [each.value async for each in Consumer(cluster, {("t", 0): 3}, {("t", 0): 6})]
 
     assert run(topic.node.address, read) == [b"cut"] * 3
 
 
 def test_a_reader_that_cannot_catch_up_with_compaction_says_so(topic, monkeypatch):
-    monkeypatch.setattr("kbroker.client.moving_end._MAX_ROUNDS", 3)
+    monkeypatch.setattr("kbroker.client.read_end._MAX_ROUNDS", 3)
 
     async def read(cluster):
-        reader = Reader(cluster, {("t", 0): 0}, {("t", 0): 6})
+        reader = Consumer(cluster, {("t", 0): 0}, {("t", 0): 6})
         for _ in range(10):
             update(topic, b"replaced")
             update(topic, b"later")
@@ -275,7 +276,7 @@ def test_the_newest_records_include_what_replaced_them_meanwhile(topic, monkeypa
         return ends
 
     monkeypatch.setattr(offsets, "ends", read_ends_and_update)
-    query = finding.Query(newest=True, limit=3)
+    query = finding.SearchQuery(newest=True, limit=3)
     found = run(topic.node.address, lambda cluster: finding.find(cluster, "t", query))
     assert [(each.key, each.value) for each in found.messages] == [(k, b"later") for k in KEYS]
 
@@ -291,7 +292,7 @@ def test_a_search_finds_the_record_that_replaced_its_key_during_a_pause(topic, m
             while updates:
                 await asyncio.to_thread(updates.pop(0))
 
-    monkeypatch.setattr(search, "Pacer", UpdatingPacer)
-    query = finding.Query(key=b"wanted")
+    monkeypatch.setattr(log_search, "Pacer", UpdatingPacer)
+    query = finding.SearchQuery(key=b"wanted")
     found = run(topic.node.address, lambda cluster: finding.find(cluster, "t", query))
     assert [each.value for each in found.messages] == [b"later"]

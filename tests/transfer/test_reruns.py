@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from kbroker.client import configs
-from kbroker.client.cluster import Cluster
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.testing import EmbeddedBroker
 from tests.support import stock
 from tests.support.commands import Commands
@@ -128,7 +128,7 @@ def test_defaults_for_keeping_records_follow_the_source(kafka_broker, kbroker, i
 
 def set_defaults(broker, changes):
     async def alter():
-        cluster = Cluster(broker.bootstrap_servers)
+        cluster = ClusterClient(broker.bootstrap_servers)
         await configs.alter(cluster, ResourceType.BROKER, "", changes)
         await cluster.close()
 

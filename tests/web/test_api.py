@@ -4,9 +4,9 @@ import re
 import openapi_spec_validator
 import pytest
 
+from kbroker.extensions.channels.http.auth import CHANNEL_ROUTES
+from kbroker.extensions.http.routes import PROBES, ROUTES
 from kbroker.testing import EmbeddedCluster
-from kbroker.web.channels.door import CHANNEL_ROUTES
-from kbroker.web.routes import PROBES, ROUTES
 from tests.support import groups
 from tests.support.http import WITH_HTTP, Http
 from tests.support.waiting import wait_until

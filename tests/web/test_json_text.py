@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from kbroker.extensions.http.json_text import json_in_steps
 from kbroker.system.steps import unpaced
-from kbroker.web.json_text import json_in_steps
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import json
 import time
 
+from kbroker.extensions.http.metrics import SAMPLES_PER_PART
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
-from kbroker.web.metrics import SAMPLES_PER_PART
 from tests.support import groups, requests
 from tests.support.waiting import wait_until
 

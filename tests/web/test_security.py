@@ -5,6 +5,8 @@ import ssl
 
 import pytest
 
+from kbroker.extensions.channels.http.auth import CHANNEL_ROUTES
+from kbroker.extensions.http.routes import ROUTES
 from kbroker.protocol.classic_consumer import ClassicAssignment
 from kbroker.protocol.codec import encode
 from kbroker.protocol.errors import Error
@@ -13,8 +15,6 @@ from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.security.acls import Operation, Resource
 from kbroker.testing import EmbeddedCluster
-from kbroker.web.channels.door import CHANNEL_ROUTES
-from kbroker.web.routes import ROUTES
 from tests.support import groups, requests
 from tests.support.certificates import Authority
 from tests.support.commands import Commands

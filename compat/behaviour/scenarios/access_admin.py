@@ -29,7 +29,7 @@ from kbroker.protocol.messages.describe_user_scram_credentials import (
 )
 from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
-from kbroker.security.acls import MATCH, AclFilter, Operation, Pattern, Permission, Resource
+from kbroker.security.acls import MATCH, AclFilter, Operation, PatternType, Permission, Resource
 from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
 from tests.support.secured import allowing
 
@@ -41,7 +41,7 @@ def acls(client, version):
     shut_others_out(client)
     name, user = client.name(), f"User:{client.name()}"
     exact = ACL._replace(name=name, principal=user)
-    rules = [exact, exact, exact._replace(name=name[:-1], pattern=Pattern.PREFIXED)]
+    rules = [exact, exact, exact._replace(name=name[:-1], pattern=PatternType.PREFIXED)]
     rules += [exact._replace(name="*"), exact._replace(host="10.0.0.7", permission=Permission.DENY)]
     rules += [exact._replace(resource=Resource.GROUP, operation=Operation.ALL)]
     client.call(CreateAclsRequest([NewAcl(*each) for each in rules]), version)

@@ -2,8 +2,8 @@
 
 from compat.behaviour.admin_requests import OWN_TOPIC_SETTINGS, TIMEOUT_MS, TOPIC, Admin, new_topic
 from compat.behaviour.scenario import scenario
-from kbroker.config.kinds import ConfigType
 from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import ConfigType
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest
 
 # Each bound that any setting has, with its neighbours.

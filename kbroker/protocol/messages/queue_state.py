@@ -17,7 +17,7 @@ class QueueHead:
 @struct
 class QueueBlock:
     number: Int64 = 0
-    runs: bytes = b""  # Its unsettled records, as `delivery.queues.blocks` packs them.
+    runs: bytes = b""  # Its unsettled records, as `share.state_blocks` packs them.
 
 
 @struct

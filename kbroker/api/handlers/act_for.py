@@ -1,0 +1,18 @@
+"""ActFor, by which the HTTP API serves a user on any broker."""
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.act_for import ActForRequest, ActForResponse
+from kbroker.security.acls import Operation, Resource
+
+
+def handle(request: ActForRequest, call: Call) -> ActForResponse:
+    if call.authorizer.is_checked or call.authorizer.via:
+        code = call.authorizer.denial(Operation.ALL, Resource.CLUSTER).code
+        raise ApiError(code, "Only a super user may act for another, and only once.")
+    call.authorizer.act_for(request.user, request.host)
+    return ActForResponse()
+
+
+def refuse(request: ActForRequest, refusal: ApiError, call: Call) -> ActForResponse:
+    return ActForResponse(refusal.code, refusal.message)

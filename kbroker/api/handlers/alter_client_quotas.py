@@ -1,0 +1,63 @@
+"""AlterClientQuotas."""
+
+from collections.abc import Hashable
+
+from kbroker.api.access_changes import commit_in_parts
+from kbroker.api.call import Call
+from kbroker.controller.access_rules import plan_quotas
+from kbroker.controller.records import QuotasSet
+from kbroker.controller.security_image import SecurityImage
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.alter_client_quotas import (
+    AlterClientQuotasRequest,
+    AlterClientQuotasResponse,
+    AlteredQuotas,
+    QuotaChanges,
+)
+from kbroker.system.bulk import group_in_steps, list_in_steps
+from kbroker.system.steps import Steps, paced
+
+_MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quotas.
+
+
+async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
+    repeated = await paced(_repeated(request.entries), call.services.threads)
+
+    def plan(changes: QuotaChanges, rights: SecurityImage, planned: int) -> QuotasSet:
+        if len(changes.entity) + len(changes.ops) > _MAX_PARTS:
+            raise ApiError(Error.INVALID_REQUEST, "It names too many entities or quotas.")
+        if _key(changes) in repeated:
+            raise ApiError(Error.INVALID_REQUEST, "The request names this entity twice.")
+        return plan_quotas(changes, rights, planned)
+
+    entries = await commit_in_parts(
+        request.entries, plan, _result, call, validate_only=request.validate_only
+    )
+    return AlterClientQuotasResponse(entries=entries)
+
+
+def refuse(
+    request: AlterClientQuotasRequest, refusal: ApiError, call: Call
+) -> Steps[AlterClientQuotasResponse]:
+    entries = yield from list_in_steps(_result(each, refusal) for each in request.entries)
+    return AlterClientQuotasResponse(entries=entries)
+
+
+def _repeated(entries: list[QuotaChanges]) -> Steps[set[Hashable]]:
+    groups = yield from group_in_steps(entries, _key)
+    repeated: set[Hashable] = set()
+    while groups:
+        if len(same := groups.pop()) > 1:
+            repeated.add(_key(same[0]))
+        yield None
+    return repeated
+
+
+def _key(changes: QuotaChanges) -> frozenset[tuple[str, str | None]]:
+    return frozenset((part.entity_type, part.entity_name) for part in changes.entity[:_MAX_PARTS])
+
+
+def _result(changes: QuotaChanges, outcome: object) -> AlteredQuotas:
+    if isinstance(outcome, ApiError):
+        return AlteredQuotas(outcome.code, outcome.message, changes.entity)
+    return AlteredQuotas(Error.NONE, None, changes.entity)

@@ -1,0 +1,58 @@
+"""AlterConfigs."""
+
+from collections.abc import Iterable, Iterator
+
+from kbroker.api.call import Call
+from kbroker.api.dead_letter_settings import alter_if_allowed
+from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.alter_configs import (
+    AlterConfigsRequest,
+    AlterConfigsResponse,
+    AlteredResource,
+)
+from kbroker.protocol.resources import AlterConfigOp
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
+
+
+async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
+    alterations = await paced(_alterations(request))
+    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
+    return AlterConfigsResponse(
+        responses=await paced(list_in_steps(results_of(alterations, outcomes)))
+    )
+
+
+def refuse(
+    request: AlterConfigsRequest, refusal: ApiError, call: Call
+) -> Steps[AlterConfigsResponse]:
+    alterations = yield from _alterations(request)
+    results = results_of(alterations, [refusal] * len(alterations))
+    return AlterConfigsResponse(responses=(yield from list_in_steps(results)))
+
+
+def results_of(
+    alterations: list[ConfigAlteration], outcomes: Iterable[object]
+) -> Iterator[AlteredResource]:
+    return (
+        AlteredResource(outcome.code, outcome.message, *alteration[:2])
+        if isinstance(outcome, ApiError)
+        else AlteredResource(Error.NONE, None, *alteration[:2])
+        for alteration, outcome in zip(alterations, outcomes, strict=True)
+    )
+
+
+def _alterations(request: AlterConfigsRequest) -> Steps[list[ConfigAlteration]]:
+    alterations = []
+    for resource in request.resources:
+        changes = yield from list_in_steps(
+            ConfigChange(c.name, AlterConfigOp.SET, c.value) for c in resource.configs
+        )
+        alterations.append(
+            ConfigAlteration(
+                resource.resource_type, resource.resource_name, changes, replaces_all=True
+            )
+        )
+        yield None
+    return alterations

@@ -1,0 +1,51 @@
+"""AlterUserScramCredentials."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from kbroker.api.access_changes import commit_in_parts
+from kbroker.api.call import Call
+from kbroker.controller.access_rules import plan_credential
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.alter_user_scram_credentials import (
+    AlteredUser,
+    AlterUserScramCredentialsRequest,
+    AlterUserScramCredentialsResponse,
+    CredentialToDelete,
+    NewCredential,
+)
+from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps, sort_in_steps
+from kbroker.system.steps import Steps, paced
+
+_Change = CredentialToDelete | NewCredential
+
+
+async def handle(
+    request: AlterUserScramCredentialsRequest, call: Call
+) -> AlterUserScramCredentialsResponse:
+    changes = await paced(_by_user(request), call.services.threads)
+    results = await commit_in_parts(changes, plan_credential, _result, call)
+    await paced(free_in_steps(changes), call.services.threads)
+    return AlterUserScramCredentialsResponse(results=results)
+
+
+def refuse(
+    request: AlterUserScramCredentialsRequest, refusal: ApiError, call: Call
+) -> Steps[AlterUserScramCredentialsResponse]:
+    changes = yield from _by_user(request)
+    changes = yield from sort_in_steps(changes, lambda own: own[0].name)
+    results = yield from list_in_steps(_result(own, refusal) for own in changes)
+    yield from free_in_steps(changes)
+    return AlterUserScramCredentialsResponse(results=results)
+
+
+def _by_user(request: AlterUserScramCredentialsRequest) -> Steps[list[list[_Change]]]:
+    both: Iterable[_Change] = chain(request.deletions, request.upsertions)
+    return group_in_steps(both, lambda change: change.name)
+
+
+def _result(changes: list[_Change], outcome: object) -> AlteredUser:
+    user = changes[0].name
+    if isinstance(outcome, ApiError):
+        return AlteredUser(user, outcome.code, outcome.message)
+    return AlteredUser(user, Error.NONE, None)

@@ -1,0 +1,48 @@
+"""ApiVersions."""
+
+import re
+
+from kbroker.api.call import Call
+from kbroker.api.table import FEATURES, OWN, SERVED
+from kbroker.controller.records import NO_NODE
+from kbroker.protocol.apis import OWN_CLIENT, Api
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.api_versions import (
+    ApiRange,
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+    FinalizedFeature,
+    SupportedFeature,
+)
+
+_SOFTWARE_LABEL = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
+
+
+def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
+    labels = request.client_software_name, request.client_software_version
+    if call.version >= 3 and not all(map(_SOFTWARE_LABEL.fullmatch, labels)):
+        raise ApiError(Error.INVALID_REQUEST)
+    if (request.cluster_id is None) != (request.node_id == NO_NODE):
+        raise ApiError(Error.INVALID_REQUEST)
+    ours = call.services.image.cluster_id, call.services.config.node_id
+    if request.cluster_id is not None and (request.cluster_id, request.node_id) != ours:
+        raise ApiError(Error.REBOOTSTRAP_REQUIRED)
+    served = SERVED | OWN if request.client_software_name == OWN_CLIENT else SERVED
+    return ApiVersionsResponse(
+        api_keys=[_range_of(api) for api in served],
+        # Before v4, clients cannot read a feature whose lowest level is 0.
+        supported_features=[
+            SupportedFeature(n, 0, v) for n, v in FEATURES.items() if call.version >= 4
+        ],
+        finalized_features_epoch=0,
+        finalized_features=[FinalizedFeature(n, level, level) for n, level in FEATURES.items()],
+    )
+
+
+def refuse(request: object, refusal: ApiError, call: Call) -> ApiVersionsResponse:
+    is_too_new = refusal.code == Error.UNSUPPORTED_VERSION
+    return ApiVersionsResponse(refusal.code, [_range_of(Api.API_VERSIONS)] if is_too_new else [])
+
+
+def _range_of(api: Api) -> ApiRange:
+    return ApiRange(api.key, api.versions[0], api.versions[-1])

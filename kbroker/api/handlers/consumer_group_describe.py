@@ -1,0 +1,99 @@
+"""ConsumerGroupDescribe."""
+
+import asyncio
+from collections.abc import Iterable
+
+from kbroker.api.call import Call
+from kbroker.group_coordinator.consumer.group import ConsumerGroup, ConsumerMember
+from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
+from kbroker.group_coordinator.consumer.target_assignment import assignor_name
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.consumer_group_describe import (
+    AssignedTopic,
+    ConsumerGroupDescribeRequest,
+    ConsumerGroupDescribeResponse,
+    DescribedAssignment,
+    DescribedConsumer,
+    DescribedConsumerGroup,
+)
+from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Resource
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps
+
+_CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
+
+
+def handle(
+    request: ConsumerGroupDescribeRequest, call: Call
+) -> Steps[ConsumerGroupDescribeResponse | asyncio.Future[ConsumerGroupDescribeResponse]]:
+    groups, logs = [], []
+    for group_id in request.group_ids:
+        yield None
+        try:
+            shard = call.services.groups.shard_of_named(group_id)
+            logs.append(shard.log)
+            group = shard.consumer_group(group_id, create=False)
+            groups.append((yield from _describe(group, call)))
+        except ApiError as refusal:
+            groups.append(DescribedConsumerGroup(refusal.code, refusal.message, group_id))
+            continue
+        if request.include_authorized_operations:
+            groups[-1].authorized_operations = call.authorizer.operations_on(
+                Resource.GROUP, group_id
+            )
+    return reply_after_all(logs, ConsumerGroupDescribeResponse(groups=groups))
+
+
+def refuse(
+    request: ConsumerGroupDescribeRequest, refusal: ApiError, call: Call
+) -> Steps[ConsumerGroupDescribeResponse]:
+    groups = yield from list_in_steps(
+        DescribedConsumerGroup(refusal.code, refusal.message, each) for each in request.group_ids
+    )
+    return ConsumerGroupDescribeResponse(groups=groups)
+
+
+def _describe(group: ConsumerGroup, call: Call) -> Steps[DescribedConsumerGroup]:
+    """Shows the group as it is at the first step."""
+    described = DescribedConsumerGroup(
+        group_id=group.id,
+        group_state=group.state,
+        group_epoch=group.epoch,
+        assignment_epoch=group.target_epoch,
+        assignor_name=assignor_name(group),
+    )
+    for member in [
+        ConsumerMember(m.id, m.profile, m.holding, m.target) for m in group.members.values()
+    ]:
+        described.members.append(_describe_member(member, call))
+        yield None
+    return described
+
+
+def _describe_member(member: ConsumerMember, call: Call) -> DescribedConsumer:
+    profile = member.profile
+    return DescribedConsumer(
+        member.id,
+        profile.instance_id,
+        profile.rack_id,
+        member.holding.epoch,
+        profile.client_id,
+        profile.client_host,
+        profile.topic_names,
+        profile.topic_pattern,
+        with_names([*member.holding.assigned, *member.holding.revoking], call),
+        with_names(member.target, call),
+        _CLASSIC_MEMBER if profile.classic else _CONSUMER_MEMBER,
+    )
+
+
+def with_names(partitions: Iterable[PartitionId], call: Call) -> DescribedAssignment:
+    known = call.services.image.topics_by_id
+    return DescribedAssignment(
+        [
+            AssignedTopic(i, known[i].name, indexes)
+            for i, indexes in by_topic_id(partitions)
+            if i in known
+        ]
+    )

@@ -1,0 +1,36 @@
+"""CreateAcls."""
+
+from dataclasses import astuple
+
+from kbroker.api.access_changes import commit_acls
+from kbroker.api.call import Call
+from kbroker.api.handlers.describe_acls import require_authorizer
+from kbroker.controller.access_rules import plan_acl
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.create_acls import CreateAclsRequest, CreateAclsResponse, CreatedAcl
+from kbroker.security.acls import Acl, Permission
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps
+
+
+async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
+    require_authorizer(call)
+    results = await commit_acls(
+        request.creations,
+        lambda creation: creation.permission_type == Permission.DENY,
+        lambda creation, rights, planned: plan_acl(Acl(*astuple(creation)), rights, planned),
+        _result,
+        call,
+    )
+    return CreateAclsResponse(results=results)
+
+
+def refuse(request: CreateAclsRequest, refusal: ApiError, call: Call) -> Steps[CreateAclsResponse]:
+    results = yield from list_in_steps(_result(each, refusal) for each in request.creations)
+    return CreateAclsResponse(results=results)
+
+
+def _result(_creation: object, outcome: object) -> CreatedAcl:
+    if isinstance(outcome, ApiError):
+        return CreatedAcl(outcome.code, outcome.message)
+    return CreatedAcl()

@@ -1,0 +1,52 @@
+"""CreatePartitions."""
+
+from kbroker.api.call import Call
+from kbroker.controller.topic_rules import PartitionIncrease
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsResponse,
+    GrownTopic,
+    TopicGrowth,
+)
+from kbroker.system.bulk import count_in_steps, list_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
+
+
+async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitionsResponse:
+    counts = await paced(count_in_steps(topic.name for topic in request.topics))
+    growths, repeats, pacer = [], {}, Pacer()
+    repeated = ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
+    for topic in request.topics:
+        if counts[topic.name] == 1:
+            growths.append(await paced(_growth_of(topic), pacer=pacer))
+        else:
+            repeats[topic.name] = _result(topic.name, repeated)
+        await pacer.breathe()
+    outcomes = await call.services.topics.grow(growths, validate_only=request.validate_only)
+    results = list(repeats.values())
+    results += await paced(
+        list_in_steps(_result(g.name, each) for g, each in zip(growths, outcomes, strict=True))
+    )
+    return CreatePartitionsResponse(results=results)
+
+
+def refuse(
+    request: CreatePartitionsRequest, refusal: ApiError, call: Call
+) -> Steps[CreatePartitionsResponse]:
+    results = yield from list_in_steps(_result(topic.name, refusal) for topic in request.topics)
+    return CreatePartitionsResponse(results=results)
+
+
+def _growth_of(topic: TopicGrowth) -> Steps[PartitionIncrease]:
+    if topic.assignments is None:
+        return PartitionIncrease(topic.name, topic.count)
+    assignments = yield from list_in_steps(each.broker_ids for each in topic.assignments)
+    return PartitionIncrease(topic.name, topic.count, assignments)
+
+
+def _result(name: str, outcome: object) -> GrownTopic:
+    if isinstance(outcome, ApiError):
+        return GrownTopic(name, outcome.code, outcome.message)
+    return GrownTopic(name)

@@ -1,0 +1,91 @@
+"""CreateTopics."""
+
+from kbroker.api.call import Call
+from kbroker.config.description import describe_topic, origin_of_value
+from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.topic_rules import TopicPlan, TopicSpec, check_request_size
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.create_topics import (
+    CreatedTopic,
+    CreatedTopicConfig,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+    NewTopic,
+)
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import count_in_steps, list_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
+
+
+async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
+    counts = await paced(count_in_steps(topic.name for topic in request.topics))
+    specs, repeats, pacer = [], {}, Pacer()
+    repeated = ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
+    for topic in request.topics:
+        if counts[topic.name] == 1:
+            specs.append(await paced(_spec_of(topic), pacer=pacer))
+        else:
+            repeats[topic.name] = _refused(topic.name, repeated)
+        await pacer.breathe()
+    await paced(check_request_size(specs, call.services.config))
+    outcomes = await call.services.topics.create(specs, validate_only=request.validate_only)
+    results = []
+    for spec, outcome in zip(specs, outcomes, strict=True):
+        results.append(
+            _created(outcome, call)
+            if isinstance(outcome, TopicPlan)
+            else _refused(spec.name, outcome)
+        )
+        await pacer.breathe()
+    results += repeats.values()
+    return CreateTopicsResponse(topics=results)
+
+
+def refuse(
+    request: CreateTopicsRequest, refusal: ApiError, call: Call
+) -> Steps[CreateTopicsResponse]:
+    topics = yield from list_in_steps(_refused(topic.name, refusal) for topic in request.topics)
+    return CreateTopicsResponse(topics=topics)
+
+
+def _spec_of(topic: NewTopic) -> Steps[TopicSpec]:
+    configs = {}
+    for config in topic.configs:
+        configs[config.name] = config.value
+        yield None
+    assignments = yield from list_in_steps(
+        (a.partition_index, a.broker_ids) for a in topic.assignments
+    )
+    return TopicSpec(
+        topic.name, topic.num_partitions, topic.replication_factor, configs, assignments
+    )
+
+
+def _created(plan: TopicPlan, call: Call) -> CreatedTopic:
+    if not call.authorizer.may(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, plan.name):
+        denied = Error.TOPIC_AUTHORIZATION_FAILED
+        return CreatedTopic(plan.name, plan.id, error_message=None, topic_config_error_code=denied)
+    layers = broker_layers(call.services.image, call.services.config)
+    # Unlike DescribeConfigs, this repeats each value as it was spelt.
+    configs = [
+        CreatedTopicConfig(
+            each.name,
+            plan.configs.get(each.name, each.value),
+            False,
+            origin_of_value(each.name, plan.configs, layers),
+        )
+        for each in describe_topic(plan.configs, layers)
+    ]
+    return CreatedTopic(
+        plan.name,
+        plan.id,
+        error_message=None,
+        num_partitions=len(plan.replicas),
+        replication_factor=len(plan.replicas[0]),
+        configs=configs,
+    )
+
+
+def _refused(name: str, refusal: ApiError) -> CreatedTopic:
+    return CreatedTopic(name, error_code=refusal.code, error_message=refusal.message)

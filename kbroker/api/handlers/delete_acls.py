@@ -1,0 +1,70 @@
+"""DeleteAcls."""
+
+from dataclasses import astuple
+
+from kbroker.api.access_changes import commit_acls
+from kbroker.api.call import Call
+from kbroker.api.handlers.describe_acls import require_authorizer
+from kbroker.controller.access_rules import matching
+from kbroker.controller.records import AclSet
+from kbroker.controller.security_image import SecurityImage
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.delete_acls import (
+    DeleteAclsRequest,
+    DeleteAclsResponse,
+    DeletedAcl,
+    DeletedAcls,
+)
+from kbroker.security.acls import AclFilter, Permission
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
+
+MAX_COMPARISONS = 1_000_000  # Of a filter with an ACL, in one request.
+
+
+async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
+    require_authorizer(call)
+    if len(request.filters) * len(call.services.image.security.acls) > MAX_COMPARISONS:
+        raise ApiError(Error.POLICY_VIOLATION, "Send fewer filters at a time.")
+    await call.services.controller.refresh()
+    results = []
+    matched: list[DeletedAcl] = []
+    pacer = Pacer()
+    for each in request.filters:
+        await pacer.breathe()
+        steps = _match(AclFilter(*astuple(each)), call)
+        results.append(await paced(steps, call.services.threads, pacer))
+        matched += results[-1].matching_acls
+    await commit_acls(matched, _is_allowance, _plan_removal, _note_outcome, call)
+    return DeleteAclsResponse(filter_results=results)
+
+
+def refuse(request: DeleteAclsRequest, refusal: ApiError, call: Call) -> Steps[DeleteAclsResponse]:
+    results = yield from list_in_steps(
+        DeletedAcls(refusal.code, refusal.message) for _ in request.filters
+    )
+    return DeleteAclsResponse(filter_results=results)
+
+
+def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
+    try:
+        acls = yield from matching(wanted, call.services.image.security)
+    except ApiError as refusal:
+        return DeletedAcls(refusal.code, refusal.message)
+    matched = yield from list_in_steps(DeletedAcl(Error.NONE, None, *acl) for acl in acls)
+    return DeletedAcls(Error.NONE, None, matched)
+
+
+def _is_allowance(matched: DeletedAcl) -> bool:
+    return matched.permission_type == Permission.ALLOW
+
+
+def _plan_removal(matched: DeletedAcl, _rights: SecurityImage, _planned: int) -> AclSet:
+    _, _, *rule = astuple(matched)
+    return AclSet(rule, False)
+
+
+def _note_outcome(matched: DeletedAcl, outcome: object) -> None:
+    if isinstance(outcome, ApiError):
+        matched.error_code, matched.error_message = outcome.code, outcome.message

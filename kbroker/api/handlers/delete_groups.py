@@ -1,0 +1,41 @@
+"""DeleteGroups."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.group_coordinator.deletion import delete_group
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.delete_groups import (
+    DeletedGroup,
+    DeleteGroupsRequest,
+    DeleteGroupsResponse,
+)
+from kbroker.replication.state_log import reply_after_all
+from kbroker.system.bulk import distinct_in_steps, list_in_steps
+from kbroker.system.steps import Steps
+
+
+def handle(
+    request: DeleteGroupsRequest, call: Call
+) -> Steps[DeleteGroupsResponse | asyncio.Future[DeleteGroupsResponse]]:
+    response = DeleteGroupsResponse()
+    logs = []
+    for group_id in dict.fromkeys(request.groups_names):
+        error = Error.NONE
+        try:
+            shard = call.services.groups.shard_of(group_id)
+            logs.append(shard.log)
+            yield from delete_group(shard, group_id)
+        except ApiError as refusal:
+            error = refusal.code
+        response.results.append(DeletedGroup(group_id, error))
+        yield None
+    return reply_after_all(logs, response)
+
+
+def refuse(
+    request: DeleteGroupsRequest, refusal: ApiError, call: Call
+) -> Steps[DeleteGroupsResponse]:
+    names = yield from distinct_in_steps(request.groups_names)
+    results = yield from list_in_steps(DeletedGroup(each, refusal.code) for each in names)
+    return DeleteGroupsResponse(results=results)

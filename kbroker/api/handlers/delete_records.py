@@ -1,0 +1,114 @@
+"""DeleteRecords."""
+
+from functools import partial
+from math import ceil
+
+from kbroker.api.call import Call
+from kbroker.controller.image import INTERNAL_TOPICS
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.delete_records import (
+    CutPartition,
+    CutTopic,
+    DeleteRecordsRequest,
+    DeleteRecordsResponse,
+    PartitionCut,
+)
+from kbroker.replication.delayed_fetch import DelayedFetch
+from kbroker.replication.partition import Partition
+from kbroker.replication.replica_manager import checkpoint_each
+from kbroker.system.bulk import distinct_in_steps, filter_in_steps, group_in_steps, list_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
+
+_HIGH_WATERMARK = -1
+_Shortened = dict[Partition, CutPartition]
+
+
+async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResponse:
+    shortened: _Shortened = {}
+    response = await paced(_cut_all(request, shortened, call), call.services.threads)
+    await checkpoint_each(shortened)
+    await _await_followers(shortened, request.timeout_ms, call)
+    await paced(_note_outcomes(shortened), call.services.threads)
+    return response
+
+
+def refuse(
+    request: DeleteRecordsRequest, refusal: ApiError, call: Call
+) -> Steps[DeleteRecordsResponse]:
+    response = DeleteRecordsResponse()
+    for topic in request.topics:
+        results = yield from list_in_steps(
+            map(partial(_refused, refusal=refusal), topic.partitions)
+        )
+        response.topics.append(CutTopic(topic.name, results))
+        yield None
+    return response
+
+
+def _cut_all(
+    request: DeleteRecordsRequest, shortened: _Shortened, call: Call
+) -> Steps[DeleteRecordsResponse]:
+    response = DeleteRecordsResponse()
+    named = yield from filter_in_steps(lambda topic: topic.partitions, request.topics)
+    for same_name in (yield from group_in_steps(named, lambda topic: topic.name)):
+        name, results = same_name[0].name, []
+        asked = (cut for topic in same_name for cut in topic.partitions)
+        # Of a partition that is named twice, the last cut counts.
+        for cut in (yield from distinct_in_steps(asked, lambda cut: cut.partition_index)):
+            try:
+                partition = _cut(name, cut, call)
+                shortened[partition] = CutPartition(cut.partition_index, partition.log.start_offset)
+                results.append(shortened[partition])
+            except ApiError as refusal:
+                results.append(_refused(cut, refusal))
+            yield None
+        response.topics.append(CutTopic(name, results))
+    return response
+
+
+def _note_outcomes(shortened: _Shortened) -> Steps[None]:
+    for partition, result in shortened.items():
+        if partition.error:
+            result.low_watermark, result.error_code = -1, partition.error
+        elif _awaits_followers(partition, result):
+            result.error_code = Error.REQUEST_TIMED_OUT
+        yield None
+
+
+async def _await_followers(shortened: _Shortened, timeout_ms: int, call: Call) -> None:
+    """Or the records could come back with a new leader. It waits for one partition at a time."""
+    scheduler, pacer = call.services.scheduler, Pacer()
+    deadline_ms = scheduler.clock.monotonic_ms() + timeout_ms
+
+    def attempt(partition: Partition, time_is_up: bool) -> bool | None:
+        return time_is_up or not _awaits_followers(partition, shortened[partition]) or None
+
+    for partition in shortened:
+        left_ms = ceil(deadline_ms - scheduler.clock.monotonic_ms())
+        if not attempt(partition, left_ms <= 0):
+            await DelayedFetch([partition], left_ms, partial(attempt, partition), scheduler).future
+        await pacer.breathe()
+
+
+def _awaits_followers(partition: Partition, result: CutPartition) -> bool:
+    followers, wanted = partition.followers, result.low_watermark
+    return followers is not None and followers.low_watermark(wanted) < wanted
+
+
+def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:
+    partition = call.services.replicas.leading(topic, cut.partition_index)
+    if topic in INTERNAL_TOPICS:
+        raise ApiError(Error.INVALID_TOPIC_EXCEPTION)
+    config = partition.log.config
+    if config.is_compacted and "delete" not in config.cleanup_policy:
+        raise ApiError(Error.POLICY_VIOLATION)
+    offset = partition.high_watermark if cut.offset == _HIGH_WATERMARK else cut.offset
+    if not 0 <= offset <= partition.high_watermark:
+        raise ApiError(Error.OFFSET_OUT_OF_RANGE)
+    partition.delete_before(offset)
+    return partition
+
+
+def _refused(cut: PartitionCut, refusal: ApiError) -> CutPartition:
+    return CutPartition(cut.partition_index, -1, refusal.code)

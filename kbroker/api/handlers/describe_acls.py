@@ -1,0 +1,45 @@
+"""DescribeAcls."""
+
+from contextlib import suppress
+from dataclasses import astuple
+
+from kbroker.api.call import Call
+from kbroker.controller.access_rules import matching
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.describe_acls import (
+    AclsOfResource,
+    DescribeAclsRequest,
+    DescribeAclsResponse,
+    DescribedAcl,
+)
+from kbroker.security.acls import AclFilter
+from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps
+from kbroker.system.steps import Steps, paced
+
+
+async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsResponse:
+    require_authorizer(call)
+    with suppress(ApiError):  # While the store is away, the rules that are in force here.
+        await call.services.controller.refresh()
+    return await paced(_describe(AclFilter(*astuple(request)), call), call.services.threads)
+
+
+def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
+    response = DescribeAclsResponse()
+    found = yield from matching(wanted, call.services.image.security)
+    groups = yield from group_in_steps(found, lambda acl: acl[:3])
+    for acls in groups:
+        described = yield from list_in_steps(DescribedAcl(*acl[3:]) for acl in acls)
+        response.resources.append(AclsOfResource(*acls[0][:3], described))
+        yield None
+    yield from free_in_steps(groups)
+    return response
+
+
+def refuse(request: DescribeAclsRequest, refusal: ApiError, call: Call) -> DescribeAclsResponse:
+    return DescribeAclsResponse(0, refusal.code, refusal.message)
+
+
+def require_authorizer(call: Call) -> None:
+    if not call.services.config.authorizer:
+        raise ApiError(Error.SECURITY_DISABLED, "The broker has no authorizer.class.name.")

@@ -1,0 +1,60 @@
+"""DescribeClientQuotas."""
+
+from contextlib import suppress
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.describe_client_quotas import (
+    DescribeClientQuotasRequest,
+    DescribeClientQuotasResponse,
+    DescribedQuotas,
+    EntityMatch,
+    EntityPart,
+    QuotaValue,
+)
+from kbroker.security.quotas import CLIENT, USER
+from kbroker.system.steps import Steps, paced
+
+_NAMED, _DEFAULT, _ANY = range(3)
+
+
+async def handle(request: DescribeClientQuotasRequest, call: Call) -> DescribeClientQuotasResponse:
+    seen = set()
+    for each in request.components:
+        if each.entity_type not in (USER, CLIENT, "ip"):
+            raise ApiError(Error.UNSUPPORTED_VERSION, "There is no such type of entity.")
+        is_sound = _NAMED <= each.match_type <= _ANY and (each.match is None) == bool(
+            each.match_type
+        )
+        if not is_sound or each.entity_type in seen:
+            message = "Name each type once, and give a name only for an exact match."
+            raise ApiError(Error.INVALID_REQUEST, message)
+        seen.add(each.entity_type)
+    with suppress(ApiError):
+        await call.services.controller.refresh()
+    return await paced(_describe(request, call), call.services.threads)
+
+
+def _describe(
+    request: DescribeClientQuotasRequest, call: Call
+) -> Steps[DescribeClientQuotasResponse]:
+    entries, quotas = [], call.services.image.security.quotas
+    for entity in list(quotas):
+        is_too_wide = request.strict and len(entity) > len(request.components)
+        is_wanted = all(_fits(each, dict(entity)) for each in request.components)
+        if is_wanted and not is_too_wide and (rates := quotas.get(entity)):
+            parts = [EntityPart(*each) for each in entity]
+            entries.append(DescribedQuotas(parts, [QuotaValue(*each) for each in rates.items()]))
+        yield None
+    return DescribeClientQuotasResponse(entries=entries)
+
+
+def refuse(
+    request: DescribeClientQuotasRequest, refusal: ApiError, call: Call
+) -> DescribeClientQuotasResponse:
+    return DescribeClientQuotasResponse(0, refusal.code, refusal.message, None)
+
+
+def _fits(wanted: EntityMatch, entity: dict[str, str | None]) -> bool:
+    kind = wanted.entity_type
+    return kind in entity and (wanted.match_type == _ANY or entity[kind] == wanted.match)

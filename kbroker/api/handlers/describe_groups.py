@@ -1,0 +1,77 @@
+"""DescribeGroups."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.describe_groups import (
+    DescribedGroup,
+    DescribedMember,
+    DescribeGroupsRequest,
+    DescribeGroupsResponse,
+)
+from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Resource
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps
+
+_NOT_FOUND_ERROR_SINCE = 6
+
+
+def handle(
+    request: DescribeGroupsRequest, call: Call
+) -> Steps[DescribeGroupsResponse | asyncio.Future[DescribeGroupsResponse]]:
+    response = DescribeGroupsResponse()
+    shards = []
+    for group_id in request.groups:
+        yield None
+        try:
+            shards.append(call.services.groups.shard_of(group_id))
+        except ApiError as refusal:
+            response.groups.append(DescribedGroup(refusal.code, group_id=group_id))
+            continue
+        group = shards[-1].groups.get(group_id)
+        described = _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, call)
+        if request.include_authorized_operations and not described.error_code:
+            described.authorized_operations = call.authorizer.operations_on(
+                Resource.GROUP, group_id
+            )
+        response.groups.append(described)
+    return reply_after_all([shard.log for shard in shards], response)
+
+
+def refuse(
+    request: DescribeGroupsRequest, refusal: ApiError, call: Call
+) -> Steps[DescribeGroupsResponse]:
+    groups = yield from list_in_steps(
+        DescribedGroup(refusal.code, group_id=each) for each in request.groups
+    )
+    return DescribeGroupsResponse(groups=groups)
+
+
+def _describe(group: ClassicGroup) -> DescribedGroup:
+    """During a rebalance, the protocol is not settled, and the assignments are the last ones."""
+    is_stable = group.state is ClassicGroupState.STABLE
+    return DescribedGroup(
+        group_id=group.id,
+        group_state=group.state,
+        protocol_type=group.protocol_type,
+        protocol_data=(is_stable and group.protocol_name) or "",
+        members=[
+            DescribedMember(
+                member.id,
+                member.instance_id,
+                *member.client,
+                group.metadata_of(member) if is_stable else b"",
+                member.assignment,
+            )
+            for member in group.members
+        ],
+    )
+
+
+def _absent(group_id: str, call: Call) -> DescribedGroup:
+    if call.version < _NOT_FOUND_ERROR_SINCE:
+        return DescribedGroup(group_id=group_id, group_state="Dead")
+    return DescribedGroup(Error.GROUP_ID_NOT_FOUND, "There is no such group.", group_id, "Dead")

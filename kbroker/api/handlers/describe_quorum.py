@@ -1,0 +1,37 @@
+"""DescribeQuorum. The controller stands for the store, whose own members are not brokers."""
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.describe_quorum import (
+    DescribeQuorumRequest,
+    DescribeQuorumResponse,
+    Quorum,
+    QuorumListener,
+    QuorumMember,
+    QuorumNode,
+    Quorums,
+)
+
+_METADATA_TOPIC = "__cluster_metadata"
+
+
+def handle(request: DescribeQuorumRequest, call: Call) -> DescribeQuorumResponse:
+    wanted = [(t.topic_name, p.partition_index) for t in request.topics for p in t.partitions]
+    if wanted != [(_METADATA_TOPIC, 0)]:
+        raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, f"Ask for {_METADATA_TOPIC}-0.")
+    image, leader = call.services.image, call.controller_id
+    quorum = Quorum(
+        leader_id=leader,
+        high_watermark=image.position,
+        current_voters=[QuorumMember(leader, log_end_offset=image.position)],
+        observers=[QuorumMember(node, log_end_offset=-1) for node in sorted(image.live - {leader})],
+    )
+    nodes = [
+        QuorumNode(node, [QuorumListener(call.peer.listener_name, *address)])
+        for node, address in call.endpoints().items()
+    ]
+    return DescribeQuorumResponse(topics=[Quorums(_METADATA_TOPIC, [quorum])], nodes=nodes)
+
+
+def refuse(request: DescribeQuorumRequest, refusal: ApiError, call: Call) -> DescribeQuorumResponse:
+    return DescribeQuorumResponse(refusal.code, refusal.message)

@@ -1,0 +1,96 @@
+"""DescribeShareGroupOffsets."""
+
+from collections.abc import Mapping
+
+from kbroker.api.call import Call
+from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
+from kbroker.group_coordinator.share.partition_states import lag_of
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.describe_share_group_offsets import (
+    DescribeShareGroupOffsetsRequest,
+    DescribeShareGroupOffsetsResponse,
+    GroupStarts,
+    PartitionStart,
+    TopicStarts,
+    WantedShareGroup,
+    WantedStarts,
+)
+from kbroker.protocol.messages.queue_state import QueueHead
+from kbroker.protocol.schema import NO_UUID
+from kbroker.system.bulk import chunks, list_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced
+
+_LAG_SINCE = 1
+_PARTITIONS_PER_LOOKUP = 500
+
+
+async def handle(
+    request: DescribeShareGroupOffsetsRequest, call: Call
+) -> DescribeShareGroupOffsetsResponse:
+    response = DescribeShareGroupOffsetsResponse()
+    pacer = Pacer()
+    for wanted in request.groups:
+        await pacer.breathe()
+        try:
+            response.groups.append(await _describe(wanted, call))
+        except ApiError as refusal:
+            response.groups.append(_refused(wanted, refusal))
+    return response
+
+
+def refuse(
+    request: DescribeShareGroupOffsetsRequest, refusal: ApiError, call: Call
+) -> Steps[DescribeShareGroupOffsetsResponse]:
+    groups = yield from list_in_steps(_refused(each, refusal) for each in request.groups)
+    return DescribeShareGroupOffsetsResponse(0, groups)
+
+
+async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
+    if wanted.topics == []:
+        return GroupStarts(wanted.group_id)
+    image, shard = call.services.image, call.services.groups.shard_of(wanted.group_id)
+    group = shard.share_groups.get(wanted.group_id)
+    heads = dict(group.heads) if group else {}
+    await shard.log.committed()
+    ends: dict[PartitionId, int] = {}
+    if call.version >= _LAG_SINCE:
+        # The broker encodes each lookup, and decodes its reply, in one step.
+        for chunk in chunks(list(heads), _PARTITIONS_PER_LOOKUP):
+            ends |= await call.services.delivery.brokers.high_watermarks(chunk)
+    topics = wanted.topics or [
+        WantedStarts(topic.name, indexes)
+        for topic_id, indexes in by_topic_id(heads)
+        if (topic := image.topics_by_id.get(topic_id)) and call.authorizer.may_see(topic.name)
+    ]
+    pacer, threads = Pacer(), call.services.threads
+    described = []
+    for each in topics:
+        await pacer.breathe()
+        described.append(await paced(_starts_in(each, heads, ends, call), threads, pacer))
+    return GroupStarts(wanted.group_id, sorted(described, key=lambda t: t.topic_id == NO_UUID))
+
+
+def _starts_in(
+    wanted: WantedStarts,
+    heads: Mapping[PartitionId, QueueHead],
+    ends: Mapping[PartitionId, int],
+    call: Call,
+) -> Steps[TopicStarts]:
+    name = wanted.topic_name
+    if not call.authorizer.may_see(name):
+        why = Error.TOPIC_AUTHORIZATION_FAILED, "This takes the right DESCRIBE on TOPIC."
+        denied = [PartitionStart(index, -1, 0, -1, *why) for index in wanted.partitions]
+        return TopicStarts(name, NO_UUID, denied)
+    topic = call.services.image.topics.get(name)
+    starts = TopicStarts(name, topic.id if topic else NO_UUID)
+    for index in wanted.partitions:
+        head = heads.get(key := (starts.topic_id, index)) or QueueHead()
+        lag = lag_of(head, ends[key]) if key in ends and head.start_offset >= 0 else -1
+        starts.partitions.append(PartitionStart(index, head.start_offset, head.leader_epoch, lag))
+        yield None
+    return starts
+
+
+def _refused(wanted: WantedShareGroup, refusal: ApiError) -> GroupStarts:
+    return GroupStarts(wanted.group_id, [], refusal.code, refusal.message)

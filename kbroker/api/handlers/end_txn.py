@@ -1,0 +1,24 @@
+"""EndTxn. It is answered once the markers are committed, where Kafka answers before."""
+
+from kbroker.api.call import Call
+from kbroker.api.transaction_errors import fenced_as
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
+from kbroker.transactions.metadata import ProducerIdAndEpoch
+
+_FENCED_SINCE = 2
+_NEW_EPOCH_SINCE = 5
+
+
+async def handle(request: EndTxnRequest, call: Call) -> EndTxnResponse:
+    producer = await call.services.transactions.end(
+        request.transactional_id,
+        ProducerIdAndEpoch(request.producer_id, request.producer_epoch),
+        request.committed,
+        with_new_epoch=call.version >= _NEW_EPOCH_SINCE,
+    )
+    return EndTxnResponse(producer_id=producer.id, producer_epoch=producer.epoch)
+
+
+def refuse(request: EndTxnRequest, refusal: ApiError, call: Call) -> EndTxnResponse:
+    return EndTxnResponse(error_code=fenced_as(refusal, knows_fenced=call.version >= _FENCED_SINCE))

@@ -1,0 +1,264 @@
+"""Fetch."""
+
+import asyncio
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from kbroker.api.call import Call
+from kbroker.api.inter_broker_requests import is_other_broker
+from kbroker.api.isolation import reads_committed
+from kbroker.api.leader_hints import name_leader
+from kbroker.api.request_quotas import charge_or_throttle, read_quota
+from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.fetch import (
+    FetchedTopic,
+    FetchRequest,
+    FetchResponse,
+)
+from kbroker.replication.delayed_fetch import DelayedFetch
+from kbroker.replication.fetch_pass import (
+    PARTITIONS_PER_STEP,
+    FetchLimits,
+    FetchPass,
+    PartitionRead,
+    TopicKey,
+    Wanted,
+    refused_entry,
+)
+from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
+from kbroker.replication.partition_watch import PartitionWatch
+from kbroker.security.acls import Operation, Resource
+from kbroker.security.quotas import QuotaMeter
+from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
+from kbroker.system.disk import FileRegion
+from kbroker.system.steps import Steps, begin, detach
+
+_STORAGE_ERROR_SINCE = 6
+_FOLLOWER_READS_SINCE = 11
+_IDS_SINCE = 13
+_LEADER_HINT_SINCE = 16
+_MANY_PARTITIONS = 256  # For work that takes about a microsecond for each.
+_OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
+_WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
+
+
+def handle(
+    request: FetchRequest, call: Call
+) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
+    services = call.services
+    wanted = yield from _wanted(request, call)
+    limits = _limits(request, call)
+    try:
+        session = yield from _session_for(request, wanted, call)
+    except ApiError as refusal:
+        return FetchResponse(error_code=refusal.code)
+    if not (session or wanted):
+        return FetchResponse(session_id=NO_SESSION if session is None else session.id)
+    fetch = _Fetch(request, call, wanted, limits, session)
+    watched = fetch.watched
+    changes_before = watched.changes
+    response = yield from fetch.attempt(request.max_wait_ms <= 0)
+    if response is None:
+        parked = DelayedFetch([watched], request.max_wait_ms, fetch.retry, services.scheduler)
+        parked.future.add_done_callback(fetch.end)
+        if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
+            parked.wake()  # A partition changed in a pause, after it had been read.
+        return parked.future
+    fetch.end()
+    if not fetch.regions:
+        return response
+    return (yield from services.replicas.read_ahead.reply(response, fetch.regions))
+
+
+def refuse(request: FetchRequest, refusal: ApiError, call: Call) -> Steps[FetchResponse]:
+    wanted = [] if call.version >= _IDS_SINCE else (yield from _wanted(request, call))
+    reads = yield from list_in_steps(
+        PartitionRead(*each, refused_entry(each[1].partition, refusal.code)) for each in wanted
+    )
+    return (yield from _fill(FetchResponse(error_code=refusal.code), reads, [], call))
+
+
+class _Fetch:
+    """What the attempts to answer one request share."""
+
+    def __init__(
+        self,
+        request: FetchRequest,
+        call: Call,
+        wanted: list[Wanted],
+        limits: FetchLimits,
+        session: FetchSession | None,
+    ) -> None:
+        self._request = request
+        self.watched = session or PartitionWatch()
+        self.regions: list[FileRegion] = []  # The answer's records that are still in their files.
+        self._call, self._wanted, self._limits, self._session = call, wanted, limits, session
+        # An unknown partition ends the wait only if there is no other, or if it was deleted
+        # meanwhile.
+        self._tolerated_unknown = len(session or wanted) - 1
+
+    def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
+        call, session = self._call, self._session
+        look = FetchPass(call.services.replicas, self._limits, must_answer=time_is_up)
+        wanted = self._wanted if session is None else session.to_read()
+        yield from look.run(wanted, self._tolerated_unknown, self.watched.watch)
+        self._tolerated_unknown, response = look.unknown, None
+        if look.is_answer and call.services.quotas.rates:
+            response = yield from self._throttled(look.reads)
+        if look.is_answer and response is None:
+            news = look.reads if session is None else (yield from session.report(look.reads))
+            response = FetchResponse(session_id=session.id if session else NO_SESSION)
+            yield from _fill(response, news, self.regions, call)
+            if self._limits.replica_id >= 0:
+                response.node_endpoints.clear()  # A follower knows where the brokers are.
+        if len(look.reads) > _MANY_PARTITIONS:
+            yield from free_in_steps(look.reads)
+        return response
+
+    def _throttled(self, reads: list[PartitionRead]) -> Steps[FetchResponse | None]:
+        """Charges the reads, or returns the empty reply that Kafka gives in their place. A session
+        has not been told of them yet, so its next fetch reads them again."""
+        call, session, size = self._call, self._session, 0
+        for count, read in enumerate(reads, 1):
+            size += len(read.entry.records or b"")
+            if not count % _MANY_PARTITIONS:
+                yield None
+        quota = _quota(self._request, call)
+        if not (quota and (delay_ms := charge_or_throttle(quota, size, call))):
+            return None
+        if session and self._request.session_epoch == _OPEN_SESSION:
+            # A client would take the session's first reply for a full one.
+            yield from call.services.fetch_sessions.close(session.id)
+            session = None
+        return FetchResponse(delay_ms, session_id=session.id if session else NO_SESSION)
+
+    def retry(
+        self, time_is_up: bool
+    ) -> FetchResponse | Coroutine[Any, Any, FetchResponse | None] | None:
+        return begin(self.attempt(time_is_up), self._call.services.threads)
+
+    def end(self, _: object = None) -> None:
+        services = self._call.services
+        if isinstance(self.watched, PartitionWatch) and self.watched.partitions:
+            detach(self.watched.close(), services.scheduler, services.threads)
+        if len(self._wanted) > _MANY_PARTITIONS:
+            detach(free_in_steps(self._wanted), services.scheduler, services.threads)
+
+
+def _session_for(
+    request: FetchRequest, wanted: list[Wanted], call: Call
+) -> Steps[FetchSession | None]:
+    sessions, by_id = call.services.fetch_sessions, call.version >= _IDS_SINCE
+    if request.session_epoch in (_OPEN_SESSION, _NO_SESSION_EPOCH):
+        if request.session_id:
+            yield from sessions.close(request.session_id)
+        if request.session_epoch == _NO_SESSION_EPOCH:
+            return None
+        return (yield from sessions.open(wanted, uses_topic_ids=by_id))
+    forgotten = []
+    for topic in request.forgotten_topics_data:
+        for index in topic.partitions:
+            forgotten.append((topic.topic_id if by_id else topic.topic, index))
+            yield None
+        yield None
+    session = sessions.resume(request.session_id, request.session_epoch, uses_topic_ids=by_id)
+    yield from sessions.update(session, wanted, forgotten)
+    if forgotten:
+        yield from free_in_steps(forgotten)
+    if not session:
+        yield from free_in_steps(wanted)
+    return session or None
+
+
+def _limits(request: FetchRequest, call: Call) -> FetchLimits:
+    config = call.services.config
+    max_bytes = min(request.max_bytes, config.max_fetch_bytes)
+    replica_id = max(request.replica_id, request.replica_state.replica_id)
+    if call.services.quotas.rates and (quota := _quota(request, call)):
+        max_bytes = int(min(max_bytes, max(1, quota.allowance_bytes)))
+    return FetchLimits(
+        min(request.min_bytes, max_bytes),
+        max_bytes,
+        reads_committed(request.isolation_level),
+        replica_id,
+        request.replica_state.replica_epoch,
+        replica_id < 0 and call.version >= _FOLLOWER_READS_SINCE,
+        request.rack_id,
+        config.sends_to_own_rack,
+        partial(_check_reader, call, replica_id)
+        if call.authorizer.is_checked or replica_id >= 0
+        else None,
+    )
+
+
+def _quota(request: FetchRequest, call: Call) -> QuotaMeter | None:
+    """No quota holds for followers, nor for the other brokers when they read the channels."""
+    if max(request.replica_id, request.replica_state.replica_id) >= 0:
+        return None
+    is_of_channels = len(request.topics) == 1 and request.topics[0].topic == CHANNELS_TOPIC
+    if is_of_channels and request.session_epoch == _NO_SESSION_EPOCH and is_other_broker(call):
+        return None
+    return read_quota(call)
+
+
+def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
+    """At each read: a session outlasts both a right and the time when its topic was unknown."""
+    if replica_id >= 0:
+        config = call.services.config
+        is_at_right_door = call.peer.listener_name == config.peer_listener
+        if not (
+            is_at_right_door and call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+        ):
+            call.authorizer.denial(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+            raise ApiError(Error.TOPIC_AUTHORIZATION_FAILED)
+    elif isinstance(topic, str):
+        call.authorizer.require(Operation.READ, Resource.TOPIC, topic)
+    elif found := call.services.image.topics_by_id.get(topic):
+        call.authorizer.require(Operation.READ, Resource.TOPIC, found.name)
+    else:
+        raise ApiError(Error.UNKNOWN_TOPIC_ID)
+
+
+def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
+    """A partition that is named twice is read once."""
+    wanted: list[Wanted] = []
+    for count, topic in enumerate(request.topics, 1):
+        key = topic.topic_id if call.version >= _IDS_SINCE else topic.topic
+        for position in topic.partitions:
+            wanted.append((key, position))
+            if not len(wanted) % _MANY_PARTITIONS:
+                yield None
+        if not count % _MANY_PARTITIONS:
+            yield None
+    if len(wanted) < 2:
+        return wanted
+    return (yield from distinct_in_steps(wanted, lambda each: (each[0], each[1].partition)))
+
+
+def _fill(
+    response: FetchResponse, reads: list[PartitionRead], regions: list[FileRegion], call: Call
+) -> Steps[FetchResponse]:
+    topics = response.responses
+    current = None
+    for count, read in enumerate(reads, 1):
+        topic, entry = read.topic, read.entry
+        if topic != current:
+            current = topic
+            topics.append(
+                FetchedTopic(topic) if isinstance(topic, str) else FetchedTopic("", topic)
+            )
+        topics[-1].partitions.append(entry)
+        if read.partition and entry.records:
+            read.partition.traffic.bytes_out += len(entry.records)
+        if isinstance(entry.records, FileRegion):
+            regions.append(entry.records)
+        elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
+            index, endpoints = entry.partition_index, response.node_endpoints
+            entry.current_leader = name_leader(topic, index, endpoints, call)
+        elif entry.error_code == Error.KAFKA_STORAGE_ERROR and call.version < _STORAGE_ERROR_SINCE:
+            entry.error_code = Error.NOT_LEADER_OR_FOLLOWER  # An older client would not retry.
+        if not count % _MANY_PARTITIONS:
+            yield None
+    return response

@@ -1,0 +1,90 @@
+"""FindCoordinator, which creates the coordinator's topic when it is first needed."""
+
+from collections.abc import Awaitable
+from functools import partial
+
+from kbroker.api.call import Call
+from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.find_coordinator import (
+    FindCoordinatorRequest,
+    FindCoordinatorResponse,
+    FoundCoordinator,
+)
+from kbroker.replication.state_log import coordinator_of
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps, paced
+
+_TOPICS = {0: OFFSETS_TOPIC, 1: TRANSACTIONS_TOPIC}  # By key type.
+_BATCHED_SINCE = 4
+_DENIALS = Error.GROUP_AUTHORIZATION_FAILED, Error.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+
+
+def handle(
+    request: FindCoordinatorRequest, call: Call
+) -> Steps[FindCoordinatorResponse] | Awaitable[FindCoordinatorResponse]:
+    topic = _TOPICS.get(request.key_type)
+    if topic is None:
+        raise ApiError(Error.INVALID_REQUEST, f"There is no key type {request.key_type}.")
+    if topic not in call.services.image.topics and _keys(request, call):
+        return _create_then_find(topic, request, call)
+    return _find_all(topic, request, call)
+
+
+def refuse(
+    request: FindCoordinatorRequest, refusal: ApiError, call: Call
+) -> Steps[FindCoordinatorResponse]:
+    if refusal.code in _DENIALS:
+        refusal.message = ""  # As Kafka's.
+    found = yield from list_in_steps(
+        map(partial(_not_found, refusal=refusal), _keys(request, call))
+    )
+    return _respond(found, call)
+
+
+async def _create_then_find(
+    topic: str, request: FindCoordinatorRequest, call: Call
+) -> FindCoordinatorResponse:
+    topics = call.services.topics
+    try:
+        await topics.ensure([topics.default_spec(topic)])
+    except ApiError as refusal:
+        raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
+    return await paced(_find_all(topic, request, call), call.services.threads)
+
+
+def _find_all(
+    topic: str, request: FindCoordinatorRequest, call: Call
+) -> Steps[FindCoordinatorResponse]:
+    found: list[FoundCoordinator] = []
+    for key in _keys(request, call):
+        if found:
+            yield None  # Hashing one long key takes milliseconds.
+        found.append(_find(topic, key, call))
+    return _respond(found, call)
+
+
+def _keys(request: FindCoordinatorRequest, call: Call) -> list[str]:
+    return request.coordinator_keys if call.version >= _BATCHED_SINCE else [request.key]
+
+
+def _find(topic: str, key: str, call: Call) -> FoundCoordinator:
+    services = call.services
+    state, local = coordinator_of(services.image, topic, key), services.replicas.of_topic(topic)
+    address = state and call.endpoints().get(state.leader)
+    is_own = state and state.leader == services.config.node_id and state.index < len(local)
+    if not state or not address or (is_own and local[state.index].has_failed):
+        return _not_found(key, ApiError(Error.COORDINATOR_NOT_AVAILABLE))
+    return FoundCoordinator(key, state.leader, *address)
+
+
+def _not_found(key: str, refusal: ApiError) -> FoundCoordinator:
+    return FoundCoordinator(key, -1, "", -1, refusal.code, refusal.message)
+
+
+def _respond(found: list[FoundCoordinator], call: Call) -> FindCoordinatorResponse:
+    if call.version >= _BATCHED_SINCE:
+        return FindCoordinatorResponse(coordinators=found)
+    (only,) = found
+    message = only.error_message or Error(only.error_code).name  # Kafka's has "NONE" too.
+    return FindCoordinatorResponse(0, only.error_code, message, only.node_id, only.host, only.port)

@@ -1,0 +1,44 @@
+"""HoldCompaction."""
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.hold_compaction import HoldCompactionRequest, HoldCompactionResponse
+from kbroker.protocol.schema import NO_UUID
+from kbroker.replication.partition import Partition
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.steps import Steps
+
+
+def handle(request: HoldCompactionRequest, call: Call) -> Steps[HoldCompactionResponse]:
+    replicas, hold_id = call.services.replicas, request.hold_id
+    holds = replicas.compaction_holds
+    if hold_id == NO_UUID:
+        partitions = yield from _partitions_to_hold(request.topics, call)
+        if not partitions:
+            return HoldCompactionResponse()
+        hold_id = yield from holds.grant(partitions, request.lease_ms)
+    if not holds.renew(hold_id, request.lease_ms):
+        return HoldCompactionResponse()
+    response = HoldCompactionResponse(hold_id=hold_id)
+    checked = replicas.of_topic(request.checked_topic)
+    if 0 <= request.checked_partition < len(checked):
+        response.held_below = holds.held_below(hold_id, checked[request.checked_partition])
+    return response
+
+
+def _partitions_to_hold(topics: list[str], call: Call) -> Steps[list[Partition]]:
+    """A hold takes the rights that a backup of its topics takes. Only its owner knows its id."""
+    partitions: list[Partition] = []
+    seen: set[str] = set()
+    for name in topics:
+        call.authorizer.require(Operation.READ, Resource.TOPIC, name)
+        call.authorizer.require(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, name)
+        if name not in seen and (found := call.services.replicas.of_topic(name)):
+            seen.add(name)
+            partitions += found
+        yield None
+    return partitions
+
+
+def refuse(request: HoldCompactionRequest, refusal: ApiError, call: Call) -> HoldCompactionResponse:
+    return HoldCompactionResponse(refusal.code, refusal.message)

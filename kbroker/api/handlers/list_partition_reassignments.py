@@ -1,0 +1,41 @@
+"""ListPartitionReassignments."""
+
+from collections.abc import Iterable
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.list_partition_reassignments import (
+    ListPartitionReassignmentsRequest,
+    ListPartitionReassignmentsResponse,
+    MovingPartition,
+    MovingTopic,
+)
+from kbroker.system.scheduler import Pacer
+
+
+async def handle(
+    request: ListPartitionReassignmentsRequest, call: Call
+) -> ListPartitionReassignmentsResponse:
+    await call.services.controller.refresh()  # Or a move that has just begun would seem over.
+    image, pacer = call.services.image, Pacer()
+    wanted: Iterable[tuple[str, Iterable[int]]]
+    if request.topics is None:
+        wanted = ((each.name, range(len(each.partitions))) for each in list(image.topics.values()))
+    else:
+        wanted = ((each.name, each.partition_indexes) for each in request.topics)
+    response = ListPartitionReassignmentsResponse(error_message=None)
+    for name, indexes in wanted:
+        moving = []
+        for index in indexes:
+            if (state := image.state_of(name, index)) and (state.adding or state.removing):
+                moving.append(MovingPartition(index, state.replicas, state.adding, state.removing))
+            await pacer.breathe()
+        await pacer.breathe()
+        response.topics += [MovingTopic(name, moving)] if moving else []
+    return response
+
+
+def refuse(
+    request: ListPartitionReassignmentsRequest, refusal: ApiError, call: Call
+) -> ListPartitionReassignmentsResponse:
+    return ListPartitionReassignmentsResponse(0, refusal.code, refusal.message)

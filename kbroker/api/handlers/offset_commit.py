@@ -1,0 +1,72 @@
+"""OffsetCommit."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.api.offset_commits import NEVER, OffsetCommits
+from kbroker.api.reply_order import unknown_first
+from kbroker.group_coordinator.commit_rules import Committer
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.common import PartitionError
+from kbroker.protocol.messages.offset_commit import (
+    CommittedTopic,
+    OffsetCommitRequest,
+    OffsetCommitResponse,
+)
+from kbroker.system.bulk import CHUNK_ITEMS
+from kbroker.system.steps import Steps
+
+_EPOCHS_SINCE = 9
+_IDS_SINCE = 10
+_DEFAULT_RETENTION = -1
+
+
+def handle(
+    request: OffsetCommitRequest, call: Call
+) -> Steps[OffsetCommitResponse | asyncio.Future[OffsetCommitResponse]]:
+    commit = commit_of(request, call)
+    yield from commit.read()
+    while commit.is_outdated:
+        yield from commit.read()
+    if not commit.names_a_partition:
+        return respond(request, commit.errors)
+    shard = commit.store(committer_of(request, call))
+    if len(commit.offsets) > CHUNK_ITEMS:
+        yield None
+    return shard.log.reply(respond(request, commit.errors))
+
+
+def commit_of(request: OffsetCommitRequest, call: Call) -> OffsetCommits:
+    expires_ms = NEVER
+    if request.retention_time_ms != _DEFAULT_RETENTION:
+        now_ms = call.services.scheduler.clock.now_ms()
+        expires_ms = min(now_ms + request.retention_time_ms, 2**63 - 1)
+    return OffsetCommits(
+        request.group_id, request.topics, call.version >= _IDS_SINCE, call, expires_ms
+    )
+
+
+def committer_of(request: OffsetCommitRequest, call: Call) -> Committer:
+    return Committer(
+        request.member_id,
+        request.group_instance_id,
+        request.generation_id_or_member_epoch,
+        knows_epochs=call.version >= _EPOCHS_SINCE,
+    )
+
+
+def refuse(
+    request: OffsetCommitRequest, refusal: ApiError, call: Call
+) -> Steps[OffsetCommitResponse]:
+    commit = OffsetCommits(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
+    yield from commit.read(encodes=False)
+    return respond(request, (yield from commit.refused(refusal.code)))
+
+
+def respond(
+    request: OffsetCommitRequest, errors: list[list[PartitionError]]
+) -> OffsetCommitResponse:
+    topics = [
+        CommittedTopic(t.name, t.topic_id, e) for t, e in zip(request.topics, errors, strict=True)
+    ]
+    return OffsetCommitResponse(topics=unknown_first(topics))

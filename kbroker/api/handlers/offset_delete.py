@@ -1,0 +1,57 @@
+"""OffsetDelete."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.api.reply_order import unknown_first
+from kbroker.group_coordinator.deletion import OffsetDeletion, watch_subscriptions
+from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.common import PartitionError, TopicErrors
+from kbroker.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
+from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter
+from kbroker.system.steps import Steps
+
+
+def handle(
+    request: OffsetDeleteRequest, call: Call
+) -> Steps[OffsetDeleteResponse | asyncio.Future[OffsetDeleteResponse]]:
+    shard = call.services.groups.shard_of_named(request.group_id)
+    while True:
+        group = shard.existing_group(request.group_id)
+        if group.members and group.protocol_type != CONSUMER_PROTOCOL:
+            raise ApiError(Error.NON_EMPTY_GROUP)
+        topics_in_use = watch_subscriptions(group)
+        in_use = yield from topics_in_use()
+        deletion, work = OffsetDeletion(shard, group.id), WorkCounter()
+        topics, unused = [], set()
+        for topic in request.topics:
+            topics.append(answered := TopicErrors(topic.name))
+            for each in topic.partitions:
+                index, error = each.partition_index, Error.NONE
+                if not call.services.image.has_partition(topic.name, index):
+                    error = Error.UNKNOWN_TOPIC_OR_PARTITION
+                elif in_use is None or topic.name in in_use:
+                    error = Error.GROUP_SUBSCRIBED_TO_TOPIC
+                else:
+                    unused.add(topic.name)
+                    deletion.add((topic.name, index))
+                answered.partitions.append(PartitionError(index, error))
+                if work.fills_chunk():
+                    yield None
+            if work.fills_chunk():
+                yield None
+        response = OffsetDeleteResponse(topics=unknown_first(topics))
+        if sum(len(each.partitions) for each in topics) > CHUNK_ITEMS:
+            yield None
+        if not unused:
+            return shard.log.reply(response)
+        # It starts again if a member has subscribed to one of the topics during a pause.
+        in_use = yield from topics_in_use()
+        if shard.groups.get(group.id) is group and in_use is not None and unused.isdisjoint(in_use):
+            deletion.store()
+            return shard.log.reply(response)
+
+
+def refuse(request: OffsetDeleteRequest, refusal: ApiError, call: Call) -> OffsetDeleteResponse:
+    return OffsetDeleteResponse(refusal.code)

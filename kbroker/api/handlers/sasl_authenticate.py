@@ -1,0 +1,22 @@
+"""SaslAuthenticate."""
+
+from kbroker.api.call import Call
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.sasl_authenticate import (
+    SaslAuthenticateRequest,
+    SaslAuthenticateResponse,
+)
+
+
+async def handle(request: SaslAuthenticateRequest, call: Call) -> SaslAuthenticateResponse:
+    if not (call.authenticator and call.authenticator.awaits_token):
+        raise ApiError(Error.ILLEGAL_SASL_STATE, "No login is under way.")
+    return SaslAuthenticateResponse(
+        Error.NONE, "", *await call.authenticator.answer(request.auth_bytes)
+    )
+
+
+def refuse(
+    request: SaslAuthenticateRequest, refusal: ApiError, call: Call
+) -> SaslAuthenticateResponse:
+    return SaslAuthenticateResponse(refusal.code, refusal.message)

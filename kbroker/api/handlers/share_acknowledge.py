@@ -1,0 +1,46 @@
+"""ShareAcknowledge."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.api.share_requests import Acknowledgements, identity, leader_if_moved
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.share_acknowledge import (
+    AcknowledgedPartition,
+    AcknowledgedTopic,
+    ShareAcknowledgeRequest,
+    ShareAcknowledgeResponse,
+)
+from kbroker.share.share_sessions import CLOSING
+from kbroker.system.steps import Steps
+
+
+def handle(
+    request: ShareAcknowledgeRequest, call: Call
+) -> Steps[ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]]:
+    sessions, epoch = call.services.delivery.queues.sessions, request.share_session_epoch
+    session = sessions.resume(*identity(request.group_id, request.member_id), epoch)
+    acknowledgements = Acknowledgements()
+    yield from acknowledgements.apply(session, request.topics, request.is_renew_ack, call)
+    if epoch == CLOSING:
+        sessions.end(session)
+
+    def respond() -> ShareAcknowledgeResponse:
+        lock_ms = call.services.groups.configs.of(session.group_id).lock_ms
+        response = ShareAcknowledgeResponse(acquisition_lock_timeout_ms=lock_ms)
+        topics: dict[bytes, list[AcknowledgedPartition]] = {}
+        for key, code, message in acknowledgements.outcomes():
+            leader = leader_if_moved(key, code, response.node_endpoints, call)
+            topics.setdefault(key[0], []).append(
+                AcknowledgedPartition(key[1], code, message, leader)
+            )
+        response.responses = [AcknowledgedTopic(*each) for each in topics.items()]
+        return response
+
+    return acknowledgements.once_stored(respond)
+
+
+def refuse(
+    request: ShareAcknowledgeRequest, refusal: ApiError, call: Call
+) -> ShareAcknowledgeResponse:
+    return ShareAcknowledgeResponse(0, refusal.code, refusal.message)

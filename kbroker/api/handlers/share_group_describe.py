@@ -1,0 +1,70 @@
+"""ShareGroupDescribe."""
+
+import asyncio
+
+from kbroker.api.call import Call
+from kbroker.api.handlers.consumer_group_describe import with_names
+from kbroker.group_coordinator.share.group import ShareGroup
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.share_group_describe import (
+    DescribedShareGroup,
+    DescribedWorker,
+    ShareGroupDescribeRequest,
+    ShareGroupDescribeResponse,
+)
+from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Resource
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import Steps
+
+
+def handle(
+    request: ShareGroupDescribeRequest, call: Call
+) -> Steps[ShareGroupDescribeResponse | asyncio.Future[ShareGroupDescribeResponse]]:
+    groups, logs = [], []
+    for group_id in request.group_ids:
+        yield None
+        try:
+            shard = call.services.groups.shard_of_named(group_id)
+            logs.append(shard.log)
+            groups.append((yield from _describe(shard.share_group(group_id), call)))
+        except ApiError as refusal:
+            groups.append(DescribedShareGroup(refusal.code, refusal.message, group_id))
+            continue
+        if request.include_authorized_operations:
+            groups[-1].authorized_operations = call.authorizer.operations_on(
+                Resource.GROUP, group_id
+            )
+    return reply_after_all(logs, ShareGroupDescribeResponse(groups=groups))
+
+
+def refuse(
+    request: ShareGroupDescribeRequest, refusal: ApiError, call: Call
+) -> Steps[ShareGroupDescribeResponse]:
+    groups = yield from list_in_steps(
+        DescribedShareGroup(refusal.code, refusal.message, each) for each in request.group_ids
+    )
+    return ShareGroupDescribeResponse(groups=groups)
+
+
+def _describe(group: ShareGroup, call: Call) -> Steps[DescribedShareGroup]:
+    """Shows the group as it is at the first step."""
+    epoch = group.stored.epoch
+    described = DescribedShareGroup(0, None, group.id, group.state, epoch, epoch, "simple")
+    workers = [
+        (each.id, each.epoch, each.profile, each.assigned) for each in group.members.values()
+    ]
+    for member_id, member_epoch, profile, assigned in workers:
+        described.members.append(
+            DescribedWorker(
+                member_id,
+                profile.rack_id,
+                member_epoch,
+                profile.client_id,
+                profile.client_host,
+                profile.topic_names,
+                with_names(assigned, call),
+            )
+        )
+        yield None
+    return described

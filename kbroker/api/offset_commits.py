@@ -1,0 +1,128 @@
+"""What OffsetCommit and TxnOffsetCommit share."""
+
+from collections.abc import Iterable, Sequence
+
+from kbroker.api.call import Call, Services
+from kbroker.api.reply_order import NO_SUCH_PARTITION
+from kbroker.controller.image import TopicImage
+from kbroker.group_coordinator.commit_rules import Committer, check_commit
+from kbroker.group_coordinator.offsets import TopicPartition
+from kbroker.group_coordinator.records import (
+    OffsetCommitKey,
+    OffsetCommitValue,
+    encode_group_record,
+)
+from kbroker.group_coordinator.shard import GroupCoordinatorShard
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.common import PartitionError
+from kbroker.protocol.messages.offset_commit import CommitTopic
+from kbroker.protocol.messages.txn_offset_commit import TxnCommitTopic
+from kbroker.replication.state_log import BatchDraft
+from kbroker.security.authorizer import DENIALS
+from kbroker.system.bulk import WorkCounter
+from kbroker.system.steps import Steps
+
+NEVER = -1
+
+
+class OffsetCommits:
+    """A request's offsets, sorted into those to store and those to refuse."""
+
+    def __init__(
+        self,
+        group_id: str,
+        topics: Sequence[CommitTopic | TxnCommitTopic],
+        by_id: bool,
+        call: Call,
+        expires_ms: int = NEVER,
+    ) -> None:
+        self._group_id, self._topics, self._by_id = group_id, topics, by_id
+        self._services, self._expires_ms = call.services, expires_ms
+        self.errors: list[list[PartitionError]] = []  # In the request's shape.
+        self.names_a_partition = False
+        self.offsets: dict[TopicPartition, OffsetCommitValue] = {}
+        self._draft = BatchDraft()
+        self._found: list[TopicImage] = []
+
+    def read(self, *, encodes: bool = True) -> Steps[None]:
+        """Changes nothing. Without `encodes`, the commit cannot be stored."""
+        self.errors, self.offsets, self._found, self._draft = [], {}, [], BatchDraft()
+        self.names_a_partition = False
+        services, by_id, work = self._services, self._by_id, WorkCounter()
+        image, now_ms = services.image, services.scheduler.clock.now_ms()
+        for given in self._topics:
+            topic = (
+                image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
+            )
+            if topic:
+                self._found.append(topic)
+            self.errors.append([])
+            for each in given.partitions:
+                index, metadata = each.partition_index, each.committed_metadata or ""
+                error = Error.NONE
+                if topic is None and by_id:
+                    error = Error.UNKNOWN_TOPIC_ID
+                elif topic is None or not 0 <= index < len(topic.partitions):
+                    error = Error.UNKNOWN_TOPIC_OR_PARTITION
+                elif _java_length(metadata) > services.config.max_offset_metadata_bytes:
+                    error = Error.OFFSET_METADATA_TOO_LARGE
+                else:
+                    offset, epoch = each.committed_offset, each.committed_leader_epoch
+                    stored = OffsetCommitValue(
+                        offset, epoch, metadata, now_ms, self._expires_ms, topic.id
+                    )
+                    self.offsets[topic.name, index] = stored
+                    if encodes:
+                        key = OffsetCommitKey(self._group_id, topic.name, index)
+                        self._draft.add(encode_group_record((key, stored)))
+                self.names_a_partition |= error not in NO_SUCH_PARTITION
+                self.errors[-1].append(PartitionError(index, error))
+                if work.fills_chunk():
+                    yield None
+            if work.fills_chunk():
+                yield None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether one of its topics was deleted since `read` found it."""
+        return not all(map(self._services.image.holds, self._found))
+
+    def store(
+        self, committer: Committer, producer: tuple[int, int] | None = None
+    ) -> GroupCoordinatorShard:
+        """The commit must not be outdated. The reply must wait for the shard's log."""
+        partitions = ((stored.topic_id, key[1]) for key, stored in self.offsets.items())
+        shard = shard_for_commit(self._services, self._group_id, committer, partitions)
+        if self.offsets:
+            shard.log.append_draft(self._draft, producer)
+            shard.offsets.commit(self._group_id, self.offsets, producer[0] if producer else None)
+        return shard
+
+    def refused(self, code: Error) -> Steps[list[list[PartitionError]]]:
+        """A partition that does not exist keeps that as its error, unless that is a secret."""
+        kept = () if code in DENIALS else NO_SUCH_PARTITION
+        work = WorkCounter()
+        for topic in self.errors:
+            for each in topic:
+                if each.error_code not in kept:
+                    each.error_code = code
+                if work.fills_chunk():
+                    yield None
+        return self.errors
+
+
+def shard_for_commit(
+    services: Services, group_id: str, committer: Committer, partitions: Iterable[tuple[bytes, int]]
+) -> GroupCoordinatorShard:
+    """Refuses one who may not commit these now."""
+    shard = services.groups.shards.of(group_id)
+    shard.log.check_replicas()
+    if committer.epoch >= 0 and group_id not in shard.groups:
+        knows_code = committer.knows_epochs
+        raise ApiError(Error.GROUP_ID_NOT_FOUND if knows_code else Error.ILLEGAL_GENERATION)
+    check_commit(shard.ensure_group(group_id), committer, partitions)
+    return shard
+
+
+def _java_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2

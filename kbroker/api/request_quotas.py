@@ -1,0 +1,54 @@
+"""Holding a client to its quotas.
+
+A produce has arrived already, so it is stored and charged. A read is charged before its records go
+out, and gets none if they would pass the quota: otherwise each new connection would get a full
+reply. Either way the reply goes out at once and names a time, for which its connection is not read.
+"""
+
+from functools import partial
+
+from kbroker.api.call import Call
+from kbroker.api.guards import Amend
+from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
+from kbroker.security.quotas import FETCHED, PRODUCED, QuotaMeter
+
+
+def meter(request: object, size: int, call: Call) -> Amend | None:
+    """Charges a produce. The handlers of reads use `read_quota`."""
+    if not isinstance(request, ProduceRequest) or _is_exempt(call):
+        return None
+    delay_ms = call.services.quotas.charge(PRODUCED, call.authorizer.user, call.client_id, size)
+    return partial(_tell_producer, _mute(call, delay_ms))
+
+
+def read_quota(call: Call) -> QuotaMeter | None:
+    throttle = call.services.quotas
+    if not throttle.rates or _is_exempt(call):
+        return None
+    return throttle.meter(FETCHED, call.authorizer.user, call.client_id)
+
+
+def throttle_read(quota: QuotaMeter, size: int, call: Call) -> int:
+    """Mutes the connection until the quota has room for so many bytes, and returns that time."""
+    return _mute(call, quota.wait_for(size))
+
+
+def charge_or_throttle(quota: QuotaMeter, size: int, call: Call) -> int:
+    """Returns 0 if the bytes were charged and may go out, and otherwise the throttle time."""
+    return (throttle_read(quota, size, call) or quota.charge(size)) if size else 0
+
+
+def _is_exempt(call: Call) -> bool:
+    """The broker's own calls move records that were paid for when they were produced."""
+    return call.peer.is_own and not call.authorizer.via
+
+
+def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
+    if response:
+        response.throttle_time_ms = delay_ms
+
+
+def _mute(call: Call, delay_ms: int) -> int:
+    if delay_ms:
+        call.peer.connection.mute(partial(call.services.scheduler.call_later, delay_ms))
+    return delay_ms

@@ -1,0 +1,139 @@
+"""Holds a connection back until its client has shown who it is."""
+
+from enum import Enum, auto
+from functools import partial
+from math import inf
+
+from kbroker.config.setting import quote
+from kbroker.network.replies import CloseConnectionError, DeferredResponse
+from kbroker.network.server import ClientConnection
+from kbroker.observe.event_bus import REFUSAL
+from kbroker.protocol.apis import Api
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.security.authorizer import Authorizer
+from kbroker.security.credential_provider import CredentialProvider
+from kbroker.security.principals import distinguished_name
+from kbroker.security.sasl import LoginError, ScramServer
+from kbroker.system.scheduler import Scheduler
+
+_MAX_GREETINGS = 4  # A client may have to try an older ApiVersions.
+
+
+class _State(Enum):
+    NEW = auto()
+    TOKENS = auto()
+    BARE_TOKENS = auto()  # After SaslHandshake v0, they come without Kafka's header.
+    OPEN = auto()
+
+
+class SaslAuthenticator:
+    def __init__(
+        self,
+        peer: ClientConnection,
+        authorizer: Authorizer,
+        logins: CredentialProvider,
+        scheduler: Scheduler,
+        failure_ms: int,
+    ) -> None:
+        self._peer = peer
+        self._authorizer = authorizer
+        self._credentials = logins
+        self._scheduler = scheduler
+        self._failure_ms = failure_ms
+        self._security = logins.listeners[peer.listener_name]
+        self.mechanisms = list(self._security.session_ms)
+        self._state = _State.NEW
+        self._mechanism = ""
+        self._scram: ScramServer | None = None
+        self._greetings = 0
+        self._has_logged_in = False
+        self._expires_ms = inf
+
+    def screen(self, frame: memoryview) -> DeferredResponse | None:
+        """Answers a bare SASL token, lets the frame pass, or raises `CloseConnectionError`."""
+        state = self._state
+        if state is _State.OPEN and self._expires_ms == inf:
+            return None
+        if not self.mechanisms:
+            self._take_certificate()
+            return None
+        if state is _State.BARE_TOKENS:
+            task = self._scheduler.start(self._answer_bare(bytes(frame)))
+            return DeferredResponse(
+                task, lambda outcome: b"" if outcome.cancelled() else outcome.result(), True
+            )
+        key = int.from_bytes(frame[:2])
+        if state is _State.TOKENS:
+            is_allowed = key == Api.SASL_AUTHENTICATE.key
+        elif state is _State.NEW:
+            self._greetings += 1
+            is_greeting = key == Api.API_VERSIONS.key and self._greetings <= _MAX_GREETINGS
+            is_allowed = is_greeting or key == Api.SASL_HANDSHAKE.key
+        else:
+            is_current = self._scheduler.clock.monotonic_ms() < self._expires_ms
+            is_allowed = is_current or key == Api.SASL_HANDSHAKE.key
+        if not is_allowed:
+            cause = "its login has run out" if self._has_logged_in else "it has not logged in"
+            raise CloseConnectionError(f"a request of API {key}, and {cause}")
+        return None
+
+    def choose(self, mechanism: str, *, is_bare: bool) -> None:
+        if mechanism not in self.mechanisms or self._mechanism not in ("", mechanism):
+            self._peer.connection.hang_up(
+                CloseConnectionError(f"it may not log in with {quote(mechanism)}")
+            )
+            raise ApiError(Error.UNSUPPORTED_SASL_MECHANISM)
+        self._mechanism, self._state = mechanism, _State.BARE_TOKENS if is_bare else _State.TOKENS
+        credential_of = partial(self._credentials.credential, mechanism)
+        self._scram = None if mechanism == "PLAIN" else ScramServer(credential_of)
+
+    @property
+    def awaits_token(self) -> bool:
+        return self._state is _State.TOKENS
+
+    async def answer(self, token: bytes) -> tuple[bytes, int]:
+        """Returns the reply and, once the login is complete, how long it lasts."""
+        try:
+            if self._scram is None:
+                has_left = self._peer.connection.has_left
+                user = await self._credentials.plain_user(self._security, token, has_left)
+                return b"", self._admit(user)
+            reply = self._scram.answer(token)
+            return reply, self._admit(self._scram.user) if self._scram.is_done else 0
+        except LoginError as error:
+            self._authorizer.tell(REFUSAL, operation="LOGIN", mechanism=self._mechanism)
+            await self._scheduler.sleep(self._failure_ms)
+            # The name stays out of the log: people type their passwords in its place.
+            self._peer.connection.hang_up(
+                CloseConnectionError(f"its {self._mechanism} login failed: {error}")
+            )
+            message = f"Authentication failed: {error}."
+            raise ApiError(Error.SASL_AUTHENTICATION_FAILED, message) from None
+
+    async def _answer_bare(self, token: bytes) -> bytes:
+        try:
+            reply, _ = await self.answer(token)
+        except ApiError:
+            return b""
+        return len(reply).to_bytes(4) + reply
+
+    def _admit(self, user: str) -> int:
+        if not self._has_logged_in:
+            self._authorizer.become(user)
+        elif user != (self._authorizer.via or self._authorizer.user):
+            raise LoginError("a connection may not change its user")
+        self._peer.admit()
+        self._state, self._scram, self._has_logged_in = _State.OPEN, None, True
+        if lifetime_ms := self._security.session_ms[self._mechanism]:
+            self._expires_ms = self._scheduler.clock.monotonic_ms() + lifetime_ms
+        return lifetime_ms
+
+    def _take_certificate(self) -> None:
+        if self._peer.tls and (subject := self._peer.tls.subject):
+            name = distinguished_name(subject)
+            if (user := self._security.principal_rules.user_of(name)) is None:
+                raise CloseConnectionError(
+                    f"none of ssl.principal.mapping.rules fits {quote(name)}"
+                )
+            self._authorizer.become(user)
+        self._state = _State.OPEN

@@ -1,0 +1,128 @@
+"""What the requests of a share group's members have in common."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from kbroker.api.call import Call
+from kbroker.api.leader_hints import name_leader
+from kbroker.group_coordinator.consumer.member_assignment import PartitionId
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.common import NodeEndpoint
+from kbroker.protocol.messages.share_acknowledge import Acknowledgement, ShareLeader, ShareTopic
+from kbroker.replication.partition import Partition
+from kbroker.security.acls import Operation, Resource
+from kbroker.share.in_flight_records import REJECT, RENEW
+from kbroker.share.share_sessions import ShareSession
+from kbroker.system.scheduler import resolve
+from kbroker.system.steps import Steps
+
+T = TypeVar("T")
+
+_MAX_MEMBER_ID_CHARS = 36
+_RENEWAL_SINCE = 2
+
+
+def check_member_id(member_id: str | None) -> str:
+    if not member_id or len(member_id) > _MAX_MEMBER_ID_CHARS:
+        message = f"A member's id has 1 to {_MAX_MEMBER_ID_CHARS} characters."
+        raise ApiError(Error.INVALID_REQUEST, message)
+    return member_id
+
+
+def identity(group_id: str | None, member_id: str | None) -> tuple[str, str]:
+    if group_id is None:
+        raise ApiError(Error.INVALID_REQUEST, "The request names no group.")
+    return group_id, check_member_id(member_id)
+
+
+def readable(key: PartitionId, call: Call) -> Partition:
+    if call.authorizer.is_checked and (topic := call.services.image.topics_by_id.get(key[0])):
+        call.authorizer.require(Operation.READ, Resource.TOPIC, topic.name)
+    return call.services.replicas.leading(*key)
+
+
+def leader_if_moved(
+    key: PartitionId, code: int, endpoints: list[NodeEndpoint], call: Call
+) -> ShareLeader:
+    if code != Error.NOT_LEADER_OR_FOLLOWER:
+        return ShareLeader()
+    leader = name_leader(*key, endpoints, call)
+    return ShareLeader(leader.leader_id, leader.leader_epoch)
+
+
+class Acknowledgements:
+    """Applies those of one request."""
+
+    def __init__(self) -> None:
+        self._refusals: dict[PartitionId, ApiError | None] = {}
+        self._writes: dict[PartitionId, asyncio.Future[Error]] = {}
+
+    def apply(
+        self, session: ShareSession, topics: Sequence[ShareTopic], may_renew: bool, call: Call
+    ) -> Steps[None]:
+        highest = RENEW if may_renew and call.version >= _RENEWAL_SINCE else REJECT
+        given = {
+            (topic.topic_id, each.partition_index): each.acknowledgement_batches
+            for topic in topics
+            for each in topic.partitions
+        }
+        for key, batches in given.items():
+            if self._refusals:
+                yield None
+            self._refusals[key] = None
+            try:
+                _check_form(batches, highest)
+                queue = call.services.delivery.queues.find(session.group_id, readable(key, call))
+                if batches and queue is None:
+                    message = (
+                        "The group has not fetched from it since this broker became its leader."
+                    )
+                    raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
+                if batches and queue and (write := queue.acknowledge(session.member_id, batches)):
+                    self._writes[key] = write
+            except ApiError as refusal:
+                self._refusals[key] = refusal.with_traceback(None)
+
+    def outcomes(self) -> list[tuple[PartitionId, Error, str | None]]:
+        """Only once they are stored."""
+        return [
+            (key, why.code, why.message)
+            if why
+            else (key, self._writes[key].result() if key in self._writes else Error.NONE, None)
+            for key, why in self._refusals.items()
+        ]
+
+    def once_stored(
+        self, respond: Callable[[], T], fetch: asyncio.Future[Any] | None = None
+    ) -> T | asyncio.Future[T]:
+        """Also waits for `fetch`, which ends with the reply if the client leaves."""
+        awaited: list[asyncio.Future[Any]] = [*self._writes.values(), *([fetch] if fetch else [])]
+        if not awaited:
+            return respond()
+        reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def settle(_: object) -> None:
+            while awaited and awaited[-1].done():
+                awaited.pop()
+            if awaited:
+                awaited[-1].add_done_callback(settle)
+            elif not reply.done():
+                resolve(reply, respond())
+
+        settle(None)
+        if fetch:
+            reply.add_done_callback(lambda _: fetch.cancel())
+        return reply
+
+
+def _check_form(batches: Sequence[Acknowledgement], highest: int) -> None:
+    previous = -1
+    for batch in batches:
+        types, count = batch.acknowledge_types, batch.last_offset - batch.first_offset + 1
+        if count <= 0 or batch.first_offset < previous:
+            raise ApiError(Error.INVALID_REQUEST, "The offsets are not in order.")
+        if len(types) not in (1, count) or min(types) < 0 or max(types) > highest:
+            message = f"Give one type from 0 to {highest}, or one for each offset."
+            raise ApiError(Error.INVALID_REQUEST, message)
+        previous = batch.last_offset

@@ -1,0 +1,141 @@
+"""Why a group is behind, in words."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kbroker.client import groups, offsets
+from kbroker.client.groups import GroupDescription
+from kbroker.client.lag import Lag, lags
+from kbroker.protocol.errors import Error
+from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.errors import BrokerError
+
+WATCH_S = 6  # Stock consumers commit every five seconds.
+_MAX_NAMED = 5
+_LOPSIDED_SHARE = 0.8
+
+
+class LagReason(NamedTuple):
+    cause: str
+    text: str
+
+
+async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -> dict[str, Any]:
+    """If members are at work on a lag, it looks twice."""
+    group = await groups.describe(cluster, name)
+    rows, began_s = await lags(cluster, name, group), time.monotonic()
+    if group is None and not rows:
+        raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
+    reasons = list(_of_members(group, rows)) if any(each.lag for each in rows) else []
+    reasons += await _of_logs(cluster, rows)
+    if watch_s and any(each.lag and each.member for each in rows):
+        await asyncio.sleep(watch_s)
+        earlier, rows = rows, await lags(cluster, name, group)
+        reasons += _of_progress(earlier, rows, time.monotonic() - began_s)
+    reasons += _of_spread(rows)
+    lag = sum(each.lag for each in rows)
+    return {"group": name, "lag": lag, "reasons": [each._asdict() for each in reasons]}
+
+
+def _of_members(group: GroupDescription | None, rows: list[Lag]) -> Iterator[LagReason]:
+    if group is None or not group.members:
+        yield LagReason(
+            "no_members",
+            "It has no members: its consumers have stopped, or read without joining it.",
+        )
+    elif group.state != "Stable":
+        yield LagReason(
+            "rebalancing",
+            f"It is rebalancing ({group.state}). If that lasts, a member keeps leaving or "
+            "is slow to poll.",
+        )
+    elif unowned := [each for each in rows if each.lag and not each.member]:
+        yield LagReason(
+            "unassigned", f"No member reads {_named(unowned)}; check their subscriptions."
+        )
+
+
+async def _of_logs(cluster: ClusterClient, rows: list[Lag]) -> list[LagReason]:
+    keys, reasons = [_key(each) for each in rows if each.end is not None], []
+    starts, stable = (
+        await offsets.starts(cluster, keys),
+        await offsets.ends(cluster, keys, committed=True),
+    )
+    if offline := [each for each in rows if each.end is None]:
+        reasons.append(
+            LagReason("no_leader", f"Nobody can read {_named(offline)}: no broker leads there.")
+        )
+    live = [(each, starts[_key(each)], stable[_key(each)]) for each in rows if each.end is not None]
+    if held := [
+        r for r, start, open_at in live if r.lag and open_at <= max(r.committed or 0, start)
+    ]:
+        reasons.append(
+            LagReason(
+                "open_transaction",
+                "A producer's open transaction holds back read_committed readers of "
+                f"{_named(held)}.",
+            )
+        )
+    if passed := [
+        row for row, start, _ in live if row.committed is not None and row.committed < start
+    ]:
+        reasons.append(
+            LagReason(
+                "deleted_unread",
+                f"Records of {_named(passed)} were deleted before the group had read them.",
+            )
+        )
+    return reasons
+
+
+def _of_progress(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator[LagReason]:
+    before = {_key(each): each for each in earlier}
+    pairs = [(before[_key(row)], row) for row in rows if row.member and _key(row) in before]
+    if stuck := [new for old, new in pairs if old.lag and new.committed == old.committed]:
+        first = min(stuck, key=lambda each: each.committed is None)
+        assert first.member
+        yield LagReason(
+            "no_progress",
+            f"Nothing was committed for {_named(stuck)} in {span_s:.0f} s. Client "
+            f"{first.member.client_id} at {first.member.host} may be stuck on record "
+            f"{first.partition}:{first.committed or 0} of {first.topic}, or commits rarely.",
+        )
+    moving = [
+        (old, new) for old, new in pairs if new.committed != old.committed and old.end and new.end
+    ]
+    written = sum((new.end or 0) - (old.end or 0) for old, new in moving) / span_s
+    gained = sum(old.lag - new.lag for old, new in moving) / span_s
+    rates = (
+        f"It reads {max(0, written + gained):,.0f} records a second, and {written:,.0f} are written"
+    )
+    if (left := sum(new.lag for _, new in moving)) and gained > 0:
+        yield LagReason(
+            "catching_up", f"{rates}: it will have caught up in {left / gained:,.0f} s."
+        )
+    elif left:
+        yield LagReason(
+            "too_slow", f"{rates}. Speed its members up, or add members and partitions."
+        )
+
+
+def _of_spread(rows: list[Lag]) -> Iterator[LagReason]:
+    worst = max(rows, key=lambda each: each.lag, default=None)
+    if worst and worst.lag and sum(each.topic == worst.topic for each in rows) > 1:
+        share = worst.lag / sum(each.lag for each in rows)
+        if share >= _LOPSIDED_SHARE:
+            yield LagReason(
+                "one_partition",
+                f"{_named([worst])} has {share:.0%} of the lag; one key may be much busier "
+                "than the rest.",
+            )
+
+
+def _key(row: Lag) -> TopicPartition:
+    return row.topic, row.partition
+
+
+def _named(rows: list[Lag]) -> str:
+    more = f" and {len(rows) - _MAX_NAMED} more" * (len(rows) > _MAX_NAMED)
+    return ", ".join(f"{each.topic}-{each.partition}" for each in rows[:_MAX_NAMED]) + more

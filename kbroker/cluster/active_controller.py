@@ -1,0 +1,53 @@
+"""What the elected controller does: it reacts to brokers coming and going."""
+
+from collections.abc import Set
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller import elections
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.internal_topics import plan_more_replicas
+from kbroker.controller.partition_changes import change_all
+from kbroker.controller.records import BrokerFenced, ControllerElected, Record
+from kbroker.system.steps import Steps
+
+
+def gone_brokers(image: MetadataImage, ended_sessions: Set[str]) -> set[int]:
+    return {node for node in image.live if image.brokers[node].session in ended_sessions}
+
+
+def has_duty(config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage) -> bool:
+    """Whether `next_duty` has records. It does not look at every partition."""
+    gone = gone_brokers(image, ended_sessions)
+    if not _is_on_duty(config.node_id, gone, image):
+        return False
+    return bool(image.controller_id != config.node_id or gone or plan_more_replicas(image, config))
+
+
+def next_duty(
+    config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage
+) -> Steps[list[Record]]:
+    node, gone = config.node_id, gone_brokers(image, ended_sessions)
+    if not _is_on_duty(node, gone, image):
+        return []
+    elected: list[Record] = [] if image.controller_id == node else [ControllerElected(node)]
+    if gone:
+        return elected + (yield from fence(config, gone, image))
+    return elected + plan_more_replicas(image, config)
+
+
+def fence(config: BrokerConfig, nodes: Set[int], image: MetadataImage) -> Steps[list[Record]]:
+    fenced = [BrokerFenced(node) for node in sorted(nodes & image.live)]
+    return [*fenced, *(yield from change_all(image, config, image.live - nodes))] if fenced else []
+
+
+def restore_preferred_leaders(config: BrokerConfig, image: MetadataImage) -> Steps[list[Record]]:
+    if image.controller_id != config.node_id:
+        return []
+    steps = change_all(image, config, image.live, lambda _, state, __: elections.preferred(state))
+    return (yield from steps)
+
+
+def _is_on_duty(node: int, gone: Set[int], image: MetadataImage) -> bool:
+    """The first broker to find the controller gone takes its place."""
+    live = image.live - gone
+    return node in live and image.controller_id not in live - {node}

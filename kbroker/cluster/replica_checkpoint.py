@@ -1,0 +1,102 @@
+"""What a member notes of its own logs, to tell at its next start whether they are still whole."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable
+from enum import Enum, auto
+from functools import partial
+
+from kbroker.log.data_directory import DataDirectory
+from kbroker.replication.partition import Partition
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.disk import Disk
+from kbroker.system.ids import id_text
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import paced
+
+logger = logging.getLogger(__name__)
+
+INTERVAL_MS = 5000
+_FILE = "replicas.json"
+
+
+class LogIntegrity(Enum):
+    WHOLE = auto()
+    UNSURE = auto()  # After a crash, or if the log is offline.
+    LOST = auto()
+
+
+class ReplicaCheckpoint:
+    def __init__(self, directory: DataDirectory, disk: Disk) -> None:
+        self._disk = disk
+        self._path = os.path.join(directory.path, _FILE)
+        self._stored = b""
+        self._is_own_disk = self._was_clean = False
+        # By partition: its high watermark, and an offset that its log is known to reach.
+        self._offsets: dict[str, tuple[int, int]] = {}
+
+    async def begin(self, registered: str | None, incarnation: str) -> None:
+        """`registered` is the run that the cluster knows, if any: "" for the single broker that it
+        began as. A disk that this run did not write is empty, or older. Raises `OSError`."""
+        runs: list[str] = []
+        try:
+            content = json.loads(self._disk.read(self._path) or b"{}")
+            if content:
+                runs, self._was_clean = list(content["runs"]), content["is_clean"] is True
+                self._offsets = {k: (int(a), int(b)) for k, (a, b) in content["offsets"].items()}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            logger.warning("%s is damaged, so no replica here is taken as in sync", self._path)
+            runs = []
+        self._is_own_disk = registered in [*runs, ""]
+        self._was_clean |= registered == ""
+        # Both, since a crash may come before this run is registered.
+        earlier = [registered] if registered and self._is_own_disk else []
+        await self._store([*earlier, incarnation], False)
+
+    def trust_in(self, partition: Partition) -> LogIntegrity:
+        _, reached = self._offsets.get(_key(partition), (0, 0))
+        if not self._is_own_disk or partition.has_lost_records:
+            return LogIntegrity.LOST
+        if partition.has_failed:
+            return LogIntegrity.UNSURE
+        if partition.log.end_offset < reached:
+            return LogIntegrity.LOST
+        return LogIntegrity.WHOLE if self._was_clean else LogIntegrity.UNSURE
+
+    def high_watermark_of(self, partition: Partition) -> int:
+        return self._offsets.get(_key(partition), (0, 0))[0]
+
+    async def save(
+        self, incarnation: str, partitions: Iterable[Partition], *, is_clean: bool = False
+    ) -> None:
+        offsets, pacer = {}, Pacer()
+        for partition in partitions:
+            await pacer.breathe()
+            key, synced = _key(partition), partition.storage.synced_offset
+            if partition.has_failed:
+                offsets[key] = self._offsets.get(key, (0, 0))
+            elif synced:
+                # What is not committed may yet be cut, unless the broker has stopped.
+                committed = min(partition.high_watermark, synced)
+                offsets[key] = committed, synced if is_clean and not partition.is_cut else committed
+            is_clean &= not partition.has_failed
+        self._offsets = offsets
+        try:
+            await self._store([incarnation], is_clean)
+        except OSError as error:
+            logger.error("cannot write %s: %s", self._path, error)
+
+    async def _store(self, runs: list[str], is_clean: bool) -> None:
+        entries = await paced(
+            list_in_steps(f'"{key}": [{a}, {b}]' for key, (a, b) in self._offsets.items())
+        )
+        start = json.dumps({"runs": runs, "is_clean": is_clean}).removesuffix("}")
+        content = f'{start}, "offsets": {{{", ".join(entries)}}}}}'.encode()
+        if content != self._stored:
+            await self._disk.threads.run(partial(self._disk.replace, self._path, content))
+            self._stored = content
+
+
+def _key(partition: Partition) -> str:
+    return f"{id_text(partition.log.topic_id)}-{partition.index}"

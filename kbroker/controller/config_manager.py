@@ -1,0 +1,68 @@
+"""Changing the settings of topics, brokers and groups while they run."""
+
+import logging
+from collections.abc import Sequence
+
+from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
+from kbroker.config.group import GroupConfig
+from kbroker.config.limits import ConnectionLimits
+from kbroker.config.setting import quote
+from kbroker.config.topic import TopicConfig
+from kbroker.controller.config_rules import ConfigAlteration, plan_alteration
+from kbroker.controller.controller import Controller
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.records import ConfigsSet
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.resources import ResourceType
+from kbroker.system.bulk import count_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import paced
+
+logger = logging.getLogger(__name__)
+
+_DECLARED = {
+    ResourceType.TOPIC: TopicConfig.declared,
+    ResourceType.BROKER: TOPIC_DEFAULTS | ConnectionLimits.declared,
+    ResourceType.GROUP: GroupConfig.declared,
+}
+
+
+class ConfigManager:
+    def __init__(self, controller: Controller, config: BrokerConfig) -> None:
+        self._controller = controller
+        self._config = config
+
+    async def alter(
+        self, alterations: Sequence[ConfigAlteration], *, validate_only: bool
+    ) -> list[ConfigsSet | ApiError]:
+        """One outcome per alteration. Each is in effect when this returns."""
+        counts = await paced(count_in_steps(alteration[:2] for alteration in alterations))
+
+        def plan(
+            alteration: ConfigAlteration, image: MetadataImage, planned: list[ConfigsSet]
+        ) -> ConfigsSet:
+            if counts[alteration[:2]] > 1:
+                raise ApiError(Error.INVALID_REQUEST, "The request names this resource twice.")
+            return plan_alteration(alteration, image, planned, self._config)
+
+        outcomes = await self._controller.commit_each(
+            alterations, plan, lambda record: [] if validate_only else [record]
+        )
+        pacer = Pacer()
+        for outcome in outcomes:
+            await pacer.breathe()
+            if isinstance(outcome, ConfigsSet) and not validate_only:
+                log_settings(outcome)
+        return outcomes
+
+
+def log_settings(record: ConfigsSet) -> None:
+    """Names only: the value of a name that is not ours may be a secret."""
+    kind = ResourceType(record.resource_type)
+    declared = _DECLARED[kind]
+    names = [
+        quote(name) + ("" if name in declared and declared[name].help else " (no effect)")
+        for name in record.configs
+    ]
+    resource = f"{kind.name.lower()} {quote(record.name)}"
+    logger.info("%s overrides: %s", resource, ", ".join(names) or "nothing")

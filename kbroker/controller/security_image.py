@@ -1,0 +1,39 @@
+"""The part of the metadata that says who the users are and what they may do."""
+
+from collections.abc import Iterator
+
+from kbroker.controller.records import AccessRecord, AclSet, CredentialSet, QuotasSet
+from kbroker.security.acls import Acl, AclIndex
+from kbroker.security.quotas import Entity
+
+
+class SecurityImage:
+    def __init__(self) -> None:
+        self.acls = AclIndex()
+        self.credentials: dict[tuple[str, str], str] = {}  # By user and mechanism.
+        self.quotas: dict[Entity, dict[str, float]] = {}
+
+    def apply(self, record: AccessRecord) -> None:
+        if isinstance(record, AclSet):
+            self.acls.set(Acl(*record.rule), record.is_present)
+        elif isinstance(record, CredentialSet):
+            self.credentials[key := (record.user, record.mechanism)] = record.keys
+            if not record.keys:
+                del self.credentials[key]
+        else:
+            self.quotas[entity := tuple(sorted(record.entity.items()))] = record.rates
+            if not record.rates:
+                del self.quotas[entity]
+
+    def snapshot(self) -> Iterator[AccessRecord]:
+        yield from (AclSet(list(acl), True) for acl in self.acls)
+        yield from (CredentialSet(*key, keys) for key, keys in self.credentials.items())
+        yield from (QuotasSet(dict(entity), rates) for entity, rates in self.quotas.items())
+
+    def removals_for(self, target: "SecurityImage") -> list[AccessRecord]:
+        """Of what `target` lacks."""
+        return [
+            *(AclSet(list(acl), False) for acl in self.acls if acl not in target.acls),
+            *(CredentialSet(*key, "") for key in self.credentials.keys() - target.credentials),
+            *(QuotasSet(dict(entity), {}) for entity in self.quotas.keys() - target.quotas),
+        ]

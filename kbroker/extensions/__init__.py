@@ -1,0 +1,1 @@
+"""What Kafka's core does not have. The core imports none of it."""

@@ -1,0 +1,81 @@
+"""One request to a channel's route."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
+
+from kbroker.api.call import Services
+from kbroker.config.value_types import trim
+from kbroker.extensions.channels import events
+from kbroker.extensions.channels.http.broadcaster import Broadcaster
+from kbroker.extensions.channels.http.principal import ChannelPrincipal
+from kbroker.extensions.channels.state import ChannelPosition, ChannelState
+from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.request_context import RequestInputs
+from kbroker.security.acls import Operation
+
+if TYPE_CHECKING:
+    from kbroker.extensions.channels.http.subscriber import Subscriber
+
+T = TypeVar("T")
+
+PUBLICATION_FIELDS: dict[str, type] = {"data": object, "tag": str, "idempotency_key": str}
+
+
+@dataclass
+class ChannelRequestContext(RequestInputs):
+    services: Services
+    principal: ChannelPrincipal
+    broadcaster: Broadcaster
+    listening: "set[Subscriber]"  # Those whose streams have begun.
+
+    def channel(self, operation: Operation) -> str:
+        if "%" in self.request.match_info["channel"]:  # aiohttp leaves bad escapes as they are.
+            valid("the path", partial(unquote, errors="strict"), self.request.rel_url.raw_path)
+        name = valid("the channel's name", events.channel_name, self.request.match_info["channel"])
+        self.principal.require(operation, name)
+        return name
+
+    async def ledger(self) -> ChannelState:
+        return await (await self.services.delivery.channels.open()).reader.current()
+
+    async def write(self, event: events.Event) -> ChannelPosition | None:
+        return await (await self.services.delivery.channels.open()).writer.write(event)
+
+    async def publish(self, channel: str, fields: dict[str, Any]) -> ChannelPosition:
+        if "data" not in fields:
+            raise HttpError(400, 'a publication needs "data"')
+        position = await self.write(
+            events.Published(
+                channel,
+                valid("data", _as_data, fields["data"]),
+                valid("tag", _as_tag, fields.get("tag", "")),
+                self.principal.user,
+                valid("idempotency_key", events.label, fields.get("idempotency_key", "")),
+            )
+        )
+        assert position
+        return position
+
+
+def valid(name: str, check: Callable[[Any], T], value: object) -> T:
+    try:
+        return check(value)
+    except (ValueError, RecursionError) as fault:
+        raise HttpError(400, f"{name}: {fault}") from None
+
+
+def _as_tag(text: str) -> str:
+    if "," in text or text != trim(text):
+        raise ValueError("no filter could name one with a comma, or with a space at an end")
+    return events.label(text)
+
+
+def _as_data(content: object) -> str:
+    try:
+        return events.one_line_json(json.dumps(content, ensure_ascii=False, separators=(",", ":")))
+    except UnicodeEncodeError:  # Half a surrogate pair, as JavaScript's strings can have.
+        return events.one_line_json(json.dumps(content))

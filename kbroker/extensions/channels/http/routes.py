@@ -1,0 +1,119 @@
+"""The channels' routes that have one reply."""
+
+import json
+from itertools import chain, islice
+
+from aiohttp import web
+
+from kbroker.extensions.channels import history
+from kbroker.extensions.channels.events import UNLIMITED, Cleared, LimitsChanged
+from kbroker.extensions.channels.http import messages, tokens
+from kbroker.extensions.channels.http.request_context import (
+    PUBLICATION_FIELDS,
+    ChannelRequestContext,
+    valid,
+)
+from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.request_context import flag, number
+from kbroker.security.acls import Operation
+from kbroker.system.scheduler import Pacer
+
+MAX_LIMIT = 10_000
+_PAGE_BYTES = 4 * 1024 * 1024
+_LISTED = 100
+_TOKEN_LIFETIME_S = 600
+
+
+async def publish(context: ChannelRequestContext) -> object:
+    channel = context.channel(Operation.WRITE)
+    return (await context.publish(channel, await context.body(**PUBLICATION_FIELDS)))._asdict()
+
+
+async def read_history(context: ChannelRequestContext) -> web.Response:
+    channel, since = (
+        context.channel(Operation.READ),
+        context.parameter("since", messages.parse_position),
+    )
+    limit, reverse = (
+        context.parameter("limit", number(0, MAX_LIMIT)),
+        context.parameter("reverse", flag),
+    )
+    page = history.read(
+        await context.ledger(),
+        channel,
+        since,
+        context.services.scheduler.clock.now_ms(),
+        limit=MAX_LIMIT if limit is None else limit,
+        max_bytes=_PAGE_BYTES,
+        reverse=bool(reverse),
+    )
+    listed = ", ".join(f"{{{messages.publication_fields(each)}}}" for each in page.publications)
+    rest = json.dumps(page.position._asdict() | {"lost": page.is_lost})
+    return web.json_response(text=f'{{"publications": [{listed}], {rest[1:]}')
+
+
+async def clear_history(context: ChannelRequestContext) -> object:
+    await context.write(Cleared(channel := context.channel(Operation.DELETE)))
+    return {"deleted": channel}
+
+
+async def limit_history(context: ChannelRequestContext) -> object:
+    channel, body = context.channel(Operation.ALTER), await context.body(size=int, ms=int)
+    size, age_ms = (min(body.get(each, UNLIMITED), UNLIMITED) for each in ("size", "ms"))
+    await context.write(LimitsChanged(channel, size, age_ms))
+    ledger = await context.ledger()
+    return dict(zip(("size", "ms"), ledger.limits_of(ledger.channel(channel)), strict=True))
+
+
+async def presence(context: ChannelRequestContext) -> object:
+    channel, limit = (
+        context.channel(Operation.READ),
+        context.parameter("limit", number(0, MAX_LIMIT)),
+    )
+    members = (await context.ledger()).members.get(channel, {}).values()
+    listed = islice(members, 1000 if limit is None else limit)
+    return {"members": list(map(messages.member_fields, listed)), "count": len(members)}
+
+
+async def list_channels(context: ChannelRequestContext) -> object:
+    prefix, limit = (
+        context.parameter("prefix", str),
+        context.parameter("limit", number(1, MAX_LIMIT)),
+    )
+    if (service := context.services.delivery.channels.service) is None:
+        return {"channels": []}
+    ledger, now_ms = await service.reader.current(), context.services.scheduler.clock.now_ms()
+    found, pacer = dict[str, object](), Pacer()
+    for name in chain(list(ledger.warm)[::-1], list(ledger.members), list(ledger.cold)[::-1]):
+        if name.startswith(prefix or "") and context.principal.may(Operation.DESCRIBE, name):
+            kept = ledger.history_of(channel := ledger.channel(name), now_ms)
+            found[name] = ledger.position_of(channel)._asdict() | {
+                "channel": name,
+                "history": len(kept),
+                "members": len(ledger.members.get(name, ())),
+                "last_ms": kept[-1][0] if kept else None,
+            }
+            if len(found) == (limit or _LISTED):
+                break
+        await pacer.breathe()
+    return {"channels": list(found.values())}
+
+
+async def issue_token(context: ChannelRequestContext) -> object:
+    services, authorizer = context.services, context.principal.authorizer
+    if not (secret := services.config.channel_secret):
+        raise HttpError(400, "to issue tokens, set channels.token.secret")
+    body = await context.body(user=str, subscribe=list, publish=list, info=dict, ttl_s=int)
+    if not 0 < (lifetime_s := body.get("ttl_s", _TOKEN_LIFETIME_S)) <= tokens.MAX_LIFETIME_S:
+        raise HttpError(400, f"ttl_s must be from 1 to {tokens.MAX_LIFETIME_S}")
+    claims = body | {
+        "sub": body.get("user", ""),
+        "issuer": authorizer.user,
+        "issuer_host": authorizer.host,
+    }
+    claims["exp"] = -(-services.scheduler.clock.now_ms() // 1000) + lifetime_s
+    grant = valid("the token", tokens.grant_of, claims)
+    token = tokens.sign(grant, secret)
+    for name in *grant.subscribe, *grant.publish:
+        context.principal.require(Operation.ALTER, name)  # A token can give its holder any name.
+    return {"token": token, "expires_ms": grant.exp * 1000}

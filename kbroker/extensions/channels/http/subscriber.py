@@ -1,0 +1,146 @@
+"""One connection that is pushed to, and its subscriptions."""
+
+import secrets
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, Self
+
+from kbroker.extensions.channels import history
+from kbroker.extensions.channels.events import Joined
+from kbroker.extensions.channels.http import messages
+from kbroker.extensions.channels.http.broadcaster import SubscriberTransport, SubscriberView
+from kbroker.extensions.channels.http.messages import Framing
+from kbroker.extensions.channels.http.request_context import ChannelRequestContext
+from kbroker.extensions.channels.manager import ChannelService
+from kbroker.extensions.channels.state import ChannelPosition, ChannelState
+from kbroker.extensions.channels.writer import ChannelsUnavailableError
+from kbroker.extensions.http.aborting import abort
+from kbroker.extensions.http.errors import HttpError
+from kbroker.security.acls import Operation
+from kbroker.system.clock import Timer
+
+MAX_SUBSCRIPTIONS = 256
+MAX_TAGS = 32
+_RECOVERY_STEP, _RECOVERY_STEP_BYTES = 100, 32 * 1024
+_DEAD_PEER_MS = 30_000
+
+
+class _Subscription(NamedTuple):
+    service: ChannelService
+    view: SubscriberView
+
+
+class Subscriber:
+    def __init__(self, context: ChannelRequestContext, framing: Framing) -> None:
+        if (transport := context.request.transport) is None:
+            raise ConnectionResetError
+        self.client = secrets.token_hex(8)
+        self._context, self._broadcaster = context, context.broadcaster
+        self._outlet = SubscriberTransport(transport, framing)
+        self._subscriptions: dict[str, _Subscription] = {}
+        self._expiry: Timer | None = None
+        with suppress(AttributeError, OSError):  # Elsewhere than on Linux, TCP takes minutes.
+            peer = transport.get_extra_info("socket")
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAD_PEER_MS)
+
+    def __enter__(self) -> Self:
+        scheduler, grant = self._context.services.scheduler, self._context.principal.grant
+        self._broadcaster.outlets.add(self._outlet)
+        if grant:
+            left_ms = grant.exp * 1000 - scheduler.clock.now_ms()
+            self._expiry = scheduler.call_later(left_ms, partial(abort, self._outlet.transport))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for channel in list(self._subscriptions):
+            self.unsubscribe(channel)
+        self._broadcaster.remove(self._outlet)
+        if self._expiry:
+            self._expiry.cancel()
+
+    def send(self, told: messages.ChannelMessage) -> None:
+        self._broadcaster.send(self._outlet, told)
+
+    async def enter(self, channel: str, tags: tuple[str, ...], is_present: bool) -> ChannelPosition:
+        """The first half of subscribing, which sends nothing. Returns the channel's position."""
+        principal, services = self._context.principal, self._context.services
+        principal.require(Operation.READ, channel)
+        if channel in self._subscriptions:
+            raise HttpError(409, "this connection is subscribed to that channel already")
+        if len(self._subscriptions) >= MAX_SUBSCRIPTIONS or len(tags) > MAX_TAGS:
+            limits = f"{MAX_SUBSCRIPTIONS} channels, each with {MAX_TAGS} tags"
+            raise HttpError(400, f"a connection may have {limits}")
+        service = await services.delivery.channels.open()
+        view = SubscriberView(self._outlet.framing, frozenset(tags), is_present)
+        self._subscriptions[channel] = _Subscription(service, view)
+        try:
+            if is_present:
+                info = principal.grant.info if principal.grant else {}
+                member = Joined(channel, self.client, services.config.node_id, principal.user, info)
+                await service.presence.join(member)
+            reader = service.reader
+            is_current = is_present and not reader.owes_break
+            ledger = (is_current and reader.ledger) or await reader.current()
+        except BaseException:
+            self.unsubscribe(channel)
+            raise
+        return ledger.position_of(ledger.channel(channel))
+
+    async def begin(self, channel: str, since: ChannelPosition, **echo: object) -> None:
+        """Sends what follows `since`, as fast as the peer reads, and then goes on live."""
+        view, is_recovered = self._subscriptions[channel].view, True
+        while True:
+            self.check_rights()
+            page = history.read(
+                self._ledger_for(channel),
+                channel,
+                since,
+                self._context.services.scheduler.clock.now_ms(),
+                limit=_RECOVERY_STEP,
+                max_bytes=_RECOVERY_STEP_BYTES,
+            )
+            if page.is_lost:
+                self.send(messages.reset(channel, page.position))
+                is_recovered = False
+                break
+            missed = filter(view.shows, page.publications)
+            self._broadcaster.send(self._outlet, *map(messages.of_notice, missed))
+            if not page.publications or (since := page.publications[-1].position) == page.position:
+                break
+            await self._context.request.writer.drain()
+        fields = {"recovered": is_recovered, "client": self.client, **echo}
+        self.send(messages.message("subscribed", channel, page.position, **fields))
+        self._broadcaster.attach(self._outlet, channel, view)
+
+    def unsubscribe(self, channel: str) -> None:
+        if subscription := self._subscriptions.pop(channel, None):
+            self._broadcaster.detach(self._outlet, channel, subscription.view)
+            subscription.service.presence.leave(channel, self.client)
+
+    def check_rights(self) -> None:
+        """One that has lost a right is told so when it comes back."""
+        if not all(
+            self._context.principal.may(Operation.READ, each) for each in self._subscriptions
+        ):
+            abort(self._outlet.transport)
+
+    def beat(self) -> None:
+        """One with a filter learns how far it has got, or its position would age out."""
+        broadcaster, outlet = self._broadcaster, self._outlet
+        broadcaster.send_later(outlet, outlet.framing.heartbeat)
+        for channel, (service, view) in self._subscriptions.items():
+            is_live = view.tags and outlet in broadcaster.views.get(channel, {}).get(view, ())
+            if is_live and (ledger := service.reader.ledger):
+                at = ledger.position_of(ledger.channel(channel))
+                broadcaster.send_later(
+                    outlet, view.framing.frame(messages.message("position", channel, at))
+                )
+
+    def _ledger_for(self, channel: str) -> ChannelState:
+        reader = self._subscriptions[channel].service.reader
+        if (ledger := reader.ledger) is None:
+            self.unsubscribe(channel)
+            raise ChannelsUnavailableError("channels are being loaded; try again")
+        reader.announce(ledger)
+        return ledger

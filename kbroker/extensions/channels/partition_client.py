@@ -1,0 +1,205 @@
+"""The channels' partition, reached through its leader. Its calls raise `ClientError`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from typing import Any
+
+from kbroker.config.value_types import LONG_MAX
+from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.events import HEADER_NAMES
+from kbroker.extensions.parts import Delivery
+from kbroker.log.batch_bodies import open_batch
+from kbroker.log.validation import stamp_append_time, validate
+from kbroker.protocol.batch import BatchHeader, read_header
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.fetch import (
+    FetchedPartition,
+    FetchPartition,
+    FetchRequest,
+    FetchTopic,
+)
+from kbroker.protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsRequest,
+    ListOffsetsTopic,
+)
+from kbroker.protocol.messages.produce import (
+    ACKS_ALL,
+    ProducePartition,
+    ProduceRequest,
+    ProduceTopic,
+)
+from kbroker.protocol.record_scanner import HeaderWatch
+from kbroker.protocol.records import EncodedHeaders, Record, current_record, scanner_of
+from kbroker.replication.fetch_pass import FetchLimits, read_one
+from kbroker.replication.partition import Partition
+from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
+from kbroker.rpc.fetch import committed_batches
+from kbroker.rpc.internal_client import TIMEOUT_MS
+from kbroker.system.scheduler import Pacer, resolve
+from kbroker.system.steps import Steps, paced
+from kbroker.system.threads import Threads
+
+EARLIEST, LATEST = -2, -1
+_FETCH_BYTES = 1024 * 1024
+_CONSUMER, _COMMITTED = -1, 1
+_LIMITS = FetchLimits(1, _FETCH_BYTES, read_committed=True)
+
+# The bytes are None for a marker, and for what was aborted.
+Batch = tuple[BatchHeader, memoryview | None]
+
+
+class BelowLogStartError(ClientError):
+    """Retention or a purge has passed the reader."""
+
+
+class DivergedError(ClientError):
+    """The log no longer has all that was read from it."""
+
+
+class ChannelPartitionClient:
+    def __init__(self, parts: Delivery, topic_id: bytes) -> None:
+        self.topic_id = topic_id
+        self._parts = parts
+
+    async def _ask(self, request: object) -> Any:
+        state = self._parts.image.state_of(self.topic_id, 0)
+        return await self._parts.brokers.ask(state.leader if state else -1, request)
+
+    @property
+    def threads(self) -> Threads:
+        return self._parts.replicas.threads
+
+    def _led_here(self) -> Partition | None:
+        """Going to it directly, and not by a request, halves the time that a publication takes."""
+        partitions = self._parts.replicas.of_topic(self.topic_id)
+        return partitions[0] if partitions and not partitions[0].error else None
+
+    async def append(self, batch: memoryview) -> tuple[int, str | None]:
+        """Returns once it is committed, or else with an error's code and message."""
+        if (partition := self._led_here()) is None:
+            topic = ProduceTopic(CHANNELS_TOPIC, partition_data=[ProducePartition(0, batch)])
+            reply = await self._ask(ProduceRequest(None, ACKS_ALL, TIMEOUT_MS, [topic]))
+            (outcome,) = reply.responses[0].partition_responses
+            return outcome.error_code, outcome.error_message
+        now_ms = self._parts.scheduler.clock.now_ms()
+        try:
+            config = partition.log.config
+            steps = partition.reading(validate(batch, read_header(batch), config, now_ms))
+            batch, header = await paced(steps, self.threads)
+            partition.check_replicas()
+            if config.stamps_time:
+                batch, header = stamp_append_time(batch, header, now_ms)
+            base_offset, _ = partition.append(batch, header)
+        except ApiError as refusal:
+            return refusal.code, refusal.message
+        committed: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
+        partition.when_committed(base_offset + header.record_count, partial(resolve, committed))
+        return await committed, None
+
+    async def offset(self, which: int) -> int:
+        wanted = ListOffsetsTopic(CHANNELS_TOPIC, [ListOffsetsPartition(0, -1, which)])
+        reply = await self._ask(ListOffsetsRequest(_CONSUMER, _COMMITTED, [wanted], TIMEOUT_MS))
+        (found,) = reply.topics[0].partitions
+        check_at_leader(found.error_code, f"read {CHANNELS_TOPIC}")
+        return int(found.offset)
+
+    async def fetch(self, offset: int, wait_ms: int = 0, last_epoch: int = -1) -> Iterator[Batch]:
+        wanted = FetchPartition(0, -1, offset, last_epoch, partition_max_bytes=_FETCH_BYTES)
+        if partition := self._led_here():
+            found = await self._read_here(partition, wanted, may_wait=wait_ms > 0)
+        else:
+            topic = FetchTopic(CHANNELS_TOPIC, partitions=[wanted])
+            request = FetchRequest(max_wait_ms=wait_ms, min_bytes=1, max_bytes=_FETCH_BYTES)
+            request.isolation_level, request.topics = _COMMITTED, [topic]
+            reply = await self._ask(request)
+            check_at_leader(reply.error_code, f"read {CHANNELS_TOPIC}")
+            if not reply.responses:  # A quota applies if the leader does not know this broker yet.
+                raise BrokerError(Error.THROTTLING_QUOTA_EXCEEDED, f"read {CHANNELS_TOPIC}")
+            (found,) = reply.responses[0].partitions
+        if found.error_code == Error.OFFSET_OUT_OF_RANGE:
+            raise BelowLogStartError(f"{CHANNELS_TOPIC} no longer has offset {offset}")
+        check_at_leader(found.error_code, f"read {CHANNELS_TOPIC}")
+        if found.diverging_epoch.end_offset >= 0:
+            raise DivergedError(f"{CHANNELS_TOPIC} has lost records before offset {offset}")
+        return committed_batches((CHANNELS_TOPIC, 0), found)
+
+    async def _read_here(
+        self, partition: Partition, wanted: FetchPartition, *, may_wait: bool
+    ) -> FetchedPartition:
+        is_in_step = wanted.last_fetched_epoch in (-1, partition.leader_epoch)
+        if may_wait and is_in_step and wanted.fetch_offset == partition.last_stable_offset:
+            await _change_of(partition)
+        else:
+            await asyncio.sleep(0)
+        max_bytes = min(wanted.partition_max_bytes, _LIMITS.max_bytes)
+        read = read_one(self._parts.replicas, self.topic_id, wanted, max_bytes, True, _LIMITS)
+        try:
+            if read.batches:
+                read.entry.records = read.batches.read()
+                partition.traffic.bytes_out += read.batches.size
+        except OSError as error:
+            read.entry.error_code = partition.storage.fail_read(error).code
+        if may_wait and not (read.batches or read.is_urgent):
+            await _change_of(partition)
+        return read.entry
+
+    async def records_holding(self, part: bytes, start: int, end: int) -> AsyncIterator[Record]:
+        """At least those in this range of offsets that have `part` in their bytes."""
+        pacer = Pacer()
+        while (first := start) < end:
+            for header, batch in await self.fetch(start):
+                if header.base_offset >= end:
+                    return
+                await pacer.breathe()
+                records = await paced(records_of(header, batch, part), self.threads, pacer)
+                for record in records or ():
+                    if record and start <= record.offset < end:
+                        yield record
+                    await pacer.breathe()
+                start = header.last_offset + 1
+                await pacer.breathe()
+            if start == first:
+                raise BrokerError(Error.OFFSET_NOT_AVAILABLE, f"read {CHANNELS_TOPIC}")
+
+
+async def _change_of(partition: Partition) -> None:
+    changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    partition.watchers.add(watcher := partial(resolve, changed, None))
+    try:
+        await changed
+    finally:
+        partition.watchers.discard(watcher)
+
+
+def records_of(
+    header: BatchHeader, batch: memoryview | None, part: bytes = b""
+) -> Steps[Iterator[Record | None] | None]:
+    """None if the batch is malformed, or is seen not to hold `part`. The records are made one at
+    a time, and a None among them allows a pause."""
+    if batch is None:
+        return None
+    try:
+        scanner = yield from open_batch(header, batch)
+        if len(scanner.body) <= _FETCH_BYTES and part not in scanner.body:
+            return None
+        while not scanner.seek_fault(False, -LONG_MAX - 1, LONG_MAX, LONG_MAX):
+            if scanner.is_done:
+                return _records(header, scanner.body) if scanner.scanned else None
+            yield None
+    except ApiError as refusal:
+        if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:  # Other nodes may count them.
+            raise ClientError(refusal.message) from None
+    return None
+
+
+def _records(header: BatchHeader, body: bytes) -> Iterator[Record | None]:
+    scanner = scanner_of(header, body)
+    scanner.watch(watch := HeaderWatch(HEADER_NAMES))
+    while not scanner.is_done:
+        while scanner.next_record():
+            record = current_record(scanner, header)
+            is_long = isinstance(record.headers, EncodedHeaders)
+            yield record._replace(headers=list(watch.found.items())) if is_long else record
+        yield None

@@ -1,0 +1,73 @@
+"""Finding the newest whole checkpoint, and building a ledger from it."""
+
+import logging
+from contextlib import suppress
+from typing import NamedTuple
+
+from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels import events
+from kbroker.extensions.channels.checkpoints import VERSION, CheckpointRestorer
+from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart
+from kbroker.extensions.channels.partition_client import EARLIEST, LATEST, ChannelPartitionClient
+from kbroker.extensions.channels.state import ChannelState
+from kbroker.rpc.errors import ClientError
+
+logger = logging.getLogger(__name__)
+
+_FIRST_SPAN = 1024
+
+
+class LoadedChannelState(NamedTuple):
+    ledger: ChannelState
+    offset: int  # Where reading goes on.
+    end_offset: int  # The log's, when this began.
+    checkpoint_base: int  # 0 without a checkpoint.
+
+
+async def load(source: ChannelPartitionClient) -> LoadedChannelState:
+    start, end = await source.offset(EARLIEST), await source.offset(LATEST)
+    below, span = end, _FIRST_SPAN
+    while below > start:
+        first = max(start, below - span)
+        for offset, last in reversed(await _ends_between(source, first, below)):
+            if start <= last.base <= offset and (ledger := await _restore(source, last, offset)):
+                return LoadedChannelState(ledger, last.base, end, last.base)
+        below, span = first, 2 * span
+    if start:
+        logger.warning("%s lacks its start and a checkpoint: channels begin anew", CHANNELS_TOPIC)
+    return LoadedChannelState(ChannelState(source.topic_id, start), start, end, 0)
+
+
+async def _ends_between(
+    source: ChannelPartitionClient, start: int, end: int
+) -> list[tuple[int, CheckpointEnd]]:
+    found = []
+    async for record in source.records_holding(events.END_KIND, start, end):
+        with suppress(ValueError):
+            if isinstance(event := events.decode(record), CheckpointEnd):
+                found.append((record.offset, event))
+    return found
+
+
+async def _restore(
+    source: ChannelPartitionClient, last: CheckpointEnd, offset: int
+) -> ChannelState | None:
+    restorer = CheckpointRestorer(source.topic_id, last)
+    try:
+        async for record in source.records_holding(events.CHECKPOINT_HEADER, last.base, offset):
+            try:
+                event = events.decode(record)
+            except ValueError:
+                continue
+            if isinstance(event, CheckpointPart):
+                restorer.take(event)
+        ledger = restorer.finish()
+    except ValueError as fault:
+        logger.warning("passing over the checkpoint at %s-0:%d: %s", CHANNELS_TOPIC, offset, fault)
+        return None
+    if last.version > VERSION:
+        raise ClientError(
+            f"{CHANNELS_TOPIC} has a checkpoint of format {last.version}, and this release "
+            f"reads up to {VERSION}; upgrade kbroker"
+        )
+    return ledger

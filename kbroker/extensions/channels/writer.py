@@ -1,0 +1,145 @@
+"""Writes this node's events, each once and in order, as one idempotent producer."""
+
+import asyncio
+from collections import deque
+from typing import NamedTuple
+
+from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.events import Event, encode
+from kbroker.extensions.channels.partition_client import ChannelPartitionClient
+from kbroker.extensions.channels.state import ChannelPosition
+from kbroker.extensions.parts import Delivery
+from kbroker.protocol.batch import BatchHeader
+from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
+from kbroker.protocol.records import Record, build_batch, most_bytes_of
+from kbroker.rpc.errors import BrokerError, ClientError, check, check_at_leader
+from kbroker.system.scheduler import reject
+
+PATIENCE_S = 10  # Enough for a failover.
+RETRY_S = 0.05
+MAX_QUEUED_BYTES = 32 * 1024 * 1024
+_BATCH_BYTES = 128 * 1024
+
+Receipt = asyncio.Future[ChannelPosition | None]
+
+
+class ChannelsUnavailableError(ClientError):
+    is_passing = True
+
+
+class _Queued(NamedTuple):
+    record: Record
+    size: int
+    receipt: Receipt
+
+
+class ChannelWriter:
+    def __init__(self, parts: Delivery, source: ChannelPartitionClient) -> None:
+        self._parts, self._source = parts, source
+        self._queue: deque[_Queued] = deque()
+        self._queued_bytes = 0
+        self._woken = asyncio.Event()
+        self._producer_id, self._sequence = -1, 0
+        self._sent: dict[tuple[int, int], list[Receipt]] = {}  # By producer and sequence.
+        self._problem = ""
+
+    async def write(self, *events: Event) -> ChannelPosition | None:
+        """Returns once this node's ledger has them, with the position of the last."""
+        receipts: list[Receipt] = []
+        try:
+            receipts.extend(map(self._enqueue, events))
+            async with asyncio.timeout(PATIENCE_S):
+                return [await each for each in receipts][-1]
+        except TimeoutError:
+            cause = self._problem or "an open transaction may hold its readers back"
+            raise ChannelsUnavailableError(
+                f"{CHANNELS_TOPIC} has not confirmed it in time, and may yet store it: {cause}"
+            ) from None
+        finally:
+            for each in receipts:
+                if not (each.cancel() or each.cancelled()):
+                    each.exception()  # Looked at, so that asyncio does not report it.
+
+    def take_receipts(self, header: BatchHeader) -> list[Receipt]:
+        """One for each of its records, if the batch is this writer's."""
+        return self._sent.pop((header.producer_id, header.base_sequence), [])
+
+    async def run(self) -> None:
+        while True:
+            await self._woken.wait()
+            self._woken.clear()
+            while batch := self._next_batch():
+                await self._store(batch)
+
+    def _enqueue(self, event: Event) -> Receipt:
+        if self._queued_bytes > MAX_QUEUED_BYTES:
+            raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} takes writes too slowly; try again")
+        record = encode(event, self._parts.scheduler.clock.now_ms())
+        queued = _Queued(record, most_bytes_of(record), asyncio.get_running_loop().create_future())
+        self._queue.append(queued)
+        self._queued_bytes += queued.size
+        self._woken.set()
+        return queued.receipt
+
+    def _next_batch(self) -> list[_Queued]:
+        batch, size, queue = list[_Queued](), 0, self._queue
+        while queue and not (batch and size + queue[0].size > _BATCH_BYTES):
+            self._queued_bytes -= (queued := queue.popleft()).size
+            if not queued.receipt.done():
+                batch.append(queued)
+                size += queued.size
+        return batch
+
+    async def _store(self, batch: list[_Queued]) -> None:
+        receipts = [each.receipt for each in batch]
+        while self._sent and _are_done(self._sent[oldest := next(iter(self._sent))]):
+            del self._sent[oldest]
+        while not _are_done(receipts):
+            try:
+                await self._attempt([each.record for each in batch], receipts)
+            except ClientError as error:
+                self._problem = str(error)
+                if error.is_passing:
+                    await asyncio.sleep(RETRY_S)
+                    continue
+                if _is_too_large(error) and (half := len(batch) // 2):
+                    await self._store(batch[:half])
+                    await self._store(batch[half:])
+                    return
+                for each in receipts:
+                    reject(each, error)
+                if _is_too_large(error):
+                    return
+            else:
+                self._problem = ""
+                return
+        self._producer_id = -1  # Whether its sequence was used is not known.
+
+    async def _attempt(self, records: list[Record], receipts: list[Receipt]) -> None:
+        if self._producer_id < 0:
+            parts = self._parts
+            granted = await parts.brokers.ask(parts.config.node_id, InitProducerIdRequest(None))
+            check(granted.error_code, "get a producer id")
+            self._producer_id, self._sequence = granted.producer_id, 0
+        self._sent[self._producer_id, self._sequence] = receipts
+        batch = build_batch(
+            records, producer_id=self._producer_id, producer_epoch=0, base_sequence=self._sequence
+        )
+        code, message = await self._source.append(batch)
+        if code == Error.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            self._producer_id = -1
+            raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} has lost this node's earlier writes")
+        check_at_leader(code, f"write to {CHANNELS_TOPIC}", message)
+        self._sequence = (self._sequence + len(records)) % 2**31
+
+
+def _are_done(receipts: list[Receipt]) -> bool:
+    return all(each.done() for each in receipts)
+
+
+def _is_too_large(error: ClientError) -> bool:
+    return isinstance(error, BrokerError) and error.code in (
+        Error.MESSAGE_TOO_LARGE,
+        Error.RECORD_LIST_TOO_LARGE,
+    )

@@ -1,0 +1,81 @@
+"""The delay partitions of this broker, each with a deliverer for as long as it leads."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from kbroker.config.description import topic_config
+from kbroker.config.topic import TopicConfig
+from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.image import TopicImage
+from kbroker.extensions.delays.due_time import check_batch
+from kbroker.extensions.delays.partition import DelayPartition
+from kbroker.extensions.parts import Delivery
+from kbroker.protocol.batch import BatchHeader
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.records import scanner_of
+from kbroker.replication.partition import Partition
+from kbroker.system.steps import Steps
+
+_COUNT_EVERY_MS = 100
+
+
+class DelayManager:
+    def __init__(self, parts: Delivery) -> None:
+        self.deliverers: dict[Partition, DelayPartition] = {}
+        self._parts = parts
+        self._tasks: dict[Partition, asyncio.Task[None]] = {}
+        self._watchers: dict[Partition, Callable[[], None]] = {}
+        self._targets: dict[str, TopicConfig] = {}
+        self._waiting, self._counted_ms = 0, -float("inf")
+        self._is_closed = False
+
+    def follow(self, topics: Iterable[TopicImage]) -> None:
+        self._targets.clear()
+        for topic in topics:
+            for partition in self._parts.replicas.of_topic(topic.id):
+                if partition.is_hosted and partition.log.config.delay_target:
+                    watcher = self._watchers.setdefault(partition, partial(self._review, partition))
+                    partition.watchers.add(watcher)
+                if partition in self._watchers:
+                    self._review(partition)
+
+    def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
+        """The check of a batch that is produced to a delay topic."""
+        parts, name = self._parts, config.delay_target
+        if name not in self._targets and (target := parts.image.topics.get(name)):
+            layers = broker_layers(parts.image, parts.config)
+            self._targets[name] = topic_config(target.configs, layers)
+        now_ms = parts.scheduler.clock.now_ms()
+        return check_batch(scanner_of(header, body), self._targets.get(name), now_ms)
+
+    def check_room(self) -> None:
+        parts = self._parts
+        if (now_ms := parts.scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
+            self._waiting = sum(len(each.timetable) for each in self.deliverers.values())
+            self._counted_ms = now_ms
+        if self._waiting >= (most := parts.config.max_delayed_records):
+            raise ApiError(Error.POLICY_VIOLATION, f"delay.max.waiting.records is {most}.")
+
+    def needed_from(self, partition: Partition) -> int:
+        return self.deliverers[partition].needed_from if partition in self.deliverers else 0
+
+    def close(self) -> None:
+        self._is_closed = True
+        for partition in list(self._watchers):
+            self._review(partition)
+
+    def _review(self, partition: Partition) -> None:
+        is_due = partition.is_hosted and partition.log.config.delay_target and not self._is_closed
+        term = (partition.log, partition.leader_epoch) if is_due and not partition.error else None
+        running = self.deliverers.get(partition)
+        if running and (running.log, running.leader_epoch) != term:
+            del self.deliverers[partition]
+            self._tasks.pop(partition).cancel()
+        if partition in self.deliverers:
+            self.deliverers[partition].woken.set()
+        elif term:
+            self.deliverers[partition] = DelayPartition(partition, self._parts)
+            self._tasks[partition] = self._parts.scheduler.spawn(self.deliverers[partition].run())
+        elif not is_due and (watcher := self._watchers.pop(partition, None)):
+            partition.watchers.discard(watcher)

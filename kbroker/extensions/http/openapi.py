@@ -1,0 +1,283 @@
+"""The HTTP API's description. A route takes the query parameters that it lists here."""
+
+import re
+
+from kbroker.config.times import TIME_FORMS
+from kbroker.extensions.channels.http.openapi import CHANNEL_PATHS
+from kbroker.extensions.http.schemas import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    Json,
+    list_of,
+    map_of,
+    object_of,
+    operation,
+    or_null,
+)
+
+_ANY = {"description": "A string is stored as its text, and other JSON as JSON."}
+_MAYBE_TEXT, _MAYBE_NUMBER, _NUMBERS = or_null(TEXT), or_null(NUMBER), list_of(NUMBER)
+_PLACE = {"topic": TEXT, "partition": NUMBER}
+_STATUS, _DELETED = object_of(status=TEXT), object_of(deleted=TEXT)
+_SETTINGS = map_of({"type": ["string", "number", "boolean", "null"]})
+_CLUSTER = object_of(
+    cluster_id=TEXT,
+    controller=NUMBER,
+    node=NUMBER,
+    user=TEXT,
+    partitions=NUMBER,
+    store_problem=_MAYBE_TEXT,
+    brokers=list_of(
+        object_of(
+            broker=NUMBER,
+            address=TEXT,
+            rack=_MAYBE_TEXT,
+            state=TEXT,
+            leaders=NUMBER,
+            replicas=NUMBER,
+        )
+    ),
+    problems=list_of(
+        object_of(
+            "", **_PLACE, leader=_MAYBE_NUMBER, replicas=_NUMBERS, in_sync=_NUMBERS, problem=TEXT
+        )
+    ),
+)
+_LISTED_TOPIC = object_of(
+    topic=TEXT,
+    partitions=NUMBER,
+    replicas=NUMBER,
+    offsets=NUMBER,
+    bytes=NUMBER,
+    written=_MAYBE_NUMBER,
+)
+_PARTITION = object_of(
+    partition=NUMBER,
+    leader=NUMBER,
+    replicas=_NUMBERS,
+    in_sync=_NUMBERS,
+    start=_MAYBE_NUMBER,
+    end=_MAYBE_NUMBER,
+    bytes=NUMBER,
+)
+_TOPIC = object_of(
+    "config defaults",
+    topic=TEXT,
+    partitions=list_of(_PARTITION),
+    config=map_of(_MAYBE_TEXT),
+    defaults=map_of(_MAYBE_TEXT),
+)
+_HEADER = object_of("value value_base64", key=TEXT, value=_MAYBE_TEXT, value_base64=TEXT)
+_RECORD = object_of(
+    "key key_base64 value value_base64 header_list",
+    **_PLACE,
+    offset=NUMBER,
+    timestamp=NUMBER,
+    key=_MAYBE_TEXT,
+    key_base64=TEXT,
+    value=_MAYBE_TEXT,
+    value_base64=TEXT,
+    headers=map_of(_MAYBE_TEXT),
+    header_list=list_of(_HEADER),
+)
+_NEW_RECORD = object_of(
+    "*",
+    key=_ANY,
+    key_base64=TEXT,
+    value=_ANY,
+    value_base64=TEXT,
+    partition=NUMBER,
+    timestamp=NUMBER,
+    headers={"oneOf": [map_of(_ANY), list_of(_HEADER)]},
+)
+_LISTED_GROUP = object_of(
+    group=TEXT, state=TEXT, members=_MAYBE_NUMBER, lag=NUMBER, topics=list_of(TEXT)
+)
+_GROUP = object_of(
+    group=TEXT,
+    state=TEXT,
+    protocol=TEXT,
+    lag=NUMBER,
+    members=list_of(
+        object_of(
+            id=TEXT,
+            client_id=TEXT,
+            host=TEXT,
+            partitions=list_of({"type": "array", "prefixItems": [TEXT, NUMBER]}),
+        )
+    ),
+    partitions=list_of(
+        object_of(
+            "",
+            **_PLACE,
+            committed=_MAYBE_NUMBER,
+            end=_MAYBE_NUMBER,
+            lag=NUMBER,
+            client=_MAYBE_TEXT,
+            host=_MAYBE_TEXT,
+        )
+    ),
+)
+_MOVE = object_of("", **_PLACE, old=_MAYBE_NUMBER, new=NUMBER, change=_MAYBE_NUMBER)
+
+_QUEUE = object_of(
+    "more_dead_letters",
+    group=TEXT,
+    topic=TEXT,
+    workers=_MAYBE_NUMBER,
+    depth=_MAYBE_NUMBER,
+    oldest_ms=_MAYBE_NUMBER,
+    in_flight=NUMBER,
+    retrying=NUMBER,
+    problem=_MAYBE_TEXT,
+    dead_letter_topic=_MAYBE_TEXT,
+    dead_letters=_MAYBE_NUMBER,
+    more_dead_letters={"type": "boolean"},
+)
+_DELAY = object_of(
+    topic=TEXT, target=TEXT, waiting=NUMBER, next_due_ms=_MAYBE_NUMBER, problem=_MAYBE_TEXT
+)
+
+_PATHS: dict[str, Json] = {
+    "/": {"get": operation("The console.", "text/html")},
+    "/console/{file}": {"get": operation("A file of the console.", "*/*")},
+    "/openapi.json": {"get": operation("This description.", {"type": "object"})},
+    "/healthz": {"get": operation("Whether the process answers.", _STATUS) | {"security": []}},
+    "/readyz": {"get": operation("Whether the node serves.", _STATUS) | {"security": []}},
+    "/metrics": {"get": operation("This node's metrics, for Prometheus.", "text/plain")},
+    "/v1/events": {
+        "get": operation(
+            "This node's events from now on, as JSON lines.",
+            "application/x-ndjson",
+            kinds=(TEXT, "Some of append,change,refusal,warning."),
+        )
+    },
+    "/v1/cluster": {"get": operation("Brokers, and partitions that need attention.", _CLUSTER)},
+    "/v1/topics": {
+        "get": operation(
+            "List topics.",
+            object_of(topics=list_of(_LISTED_TOPIC)),
+            internal=(FLAG, "Internal ones too."),
+        ),
+        "post": operation(
+            "Create a topic.",
+            object_of(topic=TEXT, partitions=NUMBER),
+            object_of(
+                "partitions replication_factor config",
+                name=TEXT,
+                partitions=NUMBER,
+                replication_factor=NUMBER,
+                config=_SETTINGS,
+            ),
+            201,
+        ),
+    },
+    "/v1/topics/{topic}": {
+        "get": operation("A topic's partitions and settings.", _TOPIC),
+        "patch": operation(
+            "Add partitions, or change settings. Null restores a default.",
+            _TOPIC,
+            object_of("*", partitions=NUMBER, config=_SETTINGS),
+        ),
+        "delete": operation("Delete a topic and its records.", _DELETED),
+    },
+    "/v1/topics/{topic}/records": {
+        "get": operation(
+            "Read or find committed records. While `remaining` is above 0, go on with `cursor`.",
+            object_of(
+                records=list_of(_RECORD),
+                cursor=TEXT,
+                remaining=NUMBER,
+                scanned=NUMBER,
+                unreadable=NUMBER,
+            ),
+            key=(TEXT, "Only records with this key."),
+            key_base64=(TEXT, "The same, for a key that is not text."),
+            tag=(TEXT, "Only records whose `tag` header is one of these, such as `a,b`."),
+            from_=(TEXT, f"From this time on: {TIME_FORMS}."),
+            to=(TEXT, "Up to, and not including, this time."),
+            partition=(NUMBER, "Only this partition."),
+            offset=(NUMBER, "From this offset on."),
+            id=(TEXT, "One record, as PARTITION:OFFSET."),
+            cursor=(TEXT, "From an earlier reply. Give the same key, tag, times and partition."),
+            newest=(FLAG, "The last records."),
+            limit=(NUMBER, "100 unless given; at most 10000."),
+            scan=(NUMBER, "The most records to go through without an index; 1000000."),
+        ),
+        "post": operation(
+            "Write records, with acks=all.",
+            object_of(records=list_of(object_of(partition=NUMBER, offset=NUMBER))),
+            object_of(
+                "partitioner",
+                records=list_of(_NEW_RECORD),
+                partitioner={"enum": ["murmur2", "crc32"]},
+            ),
+        ),
+    },
+    "/v1/groups": {"get": operation("List groups.", object_of(groups=list_of(_LISTED_GROUP)))},
+    "/v1/groups/{group}": {
+        "get": operation("A group's members and lag.", _GROUP),
+        "delete": operation("Delete a group that has no members.", _DELETED),
+    },
+    "/v1/queues": {
+        "get": operation(
+            "Share groups and delay topics.",
+            object_of(queues=list_of(_QUEUE), delays=list_of(_DELAY)),
+        )
+    },
+    "/v1/queues/{group}/redrive": {
+        "post": operation(
+            "Send a share group's dead letters back to their topics. Needs `execute`.",
+            object_of(group=TEXT, executed=FLAG, topics=map_of(NUMBER), lost=NUMBER),
+            object_of("*", execute=FLAG),
+        )
+    },
+    "/v1/groups/{group}/why": {
+        "get": operation(
+            "Why a group is behind.",
+            object_of(group=TEXT, lag=NUMBER, reasons=list_of(object_of(cause=TEXT, text=TEXT))),
+            watch=(NUMBER, "Seconds for which its progress is watched; 6."),
+        )
+    },
+    "/v1/groups/{group}/reset": {
+        "post": operation(
+            "Move offsets `to` earliest, latest or a time, or to `offset`. Needs `execute`.",
+            object_of(group=TEXT, executed=FLAG, partitions=list_of(_MOVE)),
+            object_of(
+                "*",
+                to=TEXT,
+                offset=NUMBER,
+                topics=list_of(TEXT),
+                partitions=_NUMBERS,
+                execute=FLAG,
+            ),
+        )
+    },
+}
+
+
+def _with_names(path: str, operations: Json) -> Json:
+    names = re.findall(r"{(\w+)}", path)
+    return operations | {
+        "parameters": [{"name": n, "in": "path", "required": True, "schema": TEXT} for n in names]
+    }
+
+
+DESCRIPTION: Json = {
+    "openapi": "3.1.0",
+    "info": {"title": "kbroker", "version": "1"},
+    "security": [{}, {"basic": []}],
+    "paths": {
+        path: _with_names(path, operations) for path, operations in (_PATHS | CHANNEL_PATHS).items()
+    },
+    "components": {
+        "securitySchemes": {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")},
+        "responses": {
+            "Error": {
+                "description": "The cause, in words.",
+                "content": {"application/json": {"schema": object_of(error=TEXT)}},
+            }
+        },
+    },
+}

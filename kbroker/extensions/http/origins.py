@@ -1,0 +1,68 @@
+"""Keeps pages from elsewhere out, which a browser would otherwise let reach this machine."""
+
+import socket
+from ipaddress import ip_address
+
+from aiohttp import web
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.extensions.http.errors import HttpError
+
+_ALLOWED = web.RequestKey("allowed origin", str)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class OriginPolicy:
+    def __init__(self, config: BrokerConfig) -> None:
+        addresses = (
+            config.http_address,
+            *(a for each in config.listeners for a in (each.bind, each.advertised)),
+        )
+        names = "localhost", socket.gethostname(), *(each.host for each in addresses if each)
+        self._hosts = {name.lower() for name in (*names, *config.http_hosts)}
+        self._pages = {origin.lower() for origin in config.channel_origins}
+
+    def check(self, request: web.Request, *, is_for_pages: bool = False) -> bool:
+        """Returns whether it comes from one of `channels.allowed.origins`."""
+        authority = request.headers.get("Host", "localhost").lower()
+        host = (
+            authority.partition("]")[0][1:] if authority[:1] == "[" else authority.partition(":")[0]
+        )
+        # Whoever owns a name can point it here, and its pages then count as ours.
+        if host not in self._hosts and not _is_address(host):
+            raise HttpError(403, f"to be served as {host[:100]!r}, add it to http.allowed.hosts")
+        origin = request.headers.get("Origin")
+        is_foreign = origin is not None and origin.lower().partition("://")[2] != authority
+        is_from_elsewhere = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+        if is_foreign and is_for_pages and origin is not None:
+            if self._pages.isdisjoint(["*", origin.lower()]):
+                raise HttpError(403, f"add {origin[:100]!r} to channels.allowed.origins")
+            request[_ALLOWED] = "*" if "*" in self._pages else origin
+            return True
+        if is_foreign or (is_from_elsewhere and request.path != "/"):  # A link may lead here.
+            raise HttpError(403, "a page from another origin may not use this broker")
+        return False
+
+
+async def protect(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+    if allowed := request.get(_ALLOWED):
+        response.headers["Access-Control-Allow-Origin"] = allowed
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,101 @@
+"""One request of a known user, and its checked inputs."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from kbroker.api.call import Services
+from kbroker.extensions.channels.http.broadcaster import Broadcaster
+from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.user_clients import UserClient
+from kbroker.security.authorizer import Authorizer
+
+T = TypeVar("T")
+
+_BODY_TIMEOUT_S = 30
+_MAX_TEXT_BYTES = 2**15 - 1
+_LONG_FIELDS = "offset", "ms"
+_KINDS = {
+    str: "a string",
+    int: "a whole number",
+    list: "a list",
+    dict: "an object",
+    bool: "true or false",
+}
+
+
+@dataclass
+class RequestInputs:
+    request: web.Request
+
+    def named(self, part: str) -> str:
+        return checked(self.request.match_info[part], str, f"the {part}'s name")
+
+    def parameter(self, name: str, parse: Callable[[str], T]) -> T | None:
+        """An empty one counts as absent."""
+        try:
+            return parse(given) if (given := self.request.query.get(name)) else None
+        except ValueError as error:
+            raise HttpError(400, f"{name}: {error}") from None
+
+    async def body(self, **kinds: type) -> dict[str, Any]:
+        """A JSON object with no other fields than these."""
+        try:
+            async with asyncio.timeout(_BODY_TIMEOUT_S):
+                content = json.loads(await self.request.read())
+        except TimeoutError:
+            raise HttpError(408, f"the body did not arrive within {_BODY_TIMEOUT_S} s") from None
+        except (ValueError, RecursionError, web.RequestPayloadError) as error:
+            raise HttpError(400, f"the body is not JSON: {error}") from None
+        return fields_of(content, "the body", **kinds)
+
+
+@dataclass
+class RequestContext(RequestInputs):
+    services: Services
+    authorizer: Authorizer
+    cluster: UserClient
+    broadcaster: Broadcaster
+
+
+def fields_of(content: object, title: str, /, **kinds: type) -> dict[str, Any]:
+    """A field whose kind is `object` may hold anything."""
+    fields = checked(content, dict, title)
+    for name, value in fields.items():
+        if name not in kinds:
+            raise HttpError(400, f"{title} has {name[:40]!r}; it takes {', '.join(kinds)}")
+        if kinds[name] is not object:
+            checked(value, kinds[name], name)
+    return fields
+
+
+def checked(value: Any, kind: type[T], name: str) -> T:
+    """Also that it fits the Kafka protocol."""
+    if type(value) is not kind:
+        raise HttpError(400, f"{name} must be {_KINDS[kind]}")
+    if isinstance(value, str):
+        encoded = value.encode(errors="replace")
+        if len(encoded) > _MAX_TEXT_BYTES or encoded.decode() != value:
+            raise HttpError(400, f"{name} is too long, or not Unicode")
+    if isinstance(value, int) and not 0 <= value < (2**63 if name in _LONG_FIELDS else 2**31):
+        raise HttpError(400, f"{name} is out of range")
+    return value
+
+
+def number(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and lowest <= int(text[:30]) <= highest):
+            raise ValueError(f"give a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def flag(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise ValueError("give true or false")
+    return text == "true"

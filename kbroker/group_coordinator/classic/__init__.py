@@ -1,0 +1,1 @@
+"""Groups of the classic protocol, which rebalance through JoinGroup and SyncGroup."""

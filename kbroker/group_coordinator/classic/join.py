@@ -1,0 +1,165 @@
+"""JoinGroup: how a new, returning or known member enters a classic group."""
+
+from functools import partial
+
+from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
+from kbroker.group_coordinator.classic.members import ClassicMember, JoinReply, failed_join
+from kbroker.group_coordinator.host import ClientInfo
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.join_group import JoinGroupRequest
+
+# A client that gave up on its first join cannot leave, because it never learnt its id.
+NEW_MEMBER_TIMEOUT_MS = 5 * 60 * 1000
+MEMBER_ID_REQUIRED_SINCE = 4
+_SKIP_ASSIGNMENT_SINCE = 9
+
+MAX_PENDING_MEMBERS = 10_000  # Of one group: given out, and not yet used to join.
+
+
+def join(
+    group: ClassicGroup,
+    request: JoinGroupRequest,
+    version: int,
+    client: ClientInfo,
+    reply: JoinReply,
+) -> None:
+    members, instance_id = group.members, request.group_instance_id
+    if not _has_room_for(group, request):
+        if member := members.get(request.member_id):
+            group.remove(member)
+            group.complete_join_if_ready()
+        reply(failed_join(Error.GROUP_MAX_SIZE_REACHED))
+        return
+    _check_protocols(group, request)
+    if request.member_id in members.pending_members and instance_id is None:
+        _add(group, request, request.member_id, client, reply)
+    elif request.member_id:
+        _rejoin(group, members.require(request.member_id, instance_id), request, reply)
+    elif returning := members.get_static(instance_id):
+        _replace_static(group, returning, request, version, reply)
+    elif instance_id is not None:
+        _add(group, request, group.host.new_member_id(instance_id), client, reply)
+    elif version < MEMBER_ID_REQUIRED_SINCE:
+        _add(group, request, group.host.new_member_id(client.id), client, reply)
+    else:
+        if len(members.pending_members) >= MAX_PENDING_MEMBERS:
+            raise ApiError(Error.GROUP_MAX_SIZE_REACHED)
+        member_id = group.host.new_member_id(client.id)
+        members.pending_members.add(member_id)
+        on_expiry = partial(_expire_promise, group, member_id)
+        group.host.set_timer(group.session_key(member_id), request.session_timeout_ms, on_expiry)
+        reply(failed_join(Error.MEMBER_ID_REQUIRED, member_id))
+
+
+def withdraw_promise(group: ClassicGroup, member_id: str) -> None:
+    group.host.cancel_timer(group.session_key(member_id))
+    group.members.pending_members.discard(member_id)
+
+
+def _expire_promise(group: ClassicGroup, member_id: str) -> None:
+    withdraw_promise(group, member_id)
+    group.complete_join_if_ready()
+
+
+def _has_room_for(group: ClassicGroup, request: JoinGroupRequest) -> bool:
+    members, limit = group.members, group.host.config.max_group_size
+    member = members.get(request.member_id) or members.get_static(request.group_instance_id)
+    if group.state is ClassicGroupState.PREPARING:
+        # Only those who have joined count, so that a group can shrink to a lowered limit.
+        return member in members.awaiting_join or len(members.awaiting_join) < limit
+    return member is not None or len(members) < limit
+
+
+def _check_protocols(group: ClassicGroup, request: JoinGroupRequest) -> None:
+    if group.members:
+        fits = request.protocol_type == group.protocol_type and any(
+            group.members.all_support(protocol.name) for protocol in request.protocols
+        )
+    else:
+        fits = bool(request.protocol_type and request.protocols)
+    if not fits:
+        raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)
+
+
+def _add(
+    group: ClassicGroup,
+    request: JoinGroupRequest,
+    member_id: str,
+    client: ClientInfo,
+    reply: JoinReply,
+) -> None:
+    member = ClassicMember(member_id, request.group_instance_id, client, 0, 0, {}, is_new=True)
+    group.protocol_type = request.protocol_type
+    group.members.add(member)
+    _update(group, member, request)
+    _park(group, member, reply)
+    group.keep_alive(member, NEW_MEMBER_TIMEOUT_MS)
+    group.note_newcomer()
+    group.rebalance("a member joined")
+
+
+def _rejoin(
+    group: ClassicGroup, member: ClassicMember, request: JoinGroupRequest, reply: JoinReply
+) -> None:
+    is_unchanged = list(member.protocols.items()) == list(_protocols_of(request).items())
+    # A leader rejoins to have a new assignment made, such as after a topic grew.
+    is_follower = member.id != group.members.leader_id
+    if is_unchanged and (
+        group.state is ClassicGroupState.COMPLETING
+        or (group.state is ClassicGroupState.STABLE and is_follower)
+    ):
+        reply(group.join_response(member))
+        return
+    _update(group, member, request)
+    _park(group, member, reply)
+    group.rebalance("a member rejoined")
+
+
+def _replace_static(
+    group: ClassicGroup,
+    member: ClassicMember,
+    request: JoinGroupRequest,
+    version: int,
+    reply: JoinReply,
+) -> None:
+    """The instance is back under a new id. It takes over its assignment and fences the old id."""
+    old_leader_id = group.members.leader_id or ""
+    group.turn_away(member, Error.FENCED_INSTANCE_ID)
+    group.members.rename(member, group.host.new_member_id(member.instance_id or ""))
+    _update(group, member, request)
+    group.keep_alive(member)
+    if (
+        group.state is not ClassicGroupState.STABLE
+        or group.members.vote_on_protocol() != group.protocol_name
+    ):
+        _park(group, member, reply)
+        group.rebalance("a static member returned")
+        return
+    group.store()
+    response = group.join_response(member)
+    if version >= _SKIP_ASSIGNMENT_SINCE:
+        response.skip_assignment = response.leader == member.id
+    else:
+        # It must not take itself for the leader: a stable group would ignore its assignment.
+        response.leader, response.members = old_leader_id, []
+    reply(response)
+
+
+def _update(group: ClassicGroup, member: ClassicMember, request: JoinGroupRequest) -> None:
+    group.members.set_protocols(member, _protocols_of(request))
+    member.session_timeout_ms = request.session_timeout_ms
+    member.rebalance_timeout_ms = request.rebalance_timeout_ms
+
+
+def _park(group: ClassicGroup, member: ClassicMember, reply: JoinReply) -> None:
+    # An earlier join must be answered, or it would block its connection for good.
+    if earlier := group.members.awaiting_join.get(member):
+        earlier(failed_join(Error.REBALANCE_IN_PROGRESS, member.id))
+    group.members.awaiting_join[member] = reply
+
+
+def _protocols_of(request: JoinGroupRequest) -> dict[str, bytes]:
+    protocols: dict[str, bytes] = {}
+    for protocol in request.protocols:
+        protocols.setdefault(protocol.name, protocol.metadata)
+    return protocols

@@ -1,0 +1,91 @@
+"""What a member of a KIP-848 group holds, and its next step towards what it should hold."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+from kbroker.group_coordinator.consumer.records import CurrentAssignmentValue, StoredPartitions
+
+PartitionId = tuple[bytes, int]  # A topic's id and an index.
+
+
+class MemberState(IntEnum):
+    STABLE = 0
+    REVOKING = 1  # It must confirm that it gave partitions up before its epoch moves.
+    WAITING = 2  # For partitions that others have yet to give up.
+
+
+@dataclass(frozen=True, slots=True)
+class MemberAssignment:
+    epoch: int = 0
+    previous_epoch: int = -1
+    progress: MemberState = MemberState.STABLE
+    # Each partition with the epoch in which the member was given it.
+    assigned: Mapping[PartitionId, int] = field(default_factory=dict)
+    revoking: Mapping[PartitionId, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_stored(cls, stored: CurrentAssignmentValue) -> "MemberAssignment":
+        def with_epochs(topics: list[StoredPartitions]) -> dict[PartitionId, int]:
+            return {
+                (topic.topic_id, index): topic.epochs[number] if topic.epochs else stored.epoch
+                for topic in topics
+                for number, index in enumerate(topic.partitions)
+            }
+
+        partitions = with_epochs(stored.assigned), with_epochs(stored.revoking)
+        return cls(stored.epoch, stored.previous_epoch, MemberState(stored.state), *partitions)
+
+    def to_stored(self) -> CurrentAssignmentValue:
+        def with_epochs(epochs: Mapping[PartitionId, int]) -> list[StoredPartitions]:
+            return [
+                StoredPartitions(topic_id, indexes, [epochs[topic_id, index] for index in indexes])
+                for topic_id, indexes in by_topic_id(epochs)
+            ]
+
+        partitions = with_epochs(self.assigned), with_epochs(self.revoking)
+        return CurrentAssignmentValue(self.epoch, self.previous_epoch, self.progress, *partitions)
+
+
+def by_topic_id(partitions: Iterable[PartitionId]) -> list[tuple[bytes, list[int]]]:
+    indexes: defaultdict[bytes, list[int]] = defaultdict(list)
+    for topic_id, index in partitions:  # Sorting the pairs would take five times as long.
+        indexes[topic_id].append(index)
+    return [(topic_id, sorted(indexes[topic_id])) for topic_id in sorted(indexes)]
+
+
+def reconcile(
+    holding: MemberAssignment,
+    target: Set[PartitionId],
+    target_epoch: int,
+    owned: Set[PartitionId] | None,
+    is_held_by_another: Callable[[PartitionId], bool],
+) -> MemberAssignment:
+    """`owned` is what the member says that it has, or None if it did not say. A partition is given
+    to a member only after its last holder has said that it let go, so it never has two owners."""
+
+    def still_owns(partitions: Iterable[PartitionId]) -> bool:
+        return any(owned is None or partition in owned for partition in partitions)
+
+    is_current = holding.progress is MemberState.STABLE and holding.epoch == target_epoch
+    if (is_current and holding.assigned.keys() == target) or still_owns(holding.revoking):
+        return holding
+    kept = {key: epoch for key, epoch in holding.assigned.items() if key in target}
+    surplus = {key: epoch for key, epoch in holding.assigned.items() if key not in target}
+    if still_owns(surplus):
+        return MemberAssignment(holding.epoch, holding.epoch, MemberState.REVOKING, kept, surplus)
+    free = {key: target_epoch for key in target if key not in kept and not is_held_by_another(key)}
+    progress = MemberState.STABLE if len(kept) + len(free) == len(target) else MemberState.WAITING
+    moved = MemberAssignment(target_epoch, holding.epoch, progress, kept | free)
+    return holding if replace(moved, previous_epoch=holding.previous_epoch) == holding else moved
+
+
+def revoke_others(holding: MemberAssignment, topic_ids: Set[bytes]) -> MemberAssignment:
+    """For a member that drops topics while it is still giving partitions up."""
+    dropped = {key: epoch for key, epoch in holding.assigned.items() if key[0] not in topic_ids}
+    if not dropped:
+        return holding
+    kept = {key: epoch for key, epoch in holding.assigned.items() if key not in dropped}
+    revoking = {**holding.revoking, **dropped}
+    return MemberAssignment(holding.epoch, holding.epoch, MemberState.REVOKING, kept, revoking)

@@ -1,0 +1,76 @@
+"""A fetch that waits for records."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
+from types import CoroutineType
+from typing import Any, Generic, Protocol, TypeVar, cast
+
+from kbroker.system.scheduler import PromptFuture, Scheduler
+
+T = TypeVar("T")
+
+
+class Watched(Protocol):
+    """A partition, or a session that watches partitions itself."""
+
+    watchers: set[Callable[[], None]]
+
+
+class DelayedFetch(Generic[T]):
+    def __init__(
+        self,
+        watched: Iterable[Watched],
+        max_wait_ms: int,
+        attempt: Callable[[bool], T | Coroutine[Any, Any, T | None] | None],
+        scheduler: Scheduler,
+    ) -> None:
+        """`attempt` is told whether time is up, and must answer if it is. One that takes long
+        returns a coroutine, and is tried again if anything changes while that runs."""
+        self.future: PromptFuture[T] = PromptFuture()
+        self._watched = list(watched)
+        self._attempt = attempt
+        self._scheduler = scheduler
+        self._is_woken = self._is_time_up = False
+        self._running: asyncio.Task[T | None] | None = None
+        self._timer = scheduler.call_later(max_wait_ms, self._expire)
+        for each in self._watched:
+            each.watchers.add(self.wake)
+        self.future.add_done_callback(self._unpark)
+
+    def wake(self) -> None:
+        # Deferred, so that one reply carries all that a producer's pipelined requests append.
+        if not self._is_woken:
+            self._is_woken = True
+            self._scheduler.defer(self._try)
+
+    def _expire(self) -> None:
+        self._is_time_up = self._is_woken = True
+        self._try()
+
+    def _try(self) -> None:
+        if self._running or self.future.done():
+            return
+        self._is_woken = False
+        outcome = self._attempt(self._is_time_up)
+        if isinstance(outcome, CoroutineType):
+            self._running = self._scheduler.start(outcome)
+            self._running.add_done_callback(partial(self._scheduler.run, self._finish))
+        elif outcome is not None:
+            self.future.set_result(cast(T, outcome))
+
+    def _finish(self, attempt: asyncio.Task[T | None]) -> None:
+        self._running = None
+        if attempt.cancelled() or self.future.done():
+            return
+        if (response := attempt.result()) is not None:
+            self.future.set_result(response)
+        elif self._is_woken:
+            self._scheduler.defer(self._try)
+
+    def _unpark(self, _: object) -> None:
+        self._timer.cancel()
+        if self._running:
+            self._running.cancel()
+        for each in self._watched:
+            each.watchers.discard(self.wake)

@@ -1,0 +1,115 @@
+"""What a follower does with its leader's answer for one partition."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from kbroker.log.compaction_marks import CompactionMarks
+from kbroker.log.durable_log import DurableLog
+from kbroker.log.leader_epochs import UNKNOWN
+from kbroker.log.segment_swap import raise_marks
+from kbroker.protocol.batch import MAGIC, checksum, split_batches
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.messages.fetch import FetchedPartition
+from kbroker.replication.follower_append import append_copy, skip_to
+from kbroker.replication.partition import Partition
+from kbroker.system.steps import Steps
+
+
+class BadBatchError(Exception):
+    """The batches before it were kept."""
+
+
+class Truncation(NamedTuple):
+    """The follower's log must end at `offset`. Or, with `restarts`, begin there and be empty."""
+
+    offset: int
+    restarts: bool = False
+    batches: bytes | memoryview = b""  # What a log that restarts begins with.
+
+
+def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Truncation | None]:
+    """It gives up if the replica takes another role or epoch during a pause."""
+    log, role = partition.log, _role_of(partition)
+    if fetched.error_code:  # The logs do not overlap.
+        return Truncation(max(0, fetched.log_start_offset), restarts=True)
+    if (diverging := fetched.diverging_epoch).epoch != UNKNOWN:
+        # If this log lacks that epoch, the next fetch asks about the one before.
+        _, own_end = log.epochs.end_of(diverging.epoch, log.end_offset)
+        return Truncation(
+            min(diverging.end_offset, log.end_offset if own_end == UNKNOWN else own_end)
+        )
+    is_empty_and_behind = log.start_offset == log.end_offset < fetched.high_watermark
+    if is_empty_and_behind and log.producers.open_transactions:
+        # The leader takes an empty log for a new one, which needs no marker that is gone.
+        return Truncation(log.start_offset, restarts=True)
+    records = fetched.records or b""
+    assert isinstance(records, bytes | memoryview)
+    if records and (cut := (yield from append_batches(partition, records))):
+        return cut
+    if log.is_retired or _role_of(partition) != role:
+        return None
+    partition.set_high_watermark(max(partition.high_watermark, fetched.high_watermark))
+    if (start_offset := min(fetched.log_start_offset, partition.high_watermark)) > log.start_offset:
+        partition.delete_before(start_offset)
+        partition.storage.queue_checkpoint()
+    return None
+
+
+def marks_for(partition: Partition, fetched: FetchedPartition) -> Steps[CompactionMarks | None]:
+    """The marks that the log needs before it takes these records, if compaction has thinned them.
+    A gap does not show what it held or what replaced that, only that both were committed."""
+    log, records = partition.log, fetched.records
+    next_offset, last_gap_end = log.end_offset, 0
+    if not (records and (log.config.is_compacted or next_offset < fetched.high_watermark)):
+        return None
+    assert isinstance(records, bytes | memoryview)
+    for header, batch in split_batches(memoryview(records)):
+        has_gap = (
+            header.base_offset > next_offset or header.record_count <= header.last_offset_delta
+        )
+        if has_gap and checksum(batch) == header.crc:
+            last_gap_end = header.last_offset + 1
+        next_offset = header.last_offset + 1
+        yield None
+    offset = max(last_gap_end, fetched.high_watermark)
+    return CompactionMarks(offset, offset) if last_gap_end else None
+
+
+async def inherit_marks(storage: DurableLog, marks: CompactionMarks) -> None:
+    """A failure takes the log offline."""
+    async with storage.housekeeping:
+        if storage.is_offline:
+            return
+        try:
+            if not storage.log.segments:
+                storage.log.roll()  # This makes the folder.
+            await raise_marks(storage.log, marks)
+        except OSError as error:
+            storage.fail(error)
+
+
+def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[Truncation | None]:
+    log, storage, role = partition.log, partition.storage, _role_of(partition)
+    with suppress(ApiError):  # The log is then offline, and has said so.
+        for header, batch in split_batches(memoryview(bytearray(records))):
+            if storage.is_offline or _role_of(partition) != role:
+                break
+            if header.magic != MAGIC or checksum(batch) != header.crc:
+                raise BadBatchError(f"the batch after offset {log.end_offset} fails its CRC")
+            is_in_order = log.epochs.latest <= header.leader_epoch or header.leader_epoch < 0
+            if header.leader_epoch > partition.leader_epoch or not is_in_order:
+                raise BadBatchError(f"the batch at offset {header.base_offset} has a wrong epoch")
+            if header.base_offset >= log.end_offset:
+                append_copy(storage, batch, header)
+            elif not header.record_count and header.producer_id < 0:
+                skip_to(storage, header.last_offset + 1)  # The leader's own filler.
+            elif log.start_offset == log.end_offset:  # The leader's log starts inside a batch.
+                return Truncation(header.base_offset, restarts=True, batches=records)
+            else:
+                raise BadBatchError(f"the batch at offset {header.base_offset} is here already")
+            yield None
+    return None
+
+
+def _role_of(partition: Partition) -> tuple[bool, int]:
+    return partition.is_following, partition.leader_epoch

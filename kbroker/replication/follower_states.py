@@ -1,0 +1,194 @@
+"""What a leader knows of its followers in one epoch."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from kbroker.controller.elections import lacks_replicas
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.log.log import Log
+from kbroker.protocol.messages.fetch import FetchPartition
+
+_UNKNOWN = -1
+
+
+class Resumption(Enum):
+    """What becomes of a follower's log."""
+
+    CONTINUE = auto()
+    COPY_ANEW = auto()
+    WAIT = auto()  # It may have to be copied anew, but the metadata may still let it lead.
+
+
+@dataclass(slots=True)
+class FollowerState:
+    broker_epoch: int = _UNKNOWN
+    start_offset: int = _UNKNOWN
+    end_offset: int = _UNKNOWN  # Of what it has made durable.
+    offered_end: int = _UNKNOWN  # The leader's end at its fetch before.
+    told_high_watermark: int = _UNKNOWN
+    # It keeps up, so the high watermark waits for it. Or it might never be reached under load.
+    is_joining: bool = False
+    owed: tuple[int, float] | None = None  # An offset that it lacks, and since when.
+    # Set once it has fetched with an empty log. Only what compaction removes from then on can be
+    # missing from its copy, so this stands in for the log's own mark.
+    removed_below: int | None = None
+    progress: tuple[int, float] | None = None  # Its end offset, and since when it has been there.
+    is_stalled: bool = False
+
+
+class FollowerStates:
+    def __init__(self, image: MetadataImage, state: PartitionSet, epoch_start: int) -> None:
+        self.by_id: dict[int, FollowerState] = {}
+        self.epoch_start = epoch_start
+        self.are_too_few = False
+        self.lagging: set[int] = set()
+        self.outdated: set[int] = set()  # They are to leave `doubtful`, and be copied anew.
+        self._image = image
+        self._state = state
+        # Those that may be in the ISR already, because a change of it has had no answer.
+        self._proposed: set[int] = set()
+        self._counted: list[FollowerState] = []
+
+    def update(self, state: PartitionSet, min_isr: int) -> None:
+        for node in set(state.replicas) - {state.leader}:
+            if node not in self.by_id or (node in self._state.isr and node not in state.isr):
+                self.by_id[node] = FollowerState()  # It must fetch again to count.
+        self._state = state
+        self.lagging &= set(state.isr)
+        self.outdated &= set(state.doubtful)
+        self.are_too_few = bool(state.eligible or state.doubtful) or lacks_replicas(state, min_isr)
+        self.recount()
+
+    def recount(self) -> None:
+        isr, is_live_at = self._state.isr, self._image.is_live_at
+        self._counted = []
+        for node, follower in self.by_id.items():
+            follower.is_joining &= node not in isr and is_live_at(node, follower.broker_epoch)
+            if node in isr or follower.is_joining or node in self._proposed:
+                self._counted.append(follower)
+
+    def committed_end(self, durable_offset: int) -> int:
+        if self.are_too_few:
+            return _UNKNOWN
+        for follower in self._counted:
+            if follower.end_offset < durable_offset:
+                durable_offset = follower.end_offset
+        return durable_offset
+
+    def can_resume(self, node: int, broker_epoch: int, position: FetchPartition, log: Log) -> bool:
+        """Whether the follower's log, with what follows in this one, reads the same as this one."""
+        if position.log_start_offset > log.start_offset and position.last_fetched_epoch < 0:
+            return False  # It has no batch to show that it shares the history that it deleted.
+        follower, removed_below = self.by_id[node], log.marks.removed_below
+        if broker_epoch == follower.broker_epoch and follower.removed_below is not None:
+            removed_below = follower.removed_below
+        return position.fetch_offset >= removed_below or _is_empty(position)
+
+    def settle(self, node: int, broker_epoch: int, log: Log, index: int) -> Resumption:
+        """For a follower that seems unable to resume. One that may be elected keeps its log."""
+        state = self._image.state_of(log.topic_id, index)
+        is_current = state is not None and state.leader_epoch == self._state.leader_epoch
+        if not (state and is_current and self._image.is_live_at(node, broker_epoch)):
+            return Resumption.WAIT  # Its registration says whether its disk is trusted.
+        if node in state.isr or node in state.eligible:
+            return Resumption.CONTINUE  # It was given every committed record.
+        if node in state.doubtful:
+            self.outdated.add(node)
+            return Resumption.WAIT
+        if node in self._proposed:
+            return Resumption.WAIT
+        self.by_id[node] = FollowerState()
+        self.recount()
+        return Resumption.COPY_ANEW
+
+    def fetched_below(self, end_offset: int) -> int:
+        """The lowest position among the followers that are up and making progress."""
+        for node, follower in self.by_id.items():
+            is_fetching = self._image.is_live_at(node, follower.broker_epoch)
+            if is_fetching and not follower.is_stalled and follower.end_offset != _UNKNOWN:
+                end_offset = min(end_offset, follower.end_offset)
+        return end_offset
+
+    def note_removal(self, removed_below: int) -> None:
+        for follower in self.by_id.values():
+            if follower.removed_below is not None:
+                follower.removed_below = max(follower.removed_below, removed_below)
+
+    def note_fetch(
+        self, node: int, broker_epoch: int, position: FetchPartition, log: Log, high_watermark: int
+    ) -> bool:
+        """For a fetch that does not diverge. Returns whether the follower is due for the ISR."""
+        follower, offset = self.by_id[node], position.fetch_offset
+        if (broker_epoch, offset) < (follower.broker_epoch, follower.end_offset):
+            return False  # It was left behind on a closed connection.
+        if broker_epoch != follower.broker_epoch:  # What its last run kept up with is long past.
+            follower.offered_end, follower.is_joining = _UNKNOWN, False
+            follower.removed_below = follower.progress = None
+            follower.is_stalled = False
+            self.recount()
+        if _is_empty(position):
+            follower.removed_below = 0
+        if offset != follower.end_offset:
+            follower.is_stalled = False
+        keeps_up = offset >= high_watermark or _UNKNOWN != follower.offered_end <= offset
+        follower.broker_epoch, follower.offered_end = broker_epoch, log.end_offset
+        follower.start_offset, follower.end_offset = position.log_start_offset, offset
+        # As the next leader, one that starts earlier would bring deleted records back.
+        if node in self._state.isr or position.log_start_offset < log.start_offset:
+            return False
+        if keeps_up and not follower.is_joining and offset >= self.epoch_start:
+            follower.is_joining, follower.owed = True, None
+            self.recount()
+        return follower.is_joining and offset >= high_watermark
+
+    def propose(self, high_watermark: int) -> dict[int, int]:
+        """Those that are due for the ISR, with their brokers' epochs. They count as in it until
+        `withdraw` is called."""
+        due = {
+            node: follower.broker_epoch
+            for node, follower in self.by_id.items()
+            if follower.is_joining and follower.end_offset >= high_watermark
+        }
+        self._proposed |= due.keys()
+        return due
+
+    def withdraw(self) -> None:
+        self._proposed.clear()
+        self.recount()
+
+    def check_lag(self, end_offset: int, now_ms: float, max_lag_ms: int) -> None:
+        """A follower lags if it lacks what the leader had that long ago. Call it often."""
+        self.lagging = set()
+        for node, follower in self.by_id.items():
+            if follower.progress is None or follower.progress[0] != follower.end_offset:
+                follower.progress = follower.end_offset, now_ms
+            follower.is_stalled = now_ms - follower.progress[1] >= max_lag_ms
+            if follower.end_offset >= end_offset:
+                follower.owed = None
+            elif follower.owed is None or follower.end_offset >= follower.owed[0]:
+                follower.owed = end_offset, now_ms
+            elif now_ms - follower.owed[1] >= max_lag_ms:
+                if node in self._state.isr:
+                    self.lagging.add(node)
+                elif follower.is_joining:
+                    self.by_id[node] = FollowerState()
+                    self.recount()
+
+    def low_watermark(self, start_offset: int) -> int:
+        """Below it, no replica that is up holds a record."""
+        live = self._image.live
+        return min([start_offset, *(f.start_offset for n, f in self.by_id.items() if n in live)])
+
+    def in_rack(self, rack: str, offset: int) -> int:
+        """The follower that a consumer there should read from, unless the leader is as near."""
+        brokers = self._image.brokers
+        near = [n for n in self._state.isr if n in self._image.live and brokers[n].rack == rack]
+        if self._state.leader in near:
+            return NO_NODE
+        able = [n for n in near if self.by_id[n].start_offset <= offset <= self.by_id[n].end_offset]
+        return max(able, key=lambda node: self.by_id[node].end_offset, default=NO_NODE)
+
+
+def _is_empty(position: FetchPartition) -> bool:
+    return position.fetch_offset <= max(0, position.log_start_offset)

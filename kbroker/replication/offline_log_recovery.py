@@ -1,0 +1,74 @@
+"""Brings back the logs that went offline for want of disk space or file descriptors."""
+
+import logging
+from collections.abc import Callable
+
+from kbroker.controller.image import MetadataImage
+from kbroker.log.errors import CorruptLogError
+from kbroker.protocol.errors import Error
+from kbroker.replication.partition import Partition
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.steps import paced
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 8000
+
+
+class OfflineLogRecovery:
+    def __init__(
+        self, replicas: ReplicaManager, image: MetadataImage, scheduler: Scheduler
+    ) -> None:
+        self._replicas = replicas
+        self._image = image
+        self._scheduler = scheduler
+        self._due: dict[Partition, tuple[int, int]] = {}  # With the offsets that each had.
+        self.on_revived: Callable[[Partition], None] = lambda _: None
+
+    def watch(self, partition: Partition) -> None:
+        if partition.storage.awaits_room and partition not in self._due:
+            if not self._due:
+                self._scheduler.spawn(self._run())
+            self._due[partition] = partition.log.start_offset, partition.log.end_offset
+
+    async def _run(self) -> None:
+        pause_ms = _FIRST_PAUSE_MS
+        while self._due:
+            await self._scheduler.sleep(pause_ms)
+            pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+            pacer = Pacer()
+            for partition in list(self._due):
+                await pacer.breathe()
+                storage = partition.storage  # A sync that is still under way may yet fail.
+                if storage.awaits_room and not storage.is_syncing and self._replicas.room.has_any():
+                    await self._reopen(partition)
+                if not (partition.is_hosted and partition.storage.awaits_room):
+                    del self._due[partition]
+
+    async def _reopen(self, partition: Partition) -> None:
+        """As a start would. What was half written is cut off."""
+        start_offset, end_offset = self._due[partition]
+        old = partition.storage
+        # The offline log stays in its place until the new one is whole.
+        async with old.housekeeping:
+            if not partition.is_hosted:
+                return
+            loaded = await paced(self._replicas.load(partition), old.log.files.disk.threads)
+        if not (partition.is_hosted and old.awaits_room):
+            return
+        if not loaded.failure and loaded.log.end_offset < end_offset:
+            problem = f"it had reached offset {end_offset}"
+            loaded = loaded._replace(failure=CorruptLogError(old.log.folder, 0, problem))
+        self._replicas.adopt(partition, loaded)
+        log, storage = partition.log, partition.storage
+        if not storage.is_offline:
+            log.advance_start(start_offset)
+        await storage.checkpoint()
+        state = self._image.state_of(log.topic_id, partition.index)
+        if state and partition.is_hosted and not storage.is_offline:
+            logger.info("%s is back", log.folder)
+            if partition.error:
+                partition.error = Error.NOT_LEADER_OR_FOLLOWER
+            self._replicas.take_role(partition, state)
+            self.on_revived(partition)

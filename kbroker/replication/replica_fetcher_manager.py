@@ -1,0 +1,120 @@
+"""This broker as a follower: one fetcher per leader, and the cuts that they call for."""
+
+import logging
+from contextlib import suppress
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.records import NO_NODE
+from kbroker.log.truncation import can_truncate, truncate
+from kbroker.protocol.errors import Error
+from kbroker.replication.fetch_results import (
+    BadBatchError,
+    Truncation,
+    append_batches,
+    inherit_marks,
+)
+from kbroker.replication.partition import Partition
+from kbroker.replication.replica_fetcher import ReplicaFetcher
+from kbroker.replication.replica_manager import LoadedLog, ReplicaManager
+from kbroker.rpc.peers import PeerConnections
+from kbroker.system.scheduler import Scheduler
+from kbroker.system.steps import paced
+
+logger = logging.getLogger(__name__)
+
+
+class ReplicaFetcherManager:
+    def __init__(
+        self,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        peers: PeerConnections,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+    ) -> None:
+        self._image = image
+        self._replicas = replicas
+        self._parts = image, peers, self._cut, config, scheduler
+        self._fetchers: dict[int, ReplicaFetcher] = {}
+        self._leaders: dict[Partition, int] = {}
+        replicas.on_following = self._follow
+        replicas.on_changed = self._wake
+
+    def start_over(self) -> None:
+        for fetcher in self._fetchers.values():
+            fetcher.start_over()
+
+    def _follow(self, partition: Partition, leader: int) -> None:
+        if (before := self._leaders.pop(partition, leader)) != leader:
+            self._fetchers[before].remove(partition)
+        if leader != NO_NODE:
+            if leader not in self._fetchers:
+                self._fetchers[leader] = ReplicaFetcher(leader, *self._parts)
+            self._leaders[partition] = leader
+            self._fetchers[leader].add(partition)
+            if not self._replicas.is_changing:  # Or each of thousands would end a fetch.
+                self._wake()
+
+    def _wake(self) -> None:
+        for fetcher in self._fetchers.values():
+            fetcher.wake()
+
+    async def _cut(self, partition: Partition, cut: Truncation) -> None:
+        """Meanwhile the log is offline without having failed, so it takes no role. Whatever role
+        comes next, the cut is right: nothing can be committed with a replica that is silent."""
+        storage = partition.storage
+        if storage.is_offline:
+            return
+        storage.retire()
+        partition.is_cut = True
+        partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+        async with storage.housekeeping:
+            if partition.is_hosted:
+                await self._replace_log(partition, cut)
+        if partition.is_hosted:
+            partition.set_high_watermark(partition.high_watermark)
+            await partition.storage.checkpoint()
+        if partition.is_hosted and (
+            state := self._image.state_of(partition.log.topic_id, partition.index)
+        ):
+            self._replicas.take_role(partition, state)
+
+    async def _replace_log(self, partition: Partition, cut: Truncation) -> None:
+        log, failure = partition.log, None
+        try:
+            if not cut.restarts and not await paced(can_truncate(log, cut.offset)):
+                cut = Truncation(0, restarts=True)
+            if cut.restarts:
+                if log.end_offset > log.start_offset:
+                    logger.warning(
+                        "%s is copied anew: the leader's log does not go on from it", log.folder
+                    )
+                failure = await self._replicas.folders.discard([log.folder])
+            else:
+                logger.info(
+                    "cutting %s from offset %d to %d", log.folder, log.end_offset, cut.offset
+                )
+                await truncate(log, cut.offset)
+        except OSError as error:
+            failure = error
+        if not partition.is_hosted:
+            return
+        replicas = self._replicas
+        if cut.restarts or failure:
+            loaded = LoadedLog(replicas.blank_log(partition), failure=failure)
+        else:
+            loaded = await paced(replicas.load(partition), log.files.disk.threads)
+        if not partition.is_hosted:
+            return
+        replicas.adopt(partition, loaded)
+        storage = partition.storage
+        try:
+            if cut.restarts and cut.offset and not failure:
+                partition.log.begin_at(cut.offset)
+            if cut.batches:
+                await inherit_marks(storage, log.marks)
+            with suppress(BadBatchError):  # The next fetch meets it again.
+                await paced(append_batches(partition, cut.batches))
+        except OSError as error:
+            storage.fail(error)

@@ -1,0 +1,341 @@
+"""The partitions on this broker, kept in step with the cluster's metadata."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.description import topic_config
+from kbroker.config.topic import TopicConfig
+from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.image import MetadataImage, TopicImage
+from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.log.data_directory import DataDirectory
+from kbroker.log.disk_reserve import DiskReserve
+from kbroker.log.durable_log import LogResources
+from kbroker.log.errors import CorruptLogError
+from kbroker.log.file_cache import FileCache
+from kbroker.log.log import Log
+from kbroker.log.recovery import recovering
+from kbroker.log.syncer import SyncQueue
+from kbroker.observe.event_bus import EventBus
+from kbroker.observe.metrics import TopicMetrics
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.replication.compaction_holds import CompactionHolds
+from kbroker.replication.folder_chooser import FolderChooser
+from kbroker.replication.folder_removal import FolderRemover
+from kbroker.replication.partition import Partition
+from kbroker.replication.read_ahead import ReadAhead
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
+from kbroker.system.disk import Disk
+from kbroker.system.scheduler import Pacer, Scheduler
+from kbroker.system.steps import Steps, on_thread, paced, unpaced, without_first_pauses
+
+logger = logging.getLogger(__name__)
+
+_MAX_CHECKPOINTS_AT_ONCE = 16
+# A change of no more partitions is made in one step, so that no client is told to retry.
+_MAX_PARTITIONS_AT_ONCE = 64
+
+
+class LoadedLog(NamedTuple):
+    """A log that was read from its folder, and that no partition uses yet."""
+
+    log: Log
+    recovery_point: int = 0
+    failure: OSError | None = None
+
+
+class ReplicaManager:
+    def __init__(
+        self,
+        image: MetadataImage,
+        config: BrokerConfig,
+        directory: DataDirectory,
+        disk: Disk,
+        scheduler: Scheduler,
+        incarnation: str = "",
+    ) -> None:
+        """No replica leads or follows until the image has this `incarnation` of the broker."""
+        self._image = image
+        self._config = config
+        self._directory = directory
+        self._scheduler = scheduler
+        self._incarnation = incarnation
+        self._was_registered = False
+        self._live_epochs: dict[int, int] = {}
+        self.threads = disk.threads
+        self.read_ahead = ReadAhead(disk.threads)
+        self._files = FileCache(disk)
+        self.folders = FolderRemover(directory, self._files)
+        self._folder_chooser = FolderChooser(directory, disk, image)
+        self.cleaning_wanted = asyncio.Event()
+        self.compaction_holds = CompactionHolds(scheduler.clock)
+        self.room = DiskReserve(directory.space, config.reserved_disk_bytes)
+        self.bus = EventBus(scheduler.clock)
+        self.traffic: defaultdict[str, TopicMetrics] = defaultdict(TopicMetrics)
+        self.syncs = SyncQueue(disk, scheduler)
+        self._shared = LogResources(self.syncs, scheduler, self.cleaning_wanted, self.room)
+        # A topic's partitions, by its name and by its id: requests come with either.
+        self._topics: dict[str | bytes, list[Partition]] = {}
+        self._hosted: dict[Partition, None] = {}
+        self.change_ended = asyncio.Event()  # Clear while it acts on a change of the metadata.
+        self.change_ended.set()
+        self.to_review: set[Partition] = set()
+        self.review_wanted = asyncio.Event()
+        # Told of each partition of the topic that this broker leads, perhaps more than once.
+        self.on_leading: dict[str, Callable[[Partition], None]] = {}
+        # Told whom a replica is to follow, or `NO_NODE`.
+        self.on_following: Callable[[Partition, int], None] = lambda *_: None
+        self.on_changed: Callable[[], None] = lambda: None  # Called when `is_changing` ends.
+        self.on_failure: Callable[[Partition], None] = lambda _: None  # Perhaps more than once.
+
+    def __iter__(self) -> Iterator[Partition]:
+        """Those that this broker holds. A snapshot, safe to use across an `await`."""
+        return iter(list(self._hosted))
+
+    @property
+    def is_changing(self) -> bool:
+        return not self.change_ended.is_set()
+
+    @property
+    def is_registered(self) -> bool:
+        own = self._image.brokers.get(self._config.node_id)
+        return own is not None and own.incarnation == self._incarnation
+
+    def leading(self, topic: str | bytes, index: int, or_following: bool = False) -> Partition:
+        """The partition of the topic with this name or id, if it can be served."""
+        partitions = self._topics.get(topic)
+        if partitions is None and isinstance(topic, bytes):
+            raise ApiError(Error.UNKNOWN_TOPIC_ID)
+        if partitions is None or not 0 <= index < len(partitions):
+            raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
+        partition = partitions[index]
+        if partition.error and not (or_following and partition.is_following):
+            raise ApiError(partition.error)
+        return partition
+
+    def is_about_to_lead(self, topic: str | bytes, index: int) -> bool:
+        """Whether the change under way makes this broker its leader, and has yet to reach it."""
+        state = self._image.state_of(topic, index)
+        if not (self.is_changing and state and state.leader == self._config.node_id):
+            return False
+        partitions = self.of_topic(topic)
+        return index >= len(partitions) or bool(partitions[index].error)
+
+    def of_topic(self, topic: str | bytes) -> list[Partition]:
+        """During a large change, it lags behind the image."""
+        return self._topics.get(topic, [])
+
+    async def open(self, ever_stored: list[TopicImage]) -> None:
+        """Recovers every log, and finishes the deletions that a crash cut short."""
+        image = self._image
+        deleted = [topic for topic in ever_stored if not image.holds(topic)]
+        self._folder_chooser.open()
+        await self.folders.sweep(image, self._config.node_id, deleted)
+        pacer, configs = Pacer(), _TopicConfigs(image, self._config)
+        for topic in image.topics.values():
+            unpaced(self._open_partitions(topic, configs.of(topic)))
+            await pacer.breathe()
+        await self.checkpoint_all()
+        await self.on_topics_changed(list(image.topics.values()))
+
+    async def on_topics_changed(self, topics: list[TopicImage]) -> None:
+        """The image stays as it is meanwhile. Until its turn comes, a partition keeps its role, as
+        it does on a broker that has yet to hear of the change."""
+        image = self._image
+        if self._was_registered != self.is_registered:
+            self._was_registered = self.is_registered
+            topics = list(dict.fromkeys([*topics, *image.topics.values()]))
+        count = sum(len(topic.partitions) for topic in topics[: _MAX_PARTITIONS_AT_ONCE + 1])
+        may_pause = count > _MAX_PARTITIONS_AT_ONCE
+        deleted: list[Partition] = []
+        moved_away: list[Partition] = []
+        self.change_ended.clear()
+        # First, since a snapshot may also bring a new topic of the same name.
+        await self._run(self._drop_deleted(topics, deleted), may_pause)
+        await self._remove(deleted)
+        await self._run(self._take_roles(topics, moved_away), may_pause)
+        self.change_ended.set()
+        self.on_changed()
+        await paced(self._recount_followers())
+        await self._remove(moved_away)
+
+    def take_role(self, partition: Partition, state: PartitionSet) -> None:
+        leader = state.leader if self._was_registered else NO_NODE
+        if not self._was_registered:
+            if not partition.has_failed:
+                partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+        elif leader == self._config.node_id:
+            partition.lead(state, self._image)
+            if not partition.error and (on_leading := self.on_leading.get(partition.topic)):
+                on_leading(partition)
+        else:
+            partition.follow(state.leader_epoch)
+        self.on_following(partition, leader if partition.is_following else NO_NODE)
+        if leader == NO_NODE or state.eligible or state.doubtful or partition.has_failed:
+            self._ask_review(partition)
+
+    def blank_log(self, partition: Partition) -> Log:
+        old = partition.log
+        return Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock)
+
+    def load(self, partition: Partition) -> Steps[LoadedLog]:
+        """Recovers its folder into a new log. Its present log must be offline or unused."""
+        log = self.blank_log(partition)
+        try:
+            if partition.log.is_retired:
+                yield from self._files.forget_folders({log.folder})
+            if (yield from on_thread(partial(self._directory.claim, log.folder, log.topic_id))):
+                return LoadedLog(log, (yield from recovering(log)))
+        except OSError as error:
+            return LoadedLog(self.blank_log(partition), failure=error)
+        return LoadedLog(log)
+
+    def adopt(self, partition: Partition, loaded: LoadedLog) -> None:
+        loaded.log.reconfigure(partition.log.config)  # It may have changed during the recovery.
+        partition.use(loaded.log)
+        partition.storage.resume(loaded.recovery_point)
+        if loaded.failure:
+            partition.storage.fail(loaded.failure)
+
+    async def checkpoint_all(self) -> None:
+        await checkpoint_each(self)
+
+    def close(self) -> None:
+        """Call after the disk's workers have finished."""
+        for partition in self:
+            partition.storage.retire()
+        self._files.close()
+
+    async def _run(self, steps: Steps[None], may_pause: bool) -> None:
+        """A recovery begins with a job for a thread, and from there on it pauses in any case."""
+        await paced(steps if may_pause else without_first_pauses(steps), self._files.disk.threads)
+
+    def _drop_deleted(self, topics: list[TopicImage], released: list[Partition]) -> Steps[None]:
+        for topic in topics:
+            if not self._image.holds(topic):
+                for partition in self._topics[topic.id]:
+                    if partition.is_hosted:
+                        released.append(self._release(partition, Error.UNKNOWN_TOPIC_OR_PARTITION))
+                    yield None
+                del self._topics[topic.id], self._topics[topic.name]
+                self.traffic.pop(topic.name, None)
+                self._folder_chooser.forget(topic)
+            yield None
+
+    def _take_roles(self, topics: list[TopicImage], released: list[Partition]) -> Steps[None]:
+        image, configs = self._image, _TopicConfigs(self._image, self._config)
+        for topic in filter(image.holds, topics):
+            yield from self._open_partitions(topic, config := configs.of(topic))
+            partitions = self._topics[topic.id]
+            for partition, state in zip(partitions, topic.partitions, strict=True):
+                if self._config.node_id in state.replicas:
+                    partition.storage.reconfigure(config)
+                    self.take_role(partition, state)
+                elif partition.is_hosted:
+                    released.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
+                    partitions[state.index] = self._new_partition(topic, state.index, config)
+                yield None
+
+    def _recount_followers(self) -> Steps[None]:
+        image = self._image
+        if self._live_epochs != (live := {node: image.brokers[node].epoch for node in image.live}):
+            self._live_epochs = live
+            for partition in self:
+                partition.recount_followers()
+                yield None
+
+    def _open_partitions(self, topic: TopicImage, config: TopicConfig) -> Steps[None]:
+        indexes = range(len(self.of_topic(topic.id)), len(topic.partitions))
+        added = yield from list_in_steps(
+            (self._new_partition(topic, index, config) for index in indexes), COSTLY_ITEMS
+        )
+        # All at once, since keys are assigned by the count of partitions.
+        partitions = self._topics[topic.name] = self._topics.setdefault(topic.id, [])
+        partitions += added
+        for partition, state in zip(partitions, topic.partitions, strict=True):
+            if not partition.is_hosted and self._config.node_id in state.replicas:
+                yield from self._host(partition, state)
+            yield None
+
+    def _new_partition(self, topic: TopicImage, index: int, config: TopicConfig) -> Partition:
+        folder = self._folder_chooser.choose(topic, index)
+        log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
+        traffic = self.traffic[topic.name]
+        return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)
+
+    def _host(self, partition: Partition, state: PartitionSet) -> Steps[None]:
+        folder = partition.log.folder
+        if self._files.disk.exists(folder):
+            loaded = yield from self.load(partition)
+            others = {*state.isr, *state.eligible, *state.doubtful} - {self._config.node_id}
+            if others and isinstance(loaded.failure, CorruptLogError):
+                logger.error("%s", loaded.failure)
+                try:
+                    yield from self._files.forget_folders({folder})
+                    reason = "is damaged, and will be copied anew"
+                    yield from on_thread(partial(self._directory.set_aside, folder, reason))
+                    loaded, partition.has_lost_records = LoadedLog(loaded.log), True
+                except OSError as error:
+                    loaded = LoadedLog(loaded.log, failure=error)
+            partition.is_hosted = True
+            self.adopt(partition, loaded)
+        partition.is_hosted = True
+        self._hosted[partition] = None
+
+    def _release(self, partition: Partition, error: Error) -> Partition:
+        partition.is_hosted = False
+        del self._hosted[partition]
+        partition.storage.retire()
+        partition.retire(error)
+        self.on_following(partition, NO_NODE)
+        self.to_review.discard(partition)
+        return partition
+
+    async def _remove(self, released: list[Partition]) -> None:
+        pacer = Pacer()
+        for partition in released:
+            # Background work goes by path, so it must end before the path is freed.
+            async with partition.storage.housekeeping:
+                pass
+            await pacer.breathe()
+        await self.folders.discard([partition.log.folder for partition in released])
+
+    def _ask_review(self, partition: Partition) -> None:
+        self.to_review.add(partition)
+        self.review_wanted.set()
+        if partition.has_failed:
+            self.on_failure(partition)
+
+
+class _TopicConfigs:
+    """For the length of one change. Most topics have the same settings, and share the result."""
+
+    def __init__(self, image: MetadataImage, config: BrokerConfig) -> None:
+        self._layers = broker_layers(image, config)
+        self._by_settings: dict[frozenset[tuple[str, str]], TopicConfig] = {}
+
+    def of(self, topic: TopicImage) -> TopicConfig:
+        settings = frozenset(topic.configs.items())
+        if settings not in self._by_settings:
+            self._by_settings[settings] = topic_config(topic.configs, self._layers)
+        return self._by_settings[settings]
+
+
+async def checkpoint_each(partitions: Iterable[Partition]) -> None:
+    due, pacer = [], Pacer()
+    for partition in partitions:
+        if partition.storage.needs_checkpoint:
+            due.append(partition)
+        await pacer.breathe()
+    remaining = iter(due)
+
+    async def take_turns() -> None:
+        for partition in remaining:
+            await partition.storage.checkpoint()
+
+    await asyncio.gather(*(take_turns() for _ in range(_MAX_CHECKPOINTS_AT_ONCE)))

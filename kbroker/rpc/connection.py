@@ -1,0 +1,187 @@
+"""One connection to a broker, with one request at a time."""
+
+import asyncio
+import os
+import socket
+import ssl
+import struct
+from contextlib import suppress
+from math import inf
+from typing import Any, Self
+
+from kbroker.config.listeners import Address
+from kbroker.protocol.apis import OWN_CLIENT, Api
+from kbroker.protocol.codec import decode_response_in_steps, encode_request_in_steps
+from kbroker.protocol.errors import MalformedError
+from kbroker.protocol.messages.api_versions import ApiVersionsRequest
+from kbroker.rpc.errors import (
+    ClientError,
+    ConnectionFailedError,
+    DisconnectedError,
+    HandshakeClosedError,
+)
+from kbroker.rpc.sasl_login import log_in
+from kbroker.security.client_security import UNSECURED, ClientSecurity, SaslCredentials
+from kbroker.system.steps import paced
+
+REQUEST_TIMEOUT_S = 30
+_GREETING_TIMEOUT_S = 5
+_MAX_REPLY_BYTES = 256 * 1024 * 1024
+_BUFFER_BYTES = 1024 * 1024
+_FIRST_AFTER_GREETING = 2
+_NAMED_SINCE = 3  # From this ApiVersions on, a client names its software.
+_RENEWAL_SHARE = 0.7  # Of a login's lifetime.
+# Later versions name topics by id, or batch several keys. Callers fill in only these forms.
+_NEWEST = {
+    Api.DELETE_TOPICS: 5,
+    Api.FETCH: 12,
+    Api.FIND_COORDINATOR: 3,
+    Api.LEAVE_GROUP: 2,
+    Api.OFFSET_COMMIT: 9,
+    Api.OFFSET_FETCH: 7,
+    Api.PRODUCE: 12,
+}
+
+
+class BrokerConnection:
+    def __init__(
+        self,
+        address: Address,
+        client_id: str,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.address = address
+        self.versions = {Api.API_VERSIONS: 0}  # The newest that both sides know.
+        self._client_id = client_id
+        self._reader, self._writer = reader, writer
+        self._sent = 0
+        self._turn = asyncio.Lock()
+        self._login: SaslCredentials | None = None
+        self._renew_at_s = inf
+
+    @classmethod
+    async def open(
+        cls,
+        address: Address,
+        client_id: str,
+        security: ClientSecurity = UNSECURED,
+        link: socket.socket | None = None,
+    ) -> Self:
+        """`link` is a socket that leads there already."""
+        way: Any = {"sock": link} if link else address._asdict()
+        tls = security.certificates.context() if security.certificates else None
+        try:
+            async with asyncio.timeout(_GREETING_TIMEOUT_S):
+                streams = await asyncio.open_connection(**way, limit=_BUFFER_BYTES, ssl=tls)
+        except ssl.SSLCertVerificationError as error:
+            raise ClientError(
+                f"the certificate of {address} is not trusted ({error.verify_message}); "
+                "check ssl.truststore.location and the host's name"
+            ) from None
+        except (OSError, UnicodeError) as error:
+            is_refused = isinstance(error, ConnectionRefusedError)
+            kind = ConnectionFailedError if is_refused else DisconnectedError
+            raise kind(f"no broker answers at {address} ({_cause(error)})") from None
+        connection = cls(address, client_id, *streams)
+        try:
+            offered = await connection.call(ApiVersionsRequest(), _GREETING_TIMEOUT_S)
+        except ClientError:
+            problem = f"{address} does not answer as a Kafka broker does"
+            wish = "a certificate" if tls else "TLS"
+            raise DisconnectedError(f"{problem} (it may want {wish})") from None
+        connection._learn(offered)
+        if security.login:
+            connection._login, connection._renew_at_s = security.login, -inf
+        return connection
+
+    async def offers(self, api: Api) -> bool:
+        if api.is_own:
+            await self._learn_own_apis()
+        return api in self.versions
+
+    async def _learn_own_apis(self) -> None:
+        """Those that only kbroker has."""
+        if (
+            Api.FIND_RECORDS not in self.versions
+            and self.versions[Api.API_VERSIONS] >= _NAMED_SINCE
+        ):
+            self._learn(await self.call(ApiVersionsRequest(OWN_CLIENT, "1"), version=_NAMED_SINCE))
+
+    def _learn(self, offered: Any) -> None:
+        ranges = {each.api_key: each for each in offered.api_keys}
+        for api in Api:
+            if theirs := ranges.get(api.key):
+                version = min(theirs.max_version, _NEWEST.get(api, api.versions[-1]))
+                if version >= max(theirs.min_version, api.versions[0]):
+                    self.versions[api] = version
+
+    @property
+    def is_closed(self) -> bool:
+        return self._writer.is_closing() or self._reader.at_eof()
+
+    def close(self) -> None:
+        self._writer.transport.abort()
+
+    def forget_unsent_on_close(self) -> None:
+        """Or the kernel could deliver a request long after it was given up and made again."""
+        with suppress(OSError):  # It is closed already.
+            peer = self._writer.get_extra_info("socket")
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    async def call(
+        self, request: object, timeout_s: float = REQUEST_TIMEOUT_S, version: int | None = None
+    ) -> Any:
+        api = Api.of(request)
+        if api.is_own:
+            await self._learn_own_apis()
+            if api not in self.versions:
+                raise ClientError(f"this takes kbroker, and {self.address} is another broker")
+        if api not in self.versions:
+            raise ClientError(f"the broker at {self.address} has no {api.title} that kbroker knows")
+        async with self._turn:
+            try:
+                async with asyncio.timeout(timeout_s):
+                    if self._login and asyncio.get_running_loop().time() >= self._renew_at_s:
+                        await self._log_in(self._login)
+                    return await self._exchange(api, version or self.versions[api], request)
+            except BaseException as error:
+                self.close()  # Its reply could still come, and be taken for the next one's.
+                if isinstance(error, OSError | EOFError | MalformedError):
+                    problem = f"the broker at {self.address} did not answer ({_cause(error)})"
+                    if self._sent == _FIRST_AFTER_GREETING and not self._login:
+                        raise HandshakeClosedError(f"{problem}; it may want a SASL login") from None
+                    raise DisconnectedError(problem) from None
+                raise
+
+    async def _log_in(self, login: SaslCredentials) -> None:
+        async def ask(request: object) -> Any:
+            api = Api.of(request)
+            return await self._exchange(api, self.versions.get(api, api.versions[-1]), request)
+
+        began_s, lifetime_ms = asyncio.get_running_loop().time(), await log_in(ask, login)
+        self._renew_at_s = began_s + _RENEWAL_SHARE * lifetime_ms / 1000 if lifetime_ms else inf
+
+    async def _exchange(self, api: Api, version: int, request: object) -> Any:
+        self._sent = (self._sent + 1) % 2**31
+        encoding = encode_request_in_steps(request, version, self._sent, self._client_id)
+        self._writer.write(await paced(encoding))
+        size = int.from_bytes(await self._reader.readexactly(4))
+        if size > _MAX_REPLY_BYTES:
+            raise MalformedError("the reply is too large")
+        payload = await self._reader.readexactly(size)
+        decoding = decode_response_in_steps(api, version, payload)
+        correlation_id, response = await paced(decoding)
+        if correlation_id != self._sent:
+            raise MalformedError("the reply is to another request")
+        return response
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {error.reason}"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    if isinstance(error, EOFError):
+        return "it closed the connection"
+    return "timed out" if isinstance(error, TimeoutError) else str(error)

@@ -1,0 +1,78 @@
+"""What a client can meet, in words for people."""
+
+from kbroker.errors import KbrokerError
+from kbroker.protocol.errors import Error
+
+_PASSING = {
+    Error.COORDINATOR_LOAD_IN_PROGRESS,
+    Error.COORDINATOR_NOT_AVAILABLE,
+    Error.FENCED_LEADER_EPOCH,
+    Error.KAFKA_STORAGE_ERROR,
+    Error.LEADER_NOT_AVAILABLE,
+    Error.NOT_CONTROLLER,
+    Error.NOT_COORDINATOR,
+    Error.NOT_ENOUGH_REPLICAS,
+    Error.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    Error.NOT_LEADER_OR_FOLLOWER,
+    Error.OFFSET_NOT_AVAILABLE,
+    Error.REPLICA_NOT_AVAILABLE,
+    Error.REQUEST_TIMED_OUT,
+    Error.THROTTLING_QUOTA_EXCEEDED,
+    Error.UNKNOWN_LEADER_EPOCH,
+    Error.UNSTABLE_OFFSET_COMMIT,
+}
+_EXPLAINED: dict[int, str] = {
+    Error.CLUSTER_AUTHORIZATION_FAILED: "this user lacks a right to the cluster",
+    Error.GROUP_AUTHORIZATION_FAILED: "this user lacks a right to the group",
+    Error.TOPIC_AUTHORIZATION_FAILED: "this user lacks a right to the topic",
+    Error.GROUP_ID_NOT_FOUND: "there is no such group; see 'kbroker groups list'",
+    Error.INVALID_TOPIC_EXCEPTION: "use up to 249 letters, digits, '.', '_' and '-'",
+    Error.KAFKA_STORAGE_ERROR: "its disk is full or has failed; see the broker's log",
+    Error.MESSAGE_TOO_LARGE: "a record is too large; raise the topic's max.message.bytes",
+    Error.NON_EMPTY_GROUP: "it has members; stop them first",
+    Error.TOPIC_ALREADY_EXISTS: "it exists already",
+    Error.UNKNOWN_TOPIC_OR_PARTITION: "there is no such topic; see 'kbroker topics list'",
+}
+
+
+class ClientError(KbrokerError):
+    is_passing = False  # Whether trying again may help.
+
+
+class DisconnectedError(ClientError):
+    is_passing = True
+
+
+class ConnectionFailedError(DisconnectedError):
+    pass
+
+
+class HandshakeClosedError(DisconnectedError):
+    """It hung up at the first request, as a broker does that stops, or that wants a login."""
+
+
+class BrokerError(ClientError):
+    def __init__(self, code: int, doing: str, message: str | None = None) -> None:
+        name = next((each.name for each in Error if each == code), f"error {code}")
+        cause = _EXPLAINED.get(code) or (message and message.rstrip(".")) or "the broker refuses"
+        super().__init__(f"cannot {doing}: {cause} ({name})")
+        self.code = code
+        self._parts = code, doing, message
+        self.is_passing = code in _PASSING
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._parts
+
+
+def check(code: int, doing: str, message: str | None = None) -> None:
+    if code:
+        raise BrokerError(code, doing, message)
+
+
+def check_at_leader(code: int, doing: str, message: str | None = None) -> None:
+    """A leader may learn of a new partition later than its clients. If the topic is gone, the
+    metadata of the next attempt says so."""
+    if code:
+        error = BrokerError(code, doing, message)
+        error.is_passing |= code == Error.UNKNOWN_TOPIC_OR_PARTITION
+        raise error

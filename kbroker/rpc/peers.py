@@ -1,0 +1,78 @@
+"""Connections to the cluster's other brokers."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address
+from kbroker.controller.image import MetadataImage
+from kbroker.replication.partition import OWN_TIMEOUT_MS
+from kbroker.rpc.connection import BrokerConnection
+from kbroker.rpc.errors import ConnectionFailedError, DisconnectedError
+from kbroker.security.client_security import ClientSecurity
+
+MAX_CALLS_PER_PEER_AND_API = 64
+_CALL_TIMEOUT_S = OWN_TIMEOUT_MS / 1000 + 2
+
+
+class PeerConnections:
+    def __init__(
+        self, image: MetadataImage, config: BrokerConfig, security: ClientSecurity
+    ) -> None:
+        self._security = security
+        self._image = image
+        self._config = config
+        self.refusing: dict[int, str] = {}  # The session of each whose port was last found closed.
+        # With the id and the epoch of the broker at the other end.
+        self._connections: WeakKeyDictionary[BrokerConnection, tuple[int, int]] = (
+            WeakKeyDictionary()
+        )
+        self._idle: defaultdict[int, list[BrokerConnection]] = defaultdict(list)
+        # By API, since a call of one may wait for a call of another.
+        self._turns: defaultdict[tuple[int, type], asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(MAX_CALLS_PER_PEER_AND_API)
+        )
+
+    async def connect(self, node_id: int) -> BrokerConnection:
+        """Raises `ClientError`."""
+        broker, listener = self._image.brokers.get(node_id), self._config.peer_listener
+        if broker is None or node_id not in self._image.live:
+            raise DisconnectedError(f"broker {node_id} is down")
+        if listener not in broker.endpoints:
+            raise DisconnectedError(f"broker {node_id} has no listener {listener}")
+        address = Address(*broker.endpoints[listener])
+        try:
+            connection = await BrokerConnection.open(
+                address, f"kbroker-{self._config.node_id}", self._security
+            )
+        except ConnectionFailedError:
+            self.refusing[node_id] = broker.session
+            raise
+        self.refusing.pop(node_id, None)
+        connection.forget_unsent_on_close()
+        self._connections[connection] = node_id, broker.epoch
+        return connection
+
+    async def call(self, node_id: int, request: object) -> Any:
+        """Raises `ClientError`."""
+        async with self._turns[node_id, type(request)]:
+            idle = self._idle[node_id]
+            while idle and idle[-1].is_closed:
+                idle.pop().close()
+            connection = idle.pop() if idle else await self.connect(node_id)
+            response = await connection.call(request, _CALL_TIMEOUT_S)
+            idle.append(connection)
+            return response
+
+    async def on_metadata_changed(self, _: object) -> None:
+        """A call to a broker that is frozen or cut off ends now, and not at its timeout."""
+        for connection, peer in list(self._connections.items()):
+            if not self._image.is_live_at(*peer):
+                connection.close()
+
+    async def close(self) -> None:
+        for connection in list(self._connections):
+            connection.close()
+        await asyncio.sleep(0)  # The sockets are closed in the loop's next turn.

@@ -1,0 +1,58 @@
+"""What kbroker's own client needs to enter a secured listener."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from kbroker.config.listeners import PROTOCOLS
+from kbroker.config.security import MECHANISMS, ListenerSettings
+from kbroker.errors import ConfigError
+from kbroker.security.certificates import Certificates
+from kbroker.security.jaas import jaas_options
+
+_LIBRDKAFKA_NAMES = {
+    "ssl.ca.location": "ssl.truststore.location",
+    "ssl.certificate.location": "ssl.keystore.location",
+    "sasl.mechanisms": "sasl.mechanism",
+}
+
+
+@dataclass(frozen=True)
+class SaslCredentials:
+    mechanism: str
+    user: str
+    password: str = field(repr=False)
+
+
+class ClientSecurity(NamedTuple):
+    certificates: Certificates | None = None
+    login: SaslCredentials | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, str]) -> Self:
+        """From the Java client's settings, or librdkafka's."""
+        values = {_LIBRDKAFKA_NAMES.get(name, name): value.strip() for name, value in given.items()}
+        protocol = values.get("security.protocol", "PLAINTEXT").upper()
+        if protocol not in PROTOCOLS:
+            raise ConfigError(f"security.protocol must be one of {', '.join(PROTOCOLS)}")
+        if values.get("ssl.endpoint.identification.algorithm") == "none":
+            values["ssl.endpoint.identification.algorithm"] = ""
+        settings, key_file = ListenerSettings(values), values.get("ssl.key.location", "")
+        is_tls, uses_sasl = protocol.endswith("SSL"), protocol.startswith("SASL")
+        return cls(
+            Certificates(settings, is_server=False, key_file=key_file) if is_tls else None,
+            _login(values, jaas_options(settings.jaas)) if uses_sasl else None,
+        )
+
+
+UNSECURED = ClientSecurity()
+
+
+def _login(values: Mapping[str, str], options: Mapping[str, str]) -> SaslCredentials:
+    mechanism = values.get("sasl.mechanism", "").upper()
+    if mechanism not in MECHANISMS:
+        raise ConfigError(f"sasl.mechanism must be one of {', '.join(MECHANISMS)}")
+    user, password = (values.get(f"sasl.{n}") or options.get(n) for n in ("username", "password"))
+    if not (user and password):
+        raise ConfigError("SASL needs a username and a password in sasl.jaas.config")
+    return SaslCredentials(mechanism, user, password)

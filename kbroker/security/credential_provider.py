@@ -1,0 +1,45 @@
+"""Where a login finds a user's credential."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from kbroker.security.credentials import SCRAM_CODES, ScramCredential, decoy
+from kbroker.security.listeners import ListenerSecurity
+from kbroker.security.sasl import LoginError, check_plain, parse_plain
+from kbroker.system.threads import Threads
+
+
+class CredentialProvider:
+    def __init__(
+        self,
+        listeners: Mapping[str, ListenerSecurity],
+        stored: Mapping[tuple[str, str], str],
+        secret: str,
+        threads: Threads,
+    ) -> None:
+        """`secret` is any text that all brokers know, and nobody who has not logged in."""
+        self.listeners = listeners
+        self._stored = stored
+        self._secret = secret
+        self._threads = threads
+        self._hashing = asyncio.Lock()  # A flood of logins takes one thread, and leaves the rest.
+
+    def credential(self, mechanism: str, user: str) -> ScramCredential:
+        keys = self._stored.get((user, mechanism))
+        return (
+            ScramCredential.parse(mechanism, keys) if keys else decoy(mechanism, user, self._secret)
+        )
+
+    async def plain_user(
+        self, listener: ListenerSecurity, token: bytes, has_left: Callable[[], bool]
+    ) -> str:
+        """Raises `LoginError`."""
+        user, password = parse_plain(token)
+        mechanism = min(SCRAM_CODES, key=lambda each: (user, each) not in self._stored)
+        credential = listener.plain_users.get(user) or self.credential(mechanism, user)
+        async with self._hashing:
+            if has_left():
+                raise LoginError("the client has left")
+            await self._threads.run(partial(check_plain, credential, password))
+        return user

@@ -1,0 +1,171 @@
+"""Moving a queue's dying records to its group's dead-letter topic."""
+
+import logging
+from bisect import bisect_right
+from collections import Counter
+from itertools import islice
+
+from kbroker.config.description import topic_config
+from kbroker.config.group import DEAD_LETTER_TOPIC, DEAD_LETTERS_SET_BY, GroupConfig
+from kbroker.config.setting import quote
+from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.image import TopicImage
+from kbroker.controller.topic_rules import TopicSpec
+from kbroker.extensions.parts import Delivery
+from kbroker.protocol import dead_letter
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.produce import (
+    ACKS_ALL,
+    ProducePartition,
+    ProduceRequest,
+    ProduceTopic,
+)
+from kbroker.protocol.records import Record, build_batch
+from kbroker.replication.local_reads import read_offsets
+from kbroker.rpc.errors import ClientError, check
+from kbroker.rpc.internal_client import TIMEOUT_MS
+from kbroker.rpc.producer import in_batches
+from kbroker.security.acls import Operation, Resource
+from kbroker.security.authorizer import Authorizer
+from kbroker.share.in_flight_records import RecordState
+from kbroker.share.share_partition import SharePartition
+from kbroker.system.ids import id_text
+from kbroker.system.steps import Steps, paced
+
+logger = logging.getLogger(__name__)
+
+_ENABLE = "errors.deadletterqueue.group.enable"
+_MAX_RECORDS, _MAX_BYTES = 500, 1024 * 1024
+_PAUSE_MS = 1000
+_CAUSES = {RecordState.REJECTED: dead_letter.REJECTED, RecordState.EXHAUSTED: dead_letter.EXHAUSTED}
+
+
+async def bury(queue: SharePartition, parts: Delivery, counts: Counter[tuple[str, str]]) -> None:
+    """A record is settled only once its letter is committed, so a crash can repeat a letter but
+    not lose one. Where Kafka would drop it, it waits for the topic to be put right."""
+    dying = queue.ledger.dying
+    while dying and not queue.error:
+        offsets = list(islice(dying, _MAX_RECORDS))
+        # A record with a letter must not be delivered again after a crash.
+        if await queue.store():
+            continue
+        try:
+            buried, problem = await _send(queue, sorted(offsets), parts, counts)
+        except ClientError as error:
+            buried, problem = set(), str(error)
+        except ApiError as refusal:
+            buried, problem = set(), refusal.message or str(refusal)
+        except OSError as error:
+            buried, problem = set(), str(queue.partition.storage.fail_read(error))
+        for _ in offsets:  # What is left goes to the back, so that it blocks no other.
+            if (offset := dying.popleft()) not in buried:
+                dying.append(offset)
+        queue.ledger.settle(buried)
+        if problem and problem != queue.problem:
+            logger.warning("dead letters of group %s wait: %s", quote(queue.group_id), problem)
+        queue.problem = problem
+        if not buried:
+            await parts.scheduler.sleep(_PAUSE_MS)
+    queue.store()
+
+
+async def _send(
+    queue: SharePartition, offsets: list[int], parts: Delivery, counts: Counter[tuple[str, str]]
+) -> tuple[set[int], str | None]:
+    """Returns the offsets that are done with, and why others are not."""
+    settings = queue.config  # What the rights are checked for must not change in a pause.
+    if not settings.dead_letter_topic:
+        return set(offsets), None
+    _check_rights(queue.partition.topic, settings, parts)
+    topic = await _topic(settings.dead_letter_topic, parts)
+    config = topic_config(topic.configs, broker_layers(parts.image, parts.config))
+    if queue.error:
+        return set(), None
+    if not config.takes_dead_letters:
+        raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
+    now_ms = parts.scheduler.clock.now_ms()
+    steps = queue.partition.reading(_letters(queue, offsets, settings.copies_dead_letters, now_ms))
+    letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
+    if queue.error:
+        return set(), None
+    buried, problem = set(offsets), None
+    for batch in in_batches(letters, config.max_message_bytes):
+        state = topic.partitions[queue.partition.index % len(topic.partitions)]
+        data = ProduceTopic(
+            topic.name, topic.id, [ProducePartition(state.index, build_batch(batch))]
+        )
+        try:
+            request = ProduceRequest(None, ACKS_ALL, TIMEOUT_MS, [data])
+            (outcome,) = (
+                (await parts.brokers.ask(state.leader, request)).responses[0].partition_responses
+            )
+            check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
+            counts[queue.group_id, queue.partition.topic] += len(batch)
+        except ClientError as error:
+            buried, problem = buried - {letter.offset for letter in batch}, str(error)
+    return buried, problem
+
+
+def _check_rights(source: str, settings: GroupConfig, parts: Delivery) -> None:
+    """The broker does no more than the user who asked for the letters could do by hand."""
+    if not settings.dead_letters_set_by:
+        return
+    user, _, host = settings.dead_letters_set_by.rpartition("@")
+    authorizer = Authorizer(parts.image.security.acls, parts.config, host, logger.warning)
+    authorizer.become(user)
+    target = settings.dead_letter_topic
+    needed = [(Operation.READ, source), (Operation.WRITE, target)]
+    is_created = parts.config.creates_dead_letter_topics and target not in parts.image.topics
+    if is_created and not authorizer.may(Operation.CREATE, Resource.CLUSTER):
+        needed.append((Operation.CREATE, target))
+    for operation, topic in needed:
+        if not authorizer.may(operation, Resource.TOPIC, topic):
+            raise ClientError(
+                f"the user in {DEAD_LETTERS_SET_BY} lacks {operation.name} on topic {topic}; "
+                f"grant it, or have a user with that right set {DEAD_LETTER_TOPIC} again"
+            )
+
+
+async def _topic(name: str, parts: Delivery) -> TopicImage:
+    config = parts.config
+    if not name.startswith(config.dead_letter_prefix):
+        raise ClientError(f"the topic's name must start with {quote(config.dead_letter_prefix)}")
+    if name not in parts.image.topics and config.creates_dead_letter_topics:
+        await parts.topics.ensure([TopicSpec(name, configs={_ENABLE: "true"})])
+    if name not in parts.image.topics:
+        raise ClientError(f"create topic {quote(name)} with {_ENABLE}=true")
+    return parts.image.topics[name]
+
+
+def _letters(
+    queue: SharePartition, offsets: list[int], copies: bool, now_ms: int
+) -> Steps[tuple[list[Record], list[int]]]:
+    """Also returns the offsets that they stand for. A marker or a gap has no letter."""
+    partition, log = queue.partition, queue.partition.log
+    # The ledger may drop an entry during a pause, when retention passes it.
+    entries = {offset: queue.ledger.entries[offset] for offset in offsets}
+    originals = [Record(offset=offset) for offset in offsets if offset < log.start_offset]
+    try:
+        offsets = offsets[: (yield from read_offsets(log, offsets, originals, _MAX_BYTES))]
+    except ApiError as refusal:
+        if copies and refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+            raise
+        # Being malformed is a good reason to be rejected. Its letter still says where it is.
+        done = bisect_right(offsets, originals[-1].offset) if originals else 0
+        originals.append(Record(offset=offsets[done]))
+        offsets = offsets[: done + 1]
+    letters = []
+    for original in originals:
+        entry = entries[original.offset]
+        origin = dead_letter.DeadLetterOrigin(
+            partition.topic, partition.index, original.offset, queue.group_id
+        )
+        headers = dead_letter.headers_for(origin, entry.deliveries, _CAUSES[entry.status])
+        copy = original if copies else Record(offset=original.offset)
+        if copy.key is None and copy.value is None:
+            headers.append((dead_letter.TOPIC_ID.encode(), id_text(log.topic_id).encode()))
+        letters.append(
+            (yield from dead_letter.with_origin(copy, headers))._replace(timestamp=now_ms)
+        )
+        yield None
+    return letters, offsets

@@ -1,0 +1,43 @@
+"""A queue's state at its group's coordinator, which may be this broker."""
+
+import asyncio
+
+from kbroker.controller.image import OFFSETS_TOPIC
+from kbroker.extensions.parts import Delivery
+from kbroker.group_coordinator.coordinator import GroupCoordinator
+from kbroker.group_coordinator.share.partition_states import claim_or_store
+from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.queue_state import QueueStateRequest, QueueStateResponse
+from kbroker.replication.state_log import coordinator_of
+from kbroker.rpc.errors import ClientError
+
+# After these the state is another's, or is gone. Any other error may pass.
+FINAL = {
+    Error.FENCED_LEADER_EPOCH,
+    Error.FENCED_STATE_EPOCH,
+    Error.GROUP_ID_NOT_FOUND,
+    Error.UNKNOWN_TOPIC_OR_PARTITION,
+}
+
+
+def serve(
+    groups: GroupCoordinator, request: QueueStateRequest
+) -> QueueStateResponse | asyncio.Future[QueueStateResponse]:
+    shard = groups.shard_of(request.group_id)
+    shard.log.check_replicas()
+    return shard.log.reply(claim_or_store(shard.share_group(request.group_id), request))
+
+
+async def ask(parts: Delivery, request: QueueStateRequest) -> QueueStateResponse:
+    if (state := coordinator_of(parts.image, OFFSETS_TOPIC, request.group_id)) is None:
+        return QueueStateResponse(Error.GROUP_ID_NOT_FOUND)
+    try:
+        if state.leader != parts.config.node_id:
+            remote: QueueStateResponse = await parts.brokers.ask(state.leader, request)
+            return remote
+        response = serve(parts.groups, request)
+        return await response if isinstance(response, asyncio.Future) else response
+    except ApiError as refusal:
+        return QueueStateResponse(refusal.code, refusal.message)
+    except ClientError as error:
+        return QueueStateResponse(Error.COORDINATOR_NOT_AVAILABLE, str(error))

@@ -1,0 +1,73 @@
+"""One node of the test kit, through its stops and starts."""
+
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from kbroker.config.listeners import ANY_HOSTS, Address
+from kbroker.config.sources import SettingsSource, merge
+from kbroker.controller.shared_local_store import SharedLocalStore
+from kbroker.controller.topic_rules import TopicSpec
+from kbroker.errors import KbrokerError
+from kbroker.node import Node
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
+from kbroker.testing.faults import Faults
+
+
+class _KilledError(KbrokerError):
+    pass
+
+
+class TestNode:
+    def __init__(self, settings: dict[str, str]) -> None:
+        self.node: Node | None = None
+        self._settings = settings
+        self._held_ports = ExitStack()
+
+    async def start(
+        self,
+        clock: Clock,
+        disk: Disk,
+        faults: Faults,
+        specs: Sequence[TopicSpec] = (),
+        hub: SharedLocalStore | None = None,
+    ) -> None:
+        """A later start has the same ports and cluster id."""
+        config, backend = merge([SettingsSource("the broker's config", self._settings)]), None
+        if hub:
+            from kbroker.testing.in_process_backend import InProcessBackend
+
+            backend = partial(InProcessBackend, hub, config.node_id, disk)
+        node = Node(config, clock, disk, faults.handle, backend)
+        self._held_ports.close()
+        await node.start(specs)
+        self.node, self.disk = node, disk
+        bound = [f"{name}://{endpoint.bound}" for name, endpoint in node.endpoints.items()]
+        identity = {"listeners": ",".join(bound), "cluster.id": node.services.image.cluster_id}
+        self._settings |= identity
+        self.advertised = node.endpoint.advertised
+        # The kit's own calls come in as another broker's would.
+        (host, port), self.advertised_inside = node.endpoints[config.peer_listener]
+        self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
+
+    async def stop(self, *, hold_ports: bool, is_crash: bool = False) -> None:
+        node, self.node = self.node, None
+        if not hold_ports:
+            self._held_ports.close()
+        if node is None:
+            return
+        if is_crash and not node.failure:
+            node.fail(_KilledError())
+        await node.stop()
+        # Linux refuses the clients of a port that is bound but not listening, and gives the port
+        # to no one else. macOS would leave them waiting until they time out.
+        for endpoint in node.endpoints.values() if hold_ports and sys.platform == "linux" else ():
+            holder = self._held_ports.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):
+                holder.bind(endpoint.bound)
+        if node.failure and not isinstance(node.failure, _KilledError):
+            raise KbrokerError("the broker stopped after an internal error") from node.failure

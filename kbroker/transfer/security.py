@@ -1,0 +1,71 @@
+"""Users, ACLs and quotas in a copy."""
+
+import logging
+from collections.abc import Awaitable, Sequence
+from typing import Any, TypeVar
+
+from kbroker.client import security
+from kbroker.controller.records import AccessRecord, AclSet, CredentialSet, QuotasSet, to_json
+from kbroker.protocol.apis import Api
+from kbroker.protocol.errors import Error
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import BrokerError
+from kbroker.security.acls import AclFilter
+from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+async def survey_rights(cluster: ClusterClient) -> tuple[list[dict[str, Any]], list[str]]:
+    """Returns records of the metadata, and the types of which they are all that the source has.
+    What it keeps from this user is left out, and said."""
+    offered = (await cluster.any_broker()).versions
+    found: dict[type, Sequence[AccessRecord] | None] = {}
+    if Api.DESCRIBE_ACLS in offered:
+        found[AclSet] = await _if_given(_acls(cluster), "ACLs")
+    if Api.DESCRIBE_USER_SCRAM_CREDENTIALS in offered:
+        found[CredentialSet] = await _if_given(_credentials(cluster), "users")
+    if Api.DESCRIBE_CLIENT_QUOTAS in offered:
+        found[QuotasSet] = await _if_given(_quotas(cluster), "quotas")
+    whole = [cls.__name__ for cls, records in found.items() if records is not None]
+    return [to_json(each) for records in found.values() for each in records or ()], whole
+
+
+async def _acls(cluster: ClusterClient) -> list[AclSet]:
+    return [AclSet(list(acl), True) for acl in await security.acls(cluster, AclFilter())]
+
+
+async def _credentials(cluster: ClusterClient) -> list[CredentialSet] | None:
+    users = await security.users(cluster)
+    try:
+        return [CredentialSet(*each) for each in await security.stored_credentials(cluster)]
+    except BrokerError:
+        if users:
+            raise
+        return None
+
+
+async def _quotas(cluster: ClusterClient) -> list[QuotasSet]:
+    records = []
+    for entity, rates in await security.quotas(cluster):
+        known = {key: rate for key, rate in rates.items() if key in (PRODUCED, FETCHED)}
+        if known != rates:
+            logger.warning("%s of %r is left out", ", ".join(rates.keys() - known), entity)
+        if known and entity.keys() <= {USER, CLIENT}:
+            records.append(QuotasSet(entity, known))
+    return records
+
+
+async def _if_given(reading: Awaitable[T], kind: str) -> T | None:
+    try:
+        return await reading
+    except BrokerError as error:
+        if error.code == Error.CLUSTER_AUTHORIZATION_FAILED:
+            logger.warning("the copy has no %s: it takes a super user to read them", kind)
+        elif error.code == Error.INVALID_REQUEST:
+            logger.warning("the copy has no %s: Kafka does not give out their secrets", kind)
+        elif error.code != Error.SECURITY_DISABLED:
+            raise
+        return None

@@ -1,0 +1,133 @@
+"""One worker's succession of processes, as the parent sees it."""
+
+import asyncio
+import logging
+import os
+import socket
+import sys
+from contextlib import suppress
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import MAX_PORT, Address
+from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
+from kbroker.errors import StartupError
+from kbroker.workers.control_socket import ControlSocket
+from kbroker.workers.parent_store import answer
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
+_STOP_TIMEOUT_S = 60
+
+
+class WorkerSupervisor:
+    def __init__(
+        self, number: int, config: BrokerConfig, hub: SharedLocalStore, lock_descriptor: int
+    ) -> None:
+        self.node_id = config.node_id + number
+        self.ports = {each.name: _shifted(each.bind, number).port for each in config.listeners}
+        self.started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._number = number
+        self._config = config
+        self._hub = hub
+        self._lock_descriptor = lock_descriptor
+        self._process: asyncio.subprocess.Process | None = None
+        self._stopping = asyncio.Event()
+        self._was_ready = False
+
+    async def run(self) -> bool:
+        """Until `stop`, or a first start that fails. Returns whether it ended cleanly."""
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            status, complaint = await self._run_once()
+            if self._stopping.is_set():
+                return status == 0 or not self._was_ready
+            ending = complaint or f"it ended with status {status}"
+            if not self.started.done():
+                self.started.set_exception(StartupError(f"worker {self.node_id}: {ending}"))
+                return True
+            logger.error("worker %d is started again: %s", self.node_id, ending)
+            pause_s = _FIRST_PAUSE_S if self._was_ready else min(2 * pause_s, _LONGEST_PAUSE_S)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause_s)
+                return True
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if process := self._process:
+            with suppress(ProcessLookupError):
+                process.terminate()
+            asyncio.get_running_loop().call_later(_STOP_TIMEOUT_S, _kill, process)
+
+    async def _run_once(self) -> tuple[int, str]:
+        self._was_ready, complaint = False, ""
+        own_end, their_end = socket.socketpair()
+        try:
+            with their_end:
+                self._process = await asyncio.create_subprocess_exec(
+                    *(
+                        sys.executable,
+                        "-P",
+                        "-m",
+                        "kbroker.workers.worker",
+                        str(their_end.fileno()),
+                    ),
+                    stdin=asyncio.subprocess.DEVNULL,
+                    pass_fds=[their_end.fileno(), self._lock_descriptor],
+                    # It must find the same kbroker, however this process came to.
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                    process_group=0,  # Ctrl-C is the parent's to handle.
+                )
+        except OSError as error:
+            own_end.close()
+            return 1, f"cannot start a process: {error.strerror}"
+        if self._stopping.is_set():
+            self.stop()
+        channel, link = await ControlSocket.over(own_end), SharedLocalStoreClient(self._hub)
+        answers: set[asyncio.Task[None]] = set()
+        channel.send(settings=self._settings())
+        async for message in channel:
+            if "method" in message:
+                answers.add(task := asyncio.create_task(answer(link, channel, message)))
+                task.add_done_callback(answers.discard)
+            elif "ready" in message:
+                self.ports, self._was_ready = message["ready"], True
+                logger.info("worker %d is process %d", self.node_id, self._process.pid)
+                if not self.started.done():
+                    self.started.set_result(None)
+            else:
+                complaint = message["failed"]
+        status = await self._process.wait()
+        for task in answers:
+            task.cancel()
+        channel.close()
+        link.close()  # Only now, when it can no longer write to its logs.
+        return status, complaint
+
+    def _settings(self) -> dict[str, str]:
+        listeners, number = self._config.listeners, self._number
+        bound = (
+            f"{each.name}://{each.bind._replace(port=self.ports[each.name])}" for each in listeners
+        )
+        advertised = (
+            f"{each.name}://{_shifted(each.advertised, number)}"
+            for each in listeners
+            if each.advertised
+        )
+        own = {"node.id": str(self.node_id), "listeners": ",".join(bound)}
+        if self._config.http_address:
+            own["http.listener"] = str(_shifted(self._config.http_address, number))
+        if self._config.audit_path and number:
+            own["audit.log.file"] = f"{self._config.audit_path}.{self.node_id}"
+        return self._config.given | own | {"advertised.listeners": ",".join(advertised)}
+
+
+def _shifted(address: Address, number: int) -> Address:
+    if address.port + number > MAX_PORT:
+        raise StartupError(f"the workers' ports, from {address.port} up, pass {MAX_PORT}")
+    return address._replace(port=address.port and address.port + number)
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
