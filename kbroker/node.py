@@ -21,6 +21,7 @@ from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import ConfigError, StartupError
+from kbroker.extensions.delays.progress_groups import reserve_progress_groups
 from kbroker.extensions.parts import Delivery
 from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
@@ -172,6 +173,7 @@ class Node:
 
         matcher, producer_ids = RegexMatcher(self._disk.threads), ProducerIdManager(controller)
         groups = GroupCoordinator(image, replicas, matcher, config, scheduler)
+        reserve_progress_groups(groups.reserved, image)
         on_stop.callback(groups.shards.close)
         await groups.start()
         controller.subscribe(groups.on_topics_changed)

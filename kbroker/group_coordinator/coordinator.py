@@ -10,6 +10,7 @@ from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage, TopicImage
 from kbroker.group_coordinator.consumer.group import ConsumerGroup, Found
 from kbroker.group_coordinator.consumer.topic_patterns import TopicPatterns
 from kbroker.group_coordinator.deletion import expire_groups
+from kbroker.group_coordinator.reserved import ReservedGroups
 from kbroker.group_coordinator.shard import GroupCoordinatorShard
 from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.errors import ApiError, Error
@@ -31,11 +32,12 @@ class GroupCoordinator:
         scheduler: Scheduler,
     ) -> None:
         self.configs = GroupConfigs(image, config)
+        self.reserved = ReservedGroups()
         self.shards = CoordinatorRuntime(
             OFFSETS_TOPIC,
             replicas,
             lambda each: GroupCoordinatorShard(
-                each, image, config, scheduler, self.configs, self._count_groups
+                each, image, config, scheduler, self.configs, self.reserved, self._count_groups
             ),
         )
         self._image = image

@@ -6,7 +6,6 @@ so they store a chunk at a time, in the step in which they judged it.
 
 from collections.abc import Callable, Iterable, Set
 
-from kbroker.config.topic import DELAY_TARGET
 from kbroker.group_coordinator.classic.group import ClassicGroup
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.expiry import expired_offsets
@@ -16,7 +15,6 @@ from kbroker.group_coordinator.shard import Group, GroupCoordinatorShard
 from kbroker.group_coordinator.share.partition_states import replace_queues
 from kbroker.group_coordinator.share.records import ShareEpochKey
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.resources import DELAY_PREFIX, ResourceType
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.steps import Steps
@@ -79,10 +77,9 @@ def expire_groups(shard: GroupCoordinatorShard) -> Steps[None]:
 
 def _expire(shard: GroupCoordinatorShard, group: Group) -> Steps[None]:
     def is_exempt() -> bool:
-        # The progress of delays is kept while they are switched off, too.
-        is_progress = group.id.startswith(DELAY_PREFIX) and shard.offsets.of(group.id)
+        is_kept = shard.reserved.keeps_offsets(group.id) and shard.offsets.of(group.id)
         is_replaced = shard.groups.get(group.id) is not group
-        return bool(is_replaced or is_progress or shard.offsets.pending_of(group.id))
+        return bool(is_replaced or is_kept or shard.offsets.pending_of(group.id))
 
     retention_ms = shard.config.offsets_retention_minutes * _MINUTE_MS
     topics_in_use = watch_subscriptions(group)
@@ -97,7 +94,7 @@ def _expire(shard: GroupCoordinatorShard, group: Group) -> Steps[None]:
         shard.write([(OffsetCommitKey(group.id, *key), None) for key in expired])
     is_awaited = isinstance(group, ClassicGroup) and group.members.pending_members
     is_unused = group.is_empty and not is_awaited and not shard.offsets.of(group.id)
-    if is_unused and not is_exempt() and not _is_progress_of_delays(shard, group.id):
+    if is_unused and not is_exempt() and not shard.reserved.is_in_use(group.id):
         yield from delete_group(shard, group.id)
 
 
@@ -128,11 +125,5 @@ def watch_subscriptions(group: Group) -> Callable[[], Steps[Set[str] | None]]:
 
 
 def _require_unused(shard: GroupCoordinatorShard, group: Group) -> None:
-    if not group.is_empty or _is_progress_of_delays(shard, group.id):
+    if not group.is_empty or shard.reserved.is_in_use(group.id):
         raise ApiError(Error.NON_EMPTY_GROUP)
-
-
-def _is_progress_of_delays(shard: GroupCoordinatorShard, group_id: str) -> bool:
-    """Without it, every record of that topic would be delivered again."""
-    configs = shard.image.configs_of(ResourceType.TOPIC, group_id.removeprefix(DELAY_PREFIX))
-    return group_id.startswith(DELAY_PREFIX) and bool(configs.get(DELAY_TARGET))

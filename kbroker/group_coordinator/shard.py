@@ -26,6 +26,7 @@ from kbroker.group_coordinator.records import (
     from_entry,
     to_entry,
 )
+from kbroker.group_coordinator.reserved import ReservedGroups
 from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.group_coordinator.share.heartbeat import keep_alive
 from kbroker.group_coordinator.share.records import ShareEpochKey, ShareKey
@@ -61,12 +62,14 @@ class GroupCoordinatorShard(CoordinatorShard):
         config: BrokerConfig,
         scheduler: Scheduler,
         group_configs: GroupConfigs,
+        reserved: ReservedGroups,
         count_groups: Callable[[], int],
     ) -> None:
         super().__init__(partition, scheduler)
         self._count_groups = count_groups  # Of all shards.
         self.image = image
         self.config = config
+        self.reserved = reserved
         self.groups: dict[str, Group] = {}
         self.share_groups: dict[str, ShareGroup] = {}
         self.offsets = OffsetMetadataManager()
