@@ -13,10 +13,10 @@ from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
 from kbroker.cli.run_client import Options, connected
 from kbroker.client import record_json
-from kbroker.client.partitioners import PARTITIONERS
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.protocol.records import Record
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.partitioners import PARTITIONERS
 from kbroker.rpc.producer import Producer
 
 

@@ -4,29 +4,23 @@ from collections.abc import Iterable
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
-from kbroker.protocol.messages.list_offsets import (
-    ListOffsetsPartition,
-    ListOffsetsRequest,
-    ListOffsetsTopic,
-)
 from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
 from kbroker.rpc.errors import check_at_leader
+from kbroker.rpc.list_offsets import EARLIEST, LATEST, list_offsets
+from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 
-TIMEOUT_MS = 20_000
-_LATEST, _EARLIEST = -1, -2
-_CONSUMER = -1
 _EXTENTS_PER_REQUEST = 500  # The HTTP API asks from the broker's loop, which it must not hold.
 
 
 async def starts(cluster: ClusterClient, partitions: Iterable[TopicPartition]) -> Offsets:
-    return await _list(cluster, list(partitions), _EARLIEST, False)
+    return await list_offsets(cluster, list(partitions), EARLIEST, False)
 
 
 async def ends(
     cluster: ClusterClient, partitions: Iterable[TopicPartition], *, committed: bool = False
 ) -> Offsets:
     """With `committed`, where the oldest open transaction begins."""
-    return await _list(cluster, list(partitions), _LATEST, committed)
+    return await list_offsets(cluster, list(partitions), LATEST, committed)
 
 
 async def extents(
@@ -49,7 +43,7 @@ async def at_time(
     """Of the first record from that time on, or else the end."""
     # The ends come first, so that what is written meanwhile lies past them.
     fallbacks = await ends(cluster, partitions)
-    found = await _list(cluster, partitions, max(time_ms, 0), False)
+    found = await list_offsets(cluster, partitions, max(time_ms, 0), False)
     return {key: fallbacks[key] if offset < 0 else offset for key, offset in found.items()}
 
 
@@ -59,7 +53,7 @@ async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
             TopicCuts(name, [PartitionCut(n, offsets[name, n]) for n in indexes])
             for name, indexes in share.items()
         ]
-        return DeleteRecordsRequest(topics, TIMEOUT_MS)
+        return DeleteRecordsRequest(topics, CLIENT_TIMEOUT_MS)
 
     async def attempt() -> None:
         for reply in await cluster.ask_leaders(offsets, request):
@@ -71,25 +65,3 @@ async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
                     check_at_leader(each.error_code, doing, hint if is_policy else None)
 
     await cluster.retrying(attempt)
-
-
-async def _list(
-    cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int, committed: bool
-) -> Offsets:
-    def request(share: dict[str, list[int]]) -> ListOffsetsRequest:
-        topics = [
-            ListOffsetsTopic(name, [ListOffsetsPartition(n, timestamp=time_ms) for n in indexes])
-            for name, indexes in share.items()
-        ]
-        return ListOffsetsRequest(_CONSUMER, committed, topics, TIMEOUT_MS)
-
-    async def attempt() -> Offsets:
-        found = {}
-        for reply in await cluster.ask_leaders(partitions, request):
-            for topic in reply.topics:
-                for each in topic.partitions:
-                    check_at_leader(each.error_code, f"look at {topic.name}-{each.partition_index}")
-                    found[topic.name, each.partition_index] = each.offset
-        return {key: found[key] for key in partitions}
-
-    return await cluster.retrying(attempt)

@@ -1,20 +1,17 @@
 """Creating, growing, measuring and deleting topics."""
 
-import asyncio
 from collections.abc import Mapping
 
-from kbroker.client.offsets import TIMEOUT_MS
-from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
 from kbroker.rpc.errors import check, check_at_leader
+from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 from kbroker.system.scheduler import Pacer
 
 BROKERS_DEFAULT = -1
-_CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
 
 
 async def create(
@@ -27,7 +24,9 @@ async def create(
     """Returns the number of partitions, once the topic can be found."""
     replicas = min(replicas, 2**15 - 1)  # The field is no wider, and the broker refuses that too.
     settings = [NewTopicConfig(*each) for each in configs.items()]
-    request = CreateTopicsRequest([NewTopic(name, partitions, replicas, [], settings)], TIMEOUT_MS)
+    request = CreateTopicsRequest(
+        [NewTopic(name, partitions, replicas, [], settings)], CLIENT_TIMEOUT_MS
+    )
     (outcome,) = (await cluster.call(request)).topics
     check(outcome.error_code, f"create topic {name!r}", outcome.error_message)
     return await await_topic(cluster, name)
@@ -43,13 +42,13 @@ async def await_topic(cluster: ClusterClient, name: str) -> int:
 
 
 async def grow(cluster: ClusterClient, name: str, partitions: int) -> None:
-    request = CreatePartitionsRequest([TopicGrowth(name, partitions, None)], TIMEOUT_MS)
+    request = CreatePartitionsRequest([TopicGrowth(name, partitions, None)], CLIENT_TIMEOUT_MS)
     (outcome,) = (await cluster.call(request)).results
     check(outcome.error_code, f"add partitions to {name!r}", outcome.error_message)
 
 
 async def delete(cluster: ClusterClient, name: str) -> None:
-    request = DeleteTopicsRequest(topic_names=[name], timeout_ms=TIMEOUT_MS)
+    request = DeleteTopicsRequest(topic_names=[name], timeout_ms=CLIENT_TIMEOUT_MS)
     (outcome,) = (await cluster.call(request)).responses
     check(outcome.error_code, f"delete topic {name!r}", outcome.error_message)
 
@@ -65,14 +64,3 @@ async def sizes(cluster: ClusterClient) -> dict[TopicPartition, int]:
                 found[key] = max(found.get(key, 0), each.partition_size)
                 await pacer.breathe()
     return found
-
-
-async def create_as_producer(cluster: ClusterClient, name: str) -> int:
-    """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
-    and for one that it is creating, so only time tells them apart."""
-    for _ in range(_CREATION_LOOKS):
-        (topic,) = (await cluster.retrying(lambda: cluster.metadata([name], create=True))).topics
-        if topic.error_code != Error.UNKNOWN_TOPIC_OR_PARTITION:
-            break
-        await asyncio.sleep(_CREATION_PAUSE_S)
-    return len((await cluster.topics([name], create=True))[name].partitions)

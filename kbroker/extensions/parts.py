@@ -40,14 +40,20 @@ class Delivery:
     def brokers(self) -> "InternalClient":
         from kbroker.rpc.internal_client import InternalClient
 
-        self._closers.append((brokers := InternalClient(self)).close)
+        brokers = InternalClient(
+            self.config.node_id, self.image, self.topics, self.connect_own, self.ask_peer
+        )
+        self._closers.append(brokers.close)
         return brokers
 
     @cached_property
     def queues(self) -> "SharePartitionManager":
         from kbroker.share.share_partition_manager import SharePartitionManager
 
-        self._closers.append((queues := SharePartitionManager(self)).close)
+        queues = SharePartitionManager(
+            self.config, self.scheduler, self.image, self.topics, self.groups, self.brokers
+        )
+        self._closers.append(queues.close)
         return queues
 
     @cached_property

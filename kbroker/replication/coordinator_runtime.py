@@ -13,7 +13,8 @@ from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
-from kbroker.replication.state_log import StateLog, partition_for
+from kbroker.replication.state_log import StateLog
+from kbroker.rpc.coordinator_lookup import partition_for
 from kbroker.system.backlog import Backlog
 from kbroker.system.bulk import CHUNK_ITEMS
 from kbroker.system.clock import Timer

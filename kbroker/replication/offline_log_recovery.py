@@ -8,12 +8,13 @@ from kbroker.log.errors import CorruptLogError
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.system.backoff import ExponentialBackoff
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 8000
+_BACKOFF = ExponentialBackoff(500, 8000)
 
 
 class OfflineLogRecovery:
@@ -33,10 +34,9 @@ class OfflineLogRecovery:
             self._due[partition] = partition.log.start_offset, partition.log.end_offset
 
     async def _run(self) -> None:
-        pause_ms = _FIRST_PAUSE_MS
+        pause_ms = 0
         while self._due:
-            await self._scheduler.sleep(pause_ms)
-            pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+            await self._scheduler.sleep(pause_ms := _BACKOFF.after(pause_ms))
             pacer = Pacer()
             for partition in list(self._due):
                 await pacer.breathe()

@@ -17,12 +17,12 @@ from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, r
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.replication.follower_states import FollowerStates
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
 
 ANY_EPOCH = -1
 # How long the broker's own writes wait for followers. Kafka's `offsets.commit.timeout.ms`.
-OWN_TIMEOUT_MS = 5000
 
 T = TypeVar("T")
 Committed = Callable[[Error], None]
@@ -218,7 +218,7 @@ class Partition:
             self.followers.note_removal(removed_below)
 
     def when_committed(
-        self, end_offset: int, callback: Committed, timeout_ms: int = OWN_TIMEOUT_MS
+        self, end_offset: int, callback: Committed, timeout_ms: int = INTERNAL_TIMEOUT_MS
     ) -> None:
         """Calls back, perhaps at once, when the high watermark reaches `end_offset` or never will.
         Callbacks for one offset keep their order. Only a wait for followers times out."""

@@ -30,6 +30,7 @@ from kbroker.replication.partition import Partition
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.peers import PeerConnections
+from kbroker.system.backoff import ExponentialBackoff
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.steps import paced
@@ -37,7 +38,7 @@ from kbroker.system.steps import paced
 logger = logging.getLogger(__name__)
 
 _VERSION = 15  # The first that carries the follower's broker epoch.
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 1000
+_BACKOFF = ExponentialBackoff(10, 1000)
 _REPLY_MARGIN_S = 10
 _LAST_SESSION_EPOCH = 2**31 - 1
 
@@ -126,9 +127,9 @@ class ReplicaFetcher:
                 except ClientError as error:
                     self._disconnect()
                     if not self._interrupted.is_set():
-                        if pause_ms < _longer(pause_ms) == _LONGEST_PAUSE_MS:
+                        if _BACKOFF.reaches_max_after(pause_ms):
                             logger.warning("cannot follow broker %d: %s", self._leader, error)
-                        await self._pause(pause_ms := _longer(pause_ms))
+                        await self._pause(pause_ms := _BACKOFF.after(pause_ms))
         finally:
             self._disconnect()
             self._task = None
@@ -139,7 +140,7 @@ class ReplicaFetcher:
         pacer = Pacer()
         rest_ms = await self._wake_rested(pacer)
         if len(self._resting) == len(self._entries):
-            await self._pause(min(rest_ms, _LONGEST_PAUSE_MS))
+            await self._pause(min(rest_ms, _BACKOFF.max_ms))
             return
         self._interrupted.clear()
         request = await self._request(pacer)
@@ -242,7 +243,7 @@ class ReplicaFetcher:
         try:
             cut = await paced(take_in(entry.partition, fetched), pacer=pacer)
         except BadBatchError as error:
-            if entry.pause_ms < _LONGEST_PAUSE_MS:
+            if entry.pause_ms < _BACKOFF.max_ms:
                 logger.warning("broker %d's copy of %s: %s", self._leader, log.folder, error)
             self._rest(entry)
             return None
@@ -258,7 +259,7 @@ class ReplicaFetcher:
         return cut
 
     def _rest(self, entry: _Entry) -> None:
-        entry.pause_ms = _longer(entry.pause_ms)
+        entry.pause_ms = _BACKOFF.after(entry.pause_ms)
         self._resting[entry] = self._scheduler.clock.monotonic_ms() + entry.pause_ms
         self._forgotten.add(entry.key)
 
@@ -284,10 +285,6 @@ class ReplicaFetcher:
         if self._connection:
             self._connection.close()
         self._connection, self._session_epoch = None, 0
-
-
-def _longer(pause_ms: int) -> int:
-    return min(max(_FIRST_PAUSE_MS, 2 * pause_ms), _LONGEST_PAUSE_MS)
 
 
 def _is_durable(partition: Partition) -> bool:

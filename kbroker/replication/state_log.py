@@ -1,13 +1,9 @@
 """A partition of an internal topic, as the coordinator that keeps its state there sees it."""
 
 import asyncio
-import struct
 from collections.abc import AsyncIterator, Iterable, Sequence
-from functools import lru_cache
 from typing import TypeVar
 
-from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import PartitionSet
 from kbroker.log.cleanable_range import is_outgrown
 from kbroker.protocol import varint
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header, seal
@@ -46,21 +42,6 @@ class BatchDraft:
         start = b"\0\0" + varint.signed(self.record_count)  # No attributes, and the batch's time.
         self.body += varint.signed(len(start) + len(encoded)) + start + encoded
         self.record_count += 1
-
-
-@lru_cache(maxsize=1024)
-def partition_for(key: str, partition_count: int) -> int:
-    """Kafka's choice: Java's `String.hashCode`, made positive."""
-    code = 0
-    for (unit,) in struct.iter_unpack(">H", key.encode("utf-16-be")):
-        code = (31 * code + unit) % 2**32
-    return min(code, 2**32 - code) % 2**31 % partition_count
-
-
-def coordinator_of(image: MetadataImage, topic: str, key: str) -> PartitionSet | None:
-    """The partition whose leader coordinates the group or transaction, if the topic exists."""
-    found = image.topics.get(topic)
-    return found.partitions[partition_for(key, len(found.partitions))] if found else None
 
 
 class StateLog:

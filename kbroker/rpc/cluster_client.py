@@ -22,13 +22,14 @@ from kbroker.rpc.errors import (
     check,
 )
 from kbroker.security.client_security import UNSECURED, ClientSecurity
+from kbroker.system.backoff import ExponentialBackoff
 
 T = TypeVar("T")
 TopicPartition = tuple[str, int]
 Offsets = dict[TopicPartition, int]
 
 _MAX_HANG_UPS = 3
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
+_BACKOFF = ExponentialBackoff(10, 500)
 
 
 class ClusterClient:
@@ -62,7 +63,7 @@ class ClusterClient:
 
     async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Rides out a restart or a change of leader."""
-        loop, pause_s, deadline = asyncio.get_running_loop(), _FIRST_PAUSE_S, None
+        loop, delay_ms, deadline = asyncio.get_running_loop(), 0, None
         hang_ups = 0
         while True:
             try:
@@ -74,8 +75,7 @@ class ClusterClient:
                     raise
             self._leaders.clear()
             self._coordinators.clear()
-            await asyncio.sleep(pause_s)
-            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            await asyncio.sleep((delay_ms := _BACKOFF.after(delay_ms)) / 1000)
 
     async def any_broker(self) -> BrokerConnection:
         causes = []

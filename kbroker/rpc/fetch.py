@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
 
-from kbroker.client import offsets
 from kbroker.protocol.batch import (
     CONTROL,
     MAGIC,
@@ -24,6 +23,7 @@ from kbroker.protocol.messages.fetch import (
 )
 from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
 from kbroker.rpc.errors import BrokerError, ClientError, check, check_at_leader
+from kbroker.rpc.list_offsets import EARLIEST, list_offsets
 
 _MAX_BYTES = 8 * 1024 * 1024
 # Kafka never serves a batch that is larger than a quota's window, so the waiting has an end.
@@ -119,7 +119,7 @@ def committed_batches(
 async def _start_past(
     cluster: ClusterClient, key: TopicPartition, position: int
 ) -> FetchedPartition:
-    start = (await offsets.starts(cluster, [key]))[key]
+    start = (await list_offsets(cluster, [key], EARLIEST, False))[key]
     if start <= position:
         raise ClientError(
             f"{key[0]}-{key[1]} ends before offset {position}: it was cut or made anew, "

@@ -2,24 +2,27 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from socket import socket
 from typing import Any
 
 from kbroker.config.listeners import Address
-from kbroker.extensions.parts import Delivery
-from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.topic_manager import TopicManager
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.list_offsets import (
     ListOffsetsPartition,
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
-from kbroker.replication.state_log import coordinator_of
 from kbroker.rpc.connection import BrokerConnection
+from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import BrokerError, ClientError, DisconnectedError
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 
-TIMEOUT_MS = 5000
+PartitionId = tuple[bytes, int]
+
 _MAX_OWN_CALLS = 16
 _CONSUMER, _LATEST = -1, -1
 
@@ -27,19 +30,28 @@ _CONSUMER, _LATEST = -1, -1
 class InternalClient:
     """Its calls raise `ClientError`."""
 
-    def __init__(self, parts: Delivery) -> None:
-        self._parts = parts
-        self._image = parts.image
+    def __init__(
+        self,
+        node_id: int,
+        image: MetadataImage,
+        topics: TopicManager,
+        connect_own: Callable[[], socket],
+        ask_peer: Callable[[int, object], Awaitable[Any]] | None,
+    ) -> None:
+        self._node_id = node_id
+        self._image = image
+        self._topics = topics
+        self._connect_own = connect_own
+        self._ask_peer = ask_peer
         self._idle: list[BrokerConnection] = []
         self._turns = asyncio.Semaphore(_MAX_OWN_CALLS)
         self._is_closed = False
 
     async def ask(self, node_id: int, request: object) -> Any:
-        parts = self._parts
-        if node_id != parts.config.node_id:
-            if parts.ask_peer is None or node_id < 0:
+        if node_id != self._node_id:
+            if self._ask_peer is None or node_id < 0:
                 raise BrokerError(Error.LEADER_NOT_AVAILABLE, "reach a partition's leader")
-            return await parts.ask_peer(node_id, request)
+            return await self._ask_peer(node_id, request)
         async with self._turns:
             while self._idle and self._idle[-1].is_closed:
                 self._idle.pop().close()
@@ -51,7 +63,7 @@ class InternalClient:
             return response
 
     async def ask_coordinator(self, topic: str, key: str, request: object) -> Any:
-        topics = self._parts.topics
+        topics = self._topics
         if topic not in self._image.topics:
             try:
                 await topics.ensure([topics.default_spec(topic)])
@@ -71,14 +83,18 @@ class InternalClient:
         }
 
         async def ask(leader: int) -> None:
-            shares = by_topic_id(by_leader[leader])
+            shares = defaultdict[bytes, list[int]](list)
+            for topic_id, index in by_leader[leader]:
+                shares[topic_id].append(index)
             topics = [
                 ListOffsetsTopic(names[i], [ListOffsetsPartition(n, -1, _LATEST) for n in indexes])
-                for i, indexes in shares
+                for i, indexes in shares.items()
             ]
             with suppress(ClientError):
-                reply = await self.ask(leader, ListOffsetsRequest(_CONSUMER, 0, topics, TIMEOUT_MS))
-                ids = {names[topic_id]: topic_id for topic_id, _ in shares}
+                reply = await self.ask(
+                    leader, ListOffsetsRequest(_CONSUMER, 0, topics, INTERNAL_TIMEOUT_MS)
+                )
+                ids = {names[topic_id]: topic_id for topic_id in shares}
                 for topic in reply.topics:
                     answered = (each for each in topic.partitions if not each.error_code)
                     found.update(((ids[topic.name], p.partition_index), p.offset) for p in answered)
@@ -95,8 +111,8 @@ class InternalClient:
         try:
             if self._is_closed:
                 raise ConnectionAbortedError("it is stopping")
-            link = self._parts.connect_own()
+            link = self._connect_own()
         except OSError as error:
             raise DisconnectedError(f"the broker cannot reach itself: {error}") from None
-        name = f"kbroker-{self._parts.config.node_id}"
+        name = f"kbroker-{self._node_id}"
         return await BrokerConnection.open(Address("this broker", 0), name, link=link)

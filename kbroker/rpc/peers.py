@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.image import MetadataImage
-from kbroker.replication.partition import OWN_TIMEOUT_MS
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.errors import ConnectionFailedError, DisconnectedError
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.security.client_security import ClientSecurity
 
 MAX_CALLS_PER_PEER_AND_API = 64
-_CALL_TIMEOUT_S = OWN_TIMEOUT_MS / 1000 + 2
+_CALL_TIMEOUT_S = INTERNAL_TIMEOUT_MS / 1000 + 2
 
 
 class PeerConnections:

@@ -1,12 +1,10 @@
 """Writing records to one topic, each once and in order, as an idempotent producer."""
 
+import asyncio
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
-from kbroker.client import topics
-from kbroker.client.offsets import TIMEOUT_MS
-from kbroker.client.partitioners import murmur2
 from kbroker.protocol.batch import HEADER_BYTES
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
@@ -19,9 +17,12 @@ from kbroker.protocol.messages.produce import (
 from kbroker.protocol.records import Record, build_batch, most_bytes_of
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError, check, check_at_leader
+from kbroker.rpc.partitioners import murmur2
+from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 from kbroker.system.scheduler import Pacer
 
 _BATCH_BYTES = 256 * 1024
+_CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
 
 
 class Producer:
@@ -51,7 +52,7 @@ class Producer:
             check(reply.error_code, "get a producer id")
             return int(reply.producer_id)
 
-        count = await topics.create_as_producer(cluster, topic)
+        count = await _auto_create(cluster, topic)
         return cls(cluster, topic, count, await cluster.retrying(producer_id), partitioner)
 
     def check_partition(self, index: int | None) -> None:
@@ -89,7 +90,7 @@ class Producer:
             records, producer_id=self._producer_id, producer_epoch=0, base_sequence=sequence
         )
         topic = ProduceTopic(self._topic, partition_data=[ProducePartition(index, batch)])
-        request = ProduceRequest(None, ACKS_ALL, TIMEOUT_MS, [topic])
+        request = ProduceRequest(None, ACKS_ALL, CLIENT_TIMEOUT_MS, [topic])
 
         async def attempt() -> int | None:
             (reply,) = await self._cluster.ask_leaders([(self._topic, index)], lambda _: request)
@@ -107,6 +108,17 @@ class Producer:
         self._sequences[index] = (sequence + len(records)) % 2**31
         self.written += len(records)
         return list(range(first, first + len(records)))
+
+
+async def _auto_create(cluster: ClusterClient, name: str) -> int:
+    """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
+    and for one that it is creating, so only time tells them apart."""
+    for _ in range(_CREATION_LOOKS):
+        (topic,) = (await cluster.retrying(lambda: cluster.metadata([name], create=True))).topics
+        if topic.error_code != Error.UNKNOWN_TOPIC_OR_PARTITION:
+            break
+        await asyncio.sleep(_CREATION_PAUSE_S)
+    return len((await cluster.topics([name], create=True))[name].partitions)
 
 
 def in_batches(records: list[Record], max_bytes: int = _BATCH_BYTES) -> Iterator[list[Record]]:

@@ -5,13 +5,14 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import islice
 
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.config.group import DEAD_LETTER_TOPIC, DEAD_LETTERS_SET_BY, GroupConfig
 from kbroker.config.setting import quote
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.image import TopicImage
+from kbroker.controller.image import MetadataImage, TopicImage
+from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
-from kbroker.extensions.parts import Delivery
 from kbroker.protocol import dead_letter
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.produce import (
@@ -23,13 +24,15 @@ from kbroker.protocol.messages.produce import (
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.local_reads import read_offsets
 from kbroker.rpc.errors import ClientError, check
-from kbroker.rpc.internal_client import TIMEOUT_MS
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.producer import in_batches
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.share.in_flight_records import RecordState
 from kbroker.share.share_partition import SharePartition
 from kbroker.system.ids import id_text
+from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
@@ -40,101 +43,119 @@ _PAUSE_MS = 1000
 _CAUSES = {RecordState.REJECTED: dead_letter.REJECTED, RecordState.EXHAUSTED: dead_letter.EXHAUSTED}
 
 
-async def bury(queue: SharePartition, parts: Delivery, counts: Counter[tuple[str, str]]) -> None:
-    """A record is settled only once its letter is committed, so a crash can repeat a letter but
-    not lose one. Where Kafka would drop it, it waits for the topic to be put right."""
-    dying = queue.ledger.dying
-    while dying and not queue.error:
-        offsets = list(islice(dying, _MAX_RECORDS))
-        # A record with a letter must not be delivered again after a crash.
-        if await queue.store():
-            continue
-        try:
-            buried, problem = await _send(queue, sorted(offsets), parts, counts)
-        except ClientError as error:
-            buried, problem = set(), str(error)
-        except ApiError as refusal:
-            buried, problem = set(), refusal.message or str(refusal)
-        except OSError as error:
-            buried, problem = set(), str(queue.partition.storage.fail_read(error))
-        for _ in offsets:  # What is left goes to the back, so that it blocks no other.
-            if (offset := dying.popleft()) not in buried:
-                dying.append(offset)
-        queue.ledger.settle(buried)
-        if problem and problem != queue.problem:
-            logger.warning("dead letters of group %s wait: %s", quote(queue.group_id), problem)
-        queue.problem = problem
-        if not buried:
-            await parts.scheduler.sleep(_PAUSE_MS)
-    queue.store()
+class DeadLetterWriter:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        topics: TopicManager,
+        brokers: InternalClient,
+    ) -> None:
+        self._config = config
+        self._scheduler = scheduler
+        self._image = image
+        self._topics = topics
+        self._brokers = brokers
 
+    async def bury(self, queue: SharePartition, counts: Counter[tuple[str, str]]) -> None:
+        """A record is settled only once its letter is committed, so a crash can repeat a letter but
+        not lose one. Where Kafka would drop it, it waits for the topic to be put right."""
+        dying = queue.ledger.dying
+        while dying and not queue.error:
+            offsets = list(islice(dying, _MAX_RECORDS))
+            # A record with a letter must not be delivered again after a crash.
+            if await queue.store():
+                continue
+            try:
+                buried, problem = await self._send(queue, sorted(offsets), counts)
+            except ClientError as error:
+                buried, problem = set(), str(error)
+            except ApiError as refusal:
+                buried, problem = set(), refusal.message or str(refusal)
+            except OSError as error:
+                buried, problem = set(), str(queue.partition.storage.fail_read(error))
+            for _ in offsets:  # What is left goes to the back, so that it blocks no other.
+                if (offset := dying.popleft()) not in buried:
+                    dying.append(offset)
+            queue.ledger.settle(buried)
+            if problem and problem != queue.problem:
+                logger.warning("dead letters of group %s wait: %s", quote(queue.group_id), problem)
+            queue.problem = problem
+            if not buried:
+                await self._scheduler.sleep(_PAUSE_MS)
+        queue.store()
 
-async def _send(
-    queue: SharePartition, offsets: list[int], parts: Delivery, counts: Counter[tuple[str, str]]
-) -> tuple[set[int], str | None]:
-    """Returns the offsets that are done with, and why others are not."""
-    settings = queue.config  # What the rights are checked for must not change in a pause.
-    if not settings.dead_letter_topic:
-        return set(offsets), None
-    _check_rights(queue.partition.topic, settings, parts)
-    topic = await _topic(settings.dead_letter_topic, parts)
-    config = topic_config(topic.configs, broker_layers(parts.image, parts.config))
-    if queue.error:
-        return set(), None
-    if not config.takes_dead_letters:
-        raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
-    now_ms = parts.scheduler.clock.now_ms()
-    steps = queue.partition.reading(_letters(queue, offsets, settings.copies_dead_letters, now_ms))
-    letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
-    if queue.error:
-        return set(), None
-    buried, problem = set(offsets), None
-    for batch in in_batches(letters, config.max_message_bytes):
-        state = topic.partitions[queue.partition.index % len(topic.partitions)]
-        data = ProduceTopic(
-            topic.name, topic.id, [ProducePartition(state.index, build_batch(batch))]
+    async def _send(
+        self, queue: SharePartition, offsets: list[int], counts: Counter[tuple[str, str]]
+    ) -> tuple[set[int], str | None]:
+        """Returns the offsets that are done with, and why others are not."""
+        settings = queue.config  # What the rights are checked for must not change in a pause.
+        if not settings.dead_letter_topic:
+            return set(offsets), None
+        self._check_rights(queue.partition.topic, settings)
+        topic = await self._topic(settings.dead_letter_topic)
+        config = topic_config(topic.configs, broker_layers(self._image, self._config))
+        if queue.error:
+            return set(), None
+        if not config.takes_dead_letters:
+            raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
+        now_ms = self._scheduler.clock.now_ms()
+        steps = queue.partition.reading(
+            _letters(queue, offsets, settings.copies_dead_letters, now_ms)
         )
-        try:
-            request = ProduceRequest(None, ACKS_ALL, TIMEOUT_MS, [data])
-            (outcome,) = (
-                (await parts.brokers.ask(state.leader, request)).responses[0].partition_responses
+        letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
+        if queue.error:
+            return set(), None
+        buried, problem = set(offsets), None
+        for batch in in_batches(letters, config.max_message_bytes):
+            state = topic.partitions[queue.partition.index % len(topic.partitions)]
+            data = ProduceTopic(
+                topic.name, topic.id, [ProducePartition(state.index, build_batch(batch))]
             )
-            check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
-            counts[queue.group_id, queue.partition.topic] += len(batch)
-        except ClientError as error:
-            buried, problem = buried - {letter.offset for letter in batch}, str(error)
-    return buried, problem
+            try:
+                request = ProduceRequest(None, ACKS_ALL, INTERNAL_TIMEOUT_MS, [data])
+                (outcome,) = (
+                    (await self._brokers.ask(state.leader, request))
+                    .responses[0]
+                    .partition_responses
+                )
+                check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
+                counts[queue.group_id, queue.partition.topic] += len(batch)
+            except ClientError as error:
+                buried, problem = buried - {letter.offset for letter in batch}, str(error)
+        return buried, problem
 
+    def _check_rights(self, source: str, settings: GroupConfig) -> None:
+        """The broker does no more than the user who asked for the letters could do by hand."""
+        if not settings.dead_letters_set_by:
+            return
+        user, _, host = settings.dead_letters_set_by.rpartition("@")
+        authorizer = Authorizer(self._image.security.acls, self._config, host, logger.warning)
+        authorizer.become(user)
+        target = settings.dead_letter_topic
+        needed = [(Operation.READ, source), (Operation.WRITE, target)]
+        is_created = self._config.creates_dead_letter_topics and target not in self._image.topics
+        if is_created and not authorizer.may(Operation.CREATE, Resource.CLUSTER):
+            needed.append((Operation.CREATE, target))
+        for operation, topic in needed:
+            if not authorizer.may(operation, Resource.TOPIC, topic):
+                raise ClientError(
+                    f"the user in {DEAD_LETTERS_SET_BY} lacks {operation.name} on topic {topic}; "
+                    f"grant it, or have a user with that right set {DEAD_LETTER_TOPIC} again"
+                )
 
-def _check_rights(source: str, settings: GroupConfig, parts: Delivery) -> None:
-    """The broker does no more than the user who asked for the letters could do by hand."""
-    if not settings.dead_letters_set_by:
-        return
-    user, _, host = settings.dead_letters_set_by.rpartition("@")
-    authorizer = Authorizer(parts.image.security.acls, parts.config, host, logger.warning)
-    authorizer.become(user)
-    target = settings.dead_letter_topic
-    needed = [(Operation.READ, source), (Operation.WRITE, target)]
-    is_created = parts.config.creates_dead_letter_topics and target not in parts.image.topics
-    if is_created and not authorizer.may(Operation.CREATE, Resource.CLUSTER):
-        needed.append((Operation.CREATE, target))
-    for operation, topic in needed:
-        if not authorizer.may(operation, Resource.TOPIC, topic):
+    async def _topic(self, name: str) -> TopicImage:
+        config = self._config
+        if not name.startswith(config.dead_letter_prefix):
             raise ClientError(
-                f"the user in {DEAD_LETTERS_SET_BY} lacks {operation.name} on topic {topic}; "
-                f"grant it, or have a user with that right set {DEAD_LETTER_TOPIC} again"
+                f"the topic's name must start with {quote(config.dead_letter_prefix)}"
             )
-
-
-async def _topic(name: str, parts: Delivery) -> TopicImage:
-    config = parts.config
-    if not name.startswith(config.dead_letter_prefix):
-        raise ClientError(f"the topic's name must start with {quote(config.dead_letter_prefix)}")
-    if name not in parts.image.topics and config.creates_dead_letter_topics:
-        await parts.topics.ensure([TopicSpec(name, configs={_ENABLE: "true"})])
-    if name not in parts.image.topics:
-        raise ClientError(f"create topic {quote(name)} with {_ENABLE}=true")
-    return parts.image.topics[name]
+        if name not in self._image.topics and config.creates_dead_letter_topics:
+            await self._topics.ensure([TopicSpec(name, configs={_ENABLE: "true"})])
+        if name not in self._image.topics:
+            raise ClientError(f"create topic {quote(name)} with {_ENABLE}=true")
+        return self._image.topics[name]
 
 
 def _letters(

@@ -2,14 +2,14 @@
 
 import asyncio
 
-from kbroker.controller.image import OFFSETS_TOPIC
-from kbroker.extensions.parts import Delivery
+from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.share.partition_states import claim_or_store
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.queue_state import QueueStateRequest, QueueStateResponse
-from kbroker.replication.state_log import coordinator_of
+from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.internal_client import InternalClient
 
 # After these the state is another's, or is gone. Any other error may pass.
 FINAL = {
@@ -28,16 +28,27 @@ def serve(
     return shard.log.reply(claim_or_store(shard.share_group(request.group_id), request))
 
 
-async def ask(parts: Delivery, request: QueueStateRequest) -> QueueStateResponse:
-    if (state := coordinator_of(parts.image, OFFSETS_TOPIC, request.group_id)) is None:
-        return QueueStateResponse(Error.GROUP_ID_NOT_FOUND)
-    try:
-        if state.leader != parts.config.node_id:
-            remote: QueueStateResponse = await parts.brokers.ask(state.leader, request)
-            return remote
-        response = serve(parts.groups, request)
-        return await response if isinstance(response, asyncio.Future) else response
-    except ApiError as refusal:
-        return QueueStateResponse(refusal.code, refusal.message)
-    except ClientError as error:
-        return QueueStateResponse(Error.COORDINATOR_NOT_AVAILABLE, str(error))
+class Persister:
+    """Reads and writes share-partition state at the coordinator. Errors come back as codes."""
+
+    def __init__(
+        self, node_id: int, image: MetadataImage, groups: GroupCoordinator, brokers: InternalClient
+    ) -> None:
+        self._node_id = node_id
+        self._image = image
+        self._groups = groups
+        self._brokers = brokers
+
+    async def ask(self, request: QueueStateRequest) -> QueueStateResponse:
+        if (state := coordinator_of(self._image, OFFSETS_TOPIC, request.group_id)) is None:
+            return QueueStateResponse(Error.GROUP_ID_NOT_FOUND)
+        try:
+            if state.leader != self._node_id:
+                remote: QueueStateResponse = await self._brokers.ask(state.leader, request)
+                return remote
+            response = serve(self._groups, request)
+            return await response if isinstance(response, asyncio.Future) else response
+        except ApiError as error:
+            return QueueStateResponse(error.code, error.message)
+        except ClientError as error:
+            return QueueStateResponse(Error.COORDINATOR_NOT_AVAILABLE, str(error))

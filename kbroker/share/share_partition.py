@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from kbroker.config.group import GroupConfig
-from kbroker.extensions.parts import Delivery
 from kbroker.log.time_lookup import first_at_or_after
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.queue_state import (
@@ -19,13 +18,14 @@ from kbroker.protocol.messages.share_acknowledge import Acknowledgement
 from kbroker.protocol.messages.share_fetch import SharedPartition
 from kbroker.replication.local_reads import end_in_epoch
 from kbroker.replication.partition import Partition
-from kbroker.share import persister, state_blocks
+from kbroker.share import state_blocks
 from kbroker.share.acquisition import AcquireLimits, Acquisition
 from kbroker.share.in_flight_records import RENEW, InFlightRecords, Instant, RecordState
+from kbroker.share.persister import FINAL, Persister
 from kbroker.share.tag_filter import TagFilter
 from kbroker.system.backlog import Backlog
 from kbroker.system.clock import Timer
-from kbroker.system.scheduler import resolve
+from kbroker.system.scheduler import Scheduler, resolve
 from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,9 @@ class SharePartition:
         self,
         group_id: str,
         partition: Partition,
-        parts: Delivery,
+        config_of: Callable[[str], GroupConfig],
+        persister: Persister,
+        scheduler: Scheduler,
         on_change: Callable[["SharePartition"], None],
         turns: Backlog,
     ) -> None:
@@ -55,7 +57,9 @@ class SharePartition:
         self.problem: str | None = None  # With its dead letters.
         self.is_serving = False  # Only while it is known to be the state's owner.
         self.watchers: set[Callable[[], None]] = set()
-        self._parts = parts
+        self._config_of = config_of
+        self._persister = persister
+        self._scheduler = scheduler
         self._on_change = on_change
         self._head = QueueHead(leader_epoch=partition.leader_epoch)
         self._is_write_wanted = False
@@ -67,14 +71,14 @@ class SharePartition:
         self._is_in_doubt = False
         self._written_ms = self._now().monotonic_ms
         self._threads = partition.log.files.disk.threads
-        self._tags = TagFilter(parts.scheduler, self._threads, self.notify_watchers)
+        self._tags = TagFilter(scheduler, self._threads, self.notify_watchers)
         partition.watchers.add(self._on_partition_change)
         turns.run(self._turn.set)
-        self._task = parts.scheduler.spawn(self._run())
+        self._task = scheduler.spawn(self._run())
 
     @property
     def config(self) -> GroupConfig:
-        return self._parts.groups.configs.of(self.group_id)
+        return self._config_of(self.group_id)
 
     @property
     def is_idle(self) -> bool:
@@ -213,7 +217,7 @@ class SharePartition:
         while (
             found := await self._ask(QueueHead(leader_epoch=self._head.leader_epoch))
         ).error_code:
-            await self._parts.scheduler.sleep(_PAUSE_MS)
+            await self._scheduler.sleep(_PAUSE_MS)
         head = found.head
         end_offset = await self._first_offset() if head.end_offset < 0 else head.end_offset
         if (kept := end_in_epoch(self.partition.log, head.log_epoch)) is not None:
@@ -257,7 +261,7 @@ class SharePartition:
                 self._end_write(Error.REQUEST_TIMED_OUT)
                 self.store()
                 return
-            await self._parts.scheduler.sleep(_PAUSE_MS)
+            await self._scheduler.sleep(_PAUSE_MS)
         self._end_write(Error.NONE)
         self.is_serving = not self._is_in_doubt
         self._on_change(self)
@@ -270,10 +274,10 @@ class SharePartition:
 
     async def _ask(self, head: QueueHead, changes: Sequence[QueueBlock] = ()) -> QueueStateResponse:
         place = self.partition.log.topic_id, self.partition.index
-        found = await persister.ask(
-            self._parts, QueueStateRequest(self.group_id, *place, head, [*changes])
+        found = await self._persister.ask(
+            QueueStateRequest(self.group_id, *place, head, [*changes])
         )
-        if found.error_code in persister.FINAL:
+        if found.error_code in FINAL:
             raise ApiError(Error(found.error_code))
         return found
 
@@ -283,7 +287,7 @@ class SharePartition:
             if self._timer:
                 self._timer[1].cancel()
             delay_ms = deadline_ms - self._now().monotonic_ms
-            self._timer = deadline_ms, self._parts.scheduler.call_later(delay_ms, self._pass_time)
+            self._timer = deadline_ms, self._scheduler.call_later(delay_ms, self._pass_time)
 
     def _pass_time(self) -> None:
         self._timer, ledger = None, self.ledger
@@ -295,5 +299,5 @@ class SharePartition:
             self.notify_watchers()
 
     def _now(self) -> Instant:
-        clock = self._parts.scheduler.clock
+        clock = self._scheduler.clock
         return Instant(clock.monotonic_ms(), clock.now_ms())

@@ -4,16 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kbroker.extensions.parts import Delivery
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.topic_manager import TopicManager
+from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.network.server import ClientConnection
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
-from kbroker.share.dead_letters import bury
+from kbroker.rpc.internal_client import InternalClient
+from kbroker.share.dead_letters import DeadLetterWriter
 from kbroker.share.in_flight_records import RecordState
+from kbroker.share.persister import Persister
 from kbroker.share.share_partition import SharePartition
 from kbroker.share.share_sessions import ShareSession, ShareSessionCache
 from kbroker.system.backlog import Backlog
 from kbroker.system.bulk import WorkCounter, chunks
+from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 
 _MAX_COUNTED = 10_000
@@ -22,11 +28,22 @@ _WRITES_PER_TURN = 16  # A session can have thousands of queues, which all write
 
 
 class SharePartitionManager:
-    def __init__(self, parts: Delivery) -> None:
-        self.sessions = ShareSessionCache(parts.config.max_share_sessions, self._on_session_end)
+    def __init__(
+        self,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        topics: TopicManager,
+        groups: GroupCoordinator,
+        brokers: InternalClient,
+    ) -> None:
+        self.sessions = ShareSessionCache(config.max_share_sessions, self._on_session_end)
         self.buried = Counter[tuple[str, str]]()  # By group and topic.
-        self._parts = parts
-        self._turns = Backlog(parts.scheduler, _WRITES_PER_TURN)
+        self._scheduler = scheduler
+        self._config_of = groups.configs.of
+        self._persister = Persister(config.node_id, image, groups, brokers)
+        self._dead_letters = DeadLetterWriter(config, scheduler, image, topics, brokers)
+        self._turns = Backlog(scheduler, _WRITES_PER_TURN)
         self._by_group: dict[str, dict[Partition, SharePartition]] = {}
         self._burying: set[SharePartition] = set()
 
@@ -40,7 +57,13 @@ class SharePartitionManager:
         queues = self._by_group.setdefault(group_id, {})
         if partition not in queues:
             queues[partition] = SharePartition(
-                group_id, partition, self._parts, self._on_change, self._turns
+                group_id,
+                partition,
+                self._config_of,
+                self._persister,
+                self._scheduler,
+                self._on_change,
+                self._turns,
             )
         return queues[partition]
 
@@ -83,12 +106,12 @@ class SharePartitionManager:
                 del self._by_group[queue.group_id]
         elif queue.ledger.dying and queue not in self._burying:
             self._burying.add(queue)
-            self._parts.scheduler.spawn(self._bury(queue))
+            self._scheduler.spawn(self._bury(queue))
         elif queue.is_idle and queue.group_id not in self.sessions.by_group:
             queue.close(Error.NOT_LEADER_OR_FOLLOWER)
 
     async def _bury(self, queue: SharePartition) -> None:
         if len(self.buried) > _MAX_COUNTED:
             self.buried.clear()
-        await bury(queue, self._parts, self.buried)
+        await self._dead_letters.bury(queue, self.buried)
         self._burying.remove(queue)

@@ -11,7 +11,7 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.replication.coordinator_runtime import CoordinatorRuntime
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
-from kbroker.replication.state_log import coordinator_of
+from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import DisconnectedError
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.transactions import transitions

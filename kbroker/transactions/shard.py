@@ -12,6 +12,7 @@ from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.protocol.records import Record
 from kbroker.replication.coordinator_runtime import CoordinatorShard
 from kbroker.replication.partition import Partition
+from kbroker.system.backoff import ExponentialBackoff
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 from kbroker.transactions import transitions
@@ -26,7 +27,7 @@ from kbroker.transactions.records import from_entry, to_entry
 
 logger = logging.getLogger(__name__)
 
-_FIRST_PAUSE_MS, _LONGEST_PAUSE_MS = 10, 500
+_BACKOFF = ExponentialBackoff(10, 500)
 
 
 class TransactionShard(CoordinatorShard):
@@ -111,7 +112,7 @@ class TransactionShard(CoordinatorShard):
         """While a partition is offline the transaction stays decided, and its marker is tried
         again, here or by the next coordinator. Without it, committed records would be aborted."""
         owed: Iterable[TopicPartition] = txn.partitions
-        pause_ms = _FIRST_PAUSE_MS
+        pause_ms = _BACKOFF.initial_ms
         while not self.log.is_lost:
             with suppress(ApiError):
                 # No marker may exist for a decision that could be lost.
@@ -122,12 +123,12 @@ class TransactionShard(CoordinatorShard):
                 if not (owed := await self._markers.send(marker, owed, self.now_ms())):
                     self.store(transactional_id, transitions.complete(txn, self.now_ms()))
                     break
-                if pause_ms < _LONGEST_PAUSE_MS <= 2 * pause_ms:
+                if _BACKOFF.reaches_max_after(pause_ms):
                     missed = {key: code.name for key, code in owed.items()}
                     logger.warning("transaction %r waits for %s", transactional_id, missed)
             self._end_first_attempt(transactional_id)
             await self.scheduler.sleep(pause_ms)
-            pause_ms = min(2 * pause_ms, _LONGEST_PAUSE_MS)
+            pause_ms = _BACKOFF.after(pause_ms)
         self._end_first_attempt(transactional_id)
 
     def _coordinator_epoch(self) -> int:

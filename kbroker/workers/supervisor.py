@@ -11,12 +11,13 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import MAX_PORT, Address
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.errors import StartupError
+from kbroker.system.backoff import ExponentialBackoff
 from kbroker.workers.control_socket import ControlSocket
 from kbroker.workers.parent_store import answer
 
 logger = logging.getLogger(__name__)
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
+_BACKOFF = ExponentialBackoff(50, 5000)
 _STOP_TIMEOUT_S = 60
 
 
@@ -37,7 +38,7 @@ class WorkerSupervisor:
 
     async def run(self) -> bool:
         """Until `stop`, or a first start that fails. Returns whether it ended cleanly."""
-        pause_s = _FIRST_PAUSE_S
+        pause_ms = _BACKOFF.initial_ms
         while True:
             status, complaint = await self._run_once()
             if self._stopping.is_set():
@@ -47,9 +48,9 @@ class WorkerSupervisor:
                 self.started.set_exception(StartupError(f"worker {self.node_id}: {ending}"))
                 return True
             logger.error("worker %d is started again: %s", self.node_id, ending)
-            pause_s = _FIRST_PAUSE_S if self._was_ready else min(2 * pause_s, _LONGEST_PAUSE_S)
+            pause_ms = _BACKOFF.after(0 if self._was_ready else pause_ms)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), pause_s)
+                await asyncio.wait_for(self._stopping.wait(), pause_ms / 1000)
                 return True
 
     def stop(self) -> None:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from kbroker.client.partitioners import PARTITIONERS
+from kbroker.rpc.partitioners import PARTITIONERS
 from tests.support import stock
 
 PARTITIONS = 7

@@ -11,7 +11,7 @@ from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
-from kbroker.replication.state_log import partition_for
+from kbroker.rpc.coordinator_lookup import partition_for
 from kbroker.system.disk import Disk, File
 from tests.support.groups import (
     COMMIT_VERSION,

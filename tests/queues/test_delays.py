@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from kbroker.client.partitioners import PARTITIONERS
 from kbroker.extensions.delays.due_index import DueIndex
 from kbroker.extensions.delays.progress import DelayProgress, ProgressStep
 from kbroker.protocol.batch import TRANSACTIONAL
@@ -13,6 +12,7 @@ from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, Parti
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import ResourceType
+from kbroker.rpc.partitioners import PARTITIONERS
 from tests.support import requests
 from tests.support.sharing import configure
 from tests.support.transactional import Transactor

@@ -8,7 +8,7 @@ from kbroker.protocol.messages.add_offsets_to_txn import (
     AddOffsetsToTxnRequest,
     AddOffsetsToTxnResponse,
 )
-from kbroker.replication.state_log import partition_for
+from kbroker.rpc.coordinator_lookup import partition_for
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 
 _FENCED_SINCE = 2

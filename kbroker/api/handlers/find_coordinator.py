@@ -11,7 +11,7 @@ from kbroker.protocol.messages.find_coordinator import (
     FindCoordinatorResponse,
     FoundCoordinator,
 )
-from kbroker.replication.state_log import coordinator_of
+from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 

@@ -36,7 +36,7 @@ from kbroker.replication.fetch_pass import FetchLimits, read_one
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.fetch import committed_batches
-from kbroker.rpc.internal_client import TIMEOUT_MS
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import Steps, paced
 from kbroker.system.threads import Threads
@@ -80,7 +80,7 @@ class ChannelPartitionClient:
         """Returns once it is committed, or else with an error's code and message."""
         if (partition := self._led_here()) is None:
             topic = ProduceTopic(CHANNELS_TOPIC, partition_data=[ProducePartition(0, batch)])
-            reply = await self._ask(ProduceRequest(None, ACKS_ALL, TIMEOUT_MS, [topic]))
+            reply = await self._ask(ProduceRequest(None, ACKS_ALL, INTERNAL_TIMEOUT_MS, [topic]))
             (outcome,) = reply.responses[0].partition_responses
             return outcome.error_code, outcome.error_message
         now_ms = self._parts.scheduler.clock.now_ms()
@@ -100,7 +100,9 @@ class ChannelPartitionClient:
 
     async def offset(self, which: int) -> int:
         wanted = ListOffsetsTopic(CHANNELS_TOPIC, [ListOffsetsPartition(0, -1, which)])
-        reply = await self._ask(ListOffsetsRequest(_CONSUMER, _COMMITTED, [wanted], TIMEOUT_MS))
+        reply = await self._ask(
+            ListOffsetsRequest(_CONSUMER, _COMMITTED, [wanted], INTERNAL_TIMEOUT_MS)
+        )
         (found,) = reply.topics[0].partitions
         check_at_leader(found.error_code, f"read {CHANNELS_TOPIC}")
         return int(found.offset)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import defaultdict
 
-from kbroker.client.partitioners import PARTITIONERS
 from kbroker.config.description import topic_config
 from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.config_rules import broker_layers
@@ -21,6 +20,8 @@ from kbroker.protocol.records import Record
 from kbroker.replication.local_reads import end_in_epoch, read_batch, read_offsets
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.partitioners import PARTITIONERS
+from kbroker.system.backoff import ExponentialBackoff
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, begin, paced
 
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 _MAX_ROUND_RECORDS, _MAX_ROUND_BYTES = 2000, 8 * 1024 * 1024
 _MAX_STEPS = 8
 _LONGEST_SLEEP_MS = 10_000  # The wall clock may be set meanwhile.
-_SHORTEST_PAUSE_MS, _LONGEST_PAUSE_MS = 20, 1000
+_BACKOFF = ExponentialBackoff(20, 1000)
 
 
 class DelayPartition:
@@ -65,12 +66,12 @@ class DelayPartition:
                 problem = f"cannot read offset {self._scanned}: {refusal.message}"
             except OSError as error:
                 problem = str(self._partition.storage.fail_read(error))
-            if self._pause_ms == _LONGEST_PAUSE_MS and problem != self.problem:
+            if self._pause_ms == _BACKOFF.max_ms and problem != self.problem:
                 logger.warning("the delayed records of %s wait: %s", self.log.folder, problem)
                 self.problem = problem
             if self._pause_ms:
                 await self._parts.scheduler.sleep(self._pause_ms)
-            self._pause_ms = min(2 * self._pause_ms or _SHORTEST_PAUSE_MS, _LONGEST_PAUSE_MS)
+            self._pause_ms = _BACKOFF.after(self._pause_ms)
 
     async def _resume(self) -> None:
         """Finds out what became of the last transaction."""

@@ -30,8 +30,8 @@ from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import BrokerError, check
-from kbroker.rpc.internal_client import TIMEOUT_MS
 from kbroker.rpc.producer import in_batches
+from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 
 _TRANSACTION_TIMEOUT_MS = 30_000
 _BUSY = Error.CONCURRENT_TRANSACTIONS, Error.UNSTABLE_OFFSET_COMMIT
@@ -114,7 +114,7 @@ class DelayProducer:
     async def _send(self, target: TopicImage, leader: int, data: list[ProducePartition]) -> None:
         topic = ProduceTopic(target.name, target.id, data)
         reply = await self._brokers.ask(
-            leader, ProduceRequest(self._id, ACKS_ALL, TIMEOUT_MS, [topic])
+            leader, ProduceRequest(self._id, ACKS_ALL, INTERNAL_TIMEOUT_MS, [topic])
         )
         for each in reply.responses[0].partition_responses:
             check(each.error_code, f"write to {target.name}-{each.index}", each.error_message)

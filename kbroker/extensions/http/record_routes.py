@@ -5,12 +5,12 @@ from typing import Any
 
 from kbroker.client import record_json, search
 from kbroker.client.consumer import Message
-from kbroker.client.partitioners import PARTITIONERS
 from kbroker.config import times
 from kbroker.config.value_types import split_list
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestContext, flag, number
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.partitioners import PARTITIONERS
 from kbroker.rpc.producer import Producer
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
