@@ -9,7 +9,8 @@ from kbroker.protocol.resources import DELAY_PREFIX, ResourceType
 def reserve_progress_groups(reserved: ReservedGroups, image: MetadataImage) -> None:
     """Without its offsets, a topic's records would all be delivered again. The offsets are also
     kept while the topic's delays are switched off."""
-    reserved.add(
-        DELAY_PREFIX,
-        lambda topic: bool(image.configs_of(ResourceType.TOPIC, topic).get(DELAY_TARGET)),
-    )
+
+    def has_delays(topic: str) -> bool:
+        return bool(image.configs_of(ResourceType.TOPIC, topic).get(DELAY_TARGET))
+
+    reserved.add(DELAY_PREFIX, has_delays)
