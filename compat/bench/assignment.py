@@ -16,7 +16,7 @@ from kbroker.api.call import Call
 from kbroker.api.handlers import consumer_group_heartbeat
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
-from kbroker.controller.records import PartitionSet, TopicCreated
+from kbroker.controller.records import PartitionRecord, TopicRecord
 from kbroker.group_coordinator.consumer.assignors import ASSIGNORS
 from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
 from kbroker.network.server import ClientConnection
@@ -73,9 +73,9 @@ class LargeGroup:
         """Assigning needs only the topics' metadata, so they get no logs."""
         for name in topics:
             topic_id = id_text(new_id())
-            self._services.image.apply(TopicCreated(topic_id, name, {}))
+            self._services.image.apply(TopicRecord(topic_id, name, {}))
             for index in range(PARTITIONS // len(topics)):
-                self._services.image.apply(PartitionSet(topic_id, index, [1], [1], 1, 0))
+                self._services.image.apply(PartitionRecord(topic_id, index, [1], [1], 1, 0))
 
     async def measure(self, change):
         """The CPU milliseconds until the assignment for `change` is installed, those of the longest

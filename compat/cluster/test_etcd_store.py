@@ -11,7 +11,7 @@ from compat.harness.ports import free_ports
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_gateway import EtcdGateway
 from kbroker.controller.etcd_store import EtcdStore
-from kbroker.controller.records import ClusterCreated
+from kbroker.controller.records import ClusterRecord
 from kbroker.controller.store import StoreReplacedError, StoreUnavailableError
 from kbroker.system.scheduler import Pacer
 from tests.controller.test_shared_store import count_up, following
@@ -26,7 +26,7 @@ async def store_at(urls, prefix, settings=None):
     place = {"etcd.endpoints": ",".join(urls), "etcd.prefix": prefix}
     store = EtcdStore(BrokerConfig(place | (settings or {})))
     try:
-        await store.begin("c", "h", 1, [ClusterCreated("c", "h")])
+        await store.begin("c", "h", 1, [ClusterRecord("c", "h")])
         yield store
     finally:
         await store.close()

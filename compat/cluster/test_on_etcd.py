@@ -9,7 +9,7 @@ import pytest_asyncio
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_store import EtcdStore
-from kbroker.controller.records import ClusterCreated
+from kbroker.controller.records import ClusterRecord
 from kbroker.testing.cluster_host import ClusterHost
 from tests.cluster.test_failover import *  # noqa: F403
 from tests.cluster.test_moves import *  # noqa: F403
@@ -50,5 +50,5 @@ async def open_store(own_prefix):
             stores.push_async_callback((store := EtcdStore(BrokerConfig(own_prefix))).close)
             return store
 
-        await open_store().begin("c", "h", 1, [ClusterCreated("c", "h")])
+        await open_store().begin("c", "h", 1, [ClusterRecord("c", "h")])
         yield open_store

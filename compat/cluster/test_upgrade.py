@@ -14,8 +14,7 @@ from kbroker.protocol.records import Record, build_batch
 from tests.history.checker import transactions_of
 from tests.history.events import COMMITTED
 from tests.history.workloads import Workloads
-from tests.releases import metadata_forms
-from tests.releases.test_metadata_forms import PINNED
+from tests.releases.test_metadata_forms import PINNED, PINNING_SCRIPT
 from tests.support import requests, stock
 from tests.support.commands import Commands
 from tests.support.replica_files import are_alike
@@ -32,7 +31,7 @@ COMPACTED_AT_ONCE = {
 
 
 def test_the_pinned_forms_are_those_of_the_release(first_release):
-    assert json.loads(first_release.python(metadata_forms.__file__)) == PINNED
+    assert json.loads(first_release.python(str(PINNING_SCRIPT))) == PINNED
 
 
 def test_a_cluster_is_upgraded_under_load(etcd, first_release, tmp_path):

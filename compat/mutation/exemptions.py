@@ -180,7 +180,7 @@ _OF_A_CLUSTER = {
         "controller/administration.py:ClusterAdministration.elect.change:ELIGIBLE_LEADERS_NOT_AVAILABLE",
     ],
     "test_moves.py::test_a_move_is_not_cancelled_when_only_new_replicas_have_the_records": [
-        "controller/reassignments.py:cancelled:INVALID_REPLICA_ASSIGNMENT",
+        "controller/reassignments.py:cancel_reassignment:INVALID_REPLICA_ASSIGNMENT",
     ],
     "test_refusals.py::test_a_commit_is_refused_unless_enough_replicas_have_it": [
         "replication/state_log.py:StateLog.check_replicas:COORDINATOR_NOT_AVAILABLE",

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from kbroker.api.call import Call
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import Record
+from kbroker.controller.records import MetadataRecord
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.errors import ApiError
 from kbroker.system.bulk import filter_in_steps, list_in_steps
@@ -22,7 +22,7 @@ ITEMS_PER_COMMIT = 200
 async def commit_acls(
     items: Sequence[Item],
     restricts: Callable[[Item], bool],
-    plan: Callable[[Item, SecurityImage, int], Record],
+    plan: Callable[[Item, SecurityImage, int], MetadataRecord],
     result_of: Callable[[Item, object], Result],
     call: Call,
 ) -> list[Result]:
@@ -42,7 +42,7 @@ async def commit_acls(
 
 async def commit_in_parts(
     items: Sequence[Item],
-    plan: Callable[[Item, SecurityImage, int], Record],
+    plan: Callable[[Item, SecurityImage, int], MetadataRecord],
     result_of: Callable[[Item, object], Result],
     call: Call,
     *,
@@ -53,7 +53,7 @@ async def commit_in_parts(
     results: list[Result] = []
     pacer, unapplied = Pacer(), 0
 
-    def plan_one(item: Item, image: MetadataImage, plans: list[Record]) -> Record:
+    def plan_one(item: Item, image: MetadataImage, plans: list[MetadataRecord]) -> MetadataRecord:
         return plan(item, image.security, unapplied + len(plans))
 
     def refused(refusal: ApiError, item: Item) -> Result:

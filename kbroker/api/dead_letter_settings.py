@@ -14,7 +14,7 @@ from kbroker.config.group import DEAD_LETTER_COPY, DEAD_LETTER_TOPIC, DEAD_LETTE
 from kbroker.config.value_types import trim
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.controller.image import OFFSETS_TOPIC
-from kbroker.controller.records import ConfigsSet, MetadataVersion
+from kbroker.controller.records import ConfigRecord, MetadataVersion
 from kbroker.protocol import resources
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_share_group_offsets import (
@@ -35,7 +35,7 @@ COORDINATOR_PAUSES_S = 0.02, 0.1, 0.5, 1, 2
 
 async def alter_if_allowed(
     alterations: Sequence[ConfigAlteration], call: Call, *, validate_only: bool
-) -> list[ConfigsSet | ApiError]:
+) -> list[ConfigRecord | ApiError]:
     """Returns one outcome for each alteration."""
     allowed, pacer = [], Pacer()
     refusals: list[ApiError | None] = []

@@ -85,7 +85,7 @@ class OffsetCommits:
     @property
     def is_outdated(self) -> bool:
         """Whether one of its topics was deleted since `read` found it."""
-        return not all(map(self._services.image.holds, self._found))
+        return not all(map(self._services.image.has_topic, self._found))
 
     def store(
         self, committer: Committer, producer: tuple[int, int] | None = None

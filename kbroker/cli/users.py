@@ -11,7 +11,7 @@ from kbroker.client import security
 from kbroker.cluster.standalone import check_metadata_exists
 from kbroker.controller.controller import Controller
 from kbroker.controller.local_store import LocalStore
-from kbroker.controller.records import CredentialSet
+from kbroker.controller.records import UserScramCredentialRecord
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.protocol.errors import ApiError
@@ -82,7 +82,9 @@ async def _store(path: str, user: str, password: bytes) -> None:
             controller = Controller(LocalStore(disk, directory.metadata_folder))
             await controller.catch_up()
             check_metadata_exists(controller.image, directory)
-            await controller.commit(lambda _: [CredentialSet(user, *each) for each in keys.items()])
+            await controller.commit(
+                lambda _: [UserScramCredentialRecord(user, *each) for each in keys.items()]
+            )
         except (OSError, ApiError) as error:
             raise KbrokerError(f"cannot use {directory.path}: {error}") from None
         finally:

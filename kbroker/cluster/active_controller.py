@@ -7,7 +7,7 @@ from kbroker.controller import elections
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.internal_topics import plan_more_replicas
 from kbroker.controller.partition_changes import change_all
-from kbroker.controller.records import BrokerFenced, ControllerElected, Record
+from kbroker.controller.records import ActiveControllerRecord, FenceBrokerRecord, MetadataRecord
 from kbroker.system.steps import Steps
 
 
@@ -25,25 +25,33 @@ def has_duty(config: BrokerConfig, ended_sessions: Set[str], image: MetadataImag
 
 def next_duty(
     config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage
-) -> Steps[list[Record]]:
+) -> Steps[list[MetadataRecord]]:
     node, gone = config.node_id, gone_brokers(image, ended_sessions)
     if not _is_on_duty(node, gone, image):
         return []
-    elected: list[Record] = [] if image.controller_id == node else [ControllerElected(node)]
+    elected: list[MetadataRecord] = (
+        [] if image.controller_id == node else [ActiveControllerRecord(node)]
+    )
     if gone:
         return elected + (yield from fence(config, gone, image))
     return elected + plan_more_replicas(image, config)
 
 
-def fence(config: BrokerConfig, nodes: Set[int], image: MetadataImage) -> Steps[list[Record]]:
-    fenced = [BrokerFenced(node) for node in sorted(nodes & image.live)]
+def fence(
+    config: BrokerConfig, nodes: Set[int], image: MetadataImage
+) -> Steps[list[MetadataRecord]]:
+    fenced = [FenceBrokerRecord(node) for node in sorted(nodes & image.live)]
     return [*fenced, *(yield from change_all(image, config, image.live - nodes))] if fenced else []
 
 
-def restore_preferred_leaders(config: BrokerConfig, image: MetadataImage) -> Steps[list[Record]]:
+def restore_preferred_leaders(
+    config: BrokerConfig, image: MetadataImage
+) -> Steps[list[MetadataRecord]]:
     if image.controller_id != config.node_id:
         return []
-    steps = change_all(image, config, image.live, lambda _, state, __: elections.preferred(state))
+    steps = change_all(
+        image, config, image.live, lambda _, state, __: elections.elect_preferred(state)
+    )
     return (yield from steps)
 
 

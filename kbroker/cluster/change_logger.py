@@ -3,7 +3,7 @@
 import logging
 
 from kbroker.controller.image import MetadataImage, TopicImage
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.system.scheduler import Pacer
 
 logger = logging.getLogger(__name__)
@@ -22,11 +22,11 @@ class ClusterChangeLogger:
             self._live = set(image.live)
             down = sorted(image.brokers.keys() - image.live) or "none"
             logger.info("brokers up: %s; down: %s", sorted(image.live), down)
-        changes: list[tuple[TopicImage, PartitionSet]] = []
+        changes: list[tuple[TopicImage, PartitionRecord]] = []
         pacer = Pacer()
         for topic in topics:
             before = self._states.pop(topic, [])
-            if image.holds(topic):
+            if image.has_topic(topic):
                 self._states[topic] = topic.partitions[:]
                 for old, new in zip(before, topic.partitions, strict=False):
                     if old is not new and self._is_news(old, new):
@@ -43,11 +43,11 @@ class ClusterChangeLogger:
         more = f" ({others} more partitions changed)" if others else ""
         if state.leader != NO_NODE:
             logger.info("%s is led by %d, in sync: %s%s", name, state.leader, state.isr, more)
-        elif awaited := state.eligible + state.doubtful:
+        elif awaited := state.elr + state.last_known_elr:
             logger.warning("%s has no leader, and waits for brokers %s%s", name, awaited, more)
         else:
             cure = "see 'A partition without a leader' in docs/cluster.md"
             logger.warning("%s has no whole replica%s; %s", name, more, cure)
 
-    def _is_news(self, old: PartitionSet, new: PartitionSet) -> bool:
+    def _is_news(self, old: PartitionRecord, new: PartitionRecord) -> bool:
         return self._node_id in new.replicas and (old.leader, old.isr) != (new.leader, new.isr)

@@ -21,7 +21,7 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import new_incarnation
 from kbroker.controller.producer_ids import ProducerIdManager
-from kbroker.controller.records import BrokerRegistered, Record
+from kbroker.controller.records import MetadataRecord, RegisterBrokerRecord
 from kbroker.controller.store import SharedMetadataStore, StoreUnavailableError
 from kbroker.errors import StartupError
 from kbroker.protocol.errors import ApiError
@@ -81,7 +81,7 @@ class ClusterMembership:
         self._config = config
         self._scheduler = scheduler
         self._peers = PeerConnections(self._image, config, security)
-        self._own = BrokerRegistered(config.node_id, config.rack or None, {}, self.incarnation)
+        self._own = RegisterBrokerRecord(config.node_id, config.rack or None, {}, self.incarnation)
         self._has_joined = self._is_leaving = False
         self._fences_from_s = 0.0
         self._session_s = config.session_timeout_ms / 1000  # The store may grant more.
@@ -297,7 +297,7 @@ class ClusterMembership:
                     partial(active_controller.restore_preferred_leaders, self._config)
                 )
 
-    def _fence_self(self, image: MetadataImage) -> Steps[list[Record]]:
+    def _fence_self(self, image: MetadataImage) -> Steps[list[MetadataRecord]]:
         is_own = self._replicas.is_registered
         return active_controller.fence(
             self._config, {self._config.node_id} if is_own else set(), image

@@ -10,8 +10,8 @@ from kbroker.controller.etcd_store import EtcdHead, EtcdStore
 from kbroker.controller.image import TopicImage
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
-from kbroker.controller.placement import share_out
-from kbroker.controller.records import ClusterCreated, Record
+from kbroker.controller.placement import assign_to_workers
+from kbroker.controller.records import ClusterRecord, MetadataRecord
 from kbroker.errors import StartupError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.system.disk import Disk
@@ -63,11 +63,11 @@ class EtcdBackend:
             )
         cluster_id = image.cluster_id or config.cluster_id or id_text(new_id())
         history = id_text(new_id())
-        records: list[Record] = [
+        records: list[MetadataRecord] = [
             *image.snapshot(),
-            *(share_out(image, [config.node_id]) if image.workers else []),
+            *(assign_to_workers(image, [config.node_id]) if image.workers else []),
             *([] if image.cluster_id else new_cluster(cluster_id)),
-            ClusterCreated(cluster_id, history),
+            ClusterRecord(cluster_id, history),
         ]
         await self.store.begin(cluster_id, history, image.position + 1, records)
         head = await self.store.read_head()

@@ -9,7 +9,7 @@ from kbroker.controller import elections
 from kbroker.controller.controller import Controller
 from kbroker.controller.elections import UNREADABLE, ElectionPolicy
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import PartitionSet, Record
+from kbroker.controller.records import MetadataRecord, PartitionRecord
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.partition import Partition
@@ -74,7 +74,7 @@ class IsrManager:
                 partition.advance()
                 await pacer.breathe()
 
-    async def _commit(self, decide: partial[Steps[list[Record]]]) -> None:
+    async def _commit(self, decide: partial[Steps[list[MetadataRecord]]]) -> None:
         """Returns only when no earlier attempt can take effect any more."""
         is_due = bool(await paced(decide(self._controller.image)))
         while is_due:
@@ -86,8 +86,8 @@ class IsrManager:
 
     def _decide(
         self, due: set[Partition], proposals: dict[Partition, _Proposal], image: MetadataImage
-    ) -> Steps[list[Record]]:
-        records, node = list[Record](), self._config.node_id
+    ) -> Steps[list[MetadataRecord]]:
+        records, node = list[MetadataRecord](), self._config.node_id
         for partition in due if self._replicas.is_registered else ():
             yield None
             before = state = image.state_of(partition.log.topic_id, partition.index)
@@ -95,23 +95,23 @@ class IsrManager:
                 continue
             policy = ElectionPolicy.of(partition.log.config)
             if partition.has_failed:
-                state = elections.doubted(state, node, policy)
+                state = elections.after_unclean_shutdown(state, node, policy)
             elif (
                 proposal := proposals.get(partition)
             ) and proposal.followers is partition.followers:
                 joining = [n for n, epoch in proposal.joining.items() if image.is_live_at(n, epoch)]
-                state = elections.in_sync(state, joining)
-                state = elections.out_of_sync(state, proposal.followers.lagging, policy)
-                for outdated in proposal.followers.outdated.intersection(state.doubtful):
+                state = elections.expand_isr(state, joining)
+                state = elections.shrink_isr(state, proposal.followers.lagging, policy)
+                for outdated in proposal.followers.outdated.intersection(state.last_known_elr):
                     # Once another leads, a doubtful replica may be the best that is left.
                     if state.leader == node:
-                        state = elections.distrusted(state, outdated, policy)
-            state = elections.settled(with_own_log_end(state, partition, node), image.live, policy)
+                        state = elections.after_data_loss(state, outdated, policy)
+            state = elections.settle(with_own_log_end(state, partition, node), image.live, policy)
             records += [state] if state != before else []
         return records
 
 
-def with_own_log_end(state: PartitionSet, partition: Partition, node: int) -> PartitionSet:
+def with_own_log_end(state: PartitionRecord, partition: Partition, node: int) -> PartitionRecord:
     if partition.has_failed:
         return elections.with_log_end(state, node, UNREADABLE, UNREADABLE)
     if partition.is_cut:  # It is reviewed again afterwards.

@@ -13,14 +13,14 @@ from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.records import (
     NO_NODE,
-    BrokerFenced,
-    BrokerRegistered,
-    ClusterCreated,
-    PartitionSet,
-    ProducerIdsReserved,
-    Record,
-    TopicCreated,
-    TopicDeleted,
+    ClusterRecord,
+    FenceBrokerRecord,
+    MetadataRecord,
+    PartitionRecord,
+    ProducerIdsRecord,
+    RegisterBrokerRecord,
+    RemoveTopicRecord,
+    TopicRecord,
 )
 from kbroker.controller.store import StoreUnavailableError
 from kbroker.controller.topic_manager import TopicManager
@@ -80,11 +80,14 @@ async def seed_etcd(stopped: StoppedBroker, config: BrokerConfig) -> None:
     image, history = stopped.controller.image, id_text(new_id())
     if not (stopped.directory.is_member and image.cluster_id):
         raise KbrokerError(f"{stopped.directory.path} has no copy of a cluster's metadata")
-    records: list[Record] = [
-        *(_in_doubt(each) if isinstance(each, PartitionSet) else each for each in image.snapshot()),
-        *map(BrokerFenced, image.live),
-        ClusterCreated(image.cluster_id, history),
-        ProducerIdsReserved(image.next_producer_id + _PRODUCER_ID_MARGIN),
+    records: list[MetadataRecord] = [
+        *(
+            _in_doubt(each) if isinstance(each, PartitionRecord) else each
+            for each in image.snapshot()
+        ),
+        *map(FenceBrokerRecord, image.live),
+        ClusterRecord(image.cluster_id, history),
+        ProducerIdsRecord(image.next_producer_id + _PRODUCER_ID_MARGIN),
     ]
     store = EtcdStore(config)
     try:
@@ -96,14 +99,14 @@ async def seed_etcd(stopped: StoppedBroker, config: BrokerConfig) -> None:
         raise KbrokerError(f"{store} is not empty; delete its keys, or choose another etcd.prefix")
 
 
-def _in_doubt(state: PartitionSet) -> PartitionSet:
+def _in_doubt(state: PartitionRecord) -> PartitionRecord:
     """The logs are compared before one of them leads."""
-    doubtful, epoch = (
-        state.isr + state.eligible + state.doubtful,
+    last_known_elr, epoch = (
+        state.isr + state.elr + state.last_known_elr,
         state.leader_epoch + _EPOCH_MARGIN,
     )
     leaderless = replace(state, leader=NO_NODE, leader_epoch=epoch, log_ends=[])
-    return replace(leaderless, isr=[], eligible=[], doubtful=doubtful)
+    return replace(leaderless, isr=[], elr=[], last_known_elr=last_known_elr)
 
 
 async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -> list[str]:
@@ -118,8 +121,8 @@ async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -
     if unknown := partition_counts.keys() - found.keys():
         raise KbrokerError(f"topic {min(unknown)!r} has no folder; create it once the broker runs")
     if not image.cluster_id:
-        identity = ClusterCreated(directory.cluster_id or id_text(new_id()))
-        records: list[Record] = [identity, BrokerRegistered(node, None, {})]
+        identity = ClusterRecord(directory.cluster_id or id_text(new_id()))
+        records: list[MetadataRecord] = [identity, RegisterBrokerRecord(node, None, {})]
     else:
         records = []
     defaults, added = TopicManager(controller, BrokerConfig({})), []
@@ -127,21 +130,21 @@ async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -
         topic_id, spec = logs[min(logs)].topic_id, defaults.default_spec(name)
         known = image.topics.get(name)
         if known and known.id != topic_id:
-            records.append(TopicDeleted(id_text(known.id)))
+            records.append(RemoveTopicRecord(id_text(known.id)))
         if not known or known.id != topic_id:
             added.append(name)
-            records.append(TopicCreated(id_text(topic_id), name, _settings(spec.configs, logs)))
+            records.append(TopicRecord(id_text(topic_id), name, _settings(spec.configs, logs)))
         count = max(max(logs) + 1, partition_counts.get(name, spec.partitions))
         states = known.partitions if known and known.id == topic_id else []
         epochs = [*(each.last_epoch for each in logs.values()), *(s.leader_epoch for s in states)]
         records += [
-            PartitionSet(
+            PartitionRecord(
                 id_text(topic_id), index, [node], [node], node, max(epochs) + _EPOCH_MARGIN
             )
             for index in range(max(count, len(states)))
         ]
     ids = [each.last_producer_id for logs in found.values() for each in logs.values()]
-    records.append(ProducerIdsReserved(max([image.next_producer_id, *ids]) + _PRODUCER_ID_MARGIN))
+    records.append(ProducerIdsRecord(max([image.next_producer_id, *ids]) + _PRODUCER_ID_MARGIN))
     await controller.commit(lambda _: records)
     return added
 

@@ -11,7 +11,12 @@ from kbroker.controller import elections
 from kbroker.controller.elections import ElectionPolicy
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.partition_changes import change_all
-from kbroker.controller.records import BrokerFenced, BrokerRegistered, PartitionSet, Record
+from kbroker.controller.records import (
+    FenceBrokerRecord,
+    MetadataRecord,
+    PartitionRecord,
+    RegisterBrokerRecord,
+)
 from kbroker.errors import StartupError
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
@@ -19,14 +24,14 @@ from kbroker.system.steps import Steps
 
 
 def register(
-    own: BrokerRegistered,
+    own: RegisterBrokerRecord,
     ended_sessions: Set[str],
     replicas: ReplicaManager,
     trust_in: Callable[[Partition], LogIntegrity],
     config: BrokerConfig,
     is_first: bool,
     image: MetadataImage,
-) -> Steps[list[Record]]:
+) -> Steps[list[MetadataRecord]]:
     node, before = own.node_id, image.brokers.get(own.node_id)
     if (before.session == own.session) if before else not is_first:
         return []
@@ -37,20 +42,22 @@ def register(
     # Brokers that went down together leave together, so that each may lead on its return.
     leaving = gone | {node} if is_new_run else gone - {node}
 
-    def change(topic: TopicImage, state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
-        state = elections.out_of_sync(state, leaving, policy)
+    def change(
+        topic: TopicImage, state: PartitionRecord, policy: ElectionPolicy
+    ) -> PartitionRecord:
+        state = elections.shrink_isr(state, leaving, policy)
         if node not in state.replicas:
             return state
         partition = replicas.of_topic(topic.id)[state.index]
         trust = trust_in(partition) if is_new_run else LogIntegrity.WHOLE
         if trust is LogIntegrity.LOST:
-            state = elections.distrusted(state, node, policy)
+            state = elections.after_data_loss(state, node, policy)
         elif trust is LogIntegrity.UNSURE:
-            state = elections.doubted(state, node, policy)
+            state = elections.after_unclean_shutdown(state, node, policy)
         return with_own_log_end(state, partition, node)
 
     return [
-        *map(BrokerFenced, sorted(gone - {node})),
+        *map(FenceBrokerRecord, sorted(gone - {node})),
         replace(own, epoch=image.position),
         *(yield from change_all(image, config, image.live - gone | {node}, change)),
     ]

@@ -9,9 +9,9 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
-from kbroker.controller.placement import share_out
+from kbroker.controller.placement import assign_to_workers
 from kbroker.controller.producer_ids import ProducerIdManager
-from kbroker.controller.records import BrokerRegistered, LeadershipRenewed, Record
+from kbroker.controller.records import LeaderEpochBumpRecord, MetadataRecord, RegisterBrokerRecord
 from kbroker.errors import StartupError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.replication.replica_manager import ReplicaManager
@@ -49,17 +49,17 @@ class StandaloneMembership:
     async def close(self, *, is_clean: bool) -> None:
         pass
 
-    def _register(self, endpoints: Endpoints, image: MetadataImage) -> list[Record]:
+    def _register(self, endpoints: Endpoints, image: MetadataImage) -> list[MetadataRecord]:
         config = self._config
         check_metadata_exists(image, self._directory)
         if image.cluster_id and config.cluster_id not in ("", image.cluster_id):
             logger.warning("cluster.id is not used: the data is of cluster %s", image.cluster_id)
         return [
             *([] if image.cluster_id else new_cluster(config.cluster_id or id_text(new_id()))),
-            *(share_out(image, [config.node_id]) if image.workers else []),
-            BrokerRegistered(config.node_id, config.rack or None, endpoints),
+            *(assign_to_workers(image, [config.node_id]) if image.workers else []),
+            RegisterBrokerRecord(config.node_id, config.rack or None, endpoints),
             # Under `durability=os` a log may have lost its tail. A new epoch lets readers notice.
-            LeadershipRenewed(config.node_id),
+            LeaderEpochBumpRecord(config.node_id),
         ]
 
 

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 from kbroker.config.setting import quote
 from kbroker.config.value_types import LONG_MAX
-from kbroker.controller.records import AclSet, CredentialSet, QuotasSet
+from kbroker.controller.records import (
+    AccessControlEntryRecord,
+    ClientQuotaRecord,
+    UserScramCredentialRecord,
+)
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_client_quotas import QuotaChanges
@@ -35,7 +39,7 @@ MAX_ENTRIES_OF_A_KIND = 100_000  # Of ACLs, of credentials, and of entities with
 MAX_SALT_BYTES = MAX_USER_CHARS = 1024
 
 
-def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AclSet:
+def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AccessControlEntryRecord:
     _check_codes(acl, ())
     if acl.resource == Resource.CLUSTER and acl.name != CLUSTER_NAME:
         raise _invalid(f"The cluster's only name is {CLUSTER_NAME}.")
@@ -45,7 +49,7 @@ def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AclSet:
         raise _invalid(f"A principal has the form User:NAME, not {quote(acl.principal)}.")
     if acl not in rights.acls:
         _check_room(len(rights.acls) + planned, "ACLs")
-    return AclSet(list(acl), True)
+    return AccessControlEntryRecord(list(acl), True)
 
 
 def matching(wanted: AclFilter, rights: SecurityImage) -> Steps[list[Acl]]:
@@ -55,7 +59,7 @@ def matching(wanted: AclFilter, rights: SecurityImage) -> Steps[list[Acl]]:
 
 def plan_credential(
     changes: Sequence[CredentialToDelete | NewCredential], rights: SecurityImage, planned: int
-) -> CredentialSet:
+) -> UserScramCredentialRecord:
     """`changes` are all that a request has for one user."""
     change = changes[0]
     if len(changes) > 1:
@@ -69,7 +73,7 @@ def plan_credential(
     if isinstance(change, CredentialToDelete):
         if not is_known:
             raise ApiError(Error.RESOURCE_NOT_FOUND, "The user has no such credential.")
-        return CredentialSet(change.name, mechanism, "")
+        return UserScramCredentialRecord(change.name, mechanism, "")
     if (
         not MIN_ITERATIONS <= change.iterations <= MAX_ITERATIONS
         or len(change.salt) > MAX_SALT_BYTES
@@ -84,10 +88,10 @@ def plan_credential(
     keys = ScramCredential.from_salted(
         mechanism, change.iterations, change.salt, change.salted_password
     )
-    return CredentialSet(change.name, mechanism, keys.as_text())
+    return UserScramCredentialRecord(change.name, mechanism, keys.as_text())
 
 
-def plan_quotas(changes: QuotaChanges, rights: SecurityImage, planned: int) -> QuotasSet:
+def plan_quotas(changes: QuotaChanges, rights: SecurityImage, planned: int) -> ClientQuotaRecord:
     entity = {part.entity_type: part.entity_name for part in changes.entity}
     if not entity or len(entity) < len(changes.entity) or not entity.keys() <= {USER, CLIENT}:
         raise _invalid(f"A quota is for a {USER}, a {CLIENT}, or one of each.")
@@ -105,18 +109,18 @@ def plan_quotas(changes: QuotaChanges, rights: SecurityImage, planned: int) -> Q
             raise _invalid(f"{change.key} must be a whole number from 1 up.")
         else:
             rates[change.key] = change.value
-    return QuotasSet(entity, rates)
+    return ClientQuotaRecord(entity, rates)
 
 
 def _check_codes(acl: Acl | AclFilter, also: tuple[int, ...]) -> None:
-    for kind, code in (
-        (Resource, acl.resource),
-        (PatternType, ANY if also and acl.pattern == MATCH else acl.pattern),
-        (Operation, acl.operation),
-        (Permission, acl.permission),
+    for name, kind, code in (
+        ("resource", Resource, acl.resource),
+        ("pattern", PatternType, ANY if also and acl.pattern == MATCH else acl.pattern),
+        ("operation", Operation, acl.operation),
+        ("permission", Permission, acl.permission),
     ):
         if code not in (*kind, *also):
-            raise _invalid(f"There is no {kind.__name__.lower()} type {code} for this.")
+            raise _invalid(f"There is no {name} type {code} for this.")
 
 
 def _check_room(count: int, kind: str) -> None:

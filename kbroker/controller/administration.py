@@ -11,8 +11,13 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.elections import ElectionPolicy
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.partition_changes import ElectionPolicies
-from kbroker.controller.reassignments import cancelled, retargeted
-from kbroker.controller.records import NO_NODE, BrokerUnregistered, PartitionSet, Record
+from kbroker.controller.reassignments import cancel_reassignment, start_reassignment
+from kbroker.controller.records import (
+    NO_NODE,
+    MetadataRecord,
+    PartitionRecord,
+    UnregisterBrokerRecord,
+)
 from kbroker.controller.topic_rules import check_replicas
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.bulk import list_in_steps
@@ -32,12 +37,14 @@ class ClusterAdministration:
 
     async def elect(self, partitions: Sequence[TopicPartition], *, unclean: bool) -> Outcomes:
         def change(
-            state: PartitionSet, _: None, image: MetadataImage, policy: ElectionPolicy
-        ) -> PartitionSet:
+            state: PartitionRecord, _: None, image: MetadataImage, policy: ElectionPolicy
+        ) -> PartitionRecord:
             if state.leader != NO_NODE if unclean else state.leader == state.replicas[0]:
                 raise ApiError(Error.ELECTION_NOT_NEEDED, "It has such a leader already.")
             elected = (
-                elections.unclean(state, image.live) if unclean else elections.preferred(state)
+                elections.elect_unclean(state, image.live)
+                if unclean
+                else elections.elect_preferred(state)
             )
             if elected is not state:
                 return elected
@@ -56,33 +63,33 @@ class ClusterAdministration:
         """None in place of the replicas cancels a move."""
 
         def change(
-            state: PartitionSet,
+            state: PartitionRecord,
             target: list[int] | None,
             image: MetadataImage,
             policy: ElectionPolicy,
-        ) -> PartitionSet:
+        ) -> PartitionRecord:
             if target is None:
-                return cancelled(state, policy)
+                return cancel_reassignment(state, policy)
             check_replicas(target, image)
-            factor = len(state.replicas) - len(state.removing)
+            factor = len(state.replicas) - len(state.removing_replicas)
             if keeps_factor and len(target) != factor:
                 message = f"The replication factor would change from {factor} to {len(target)}."
                 raise ApiError(Error.INVALID_REPLICATION_FACTOR, message)
-            return retargeted(state, target)
+            return start_reassignment(state, target)
 
         return await self._change_each(moves, change)
 
     async def unregister(self, node_id: int) -> None:
         """Its replicas stay listed until they are moved, as in Kafka."""
 
-        def decide(image: MetadataImage) -> list[Record]:
+        def decide(image: MetadataImage) -> list[MetadataRecord]:
             if node_id not in image.brokers:
                 message = f"Broker {node_id} is not registered."
                 raise ApiError(Error.BROKER_ID_NOT_REGISTERED, message)
             if node_id in image.live or image.workers:
                 message = f"Broker {node_id} is running; stop it first."
                 raise ApiError(Error.INVALID_REQUEST, message)
-            return [BrokerUnregistered(node_id)]
+            return [UnregisterBrokerRecord(node_id)]
 
         await self._controller.commit(decide)
         logger.info("unregistered broker %d", node_id)
@@ -90,15 +97,15 @@ class ClusterAdministration:
     async def _change_each(
         self,
         items: Sequence[tuple[TopicPartition, T]],
-        change: Callable[[PartitionSet, T, MetadataImage, ElectionPolicy], PartitionSet],
+        change: Callable[[PartitionRecord, T, MetadataImage, ElectionPolicy], PartitionRecord],
     ) -> Outcomes:
         outcomes: Outcomes = []
 
-        def decide(image: MetadataImage) -> Steps[list[Record]]:
+        def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             outcomes.clear()
             policies, changed = (
                 ElectionPolicies(image, self._config),
-                dict[TopicPartition, PartitionSet](),
+                dict[TopicPartition, PartitionRecord](),
             )
             for key, argument in items:
                 try:
@@ -107,12 +114,12 @@ class ClusterAdministration:
                         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
                     policy = policies[image.topics[key[0]]]
                     state = change(state, argument, image, policy)
-                    changed[key] = elections.settled(state, image.live, policy)
+                    changed[key] = elections.settle(state, image.live, policy)
                     outcomes.append(None)
                 except ApiError as refusal:
                     outcomes.append(refusal.with_traceback(None))
                 yield None
-            records: list[Record] = []
+            records: list[MetadataRecord] = []
             for key, state in changed.items():
                 records += [state] if state != image.state_of(*key) else []
                 yield None

@@ -11,7 +11,7 @@ from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import ConfigAlteration, plan_alteration
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import ConfigsSet
+from kbroker.controller.records import ConfigRecord
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import count_in_steps
@@ -34,13 +34,13 @@ class ConfigManager:
 
     async def alter(
         self, alterations: Sequence[ConfigAlteration], *, validate_only: bool
-    ) -> list[ConfigsSet | ApiError]:
+    ) -> list[ConfigRecord | ApiError]:
         """One outcome per alteration. Each is in effect when this returns."""
         counts = await paced(count_in_steps(alteration[:2] for alteration in alterations))
 
         def plan(
-            alteration: ConfigAlteration, image: MetadataImage, planned: list[ConfigsSet]
-        ) -> ConfigsSet:
+            alteration: ConfigAlteration, image: MetadataImage, planned: list[ConfigRecord]
+        ) -> ConfigRecord:
             if counts[alteration[:2]] > 1:
                 raise ApiError(Error.INVALID_REQUEST, "The request names this resource twice.")
             return plan_alteration(alteration, image, planned, self._config)
@@ -51,12 +51,12 @@ class ConfigManager:
         pacer = Pacer()
         for outcome in outcomes:
             await pacer.breathe()
-            if isinstance(outcome, ConfigsSet) and not validate_only:
+            if isinstance(outcome, ConfigRecord) and not validate_only:
                 log_settings(outcome)
         return outcomes
 
 
-def log_settings(record: ConfigsSet) -> None:
+def log_settings(record: ConfigRecord) -> None:
     """Names only: the value of a name that is not ours may be a secret."""
     kind = ResourceType(record.resource_type)
     declared = _DECLARED[kind]

@@ -14,7 +14,7 @@ from kbroker.config.topic import DELAY_TARGET, TopicConfig
 from kbroker.config.value_types import ConfigType, trim
 from kbroker.controller.image import CHANNELS_TOPIC, INTERNAL_TOPICS, MetadataImage
 from kbroker.controller.metadata_version import check_settings
-from kbroker.controller.records import ConfigsSet
+from kbroker.controller.records import ConfigRecord
 from kbroker.controller.topic_names import check_name
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import ApiError, Error
@@ -106,9 +106,9 @@ def check_delay_target(
 def plan_alteration(
     alteration: ConfigAlteration,
     image: MetadataImage,
-    planned: Sequence[ConfigsSet],
+    planned: Sequence[ConfigRecord],
     config: BrokerConfig,
-) -> ConfigsSet:
+) -> ConfigRecord:
     kind, name = alteration.resource_type, alteration.resource_name
     _check_form(alteration.changes)
     layers = broker_layers(image, config)
@@ -143,7 +143,7 @@ def plan_alteration(
     else:
         raise ApiError(Error.INVALID_REQUEST, f"Resources of type {kind} have no settings.")
     check_settings(image.metadata_version, kind, configs)
-    return ConfigsSet(kind, name, configs)
+    return ConfigRecord(kind, name, configs)
 
 
 def _check_dead_letter_topic(name: str, config: BrokerConfig) -> None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import check_entry
-from kbroker.controller.records import Record
+from kbroker.controller.records import MetadataRecord
 from kbroker.controller.store import MetadataStore, StoreTail, StoreUnavailableError
 from kbroker.errors import StartupError
 from kbroker.protocol.errors import ApiError, Error
@@ -22,7 +22,7 @@ _MAX_TOPICS_AT_ONCE = 64  # After an entry of more, the loop may turn between su
 
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
-Decision = Callable[[MetadataImage], Sequence[Record] | Steps[list[Record]]]
+Decision = Callable[[MetadataImage], Sequence[MetadataRecord] | Steps[list[MetadataRecord]]]
 Subscriber = Callable[[list[TopicImage]], Awaitable[None]]
 
 
@@ -89,13 +89,13 @@ class Controller:
         self,
         items: Sequence[Item],
         plan: Callable[[Item, MetadataImage, list[Plan]], Plan | Steps[Plan]],
-        records_of: Callable[[Plan], Iterable[Record]],
+        records_of: Callable[[Plan], Iterable[MetadataRecord]],
     ) -> list[Plan | ApiError]:
         """Commits the items of a request together, apart from those that `plan` refuses. It is
         also given the plans made before, which the image does not show yet."""
         outcomes: list[Plan | ApiError] = []
 
-        def decide(image: MetadataImage) -> Steps[list[Record]]:
+        def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             outcomes.clear()
             plans: list[Plan] = []
             for item in items:
@@ -105,7 +105,7 @@ class Controller:
                 except ApiError as refusal:
                     outcomes.append(refusal)
                 yield None
-            records: list[Record] = []
+            records: list[MetadataRecord] = []
             for each in plans:
                 records += yield from list_in_steps(records_of(each), COSTLY_ITEMS)
                 yield None
@@ -160,7 +160,7 @@ class Controller:
             all_touched += touched
         return all_touched
 
-    async def _keep_copy(self, end: int, records: list[Record], is_snapshot: bool) -> None:
+    async def _keep_copy(self, end: int, records: list[MetadataRecord], is_snapshot: bool) -> None:
         if self._copy is None:
             return
         try:

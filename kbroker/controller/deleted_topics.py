@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from kbroker.controller.image import MetadataImage, TopicImage
-from kbroker.controller.records import ConfigsSet, Record
+from kbroker.controller.records import ConfigRecord, MetadataRecord
 from kbroker.protocol.resources import DELETED_TOPIC
 from kbroker.system.bulk import sort_in_steps
 from kbroker.system.ids import id_text, parse_id
@@ -31,14 +31,14 @@ def last_deletion(image: MetadataImage, name: str) -> DeletedTopic | None:
 
 def note_deletions(
     image: MetadataImage, deleted: Sequence[TopicImage], now_ms: int, forgotten_ms: int
-) -> Steps[list[Record]]:
+) -> Steps[list[MetadataRecord]]:
     """The records also remove the notes up to `forgotten_ms`, and the oldest beyond the bound."""
     if not deleted:
         return []
-    records: dict[str, Record] = {}
+    records: dict[str, MetadataRecord] = {}
     for topic in deleted[:MAX_DELETED_NAMES]:
         noted = {_ID: id_text(topic.id), _TIME: str(now_ms)}
-        records[topic.name] = ConfigsSet(DELETED_TOPIC, topic.name, noted)
+        records[topic.name] = ConfigRecord(DELETED_TOPIC, topic.name, noted)
         yield None
     others = []
     for (kind, name), noted in image.other_configs.items():
@@ -49,6 +49,6 @@ def note_deletions(
     for place, (deleted_ms, name) in enumerate((yield from sort_in_steps(others, itemgetter(0)))):
         if place >= excess and deleted_ms > forgotten_ms:
             break
-        records[name] = ConfigsSet(DELETED_TOPIC, name, {})
+        records[name] = ConfigRecord(DELETED_TOPIC, name, {})
         yield None
     return list(records.values())

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kbroker.config.topic import TopicConfig
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 
 # The end offset that a replica gives if its log is offline.
 UNREADABLE = -1
@@ -26,136 +26,147 @@ class ElectionPolicy(NamedTuple):
         return cls(config.min_insync_replicas, config.unclean_leader_election, config.syncs_writes)
 
 
-def lacks_replicas(state: PartitionSet, min_isr: int) -> bool:
+def is_under_min_isr(state: PartitionRecord, min_isr: int) -> bool:
     """As in Kafka, the minimum is capped at the number of replicas."""
-    return len(state.isr) < min(min_isr, len(state.replicas) - len(state.adding))
+    return len(state.isr) < min(min_isr, len(state.replicas) - len(state.adding_replicas))
 
 
-def settled(state: PartitionSet, live: Set[int], policy: ElectionPolicy) -> PartitionSet:
+def settle(state: PartitionRecord, live: Set[int], policy: ElectionPolicy) -> PartitionRecord:
     """Takes every step that follows by itself. Returns the same object if there is none."""
-    state = out_of_sync(state, set(state.isr) - live, policy)
+    state = shrink_isr(state, set(state.isr) - live, policy)
     if state.leader == NO_NODE:
-        state = _elected(state, live, policy)
-    if state.adding or state.removing:
-        state = _reassigned(state, policy)
-    if (state.eligible or state.doubtful) and not lacks_replicas(state, policy.min_isr):
-        state = replace(state, eligible=[], doubtful=[])
+        state = _elect(state, live, policy)
+    if state.adding_replicas or state.removing_replicas:
+        state = _complete_reassignment(state, policy)
+    if (state.elr or state.last_known_elr) and not is_under_min_isr(state, policy.min_isr):
+        state = replace(state, elr=[], last_known_elr=[])
     return state
 
 
-def led_by(state: PartitionSet, leader: int) -> PartitionSet:
+def with_leader(state: PartitionRecord, leader: int) -> PartitionRecord:
     if leader == state.leader:
         return state
     return replace(state, leader=leader, leader_epoch=state.leader_epoch + 1, log_ends=[])
 
 
-def preferred(state: PartitionSet) -> PartitionSet:
+def elect_preferred(state: PartitionRecord) -> PartitionRecord:
     """Led by its first replica, if that is in sync."""
-    return led_by(state, state.replicas[0]) if state.replicas[0] in state.isr else state
+    return with_leader(state, state.replicas[0]) if state.replicas[0] in state.isr else state
 
 
-def out_of_sync(
-    state: PartitionSet, nodes: Collection[int], policy: ElectionPolicy
-) -> PartitionSet:
+def shrink_isr(
+    state: PartitionRecord, nodes: Collection[int], policy: ElectionPolicy
+) -> PartitionRecord:
     leaving = [node for node in state.isr if node in nodes]
     if not leaving:
         return state
     state = replace(state, isr=_without(state.isr, leaving))
-    if lacks_replicas(state, policy.min_isr):
-        state = replace(state, eligible=state.eligible + leaving)
+    if is_under_min_isr(state, policy.min_isr):
+        state = replace(state, elr=state.elr + leaving)
     if state.leader in leaving:
-        state = led_by(state, _first_of(state, state.isr))
+        state = with_leader(state, _first_of(state, state.isr))
     return state
 
 
-def in_sync(state: PartitionSet, nodes: Collection[int]) -> PartitionSet:
+def expand_isr(state: PartitionRecord, nodes: Collection[int]) -> PartitionRecord:
     joining = [node for node in state.replicas if node in nodes and node not in state.isr]
-    return replace(_unlisted(state, joining), isr=state.isr + joining) if joining else state
+    return replace(_remove_from_elr(state, joining), isr=state.isr + joining) if joining else state
 
 
-def doubted(state: PartitionSet, node: int, policy: ElectionPolicy) -> PartitionSet:
+def after_unclean_shutdown(
+    state: PartitionRecord, node: int, policy: ElectionPolicy
+) -> PartitionRecord:
     """For a replica that crashed or whose disk failed."""
-    state = out_of_sync(state, [node], policy)
-    if node not in state.eligible:
+    state = shrink_isr(state, [node], policy)
+    if node not in state.elr:
         return state
-    return replace(_unlisted(state, [node]), doubtful=[*state.doubtful, node])
+    return replace(_remove_from_elr(state, [node]), last_known_elr=[*state.last_known_elr, node])
 
 
-def distrusted(state: PartitionSet, node: int, policy: ElectionPolicy) -> PartitionSet:
+def after_data_loss(state: PartitionRecord, node: int, policy: ElectionPolicy) -> PartitionRecord:
     """For a replica that is known to have lost records."""
-    return _unlisted(out_of_sync(state, [node], policy), [node])
+    return _remove_from_elr(shrink_isr(state, [node], policy), [node])
 
 
-def with_log_end(state: PartitionSet, node: int, epoch: int, end_offset: int) -> PartitionSet:
+def with_log_end(state: PartitionRecord, node: int, epoch: int, end_offset: int) -> PartitionRecord:
     if state.leader != NO_NODE or [node, epoch, end_offset] in state.log_ends:
         return state
     others = [each for each in state.log_ends if each[0] != node]
     return replace(state, log_ends=[*others, [node, epoch, end_offset]])
 
 
-def unclean(state: PartitionSet, live: Set[int]) -> PartitionSet:
+def elect_unclean(state: PartitionRecord, live: Set[int]) -> PartitionRecord:
     """The best replica that is up leads, whatever it lacks. The state stays if there is none."""
-    leader = _longest(state, live & set(state.doubtful))
+    leader = _longest_log(state, live & set(state.last_known_elr))
     if leader == NO_NODE:
-        leader = _longest(state, live)
+        leader = _longest_log(state, live)
     if leader == NO_NODE:
         return state
-    return replace(_sole_leader(state, leader), eligible=[], doubtful=[])
+    return replace(_with_sole_leader(state, leader), elr=[], last_known_elr=[])
 
 
-def _elected(state: PartitionSet, live: Set[int], policy: ElectionPolicy) -> PartitionSet:
-    if (leader := _first_of(state, live & set(state.eligible))) != NO_NODE:
-        return _sole_leader(state, leader)
+def _elect(state: PartitionRecord, live: Set[int], policy: ElectionPolicy) -> PartitionRecord:
+    if (leader := _first_of(state, live & set(state.elr))) != NO_NODE:
+        return _with_sole_leader(state, leader)
     heard = live & {node for node, _, _ in state.log_ends}
     readable = heard & {node for node, _, end in state.log_ends if end != UNREADABLE}
     # One disk may have been cut short unseen, so logs are compared. Two that were synced are
     # enough for that; without syncs, one power cut can have shortened any number.
-    all_are_heard = not state.eligible and heard >= set(state.doubtful)
-    candidates = readable & set(state.doubtful)
+    all_are_heard = not state.elr and heard >= set(state.last_known_elr)
+    candidates = readable & set(state.last_known_elr)
     if candidates and (all_are_heard or (policy.syncs_writes and len(candidates) > 1)):
-        return _sole_leader(state, _longest(state, candidates))
-    has_no_choice = len(state.replicas) - len(state.adding) == 1 and not state.eligible
-    if has_no_choice and readable - set(state.adding):
-        return unclean(state, live)
+        return _with_sole_leader(state, _longest_log(state, candidates))
+    has_no_choice = len(state.replicas) - len(state.adding_replicas) == 1 and not state.elr
+    if has_no_choice and readable - set(state.adding_replicas):
+        return elect_unclean(state, live)
     if policy.allows_unclean and heard >= live & set(state.replicas):
-        return unclean(state, live)
+        return elect_unclean(state, live)
     return state
 
 
-def _reassigned(state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
+def _complete_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> PartitionRecord:
     """It ends once the new replicas are in sync, and enough of those that stay."""
-    replicas, isr = _without(state.replicas, state.removing), _without(state.isr, state.removing)
-    moved = replace(state, replicas=replicas, isr=isr, adding=[], removing=[])
-    if not set(state.adding) <= set(isr) or lacks_replicas(moved, policy.min_isr):
+    replicas, isr = (
+        _without(state.replicas, state.removing_replicas),
+        _without(state.isr, state.removing_replicas),
+    )
+    moved = replace(state, replicas=replicas, isr=isr, adding_replicas=[], removing_replicas=[])
+    if not set(state.adding_replicas) <= set(isr) or is_under_min_isr(moved, policy.min_isr):
         return state
-    return with_replicas(state, replicas) if state.removing else moved
+    return with_replicas(state, replicas) if state.removing_replicas else moved
 
 
-def with_replicas(state: PartitionSet, replicas: list[int]) -> PartitionSet:
+def with_replicas(state: PartitionRecord, replicas: list[int]) -> PartitionRecord:
     """Ends a reassignment. The epoch rises, so that the leader forgets what the others had."""
     gone = _without(state.replicas, replicas)
     isr = _without(state.isr, gone)
-    kept = replace(_unlisted(state, gone), replicas=replicas, isr=isr, adding=[], removing=[])
+    kept = replace(
+        _remove_from_elr(state, gone),
+        replicas=replicas,
+        isr=isr,
+        adding_replicas=[],
+        removing_replicas=[],
+    )
     leader = state.leader if state.leader in isr else _first_of(kept, isr)
     return replace(kept, leader=leader, leader_epoch=state.leader_epoch + 1, log_ends=[])
 
 
-def _sole_leader(state: PartitionSet, leader: int) -> PartitionSet:
-    return led_by(replace(_unlisted(state, [leader]), isr=[leader]), leader)
+def _with_sole_leader(state: PartitionRecord, leader: int) -> PartitionRecord:
+    return with_leader(replace(_remove_from_elr(state, [leader]), isr=[leader]), leader)
 
 
-def _longest(state: PartitionSet, nodes: Set[int]) -> int:
+def _longest_log(state: PartitionRecord, nodes: Set[int]) -> int:
     ends = [(epoch, end, n) for n, epoch, end in state.log_ends if n in nodes and end != UNREADABLE]
     return max(ends)[-1] if ends else NO_NODE
 
 
-def _first_of(state: PartitionSet, nodes: Collection[int]) -> int:
+def _first_of(state: PartitionRecord, nodes: Collection[int]) -> int:
     return next((node for node in state.replicas if node in nodes), NO_NODE)
 
 
-def _unlisted(state: PartitionSet, nodes: Collection[int]) -> PartitionSet:
-    eligible, doubtful = _without(state.eligible, nodes), _without(state.doubtful, nodes)
-    return replace(state, eligible=eligible, doubtful=doubtful)
+def _remove_from_elr(state: PartitionRecord, nodes: Collection[int]) -> PartitionRecord:
+    elr, last_known_elr = _without(state.elr, nodes), _without(state.last_known_elr, nodes)
+    return replace(state, elr=elr, last_known_elr=last_known_elr)
 
 
 def _without(nodes: Iterable[int], others: Collection[int]) -> list[int]:

@@ -17,8 +17,8 @@ from typing import Any
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdGateway, EtcdRefusalError, Json
-from kbroker.controller.record_lists import decode_records, encode_records
-from kbroker.controller.records import Record, from_json
+from kbroker.controller.record_serde import decode_records, encode_records, from_json
+from kbroker.controller.records import MetadataRecord
 from kbroker.controller.store import StoreReplacedError, StoreTail, StoreUnavailableError
 from kbroker.system.heartbeat import beat_while_loop_runs
 from kbroker.system.ids import new_id
@@ -75,7 +75,7 @@ class EtcdStore:
         return self._note_head(found) if "kvs" in found else None
 
     async def begin(
-        self, cluster_id: str, history: str, position: int, snapshot: Sequence[Record]
+        self, cluster_id: str, history: str, position: int, snapshot: Sequence[MetadataRecord]
     ) -> None:
         """Starts a history, unless the prefix has one. `read_head` tells whose it is."""
         self._head_value = ""
@@ -101,7 +101,7 @@ class EtcdStore:
         end = position + len(entries)
         return StoreTail(entries, end, has_more=end < head.end)
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         head = self.head
         if head is None or head.end != end:
             return False
@@ -137,7 +137,7 @@ class EtcdStore:
             or head.bytes_since_snapshot > max(_MIN_BYTES_BEFORE_SNAPSHOT, head.snapshot["bytes"])
         )
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         """What follows the previous snapshot stays, for readers that are a little behind."""
         head = self.head
         if head is None or head.end != end:
@@ -206,7 +206,9 @@ class EtcdStore:
 
     # Keys and values
 
-    async def _write_snapshot(self, position: int, records: Sequence[Record]) -> Json | None:
+    async def _write_snapshot(
+        self, position: int, records: Sequence[MetadataRecord]
+    ) -> Json | None:
         stored = await self._write_parts(position, await paced(encode_records(records)))
         return stored and stored | {"position": position, "revision": self._revision}
 
@@ -222,7 +224,7 @@ class EtcdStore:
                 return None
         return {"writer": writer, "parts": len(starts), "bytes": len(text)}
 
-    async def _read(self, position: int, stored: Json) -> list[Record]:
+    async def _read(self, position: int, stored: Json) -> list[MetadataRecord]:
         packed = b""
         for number in range(stored.get("parts", 0)):
             key = self._part_key(position, stored["writer"], number)

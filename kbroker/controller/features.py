@@ -5,7 +5,7 @@ import logging
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import LATEST, supported_by
-from kbroker.controller.records import MetadataVersion, MetadataVersionSet, Record
+from kbroker.controller.records import FeatureLevelRecord, MetadataRecord, MetadataVersion
 from kbroker.protocol.errors import ApiError, Error
 
 logger = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ class FeatureManager:
         """Returns the version from before."""
         before = LATEST
 
-        def decide(image: MetadataImage) -> list[Record]:
+        def decide(image: MetadataImage) -> list[MetadataRecord]:
             nonlocal before
             before = image.metadata_version
             if before == LATEST:
                 return []
             if obstacles := self._obstacles(image):
                 raise ApiError(Error.FEATURE_UPDATE_FAILED, " ".join(obstacles))
-            return [] if validate_only else [MetadataVersionSet(LATEST)]
+            return [] if validate_only else [FeatureLevelRecord(LATEST)]
 
         await self._controller.commit(decide)
         if before < LATEST and not validate_only:

@@ -6,24 +6,24 @@ from typing import assert_never
 
 from kbroker.controller.records import (
     NO_NODE,
-    AclSet,
-    BrokerFenced,
-    BrokerRegistered,
-    BrokerUnregistered,
-    ClusterCreated,
-    ConfigsSet,
-    ControllerElected,
-    CredentialSet,
-    LeadershipRenewed,
+    AccessControlEntryRecord,
+    ActiveControllerRecord,
+    ClientQuotaRecord,
+    ClusterRecord,
+    ConfigRecord,
+    FeatureLevelRecord,
+    FenceBrokerRecord,
+    LeaderEpochBumpRecord,
+    MetadataRecord,
     MetadataVersion,
-    MetadataVersionSet,
-    PartitionSet,
-    ProducerIdsReserved,
-    QuotasSet,
-    Record,
-    TopicCreated,
-    TopicDeleted,
-    WorkersSet,
+    PartitionRecord,
+    ProducerIdsRecord,
+    RegisterBrokerRecord,
+    RemoveTopicRecord,
+    TopicRecord,
+    UnregisterBrokerRecord,
+    UserScramCredentialRecord,
+    WorkersRecord,
 )
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.resources import ResourceType
@@ -42,7 +42,7 @@ class TopicImage:
     id: bytes
     name: str
     configs: dict[str, str]
-    partitions: list[PartitionSet] = field(default_factory=list)
+    partitions: list[PartitionRecord] = field(default_factory=list)
 
     @property
     def is_internal(self) -> bool:
@@ -58,23 +58,23 @@ class _TopicChanges:
         self._created: dict[str, TopicImage] = {}
         self._created_by_id: dict[bytes, TopicImage] = {}
         self._deleted: dict[TopicImage, None] = {}
-        self._partitions: dict[TopicImage, list[PartitionSet]] = {}
+        self._partitions: dict[TopicImage, list[PartitionRecord]] = {}
         self._configs: dict[TopicImage, dict[str, str]] = {}
         self._added_partitions = self._added_versions = 0
 
-    def take(self, record: Record) -> bool:
+    def take(self, record: MetadataRecord) -> bool:
         """Returns false if the image must apply the record itself."""
         match record:
-            case PartitionSet():
+            case PartitionRecord():
                 partitions = self._partitions_of(topic := self._with_id(record.topic_id))
                 if record.index == len(partitions):
                     self._added_partitions += 1
                     self._added_versions += 1
                 partitions[record.index : record.index + 1] = [record]
-            case TopicCreated():
+            case TopicRecord():
                 topic = TopicImage(parse_id(record.topic_id), record.name, record.configs)
                 self._created[topic.name] = self._created_by_id[topic.id] = topic
-            case TopicDeleted():
+            case RemoveTopicRecord():
                 topic = self._with_id(record.topic_id)
                 self._added_partitions -= len(self._partitions.get(topic, topic.partitions))
                 self._added_versions += 1
@@ -82,13 +82,13 @@ class _TopicChanges:
                     del self._created[topic.name]
                 else:
                     self._deleted[topic] = None
-            case ConfigsSet(resource_type=ResourceType.TOPIC):
+            case ConfigRecord(resource_type=ResourceType.TOPIC):
                 topic = self._created.get(record.name) or self._image.topics[record.name]
                 self._configs[topic] = record.configs
-            case ConfigsSet(resource_type=ResourceType.BROKER):
+            case ConfigRecord(resource_type=ResourceType.BROKER):
                 self.touched |= dict.fromkeys(self._all())  # These are every topic's defaults.
                 return False
-            case LeadershipRenewed():
+            case LeaderEpochBumpRecord():
                 for topic in self._all():
                     self._renew(topic, record.node_id)
                 return True
@@ -120,7 +120,7 @@ class _TopicChanges:
             raise KeyError(text)
         return topic
 
-    def _partitions_of(self, topic: TopicImage) -> list[PartitionSet]:
+    def _partitions_of(self, topic: TopicImage) -> list[PartitionRecord]:
         if topic.id in self._created_by_id:
             return topic.partitions  # Nothing else can see it yet.
         if topic not in self._partitions:
@@ -141,7 +141,7 @@ class MetadataImage:
         self.position = 0  # How many entries it sums up.
         self.cluster_id = self.history = ""
         self.metadata_version = MetadataVersion.V0_1
-        self.brokers: dict[int, BrokerRegistered] = {}
+        self.brokers: dict[int, RegisterBrokerRecord] = {}
         self.live: set[int] = set()  # The brokers that are not fenced.
         self.controller_id = NO_NODE
         self.workers: list[int] = []
@@ -153,10 +153,10 @@ class MetadataImage:
         self.security = SecurityImage()
         self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Of all but topics.
 
-    def apply(self, record: Record) -> list[TopicImage]:
+    def apply(self, record: MetadataRecord) -> list[TopicImage]:
         return unpaced(self.apply_entry([record]))
 
-    def apply_entry(self, records: Sequence[Record]) -> Steps[list[TopicImage]]:
+    def apply_entry(self, records: Sequence[MetadataRecord]) -> Steps[list[TopicImage]]:
         """Returns the topics that the records made, changed or removed. Only the last step changes
         the image, so no reader sees a part of the entry."""
         changes, others = _TopicChanges(self), []
@@ -169,56 +169,58 @@ class MetadataImage:
         changes.publish()
         return list(changes.touched)
 
-    def _apply_other(self, record: Record) -> None:
+    def _apply_other(self, record: MetadataRecord) -> None:
         match record:
-            case ClusterCreated():
+            case ClusterRecord():
                 self.cluster_id, self.history = record.cluster_id, record.history
-            case MetadataVersionSet():
+            case FeatureLevelRecord():
                 self.metadata_version = MetadataVersion(record.version)
-            case BrokerRegistered():
+            case RegisterBrokerRecord():
                 self.brokers[record.node_id] = record
                 self.live.add(record.node_id)
-            case BrokerFenced():
+            case FenceBrokerRecord():
                 self.live.discard(record.node_id)
-            case BrokerUnregistered():
+            case UnregisterBrokerRecord():
                 del self.brokers[record.node_id]
                 self.live.discard(record.node_id)
-            case ControllerElected():
+            case ActiveControllerRecord():
                 self.controller_id = record.node_id
-            case WorkersSet():
+            case WorkersRecord():
                 self.workers = record.node_ids
-            case ProducerIdsReserved():
-                self.next_producer_id = record.next_id
-            case LeadershipRenewed() | TopicCreated() | PartitionSet() | TopicDeleted():
+            case ProducerIdsRecord():
+                self.next_producer_id = record.next_producer_id
+            case LeaderEpochBumpRecord() | TopicRecord() | PartitionRecord() | RemoveTopicRecord():
                 raise AssertionError(record)
-            case ConfigsSet():
+            case ConfigRecord():
                 self.other_configs[record.resource_type, record.name] = record.configs
                 if not record.configs:
                     del self.other_configs[record.resource_type, record.name]
-            case AclSet() | CredentialSet() | QuotasSet():
+            case AccessControlEntryRecord() | UserScramCredentialRecord() | ClientQuotaRecord():
                 self.security.apply(record)
-                self.topics_version += isinstance(record, AclSet)
+                self.topics_version += isinstance(record, AccessControlEntryRecord)
             case _:
                 assert_never(record)
 
-    def changes_to(self, snapshot: Sequence[Record]) -> Steps[list[Record]]:
+    def changes_to(self, snapshot: Sequence[MetadataRecord]) -> Steps[list[MetadataRecord]]:
         """The records that turn this image into the snapshot's. Topics keep their objects."""
         target = MetadataImage()
         yield from target.apply_entry(snapshot)
         gone = self.topics_by_id.keys() - target.topics_by_id.keys()
-        deletions = yield from list_in_steps(TopicDeleted(id_text(each)) for each in sorted(gone))
-        changes: list[Record] = [
+        deletions = yield from list_in_steps(
+            RemoveTopicRecord(id_text(each)) for each in sorted(gone)
+        )
+        changes: list[MetadataRecord] = [
             *deletions,
             *self.security.removals_for(target.security),
-            *map(BrokerUnregistered, self.brokers.keys() - target.brokers.keys()),
+            *map(UnregisterBrokerRecord, self.brokers.keys() - target.brokers.keys()),
             *(
-                ConfigsSet(*key, {})
+                ConfigRecord(*key, {})
                 for key in self.other_configs.keys() - target.other_configs.keys()
             ),
         ]
         for record in (yield from target.snapshot_in_steps()):
-            if isinstance(record, TopicCreated) and parse_id(record.topic_id) in self.topics_by_id:
-                record = ConfigsSet(ResourceType.TOPIC, record.name, record.configs)
+            if isinstance(record, TopicRecord) and parse_id(record.topic_id) in self.topics_by_id:
+                record = ConfigRecord(ResourceType.TOPIC, record.name, record.configs)
             changes.append(record)
             yield None
         return changes
@@ -226,12 +228,12 @@ class MetadataImage:
     def is_live_at(self, node_id: int, broker_epoch: int) -> bool:
         return node_id in self.live and self.brokers[node_id].epoch == broker_epoch
 
-    def state_of(self, topic: str | bytes, index: int) -> PartitionSet | None:
+    def state_of(self, topic: str | bytes, index: int) -> PartitionRecord | None:
         """Of a partition of the topic with this name or id."""
         found = self.topics.get(topic) if isinstance(topic, str) else self.topics_by_id.get(topic)
         return found.partitions[index] if found and 0 <= index < len(found.partitions) else None
 
-    def holds(self, topic: TopicImage) -> bool:
+    def has_topic(self, topic: TopicImage) -> bool:
         return topic.id in self.topics_by_id
 
     def has_partition(self, topic: str, index: int) -> bool:
@@ -242,26 +244,30 @@ class MetadataImage:
             return self.topics[name].configs
         return self.other_configs.get((resource_type, name), {})
 
-    def snapshot(self) -> list[Record]:
+    def snapshot(self) -> list[MetadataRecord]:
         """The fewest records that build this image."""
         return unpaced(self.snapshot_in_steps())
 
-    def snapshot_in_steps(self) -> Steps[list[Record]]:
+    def snapshot_in_steps(self) -> Steps[list[MetadataRecord]]:
         """The image must not change meanwhile."""
         version = self.metadata_version
-        records: list[Record] = [
-            ClusterCreated(self.cluster_id, self.history),
-            *([MetadataVersionSet(version)] if version > MetadataVersion.V0_1 else []),
-            ProducerIdsReserved(self.next_producer_id),
+        records: list[MetadataRecord] = [
+            ClusterRecord(self.cluster_id, self.history),
+            *([FeatureLevelRecord(version)] if version > MetadataVersion.V0_1 else []),
+            ProducerIdsRecord(self.next_producer_id),
             *self.brokers.values(),
-            *map(BrokerFenced, sorted(self.brokers.keys() - self.live)),
-            *([] if self.controller_id == NO_NODE else [ControllerElected(self.controller_id)]),
-            *([WorkersSet(self.workers)] if self.workers else []),
-            *(ConfigsSet(*resource, configs) for resource, configs in self.other_configs.items()),
+            *map(FenceBrokerRecord, sorted(self.brokers.keys() - self.live)),
+            *(
+                []
+                if self.controller_id == NO_NODE
+                else [ActiveControllerRecord(self.controller_id)]
+            ),
+            *([WorkersRecord(self.workers)] if self.workers else []),
+            *(ConfigRecord(*resource, configs) for resource, configs in self.other_configs.items()),
         ]
         records += yield from list_in_steps(self.security.snapshot())
         for topic in self.topics.values():
-            records.append(TopicCreated(id_text(topic.id), topic.name, topic.configs))
+            records.append(TopicRecord(id_text(topic.id), topic.name, topic.configs))
             records += topic.partitions
             yield None
         return records

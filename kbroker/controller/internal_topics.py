@@ -7,9 +7,9 @@ from kbroker.controller.image import (
     TRANSACTIONS_TOPIC,
     MetadataImage,
 )
-from kbroker.controller.placement import filled
-from kbroker.controller.reassignments import retargeted
-from kbroker.controller.records import ConfigsSet, Record
+from kbroker.controller.placement import add_replicas
+from kbroker.controller.reassignments import start_reassignment
+from kbroker.controller.records import ConfigRecord, MetadataRecord
 from kbroker.protocol.resources import ResourceType
 
 
@@ -30,20 +30,22 @@ def replicated_settings(name: str, config: BrokerConfig) -> dict[str, str]:
     }
 
 
-def plan_more_replicas(image: MetadataImage, config: BrokerConfig) -> list[Record]:
-    records: list[Record] = []
+def plan_more_replicas(image: MetadataImage, config: BrokerConfig) -> list[MetadataRecord]:
+    records: list[MetadataRecord] = []
     live = [] if image.workers else sorted(image.live)
     for name, factor in internal_factors(config).items():
         if not live or (topic := image.topics.get(name)) is None:
             continue
         grown = []
         for state in topic.partitions:
-            if len(state.replicas) < factor and not (state.adding or state.removing):
+            if len(state.replicas) < factor and not (
+                state.adding_replicas or state.removing_replicas
+            ):
                 turn = state.index % len(live)
-                replicas = filled(image, state.replicas, live[turn:] + live[:turn], factor)
-                grown += [retargeted(state, replicas)] if replicas != state.replicas else []
+                replicas = add_replicas(image, state.replicas, live[turn:] + live[:turn], factor)
+                grown += [start_reassignment(state, replicas)] if replicas != state.replicas else []
         configs = replicated_settings(name, config) | topic.configs
         if grown and configs != topic.configs:
-            records.append(ConfigsSet(ResourceType.TOPIC, name, configs))
+            records.append(ConfigRecord(ResourceType.TOPIC, name, configs))
         records += grown
     return records

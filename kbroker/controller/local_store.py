@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from kbroker.controller.record_lists import encode_records
-from kbroker.controller.records import CredentialSet, Record, from_json
+from kbroker.controller.record_serde import encode_records, from_json
+from kbroker.controller.records import MetadataRecord, UserScramCredentialRecord
 from kbroker.controller.store import StoreTail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
@@ -60,7 +60,7 @@ class LocalStore:
         self._keep_intact_part()
         return StoreTail([entry for entry in entries if entry is not None], self._end, True)
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         if end != self._end:
             return False
         if not self._path:
@@ -75,7 +75,7 @@ class LocalStore:
     def wants_snapshot(self) -> bool:
         return self._size > max(_MIN_BYTES_BEFORE_SNAPSHOT, 2 * self._snapshot_size)
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         path, line = (
             os.path.join(self._folder, f"{end:020d}{_SUFFIX}"),
             await self._line_of(records),
@@ -84,8 +84,8 @@ class LocalStore:
         self._path, self._end = path, end
         self._size = self._snapshot_size = len(line)
 
-    async def _line_of(self, records: Sequence[Record]) -> bytes:
-        if CredentialSet in map(type, records):
+    async def _line_of(self, records: Sequence[MetadataRecord]) -> bytes:
+        if UserScramCredentialRecord in map(type, records):
             self._disk.ensure_folder(self._folder)
             self._disk.make_private(self._folder)
         text = await paced(encode_records(records))
@@ -132,7 +132,7 @@ class LocalStore:
         return [n for n in names if n.endswith(_SUFFIX) and n.removesuffix(_SUFFIX).isdigit()]
 
 
-def _decode(line: bytes, path: str) -> list[Record] | None:
+def _decode(line: bytes, path: str) -> list[MetadataRecord] | None:
     checksum, _, text = line.partition(b" ")
     if not text or checksum != b"%08x" % crc32c(text):
         return None

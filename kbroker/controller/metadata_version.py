@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kbroker.config.value_types import trim
+from kbroker.controller.record_serde import STORED_TYPES
 from kbroker.controller.records import (
-    ClusterCreated,
-    ConfigsSet,
+    ClusterRecord,
+    ConfigRecord,
+    FeatureLevelRecord,
+    MetadataRecord,
     MetadataVersion,
-    MetadataVersionSet,
-    Record,
-    TopicCreated,
+    TopicRecord,
 )
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
@@ -32,7 +33,7 @@ class NewSetting(NamedTuple):
     value: str | None = None  # None if the setting itself is new.
 
 
-NEW_RECORDS: dict[type, MetadataVersion] = {MetadataVersionSet: MetadataVersion.V0_2}
+NEW_RECORDS: dict[type, MetadataVersion] = {FeatureLevelRecord: MetadataVersion.V0_2}
 # By record type and field name. Such a field is optional, so it is not stored while it is empty.
 NEW_FIELDS: dict[tuple[type, str], MetadataVersion] = {}
 NEW_SETTINGS = {
@@ -58,10 +59,10 @@ def check_settings(
             raise ApiError(Error.INVALID_CONFIG, _too_old(current, needed, what))
 
 
-def check_entry(current: MetadataVersion, records: Sequence[Record]) -> Steps[None]:
+def check_entry(current: MetadataVersion, records: Sequence[MetadataRecord]) -> Steps[None]:
     """Refuses an entry that the release of the current version could not read."""
     for record in records:
-        if isinstance(record, MetadataVersionSet):
+        if isinstance(record, FeatureLevelRecord):
             current = MetadataVersion(record.version)
         if current == LATEST:
             return
@@ -69,9 +70,9 @@ def check_entry(current: MetadataVersion, records: Sequence[Record]) -> Steps[No
         yield None
 
 
-def new_cluster(cluster_id: str) -> list[Record]:
+def new_cluster(cluster_id: str) -> list[MetadataRecord]:
     """A new cluster has no older release to go back to, so it begins at the latest version."""
-    return [ClusterCreated(cluster_id), MetadataVersionSet(LATEST)]
+    return [ClusterRecord(cluster_id), FeatureLevelRecord(LATEST)]
 
 
 def new_incarnation() -> str:
@@ -86,16 +87,16 @@ def supported_by(incarnation: str) -> MetadataVersion:
     return MetadataVersion(min(int(level), LATEST)) if level else MetadataVersion.V0_1
 
 
-def _check_record(current: MetadataVersion, record: Record) -> None:
+def _check_record(current: MetadataVersion, record: MetadataRecord) -> None:
     kind = type(record)
     if kind in NEW_RECORDS:
-        require(current, NEW_RECORDS[kind], f"A {kind.__name__} record")
+        require(current, NEW_RECORDS[kind], f"A {STORED_TYPES[kind]} record")
     for (owner, name), needed in NEW_FIELDS.items():
         if kind is owner and getattr(record, name):
-            require(current, needed, f"The field {name} of a {kind.__name__} record")
-    if isinstance(record, TopicCreated):
+            require(current, needed, f"The field {name} of a {STORED_TYPES[kind]} record")
+    if isinstance(record, TopicRecord):
         check_settings(current, ResourceType.TOPIC, record.configs)
-    elif isinstance(record, ConfigsSet):
+    elif isinstance(record, ConfigRecord):
         check_settings(current, record.resource_type, record.configs)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Set
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.elections import ElectionPolicy, settled
+from kbroker.controller.elections import ElectionPolicy, settle
 from kbroker.controller.image import MetadataImage, TopicImage
-from kbroker.controller.records import PartitionSet, Record
+from kbroker.controller.records import MetadataRecord, PartitionRecord
 from kbroker.system.steps import Steps
 
-Change = Callable[[TopicImage, PartitionSet, ElectionPolicy], PartitionSet]
+Change = Callable[[TopicImage, PartitionRecord, ElectionPolicy], PartitionRecord]
 
 
 class ElectionPolicies(dict[TopicImage, ElectionPolicy]):
@@ -35,13 +35,13 @@ def change_all(
     config: BrokerConfig,
     live: Set[int],
     change: Change = lambda _, state, __: state,
-) -> Steps[list[Record]]:
+) -> Steps[list[MetadataRecord]]:
     """Each partition is changed, and then settled among the `live` brokers."""
-    policies, records = ElectionPolicies(image, config), list[Record]()
+    policies, records = ElectionPolicies(image, config), list[MetadataRecord]()
     for topic in image.topics.values():
         policy = policies[topic]
         for state in topic.partitions:
-            changed = settled(change(topic, state, policy), live, policy)
+            changed = settle(change(topic, state, policy), live, policy)
             if changed is not state and changed != state:
                 records.append(changed)
             yield None

@@ -8,11 +8,11 @@ from itertools import zip_longest
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import (
     NO_NODE,
-    BrokerUnregistered,
-    ControllerElected,
-    PartitionSet,
-    Record,
-    WorkersSet,
+    ActiveControllerRecord,
+    MetadataRecord,
+    PartitionRecord,
+    UnregisterBrokerRecord,
+    WorkersRecord,
 )
 
 
@@ -21,21 +21,23 @@ def worker_of(workers: Sequence[int], topic: str, index: int) -> int:
     return workers[(zlib.crc32(topic.encode()) + index) % len(workers)]
 
 
-def share_out(image: MetadataImage, nodes: list[int]) -> list[Record]:
+def assign_to_workers(image: MetadataImage, nodes: list[int]) -> list[MetadataRecord]:
     """Gives one directory's partitions to its new workers, or to the one broker that serves it."""
-    records: list[Record] = [
-        *map(BrokerUnregistered, sorted(image.brokers.keys() - set(nodes))),
-        WorkersSet(nodes if len(nodes) > 1 else []),
-        ControllerElected(NO_NODE),
+    records: list[MetadataRecord] = [
+        *map(UnregisterBrokerRecord, sorted(image.brokers.keys() - set(nodes))),
+        WorkersRecord(nodes if len(nodes) > 1 else []),
+        ActiveControllerRecord(NO_NODE),
     ]
     for topic in image.topics.values():
         for state in topic.partitions:
             owner, epoch = [worker_of(nodes, topic.name, state.index)], state.leader_epoch + 1
-            records.append(PartitionSet(state.topic_id, state.index, owner, owner, owner[0], epoch))
+            records.append(
+                PartitionRecord(state.topic_id, state.index, owner, owner, owner[0], epoch)
+            )
     return records
 
 
-def place(
+def place_replicas(
     image: MetadataImage, topic: str, indexes: range, factor: int, turn: int
 ) -> Iterator[list[int]]:
     """Leaders take turns, starting at `turn`. A fenced broker is used only if it is needed."""
@@ -49,11 +51,11 @@ def place(
         others = ring[first + 1 :] + ring[:first]
         # Each lap has other followers, so that a broker's load falls on all when it fails.
         shift = lap % len(others) if others else 0
-        replicas = filled(image, [ring[first]], others[shift:] + others[:shift], factor)
-        yield filled(image, replicas, fenced, factor)
+        replicas = add_replicas(image, [ring[first]], others[shift:] + others[:shift], factor)
+        yield add_replicas(image, replicas, fenced, factor)
 
 
-def filled(
+def add_replicas(
     image: MetadataImage, replicas: list[int], candidates: Sequence[int], factor: int
 ) -> list[int]:
     """Adds the first candidates of the racks that have the fewest replicas."""

@@ -2,7 +2,7 @@
 
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import ProducerIdsReserved, Record
+from kbroker.controller.records import MetadataRecord, ProducerIdsRecord
 from kbroker.protocol.errors import ApiError, Error
 
 _BLOCK_SIZE = 1000
@@ -29,13 +29,13 @@ class ProducerIdManager:
         """Takes a block, unless some of one is left."""
         block = range(0)
 
-        def decide(image: MetadataImage) -> list[Record]:
+        def decide(image: MetadataImage) -> list[MetadataRecord]:
             nonlocal block
             if self._reserved:  # Another request reserved some while this one queued.
                 block = range(0)
                 return []
             block = range(image.next_producer_id, image.next_producer_id + _BLOCK_SIZE)
-            return [ProducerIdsReserved(block.stop)]
+            return [ProducerIdsRecord(block.stop)]
 
         await self._controller.commit(decide)
         self._reserved = block or self._reserved

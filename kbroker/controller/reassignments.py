@@ -3,23 +3,30 @@
 from dataclasses import replace
 
 from kbroker.controller.elections import ElectionPolicy, with_replicas
-from kbroker.controller.records import PartitionSet
+from kbroker.controller.records import PartitionRecord
 from kbroker.protocol.errors import ApiError, Error
 
 
-def retargeted(state: PartitionSet, target: list[int]) -> PartitionSet:
+def start_reassignment(state: PartitionRecord, target: list[int]) -> PartitionRecord:
     """It takes the place of any move that is under way."""
-    adding = [node for node in target if node not in state.replicas or node in state.adding]
-    removing = [node for node in state.replicas if node not in target]
-    replicas = target + sorted(removing)
-    return replace(state, replicas=replicas, adding=sorted(adding), removing=sorted(removing))
+    adding_replicas = [
+        node for node in target if node not in state.replicas or node in state.adding_replicas
+    ]
+    removing_replicas = [node for node in state.replicas if node not in target]
+    replicas = target + sorted(removing_replicas)
+    return replace(
+        state,
+        replicas=replicas,
+        adding_replicas=sorted(adding_replicas),
+        removing_replicas=sorted(removing_replicas),
+    )
 
 
-def cancelled(state: PartitionSet, policy: ElectionPolicy) -> PartitionSet:
-    if not (state.adding or state.removing):
+def cancel_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> PartitionRecord:
+    if not (state.adding_replicas or state.removing_replicas):
         raise ApiError(Error.NO_REASSIGNMENT_IN_PROGRESS, "No reassignment is in progress.")
-    replicas = [node for node in state.replicas if node not in state.adding]
-    complete = state.isr or state.eligible + state.doubtful
+    replicas = [node for node in state.replicas if node not in state.adding_replicas]
+    complete = state.isr or state.elr + state.last_known_elr
     if set(complete).isdisjoint(replicas) and complete and not policy.allows_unclean:
         message = "Only the new replicas are in sync, so records would be lost."
         raise ApiError(Error.INVALID_REPLICA_ASSIGNMENT, message)

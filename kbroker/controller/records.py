@@ -3,9 +3,9 @@
 A new record type or field must be listed in `metadata_version`, since older releases stop at it.
 """
 
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, get_args
+from typing import Any
 
 NO_NODE = -1
 
@@ -22,13 +22,13 @@ class MetadataVersion(IntEnum):
 
 
 @dataclass(frozen=True)
-class ClusterCreated:
+class ClusterRecord:
     cluster_id: str
     history: str = ""  # Names one filling of etcd, so that positions of two are never compared.
 
 
 @dataclass(frozen=True)
-class MetadataVersionSet:
+class FeatureLevelRecord:
     """Every snapshot repeats it, so a release that does not know the version never starts."""
 
     version: int
@@ -39,7 +39,7 @@ class MetadataVersionSet:
 
 
 @dataclass(frozen=True)
-class BrokerRegistered:
+class RegisterBrokerRecord:
     node_id: int
     rack: str | None
     endpoints: dict[str, tuple[str, int]]  # Host and port, by listener name.
@@ -50,45 +50,45 @@ class BrokerRegistered:
 
 
 @dataclass(frozen=True)
-class BrokerFenced:
+class FenceBrokerRecord:
     """It is down or cut off, until it registers again."""
 
     node_id: int
 
 
 @dataclass(frozen=True)
-class BrokerUnregistered:
+class UnregisterBrokerRecord:
     node_id: int
 
 
 @dataclass(frozen=True)
-class ControllerElected:
+class ActiveControllerRecord:
     node_id: int
 
 
 @dataclass(frozen=True)
-class WorkersSet:
+class WorkersRecord:
     """The brokers that share one data directory. None, for a directory of a single broker."""
 
     node_ids: list[int]
 
 
 @dataclass(frozen=True)
-class LeadershipRenewed:
+class LeaderEpochBumpRecord:
     """Each partition that the broker leads takes a new epoch, as after a restart."""
 
     node_id: int
 
 
 @dataclass(frozen=True)
-class TopicCreated:
+class TopicRecord:
     topic_id: str
     name: str
     configs: dict[str, str]
 
 
 @dataclass(frozen=True)
-class PartitionSet:
+class PartitionRecord:
     """A new partition, or the new state of one."""
 
     topic_id: str
@@ -98,23 +98,23 @@ class PartitionSet:
     leader: int
     leader_epoch: int
     # Of `replicas`, those that a reassignment brings in and those that it will take out.
-    adding: list[int] = field(default_factory=list)
-    removing: list[int] = field(default_factory=list)
+    adding_replicas: list[int] = field(default_factory=list)
+    removing_replicas: list[int] = field(default_factory=list)
     # They left an ISR that was then too small to commit, so they have all that is committed.
-    eligible: list[int] = field(default_factory=list)
+    elr: list[int] = field(default_factory=list)
     # The same, but they have crashed since, and their disks are not taken at their word.
-    doubtful: list[int] = field(default_factory=list)
+    last_known_elr: list[int] = field(default_factory=list)
     # While there is no leader: a replica's node, its last batch's epoch and its end offset.
     log_ends: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class TopicDeleted:
+class RemoveTopicRecord:
     topic_id: str
 
 
 @dataclass(frozen=True)
-class ConfigsSet:
+class ConfigRecord:
     """All overrides of one resource."""
 
     resource_type: int
@@ -123,64 +123,45 @@ class ConfigsSet:
 
 
 @dataclass(frozen=True)
-class ProducerIdsReserved:
-    next_id: int
+class ProducerIdsRecord:
+    next_producer_id: int
 
 
 @dataclass(frozen=True)
-class AclSet:
-    rule: list[Any]  # The fields of an `Acl`.
+class AccessControlEntryRecord:
+    acl: list[Any]  # The fields of an `Acl`.
     is_present: bool
 
 
 @dataclass(frozen=True)
-class CredentialSet:
+class UserScramCredentialRecord:
     user: str
     mechanism: str
     keys: str = field(repr=False)  # Empty, to remove it.
 
 
 @dataclass(frozen=True)
-class QuotasSet:
+class ClientQuotaRecord:
     """All quotas of one entity."""
 
     entity: dict[str, str | None]
     rates: dict[str, float]
 
 
-AccessRecord = AclSet | CredentialSet | QuotasSet
-Record = (
-    ClusterCreated
-    | MetadataVersionSet
-    | BrokerRegistered
-    | BrokerFenced
-    | BrokerUnregistered
-    | ControllerElected
-    | WorkersSet
-    | LeadershipRenewed
-    | TopicCreated
-    | PartitionSet
-    | TopicDeleted
-    | ConfigsSet
-    | ProducerIdsReserved
-    | AccessRecord
+SecurityRecord = AccessControlEntryRecord | UserScramCredentialRecord | ClientQuotaRecord
+MetadataRecord = (
+    ClusterRecord
+    | FeatureLevelRecord
+    | RegisterBrokerRecord
+    | FenceBrokerRecord
+    | UnregisterBrokerRecord
+    | ActiveControllerRecord
+    | WorkersRecord
+    | LeaderEpochBumpRecord
+    | TopicRecord
+    | PartitionRecord
+    | RemoveTopicRecord
+    | ConfigRecord
+    | ProducerIdsRecord
+    | SecurityRecord
 )
-_TYPES = {cls.__name__: cls for cls in get_args(Record)}
-_OPTIONAL = {
-    cls: {f.name for f in fields(cls) if (f.default, f.default_factory) != (MISSING, MISSING)}
-    for cls in get_args(Record)
-}
-
-
-def to_json(record: Record) -> dict[str, Any]:
-    """Optional fields are left out while they are empty."""
-    optional = _OPTIONAL[type(record)]
-    content = {name: value for name, value in vars(record).items() if value or name not in optional}
-    return {"type": type(record).__name__, **content}
-
-
-def from_json(content: dict[str, Any]) -> Record:
-    """Raises KeyError or TypeError for a record that this release does not know."""
-    values = dict(content)
-    record: Record = _TYPES[values.pop("type")](**values)
-    return record

@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 
-from kbroker.controller.records import AccessRecord, AclSet, CredentialSet, QuotasSet
+from kbroker.controller.records import (
+    AccessControlEntryRecord,
+    ClientQuotaRecord,
+    SecurityRecord,
+    UserScramCredentialRecord,
+)
 from kbroker.security.acls import Acl, AclIndex
 from kbroker.security.quotas import Entity
 
@@ -13,10 +18,10 @@ class SecurityImage:
         self.credentials: dict[tuple[str, str], str] = {}  # By user and mechanism.
         self.quotas: dict[Entity, dict[str, float]] = {}
 
-    def apply(self, record: AccessRecord) -> None:
-        if isinstance(record, AclSet):
-            self.acls.set(Acl(*record.rule), record.is_present)
-        elif isinstance(record, CredentialSet):
+    def apply(self, record: SecurityRecord) -> None:
+        if isinstance(record, AccessControlEntryRecord):
+            self.acls.set(Acl(*record.acl), record.is_present)
+        elif isinstance(record, UserScramCredentialRecord):
             self.credentials[key := (record.user, record.mechanism)] = record.keys
             if not record.keys:
                 del self.credentials[key]
@@ -25,15 +30,22 @@ class SecurityImage:
             if not record.rates:
                 del self.quotas[entity]
 
-    def snapshot(self) -> Iterator[AccessRecord]:
-        yield from (AclSet(list(acl), True) for acl in self.acls)
-        yield from (CredentialSet(*key, keys) for key, keys in self.credentials.items())
-        yield from (QuotasSet(dict(entity), rates) for entity, rates in self.quotas.items())
+    def snapshot(self) -> Iterator[SecurityRecord]:
+        yield from (AccessControlEntryRecord(list(acl), True) for acl in self.acls)
+        yield from (UserScramCredentialRecord(*key, keys) for key, keys in self.credentials.items())
+        yield from (ClientQuotaRecord(dict(entity), rates) for entity, rates in self.quotas.items())
 
-    def removals_for(self, target: "SecurityImage") -> list[AccessRecord]:
+    def removals_for(self, target: "SecurityImage") -> list[SecurityRecord]:
         """Of what `target` lacks."""
         return [
-            *(AclSet(list(acl), False) for acl in self.acls if acl not in target.acls),
-            *(CredentialSet(*key, "") for key in self.credentials.keys() - target.credentials),
-            *(QuotasSet(dict(entity), {}) for entity in self.quotas.keys() - target.quotas),
+            *(
+                AccessControlEntryRecord(list(acl), False)
+                for acl in self.acls
+                if acl not in target.acls
+            ),
+            *(
+                UserScramCredentialRecord(*key, "")
+                for key in self.credentials.keys() - target.credentials
+            ),
+            *(ClientQuotaRecord(dict(entity), {}) for entity in self.quotas.keys() - target.quotas),
         ]

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from kbroker.controller.local_store import LocalStore
-from kbroker.controller.records import Record
+from kbroker.controller.records import MetadataRecord
 from kbroker.controller.store import StoreTail
 from kbroker.system.ids import id_text, new_id
 
@@ -14,7 +14,7 @@ class SharedLocalStore:
         self.store = store
         self.open_sessions: set[str] = set()
         self.links: set[SharedLocalStoreClient] = set()
-        self._entries: list[list[Record]] = []  # The first is a snapshot.
+        self._entries: list[list[MetadataRecord]] = []  # The first is a snapshot.
         self._end = 0
         self._writing = asyncio.Lock()
 
@@ -27,7 +27,7 @@ class SharedLocalStore:
             return StoreTail(self._entries[:], self._end, starts_with_snapshot=True)
         return StoreTail(self._entries[len(self._entries) - count :], self._end)
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         async with self._writing:
             if not await self.store.append(end, records):
                 return False
@@ -36,7 +36,7 @@ class SharedLocalStore:
         self.announce()
         return True
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         async with self._writing:
             if end == self._end:
                 await self.store.save_snapshot(end, records)
@@ -66,14 +66,14 @@ class SharedLocalStoreClient:
     async def read_from(self, position: int) -> StoreTail:
         return self._hub.read_from(position)
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         # A write that has begun must end, even if its broker does.
         return await asyncio.shield(self._hub.append(end, records))
 
     def wants_snapshot(self) -> bool:
         return self._hub.store.wants_snapshot()
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         await asyncio.shield(self._hub.save_snapshot(end, records))
 
     async def open_session(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from kbroker.controller.records import Record
+from kbroker.controller.records import MetadataRecord
 from kbroker.errors import StartupError
 
 
@@ -16,7 +16,7 @@ class StoreReplacedError(StartupError):
 
 
 class StoreTail(NamedTuple):
-    entries: list[list[Record]]
+    entries: list[list[MetadataRecord]]
     end: int  # The position after the last of them.
     starts_with_snapshot: bool = False
     has_more: bool = False
@@ -30,12 +30,12 @@ class MetadataStore(Protocol):
     async def read_from(self, position: int) -> StoreTail:
         """Where the entries from there are gone, the latest snapshot stands for them."""
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         """Durably adds an entry if the log still ends at `end`. May raise `OSError`."""
 
     def wants_snapshot(self) -> bool: ...
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         """Lets the store drop the entries before `end`, which `records` sum up."""
 
 

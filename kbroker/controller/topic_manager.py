@@ -10,7 +10,7 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.deleted_topics import note_deletions
 from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, MetadataImage, TopicImage
 from kbroker.controller.internal_topics import internal_factors, replicated_settings
-from kbroker.controller.records import ConfigsSet, Record, TopicDeleted
+from kbroker.controller.records import ConfigRecord, MetadataRecord, RemoveTopicRecord
 from kbroker.controller.topic_rules import (
     PartitionIncrease,
     PartitionIncreasePlan,
@@ -49,7 +49,7 @@ class TopicManager:
             if isinstance(plan, TopicPlan) and not validate_only:
                 logger.info("created topic %s with %d partitions", plan.name, len(plan.replicas))
                 if plan.configs:
-                    log_settings(ConfigsSet(ResourceType.TOPIC, plan.name, plan.configs))
+                    log_settings(ConfigRecord(ResourceType.TOPIC, plan.name, plan.configs))
         return outcomes
 
     async def grow(
@@ -88,13 +88,13 @@ class TopicManager:
         deleted: list[TopicImage] = []
         forgotten_ms = now_ms - self._config.producer_expiration_ms
 
-        def decide(image: MetadataImage) -> Steps[list[Record]]:
+        def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             deleted.clear()
-            records: list[Record] = []
+            records: list[MetadataRecord] = []
             for topic_id in set(topic_ids):
                 if topic := image.topics_by_id.get(topic_id):
                     deleted.append(topic)
-                    records.append(TopicDeleted(id_text(topic_id)))
+                    records.append(RemoveTopicRecord(id_text(topic_id)))
                 yield None
             return records + (yield from note_deletions(image, deleted, now_ms, forgotten_ms))
 

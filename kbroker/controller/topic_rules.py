@@ -13,8 +13,8 @@ from kbroker.controller.config_rules import (
 )
 from kbroker.controller.image import CHANNELS_TOPIC, MetadataImage
 from kbroker.controller.metadata_version import check_settings
-from kbroker.controller.placement import place
-from kbroker.controller.records import NO_NODE, PartitionSet, Record, TopicCreated
+from kbroker.controller.placement import place_replicas
+from kbroker.controller.records import NO_NODE, MetadataRecord, PartitionRecord, TopicRecord
 from kbroker.controller.topic_names import check_name
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
@@ -52,8 +52,8 @@ class TopicPlan(NamedTuple):
     live: frozenset[int]
     planned_count: int  # Of its own partitions and those of the plans before it.
 
-    def records(self) -> Iterator[Record]:
-        yield TopicCreated(id_text(self.id), self.name, self.configs)
+    def records(self) -> Iterator[MetadataRecord]:
+        yield TopicRecord(id_text(self.id), self.name, self.configs)
         yield from _new_partitions(self.id, 0, self.replicas, self.live)
 
 
@@ -64,7 +64,7 @@ class PartitionIncrease(NamedTuple):
 
 
 class PartitionIncreasePlan(NamedTuple):
-    records: list[Record]
+    records: list[MetadataRecord]
     planned_count: int  # Of its own new partitions and those of the plans before it.
 
 
@@ -113,7 +113,7 @@ def plan_growth(
     if topic is None:
         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
     current, first = len(topic.partitions), topic.partitions[0]
-    factor = len(first.replicas) - len(first.removing)
+    factor = len(first.replicas) - len(first.removing_replicas)
     added = growth.partitions - current
     if added <= 0:
         message = f"The topic has {current} partitions, and the count can only rise."
@@ -133,7 +133,7 @@ def plan_growth(
     if not growth.assignments:
         _check_factor(factor, image, "Start a broker.")
     indexes, turn = range(current, growth.partitions), image.partition_count
-    placed = growth.assignments or place(image, topic.name, indexes, factor, turn)
+    placed = growth.assignments or place_replicas(image, topic.name, indexes, factor, turn)
     records = yield from list_in_steps(
         _new_partitions(topic.id, current, placed, image.live), COSTLY_ITEMS
     )
@@ -196,12 +196,12 @@ def _check_factor(factor: int, image: MetadataImage, cure: str) -> None:
 
 def _new_partitions(
     topic_id: bytes, first_index: int, replicas: Iterable[list[int]], live: Set[int]
-) -> Iterator[Record]:
+) -> Iterator[MetadataRecord]:
     text = id_text(topic_id)
     for index, nodes in enumerate(replicas, start=first_index):
         # Only a worker can be the whole list and down. It leads when it is back.
         isr = [node for node in nodes if node in live]
-        yield PartitionSet(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0)
+        yield PartitionRecord(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0)
 
 
 def _check_collision(name: str, image: MetadataImage) -> Steps[None]:
@@ -245,7 +245,9 @@ def _placed(
     if config.cap_replication_factor:
         factor = min(factor, most_replicas(image))
     _check_factor(factor, image, "Lower it, or start the broker with --dev to have it capped.")
-    return place(image, spec.name, range(count), factor, image.partition_count + planned_count)
+    return place_replicas(
+        image, spec.name, range(count), factor, image.partition_count + planned_count
+    )
 
 
 def _bad_assignment(message: str) -> ApiError:

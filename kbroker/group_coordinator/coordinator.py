@@ -87,7 +87,7 @@ class GroupCoordinator:
         self._scheduler.every(self._config.offsets_check_interval_ms, self._expire)
 
     async def on_topics_changed(self, topics: list[TopicImage]) -> None:
-        if not all(map(self._image.holds, topics)):
+        if not all(map(self._image.has_topic, topics)):
             pacer = Pacer()
             for shard in self.shards.all_led:
                 await shard.run(shard.drop_offsets_of_deleted_topics(), pacer)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from kbroker.controller.elections import lacks_replicas
+from kbroker.controller.elections import is_under_min_isr
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.log.log import Log
 from kbroker.protocol.messages.fetch import FetchPartition
 
@@ -38,7 +38,7 @@ class FollowerState:
 
 
 class FollowerStates:
-    def __init__(self, image: MetadataImage, state: PartitionSet, epoch_start: int) -> None:
+    def __init__(self, image: MetadataImage, state: PartitionRecord, epoch_start: int) -> None:
         self.by_id: dict[int, FollowerState] = {}
         self.epoch_start = epoch_start
         self.are_too_few = False
@@ -50,14 +50,16 @@ class FollowerStates:
         self._proposed: set[int] = set()
         self._counted: list[FollowerState] = []
 
-    def update(self, state: PartitionSet, min_isr: int) -> None:
+    def update(self, state: PartitionRecord, min_isr: int) -> None:
         for node in set(state.replicas) - {state.leader}:
             if node not in self.by_id or (node in self._state.isr and node not in state.isr):
                 self.by_id[node] = FollowerState()  # It must fetch again to count.
         self._state = state
         self.lagging &= set(state.isr)
-        self.outdated &= set(state.doubtful)
-        self.are_too_few = bool(state.eligible or state.doubtful) or lacks_replicas(state, min_isr)
+        self.outdated &= set(state.last_known_elr)
+        self.are_too_few = bool(state.elr or state.last_known_elr) or is_under_min_isr(
+            state, min_isr
+        )
         self.recount()
 
     def recount(self) -> None:
@@ -91,9 +93,9 @@ class FollowerStates:
         is_current = state is not None and state.leader_epoch == self._state.leader_epoch
         if not (state and is_current and self._image.is_live_at(node, broker_epoch)):
             return Resumption.WAIT  # Its registration says whether its disk is trusted.
-        if node in state.isr or node in state.eligible:
+        if node in state.isr or node in state.elr:
             return Resumption.CONTINUE  # It was given every committed record.
-        if node in state.doubtful:
+        if node in state.last_known_elr:
             self.outdated.add(node)
             return Resumption.WAIT
         if node in self._proposed:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TypeVar
 
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import PartitionSet
+from kbroker.controller.records import PartitionRecord
 from kbroker.log.durable_log import DurableLog, LogResources
 from kbroker.log.log import Log
 from kbroker.observe.event_bus import APPEND, EventBus
@@ -81,7 +81,7 @@ class Partition:
         """That of the last batch."""
         return self.log.epochs.epoch_at(self.log.end_offset - 1)
 
-    def lead(self, state: PartitionSet, image: MetadataImage) -> None:
+    def lead(self, state: PartitionRecord, image: MetadataImage) -> None:
         is_new_epoch = self.error or state.leader_epoch != self.leader_epoch
         if self.storage.is_offline or not (is_new_epoch or len(state.replicas) > 1):
             return

@@ -12,7 +12,7 @@ from kbroker.config.description import topic_config
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage, TopicImage
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.disk_reserve import DiskReserve
 from kbroker.log.durable_log import LogResources
@@ -133,7 +133,7 @@ class ReplicaManager:
     async def open(self, ever_stored: list[TopicImage]) -> None:
         """Recovers every log, and finishes the deletions that a crash cut short."""
         image = self._image
-        deleted = [topic for topic in ever_stored if not image.holds(topic)]
+        deleted = [topic for topic in ever_stored if not image.has_topic(topic)]
         self._folder_chooser.open()
         await self.folders.sweep(image, self._config.node_id, deleted)
         pacer, configs = Pacer(), _TopicConfigs(image, self._config)
@@ -164,7 +164,7 @@ class ReplicaManager:
         await paced(self._recount_followers())
         await self._remove(moved_away)
 
-    def take_role(self, partition: Partition, state: PartitionSet) -> None:
+    def take_role(self, partition: Partition, state: PartitionRecord) -> None:
         leader = state.leader if self._was_registered else NO_NODE
         if not self._was_registered:
             if not partition.has_failed:
@@ -176,7 +176,7 @@ class ReplicaManager:
         else:
             partition.follow(state.leader_epoch)
         self.on_following(partition, leader if partition.is_following else NO_NODE)
-        if leader == NO_NODE or state.eligible or state.doubtful or partition.has_failed:
+        if leader == NO_NODE or state.elr or state.last_known_elr or partition.has_failed:
             self._ask_review(partition)
 
     def blank_log(self, partition: Partition) -> Log:
@@ -217,7 +217,7 @@ class ReplicaManager:
 
     def _drop_deleted(self, topics: list[TopicImage], released: list[Partition]) -> Steps[None]:
         for topic in topics:
-            if not self._image.holds(topic):
+            if not self._image.has_topic(topic):
                 for partition in self._topics[topic.id]:
                     if partition.is_hosted:
                         released.append(self._release(partition, Error.UNKNOWN_TOPIC_OR_PARTITION))
@@ -229,7 +229,7 @@ class ReplicaManager:
 
     def _take_roles(self, topics: list[TopicImage], released: list[Partition]) -> Steps[None]:
         image, configs = self._image, _TopicConfigs(self._image, self._config)
-        for topic in filter(image.holds, topics):
+        for topic in filter(image.has_topic, topics):
             yield from self._open_partitions(topic, config := configs.of(topic))
             partitions = self._topics[topic.id]
             for partition, state in zip(partitions, topic.partitions, strict=True):
@@ -268,11 +268,11 @@ class ReplicaManager:
         traffic = self.traffic[topic.name]
         return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)
 
-    def _host(self, partition: Partition, state: PartitionSet) -> Steps[None]:
+    def _host(self, partition: Partition, state: PartitionRecord) -> Steps[None]:
         folder = partition.log.folder
         if self._files.disk.exists(folder):
             loaded = yield from self.load(partition)
-            others = {*state.isr, *state.eligible, *state.doubtful} - {self._config.node_id}
+            others = {*state.isr, *state.elr, *state.last_known_elr} - {self._config.node_id}
             if others and isinstance(loaded.failure, CorruptLogError):
                 logger.error("%s", loaded.failure)
                 try:

@@ -4,7 +4,7 @@ import struct
 from functools import lru_cache
 
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.records import PartitionSet
+from kbroker.controller.records import PartitionRecord
 
 
 @lru_cache(maxsize=1024)
@@ -16,7 +16,7 @@ def partition_for(key: str, partition_count: int) -> int:
     return min(code, 2**32 - code) % 2**31 % partition_count
 
 
-def coordinator_of(image: MetadataImage, topic: str, key: str) -> PartitionSet | None:
+def coordinator_of(image: MetadataImage, topic: str, key: str) -> PartitionRecord | None:
     """The partition whose leader coordinates the group or transaction, if the topic exists."""
     found = image.topics.get(topic)
     return found.partitions[partition_for(key, len(found.partitions))] if found else None

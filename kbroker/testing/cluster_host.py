@@ -6,7 +6,7 @@ from kbroker.config.broker import ALIASES
 from kbroker.controller.administration import ClusterAdministration
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.controller.shared_local_store import SharedLocalStore
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
@@ -91,7 +91,7 @@ class ClusterHost(BrokerHost):
         await super().write(topic, records)
         await self._spread_news()
 
-    async def state(self, topic: str, index: int) -> PartitionSet:
+    async def state(self, topic: str, index: int) -> PartitionRecord:
         await self._spread_news()
         if state := self._node.services.image.state_of(topic, index):
             return state
@@ -104,7 +104,7 @@ class ClusterHost(BrokerHost):
             f"{topic.name}-{state.index}"
             for topic in image.topics.values()
             for state in topic.partitions
-            if state.adding or image.live.intersection(state.replicas) - set(state.isr)
+            if state.adding_replicas or image.live.intersection(state.replicas) - set(state.isr)
         ]
 
     async def nudge_leader(self, topic: str, index: int, node_id: int) -> bool:
@@ -116,7 +116,7 @@ class ClusterHost(BrokerHost):
             self._node.services.controller, self._node.services.config
         )
         if state.replicas[0] != node_id:
-            staying = [node for node in state.replicas if node not in state.removing]
+            staying = [node for node in state.replicas if node not in state.removing_replicas]
             replaced = state.leader if state.leader in staying else staying[0]
             others = [n for n in staying if n != (node_id if node_id in staying else replaced)]
             await administration.reassign([(key, [node_id, *others])], keeps_factor=True)

@@ -14,8 +14,8 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.image import INTERNAL_TOPICS, OFFSETS_TOPIC
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import new_cluster
-from kbroker.controller.placement import share_out
-from kbroker.controller.records import BrokerRegistered, ProducerIdsReserved, Record
+from kbroker.controller.placement import assign_to_workers
+from kbroker.controller.records import MetadataRecord, ProducerIdsRecord, RegisterBrokerRecord
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
@@ -110,8 +110,8 @@ class CopyDestination:
         self._controller = controller = Controller(LocalStore(disk, directory.metadata_folder))
         image, ever_stored = controller.image, await controller.catch_up()
         if image.workers:
-            owner = BrokerRegistered(config.node_id, None, {})
-            await controller.commit(lambda _: [*share_out(image, [config.node_id]), owner])
+            owner = RegisterBrokerRecord(config.node_id, None, {})
+            await controller.commit(lambda _: [*assign_to_workers(image, [config.node_id]), owner])
         self._replicas = ReplicaManager(image, config, directory, disk, self._scheduler)
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)
@@ -125,9 +125,9 @@ class CopyDestination:
         self._write_receipt()
         directory.mark_copying(True)
         cluster_id = image.cluster_id or self._survey.cluster_id or id_text(new_id())
-        identity: list[Record] = [
+        identity: list[MetadataRecord] = [
             *([] if image.cluster_id else new_cluster(cluster_id)),
-            BrokerRegistered(config.node_id, None, {}),
+            RegisterBrokerRecord(config.node_id, None, {}),
         ]
         await controller.commit(lambda _: identity)
         directory.mark_formatted(config.node_id, cluster_id)
@@ -147,7 +147,7 @@ class CopyDestination:
         producers = [self._replicas.leading(*key).log.producers for key in extents]
         highest = max((max(each.by_id, default=0) for each in producers), default=0)
         next_id = max(self._controller.image.next_producer_id, highest + _PRODUCER_ID_MARGIN)
-        await self._controller.commit(lambda _: [ProducerIdsReserved(next_id)])
+        await self._controller.commit(lambda _: [ProducerIdsRecord(next_id)])
         node_id = self._config.node_id
         await self._controller.commit(partial(metadata.raised_epochs, self._survey, node_id))
         await self._commit_offsets()

@@ -11,13 +11,8 @@ from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import CLUSTER
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import check_settings
-from kbroker.controller.records import (
-    ConfigsSet,
-    PartitionSet,
-    Record,
-    TopicCreated,
-    from_json,
-)
+from kbroker.controller.record_serde import STORED_TYPES, from_json
+from kbroker.controller.records import ConfigRecord, MetadataRecord, PartitionRecord, TopicRecord
 from kbroker.controller.topic_names import check_name
 from kbroker.errors import ConfigError
 from kbroker.protocol.resources import ResourceType
@@ -49,7 +44,9 @@ def check_version(survey: SourceMetadata, image: MetadataImage) -> None:
             check_settings(image.metadata_version, ResourceType.GROUP, values)
 
 
-def records_for(survey: SourceMetadata, config: BrokerConfig, image: MetadataImage) -> list[Record]:
+def records_for(
+    survey: SourceMetadata, config: BrokerConfig, image: MetadataImage
+) -> list[MetadataRecord]:
     def check_defaults(values: Mapping[str, str]) -> None:
         topic_config({}, [(ConfigSource.DYNAMIC_CLUSTER, values)])
 
@@ -58,25 +55,27 @@ def records_for(survey: SourceMetadata, config: BrokerConfig, image: MetadataIma
     defaults |= _usable("the brokers", survey.topic_defaults, check_defaults)
     records = _rights(survey, image)
     if defaults != before:
-        records.append(ConfigsSet(ResourceType.BROKER, CLUSTER, defaults))
+        records.append(ConfigRecord(ResourceType.BROKER, CLUSTER, defaults))
     for name, values in survey.group_configs.items():
         usable = _usable(f"group {name!r}", values, partial(_check_group, config))
-        records += [ConfigsSet(ResourceType.GROUP, name, usable)] if usable else []
+        records += [ConfigRecord(ResourceType.GROUP, name, usable)] if usable else []
     for name, entry in survey.topics.items():
         configs = _usable(f"topic {name!r}", entry.configs, _check_topic)
         if topic := image.topics.get(name):
             topic_id, epochs = id_text(topic.id), [each.leader_epoch for each in topic.partitions]
-            records.append(ConfigsSet(ResourceType.TOPIC, name, configs))
+            records.append(ConfigRecord(ResourceType.TOPIC, name, configs))
         else:
             topic_id, epochs = id_text(new_id()) if entry.id == id_text(NO_UUID) else entry.id, []
-            records.append(TopicCreated(topic_id, name, configs))
+            records.append(TopicRecord(topic_id, name, configs))
         records += _partitions(topic_id, entry, epochs, config.node_id)
     return records
 
 
-def raised_epochs(survey: SourceMetadata, node_id: int, image: MetadataImage) -> list[Record]:
+def raised_epochs(
+    survey: SourceMetadata, node_id: int, image: MetadataImage
+) -> list[MetadataRecord]:
     """A copy that read on past a change of leader holds batches of a later epoch."""
-    records: list[Record] = []
+    records: list[MetadataRecord] = []
     for name, entry in survey.topics.items():
         topic = image.topics[name]
         epochs = [each.leader_epoch for each in topic.partitions]
@@ -84,21 +83,26 @@ def raised_epochs(survey: SourceMetadata, node_id: int, image: MetadataImage) ->
     return records
 
 
-def _partitions(topic_id: str, entry: TopicEntry, epochs: list[int], node_id: int) -> list[Record]:
+def _partitions(
+    topic_id: str, entry: TopicEntry, epochs: list[int], node_id: int
+) -> list[MetadataRecord]:
     return [
-        PartitionSet(topic_id, index, [node_id], [node_id], node_id, extent.leader_epoch)
+        PartitionRecord(topic_id, index, [node_id], [node_id], node_id, extent.leader_epoch)
         for index, extent in enumerate(entry.partitions)
         if index >= len(epochs) or extent.leader_epoch > epochs[index]
     ]
 
 
-def _rights(survey: SourceMetadata, image: MetadataImage) -> list[Record]:
+def _rights(survey: SourceMetadata, image: MetadataImage) -> list[MetadataRecord]:
     """What the source has taken back since the last run must not live on here."""
     source, records = MetadataImage(), [from_json(each) for each in survey.rights]
     for record in records:
         source.apply(record)
     removals = image.security.removals_for(source.security)
-    return [*records, *(each for each in removals if type(each).__name__ in survey.whole_rights)]
+    return [
+        *records,
+        *(each for each in removals if STORED_TYPES[type(each)] in survey.whole_rights),
+    ]
 
 
 def _defaults_shown(survey: SourceMetadata) -> set[str]:

@@ -5,7 +5,13 @@ from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 from kbroker.client import security
-from kbroker.controller.records import AccessRecord, AclSet, CredentialSet, QuotasSet, to_json
+from kbroker.controller.record_serde import STORED_TYPES, to_json
+from kbroker.controller.records import (
+    AccessControlEntryRecord,
+    ClientQuotaRecord,
+    SecurityRecord,
+    UserScramCredentialRecord,
+)
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.rpc.cluster_client import ClusterClient
@@ -22,39 +28,44 @@ async def survey_rights(cluster: ClusterClient) -> tuple[list[dict[str, Any]], l
     """Returns records of the metadata, and the types of which they are all that the source has.
     What it keeps from this user is left out, and said."""
     offered = (await cluster.any_broker()).versions
-    found: dict[type, Sequence[AccessRecord] | None] = {}
+    found: dict[type, Sequence[SecurityRecord] | None] = {}
     if Api.DESCRIBE_ACLS in offered:
-        found[AclSet] = await _if_given(_acls(cluster), "ACLs")
+        found[AccessControlEntryRecord] = await _if_given(_acls(cluster), "ACLs")
     if Api.DESCRIBE_USER_SCRAM_CREDENTIALS in offered:
-        found[CredentialSet] = await _if_given(_credentials(cluster), "users")
+        found[UserScramCredentialRecord] = await _if_given(_credentials(cluster), "users")
     if Api.DESCRIBE_CLIENT_QUOTAS in offered:
-        found[QuotasSet] = await _if_given(_quotas(cluster), "quotas")
-    whole = [cls.__name__ for cls, records in found.items() if records is not None]
+        found[ClientQuotaRecord] = await _if_given(_quotas(cluster), "quotas")
+    whole = [STORED_TYPES[cls] for cls, records in found.items() if records is not None]
     return [to_json(each) for records in found.values() for each in records or ()], whole
 
 
-async def _acls(cluster: ClusterClient) -> list[AclSet]:
-    return [AclSet(list(acl), True) for acl in await security.acls(cluster, AclFilter())]
+async def _acls(cluster: ClusterClient) -> list[AccessControlEntryRecord]:
+    return [
+        AccessControlEntryRecord(list(acl), True)
+        for acl in await security.acls(cluster, AclFilter())
+    ]
 
 
-async def _credentials(cluster: ClusterClient) -> list[CredentialSet] | None:
+async def _credentials(cluster: ClusterClient) -> list[UserScramCredentialRecord] | None:
     users = await security.users(cluster)
     try:
-        return [CredentialSet(*each) for each in await security.stored_credentials(cluster)]
+        return [
+            UserScramCredentialRecord(*each) for each in await security.stored_credentials(cluster)
+        ]
     except BrokerError:
         if users:
             raise
         return None
 
 
-async def _quotas(cluster: ClusterClient) -> list[QuotasSet]:
+async def _quotas(cluster: ClusterClient) -> list[ClientQuotaRecord]:
     records = []
     for entity, rates in await security.quotas(cluster):
         known = {key: rate for key, rate in rates.items() if key in (PRODUCED, FETCHED)}
         if known != rates:
             logger.warning("%s of %r is left out", ", ".join(rates.keys() - known), entity)
         if known and entity.keys() <= {USER, CLIENT}:
-            records.append(QuotasSet(entity, known))
+            records.append(ClientQuotaRecord(entity, known))
     return records
 
 

@@ -9,8 +9,8 @@ from kbroker.config.listeners import Address
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.local_store import LocalStore
-from kbroker.controller.placement import share_out
-from kbroker.controller.records import BrokerFenced, BrokerRegistered, Record
+from kbroker.controller.placement import assign_to_workers
+from kbroker.controller.records import FenceBrokerRecord, MetadataRecord, RegisterBrokerRecord
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
@@ -81,10 +81,10 @@ class WorkerParent:
         if node.failure:
             raise StartupError("an internal error ended the start; please report it")
 
-    def _share_out(self, image: MetadataImage) -> list[Record]:
+    def _share_out(self, image: MetadataImage) -> list[MetadataRecord]:
         nodes = [worker.node_id for worker in self._workers]
         return [
-            *share_out(image, nodes),
-            *(BrokerRegistered(node, None, {}) for node in nodes),
-            *map(BrokerFenced, nodes),
+            *assign_to_workers(image, nodes),
+            *(RegisterBrokerRecord(node, None, {}) for node in nodes),
+            *map(FenceBrokerRecord, nodes),
         ]

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from kbroker.controller.record_lists import decode_records, encode_records
-from kbroker.controller.records import Record
+from kbroker.controller.record_serde import decode_records, encode_records
+from kbroker.controller.records import MetadataRecord
 from kbroker.controller.shared_local_store import SharedLocalStoreClient
 from kbroker.controller.store import StoreTail
 from kbroker.system.scheduler import Pacer, resolve
@@ -35,13 +35,13 @@ class ParentStore:
             [await paced(decode_records(entry), pacer=pacer) for entry in entries], *rest
         )
 
-    async def append(self, end: int, records: Sequence[Record]) -> bool:
+    async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         return bool(await self._call("append", end, await _text_of(records)))
 
     def wants_snapshot(self) -> bool:
         return self._wants_snapshot
 
-    async def save_snapshot(self, end: int, records: Sequence[Record]) -> None:
+    async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
         await self._call("save_snapshot", end, await _text_of(records))
 
     async def open_session(self) -> str:
@@ -90,7 +90,7 @@ async def answer(link: SharedLocalStoreClient, channel: ControlSocket, question:
     channel.send(number=question["number"], wants_snapshot=link.wants_snapshot(), **outcome)
 
 
-async def _text_of(records: Sequence[Record]) -> str:
+async def _text_of(records: Sequence[MetadataRecord]) -> str:
     """Records travel as text inside a message, so that they can be parsed in slices."""
     return (await paced(encode_records(records))).decode()
 

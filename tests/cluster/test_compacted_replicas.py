@@ -270,7 +270,7 @@ def test_a_doubtful_replica_is_struck_off_before_it_is_wiped(start_cluster, thir
     cluster.start_node(3)
     assert_all_read(cluster, {b"kept": b"1"}, (1, 3))
     (state,) = third.wipes
-    assert (state.isr, state.eligible, state.doubtful) == ([1], [], [])
+    assert (state.isr, state.elr, state.last_known_elr) == ([1], [], [])
 
 
 def test_only_a_replica_that_cannot_lead_is_told_to_start_again(start_cluster, third):

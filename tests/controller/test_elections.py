@@ -6,8 +6,8 @@ import pytest
 
 from kbroker.controller import elections
 from kbroker.controller.elections import ElectionPolicy
-from kbroker.controller.reassignments import retargeted
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.reassignments import start_reassignment
+from kbroker.controller.records import NO_NODE, PartitionRecord
 
 NODES = 1, 2, 3, 4
 POLICY = ElectionPolicy(min_isr=2)
@@ -16,7 +16,7 @@ POLICY = ElectionPolicy(min_isr=2)
 class Model:
     def __init__(self, seed):
         self.chance = random.Random(seed)
-        self.state = PartitionSet("t", 0, [1, 2, 3], [1, 2, 3], 1, 0)
+        self.state = PartitionRecord("t", 0, [1, 2, 3], [1, 2, 3], 1, 0)
         self.logs = {node: [] for node in NODES}  # Each write is its epoch and a number.
         self.live, self.crashed, self.committed = set(NODES), set(), []
 
@@ -29,18 +29,18 @@ class Model:
         for follower in state.isr:
             if self.chance.random() < 0.8:
                 self.logs[follower] = log[:]
-        may_commit = not (state.eligible or state.doubtful or elections.lacks_replicas(state, 2))
+        may_commit = not (state.elr or state.last_known_elr or elections.is_under_min_isr(state, 2))
         if may_commit and all(self.logs[follower] == log for follower in state.isr):
             self.committed = log[:]
 
     def catch_up(self, node):
         if self.state.leader != NO_NODE and node in self.live and node in self.state.replicas:
             self.logs[node] = self.logs[self.state.leader][:]
-            self.state = elections.in_sync(self.state, [node])
+            self.state = elections.expand_isr(self.state, [node])
 
     def lag(self, node):
         if node != self.state.leader:
-            self.state = elections.out_of_sync(self.state, [node], POLICY)
+            self.state = elections.shrink_isr(self.state, [node], POLICY)
 
     def go_down(self, node):
         self.live.discard(node)
@@ -49,26 +49,26 @@ class Model:
 
     def come_back(self, node):
         if node in self.crashed:
-            self.state = elections.doubted(self.state, node, POLICY)
+            self.state = elections.after_unclean_shutdown(self.state, node, POLICY)
         self.crashed.discard(node)
         self.live.add(node)
 
     def move(self, node):
-        self.state = retargeted(self.state, self.chance.sample(NODES, 3))
+        self.state = start_reassignment(self.state, self.chance.sample(NODES, 3))
 
     def prefer(self, node):
-        self.state = elections.preferred(self.state)
+        self.state = elections.elect_preferred(self.state)
 
     def step(self, act, node):
         before = self.state
         act(node)
-        self.state = elections.settled(self.state, self.live, POLICY)
+        self.state = elections.settle(self.state, self.live, POLICY)
         for each in self.live.intersection(self.state.replicas):
             log = self.logs[each]
             self.state = elections.with_log_end(
                 self.state, each, log[-1][0] if log else -1, len(log)
             )
-        state = self.state = elections.settled(self.state, self.live, POLICY)
+        state = self.state = elections.settle(self.state, self.live, POLICY)
         assert state.leader == before.leader or state.leader_epoch > before.leader_epoch
         assert set(state.isr) <= self.live.intersection(state.replicas)
         assert state.leader in (state.isr or [NO_NODE])

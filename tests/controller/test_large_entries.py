@@ -6,14 +6,13 @@ import json
 import pytest
 
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.record_lists import decode_records, encode_records
+from kbroker.controller.record_serde import decode_records, encode_records, to_json
 from kbroker.controller.records import (
-    BrokerFenced,
-    BrokerRegistered,
-    PartitionSet,
-    TopicCreated,
-    TopicDeleted,
-    to_json,
+    FenceBrokerRecord,
+    PartitionRecord,
+    RegisterBrokerRecord,
+    RemoveTopicRecord,
+    TopicRecord,
 )
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.protocol.errors import ApiError, Error
@@ -25,17 +24,17 @@ KEPT, OLD, NEW = (id_text(each * 16) for each in (b"k", b"o", b"n"))
 
 
 def partitions(topic_id, count, leader):
-    return [PartitionSet(topic_id, index, [1, 2], [leader], leader, 0) for index in range(count)]
+    return [PartitionRecord(topic_id, index, [1, 2], [leader], leader, 0) for index in range(count)]
 
 
 def test_the_image_changes_only_in_the_last_step():
     image = MetadataImage()
-    first = [BrokerRegistered(1, None, {}), TopicCreated(KEPT, "kept", {})]
-    first += [*partitions(KEPT, 20, 1), TopicCreated(OLD, "t", {}), *partitions(OLD, 3, 1)]
+    first = [RegisterBrokerRecord(1, None, {}), TopicRecord(KEPT, "kept", {})]
+    first += [*partitions(KEPT, 20, 1), TopicRecord(OLD, "t", {}), *partitions(OLD, 3, 1)]
     unpaced(image.apply_entry(first))
     before = image.snapshot()
-    entry = [BrokerFenced(1), *partitions(KEPT, 30, 2), TopicDeleted(OLD)]
-    entry += [TopicCreated(NEW, "t", {}), *partitions(NEW, 5, 2)]
+    entry = [FenceBrokerRecord(1), *partitions(KEPT, 30, 2), RemoveTopicRecord(OLD)]
+    entry += [TopicRecord(NEW, "t", {}), *partitions(NEW, 5, 2)]
     seen = [image.snapshot() for _ in image.apply_entry(entry)]
     assert seen == [before] * len(entry)
     assert (image.live, image.partition_count, image.topics["t"].id) == (set(), 35, b"n" * 16)
@@ -44,7 +43,7 @@ def test_the_image_changes_only_in_the_last_step():
 
 @pytest.mark.parametrize("count", [0, 1, 32, 100])
 def test_records_are_stored_as_one_json_list(count):
-    records = [TopicCreated(NEW, "t", {"a": '], "é'}), *partitions(NEW, count, 1)][:count]
+    records = [TopicRecord(NEW, "t", {"a": '], "é'}), *partitions(NEW, count, 1)][:count]
     content = [to_json(each) for each in records]
     assert unpaced(encode_records(records)) == json.dumps(content, separators=(",", ":")).encode()
     assert unpaced(decode_records(json.dumps(content, indent=1))) == records
@@ -53,7 +52,7 @@ def test_records_are_stored_as_one_json_list(count):
 @pytest.mark.parametrize("text", ["", "{}", "[", "[]]", "[%", "[%,]", "[% %]", "[%] x"])
 def test_text_that_is_no_list_of_records_is_refused(text):
     with pytest.raises(ValueError, match=r"list of records|Expecting"):
-        unpaced(decode_records(text.replace("%", json.dumps(to_json(BrokerFenced(1))))))
+        unpaced(decode_records(text.replace("%", json.dumps(to_json(FenceBrokerRecord(1))))))
 
 
 def test_a_large_topic_comes_and_goes_whole_while_the_loop_turns(tmp_path):

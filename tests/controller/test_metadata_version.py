@@ -10,15 +10,15 @@ from kbroker.controller.features import FeatureManager
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.metadata_version import LATEST, NEW_FIELDS, NEW_RECORDS, new_incarnation
 from kbroker.controller.records import (
-    BrokerFenced,
-    BrokerRegistered,
-    BrokerUnregistered,
-    ClusterCreated,
-    ConfigsSet,
-    ControllerElected,
+    ActiveControllerRecord,
+    ClusterRecord,
+    ConfigRecord,
+    FenceBrokerRecord,
     MetadataVersion,
-    TopicCreated,
-    WorkersSet,
+    RegisterBrokerRecord,
+    TopicRecord,
+    UnregisterBrokerRecord,
+    WorkersRecord,
 )
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.errors import StartupError
@@ -112,7 +112,7 @@ def test_an_upgrade_takes_the_right_to_alter_the_cluster(tmp_path):
 
 async def old_cluster(folder, *records):
     hub = SharedLocalStore(LocalStore(ScratchDisk(), str(folder)))
-    await hub.append(0, [ClusterCreated("c"), *records])
+    await hub.append(0, [ClusterRecord("c"), *records])
     await (controller := Controller(SharedLocalStoreClient(hub))).catch_up()
     return controller
 
@@ -120,7 +120,7 @@ async def old_cluster(folder, *records):
 @pytest.mark.asyncio
 async def test_an_upgrade_waits_for_every_registered_broker(tmp_path):
     def running(node, incarnation):
-        return BrokerRegistered(node, None, {}, incarnation)
+        return RegisterBrokerRecord(node, None, {}, incarnation)
 
     async def obstacles_after(*records):
         await controller.commit(lambda _: records)
@@ -135,9 +135,11 @@ async def test_an_upgrade_waits_for_every_registered_broker(tmp_path):
         running(1, new_incarnation())
     )
     upgraded = [running(node, new_incarnation()) for node in (2, 3)]
-    assert "release is unknown: 3." in await obstacles_after(*upgraded, BrokerFenced(3))
+    assert "release is unknown: 3." in await obstacles_after(*upgraded, FenceBrokerRecord(3))
     rolled_back = running(2, OLD_INCARNATION)
-    assert "older release: 2 (0.1)." in await obstacles_after(rolled_back, BrokerUnregistered(3))
+    assert "older release: 2 (0.1)." in await obstacles_after(
+        rolled_back, UnregisterBrokerRecord(3)
+    )
     await controller.commit(lambda _: upgraded[:1])
     assert await features.upgrade(validate_only=False) == MetadataVersion.V0_1
     assert controller.image.metadata_version == LATEST
@@ -145,7 +147,7 @@ async def test_an_upgrade_waits_for_every_registered_broker(tmp_path):
 
 @pytest.mark.asyncio
 async def test_workers_run_one_release_even_while_one_is_down(tmp_path):
-    workers = WorkersSet([1]), BrokerRegistered(1, None, {}), BrokerFenced(1)
+    workers = WorkersRecord([1]), RegisterBrokerRecord(1, None, {}), FenceBrokerRecord(1)
     await FeatureManager(controller := await old_cluster(tmp_path, *workers)).upgrade(
         validate_only=False
     )
@@ -156,21 +158,21 @@ async def test_workers_run_one_release_even_while_one_is_down(tmp_path):
 @pytest.mark.parametrize(
     ("record", "code"),
     [
-        (ControllerElected(1), Error.UNSUPPORTED_VERSION),
-        (ClusterCreated("c", history="h"), Error.UNSUPPORTED_VERSION),
-        (TopicCreated(id_text(new_id()), "t", {VALIDATION: "headers"}), Error.INVALID_CONFIG),
-        (ConfigsSet(ResourceType.GROUP, "g", {"share.acquire.mode": "x"}), Error.INVALID_CONFIG),
+        (ActiveControllerRecord(1), Error.UNSUPPORTED_VERSION),
+        (ClusterRecord("c", history="h"), Error.UNSUPPORTED_VERSION),
+        (TopicRecord(id_text(new_id()), "t", {VALIDATION: "headers"}), Error.INVALID_CONFIG),
+        (ConfigRecord(ResourceType.GROUP, "g", {"share.acquire.mode": "x"}), Error.INVALID_CONFIG),
     ],
 )
 async def test_the_controller_stores_nothing_that_is_listed_as_new(
     tmp_path, monkeypatch, record, code
 ):
-    monkeypatch.setitem(NEW_RECORDS, ControllerElected, LATEST)
-    monkeypatch.setitem(NEW_FIELDS, (ClusterCreated, "history"), LATEST)
+    monkeypatch.setitem(NEW_RECORDS, ActiveControllerRecord, LATEST)
+    monkeypatch.setitem(NEW_FIELDS, (ClusterRecord, "history"), LATEST)
     controller = await old_cluster(tmp_path)
-    await controller.commit(lambda _: [ClusterCreated("c")])  # The new field is empty here.
+    await controller.commit(lambda _: [ClusterRecord("c")])  # The new field is empty here.
     with pytest.raises(ApiError, match=COMMAND) as refusal:
-        await controller.commit(lambda _: [ClusterCreated("c"), record])
+        await controller.commit(lambda _: [ClusterRecord("c"), record])
     assert (refusal.value.code, controller.image.position) == (code, 2)
     await FeatureManager(controller).upgrade(validate_only=False)
     await controller.commit(lambda _: [record])

@@ -9,12 +9,12 @@ import pytest_asyncio
 from kbroker.controller.controller import Controller
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.records import (
-    ClusterCreated,
-    ConfigsSet,
-    PartitionSet,
-    ProducerIdsReserved,
-    TopicCreated,
-    TopicDeleted,
+    ClusterRecord,
+    ConfigRecord,
+    PartitionRecord,
+    ProducerIdsRecord,
+    RemoveTopicRecord,
+    TopicRecord,
 )
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.protocol.resources import ResourceType
@@ -27,7 +27,7 @@ async def open_store(tmp_path):
     disk = Disk()
     hub = SharedLocalStore(LocalStore(disk, str(tmp_path)))
     await hub.open()
-    await hub.append(0, [ClusterCreated("c", "h")])
+    await hub.append(0, [ClusterRecord("c", "h")])
     yield lambda: SharedLocalStoreClient(hub)
     await disk.threads.close()
 
@@ -43,17 +43,17 @@ async def following(store):
 
 
 def count_up(image):
-    return [ProducerIdsReserved(image.next_producer_id + 1)]
+    return [ProducerIdsRecord(image.next_producer_id + 1)]
 
 
 def new_topic(name):
     topic_id = id_text(new_id())
-    return [TopicCreated(topic_id, name, {}), PartitionSet(topic_id, 0, [1], [1], 1, 0)]
+    return [TopicRecord(topic_id, name, {}), PartitionRecord(topic_id, 0, [1], [1], 1, 0)]
 
 
 def noise(seed, size):
     value = random.Random(seed).randbytes(size // 2).hex()
-    return [ConfigsSet(ResourceType.GROUP, "g", {"noise": value})]
+    return [ConfigRecord(ResourceType.GROUP, "g", {"noise": value})]
 
 
 @pytest.mark.asyncio
@@ -71,7 +71,7 @@ async def test_a_paused_writer_is_fenced(open_store, missed):
     for seed in range(missed):
         await active.commit(lambda _, seed=seed: noise(seed, 400_000))
     try:
-        assert not await store.append(paused.image.position, [ProducerIdsReserved(99)])
+        assert not await store.append(paused.image.position, [ProducerIdsRecord(99)])
     except OSError as error:
         assert "trimmed" in str(error)  # It cannot tell, which is as safe.
     await store.save_snapshot(paused.image.position, paused.image.snapshot())
@@ -84,7 +84,7 @@ async def test_a_reader_far_behind_gets_a_snapshot_and_hears_of_deletions(open_s
     await writer.commit(lambda _: new_topic("kept") + new_topic("replaced"))
     reader = await following(store := open_store())
     kept, replaced = reader.image.topics.values()
-    await writer.commit(lambda _: [TopicDeleted(id_text(replaced.id)), *new_topic("replaced")])
+    await writer.commit(lambda _: [RemoveTopicRecord(id_text(replaced.id)), *new_topic("replaced")])
     for seed in range(12):
         await writer.commit(lambda _, seed=seed: noise(seed, 400_000))
     assert (await store.read_from(reader.image.position)).starts_with_snapshot

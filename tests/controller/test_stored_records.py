@@ -7,19 +7,19 @@ from typing import get_args
 import pytest
 
 from kbroker.controller import records
-from kbroker.controller.record_lists import decode_records, encode_records
+from kbroker.controller.record_serde import decode_records, encode_records
 from kbroker.system.steps import unpaced
 from kbroker.transfer.contents import GroupOffset, PartitionExtent, SourceMetadata, TopicEntry
 
 PARTITION = {"topic_id": "id", "index": 7, "replicas": [1, 2, 3], "isr": [2], "leader": 2}
 # Every optional field is set.
 FULL = {
-    '{"type":"ClusterCreated","cluster_id":"c","history":"h"}': records.ClusterCreated(
+    '{"type":"ClusterCreated","cluster_id":"c","history":"h"}': records.ClusterRecord(
         cluster_id="c", history="h"
     ),
-    '{"type":"MetadataVersionSet","version":2}': records.MetadataVersionSet(version=2),
+    '{"type":"MetadataVersionSet","version":2}': records.FeatureLevelRecord(version=2),
     '{"type":"BrokerRegistered","node_id":1,"rack":"r","endpoints":{"SSL":["host",9093]},'
-    '"incarnation":"i","session":"s","epoch":5}': records.BrokerRegistered(
+    '"incarnation":"i","session":"s","epoch":5}': records.RegisterBrokerRecord(
         node_id=1,
         rack="r",
         endpoints={"SSL": ["host", 9093]},
@@ -27,53 +27,55 @@ FULL = {
         session="s",
         epoch=5,
     ),
-    '{"type":"BrokerFenced","node_id":1}': records.BrokerFenced(node_id=1),
-    '{"type":"BrokerUnregistered","node_id":1}': records.BrokerUnregistered(node_id=1),
-    '{"type":"ControllerElected","node_id":1}': records.ControllerElected(node_id=1),
-    '{"type":"WorkersSet","node_ids":[1,2]}': records.WorkersSet(node_ids=[1, 2]),
-    '{"type":"LeadershipRenewed","node_id":1}': records.LeadershipRenewed(node_id=1),
-    '{"type":"TopicCreated","topic_id":"id","name":"t","configs":{"a":"b"}}': records.TopicCreated(
+    '{"type":"BrokerFenced","node_id":1}': records.FenceBrokerRecord(node_id=1),
+    '{"type":"BrokerUnregistered","node_id":1}': records.UnregisterBrokerRecord(node_id=1),
+    '{"type":"ControllerElected","node_id":1}': records.ActiveControllerRecord(node_id=1),
+    '{"type":"WorkersSet","node_ids":[1,2]}': records.WorkersRecord(node_ids=[1, 2]),
+    '{"type":"LeadershipRenewed","node_id":1}': records.LeaderEpochBumpRecord(node_id=1),
+    '{"type":"TopicCreated","topic_id":"id","name":"t","configs":{"a":"b"}}': records.TopicRecord(
         topic_id="id", name="t", configs={"a": "b"}
     ),
     '{"type":"PartitionSet","topic_id":"id","index":7,"replicas":[1,2,3],"isr":[2],"leader":2,'
     '"leader_epoch":9,"adding":[3],"removing":[1],"eligible":[4],"doubtful":[5],'
-    '"log_ends":[[5,8,100]]}': records.PartitionSet(
+    '"log_ends":[[5,8,100]]}': records.PartitionRecord(
         **PARTITION,
         leader_epoch=9,
-        adding=[3],
-        removing=[1],
-        eligible=[4],
-        doubtful=[5],
+        adding_replicas=[3],
+        removing_replicas=[1],
+        elr=[4],
+        last_known_elr=[5],
         log_ends=[[5, 8, 100]],
     ),
-    '{"type":"TopicDeleted","topic_id":"id"}': records.TopicDeleted(topic_id="id"),
-    '{"type":"ConfigsSet","resource_type":2,"name":"t","configs":{"a":"b"}}': records.ConfigsSet(
+    '{"type":"TopicDeleted","topic_id":"id"}': records.RemoveTopicRecord(topic_id="id"),
+    '{"type":"ConfigsSet","resource_type":2,"name":"t","configs":{"a":"b"}}': records.ConfigRecord(
         resource_type=2, name="t", configs={"a": "b"}
     ),
-    '{"type":"ProducerIdsReserved","next_id":1000}': records.ProducerIdsReserved(next_id=1000),
-    '{"type":"AclSet","rule":[2,"t",3,"User:ann","*",3,3],"is_present":true}': records.AclSet(
-        rule=[2, "t", 3, "User:ann", "*", 3, 3], is_present=True
+    '{"type":"ProducerIdsReserved","next_id":1000}': records.ProducerIdsRecord(
+        next_producer_id=1000
+    ),
+    '{"type":"AclSet","rule":[2,"t",3,"User:ann","*",3,3],"is_present":true}': (
+        records.AccessControlEntryRecord(acl=[2, "t", 3, "User:ann", "*", 3, 3], is_present=True)
     ),
     '{"type":"CredentialSet","user":"ann","mechanism":"SCRAM-SHA-256","keys":"k"}': (
-        records.CredentialSet(user="ann", mechanism="SCRAM-SHA-256", keys="k")
+        records.UserScramCredentialRecord(user="ann", mechanism="SCRAM-SHA-256", keys="k")
     ),
     '{"type":"QuotasSet","entity":{"user":null},"rates":{"producer_byte_rate":1.0}}': (
-        records.QuotasSet(entity={"user": None}, rates={"producer_byte_rate": 1.0})
+        records.ClientQuotaRecord(entity={"user": None}, rates={"producer_byte_rate": 1.0})
     ),
 }
 # No optional field is set. A required field is stored even when it is empty.
 BARE = {
-    '{"type":"ClusterCreated","cluster_id":""}': records.ClusterCreated(""),
-    '{"type":"BrokerRegistered","node_id":0,"rack":null,"endpoints":{}}': records.BrokerRegistered(
-        0, None, {}
+    '{"type":"ClusterCreated","cluster_id":""}': records.ClusterRecord(""),
+    '{"type":"BrokerRegistered","node_id":0,"rack":null,"endpoints":{}}': (
+        records.RegisterBrokerRecord(0, None, {})
     ),
     '{"type":"PartitionSet","topic_id":"id","index":7,"replicas":[1,2,3],"isr":[2],"leader":2,'
-    '"leader_epoch":0}': records.PartitionSet(**PARTITION, leader_epoch=0),
+    '"leader_epoch":0}': records.PartitionRecord(**PARTITION, leader_epoch=0),
 }
 
 
 def test_every_record_type_is_pinned_with_all_its_fields():
-    assert {type(record) for record in FULL.values()} == set(get_args(records.Record))
+    assert {type(record) for record in FULL.values()} == set(get_args(records.MetadataRecord))
     for record in FULL.values():
         assert all(getattr(record, field.name) for field in fields(record))
 

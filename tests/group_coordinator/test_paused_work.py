@@ -8,7 +8,7 @@ from inspect import isawaitable
 import pytest
 
 from kbroker.api.call import Call
-from kbroker.controller.records import PartitionSet
+from kbroker.controller.records import PartitionRecord
 from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.deletion import expire_groups
 from kbroker.group_coordinator.share import assignment as share_assignment
@@ -254,7 +254,7 @@ async def start_large_assignment(world):
     world.shard.write(profiles)
     topic_id = id_text(world.image.topics["t"].id)
     for index in range(PARTITIONS, 5000):  # Assigning needs only their metadata.
-        world.image.apply(PartitionSet(topic_id, index, [1], [1], 1, 0))
+        world.image.apply(PartitionRecord(topic_id, index, [1], [1], 1, 0))
     reply = beat(world, "newcomer")
     assert (reply.assignment.topic_partitions, reply.heartbeat_interval_ms) == ([], 500)
     await asyncio.sleep(0)

@@ -1,26 +1,24 @@
-"""Prints all that a release can store in its metadata, as JSON. It also runs on release 0.1.0."""
+"""All that this release can store in its metadata, in the form of `0.1.0-metadata.json`."""
 
-import json
 from dataclasses import MISSING, fields
-from typing import get_args
 
 from kbroker.config.broker import TOPIC_DEFAULTS
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.etcd_store import EtcdHead
-from kbroker.controller.records import Record
+from kbroker.controller.record_serde import STORED_FIELDS, STORED_TYPES
 from kbroker.security import acls
 from kbroker.security.credentials import SCRAM_CODES
 
 
-def _fields_of(cls):
+def _fields_of(cls, stored_names):
     def describe(field):
         is_optional = (field.default, field.default_factory) != (MISSING, MISSING)
         name = field.type.__name__ if isinstance(field.type, type) else str(field.type)
         return f"optional {name}" if is_optional else name
 
-    return {field.name: describe(field) for field in fields(cls)}
+    return {stored_names.get(field.name, field.name): describe(field) for field in fields(cls)}
 
 
 def _values_of(settings):
@@ -28,22 +26,23 @@ def _values_of(settings):
 
 
 def forms():
-    codes = acls.Resource, acls.PatternType, acls.Operation, acls.Permission
+    codes = {
+        "Resource": acls.Resource,
+        "Pattern": acls.PatternType,
+        "Operation": acls.Operation,
+        "Permission": acls.Permission,
+    }
     return {
-        "records": {cls.__name__: _fields_of(cls) for cls in get_args(Record)},
+        "records": {name: _fields_of(cls, STORED_FIELDS) for cls, name in STORED_TYPES.items()},
         "settings": {
             "TOPIC": _values_of(TopicConfig.declared),
             "BROKER": _values_of(TOPIC_DEFAULTS | ConnectionLimits.declared),
             "GROUP": _values_of(GroupConfig.declared),
         },
         "others": {
-            "etcd's head": _fields_of(EtcdHead),
+            "etcd's head": _fields_of(EtcdHead, {}),
             "an ACL": list(acls.Acl._fields),
-            "an ACL's codes": {each.__name__: sorted(map(int, each)) for each in codes},
+            "an ACL's codes": {name: sorted(map(int, each)) for name, each in codes.items()},
             "mechanisms": sorted(SCRAM_CODES),
         },
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(forms(), indent=1))

@@ -10,19 +10,21 @@ from pathlib import Path
 import pytest
 
 from kbroker.controller.metadata_version import NEW_FIELDS, NEW_RECORDS, NEW_SETTINGS
+from kbroker.controller.record_serde import STORED_TYPES
 from kbroker.protocol.resources import ResourceType
 from tests.releases.metadata_forms import forms
 
 PINNED = json.loads(Path(__file__).with_name("0.1.0-metadata.json").read_text())
+PINNING_SCRIPT = Path(__file__).with_name("0.1.0-metadata-forms.txt")
 CHOICES = "one of "
 
 
 def test_records_that_are_not_gated_are_those_of_the_first_release():
     records = forms()["records"]
     for cls, name in NEW_FIELDS:
-        del records[cls.__name__][name]
+        del records[STORED_TYPES[cls]][name]
     for cls in NEW_RECORDS:
-        del records[cls.__name__]
+        del records[STORED_TYPES[cls]]
     assert records == PINNED["records"]
     # A gated field stays out of the stored form only if it is optional and empty.
     for cls, name in NEW_FIELDS:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.call import Call
 from kbroker.controller.access_rules import plan_quotas
-from kbroker.controller.records import QuotasSet
+from kbroker.controller.records import ClientQuotaRecord
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_client_quotas import (
@@ -23,7 +23,7 @@ _MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quot
 async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
     repeated = await paced(_repeated(request.entries), call.services.threads)
 
-    def plan(changes: QuotaChanges, rights: SecurityImage, planned: int) -> QuotasSet:
+    def plan(changes: QuotaChanges, rights: SecurityImage, planned: int) -> ClientQuotaRecord:
         if len(changes.entity) + len(changes.ops) > _MAX_PARTS:
             raise ApiError(Error.INVALID_REQUEST, "It names too many entities or quotas.")
         if _key(changes) in repeated:

@@ -6,7 +6,7 @@ from kbroker.api.access_changes import commit_acls
 from kbroker.api.call import Call
 from kbroker.api.handlers.describe_acls import require_authorizer
 from kbroker.controller.access_rules import matching
-from kbroker.controller.records import AclSet
+from kbroker.controller.records import AccessControlEntryRecord
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_acls import (
@@ -60,9 +60,11 @@ def _is_allowance(matched: DeletedAcl) -> bool:
     return matched.permission_type == Permission.ALLOW
 
 
-def _plan_removal(matched: DeletedAcl, _rights: SecurityImage, _planned: int) -> AclSet:
+def _plan_removal(
+    matched: DeletedAcl, _rights: SecurityImage, _planned: int
+) -> AccessControlEntryRecord:
     _, _, *rule = astuple(matched)
-    return AclSet(rule, False)
+    return AccessControlEntryRecord(rule, False)
 
 
 def _note_outcome(matched: DeletedAcl, outcome: object) -> None:

@@ -3,7 +3,7 @@
 from kbroker.api.call import Call
 from kbroker.api.handlers.metadata import describe_missing, describe_partitions
 from kbroker.controller.image import TopicImage
-from kbroker.controller.records import PartitionSet
+from kbroker.controller.records import PartitionRecord
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_topic_partitions import (
     Cursor,
@@ -66,8 +66,10 @@ def refuse(
     return DescribeTopicPartitionsResponse(topics=topics)
 
 
-def _describe(topic: TopicImage, states: list[PartitionSet], call: Call) -> Steps[DescribedTopic]:
-    def convert(pair: tuple[PartitionSet, MetadataPartition]) -> DescribedPartition:
+def _describe(
+    topic: TopicImage, states: list[PartitionRecord], call: Call
+) -> Steps[DescribedTopic]:
+    def convert(pair: tuple[PartitionRecord, MetadataPartition]) -> DescribedPartition:
         state, entry = pair
         return DescribedPartition(
             Error.NONE,
@@ -76,8 +78,8 @@ def _describe(topic: TopicImage, states: list[PartitionSet], call: Call) -> Step
             entry.leader_epoch,
             entry.replica_nodes,
             entry.isr_nodes,
-            eligible_leader_replicas=state.eligible,
-            last_known_elr=state.doubtful,
+            eligible_leader_replicas=state.elr,
+            last_known_elr=state.last_known_elr,
             offline_replicas=entry.offline_replicas,
         )
 

@@ -27,8 +27,14 @@ async def handle(
     for name, indexes in wanted:
         moving = []
         for index in indexes:
-            if (state := image.state_of(name, index)) and (state.adding or state.removing):
-                moving.append(MovingPartition(index, state.replicas, state.adding, state.removing))
+            if (state := image.state_of(name, index)) and (
+                state.adding_replicas or state.removing_replicas
+            ):
+                moving.append(
+                    MovingPartition(
+                        index, state.replicas, state.adding_replicas, state.removing_replicas
+                    )
+                )
             await pacer.breathe()
         await pacer.breathe()
         response.topics += [MovingTopic(name, moving)] if moving else []

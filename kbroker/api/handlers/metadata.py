@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Container, Iterable
 
 from kbroker.api.call import Call
 from kbroker.controller.image import INTERNAL_TOPICS, TopicImage
-from kbroker.controller.records import NO_NODE, PartitionSet
+from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.controller.topic_names import check_name
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.protocol.errors import ApiError, Error
@@ -65,12 +65,12 @@ def refuse(request: MetadataRequest, refusal: ApiError, call: Call) -> Steps[Met
 
 
 def describe_partitions(
-    topic: TopicImage, states: list[PartitionSet], reachable: Container[int], call: Call
+    topic: TopicImage, states: list[PartitionRecord], reachable: Container[int], call: Call
 ) -> Steps[list[MetadataPartition]]:
     """`reachable` has the brokers that the reply may name as leaders."""
     own_id, local = call.services.config.node_id, call.services.replicas.of_topic(topic.id)
 
-    def describe(state: PartitionSet) -> MetadataPartition:
+    def describe(state: PartitionRecord) -> MetadataPartition:
         entry = MetadataPartition(
             Error.NONE, state.index, state.leader, state.leader_epoch, state.replicas, state.isr
         )
