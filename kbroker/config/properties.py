@@ -1,14 +1,15 @@
-"""Java's `.properties` format, as editors on any system save it."""
+"""Reads Java's `.properties` format, in which Kafka's settings files are written."""
 
-import codecs
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
+from json import detect_encoding
 
 from kbroker.errors import ConfigError
 
 MAX_FILE_BYTES = 1024 * 1024
 
-# The last is a byte-order mark, which joining two files leaves in front of a key.
+# The last blank is a byte-order mark, which is left in front of a key when files are joined.
 _BLANKS = " \t\f\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 _ENTRY = re.compile(rf"((?:\\.|[^\\=:{_BLANKS}])*)[{_BLANKS}]*[=:]?[{_BLANKS}]*(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(u.{0,4}|.)", re.DOTALL)
@@ -43,14 +44,10 @@ def parse_properties(data: bytes) -> dict[str, str]:
 
 
 def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    else:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")  # Java's own encoding for these files.
+    try:
+        text = data.decode(detect_encoding(data[:3]))  # By the byte-order mark, or else UTF-8.
+    except UnicodeDecodeError:
+        text = data.removeprefix(BOM_UTF8).decode("latin-1")  # Java's encoding for these files.
     if "\0" in text:
         raise ValueError("it holds NUL bytes; save it as UTF-8 text")
     return text
