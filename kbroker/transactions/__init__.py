@@ -1,1 +1,1 @@
-"""The transaction coordinator, whose state is kept in `__transaction_state`."""
+"""The transaction coordinator (KIP-98), whose state is stored in `__transaction_state`."""

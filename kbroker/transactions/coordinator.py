@@ -1,4 +1,4 @@
-"""What the APIs ask of transactions, across all shards."""
+"""The transaction coordinator: it routes each request to the shard of its transactional id."""
 
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
@@ -28,7 +28,7 @@ from kbroker.transactions.verification import (
 
 _RECONCILE_RETRY_MS = 500
 
-# Takes the state before, a fresh producer id if one was asked for, and the time.
+# Takes the old metadata, a new producer id if one was asked for, and the time.
 _Transition = Callable[[TransactionMetadata | None, int | None, int], TransactionMetadata]
 
 
@@ -43,7 +43,7 @@ class TransactionCoordinator:
         scheduler: Scheduler,
     ) -> None:
         """Without `ask_peer`, this is the only broker."""
-        self._is_alone, self._ask_peer = ask_peer is None, ask_peer or _ask_nobody
+        self._is_standalone, self._ask_peer = ask_peer is None, ask_peer or _no_peer
         markers = MarkerSender(image, replicas, config.node_id, self._ask_peer)
         self.shards = CoordinatorRuntime(
             TRANSACTIONS_TOPIC, replicas, lambda each: TransactionShard(each, markers, scheduler)
@@ -56,26 +56,26 @@ class TransactionCoordinator:
         self._unreconciled: set[Partition] = set()
 
     async def start(self) -> None:
-        """Alone, it returns when the transactions that were decided before a crash are complete."""
+        """A standalone broker also completes the transactions that were prepared before a crash."""
         await self.shards.start()
-        if self._is_alone:
-            await self._complete_decided()
+        if self._is_standalone:
+            await self._complete_prepared()
             catch_up_epochs(self.shards.serving, self._replicas)
-            await self._complete_decided()
+            await self._complete_prepared()
             self._abort_orphans()
         self._scheduler.every(self._config.transactional_id_check_interval_ms, self._expire)
 
     async def on_topics_changed(self, topics: list[TopicImage]) -> None:
-        if self._is_alone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
+        if self._is_standalone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
             self._abort_orphans()
 
     def on_revived(self, partition: Partition) -> None:
-        """A log that was offline missed what `start` does. So did all logs, if it is a shard's."""
-        if not self._is_alone:
+        """Repeats `start`'s checks for a log that was offline, or for all logs if a shard's was."""
+        if not self._is_standalone:
             return
         is_shard = partition.topic == TRANSACTIONS_TOPIC
         if not is_shard and partition.log.producers.open_transactions:
-            self._reconcile([partition])  # At once, before a write or a marker can join them.
+            self._reconcile([partition])  # Before a write or a marker extends those transactions.
         if not self._unreconciled:
             self._scheduler.call_later(_RECONCILE_RETRY_MS, self._reconcile_revived)
         self._unreconciled.update(self._replicas if is_shard else [partition])
@@ -134,8 +134,8 @@ class TransactionCoordinator:
         *,
         adds: bool,
     ) -> PendingVerdicts | None:
-        """Returns what to wait for, if anything, before `check_write` can pass. With `adds`, a
-        write joins the transaction by itself, as KIP-890 has it. Refusals are left to the check."""
+        """Returns what to wait for, if anything, before `check_write` can pass. With `adds`, the
+        partitions join the transaction implicitly (KIP-890). Errors are left to `check_write`."""
         partitions = [p for p in partitions if not p.log.producers.is_in_transaction(*producer)]
         if not partitions:
             return None
@@ -156,7 +156,7 @@ class TransactionCoordinator:
                 keys = {(partition.topic, partition.index) for partition in partitions}
                 shard.add_partitions(transactional_id, producer, keys)
             if not shard.is_committed(transactional_id):
-                return partial(_without_refusal, shard.log.committed)
+                return partial(_ignoring_api_error, shard.log.committed)
         return None
 
     def check_write(
@@ -166,7 +166,7 @@ class TransactionCoordinator:
         partition: Partition,
         verdicts: Verdicts,
     ) -> None:
-        """A write that no coordinator would ever end would hold back readers for good."""
+        """Rejects a write that would open a hanging transaction, and so block its readers."""
         if partition.log.producers.is_in_transaction(*producer):
             return
         if verdict := verdicts.get((partition, producer)):
@@ -185,7 +185,7 @@ class TransactionCoordinator:
                 txn = transition(shard.transactions.get(transactional_id), new_id, shard.now_ms())
             except transitions.NeedsNewIdError:
                 if transactional_id not in shard.transactions:
-                    self._check_room()
+                    self._check_max_ids()
                 new_id = await self._producer_ids.take()
                 continue
             shard.log.check_replicas()
@@ -193,12 +193,12 @@ class TransactionCoordinator:
             await shard.settled(transactional_id)
             return txn
 
-    def _check_room(self) -> None:
+    def _check_max_ids(self) -> None:
         most = self._config.max_transactional_ids
         if sum(len(shard.transactions) for shard in self.shards.serving) >= most:
             raise ApiError(Error.POLICY_VIOLATION, f"transactional.id.max.count is {most}.")
 
-    async def _complete_decided(self) -> None:
+    async def _complete_prepared(self) -> None:
         for shard in self.shards.serving:
             for transactional_id in list(shard.transactions):
                 with suppress(ApiError):
@@ -206,7 +206,7 @@ class TransactionCoordinator:
 
     def _abort_orphans(self) -> None:
         shards = self.shards.serving
-        if len(shards) == len(self.shards):  # A missing shard may know them.
+        if len(shards) == len(self.shards):  # A missing shard may own the transactions.
             abort_orphans(shards, self._replicas, self._scheduler.clock.now_ms())
 
     def _reconcile_revived(self) -> None:
@@ -216,10 +216,10 @@ class TransactionCoordinator:
             self._scheduler.call_later(_RECONCILE_RETRY_MS, self._reconcile_revived)
 
     def _reconcile(self, partitions: list[Partition]) -> bool:
-        """Returns False if it must be tried again."""
+        """Catches up epochs and aborts hanging transactions. Returns False if a retry is needed."""
         shards = self.shards.serving
         is_done = catch_up_epochs(shards, partitions)
-        if len(shards) < len(self.shards):  # A missing shard may know them.
+        if len(shards) < len(self.shards):  # A missing shard may own the transactions.
             return False
         abort_orphans(shards, partitions, self._scheduler.clock.now_ms())
         return is_done
@@ -235,11 +235,11 @@ class TransactionCoordinator:
                 await pacer.breathe()
 
 
-async def _without_refusal(work: Callable[[], Awaitable[None]]) -> Verdicts:
+async def _ignoring_api_error(work: Callable[[], Awaitable[None]]) -> Verdicts:
     with suppress(ApiError):
         await work()
     return NO_VERDICTS
 
 
-async def _ask_nobody(node_id: int, _: object) -> None:
+async def _no_peer(node_id: int, _: object) -> None:
     raise DisconnectedError(f"there is no broker {node_id}")

@@ -1,4 +1,4 @@
-"""Writing a marker to several partitions, wherever their leaders are."""
+"""Transaction markers: appended locally, or sent to other leaders with WriteTxnMarkers."""
 
 import asyncio
 from collections import defaultdict
@@ -23,7 +23,7 @@ from kbroker.system.bulk import chunks
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.transactions.metadata import TopicPartition
 
-# Sends a request to the broker of that id. Raises `ClientError`.
+# Sends a request to the broker with the given node id. Raises `ClientError`.
 AskPeer = Callable[[int, object], Awaitable[Any]]
 
 _MARKERS_WITHOUT_PAUSE = 8  # A usual transaction's markers share one round of syncs.
@@ -36,8 +36,8 @@ async def write_markers(
     now_ms: int,
     check: Callable[[Partition], None] | None = None,
 ) -> dict[TopicPartition, Error]:
-    """Appends all before it waits for any, and returns when each is committed or refused. `check`
-    may refuse a partition just before its append."""
+    """Appends all markers before it waits for any, and returns once each is committed or has
+    failed. `check` may raise `ApiError` for a partition just before its append."""
     pacer = Pacer()
     outcomes: dict[TopicPartition, asyncio.Future[Error]] = {}
     for key in partitions:
@@ -49,8 +49,8 @@ async def write_markers(
             if check:
                 check(partition)
             partition.append_marker(marker, now_ms)
-        except ApiError as refusal:
-            outcome.set_result(refusal.code)
+        except ApiError as error:
+            outcome.set_result(error.code)
         else:
             partition.when_committed(partition.log.end_offset, partial(resolve, outcome))
     return {key: await outcome for key, outcome in outcomes.items()}
@@ -68,7 +68,7 @@ class MarkerSender:
     async def send(
         self, marker: EndTransactionMarker, partitions: Iterable[TopicPartition], now_ms: int
     ) -> dict[TopicPartition, Error]:
-        """Returns the partitions that are still owed it, each with the reason."""
+        """Returns the partitions that still lack the marker, each with its error."""
         by_leader: defaultdict[int, list[TopicPartition]] = defaultdict(list)
         pacer = Pacer()
         for number, chunk in enumerate(chunks(list(partitions))):
@@ -89,10 +89,10 @@ class MarkerSender:
         self, leader: int, keys: list[TopicPartition], marker: EndTransactionMarker
     ) -> dict[TopicPartition, Error]:
         topics = [MarkerTopic(each.topic, each.partitions) for each in by_topic(keys)]
-        wanted = MarkerToWrite(*marker[:3], topics, marker.coordinator_epoch)
+        asked = MarkerToWrite(*marker[:3], topics, marker.coordinator_epoch)
         errors = dict.fromkeys(keys, Error.LEADER_NOT_AVAILABLE)
         with suppress(ClientError):
-            response = await self._ask_peer(leader, WriteTxnMarkersRequest([wanted]))
+            response = await self._ask_peer(leader, WriteTxnMarkersRequest([asked]))
             for topic in (topic for each in response.markers for topic in each.topics):
                 for each in topic.partitions:
                     errors[topic.name, each.partition_index] = Error(each.error_code)

@@ -1,4 +1,4 @@
-"""The state of one transactional id."""
+"""Transaction metadata: the state of one transactional id."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,7 +8,7 @@ TopicPartition = tuple[str, int]
 
 
 class TransactionState(IntEnum):
-    """Kafka's codes. A transaction is decided from the moment that it is prepared."""
+    """Kafka's codes. A transaction's outcome is final once it is prepared."""
 
     EMPTY = 0
     ONGOING = 1
@@ -43,8 +43,8 @@ class TransactionMetadata:
     status: TransactionState = TransactionState.EMPTY
     partitions: frozenset[TopicPartition] = frozenset()
     started_ms: int = -1
-    # These let a request whose reply was lost be recognised when it is sent again.
+    # These identify the retry of a request whose response was lost.
     last_epoch: int = -1
     previous_id: int = -1
-    # While prepared: the id that takes over afterwards, because this one's epochs are used up.
+    # While prepared: the next producer id, if the current one has exhausted its epochs.
     next_id: int = -1

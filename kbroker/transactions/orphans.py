@@ -1,6 +1,6 @@
-"""Settling what partitions hold and no coordinator knows.
+"""Hanging transactions: those that are open in a partition and unknown to every coordinator.
 
-Under `durability=os`, a power cut can keep a transaction's records and lose its state.
+Under `durability=os`, a power cut can keep a transaction's records and lose its metadata.
 """
 
 import logging
@@ -19,9 +19,9 @@ logger = logging.getLogger(__name__)
 
 
 def catch_up_epochs(shards: list[TransactionShard], replicas: Iterable[Partition]) -> bool:
-    """A partition that has seen a later epoch than the coordinator would refuse its markers, and
-    the writes of the id's next producer. Returns False if an id is behind and must first complete
-    its decided transaction."""
+    """Raises each id's epoch above any that a partition has seen, or the partition would reject its
+    markers and its next producer's writes. Returns False if such an id must first complete its
+    prepared transaction."""
     is_done = True
     epochs = {txn.producer.id: -1 for shard in shards for txn in shard.transactions.values()}
     for partition in replicas:
@@ -44,7 +44,7 @@ def catch_up_epochs(shards: list[TransactionShard], replicas: Iterable[Partition
 def abort_orphans(
     shards: list[TransactionShard], replicas: Iterable[Partition], now_ms: int
 ) -> None:
-    """`shards` must be all that there are."""
+    """Aborts hanging transactions. `shards` must include every shard."""
     owned = {
         (txn.producer.id, *key): txn
         for shard in shards

@@ -12,12 +12,12 @@ _VERSION = 1
 
 
 @struct
-class _Key:
+class TransactionLogKey:
     transactional_id: str = ""
 
 
 @struct
-class _Value:
+class TransactionLogValue:
     producer_id: Int64 = 0
     producer_epoch: Int16 = 0
     timeout_ms: Int32 = 0
@@ -32,10 +32,10 @@ class _Value:
 
 
 def to_entry(transactional_id: str, txn: TransactionMetadata | None) -> Entry:
-    key = _KEY_TYPE + encode(_Key(transactional_id), 0, flexible=False)
+    key = _KEY_TYPE + encode(TransactionLogKey(transactional_id), 0, flexible=False)
     if txn is None:
         return key, None
-    value = _Value(
+    value = TransactionLogValue(
         *txn.producer,
         txn.timeout_ms,
         txn.status,
@@ -54,10 +54,10 @@ def from_entry(key: bytes, stored: bytes | None) -> tuple[str, TransactionMetada
     version = int.from_bytes((stored or b"")[:2])
     if not key.startswith(_KEY_TYPE) or version > _VERSION:
         raise MalformedError("a record is of a newer release")
-    transactional_id = decode(_Key, key[2:], 0, flexible=False).transactional_id
+    transactional_id = decode(TransactionLogKey, key[2:], 0, flexible=False).transactional_id
     if stored is None:
         return transactional_id, None
-    value = decode(_Value, stored[2:], version, flexible=version > 0)
+    value = decode(TransactionLogValue, stored[2:], version, flexible=version > 0)
     if value.status not in list(TransactionState):
         raise MalformedError(f"transaction status {value.status} is of a newer release")
     return transactional_id, TransactionMetadata(

@@ -1,4 +1,4 @@
-"""The transactional ids of one partition of `__transaction_state`."""
+"""A transaction coordinator shard: the ids of one partition of `__transaction_state`."""
 
 import asyncio
 import logging
@@ -35,9 +35,9 @@ class TransactionShard(CoordinatorShard):
         super().__init__(partition, scheduler)
         self.transactions: dict[str, TransactionMetadata] = {}
         self._markers = markers
-        self._loaded_below = partition.log.end_offset  # A new leader's tail is not committed yet.
-        self._stored_below: dict[str, int] = {}  # The end of each id's last record since then.
-        # For each decided transaction, until its markers have been tried once.
+        self._loaded_end_offset = partition.log.end_offset  # It may not be committed yet.
+        self._end_offsets: dict[str, int] = {}  # Of each id's last record since the load.
+        # For each prepared transaction, until its markers have been sent once.
         self._first_attempts: dict[str, asyncio.Future[None]] = {}
 
     def load_record(self, header: BatchHeader, record: Record) -> None:
@@ -45,24 +45,24 @@ class TransactionShard(CoordinatorShard):
 
     def on_loaded(self) -> Steps[None]:
         for transactional_id in list(self.transactions):
-            self._act_on(transactional_id)
+            self._schedule_next_step(transactional_id)
             yield None
 
     def store(self, transactional_id: str, txn: TransactionMetadata | None) -> None:
         if txn is not self.transactions.get(transactional_id):
             self.log.append([to_entry(transactional_id, txn)])
-            self._stored_below[transactional_id] = self.log.partition.log.end_offset
+            self._end_offsets[transactional_id] = self.log.partition.log.end_offset
             self._replay(transactional_id, txn)
-            self._act_on(transactional_id)
+            self._schedule_next_step(transactional_id)
 
     def is_committed(self, transactional_id: str) -> bool:
         """Whether the id's state would survive a crash."""
-        stored_below = self._stored_below.get(transactional_id, self._loaded_below)
-        return not self.log.is_lost and stored_below <= self.log.partition.high_watermark
+        end_offset = self._end_offsets.get(transactional_id, self._loaded_end_offset)
+        return not self.log.is_lost and end_offset <= self.log.partition.high_watermark
 
     async def settled(self, transactional_id: str) -> None:
-        """Waits until the id's state is committed and, if decided, was sent to its partitions. A
-        producer's next request then never finds its last transaction in the way."""
+        """Waits until the id's state is committed and, if prepared, its markers were sent once. The
+        producer's next request is then not refused with CONCURRENT_TRANSACTIONS."""
         if not self.is_committed(transactional_id):
             await self.log.committed()
         if attempt := self._first_attempts.get(transactional_id):
@@ -72,10 +72,9 @@ class TransactionShard(CoordinatorShard):
         self, transactional_id: str, producer: ProducerIdAndEpoch, partitions: Set[TopicPartition]
     ) -> None:
         self.log.check_replicas()
-        txn = self.transactions.get(transactional_id)
-        self.store(
-            transactional_id, transitions.add_partitions(txn, producer, partitions, self.now_ms())
-        )
+        old = self.transactions.get(transactional_id)
+        new = transitions.add_partitions(old, producer, partitions, self.now_ms())
+        self.store(transactional_id, new)
 
     def verify(
         self, transactional_id: str, producer: ProducerIdAndEpoch, key: TopicPartition
@@ -90,9 +89,9 @@ class TransactionShard(CoordinatorShard):
             self.transactions[transactional_id] = txn
         else:
             self.transactions.pop(transactional_id, None)
-            self._stored_below.pop(transactional_id, None)
+            self._end_offsets.pop(transactional_id, None)
 
-    def _act_on(self, transactional_id: str) -> None:
+    def _schedule_next_step(self, transactional_id: str) -> None:
         txn = self.transactions.get(transactional_id)
         if txn and txn.status is TransactionState.ONGOING:
             left_ms = min(txn.timeout_ms, txn.started_ms + txn.timeout_ms - self.now_ms())
@@ -109,10 +108,10 @@ class TransactionShard(CoordinatorShard):
         self.store(transactional_id, transitions.fence(txn, self.now_ms()))
 
     async def _complete(self, transactional_id: str, txn: TransactionMetadata) -> None:
-        """While a partition is offline the transaction stays decided, and its marker is tried
-        again, here or by the next coordinator. Without it, committed records would be aborted."""
-        owed: Iterable[TopicPartition] = txn.partitions
-        pause_ms = _BACKOFF.initial_ms
+        """While a partition is offline the transaction stays prepared, and this or the next
+        coordinator retries the marker. Without the marker, committed records would be aborted."""
+        pending: Iterable[TopicPartition] = txn.partitions
+        backoff_ms = _BACKOFF.initial_ms
         while not self.log.is_lost:
             with suppress(ApiError):
                 # No marker may exist for a decision that could be lost.
@@ -120,19 +119,19 @@ class TransactionShard(CoordinatorShard):
                     await self.log.committed()
                 is_commit = txn.status is TransactionState.PREPARE_COMMIT
                 marker = EndTransactionMarker(*txn.producer, is_commit, self._coordinator_epoch())
-                if not (owed := await self._markers.send(marker, owed, self.now_ms())):
+                if not (pending := await self._markers.send(marker, pending, self.now_ms())):
                     self.store(transactional_id, transitions.complete(txn, self.now_ms()))
                     break
-                if _BACKOFF.reaches_max_after(pause_ms):
-                    missed = {key: code.name for key, code in owed.items()}
+                if _BACKOFF.reaches_max_after(backoff_ms):
+                    missed = {key: code.name for key, code in pending.items()}
                     logger.warning("transaction %r waits for %s", transactional_id, missed)
             self._end_first_attempt(transactional_id)
-            await self.scheduler.sleep(pause_ms)
-            pause_ms = _BACKOFF.after(pause_ms)
+            await self.scheduler.sleep(backoff_ms)
+            backoff_ms = _BACKOFF.after(backoff_ms)
         self._end_first_attempt(transactional_id)
 
     def _coordinator_epoch(self) -> int:
-        """Once the partition is lost, its epoch is that of the next coordinator."""
+        """Once the partition is lost, its leader epoch belongs to the next coordinator."""
         if self.log.is_lost:
             raise ApiError(Error.NOT_COORDINATOR)
         return self.log.partition.leader_epoch

@@ -1,4 +1,4 @@
-"""How each request changes a transaction: the state before and the time in, the state after out.
+"""The transaction state machine, as pure functions from the old metadata to the new.
 
     Empty or Complete -> Ongoing -> PrepareCommit or PrepareAbort -> Complete
 
@@ -16,12 +16,12 @@ from kbroker.transactions.metadata import (
     TransactionState,
 )
 
-# The last epoch that a producer is given. One more is kept for fencing it.
+# The last epoch that a producer is given. One more is reserved for fencing.
 LAST_EPOCH = 2**15 - 2
 
 
 class NeedsNewIdError(Exception):
-    """Call again with a fresh producer id."""
+    """The transition must be called again with a new producer id."""
 
 
 def initialise(
@@ -31,8 +31,8 @@ def initialise(
     new_id: int | None,
     now_ms: int,
 ) -> TransactionMetadata:
-    """`expected` is what a running producer has. An open transaction comes back prepared to
-    abort, and the producer must then ask again."""
+    """InitProducerId. `expected` is a running producer's id and epoch (KIP-360). An ongoing
+    transaction is prepared to abort, and the producer must then retry."""
     if txn is None:
         return TransactionMetadata(ProducerIdAndEpoch(_require(new_id), 0), timeout_ms, now_ms)
     current = txn.producer
@@ -84,7 +84,7 @@ def writable(txn: TransactionMetadata | None, producer: ProducerIdAndEpoch) -> T
 def end(
     txn: TransactionMetadata | None, producer: ProducerIdAndEpoch, is_commit: bool, now_ms: int
 ) -> TransactionMetadata:
-    """The classic flow, in which a producer keeps its epoch from one transaction to the next."""
+    """EndTxn before KIP-890: a producer keeps its epoch from one transaction to the next."""
     txn = _owned(txn, producer.id)
     if producer.epoch != txn.producer.epoch:
         raise ApiError(Error.PRODUCER_FENCED)
@@ -100,13 +100,13 @@ def end_with_new_epoch(
     new_id: int | None,
     now_ms: int,
 ) -> TransactionMetadata:
-    """KIP-890: each transaction has its own epoch, so a late write cannot join the next."""
+    """EndTxn under KIP-890: each transaction has its own epoch, which fences late writes."""
     was_replaced = txn and producer == (txn.previous_id, LAST_EPOCH) and txn.producer.epoch == 0
     if txn and was_replaced and txn.status is not TransactionState.ONGOING:
-        return _repeated(txn, is_commit, has_moved_on=True)
+        return _repeated(txn, is_commit, is_epoch_bumped=True)
     txn = _owned(txn, producer.id)
     if producer.epoch + 1 == txn.producer.epoch:
-        return _repeated(txn, is_commit, has_moved_on=True)
+        return _repeated(txn, is_commit, is_epoch_bumped=True)
     if (
         producer.epoch != txn.producer.epoch
         or txn.status.is_prepared
@@ -135,7 +135,7 @@ def fence(txn: TransactionMetadata, now_ms: int) -> TransactionMetadata:
 
 
 def complete(txn: TransactionMetadata, now_ms: int) -> TransactionMetadata:
-    """For when every marker is committed."""
+    """Completes a prepared transaction, once every marker is committed."""
     if txn.next_id >= 0:
         successor = ProducerIdAndEpoch(txn.next_id, 0)
         txn = replace(txn, producer=successor, previous_id=txn.producer.id, next_id=-1)
@@ -144,14 +144,14 @@ def complete(txn: TransactionMetadata, now_ms: int) -> TransactionMetadata:
 
 
 def _repeated(
-    txn: TransactionMetadata, is_commit: bool, *, has_moved_on: bool = False
+    txn: TransactionMetadata, is_commit: bool, *, is_epoch_bumped: bool = False
 ) -> TransactionMetadata:
     """EndTxn for a transaction that has ended succeeds if it asks for the same outcome."""
     if txn.status is _completed(is_commit):
         return txn
     if txn.status is _prepared(is_commit):
         raise ApiError(Error.CONCURRENT_TRANSACTIONS)
-    if has_moved_on and txn.status in (TransactionState.EMPTY, TransactionState.ONGOING):
+    if is_epoch_bumped and txn.status in (TransactionState.EMPTY, TransactionState.ONGOING):
         raise ApiError(Error.PRODUCER_FENCED)
     raise ApiError(Error.INVALID_TXN_STATE)
 

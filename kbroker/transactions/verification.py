@@ -1,4 +1,4 @@
-"""Asking another broker's coordinator whether a write belongs to an open transaction."""
+"""Transaction verification (KIP-890): asking a remote coordinator whether a write may go ahead."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -22,13 +22,13 @@ _TOO_EARLY = Error.UNKNOWN_TOPIC_OR_PARTITION, Error.OPERATION_NOT_ATTEMPTED
 
 class VerificationResult(NamedTuple):
     error: Error
-    asked_at: tuple[int, int]
+    asked_at: tuple[int, int]  # The leader epoch and the producer's last marker at the time.
 
     def check(self, partition: Partition, producer: ProducerIdAndEpoch) -> None:
         if self.error:
             raise ApiError(Error.NOT_COORDINATOR if self.error in _TOO_EARLY else self.error)
-        # Behind its transaction's marker, a write would open one that nobody ends.
-        if self.asked_at != _moment(partition, producer):
+        # After its transaction's marker, a write would open a hanging transaction.
+        if self.asked_at != _marker_position(partition, producer):
             raise ApiError(Error.CONCURRENT_TRANSACTIONS)
 
 
@@ -47,21 +47,22 @@ async def ask_coordinator(
     *,
     adds: bool,
 ) -> Verdicts:
-    moments = {partition: _moment(partition, producer) for partition in partitions}
+    positions = {partition: _marker_position(partition, producer) for partition in partitions}
     keys = {(partition.topic, partition.index) for partition in partitions}
     topics = [TxnTopic(each.topic, each.partitions) for each in by_topic(keys)]
-    wanted = TxnPartitions(transactional_id, *producer, not adds, topics)
+    asked = TxnPartitions(transactional_id, *producer, not adds, topics)
     errors = dict.fromkeys(keys, Error.NOT_COORDINATOR)
     with suppress(ClientError):
-        response = await ask_peer(coordinator, AddPartitionsToTxnRequest([wanted]))
+        response = await ask_peer(coordinator, AddPartitionsToTxnRequest([asked]))
         for topic in (t for each in response.results_by_transaction for t in each.topic_results):
             for each in topic.results_by_partition:
                 errors[topic.name, each.partition_index] = Error(each.partition_error_code)
     return {
-        (p, producer): VerificationResult(errors[p.topic, p.index], moments[p]) for p in partitions
+        (p, producer): VerificationResult(errors[p.topic, p.index], positions[p])
+        for p in partitions
     }
 
 
-def _moment(partition: Partition, producer: ProducerIdAndEpoch) -> tuple[int, int]:
+def _marker_position(partition: Partition, producer: ProducerIdAndEpoch) -> tuple[int, int]:
     known = partition.log.producers.by_id.get(producer.id)
     return partition.leader_epoch, known.last_marker_offset if known else -1
