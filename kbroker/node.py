@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kbroker.api.call import Services
 from kbroker.api.dispatch import Dispatcher
+from kbroker.api.router import Router
 from kbroker.cluster.membership import Membership
 from kbroker.cluster.standalone import StandaloneMembership
 from kbroker.config.broker import BrokerConfig
@@ -80,6 +81,7 @@ class Node:
         self._server = SocketServer(config, self._scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
         self.web: HttpServer | None = None
+        self.router = Router()
         self._teardown = AsyncExitStack()
 
     @property
@@ -221,6 +223,7 @@ class Node:
             indexer=indexer,
             delivery=delivery,
             bus=replicas.bus,
+            served_apis=self.router.apis.values(),
             metrics=RequestMetrics() if self.web else None,
         )
         await self._apply_connection_counts(None)
@@ -253,7 +256,7 @@ class Node:
 
     def _handler_for(self, peer: ClientConnection) -> FrameHandler:
         complain = self._server.budget.complain
-        dispatcher = Dispatcher(self.services, peer, complain)
+        dispatcher = Dispatcher(self.services, self.router, peer, complain)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
     def _serve(self) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from kbroker.api.route import Route
+from kbroker.api.router import core_handler
 from kbroker.api.table import SERVED
 from kbroker.protocol import codec
 from kbroker.protocol.errors import Error
@@ -43,7 +44,10 @@ def test_response_header(api, judge):
         response, flexible = api.response_type(), api.is_flexible(version)
         body = codec.encode(response, version, flexible=flexible)
 
-        assert unframed(Route(api, version).encode(response, CORRELATION_ID)) == header + body
+        assert (
+            unframed(Route(api, version, core_handler(api)).encode(response, CORRELATION_ID))
+            == header + body
+        )
         read = codec.decode(api.response_type, body, version, flexible=flexible)
         assert codec.decode_response(api, version, header + body) == (CORRELATION_ID, read)
 

@@ -28,7 +28,7 @@ async def commit_acls(
 ) -> list[Result]:
     """Commits first the changes that take rights away. Between two parts, and after a failure,
     nobody then has a right that neither the old rules nor the new ones give."""
-    threads, places = call.services.threads, range(len(items))
+    threads, places = call.threads, range(len(items))
     order = await paced(filter_in_steps(lambda at: restricts(items[at]), places), threads)
     order += await paced(filter_in_steps(lambda at: not restricts(items[at]), places), threads)
     results: list[Any] = [None] * len(items)
@@ -62,7 +62,7 @@ async def commit_in_parts(
     for start in range(0, len(items), ITEMS_PER_COMMIT):
         part = items[start : start + ITEMS_PER_COMMIT]
         try:
-            outcomes = await call.services.controller.commit_each(
+            outcomes = await call.controller.commit_each(
                 part, plan_one, lambda record: [] if validate_only else [record]
             )
         except ApiError as refusal:
@@ -70,7 +70,7 @@ async def commit_in_parts(
                 raise
             # The earlier parts are committed, so only the rest is refused.
             rest = list_in_steps(map(partial(refused, refusal), items[start:]))
-            return results + await paced(rest, call.services.threads, pacer)
+            return results + await paced(rest, call.threads, pacer)
         results += map(result_of, part, outcomes)
         if validate_only:
             unapplied += sum(not isinstance(each, ApiError) for each in outcomes)

@@ -1,5 +1,6 @@
 """What a handler is given beside its request."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from kbroker.api.sasl_authenticator import SaslAuthenticator
@@ -19,8 +20,10 @@ from kbroker.network.server import ClientConnection
 from kbroker.observe.event_bus import EventBus
 from kbroker.observe.metrics import RequestMetrics
 from kbroker.patterns.matcher import RegexMatcher
+from kbroker.protocol.apis import Api
 from kbroker.replication.fetch_sessions import FetchSessionCache
 from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.quotas import ClientQuotaManager
@@ -54,26 +57,124 @@ class Services:
     delivery: Delivery
     bus: EventBus
     metrics: RequestMetrics | None  # Only where something can show them.
+    served_apis: Collection[Api]
     refused_batches: RefusedBatches = field(default_factory=RefusedBatches)
 
 
-@dataclass(slots=True)
-class Call:
-    services: Services
-    peer: ClientConnection
-    client_id: str
-    version: int
-    authorizer: Authorizer
-    authenticator: SaslAuthenticator | None = None  # On a listener with TLS or SASL.
-    is_large: bool = False  # Whether the request has so many items that freeing it takes long.
-    has_permit: bool = False  # For the memory of a huge request or a large reply.
+class CallContext:
+    """Who sent a request, and how. It is all that an extension's handler needs from the core."""
 
-    def make_room_for_large_reply(self) -> Steps[None]:
+    def __init__(
+        self,
+        services: Services,
+        peer: ClientConnection,
+        client_id: str,
+        version: int,
+        authorizer: Authorizer,
+        authenticator: SaslAuthenticator | None = None,
+    ) -> None:
+        self._services = services
+        self.image, self.scheduler, self.quotas = (
+            services.image,
+            services.scheduler,
+            services.quotas,
+        )
+        self.peer, self.client_id, self.version = peer, client_id, version
+        self.authorizer = authorizer
+        self.authenticator = authenticator  # On a listener with TLS or SASL.
+        self.is_large = False  # Whether the request has so many items that freeing it takes long.
+        self.has_permit = False  # For the memory of a huge request or a large reply.
+
+    def require(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> None:
+        """Raises the resource's authorization error unless the ACLs allow the operation."""
+        self.authorizer.require(operation, resource, name)
+
+    def take_large_reply_permit(self) -> Steps[None]:
         """Few large replies are built at once, since each takes megabytes until it is encoded.
         The handler must hold nothing that another request may wait for."""
         if not self.has_permit:
             self.has_permit = True
             yield from take_permit(_LARGE_REPLIES)
+
+
+class Call(CallContext):
+    """The context of a core handler, which also reaches the broker's components."""
+
+    @property
+    def config(self) -> BrokerConfig:
+        return self._services.config
+
+    @property
+    def threads(self) -> Threads:
+        return self._services.threads
+
+    @property
+    def controller(self) -> Controller:
+        return self._services.controller
+
+    @property
+    def topics(self) -> TopicManager:
+        return self._services.topics
+
+    @property
+    def configs(self) -> ConfigManager:
+        return self._services.configs
+
+    @property
+    def producer_ids(self) -> ProducerIdManager:
+        return self._services.producer_ids
+
+    @property
+    def directory(self) -> DataDirectory:
+        return self._services.directory
+
+    @property
+    def replicas(self) -> ReplicaManager:
+        return self._services.replicas
+
+    @property
+    def fetch_sessions(self) -> FetchSessionCache:
+        return self._services.fetch_sessions
+
+    @property
+    def groups(self) -> GroupCoordinator:
+        return self._services.groups
+
+    @property
+    def transactions(self) -> TransactionCoordinator:
+        return self._services.transactions
+
+    @property
+    def patterns(self) -> RegexMatcher:
+        return self._services.patterns
+
+    @property
+    def credentials(self) -> CredentialProvider:
+        return self._services.credentials
+
+    @property
+    def indexer(self) -> KeyIndexer:
+        return self._services.indexer
+
+    @property
+    def delivery(self) -> Delivery:
+        return self._services.delivery
+
+    @property
+    def bus(self) -> EventBus:
+        return self._services.bus
+
+    @property
+    def metrics(self) -> RequestMetrics | None:
+        return self._services.metrics
+
+    @property
+    def refused_batches(self) -> RefusedBatches:
+        return self._services.refused_batches
+
+    @property
+    def served_apis(self) -> Collection[Api]:
+        return self._services.served_apis
 
     @property
     def client(self) -> ClientInfo:
@@ -82,15 +183,11 @@ class Call:
     @property
     def controller_id(self) -> int:
         """Any broker serves the admin APIs. Naming one keeps a client's requests in order."""
-        image = self.services.image
-        return (
-            image.controller_id
-            if image.controller_id in image.live
-            else self.services.config.node_id
-        )
+        image = self.image
+        return image.controller_id if image.controller_id in image.live else self.config.node_id
 
     def endpoints(self, *, with_fenced: bool = False) -> dict[int, tuple[str, int]]:
         """Each broker's host and port on the listener that this call came in by."""
-        name, image = self.peer.listener_name, self.services.image
+        name, image = self.peer.listener_name, self.image
         brokers = (image.brokers[n] for n in sorted(image.brokers if with_fenced else image.live))
         return {each.node_id: each.endpoints[name] for each in brokers if name in each.endpoints}

@@ -47,13 +47,13 @@ async def alter_if_allowed(
         except ApiError as refusal:
             refusals.append(refusal.with_traceback(None))
         await pacer.breathe()
-    outcomes = iter(await call.services.configs.alter(allowed, validate_only=validate_only))
+    outcomes = iter(await call.configs.alter(allowed, validate_only=validate_only))
     return await paced(list_in_steps(refusal or next(outcomes) for refusal in refusals))
 
 
 async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlteration:
     """Returns the alteration with the change that it implies for the stored user."""
-    image, authorizer, group_id = call.services.image, call.authorizer, alteration.resource_name
+    image, authorizer, group_id = call.image, call.authorizer, alteration.resource_name
     given = {
         change.name: "" if change.operation == _DELETE else trim(change.value or "")
         for change in await paced(filter_in_steps(lambda c: c.name in _NAMES, alteration.changes))
@@ -80,9 +80,9 @@ async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlterat
 
 
 async def _require_rights(group_id: str, target: str, call: Call) -> None:
-    services, authorizer, pacer = call.services, call.authorizer, Pacer()
+    authorizer, pacer = call.authorizer, Pacer()
     authorizer.require(Operation.WRITE, Resource.TOPIC, target)
-    is_created = services.config.creates_dead_letter_topics and target not in services.image.topics
+    is_created = call.config.creates_dead_letter_topics and target not in call.image.topics
     if is_created and not authorizer.may(Operation.CREATE, Resource.CLUSTER):
         authorizer.require(Operation.CREATE, Resource.TOPIC, target)
     for source in await _topics_of(group_id, call):
@@ -92,10 +92,10 @@ async def _require_rights(group_id: str, target: str, call: Call) -> None:
 
 async def _topics_of(group_id: str, call: Call) -> list[str]:
     """The topics in which the group has offsets, as its coordinator tells the broker itself."""
-    if OFFSETS_TOPIC not in call.services.image.topics:
+    if OFFSETS_TOPIC not in call.image.topics:
         return []
     request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group_id, None)])
-    brokers, pauses_s = call.services.delivery.brokers, iter(COORDINATOR_PAUSES_S)
+    brokers, pauses_s = call.delivery.brokers, iter(COORDINATOR_PAUSES_S)
     while True:
         try:
             (found,) = (await brokers.ask_coordinator(OFFSETS_TOPIC, group_id, request)).groups

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from kbroker.api.call import Call, Services
 from kbroker.api.offset_commit_fast_path import OffsetCommitFastPath
 from kbroker.api.produce_fast_path import ProduceFastPath
-from kbroker.api.route import TooNewError, route_for
+from kbroker.api.router import ApiVersionsTooNewError, Router
 from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.network.replies import Answer, Applying, CloseConnectionError, DeferredResponse, Reply
 from kbroker.network.server import ClientConnection
@@ -39,10 +39,15 @@ class Dispatcher:
     """Answers the frames of one connection."""
 
     def __init__(
-        self, services: Services, peer: ClientConnection, complain: Callable[[str], None]
+        self,
+        services: Services,
+        router: Router,
+        peer: ClientConnection,
+        complain: Callable[[str], None],
     ) -> None:
         self._commits: OffsetCommitFastPath | None = None
         self.services = services
+        self._router = router
         self._peer = peer
         self._produces: ProduceFastPath | None = None
         self._untimed_left = 0
@@ -105,7 +110,7 @@ class Dispatcher:
     def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | DeferredResponse | None]:
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
-            route = route_for(key, version)
+            route = self._router.route_for(key, version)
             if route.is_flexible:
                 position = skip_header_tags(frame, position)
             if len(frame) <= PLAIN_READER_BYTES:
@@ -115,8 +120,8 @@ class Dispatcher:
                 (request, items), has_permit = yield from _decode(reading)
         except MalformedError as fault:
             raise CloseConnectionError(f"a malformed request: {fault}") from None
-        except TooNewError:
-            route, refusal = route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
+        except ApiVersionsTooNewError:
+            route, refusal = self._router.route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
             call = Call(self.services, self._peer, client_id, 0, self._authorizer)
             return (yield from route.answer_with(refusal, None, call, correlation_id))
         call = Call(

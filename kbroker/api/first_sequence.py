@@ -29,34 +29,34 @@ _RETRIED = {
 
 def check_first_batch(partition: Partition, header: BatchHeader, call: Call) -> None:
     """Call it with no pause before the append."""
-    log, services = partition.log, call.services
+    log = partition.log
     if log.producers.knows_sequence_of(header.producer_id):
         return
-    forgotten_ms = services.scheduler.clock.now_ms() - services.config.producer_expiration_ms
-    deletion = last_deletion(services.image, partition.topic)
+    forgotten_ms = call.scheduler.clock.now_ms() - call.config.producer_expiration_ms
+    deletion = last_deletion(call.image, partition.topic)
     # No producer has expired from a new log, so a later sequence than 0 means that some broker
     # refused the first batch. But the producers of a deleted topic go on where they were.
     is_recreated = deletion is not None and deletion.deleted_ms > forgotten_ms
     log.producers.check_first(header, starts_at_zero=not (log.end_offset or is_recreated))
     keys = _keys_of(partition, deletion)
-    services.refused_batches.admit(keys, partition.index, header, forgotten_ms)
+    call.refused_batches.admit(keys, partition.index, header, forgotten_ms)
 
 
 def note_refusal(topic: str | bytes, data: ProducePartition, refusal: ApiError, call: Call) -> None:
-    records, services = data.records or b"", call.services
+    records = data.records or b""
     if refusal.code not in _RETRIED or len(records) < HEADER_BYTES or len(topic) > MAX_NAME_CHARS:
         return
     if (header := read_header(records)).producer_id < 0:
         return
     keys: TopicKeys = [topic]
     with suppress(ApiError):
-        partition = services.replicas.leading(topic, data.index)
+        partition = call.replicas.leading(topic, data.index)
         if partition.log.producers.knows_sequence_of(header.producer_id):
             return
-        keys = _keys_of(partition, last_deletion(services.image, partition.topic))
-    now_ms = services.scheduler.clock.now_ms()
-    forgotten_ms = now_ms - services.config.producer_expiration_ms
-    services.refused_batches.note(keys, data.index, header, refusal, now_ms, forgotten_ms)
+        keys = _keys_of(partition, last_deletion(call.image, partition.topic))
+    now_ms = call.scheduler.clock.now_ms()
+    forgotten_ms = now_ms - call.config.producer_expiration_ms
+    call.refused_batches.note(keys, data.index, header, refusal, now_ms, forgotten_ms)
 
 
 def _keys_of(partition: Partition, deletion: DeletedTopic | None) -> TopicKeys:

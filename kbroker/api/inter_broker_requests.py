@@ -7,8 +7,8 @@ from kbroker.security.acls import Operation, Resource
 def is_other_broker(call: Call) -> bool:
     """A client id proves nothing, so the caller must also have a broker's listener and a broker's
     right. With those it could pose as a follower too."""
-    config = call.services.config
-    others = (node for node in call.services.image.brokers if node != config.node_id)
+    config = call.config
+    others = (node for node in call.image.brokers if node != config.node_id)
     return (
         call.peer.listener_name == config.peer_listener
         and not call.authorizer.via

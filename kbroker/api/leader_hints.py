@@ -8,7 +8,7 @@ def name_leader(
     topic: str | bytes, index: int, endpoints: list[NodeEndpoint], call: Call
 ) -> LeaderIdAndEpoch:
     """Adds the leader to the reply's `endpoints`."""
-    image = call.services.image
+    image = call.image
     state = image.state_of(topic, index)
     if state is None or not (address := call.endpoints().get(state.leader)):
         return LeaderIdAndEpoch()

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any
 
 from kbroker.api.call import Call
-from kbroker.api.handlers.offset_commit import commit_of, committer_of, refuse, respond
+from kbroker.api.handlers.offset_commit import commit_of, committer_of, error_response, respond
 from kbroker.api.offset_commits import NEVER, shard_for_commit
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue, to_entry
 from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
@@ -67,7 +67,7 @@ class OffsetCommitFastPath:
         """Building a shape costs several commits, so it waits for a sign that it will be used."""
         if size > MAX_FRAME_BYTES or not all(topic.partitions for topic in request.topics):
             return
-        fixed: list[object] = [call.services.image.position, request.generation_id_or_member_epoch]
+        fixed: list[object] = [call.image.position, request.generation_id_or_member_epoch]
         for topic in request.topics:
             fixed += request.group_id, topic.name, topic.topic_id
             fixed += map(_FIXED_FIELDS, topic.partitions)
@@ -81,7 +81,7 @@ class _Shape:
     def __init__(self, request: OffsetCommitRequest, call: Call, encode: Encode) -> None:
         self._request, self._call, self._encode = request, call, encode
         # While these stay, so do the topics and the rights.
-        self._position, self._via = call.services.image.position, call.authorizer.via
+        self._position, self._via = call.image.position, call.authorizer.via
         partitions = [each for topic in request.topics for each in topic.partitions]
         for each in partitions:
             each.committed_offset = _MARK
@@ -120,8 +120,8 @@ class _Shape:
         )
 
     def attempt(self, frame: memoryview) -> Reply | DeferredResponse | None:
-        services, form, committer = self._call.services, self._frame, self._committer
-        if len(frame) != _HEAD.size + form.layout.size or services.image.position != self._position:
+        call, form, committer = self._call, self._frame, self._committer
+        if len(frame) != _HEAD.size + form.layout.size or call.image.position != self._position:
             return None
         key_and_version, correlation_id = _HEAD.unpack_from(frame)
         fields = form.layout.unpack_from(frame, _HEAD.size)
@@ -129,13 +129,13 @@ class _Shape:
             return None
         if self._call.authorizer.via != self._via:
             return None
-        if committer.epoch < 0 and CHANGE in services.bus.wanted:  # The audit wants to see it.
+        if committer.epoch < 0 and CHANGE in call.bus.wanted:  # The audit wants to see it.
             return None
         try:
-            shard = shard_for_commit(services, self._request.group_id, committer, self._partitions)
+            shard = shard_for_commit(call, self._request.group_id, committer, self._partitions)
         except ApiError:
             return None
-        now_ms, offsets, count = services.scheduler.clock.now_ms(), fields[1::2], len(fields) // 2
+        now_ms, offsets, count = call.scheduler.clock.now_ms(), fields[1::2], len(fields) // 2
         numbers = [now_ms] * (2 * count)
         numbers[::2] = offsets
         shard.log.append_batch(plain_batch(self._body.filled(numbers), count, now_ms))
@@ -156,6 +156,8 @@ class _Shape:
         try:
             return committed.result()
         except ApiError as refusal:
-            if measures := self._call.services.metrics:
+            if measures := self._call.metrics:
                 measures.errors[Api.OFFSET_COMMIT.title, refusal.code] += 1
-            return self._encode(unpaced(refuse(self._request, refusal, self._call)), correlation_id)
+            return self._encode(
+                unpaced(error_response(self._request, refusal, self._call)), correlation_id
+            )

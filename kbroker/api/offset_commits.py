@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kbroker.api.call import Call, Services
+from kbroker.api.call import Call
 from kbroker.api.reply_order import NO_SUCH_PARTITION
 from kbroker.controller.image import TopicImage
 from kbroker.group_coordinator.commit_rules import Committer, check_commit
@@ -37,7 +37,7 @@ class OffsetCommits:
         expires_ms: int = NEVER,
     ) -> None:
         self._group_id, self._topics, self._by_id = group_id, topics, by_id
-        self._services, self._expires_ms = call.services, expires_ms
+        self._call, self._expires_ms = call, expires_ms
         self.errors: list[list[PartitionError]] = []  # In the request's shape.
         self.names_a_partition = False
         self.offsets: dict[TopicPartition, OffsetCommitValue] = {}
@@ -48,8 +48,8 @@ class OffsetCommits:
         """Changes nothing. Without `encodes`, the commit cannot be stored."""
         self.errors, self.offsets, self._found, self._draft = [], {}, [], BatchDraft()
         self.names_a_partition = False
-        services, by_id, work = self._services, self._by_id, WorkCounter()
-        image, now_ms = services.image, services.scheduler.clock.now_ms()
+        call, by_id, work = self._call, self._by_id, WorkCounter()
+        image, now_ms = call.image, call.scheduler.clock.now_ms()
         for given in self._topics:
             topic = (
                 image.topics_by_id.get(given.topic_id) if by_id else image.topics.get(given.name)
@@ -64,7 +64,7 @@ class OffsetCommits:
                     error = Error.UNKNOWN_TOPIC_ID
                 elif topic is None or not 0 <= index < len(topic.partitions):
                     error = Error.UNKNOWN_TOPIC_OR_PARTITION
-                elif _java_length(metadata) > services.config.max_offset_metadata_bytes:
+                elif _java_length(metadata) > call.config.max_offset_metadata_bytes:
                     error = Error.OFFSET_METADATA_TOO_LARGE
                 else:
                     offset, epoch = each.committed_offset, each.committed_leader_epoch
@@ -85,14 +85,14 @@ class OffsetCommits:
     @property
     def is_outdated(self) -> bool:
         """Whether one of its topics was deleted since `read` found it."""
-        return not all(map(self._services.image.has_topic, self._found))
+        return not all(map(self._call.image.has_topic, self._found))
 
     def store(
         self, committer: Committer, producer: tuple[int, int] | None = None
     ) -> GroupCoordinatorShard:
         """The commit must not be outdated. The reply must wait for the shard's log."""
         partitions = ((stored.topic_id, key[1]) for key, stored in self.offsets.items())
-        shard = shard_for_commit(self._services, self._group_id, committer, partitions)
+        shard = shard_for_commit(self._call, self._group_id, committer, partitions)
         if self.offsets:
             shard.log.append_draft(self._draft, producer)
             shard.offsets.commit(self._group_id, self.offsets, producer[0] if producer else None)
@@ -112,10 +112,10 @@ class OffsetCommits:
 
 
 def shard_for_commit(
-    services: Services, group_id: str, committer: Committer, partitions: Iterable[tuple[bytes, int]]
+    call: Call, group_id: str, committer: Committer, partitions: Iterable[tuple[bytes, int]]
 ) -> GroupCoordinatorShard:
     """Refuses one who may not commit these now."""
-    shard = services.groups.shards.of(group_id)
+    shard = call.groups.shards.of(group_id)
     shard.log.check_replicas()
     if committer.epoch >= 0 and group_id not in shard.groups:
         knows_code = committer.knows_epochs

@@ -134,12 +134,12 @@ class ProduceFastPath:
             None,
         )
         try:
-            partition = call.services.replicas.leading(shape.topic, shape.partition_index)
+            partition = call.replicas.leading(shape.topic, shape.partition_index)
             if call.authorizer.is_checked and not _may_write(shape, partition):
                 return None
             batch, header = only_batch(records)
             config = partition.log.config
-            if is_ordinary(batch, header, config, call.services.scheduler.clock.now_ms()):
+            if is_ordinary(batch, header, config, call.scheduler.clock.now_ms()):
                 if (
                     receive_buffer is not None
                     and (unread := receive_buffer.unread())
@@ -194,13 +194,13 @@ class ProduceFastPath:
         unread: memoryview,
     ) -> _Run | None:
         """With the next requests, as far as all that holds for the first also holds for them."""
-        services, config = shape.call.services, partition.log.config
+        call, config = shape.call, partition.log.config
         _, _, _, _, _, flags, _, _, _, producer, epoch, sequence, _ = first
-        if flags & TRANSACTIONAL or APPEND in services.bus.wanted:
+        if flags & TRANSACTIONAL or APPEND in call.bus.wanted:
             return None
-        now_ms, wanted = services.scheduler.clock.now_ms(), self._key_and_version
+        now_ms, wanted = call.scheduler.clock.now_ms(), self._key_and_version
         batches, headers, ids, size = [batch], [first], [first_id], 0
-        limit = min(len(unread), _MAX_RUN_BYTES, services.config.max_request_bytes)
+        limit = min(len(unread), _MAX_RUN_BYTES, call.config.max_request_bytes)
         for _ in repeat(None, _MAX_RUN - 1):
             if size + HEADER_BYTES > limit:
                 break
@@ -289,6 +289,6 @@ def _may_write(shape: _Shape, partition: Partition) -> bool:
 def _render(shape: _Shape, reply: bytes, ids: list[int], committed: asyncio.Future[Error]) -> Reply:
     if not (error := committed.result()):
         return reply
-    if measures := shape.call.services.metrics:
+    if measures := shape.call.metrics:
         measures.errors[Api.PRODUCE.title, error] += len(ids)
     return b"".join(cast(bytes, shape.encode_error(error, each)) for each in ids)

@@ -6,8 +6,7 @@ from functools import cache
 from typing import Any
 
 from kbroker.api.call import Call
-from kbroker.api.guards import Amend
-from kbroker.api.inter_broker_requests import is_other_broker
+from kbroker.api.handler import ApiHandler, ResponseHook
 from kbroker.observe.event_bus import CHANGE, REFUSAL
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -16,30 +15,26 @@ from kbroker.system.bulk import distinct_in_steps, filter_in_steps, free_in_step
 from kbroker.system.ids import id_text
 from kbroker.system.steps import Steps
 
-_CHANGES = {
-    *(Api.CREATE_TOPICS, Api.CREATE_PARTITIONS, Api.DELETE_TOPICS, Api.DELETE_RECORDS),
-    *(Api.ALTER_CONFIGS, Api.INCREMENTAL_ALTER_CONFIGS, Api.DELETE_GROUPS, Api.OFFSET_DELETE),
-    *(Api.ELECT_LEADERS, Api.ALTER_PARTITION_REASSIGNMENTS, Api.UNREGISTER_BROKER),
-    Api.UPGRADE_METADATA_VERSION,
-    *(Api.CREATE_ACLS, Api.DELETE_ACLS, Api.ALTER_USER_SCRAM_CREDENTIALS, Api.ALTER_CLIENT_QUOTAS),
-    *(Api.ALTER_SHARE_GROUP_OFFSETS, Api.DELETE_SHARE_GROUP_OFFSETS),
-}
-_COMMITS_EVERY_MS = 60_000
 _TOLD_FIELDS_PER_CHANGE, _MAX_TOLD_CHARS = 100, 300
 _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNORECASE)
 _NAMES = {error.value: error.name for error in Error}
 
 
-def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
+def watch(
+    api: Api, handler: ApiHandler[Any, Any], request: Any, call: Call
+) -> Steps[ResponseHook[Any]]:
     """Returns what is to be given the response, or None if the client has left before it."""
-    measures, image = call.services.metrics, call.services.image
-    is_audited = CHANGE in call.services.bus.wanted
+    measures, image = call.metrics, call.image
+    is_audited = CHANGE in call.bus.wanted
     # A copy, since a guard takes out of the request what it denies.
-    asked = [copy(request)] if is_audited and _is_change(api, request, call) else []
-    may_create = is_audited and api is Api.METADATA and request.allow_auto_topic_creation
+    asked = (
+        [copy(request)]
+        if is_audited and handler.is_audited and handler.is_audited(request, call)
+        else []
+    )
     absent: list[str] = []
-    if may_create:
-        names = yield from distinct_in_steps(topic.name for topic in request.topics or ())
+    if is_audited and handler.auto_created_topics:
+        names = yield from distinct_in_steps(handler.auto_created_topics(request))
         absent = yield from filter_in_steps(lambda name: name not in image.topics, names)
 
     def tell(kind: str, **fields: object) -> None:
@@ -71,21 +66,6 @@ def watch(api: Api, request: Any, call: Call) -> Steps[Amend]:
             yield None
 
     return note
-
-
-def _is_change(api: Api, request: Any, call: Call) -> bool:
-    if api is Api.WRITE_TXN_MARKERS:
-        return not is_other_broker(call)  # Coordinators send markers for every transaction.
-    if api is not Api.OFFSET_COMMIT:
-        return api in _CHANGES and not getattr(request, "validate_only", False)
-    if request.generation_id_or_member_epoch >= 0:
-        return False
-    # It is how offsets are reset, but also how a consumer without a group's help commits.
-    now_ms = call.services.scheduler.clock.monotonic_ms()
-    if now_ms < call.peer.audited_commit_ms + _COMMITS_EVERY_MS and not call.authorizer.via:
-        return False
-    call.peer.audited_commit_ms = now_ms
-    return True
 
 
 def _count_codes(messages: list[Any], counts: dict[int, int]) -> Steps[None]:

@@ -7,38 +7,40 @@ reply. Either way the reply goes out at once and names a time, for which its con
 
 from functools import partial
 
-from kbroker.api.call import Call
-from kbroker.api.guards import Amend
+from kbroker.api.call import CallContext
+from kbroker.api.handler import ResponseHook
 from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
 from kbroker.security.quotas import FETCHED, PRODUCED, QuotaMeter
 
 
-def meter(request: object, size: int, call: Call) -> Amend | None:
+def meter(
+    request: object, size: int, call: CallContext
+) -> ResponseHook[ProduceResponse | None] | None:
     """Charges a produce. The handlers of reads use `read_quota`."""
     if not isinstance(request, ProduceRequest) or _is_exempt(call):
         return None
-    delay_ms = call.services.quotas.charge(PRODUCED, call.authorizer.user, call.client_id, size)
+    delay_ms = call.quotas.charge(PRODUCED, call.authorizer.user, call.client_id, size)
     return partial(_tell_producer, _mute(call, delay_ms))
 
 
-def read_quota(call: Call) -> QuotaMeter | None:
-    throttle = call.services.quotas
+def read_quota(call: CallContext) -> QuotaMeter | None:
+    throttle = call.quotas
     if not throttle.rates or _is_exempt(call):
         return None
     return throttle.meter(FETCHED, call.authorizer.user, call.client_id)
 
 
-def throttle_read(quota: QuotaMeter, size: int, call: Call) -> int:
+def throttle_read(quota: QuotaMeter, size: int, call: CallContext) -> int:
     """Mutes the connection until the quota has room for so many bytes, and returns that time."""
     return _mute(call, quota.wait_for(size))
 
 
-def charge_or_throttle(quota: QuotaMeter, size: int, call: Call) -> int:
+def charge_or_throttle(quota: QuotaMeter, size: int, call: CallContext) -> int:
     """Returns 0 if the bytes were charged and may go out, and otherwise the throttle time."""
     return (throttle_read(quota, size, call) or quota.charge(size)) if size else 0
 
 
-def _is_exempt(call: Call) -> bool:
+def _is_exempt(call: CallContext) -> bool:
     """The broker's own calls move records that were paid for when they were produced."""
     return call.peer.is_own and not call.authorizer.via
 
@@ -48,7 +50,7 @@ def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
         response.throttle_time_ms = delay_ms
 
 
-def _mute(call: Call, delay_ms: int) -> int:
+def _mute(call: CallContext, delay_ms: int) -> int:
     if delay_ms:
-        call.peer.connection.mute(partial(call.services.scheduler.call_later, delay_ms))
+        call.peer.connection.mute(partial(call.scheduler.call_later, delay_ms))
     return delay_ms

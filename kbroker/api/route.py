@@ -10,10 +10,11 @@ from importlib import import_module
 from types import CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast
 
+from kbroker.api.acl_rules import chain_hooks
 from kbroker.api.call import Call
-from kbroker.api.guards import Amend, joined
-from kbroker.api.repeats import ASKED, check_repeats
-from kbroker.api.table import OWN, SERVED
+from kbroker.api.duplicates import check_duplicates
+from kbroker.api.handler import ApiHandler, ResponseHook
+from kbroker.api.request_quotas import meter
 from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
 from kbroker.observe.event_bus import CHANGE
 from kbroker.protocol.apis import Api
@@ -26,8 +27,6 @@ from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
 logger = logging.getLogger(__name__)
 
-_ALL = SERVED | OWN
-_BY_KEY = {api.key: api for api in _ALL}
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
@@ -40,19 +39,18 @@ Render = Callable[[asyncio.Future[object]], Reply | DeferredResponse]  # Takes a
 class Route:
     """One version of one API. It is built on first use, which keeps start-up short."""
 
-    def __init__(self, api: Api, version: int) -> None:
-        module = import_module(f"kbroker.api.handlers.{api.name.lower()}")
+    def __init__(self, api: Api, version: int, handler: ApiHandler[Any, Any]) -> None:
+        self._handler = handler
         self.api = api
         self._version = version
-        self.handle = module.handle
-        self.refuse = module.refuse
-        self.pauses = not _ALL[api].is_pipelined
+        self.handle = handler.handle
+        self.error_response = handler.error_response
+        self.pauses = not handler.is_pipelined
         self.is_flexible = api.is_flexible(version)
         self.read = reader_for(api.request_type, version, self.is_flexible)
         self._write = writer_for(api.response_type, version, self.is_flexible)
         self._header = _HEADER_WITH_TAGS if api.has_response_header_tags(version) else _HEADER
-        self._asked = ASKED.get(api)
-        self._may_hold_regions = api in (Api.FETCH, Api.SHARE_FETCH)
+        self._may_hold_regions = handler.sends_file_regions
 
     @cached_property
     def read_in_steps(self) -> PacedReader:
@@ -63,20 +61,21 @@ class Route:
     ) -> Steps[Reply | DeferredResponse | None]:
         """The request has been applied when these steps end, unless its handler is a coroutine."""
         amend = watch = None
-        if call.services.metrics or CHANGE in call.services.bus.wanted:
-            watch = yield from _observing().watch(self.api, request, call)
+        response: Any
+        if call.metrics or CHANGE in call.bus.wanted:
+            watch = yield from _observing().watch(self.api, self._handler, request, call)
         try:
-            if call.authorizer.is_checked or call.services.quotas.rates:
+            if call.authorizer.is_checked or call.quotas.rates:
                 amend = yield from self._guard(request, size, call)
-            if self._asked:
-                yield from check_repeats(self._asked(request))
+            if self._handler.duplicate_keys:
+                yield from check_duplicates(self._handler.duplicate_keys(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
                 response = yield from response
         except ApiError as refusal:
-            response = yield from as_steps(self.refuse(request, refusal, call))
+            response = yield from as_steps(self.error_response(request, refusal, call))
         if watch:
-            amend = joined([amend, watch])
+            amend = chain_hooks([amend, watch])
         pauses, source = self.pauses, response
         if isinstance(response, CoroutineType):
             pauses = True  # It has yet to be applied.
@@ -91,17 +90,14 @@ class Route:
     def answer_with(
         self, refusal: ApiError, request: object, call: Call, correlation_id: int
     ) -> Steps[Reply]:
-        response = yield from as_steps(self.refuse(request, refusal, call))
+        response = yield from as_steps(self.error_response(request, refusal, call))
         return (yield from self._reply(request, response, None, call, correlation_id))
 
-    def _guard(self, request: object, size: int, call: Call) -> Steps[Amend | None]:
-        from kbroker.api.request_quotas import meter
-        from kbroker.api.rules import RULES  # Most brokers never need them.
-
+    def _guard(self, request: object, size: int, call: Call) -> Steps[ResponseHook[Any] | None]:
         denials = None
         if call.authorizer.is_checked:
-            denials = yield from as_steps(RULES[self.api](request, call))
-        return joined([denials, meter(request, size, call) if call.services.quotas.rates else None])
+            denials = yield from as_steps(self._handler.acl(request, call))
+        return chain_hooks([denials, meter(request, size, call) if call.quotas.rates else None])
 
     def encode(self, response: object, correlation_id: int) -> Reply:
         """In one step, for a response that is known to be small."""
@@ -121,14 +117,14 @@ class Route:
         self,
         request: object,
         call: Call,
-        amend: Amend | None,
+        amend: ResponseHook[Any] | None,
         correlation_id: int,
         outcome: asyncio.Future[object],
     ) -> Reply | DeferredResponse:
         if outcome.cancelled():
             raise CloseConnectionError("the broker is stopping")
         steps = self._conclude(request, call, amend, correlation_id, outcome)
-        reply = begin(steps, call.services.threads)
+        reply = begin(steps, call.threads)
         if not isinstance(reply, CoroutineType):
             return cast(Reply, reply)
         return DeferredResponse(_start_shielded(reply, call)[1], _rendered, pauses=False)
@@ -137,21 +133,21 @@ class Route:
         self,
         request: object,
         call: Call,
-        amend: Amend | None,
+        amend: ResponseHook[Any] | None,
         correlation_id: int,
         outcome: asyncio.Future[object],
     ) -> Steps[Reply]:
         try:
             response = outcome.result()
         except ApiError as refusal:
-            response = yield from as_steps(self.refuse(request, refusal, call))
+            response = yield from as_steps(self.error_response(request, refusal, call))
         return (yield from self._reply(request, response, amend, call, correlation_id))
 
     def _reply(
         self,
         request: object,
         response: object,
-        amend: Amend | None,
+        amend: ResponseHook[Any] | None,
         call: Call,
         correlation_id: int,
     ) -> Steps[Reply]:
@@ -168,8 +164,7 @@ class Route:
             reply = yield from self._encode_in_steps(response, correlation_id)
             is_large = is_large or len(reply) > _LARGE_PIECES
         if is_large:  # The task begins in the next turn, when nothing else refers to them.
-            services = call.services
-            services.scheduler.spawn(paced(free_in_steps([request, response]), services.threads))
+            call.scheduler.spawn(paced(free_in_steps([request, response]), call.threads))
         return reply
 
     def _encode_in_steps(self, response: object, correlation_id: int) -> Steps[Reply]:
@@ -192,7 +187,7 @@ def _start_shielded(
 ) -> tuple[asyncio.Task[T], asyncio.Future[T]]:
     """Returns the task, and a future of it that the connection may cancel: a change that has begun
     is finished even if the client leaves."""
-    task = call.services.scheduler.start(work)
+    task = call.scheduler.start(work)
     shield = asyncio.shield(task)
     task.add_done_callback(partial(_look_at_abandoned, shield))
     return task, shield
@@ -204,7 +199,7 @@ def _observing() -> Any:
 
 
 def _even_if_unsent(
-    render: Render, source: asyncio.Future[object], watch: Amend, call: Call
+    render: Render, source: asyncio.Future[object], watch: ResponseHook[Any], call: Call
 ) -> Render:
     """Renders once, as soon as the handler ends, so that a client cannot slip away unaudited."""
     rendered: list[Reply | DeferredResponse] = []
@@ -218,7 +213,7 @@ def _even_if_unsent(
 
     def on_done(outcome: asyncio.Future[object]) -> None:
         if outcome.cancelled():
-            detach(as_steps(watch(None)), call.services.scheduler, call.services.threads)
+            detach(as_steps(watch(None)), call.scheduler, call.threads)
         elif isinstance(outcome.exception(), ApiError | None):
             with suppress(CloseConnectionError):  # The reply's turn raises it again.
                 once(outcome)
@@ -232,22 +227,6 @@ def _look_at_abandoned(reply: asyncio.Future[Any], task: asyncio.Task[Any]) -> N
     error = None if task.cancelled() else task.exception()
     if error and reply.cancelled() and not isinstance(error, ApiError | CloseConnectionError):
         logger.error("a request whose client has left met a bug", exc_info=error)
-
-
-class TooNewError(Exception):
-    """ApiVersions in a version that we lack, which is how a newer client finds out ours."""
-
-
-@cache
-def route_for(key: int, version: int) -> Route:
-    api = _BY_KEY.get(key)
-    if api is None:
-        raise CloseConnectionError(f"API key {key} is not served")
-    if version in api.versions:
-        return Route(api, version)
-    if api is Api.API_VERSIONS:
-        raise TooNewError
-    raise CloseConnectionError(f"{api.title} v{version} is not served")
 
 
 def _join_around_regions(parts: list[bytes | FileRegion]) -> Reply:

@@ -37,9 +37,9 @@ def identity(group_id: str | None, member_id: str | None) -> tuple[str, str]:
 
 
 def readable(key: PartitionId, call: Call) -> Partition:
-    if call.authorizer.is_checked and (topic := call.services.image.topics_by_id.get(key[0])):
+    if call.authorizer.is_checked and (topic := call.image.topics_by_id.get(key[0])):
         call.authorizer.require(Operation.READ, Resource.TOPIC, topic.name)
-    return call.services.replicas.leading(*key)
+    return call.replicas.leading(*key)
 
 
 def leader_if_moved(
@@ -73,7 +73,7 @@ class Acknowledgements:
             self._refusals[key] = None
             try:
                 _check_form(batches, highest)
-                queue = call.services.delivery.queues.find(session.group_id, readable(key, call))
+                queue = call.delivery.queues.find(session.group_id, readable(key, call))
                 if batches and queue is None:
                     message = (
                         "The group has not fetched from it since this broker became its leader."

@@ -17,7 +17,7 @@ CODE = Error.CLUSTER_AUTHORIZATION_FAILED
 
 
 def refused(api, request):
-    steps, pauses = api.refuse(request, ApiError(CODE), SimpleNamespace(version=1)), 0
+    steps, pauses = api.error_response(request, ApiError(CODE), SimpleNamespace(version=1)), 0
     try:
         while True:
             next(steps)

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from kbroker.api import dispatch, route
+from kbroker.api import dispatch
 from kbroker.config.security import AUTHORIZER
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -113,7 +113,7 @@ def names(count):
 
 def test_another_client_is_served_in_the_middle_and_replies_keep_their_order(node, monkeypatch):
     hold, wire = Hold(node, monkeypatch), node.connect()
-    metadata = route.route_for(Api.METADATA.key, 12)
+    metadata = node.node.router.route_for(Api.METADATA.key, 12)
     real = metadata.handle
     monkeypatch.setattr(metadata, "handle", lambda *call: hold.this_request() or real(*call))
     wire.socket.sendall(wire.frame(names(3000), 12) + wire.frame(ApiVersionsRequest(), 0))
@@ -130,7 +130,7 @@ def test_another_client_is_served_in_the_middle_and_replies_keep_their_order(nod
 
 def test_only_two_huge_requests_are_decoded_at_once(node, monkeypatch):
     monkeypatch.setattr(dispatch, "STEPS_WITHOUT_PERMIT", 1)
-    metadata, under_way, counts = route.route_for(Api.METADATA.key, 12), set(), []
+    metadata, under_way, counts = node.node.router.route_for(Api.METADATA.key, 12), set(), []
     real, wires = metadata.handle, [node.connect() for _ in range(5)]
 
     def handle(request, call):

@@ -1,4 +1,4 @@
-"""Each module's `refuse`, which some APIs reach only when a disk fails or access is denied."""
+"""Each API's error response, which some APIs reach only when a disk fails or access is denied."""
 
 import dataclasses
 import random
@@ -7,6 +7,7 @@ import pytest
 
 from kbroker.api.call import Call
 from kbroker.api.route import Route
+from kbroker.api.router import core_handler
 from kbroker.api.table import SERVED
 from kbroker.protocol.codec import decode_response
 from kbroker.protocol.errors import ApiError, Error
@@ -41,7 +42,7 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
     )
     for version in api.versions:
         route, call = (
-            Route(api, version),
+            Route(api, version, core_handler(api)),
             Call(node.node.services, None, "test", version, UNCHECKED),
         )
         codes = set()
@@ -57,6 +58,6 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
                 request.v3_and_below_topics = [TxnTopic(topic, [0])]
             if hasattr(request, "acks"):
                 request.acks = 1
-            frame = route.encode(unpaced(as_steps(route.refuse(request, refusal, call))), 7)
+            frame = route.encode(unpaced(as_steps(route.error_response(request, refusal, call))), 7)
             codes |= codes_in(decode_response(api, version, frame[4:])[1])
         assert codes - {Error.NONE} == {refusal.code}, version

@@ -2,10 +2,10 @@
 time. Nothing runs between steps, so a seed always tells the same story."""
 
 import asyncio
-from importlib import import_module
 from inspect import isawaitable, iscoroutine
 
 from kbroker.api.call import Call
+from kbroker.api.router import core_handler
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids, write_assignment
@@ -80,7 +80,7 @@ class World:
     async def send(self, request, *, may_park=True):
         """Returns the task that gives the response. It is done unless the request is parked."""
         api = Api.of(request)
-        handler = import_module(f"kbroker.api.handlers.{api.name.lower()}")
+        handler = core_handler(api)
         call = Call(
             self.node.services,
             ClientConnection("127.0.0.1", "PLAINTEXT"),
@@ -96,7 +96,7 @@ class World:
                     is_slow.append(True)
                 return await response if isawaitable(response) else response
             except ApiError as refusal:
-                return unpaced(as_steps(handler.refuse(request, refusal, call)))
+                return unpaced(as_steps(handler.error_response(request, refusal, call)))
 
         is_slow = []
         task = asyncio.create_task(answer())

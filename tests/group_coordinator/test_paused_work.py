@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import Counter
-from importlib import import_module
 from inspect import isawaitable
 
 import pytest
 
 from kbroker.api.call import Call
+from kbroker.api.router import core_handler
 from kbroker.controller.records import PartitionRecord
 from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.deletion import expire_groups
@@ -83,7 +83,7 @@ def handle(world, request, version=None):
         version or api.versions[-1],
         UNCHECKED,
     )
-    return import_module(f"kbroker.api.handlers.{api.name.lower()}").handle(request, call)
+    return core_handler(api).handle(request, call)
 
 
 def paused(steps, count=2):

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from kbroker.api.repeats import MAX_REPEATS
+from kbroker.api.duplicates import MAX_DUPLICATES
 from kbroker.network.connection_budget import MAX_COMPLAINTS_PER_PERIOD
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
@@ -177,8 +177,8 @@ def test_a_request_cannot_draw_one_answer_again_and_again(broker):
 
     with broker() as node:
         requests.create_topic(wire := node.connect(), "t")
-        assert code(ResourceType.TOPIC, ["t"] * (MAX_REPEATS + 1)) == Error.NONE
-        assert code(ResourceType.TOPIC, ["t"] * (MAX_REPEATS + 2)) == Error.INVALID_REQUEST
+        assert code(ResourceType.TOPIC, ["t"] * (MAX_DUPLICATES + 1)) == Error.NONE
+        assert code(ResourceType.TOPIC, ["t"] * (MAX_DUPLICATES + 2)) == Error.INVALID_REQUEST
         assert code(ResourceType.GROUP, map(str, range(1001))) == Error.INVALID_REQUEST
         offsets = OffsetFetchRequest("g", [OffsetFetchTopic("t", partition_indexes=[0] * 200)])
         assert wire.call(offsets, 7).error_code == Error.INVALID_REQUEST

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from kbroker.api.rules import RULES
+from kbroker.api.router import core_handler
 from kbroker.api.table import OWN, SERVED
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
@@ -56,11 +56,11 @@ def is_refused(case, names, reply):
 
 
 def test_every_api_has_a_rule_and_a_case():
-    assert {*SERVED, *OWN} == set(RULES)  # tests/web/test_security.py has our own.
+    assert all(
+        core_handler(api).acl for api in SERVED + OWN
+    )  # tests/web/test_security.py has our own.
     tried = {(case.api, version) for case in CASES for version in case.served_versions}
-    due = {
-        (api, v) for api in SERVED.keys() - OPEN for v in api.versions[3 * (api is Api.PRODUCE) :]
-    }
+    due = {(api, v) for api in set(SERVED) - OPEN for v in api.versions[3 * (api is Api.PRODUCE) :]}
     assert tried == due
 
 

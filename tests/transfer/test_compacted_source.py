@@ -138,8 +138,8 @@ def test_a_topic_that_becomes_compacted_during_a_backup_loses_no_key(topic, tmp_
 @pytest.fixture
 def without_holds(monkeypatch):
     """The broker offers the APIs of 0.1.0."""
-    for api in [each for each in OWN if each.key > Api.DESCRIBE_QUEUES.key]:
-        monkeypatch.delitem(OWN, api)
+    older = tuple(api for api in OWN if api.key <= Api.DESCRIBE_QUEUES.key)
+    monkeypatch.setattr("kbroker.api.router.OWN", older)
 
 
 @pytest.mark.usefixtures("without_holds")

@@ -1,6 +1,8 @@
 """ActFor, by which the HTTP API serves a user on any broker."""
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.act_for import ActForRequest, ActForResponse
 from kbroker.security.acls import Operation, Resource
@@ -14,5 +16,6 @@ def handle(request: ActForRequest, call: Call) -> ActForResponse:
     return ActForResponse()
 
 
-def refuse(request: ActForRequest, refusal: ApiError, call: Call) -> ActForResponse:
-    return ActForResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[ActForRequest, ActForResponse](
+    handle, code_and_message(ActForResponse), acl=checked_by_handler
+)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.partition_sets import sorted_partitions
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import ApiError, Error
@@ -31,24 +32,24 @@ async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartition
     for wanted in _transactions(request, call):
         try:
             results.append(await _add(wanted, call, pacer))
-        except ApiError as refusal:
-            results.append(await paced(_all_refused(wanted, refusal, call), pacer=pacer))
+        except ApiError as error:
+            results.append(await paced(_all_refused(wanted, error, call), pacer=pacer))
         await pacer.breathe()
     return _respond(results, call)
 
 
-def refuse(
-    request: AddPartitionsToTxnRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AddPartitionsToTxnRequest, error: ApiError, call: Call
 ) -> Steps[AddPartitionsToTxnResponse]:
     if call.version >= BATCHED_SINCE:
-        return AddPartitionsToTxnResponse(error_code=refusal.code)
+        return AddPartitionsToTxnResponse(error_code=error.code)
     (wanted,) = _transactions(request, call)
-    return _respond([(yield from _all_refused(wanted, refusal, call))], call)
+    return _respond([(yield from _all_refused(wanted, error, call))], call)
 
 
 async def _add(wanted: TxnPartitions, call: Call, pacer: Pacer) -> AddedToTransaction:
     """All are added, or none."""
-    coordinator = call.services.transactions
+    coordinator = call.transactions
     topics = await paced(
         sorted_partitions((each.name, each.partitions) for each in wanted.topics), pacer=pacer
     )
@@ -104,7 +105,7 @@ def _fault_in(key: TopicPartition, call: Call) -> Error | None:
         Operation.WRITE, Resource.TOPIC, key[0]
     ):
         return call.authorizer.denial(Operation.WRITE, Resource.TOPIC, key[0]).code
-    return None if call.services.image.has_partition(*key) else Error.UNKNOWN_TOPIC_OR_PARTITION
+    return None if call.image.has_partition(*key) else Error.UNKNOWN_TOPIC_OR_PARTITION
 
 
 def _transactions(request: AddPartitionsToTxnRequest, call: Call) -> list[TxnPartitions]:
@@ -119,8 +120,8 @@ def _transactions(request: AddPartitionsToTxnRequest, call: Call) -> list[TxnPar
     return [only]
 
 
-def _all_refused(wanted: TxnPartitions, refusal: ApiError, call: Call) -> Steps[AddedToTransaction]:
-    return _same_for_all(wanted, fenced_as(refusal, knows_fenced=call.version >= _FENCED_SINCE))
+def _all_refused(wanted: TxnPartitions, error: ApiError, call: Call) -> Steps[AddedToTransaction]:
+    return _same_for_all(wanted, fenced_as(error, knows_fenced=call.version >= _FENCED_SINCE))
 
 
 def _same_for_all(wanted: TxnPartitions, code: Error) -> Steps[AddedToTransaction]:
@@ -149,3 +150,17 @@ def _respond(results: list[AddedToTransaction], call: Call) -> AddPartitionsToTx
     if call.version >= BATCHED_SINCE:
         return AddPartitionsToTxnResponse(results_by_transaction=results)
     return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=results[0].topic_results)
+
+
+def _authorize(request: AddPartitionsToTxnRequest, call: Call) -> None:
+    """The handler checks the topics. The batched versions come only from brokers."""
+    if call.version >= BATCHED_SINCE:
+        call.require(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+    else:
+        name = request.v3_and_below_transactional_id
+        call.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
+
+
+HANDLER = ApiHandler[AddPartitionsToTxnRequest, AddPartitionsToTxnResponse](
+    handle, error_response, acl=_authorize
+)

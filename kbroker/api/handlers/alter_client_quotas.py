@@ -3,7 +3,9 @@
 from collections.abc import Hashable
 
 from kbroker.api.access_changes import commit_in_parts
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, unless_validate_only
 from kbroker.controller.access_rules import plan_quotas
 from kbroker.controller.records import ClientQuotaRecord
 from kbroker.controller.security_image import SecurityImage
@@ -14,6 +16,7 @@ from kbroker.protocol.messages.alter_client_quotas import (
     AlteredQuotas,
     QuotaChanges,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import group_in_steps, list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -21,7 +24,7 @@ _MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quot
 
 
 async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
-    repeated = await paced(_repeated(request.entries), call.services.threads)
+    repeated = await paced(_repeated(request.entries), call.threads)
 
     def plan(changes: QuotaChanges, rights: SecurityImage, planned: int) -> ClientQuotaRecord:
         if len(changes.entity) + len(changes.ops) > _MAX_PARTS:
@@ -36,10 +39,10 @@ async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQu
     return AlterClientQuotasResponse(entries=entries)
 
 
-def refuse(
-    request: AlterClientQuotasRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AlterClientQuotasRequest, error: ApiError, call: Call
 ) -> Steps[AlterClientQuotasResponse]:
-    entries = yield from list_in_steps(_result(each, refusal) for each in request.entries)
+    entries = yield from list_in_steps(_result(each, error) for each in request.entries)
     return AlterClientQuotasResponse(entries=entries)
 
 
@@ -61,3 +64,8 @@ def _result(changes: QuotaChanges, outcome: object) -> AlteredQuotas:
     if isinstance(outcome, ApiError):
         return AlteredQuotas(outcome.code, outcome.message, changes.entity)
     return AlteredQuotas(Error.NONE, None, changes.entity)
+
+
+HANDLER = ApiHandler[AlterClientQuotasRequest, AlterClientQuotasResponse](
+    handle, error_response, acl=on_cluster(Operation.ALTER_CONFIGS), is_audited=unless_validate_only
+)

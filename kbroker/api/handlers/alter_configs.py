@@ -1,9 +1,12 @@
 """AlterConfigs."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+from kbroker.api.acl_rules import check_delay_target, on_config_resource, per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
+from kbroker.api.handler import ApiHandler, unless_validate_only
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_configs import (
@@ -12,6 +15,7 @@ from kbroker.protocol.messages.alter_configs import (
     AlteredResource,
 )
 from kbroker.protocol.resources import AlterConfigOp
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -24,11 +28,11 @@ async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsRespon
     )
 
 
-def refuse(
-    request: AlterConfigsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AlterConfigsRequest, error: ApiError, call: Call
 ) -> Steps[AlterConfigsResponse]:
     alterations = yield from _alterations(request)
-    results = results_of(alterations, [refusal] * len(alterations))
+    results = results_of(alterations, [error] * len(alterations))
     return AlterConfigsResponse(responses=(yield from list_in_steps(results)))
 
 
@@ -56,3 +60,17 @@ def _alterations(request: AlterConfigsRequest) -> Steps[list[ConfigAlteration]]:
         )
         yield None
     return alterations
+
+
+def authorize_resource(resource: Any, call: Call) -> Steps[None]:
+    """A group's dead-letter settings are checked later, by `dead_letter_settings`."""
+    on_config_resource(Operation.ALTER_CONFIGS)(resource, call)
+    yield from check_delay_target(resource.resource_name, resource.configs, call)
+
+
+HANDLER = ApiHandler[AlterConfigsRequest, AlterConfigsResponse](
+    handle,
+    error_response,
+    acl=per_item(error_response, lambda r: r.resources, lambda r: r.responses, authorize_resource),
+    is_audited=unless_validate_only,
+)

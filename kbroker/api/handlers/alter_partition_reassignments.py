@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from itertools import repeat
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.controller.administration import ClusterAdministration
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_partition_reassignments import (
@@ -12,6 +14,7 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
     MovedPartition,
     MovedTopic,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -24,7 +27,7 @@ async def handle(
             ((t.name, p.partition_index), p.replicas) for t in request.topics for p in t.partitions
         )
     )
-    outcomes = await ClusterAdministration(call.services.controller, call.services.config).reassign(
+    outcomes = await ClusterAdministration(call.controller, call.config).reassign(
         moves, keeps_factor=not request.allow_replication_factor_change
     )
     return AlterPartitionReassignmentsResponse(
@@ -34,13 +37,13 @@ async def handle(
     )
 
 
-def refuse(
-    request: AlterPartitionReassignmentsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AlterPartitionReassignmentsRequest, error: ApiError, call: Call
 ) -> Steps[AlterPartitionReassignmentsResponse]:
     return AlterPartitionReassignmentsResponse(
-        error_code=refusal.code,
-        error_message=refusal.message,
-        responses=(yield from _results(request, repeat(refusal))),
+        error_code=error.code,
+        error_message=error.message,
+        responses=(yield from _results(request, repeat(error))),
     )
 
 
@@ -48,8 +51,8 @@ def _results(
     request: AlterPartitionReassignmentsRequest, outcomes: Iterator[ApiError | None]
 ) -> Steps[list[MovedTopic]]:
     def result(index: int) -> MovedPartition:
-        if refusal := next(outcomes):
-            return MovedPartition(index, refusal.code, refusal.message)
+        if error := next(outcomes):
+            return MovedPartition(index, error.code, error.message)
         return MovedPartition(index, Error.NONE, None)
 
     topics = []
@@ -60,3 +63,8 @@ def _results(
         topics.append(MovedTopic(topic.name, results))
         yield None
     return topics
+
+
+HANDLER = ApiHandler[AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse](
+    handle, error_response, acl=on_cluster(Operation.ALTER), is_audited=always
+)

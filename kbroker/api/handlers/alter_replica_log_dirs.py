@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_replica_log_dirs import (
     AlterReplicaLogDirsRequest,
@@ -10,26 +12,27 @@ from kbroker.protocol.messages.alter_replica_log_dirs import (
     MovedReplicas,
 )
 from kbroker.protocol.messages.common import PartitionError
+from kbroker.security.acls import Operation
 from kbroker.system.steps import Steps
 
 
 def handle(request: AlterReplicaLogDirsRequest, call: Call) -> Steps[AlterReplicaLogDirsResponse]:
     def outcome(path: str, topic: str, index: int) -> Error:
-        if path != call.services.directory.printable_path:
+        if path != call.directory.printable_path:
             return Error.LOG_DIR_NOT_FOUND
-        if not call.services.image.has_partition(topic, index):
+        if not call.image.has_partition(topic, index):
             return Error.UNKNOWN_TOPIC_OR_PARTITION
-        partitions = call.services.replicas.of_topic(topic)
+        partitions = call.replicas.of_topic(topic)
         is_here = index < len(partitions) and partitions[index].is_hosted
         return Error.NONE if is_here else Error.REPLICA_NOT_AVAILABLE
 
     return _respond(request, outcome)
 
 
-def refuse(
-    request: AlterReplicaLogDirsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AlterReplicaLogDirsRequest, error: ApiError, call: Call
 ) -> Steps[AlterReplicaLogDirsResponse]:
-    return _respond(request, lambda *_: refusal.code)
+    return _respond(request, lambda *_: error.code)
 
 
 def _respond(
@@ -46,3 +49,8 @@ def _respond(
             yield None
         yield None
     return AlterReplicaLogDirsResponse(results=results)
+
+
+HANDLER = ApiHandler[AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse](
+    handle, error_response, acl=on_cluster(Operation.ALTER)
+)

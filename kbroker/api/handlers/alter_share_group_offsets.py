@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.group_coordinator.share.partition_states import replace_queues
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_share_group_offsets import (
@@ -21,7 +23,7 @@ _UNDECIDED = -1
 def handle(
     request: AlterShareGroupOffsetsRequest, call: Call
 ) -> Steps[AlterShareGroupOffsetsResponse | asyncio.Future[AlterShareGroupOffsetsResponse]]:
-    image, shard = call.services.image, call.services.groups.shard_of_named(request.group_id)
+    image, shard = call.image, call.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id, create=True)
     group.require_empty()
@@ -35,20 +37,25 @@ def handle(
             yield None
             index = each.partition_index
             try:
-                call.authorizer.require(Operation.READ, Resource.TOPIC, name)
+                call.require(Operation.READ, Resource.TOPIC, name)
                 if topic is None or not 0 <= index < len(topic.partitions):
                     raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, "There is no such partition.")
                 if each.start_offset < _UNDECIDED:
                     raise ApiError(Error.INVALID_REQUEST, "The offset is negative.")
                 starts[altered.topic_id, index] = each.start_offset
                 altered.partitions.append(AlteredStart(index))
-            except ApiError as refusal:
-                altered.partitions.append(AlteredStart(index, refusal.code, refusal.message))
+            except ApiError as error:
+                altered.partitions.append(AlteredStart(index, error.code, error.message))
     yield from replace_queues(group, starts.__contains__, starts)
     return shard.log.reply(response)
 
 
-def refuse(
-    request: AlterShareGroupOffsetsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: AlterShareGroupOffsetsRequest, error: ApiError, call: Call
 ) -> AlterShareGroupOffsetsResponse:
-    return AlterShareGroupOffsetsResponse(0, refusal.code, refusal.message or refusal.code.name)
+    return AlterShareGroupOffsetsResponse(0, error.code, error.message or error.code.name)
+
+
+HANDLER = ApiHandler[AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse](
+    handle, error_response, acl=on_group(Operation.READ), is_audited=always
+)

@@ -2,8 +2,10 @@
 
 import re
 
+from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
-from kbroker.api.table import FEATURES, OWN, SERVED
+from kbroker.api.handler import ApiHandler
+from kbroker.api.table import FEATURES
 from kbroker.controller.records import NO_NODE
 from kbroker.protocol.apis import OWN_CLIENT, Api
 from kbroker.protocol.errors import ApiError, Error
@@ -24,12 +26,13 @@ def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
         raise ApiError(Error.INVALID_REQUEST)
     if (request.cluster_id is None) != (request.node_id == NO_NODE):
         raise ApiError(Error.INVALID_REQUEST)
-    ours = call.services.image.cluster_id, call.services.config.node_id
+    ours = call.image.cluster_id, call.config.node_id
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != ours:
         raise ApiError(Error.REBOOTSTRAP_REQUIRED)
-    served = SERVED | OWN if request.client_software_name == OWN_CLIENT else SERVED
+    lists_own = request.client_software_name == OWN_CLIENT
+    served = (api for api in call.served_apis if lists_own or not api.is_own)
     return ApiVersionsResponse(
-        api_keys=[_range_of(api) for api in served],
+        api_keys=[_range_of(api) for api in sorted(served, key=lambda api: api.key)],
         # Before v4, clients cannot read a feature whose lowest level is 0.
         supported_features=[
             SupportedFeature(n, 0, v) for n, v in FEATURES.items() if call.version >= 4
@@ -39,10 +42,15 @@ def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
     )
 
 
-def refuse(request: object, refusal: ApiError, call: Call) -> ApiVersionsResponse:
-    is_too_new = refusal.code == Error.UNSUPPORTED_VERSION
-    return ApiVersionsResponse(refusal.code, [_range_of(Api.API_VERSIONS)] if is_too_new else [])
+def error_response(request: object, error: ApiError, call: Call) -> ApiVersionsResponse:
+    is_too_new = error.code == Error.UNSUPPORTED_VERSION
+    return ApiVersionsResponse(error.code, [_range_of(Api.API_VERSIONS)] if is_too_new else [])
 
 
 def _range_of(api: Api) -> ApiRange:
     return ApiRange(api.key, api.versions[0], api.versions[-1])
+
+
+HANDLER = ApiHandler[ApiVersionsRequest, ApiVersionsResponse](
+    handle, error_response, acl=open_to_all
+)

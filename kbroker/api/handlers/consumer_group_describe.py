@@ -2,12 +2,16 @@
 
 import asyncio
 from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
+from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, ResponseHook
 from kbroker.group_coordinator.consumer.group import ConsumerGroup, ConsumerMember
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
 from kbroker.group_coordinator.consumer.target_assignment import assignor_name
-from kbroker.protocol.errors import ApiError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.consumer_group_describe import (
     AssignedTopic,
     ConsumerGroupDescribeRequest,
@@ -17,7 +21,7 @@ from kbroker.protocol.messages.consumer_group_describe import (
     DescribedConsumerGroup,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.security.acls import Resource
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
@@ -31,12 +35,12 @@ def handle(
     for group_id in request.group_ids:
         yield None
         try:
-            shard = call.services.groups.shard_of_named(group_id)
+            shard = call.groups.shard_of_named(group_id)
             logs.append(shard.log)
             group = shard.consumer_group(group_id, create=False)
             groups.append((yield from _describe(group, call)))
-        except ApiError as refusal:
-            groups.append(DescribedConsumerGroup(refusal.code, refusal.message, group_id))
+        except ApiError as error:
+            groups.append(DescribedConsumerGroup(error.code, error.message, group_id))
             continue
         if request.include_authorized_operations:
             groups[-1].authorized_operations = call.authorizer.operations_on(
@@ -45,11 +49,11 @@ def handle(
     return reply_after_all(logs, ConsumerGroupDescribeResponse(groups=groups))
 
 
-def refuse(
-    request: ConsumerGroupDescribeRequest, refusal: ApiError, call: Call
+def error_response(
+    request: ConsumerGroupDescribeRequest, error: ApiError, call: Call
 ) -> Steps[ConsumerGroupDescribeResponse]:
     groups = yield from list_in_steps(
-        DescribedConsumerGroup(refusal.code, refusal.message, each) for each in request.group_ids
+        DescribedConsumerGroup(error.code, error.message, each) for each in request.group_ids
     )
     return ConsumerGroupDescribeResponse(groups=groups)
 
@@ -89,7 +93,7 @@ def _describe_member(member: ConsumerMember, call: Call) -> DescribedConsumer:
 
 
 def with_names(partitions: Iterable[PartitionId], call: Call) -> DescribedAssignment:
-    known = call.services.image.topics_by_id
+    known = call.image.topics_by_id
     return DescribedAssignment(
         [
             AssignedTopic(i, known[i].name, indexes)
@@ -97,3 +101,42 @@ def with_names(partitions: Iterable[PartitionId], call: Call) -> DescribedAssign
             if i in known
         ]
     )
+
+
+def hide_unauthorized_topics(request: object, call: Call) -> ResponseHook[Any]:
+    """Also for share groups, whose members have no target assignment."""
+
+    def is_hidden(group: Any) -> Steps[bool]:
+        for member in group.members:
+            target = getattr(member, "target_assignment", member.assignment)
+            for assigned in chain(member.assignment.topic_partitions, target.topic_partitions):
+                if not call.authorizer.may_see(assigned.topic_name):
+                    return True
+                yield None
+            yield None
+        return False
+
+    def hide_groups(response: Any) -> Steps[None]:
+        why = Error.TOPIC_AUTHORIZATION_FAILED, "The group has topics that you may not describe."
+        for index, group in enumerate(response.groups):
+            if (yield from is_hidden(group)):
+                response.groups[index] = type(group)(*why, group.group_id)
+            yield None
+
+    return hide_groups
+
+
+HANDLER = ApiHandler[ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse](
+    handle,
+    error_response,
+    acl=all_of(
+        hide_unauthorized_topics,
+        per_item(
+            error_response,
+            lambda r: r.group_ids,
+            lambda r: r.groups,
+            on_name(Operation.DESCRIBE, Resource.GROUP),
+        ),
+    ),
+    duplicate_keys=lambda r: r.group_ids,
+)

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable
 from functools import partial
 
+from kbroker.api.acl_rules import check_subscription
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.config.value_types import trim
 from kbroker.group_coordinator.consumer.group import AWAY, Found
 from kbroker.group_coordinator.consumer.heartbeat import (
@@ -18,8 +20,9 @@ from kbroker.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
     ConsumerGroupHeartbeatResponse,
 )
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.ids import id_text, new_id
-from kbroker.system.steps import paced
+from kbroker.system.steps import Steps, paced
 
 _OWN_MEMBER_ID_SINCE = 1
 
@@ -31,34 +34,28 @@ def handle(
         request.member_id = request.member_id or id_text(new_id())
     if fault := _fault_in(request, call.version):
         raise ApiError(Error.INVALID_REQUEST, fault)
-    offered = call.services.config.consumer_assignors
+    offered = call.config.consumer_assignors
     if request.server_assignor not in (None, *offered):
         raise ApiError(Error.UNSUPPORTED_ASSIGNOR, f"The assignors are {', '.join(offered)}.")
     pattern = request.subscribed_topic_regex if request.member_epoch >= JOINING else None
     if pattern and request.member_epoch != JOINING:  # A stranger's pattern is never run.
-        shard = call.services.groups.shard_of(request.group_id)
+        shard = call.groups.shard_of(request.group_id)
         known_member(shard.consumer_group(request.group_id, create=False), request)
     apply = _convert_and_apply if request.member_epoch == JOINING else _apply
-    return call.services.groups.with_matches(
+    return call.groups.with_matches(
         request.group_id, pattern, call.authorizer.may_see, partial(apply, request, call)
     )
-
-
-def refuse(
-    request: ConsumerGroupHeartbeatRequest, refusal: ApiError, call: Call
-) -> ConsumerGroupHeartbeatResponse:
-    return ConsumerGroupHeartbeatResponse(error_code=refusal.code, error_message=refusal.message)
 
 
 def _convert_and_apply(
     request: ConsumerGroupHeartbeatRequest, call: Call, found: Found
 ) -> ConsumerGroupHeartbeatResponse | Awaitable[ConsumerGroupHeartbeatResponse]:
-    shard = call.services.groups.shard_of(request.group_id)
+    shard = call.groups.shard_of(request.group_id)
     if not shard.is_large_classic_group(request.group_id):
         return _apply(request, call, found)
 
     async def in_steps() -> ConsumerGroupHeartbeatResponse:
-        await paced(shard.upgrade_in_steps(request.group_id), call.services.threads)
+        await paced(shard.upgrade_in_steps(request.group_id), call.threads)
         outcome = _apply(request, call, found)
         return await outcome if isinstance(outcome, asyncio.Future) else outcome
 
@@ -68,7 +65,7 @@ def _convert_and_apply(
 def _apply(
     request: ConsumerGroupHeartbeatRequest, call: Call, found: Found
 ) -> ConsumerGroupHeartbeatResponse | asyncio.Future[ConsumerGroupHeartbeatResponse]:
-    shard = call.services.groups.shard_of(request.group_id)
+    shard = call.groups.shard_of(request.group_id)
     group = shard.consumer_group(request.group_id, create=request.member_epoch == JOINING)
     with group.using(found):
         return shard.log.reply(heartbeat(group, request, call.client))
@@ -89,3 +86,13 @@ def _fault_in(request: ConsumerGroupHeartbeatRequest, version: int) -> str | Non
     if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
         return "A member that joins needs topic names or a regular expression."
     return None
+
+
+def _authorize(request: ConsumerGroupHeartbeatRequest, call: Call) -> Steps[None]:
+    call.require(Operation.READ, Resource.GROUP, request.group_id)
+    yield from check_subscription(request.subscribed_topic_names, call)
+
+
+HANDLER = ApiHandler[ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse](
+    handle, code_and_message(ConsumerGroupHeartbeatResponse), acl=_authorize
+)

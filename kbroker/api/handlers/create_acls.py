@@ -3,12 +3,14 @@
 from dataclasses import astuple
 
 from kbroker.api.access_changes import commit_acls
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.api.handlers.describe_acls import require_authorizer
 from kbroker.controller.access_rules import plan_acl
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, CreateAclsResponse, CreatedAcl
-from kbroker.security.acls import Acl, Permission
+from kbroker.security.acls import Acl, Operation, Permission
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
@@ -25,8 +27,10 @@ async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
     return CreateAclsResponse(results=results)
 
 
-def refuse(request: CreateAclsRequest, refusal: ApiError, call: Call) -> Steps[CreateAclsResponse]:
-    results = yield from list_in_steps(_result(each, refusal) for each in request.creations)
+def error_response(
+    request: CreateAclsRequest, error: ApiError, call: Call
+) -> Steps[CreateAclsResponse]:
+    results = yield from list_in_steps(_result(each, error) for each in request.creations)
     return CreateAclsResponse(results=results)
 
 
@@ -34,3 +38,8 @@ def _result(_creation: object, outcome: object) -> CreatedAcl:
     if isinstance(outcome, ApiError):
         return CreatedAcl(outcome.code, outcome.message)
     return CreatedAcl()
+
+
+HANDLER = ApiHandler[CreateAclsRequest, CreateAclsResponse](
+    handle, error_response, acl=on_cluster(Operation.ALTER), is_audited=always
+)

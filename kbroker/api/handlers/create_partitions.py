@@ -1,6 +1,8 @@
 """CreatePartitions."""
 
+from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, unless_validate_only
 from kbroker.controller.topic_rules import PartitionIncrease
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_partitions import (
@@ -9,6 +11,7 @@ from kbroker.protocol.messages.create_partitions import (
     GrownTopic,
     TopicGrowth,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import count_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -24,7 +27,7 @@ async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitio
         else:
             repeats[topic.name] = _result(topic.name, repeated)
         await pacer.breathe()
-    outcomes = await call.services.topics.grow(growths, validate_only=request.validate_only)
+    outcomes = await call.topics.grow(growths, validate_only=request.validate_only)
     results = list(repeats.values())
     results += await paced(
         list_in_steps(_result(g.name, each) for g, each in zip(growths, outcomes, strict=True))
@@ -32,10 +35,10 @@ async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitio
     return CreatePartitionsResponse(results=results)
 
 
-def refuse(
-    request: CreatePartitionsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: CreatePartitionsRequest, error: ApiError, call: Call
 ) -> Steps[CreatePartitionsResponse]:
-    results = yield from list_in_steps(_result(topic.name, refusal) for topic in request.topics)
+    results = yield from list_in_steps(_result(topic.name, error) for topic in request.topics)
     return CreatePartitionsResponse(results=results)
 
 
@@ -50,3 +53,13 @@ def _result(name: str, outcome: object) -> GrownTopic:
     if isinstance(outcome, ApiError):
         return GrownTopic(name, outcome.code, outcome.message)
     return GrownTopic(name)
+
+
+HANDLER = ApiHandler[CreatePartitionsRequest, CreatePartitionsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response, lambda r: r.topics, lambda r: r.results, on_topic(Operation.ALTER)
+    ),
+    is_audited=unless_validate_only,
+)

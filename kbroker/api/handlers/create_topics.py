@@ -1,6 +1,8 @@
 """CreateTopics."""
 
+from kbroker.api.acl_rules import check_delay_target, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, unless_validate_only
 from kbroker.config.description import describe_topic, origin_of_value
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.topic_rules import TopicPlan, TopicSpec, check_request_size
@@ -28,8 +30,8 @@ async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsRespon
         else:
             repeats[topic.name] = _refused(topic.name, repeated)
         await pacer.breathe()
-    await paced(check_request_size(specs, call.services.config))
-    outcomes = await call.services.topics.create(specs, validate_only=request.validate_only)
+    await paced(check_request_size(specs, call.config))
+    outcomes = await call.topics.create(specs, validate_only=request.validate_only)
     results = []
     for spec, outcome in zip(specs, outcomes, strict=True):
         results.append(
@@ -42,10 +44,10 @@ async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsRespon
     return CreateTopicsResponse(topics=results)
 
 
-def refuse(
-    request: CreateTopicsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: CreateTopicsRequest, error: ApiError, call: Call
 ) -> Steps[CreateTopicsResponse]:
-    topics = yield from list_in_steps(_refused(topic.name, refusal) for topic in request.topics)
+    topics = yield from list_in_steps(_refused(topic.name, error) for topic in request.topics)
     return CreateTopicsResponse(topics=topics)
 
 
@@ -66,7 +68,7 @@ def _created(plan: TopicPlan, call: Call) -> CreatedTopic:
     if not call.authorizer.may(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, plan.name):
         denied = Error.TOPIC_AUTHORIZATION_FAILED
         return CreatedTopic(plan.name, plan.id, error_message=None, topic_config_error_code=denied)
-    layers = broker_layers(call.services.image, call.services.config)
+    layers = broker_layers(call.image, call.config)
     # Unlike DescribeConfigs, this repeats each value as it was spelt.
     configs = [
         CreatedTopicConfig(
@@ -87,5 +89,19 @@ def _created(plan: TopicPlan, call: Call) -> CreatedTopic:
     )
 
 
-def _refused(name: str, refusal: ApiError) -> CreatedTopic:
-    return CreatedTopic(name, error_code=refusal.code, error_message=refusal.message)
+def _refused(name: str, error: ApiError) -> CreatedTopic:
+    return CreatedTopic(name, error_code=error.code, error_message=error.message)
+
+
+def _authorize_topic(topic: NewTopic, call: Call) -> Steps[None]:
+    if not call.authorizer.may(Operation.CREATE, Resource.CLUSTER):
+        call.require(Operation.CREATE, Resource.TOPIC, topic.name)
+    yield from check_delay_target(topic.name, topic.configs, call)
+
+
+HANDLER = ApiHandler[CreateTopicsRequest, CreateTopicsResponse](
+    handle,
+    error_response,
+    acl=per_item(error_response, lambda r: r.topics, lambda r: r.topics, _authorize_topic),
+    is_audited=unless_validate_only,
+)

@@ -3,7 +3,9 @@
 from dataclasses import astuple
 
 from kbroker.api.access_changes import commit_acls
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.api.handlers.describe_acls import require_authorizer
 from kbroker.controller.access_rules import matching
 from kbroker.controller.records import AccessControlEntryRecord
@@ -15,7 +17,7 @@ from kbroker.protocol.messages.delete_acls import (
     DeletedAcl,
     DeletedAcls,
 )
-from kbroker.security.acls import AclFilter, Permission
+from kbroker.security.acls import AclFilter, Operation, Permission
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -25,33 +27,35 @@ MAX_COMPARISONS = 1_000_000  # Of a filter with an ACL, in one request.
 
 async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
     require_authorizer(call)
-    if len(request.filters) * len(call.services.image.security.acls) > MAX_COMPARISONS:
+    if len(request.filters) * len(call.image.security.acls) > MAX_COMPARISONS:
         raise ApiError(Error.POLICY_VIOLATION, "Send fewer filters at a time.")
-    await call.services.controller.refresh()
+    await call.controller.refresh()
     results = []
     matched: list[DeletedAcl] = []
     pacer = Pacer()
     for each in request.filters:
         await pacer.breathe()
         steps = _match(AclFilter(*astuple(each)), call)
-        results.append(await paced(steps, call.services.threads, pacer))
+        results.append(await paced(steps, call.threads, pacer))
         matched += results[-1].matching_acls
     await commit_acls(matched, _is_allowance, _plan_removal, _note_outcome, call)
     return DeleteAclsResponse(filter_results=results)
 
 
-def refuse(request: DeleteAclsRequest, refusal: ApiError, call: Call) -> Steps[DeleteAclsResponse]:
+def error_response(
+    request: DeleteAclsRequest, error: ApiError, call: Call
+) -> Steps[DeleteAclsResponse]:
     results = yield from list_in_steps(
-        DeletedAcls(refusal.code, refusal.message) for _ in request.filters
+        DeletedAcls(error.code, error.message) for _ in request.filters
     )
     return DeleteAclsResponse(filter_results=results)
 
 
 def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
     try:
-        acls = yield from matching(wanted, call.services.image.security)
-    except ApiError as refusal:
-        return DeletedAcls(refusal.code, refusal.message)
+        acls = yield from matching(wanted, call.image.security)
+    except ApiError as error:
+        return DeletedAcls(error.code, error.message)
     matched = yield from list_in_steps(DeletedAcl(Error.NONE, None, *acl) for acl in acls)
     return DeletedAcls(Error.NONE, None, matched)
 
@@ -70,3 +74,12 @@ def _plan_removal(
 def _note_outcome(matched: DeletedAcl, outcome: object) -> None:
     if isinstance(outcome, ApiError):
         matched.error_code, matched.error_message = outcome.code, outcome.message
+
+
+HANDLER = ApiHandler[DeleteAclsRequest, DeleteAclsResponse](
+    handle,
+    error_response,
+    acl=on_cluster(Operation.ALTER),
+    duplicate_keys=lambda r: map(repr, r.filters),
+    is_audited=always,
+)

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.group_coordinator.deletion import delete_group
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_groups import (
@@ -11,6 +13,7 @@ from kbroker.protocol.messages.delete_groups import (
     DeleteGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import distinct_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
@@ -23,7 +26,7 @@ def handle(
     for group_id in dict.fromkeys(request.groups_names):
         error = Error.NONE
         try:
-            shard = call.services.groups.shard_of(group_id)
+            shard = call.groups.shard_of(group_id)
             logs.append(shard.log)
             yield from delete_group(shard, group_id)
         except ApiError as refusal:
@@ -33,9 +36,22 @@ def handle(
     return reply_after_all(logs, response)
 
 
-def refuse(
+def error_response(
     request: DeleteGroupsRequest, refusal: ApiError, call: Call
 ) -> Steps[DeleteGroupsResponse]:
     names = yield from distinct_in_steps(request.groups_names)
     results = yield from list_in_steps(DeletedGroup(each, refusal.code) for each in names)
     return DeleteGroupsResponse(results=results)
+
+
+HANDLER = ApiHandler[DeleteGroupsRequest, DeleteGroupsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response,
+        lambda r: r.groups_names,
+        lambda r: r.results,
+        on_name(Operation.DELETE, Resource.GROUP),
+    ),
+    is_audited=always,
+)

@@ -3,7 +3,9 @@
 from functools import partial
 from math import ceil
 
+from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_records import (
@@ -16,6 +18,7 @@ from kbroker.protocol.messages.delete_records import (
 from kbroker.replication.delayed_fetch import DelayedFetch
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import checkpoint_each
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import distinct_in_steps, filter_in_steps, group_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -26,21 +29,19 @@ _Shortened = dict[Partition, CutPartition]
 
 async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResponse:
     shortened: _Shortened = {}
-    response = await paced(_cut_all(request, shortened, call), call.services.threads)
+    response = await paced(_cut_all(request, shortened, call), call.threads)
     await checkpoint_each(shortened)
     await _await_followers(shortened, request.timeout_ms, call)
-    await paced(_note_outcomes(shortened), call.services.threads)
+    await paced(_note_outcomes(shortened), call.threads)
     return response
 
 
-def refuse(
-    request: DeleteRecordsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DeleteRecordsRequest, error: ApiError, call: Call
 ) -> Steps[DeleteRecordsResponse]:
     response = DeleteRecordsResponse()
     for topic in request.topics:
-        results = yield from list_in_steps(
-            map(partial(_refused, refusal=refusal), topic.partitions)
-        )
+        results = yield from list_in_steps(map(partial(_refused, error=error), topic.partitions))
         response.topics.append(CutTopic(topic.name, results))
         yield None
     return response
@@ -60,8 +61,8 @@ def _cut_all(
                 partition = _cut(name, cut, call)
                 shortened[partition] = CutPartition(cut.partition_index, partition.log.start_offset)
                 results.append(shortened[partition])
-            except ApiError as refusal:
-                results.append(_refused(cut, refusal))
+            except ApiError as error:
+                results.append(_refused(cut, error))
             yield None
         response.topics.append(CutTopic(name, results))
     return response
@@ -78,7 +79,7 @@ def _note_outcomes(shortened: _Shortened) -> Steps[None]:
 
 async def _await_followers(shortened: _Shortened, timeout_ms: int, call: Call) -> None:
     """Or the records could come back with a new leader. It waits for one partition at a time."""
-    scheduler, pacer = call.services.scheduler, Pacer()
+    scheduler, pacer = call.scheduler, Pacer()
     deadline_ms = scheduler.clock.monotonic_ms() + timeout_ms
 
     def attempt(partition: Partition, time_is_up: bool) -> bool | None:
@@ -97,7 +98,7 @@ def _awaits_followers(partition: Partition, result: CutPartition) -> bool:
 
 
 def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:
-    partition = call.services.replicas.leading(topic, cut.partition_index)
+    partition = call.replicas.leading(topic, cut.partition_index)
     if topic in INTERNAL_TOPICS:
         raise ApiError(Error.INVALID_TOPIC_EXCEPTION)
     config = partition.log.config
@@ -110,5 +111,15 @@ def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:
     return partition
 
 
-def _refused(cut: PartitionCut, refusal: ApiError) -> CutPartition:
-    return CutPartition(cut.partition_index, -1, refusal.code)
+def _refused(cut: PartitionCut, error: ApiError) -> CutPartition:
+    return CutPartition(cut.partition_index, -1, error.code)
+
+
+HANDLER = ApiHandler[DeleteRecordsRequest, DeleteRecordsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response, lambda r: r.topics, lambda r: r.topics, on_topic(Operation.DELETE)
+    ),
+    is_audited=always,
+)

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.group_coordinator.share.partition_states import replace_queues
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_share_group_offsets import (
@@ -18,7 +20,7 @@ from kbroker.system.steps import Steps
 def handle(
     request: DeleteShareGroupOffsetsRequest, call: Call
 ) -> Steps[DeleteShareGroupOffsetsResponse | asyncio.Future[DeleteShareGroupOffsetsResponse]]:
-    shard = call.services.groups.shard_of_named(request.group_id)
+    shard = call.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id)
     group.require_empty()
@@ -26,19 +28,24 @@ def handle(
     for name in (each.topic_name for each in request.topics):
         yield None
         try:
-            call.authorizer.require(Operation.READ, Resource.TOPIC, name)
-            if (topic := call.services.image.topics.get(name)) is None or topic.id not in read:
+            call.require(Operation.READ, Resource.TOPIC, name)
+            if (topic := call.image.topics.get(name)) is None or topic.id not in read:
                 raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read it.")
             doomed.add(topic.id)
             response.responses.append(DeletedStarts(name, topic.id))
-        except ApiError as refusal:
-            response.responses.append(DeletedStarts(name, NO_UUID, refusal.code, refusal.message))
+        except ApiError as error:
+            response.responses.append(DeletedStarts(name, NO_UUID, error.code, error.message))
     response.responses.sort(key=lambda each: bool(each.error_code))  # As in Kafka.
     yield from replace_queues(group, lambda key: key[0] in doomed, {})
     return shard.log.reply(response)
 
 
-def refuse(
-    request: DeleteShareGroupOffsetsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DeleteShareGroupOffsetsRequest, error: ApiError, call: Call
 ) -> DeleteShareGroupOffsetsResponse:
-    return DeleteShareGroupOffsetsResponse(0, refusal.code, refusal.message or refusal.code.name)
+    return DeleteShareGroupOffsetsResponse(0, error.code, error.message or error.code.name)
+
+
+HANDLER = ApiHandler[DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse](
+    handle, error_response, acl=on_group(Operation.DELETE), is_audited=always
+)

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.controller.image import TopicImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_topics import (
@@ -24,11 +26,11 @@ _Wanted = tuple[str | None, bytes]
 
 
 async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsResponse:
-    if not call.services.config.delete_topics:
+    if not call.config.delete_topics:
         knows_code = call.version >= _DISABLED_ERROR_SINCE
         code = Error.TOPIC_DELETION_DISABLED if knows_code else Error.INVALID_REQUEST
         raise ApiError(code, "delete.topic.enable is false.")
-    await call.services.controller.refresh()
+    await call.controller.refresh()
     results = []
     found: list[TopicImage] = []
     pacer = Pacer()
@@ -43,11 +45,11 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
             else:
                 denial = call.authorizer.denial(Operation.DELETE, Resource.TOPIC, topic.name)
                 results.append(_refused((topic.name, wanted[1]), denial))
-        except ApiError as refusal:
-            results += [_refused(wanted, refusal)] * (1 if _is_well_formed(wanted) else times)
+        except ApiError as error:
+            results += [_refused(wanted, error)] * (1 if _is_well_formed(wanted) else times)
     counts = Counter(found)
     topic_ids = [topic.id for topic in counts if counts[topic] == 1]
-    await call.services.topics.delete(topic_ids, call.services.scheduler.clock.now_ms())
+    await call.topics.delete(topic_ids, call.scheduler.clock.now_ms())
     both_ways = ApiError(Error.INVALID_REQUEST, "The topic is given by name and by id.")
     for topic, times in counts.items():
         await pacer.breathe()
@@ -56,10 +58,10 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
     return DeleteTopicsResponse(responses=results)
 
 
-def refuse(
-    request: DeleteTopicsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DeleteTopicsRequest, error: ApiError, call: Call
 ) -> Steps[DeleteTopicsResponse]:
-    results = yield from list_in_steps(_refused(each, refusal) for each in _wanted(request))
+    results = yield from list_in_steps(_refused(each, error) for each in _wanted(request))
     return DeleteTopicsResponse(responses=results)
 
 
@@ -74,19 +76,22 @@ def _is_well_formed(wanted: _Wanted) -> bool:
 
 
 def _find(wanted: _Wanted, call: Call) -> TopicImage:
-    (name, topic_id), image = wanted, call.services.image
+    (name, topic_id), image = wanted, call.image
     if not _is_well_formed(wanted):
         raise ApiError(Error.INVALID_REQUEST, "Give either a topic's name or its id.")
     topic = image.topics_by_id.get(topic_id) if name is None else image.topics.get(name)
     if topic or name is not None:
-        call.authorizer.require(
-            Operation.DESCRIBE, Resource.TOPIC, topic.name if topic else name or ""
-        )
+        call.require(Operation.DESCRIBE, Resource.TOPIC, topic.name if topic else name or "")
     if topic is None:
         code = Error.UNKNOWN_TOPIC_ID if name is None else Error.UNKNOWN_TOPIC_OR_PARTITION
         raise ApiError(code, "There is no such topic.")
     return topic
 
 
-def _refused(wanted: _Wanted, refusal: ApiError) -> DeletedTopic:
-    return DeletedTopic(*wanted, refusal.code, refusal.message)
+def _refused(wanted: _Wanted, error: ApiError) -> DeletedTopic:
+    return DeletedTopic(*wanted, error.code, error.message)
+
+
+HANDLER = ApiHandler[DeleteTopicsRequest, DeleteTopicsResponse](
+    handle, error_response, acl=checked_by_handler, is_audited=always
+)

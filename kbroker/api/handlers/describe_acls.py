@@ -3,7 +3,9 @@
 from contextlib import suppress
 from dataclasses import astuple
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.controller.access_rules import matching
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_acls import (
@@ -12,7 +14,7 @@ from kbroker.protocol.messages.describe_acls import (
     DescribeAclsResponse,
     DescribedAcl,
 )
-from kbroker.security.acls import AclFilter
+from kbroker.security.acls import AclFilter, Operation
 from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -20,13 +22,13 @@ from kbroker.system.steps import Steps, paced
 async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsResponse:
     require_authorizer(call)
     with suppress(ApiError):  # While the store is away, the rules that are in force here.
-        await call.services.controller.refresh()
-    return await paced(_describe(AclFilter(*astuple(request)), call), call.services.threads)
+        await call.controller.refresh()
+    return await paced(_describe(AclFilter(*astuple(request)), call), call.threads)
 
 
 def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
     response = DescribeAclsResponse()
-    found = yield from matching(wanted, call.services.image.security)
+    found = yield from matching(wanted, call.image.security)
     groups = yield from group_in_steps(found, lambda acl: acl[:3])
     for acls in groups:
         described = yield from list_in_steps(DescribedAcl(*acl[3:]) for acl in acls)
@@ -36,10 +38,17 @@ def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
     return response
 
 
-def refuse(request: DescribeAclsRequest, refusal: ApiError, call: Call) -> DescribeAclsResponse:
-    return DescribeAclsResponse(0, refusal.code, refusal.message)
+def error_response(
+    request: DescribeAclsRequest, error: ApiError, call: Call
+) -> DescribeAclsResponse:
+    return DescribeAclsResponse(0, error.code, error.message)
 
 
 def require_authorizer(call: Call) -> None:
-    if not call.services.config.authorizer:
+    if not call.config.authorizer:
         raise ApiError(Error.SECURITY_DISABLED, "The broker has no authorizer.class.name.")
+
+
+HANDLER = ApiHandler[DescribeAclsRequest, DescribeAclsResponse](
+    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+)

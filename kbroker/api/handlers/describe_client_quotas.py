@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_client_quotas import (
     DescribeClientQuotasRequest,
@@ -12,6 +14,7 @@ from kbroker.protocol.messages.describe_client_quotas import (
     EntityPart,
     QuotaValue,
 )
+from kbroker.security.acls import Operation
 from kbroker.security.quotas import CLIENT, USER
 from kbroker.system.steps import Steps, paced
 
@@ -31,14 +34,14 @@ async def handle(request: DescribeClientQuotasRequest, call: Call) -> DescribeCl
             raise ApiError(Error.INVALID_REQUEST, message)
         seen.add(each.entity_type)
     with suppress(ApiError):
-        await call.services.controller.refresh()
-    return await paced(_describe(request, call), call.services.threads)
+        await call.controller.refresh()
+    return await paced(_describe(request, call), call.threads)
 
 
 def _describe(
     request: DescribeClientQuotasRequest, call: Call
 ) -> Steps[DescribeClientQuotasResponse]:
-    entries, quotas = [], call.services.image.security.quotas
+    entries, quotas = [], call.image.security.quotas
     for entity in list(quotas):
         is_too_wide = request.strict and len(entity) > len(request.components)
         is_wanted = all(_fits(each, dict(entity)) for each in request.components)
@@ -49,12 +52,17 @@ def _describe(
     return DescribeClientQuotasResponse(entries=entries)
 
 
-def refuse(
-    request: DescribeClientQuotasRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeClientQuotasRequest, error: ApiError, call: Call
 ) -> DescribeClientQuotasResponse:
-    return DescribeClientQuotasResponse(0, refusal.code, refusal.message, None)
+    return DescribeClientQuotasResponse(0, error.code, error.message, None)
 
 
 def _fits(wanted: EntityMatch, entity: dict[str, str | None]) -> bool:
     kind = wanted.entity_type
     return kind in entity and (wanted.match_type == _ANY or entity[kind] == wanted.match)
+
+
+HANDLER = ApiHandler[DescribeClientQuotasRequest, DescribeClientQuotasResponse](
+    handle, error_response, acl=on_cluster(Operation.DESCRIBE_CONFIGS)
+)

@@ -1,6 +1,8 @@
 """DescribeCluster."""
 
+from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_cluster import (
     DescribeClusterRequest,
@@ -18,7 +20,7 @@ def handle(request: DescribeClusterRequest, call: Call) -> DescribeClusterRespon
     if request.endpoint_type != _BROKERS:
         message = f"There is no endpoint type {request.endpoint_type}."
         raise ApiError(Error.UNSUPPORTED_ENDPOINT_TYPE, message)
-    image = call.services.image
+    image = call.image
     response = DescribeClusterResponse(
         cluster_id=image.cluster_id,
         controller_id=call.controller_id,
@@ -36,7 +38,6 @@ def handle(request: DescribeClusterRequest, call: Call) -> DescribeClusterRespon
     return response
 
 
-def refuse(
-    request: DescribeClusterRequest, refusal: ApiError, call: Call
-) -> DescribeClusterResponse:
-    return DescribeClusterResponse(error_code=refusal.code, error_message=refusal.message)
+HANDLER = ApiHandler[DescribeClusterRequest, DescribeClusterResponse](
+    handle, code_and_message(DescribeClusterResponse), acl=open_to_all
+)

@@ -1,8 +1,11 @@
 """DescribeConfigs."""
 
+from collections.abc import Hashable, Iterator
 from functools import partial
 
+from kbroker.api.acl_rules import on_config_resource, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.config.description import (
     ConfigEntry,
     describe_broker,
@@ -28,31 +31,34 @@ from kbroker.protocol.messages.describe_configs import (
     WantedConfigs,
 )
 from kbroker.protocol.resources import CREDENTIALS, ResourceType
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.steps import Steps
+
+MAX_DESCRIBED_GROUP_CONFIGS = 1000
 
 _MANY_RESOURCES = 50
 
 
 def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigsResponse]:
     if len(request.resources) > _MANY_RESOURCES:
-        yield from call.make_room_for_large_reply()
+        yield from call.take_large_reply_permit()
     results = []
     for wanted in request.resources:
         try:
             configs = yield from _describe(wanted, request, call)
             resource = wanted.resource_type, wanted.resource_name
             results.append(DescribedResource(Error.NONE, "", *resource, configs))
-        except ApiError as refusal:
-            results.append(_refused(wanted, refusal))
+        except ApiError as error:
+            results.append(_refused(wanted, error))
         yield None
     return DescribeConfigsResponse(results=results)
 
 
-def refuse(
-    request: DescribeConfigsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeConfigsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeConfigsResponse]:
-    results = yield from list_in_steps(map(partial(_refused, refusal=refusal), request.resources))
+    results = yield from list_in_steps(map(partial(_refused, error=error), request.resources))
     return DescribeConfigsResponse(results=results)
 
 
@@ -76,7 +82,7 @@ def _describe(
 def _credentials(call: Call) -> Steps[list[ConfigEntry]]:
     if call.authorizer.is_checked:
         raise ApiError(Error.CLUSTER_AUTHORIZATION_FAILED, "This takes a super user.")
-    stored = call.services.image.security.credentials.copy()
+    stored = call.image.security.credentials.copy()
     return list_in_steps(
         ConfigEntry(f"{key[1]} {key[0]}", stored[key], [], ConfigType.PASSWORD, None)
         for key in stored
@@ -84,7 +90,7 @@ def _credentials(call: Call) -> Steps[list[ConfigEntry]]:
 
 
 def _settings_of(wanted: WantedConfigs, call: Call) -> list[ConfigEntry]:
-    image, config, name = call.services.image, call.services.config, wanted.resource_name
+    image, config, name = call.image, call.config, wanted.resource_name
     layers = broker_layers(image, config)
     if wanted.resource_type == ResourceType.TOPIC:
         check_name(name)
@@ -114,6 +120,30 @@ def _to_wire(setting: ConfigEntry, request: DescribeConfigsRequest) -> Described
     )
 
 
-def _refused(wanted: WantedConfigs, refusal: ApiError) -> DescribedResource:
+def _refused(wanted: WantedConfigs, error: ApiError) -> DescribedResource:
     resource = wanted.resource_type, wanted.resource_name
-    return DescribedResource(refusal.code, refusal.message, *resource)
+    return DescribedResource(error.code, error.message, *resource)
+
+
+def _duplicate_keys(request: DescribeConfigsRequest) -> Iterator[Hashable]:
+    """Any name has a group's configs, so groups need a bound even without duplicates."""
+    groups = 0
+    for each in request.resources:
+        groups += each.resource_type == ResourceType.GROUP
+        if groups > MAX_DESCRIBED_GROUP_CONFIGS:
+            message = f"A request may name {MAX_DESCRIBED_GROUP_CONFIGS} groups."
+            raise ApiError(Error.INVALID_REQUEST, message)
+        yield each.resource_type, each.resource_name
+
+
+HANDLER = ApiHandler[DescribeConfigsRequest, DescribeConfigsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response,
+        lambda r: r.resources,
+        lambda r: r.results,
+        on_config_resource(Operation.DESCRIBE_CONFIGS),
+    ),
+    duplicate_keys=_duplicate_keys,
+)

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_groups import (
@@ -12,7 +14,7 @@ from kbroker.protocol.messages.describe_groups import (
     DescribeGroupsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.security.acls import Resource
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
@@ -27,9 +29,9 @@ def handle(
     for group_id in request.groups:
         yield None
         try:
-            shards.append(call.services.groups.shard_of(group_id))
-        except ApiError as refusal:
-            response.groups.append(DescribedGroup(refusal.code, group_id=group_id))
+            shards.append(call.groups.shard_of(group_id))
+        except ApiError as error:
+            response.groups.append(DescribedGroup(error.code, group_id=group_id))
             continue
         group = shards[-1].groups.get(group_id)
         described = _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, call)
@@ -41,11 +43,11 @@ def handle(
     return reply_after_all([shard.log for shard in shards], response)
 
 
-def refuse(
-    request: DescribeGroupsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeGroupsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeGroupsResponse]:
     groups = yield from list_in_steps(
-        DescribedGroup(refusal.code, group_id=each) for each in request.groups
+        DescribedGroup(error.code, group_id=each) for each in request.groups
     )
     return DescribeGroupsResponse(groups=groups)
 
@@ -75,3 +77,16 @@ def _absent(group_id: str, call: Call) -> DescribedGroup:
     if call.version < _NOT_FOUND_ERROR_SINCE:
         return DescribedGroup(group_id=group_id, group_state="Dead")
     return DescribedGroup(Error.GROUP_ID_NOT_FOUND, "There is no such group.", group_id, "Dead")
+
+
+HANDLER = ApiHandler[DescribeGroupsRequest, DescribeGroupsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response,
+        lambda r: r.groups,
+        lambda r: r.groups,
+        on_name(Operation.DESCRIBE, Resource.GROUP),
+    ),
+    duplicate_keys=lambda r: r.groups,
+)

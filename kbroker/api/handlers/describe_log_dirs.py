@@ -1,6 +1,8 @@
 """DescribeLogDirs."""
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_log_dirs import (
     DescribedLogDir,
@@ -9,6 +11,7 @@ from kbroker.protocol.messages.describe_log_dirs import (
     PartitionLog,
     TopicLogs,
 )
+from kbroker.security.acls import Operation
 from kbroker.security.authorizer import DENIALS
 from kbroker.system.steps import Steps
 
@@ -16,7 +19,7 @@ _TOP_LEVEL_ERROR_SINCE = 3
 
 
 def handle(request: DescribeLogDirsRequest, call: Call) -> Steps[DescribeLogDirsResponse]:
-    directory = call.services.directory
+    directory = call.directory
     try:
         space = directory.space()
     except OSError:
@@ -25,12 +28,12 @@ def handle(request: DescribeLogDirsRequest, call: Call) -> Steps[DescribeLogDirs
     wanted = set()
     for topic in request.topics or ():
         for index in topic.partitions:
-            if call.services.image.has_partition(topic.topic, index):
+            if call.image.has_partition(topic.topic, index):
                 wanted.add((topic.topic, index))
             yield None
         yield None
     topics: dict[str, TopicLogs] = {}
-    for partition in call.services.replicas:
+    for partition in call.replicas:
         is_wanted = request.topics is None or (partition.topic, partition.index) in wanted
         if is_wanted and partition.is_hosted:  # It may have moved away in a pause.
             logs = topics.setdefault(partition.topic, TopicLogs(partition.topic))
@@ -40,9 +43,14 @@ def handle(request: DescribeLogDirsRequest, call: Call) -> Steps[DescribeLogDirs
     return DescribeLogDirsResponse(results=[described])
 
 
-def refuse(
-    request: DescribeLogDirsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeLogDirsRequest, error: ApiError, call: Call
 ) -> DescribeLogDirsResponse:
-    if call.version >= _TOP_LEVEL_ERROR_SINCE or refusal.code in DENIALS:
-        return DescribeLogDirsResponse(error_code=refusal.code)
-    return DescribeLogDirsResponse(results=[DescribedLogDir(refusal.code)])
+    if call.version >= _TOP_LEVEL_ERROR_SINCE or error.code in DENIALS:
+        return DescribeLogDirsResponse(error_code=error.code)
+    return DescribeLogDirsResponse(results=[DescribedLogDir(error.code)])
+
+
+HANDLER = ApiHandler[DescribeLogDirsRequest, DescribeLogDirsResponse](
+    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+)

@@ -1,20 +1,22 @@
 """DescribeMetadataVersion."""
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.controller.features import FeatureManager
 from kbroker.controller.metadata_version import LATEST
-from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.describe_metadata_version import (
     BrokerVersion,
     DescribeMetadataVersionRequest,
     DescribeMetadataVersionResponse,
 )
+from kbroker.security.acls import Operation
 
 
 async def handle(
     request: DescribeMetadataVersionRequest, call: Call
 ) -> DescribeMetadataVersionResponse:
-    controller, image = call.services.controller, call.services.image
+    controller, image = call.controller, call.image
     await controller.refresh()  # A stale version would promise a rollback that cannot work.
     return DescribeMetadataVersionResponse(
         finalized_version=image.metadata_version.release,
@@ -26,7 +28,6 @@ async def handle(
     )
 
 
-def refuse(
-    request: DescribeMetadataVersionRequest, refusal: ApiError, call: Call
-) -> DescribeMetadataVersionResponse:
-    return DescribeMetadataVersionResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[DescribeMetadataVersionRequest, DescribeMetadataVersionResponse](
+    handle, code_and_message(DescribeMetadataVersionResponse), acl=on_cluster(Operation.DESCRIBE)
+)

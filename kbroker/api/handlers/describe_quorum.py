@@ -1,6 +1,8 @@
 """DescribeQuorum. The controller stands for the store, whose own members are not brokers."""
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
@@ -11,6 +13,7 @@ from kbroker.protocol.messages.describe_quorum import (
     QuorumNode,
     Quorums,
 )
+from kbroker.security.acls import Operation
 
 _METADATA_TOPIC = "__cluster_metadata"
 
@@ -19,7 +22,7 @@ def handle(request: DescribeQuorumRequest, call: Call) -> DescribeQuorumResponse
     wanted = [(t.topic_name, p.partition_index) for t in request.topics for p in t.partitions]
     if wanted != [(_METADATA_TOPIC, 0)]:
         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, f"Ask for {_METADATA_TOPIC}-0.")
-    image, leader = call.services.image, call.controller_id
+    image, leader = call.image, call.controller_id
     quorum = Quorum(
         leader_id=leader,
         high_watermark=image.position,
@@ -33,5 +36,6 @@ def handle(request: DescribeQuorumRequest, call: Call) -> DescribeQuorumResponse
     return DescribeQuorumResponse(topics=[Quorums(_METADATA_TOPIC, [quorum])], nodes=nodes)
 
 
-def refuse(request: DescribeQuorumRequest, refusal: ApiError, call: Call) -> DescribeQuorumResponse:
-    return DescribeQuorumResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[DescribeQuorumRequest, DescribeQuorumResponse](
+    handle, code_and_message(DescribeQuorumResponse), acl=on_cluster(Operation.DESCRIBE)
+)

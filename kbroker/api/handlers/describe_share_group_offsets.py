@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from kbroker.api.acl_rules import on_group, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
 from kbroker.group_coordinator.share.partition_states import lag_of
 from kbroker.protocol.errors import ApiError, Error
@@ -17,6 +19,7 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
 )
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.protocol.schema import NO_UUID
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import chunks, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
@@ -34,22 +37,22 @@ async def handle(
         await pacer.breathe()
         try:
             response.groups.append(await _describe(wanted, call))
-        except ApiError as refusal:
-            response.groups.append(_refused(wanted, refusal))
+        except ApiError as error:
+            response.groups.append(_refused(wanted, error))
     return response
 
 
-def refuse(
-    request: DescribeShareGroupOffsetsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeShareGroupOffsetsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeShareGroupOffsetsResponse]:
-    groups = yield from list_in_steps(_refused(each, refusal) for each in request.groups)
+    groups = yield from list_in_steps(_refused(each, error) for each in request.groups)
     return DescribeShareGroupOffsetsResponse(0, groups)
 
 
 async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
     if wanted.topics == []:
         return GroupStarts(wanted.group_id)
-    image, shard = call.services.image, call.services.groups.shard_of(wanted.group_id)
+    image, shard = call.image, call.groups.shard_of(wanted.group_id)
     group = shard.share_groups.get(wanted.group_id)
     heads = dict(group.heads) if group else {}
     await shard.log.committed()
@@ -57,13 +60,13 @@ async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
     if call.version >= _LAG_SINCE:
         # The broker encodes each lookup, and decodes its reply, in one step.
         for chunk in chunks(list(heads), _PARTITIONS_PER_LOOKUP):
-            ends |= await call.services.delivery.brokers.high_watermarks(chunk)
+            ends |= await call.delivery.brokers.high_watermarks(chunk)
     topics = wanted.topics or [
         WantedStarts(topic.name, indexes)
         for topic_id, indexes in by_topic_id(heads)
         if (topic := image.topics_by_id.get(topic_id)) and call.authorizer.may_see(topic.name)
     ]
-    pacer, threads = Pacer(), call.services.threads
+    pacer, threads = Pacer(), call.threads
     described = []
     for each in topics:
         await pacer.breathe()
@@ -82,7 +85,7 @@ def _starts_in(
         why = Error.TOPIC_AUTHORIZATION_FAILED, "This takes the right DESCRIBE on TOPIC."
         denied = [PartitionStart(index, -1, 0, -1, *why) for index in wanted.partitions]
         return TopicStarts(name, NO_UUID, denied)
-    topic = call.services.image.topics.get(name)
+    topic = call.image.topics.get(name)
     starts = TopicStarts(name, topic.id if topic else NO_UUID)
     for index in wanted.partitions:
         head = heads.get(key := (starts.topic_id, index)) or QueueHead()
@@ -92,5 +95,15 @@ def _starts_in(
     return starts
 
 
-def _refused(wanted: WantedShareGroup, refusal: ApiError) -> GroupStarts:
-    return GroupStarts(wanted.group_id, [], refusal.code, refusal.message)
+def _refused(wanted: WantedShareGroup, error: ApiError) -> GroupStarts:
+    return GroupStarts(wanted.group_id, [], error.code, error.message)
+
+
+HANDLER = ApiHandler[DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response, lambda r: r.groups, lambda r: r.groups, on_group(Operation.DESCRIBE)
+    ),
+    duplicate_keys=lambda r: (group.group_id for group in r.groups),
+)

@@ -1,6 +1,8 @@
 """DescribeTopicPartitions."""
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.handlers.metadata import describe_missing, describe_partitions
 from kbroker.controller.image import TopicImage
 from kbroker.controller.records import PartitionRecord
@@ -21,7 +23,7 @@ from kbroker.system.steps import Steps
 def handle(
     request: DescribeTopicPartitionsRequest, call: Call
 ) -> Steps[DescribeTopicPartitionsResponse]:
-    known = call.services.image.topics
+    known = call.image.topics
     names = yield from distinct_in_steps(topic.name for topic in request.topics)
     cursor = request.cursor or Cursor()
     due = yield from filter_in_steps(lambda name: name >= cursor.topic_name, names or list(known))
@@ -29,7 +31,7 @@ def handle(
     is_cursor_unasked = request.cursor and names and due[:1] != [cursor.topic_name]
     if cursor.partition_index < 0 or is_cursor_unasked:
         raise ApiError(Error.INVALID_REQUEST)
-    room = max(1, min(request.response_partition_limit, call.services.config.max_page_partitions))
+    room = max(1, min(request.response_partition_limit, call.config.max_page_partitions))
     response, denied = DescribeTopicPartitionsResponse(), []
     for name in due:
         yield None
@@ -59,10 +61,10 @@ def handle(
     return response
 
 
-def refuse(
-    request: DescribeTopicPartitionsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeTopicPartitionsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeTopicPartitionsResponse]:
-    topics = yield from list_in_steps(DescribedTopic(refusal.code, t.name) for t in request.topics)
+    topics = yield from list_in_steps(DescribedTopic(error.code, t.name) for t in request.topics)
     return DescribeTopicPartitionsResponse(topics=topics)
 
 
@@ -86,3 +88,8 @@ def _describe(
     entries = yield from describe_partitions(topic, states, call.endpoints(), call)
     partitions = yield from list_in_steps(map(convert, zip(states, entries, strict=True)))
     return DescribedTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)
+
+
+HANDLER = ApiHandler[DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse](
+    handle, error_response, acl=checked_by_handler
+)

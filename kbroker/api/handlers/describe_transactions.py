@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, ResponseHook
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import by_topic
 from kbroker.protocol.messages.describe_transactions import (
@@ -11,7 +13,8 @@ from kbroker.protocol.messages.describe_transactions import (
     DescribeTransactionsResponse,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.system.bulk import list_in_steps
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -22,9 +25,9 @@ def handle(
     for name in request.transactional_ids:
         yield None
         try:
-            shard = call.services.transactions.shard_of(name)
-        except ApiError as refusal:
-            states.append(DescribedTransaction(refusal.code, name))
+            shard = call.transactions.shard_of(name)
+        except ApiError as error:
+            states.append(DescribedTransaction(error.code, name))
             continue
         logs.append(shard.log)
         if txn := shard.transactions.get(name):
@@ -35,10 +38,39 @@ def handle(
     return reply_after_all(logs, DescribeTransactionsResponse(transaction_states=states))
 
 
-def refuse(
-    request: DescribeTransactionsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeTransactionsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeTransactionsResponse]:
     states = yield from list_in_steps(
-        DescribedTransaction(refusal.code, each) for each in request.transactional_ids
+        DescribedTransaction(error.code, each) for each in request.transactional_ids
     )
     return DescribeTransactionsResponse(transaction_states=states)
+
+
+def _hide_unauthorized_topics(
+    request: DescribeTransactionsRequest, call: Call
+) -> ResponseHook[DescribeTransactionsResponse]:
+    def hide_topics(response: DescribeTransactionsResponse) -> Steps[None]:
+        for state in response.transaction_states:
+            state.topics = yield from filter_in_steps(
+                lambda each: call.authorizer.may_see(each.topic), state.topics
+            )
+            yield None
+
+    return hide_topics
+
+
+HANDLER = ApiHandler[DescribeTransactionsRequest, DescribeTransactionsResponse](
+    handle,
+    error_response,
+    acl=all_of(
+        _hide_unauthorized_topics,
+        per_item(
+            error_response,
+            lambda r: r.transactional_ids,
+            lambda r: r.transaction_states,
+            on_name(Operation.DESCRIBE, Resource.TRANSACTIONAL_ID),
+        ),
+    ),
+    duplicate_keys=lambda r: r.transactional_ids,
+)

@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_user_scram_credentials import (
     DescribedCredential,
@@ -10,6 +12,7 @@ from kbroker.protocol.messages.describe_user_scram_credentials import (
     DescribeUserScramCredentialsRequest,
     DescribeUserScramCredentialsResponse,
 )
+from kbroker.security.acls import Operation
 from kbroker.security.credentials import SCRAM_CODES, ScramCredential
 from kbroker.system.bulk import (
     distinct_in_steps,
@@ -25,23 +28,23 @@ async def handle(
     request: DescribeUserScramCredentialsRequest, call: Call
 ) -> DescribeUserScramCredentialsResponse:
     with suppress(ApiError):
-        await call.services.controller.refresh()
-    return await paced(_describe_all(request, call), call.services.threads)
+        await call.controller.refresh()
+    return await paced(_describe_all(request, call), call.threads)
 
 
-def refuse(
-    request: DescribeUserScramCredentialsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: DescribeUserScramCredentialsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeUserScramCredentialsResponse]:
     results = yield from list_in_steps(
-        DescribedUser("", refusal.code, refusal.message) for _ in request.users or ()
+        DescribedUser("", error.code, error.message) for _ in request.users or ()
     )
-    return DescribeUserScramCredentialsResponse(0, refusal.code, refusal.message, results)
+    return DescribeUserScramCredentialsResponse(0, error.code, error.message, results)
 
 
 def _describe_all(
     request: DescribeUserScramCredentialsRequest, call: Call
 ) -> Steps[DescribeUserScramCredentialsResponse]:
-    stored, results = call.services.image.security.credentials, []
+    stored, results = call.image.security.credentials, []
     if request.users:
         groups = yield from group_in_steps(request.users, lambda user: user.name)
         for same in groups:
@@ -70,3 +73,8 @@ def _credentials_of(user: str, stored: dict[tuple[str, str], str]) -> list[Descr
         for mechanism, code in SCRAM_CODES.items()
         if (keys := stored.get((user, mechanism)))
     ]
+
+
+HANDLER = ApiHandler[DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse](
+    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+)

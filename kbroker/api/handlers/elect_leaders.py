@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, always
 from kbroker.controller.administration import ClusterAdministration, TopicPartition
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.elect_leaders import (
@@ -13,6 +15,7 @@ from kbroker.protocol.messages.elect_leaders import (
     PartitionElection,
     TopicElections,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -20,24 +23,24 @@ from kbroker.system.steps import Steps, paced
 async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersResponse:
     if request.election_type not in (PREFERRED, UNCLEAN):
         raise ApiError(Error.INVALID_REQUEST, f"There is no election type {request.election_type}.")
-    services, keys = call.services, await paced(list_in_steps(_keys(request)))
+    keys = await paced(list_in_steps(_keys(request)))
     topics = [each.topic for each in request.topic_partitions or []]
     if is_for_all := request.topic_partitions is None:
-        topics = list(services.image.topics)
-        known = list(services.image.topics.values())
+        topics = list(call.image.topics)
+        known = list(call.image.topics.values())
         keys = await paced(list_in_steps((t.name, p.index) for t in known for p in t.partitions))
-    outcomes = await ClusterAdministration(services.controller, services.config).elect(
+    outcomes = await ClusterAdministration(call.controller, call.config).elect(
         keys, unclean=request.election_type == UNCLEAN
     )
     return await paced(_respond(topics, zip(keys, outcomes, strict=True), is_for_all))
 
 
-def refuse(
-    request: ElectLeadersRequest, refusal: ApiError, call: Call
+def error_response(
+    request: ElectLeadersRequest, error: ApiError, call: Call
 ) -> Steps[ElectLeadersResponse]:
     topics = yield from list_in_steps(each.topic for each in request.topic_partitions or [])
-    response = yield from _respond(topics, ((key, refusal) for key in _keys(request)), False)
-    response.error_code = refusal.code
+    response = yield from _respond(topics, ((key, error) for key in _keys(request)), False)
+    response.error_code = error.code
     return response
 
 
@@ -51,9 +54,14 @@ def _respond(
     is_for_all: bool,
 ) -> Steps[ElectLeadersResponse]:
     results = dict((yield from list_in_steps((name, TopicElections(name)) for name in topics)))
-    for (name, index), refusal in outcomes:
-        code, message = (refusal.code, refusal.message) if refusal else (Error.NONE, None)
+    for (name, index), error in outcomes:
+        code, message = (error.code, error.message) if error else (Error.NONE, None)
         if not (is_for_all and code == Error.ELECTION_NOT_NEEDED):
             results[name].partition_result.append(PartitionElection(index, code, message))
         yield None
     return ElectLeadersResponse(replica_election_results=list(results.values()))
+
+
+HANDLER = ApiHandler[ElectLeadersRequest, ElectLeadersResponse](
+    handle, error_response, acl=on_cluster(Operation.ALTER), is_audited=always
+)

@@ -1,9 +1,12 @@
 """EndTxn. It is answered once the markers are committed, where Kafka answers before."""
 
+from kbroker.api.acl_rules import on_transactional_id
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
+from kbroker.security.acls import Operation
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 
 _FENCED_SINCE = 2
@@ -11,7 +14,7 @@ _NEW_EPOCH_SINCE = 5
 
 
 async def handle(request: EndTxnRequest, call: Call) -> EndTxnResponse:
-    producer = await call.services.transactions.end(
+    producer = await call.transactions.end(
         request.transactional_id,
         ProducerIdAndEpoch(request.producer_id, request.producer_epoch),
         request.committed,
@@ -20,5 +23,10 @@ async def handle(request: EndTxnRequest, call: Call) -> EndTxnResponse:
     return EndTxnResponse(producer_id=producer.id, producer_epoch=producer.epoch)
 
 
-def refuse(request: EndTxnRequest, refusal: ApiError, call: Call) -> EndTxnResponse:
-    return EndTxnResponse(error_code=fenced_as(refusal, knows_fenced=call.version >= _FENCED_SINCE))
+def error_response(request: EndTxnRequest, error: ApiError, call: Call) -> EndTxnResponse:
+    return EndTxnResponse(error_code=fenced_as(error, knows_fenced=call.version >= _FENCED_SINCE))
+
+
+HANDLER = ApiHandler[EndTxnRequest, EndTxnResponse](
+    handle, error_response, acl=on_transactional_id(Operation.WRITE)
+)

@@ -5,7 +5,9 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.isolation import reads_committed
 from kbroker.api.leader_hints import name_leader
@@ -47,13 +49,12 @@ _WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
 def handle(
     request: FetchRequest, call: Call
 ) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
-    services = call.services
     wanted = yield from _wanted(request, call)
     limits = _limits(request, call)
     try:
         session = yield from _session_for(request, wanted, call)
-    except ApiError as refusal:
-        return FetchResponse(error_code=refusal.code)
+    except ApiError as error:
+        return FetchResponse(error_code=error.code)
     if not (session or wanted):
         return FetchResponse(session_id=NO_SESSION if session is None else session.id)
     fetch = _Fetch(request, call, wanted, limits, session)
@@ -61,7 +62,7 @@ def handle(
     changes_before = watched.changes
     response = yield from fetch.attempt(request.max_wait_ms <= 0)
     if response is None:
-        parked = DelayedFetch([watched], request.max_wait_ms, fetch.retry, services.scheduler)
+        parked = DelayedFetch([watched], request.max_wait_ms, fetch.retry, call.scheduler)
         parked.future.add_done_callback(fetch.end)
         if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
             parked.wake()  # A partition changed in a pause, after it had been read.
@@ -69,15 +70,15 @@ def handle(
     fetch.end()
     if not fetch.regions:
         return response
-    return (yield from services.replicas.read_ahead.reply(response, fetch.regions))
+    return (yield from call.replicas.read_ahead.reply(response, fetch.regions))
 
 
-def refuse(request: FetchRequest, refusal: ApiError, call: Call) -> Steps[FetchResponse]:
+def error_response(request: FetchRequest, error: ApiError, call: Call) -> Steps[FetchResponse]:
     wanted = [] if call.version >= _IDS_SINCE else (yield from _wanted(request, call))
     reads = yield from list_in_steps(
-        PartitionRead(*each, refused_entry(each[1].partition, refusal.code)) for each in wanted
+        PartitionRead(*each, refused_entry(each[1].partition, error.code)) for each in wanted
     )
-    return (yield from _fill(FetchResponse(error_code=refusal.code), reads, [], call))
+    return (yield from _fill(FetchResponse(error_code=error.code), reads, [], call))
 
 
 class _Fetch:
@@ -101,11 +102,11 @@ class _Fetch:
 
     def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
         call, session = self._call, self._session
-        look = FetchPass(call.services.replicas, self._limits, must_answer=time_is_up)
+        look = FetchPass(call.replicas, self._limits, must_answer=time_is_up)
         wanted = self._wanted if session is None else session.to_read()
         yield from look.run(wanted, self._tolerated_unknown, self.watched.watch)
         self._tolerated_unknown, response = look.unknown, None
-        if look.is_answer and call.services.quotas.rates:
+        if look.is_answer and call.quotas.rates:
             response = yield from self._throttled(look.reads)
         if look.is_answer and response is None:
             news = look.reads if session is None else (yield from session.report(look.reads))
@@ -130,27 +131,27 @@ class _Fetch:
             return None
         if session and self._request.session_epoch == _OPEN_SESSION:
             # A client would take the session's first reply for a full one.
-            yield from call.services.fetch_sessions.close(session.id)
+            yield from call.fetch_sessions.close(session.id)
             session = None
         return FetchResponse(delay_ms, session_id=session.id if session else NO_SESSION)
 
     def retry(
         self, time_is_up: bool
     ) -> FetchResponse | Coroutine[Any, Any, FetchResponse | None] | None:
-        return begin(self.attempt(time_is_up), self._call.services.threads)
+        return begin(self.attempt(time_is_up), self._call.threads)
 
     def end(self, _: object = None) -> None:
-        services = self._call.services
+        call = self._call
         if isinstance(self.watched, PartitionWatch) and self.watched.partitions:
-            detach(self.watched.close(), services.scheduler, services.threads)
+            detach(self.watched.close(), call.scheduler, call.threads)
         if len(self._wanted) > _MANY_PARTITIONS:
-            detach(free_in_steps(self._wanted), services.scheduler, services.threads)
+            detach(free_in_steps(self._wanted), call.scheduler, call.threads)
 
 
 def _session_for(
     request: FetchRequest, wanted: list[Wanted], call: Call
 ) -> Steps[FetchSession | None]:
-    sessions, by_id = call.services.fetch_sessions, call.version >= _IDS_SINCE
+    sessions, by_id = call.fetch_sessions, call.version >= _IDS_SINCE
     if request.session_epoch in (_OPEN_SESSION, _NO_SESSION_EPOCH):
         if request.session_id:
             yield from sessions.close(request.session_id)
@@ -173,10 +174,10 @@ def _session_for(
 
 
 def _limits(request: FetchRequest, call: Call) -> FetchLimits:
-    config = call.services.config
+    config = call.config
     max_bytes = min(request.max_bytes, config.max_fetch_bytes)
     replica_id = max(request.replica_id, request.replica_state.replica_id)
-    if call.services.quotas.rates and (quota := _quota(request, call)):
+    if call.quotas.rates and (quota := _quota(request, call)):
         max_bytes = int(min(max_bytes, max(1, quota.allowance_bytes)))
     return FetchLimits(
         min(request.min_bytes, max_bytes),
@@ -206,7 +207,7 @@ def _quota(request: FetchRequest, call: Call) -> QuotaMeter | None:
 def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
     """At each read: a session outlasts both a right and the time when its topic was unknown."""
     if replica_id >= 0:
-        config = call.services.config
+        config = call.config
         is_at_right_door = call.peer.listener_name == config.peer_listener
         if not (
             is_at_right_door and call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
@@ -215,7 +216,7 @@ def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
             raise ApiError(Error.TOPIC_AUTHORIZATION_FAILED)
     elif isinstance(topic, str):
         call.authorizer.require(Operation.READ, Resource.TOPIC, topic)
-    elif found := call.services.image.topics_by_id.get(topic):
+    elif found := call.image.topics_by_id.get(topic):
         call.authorizer.require(Operation.READ, Resource.TOPIC, found.name)
     else:
         raise ApiError(Error.UNKNOWN_TOPIC_ID)
@@ -262,3 +263,8 @@ def _fill(
         if not count % _MANY_PARTITIONS:
             yield None
     return response
+
+
+HANDLER = ApiHandler[FetchRequest, FetchResponse](
+    handle, error_response, acl=checked_by_handler, sends_file_regions=True
+)

@@ -3,6 +3,7 @@
 from math import inf
 
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
 from kbroker.extensions.search.log_search import LogSearch, size_of
 from kbroker.protocol.errors import ApiError, Error
@@ -11,6 +12,7 @@ from kbroker.protocol.messages.find_records import (
     FindRecordsResponse,
     FoundPartition,
 )
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
@@ -18,30 +20,30 @@ from kbroker.system.steps import Steps, paced
 async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
     quota = read_quota(call)
     # A search passes its limit by one record, so half of the allowance is left for that.
-    search = LogSearch(request, call.services.indexer, quota.allowance_bytes / 2 if quota else inf)
+    search = LogSearch(request, call.indexer, quota.allowance_bytes / 2 if quota else inf)
     response = FindRecordsResponse()
     for wanted in {each.index: each for each in request.partitions}.values():
         try:
-            partition = call.services.replicas.leading(request.topic, wanted.index)
+            partition = call.replicas.leading(request.topic, wanted.index)
             found = await search.through(partition, wanted)
             found.topic_id = partition.log.topic_id
             response.partitions.append(found)
-        except ApiError as refusal:
-            response.partitions.append(FoundPartition(wanted.index, refusal.code, refusal.message))
+        except ApiError as error:
+            response.partitions.append(FoundPartition(wanted.index, error.code, error.message))
     if quota and (delay_ms := charge_or_throttle(quota, await paced(_size(response)), call)):
         # An empty reply would say that there is no such record.
         message = f"The quota consumer_byte_rate allows this read in {delay_ms} ms."
         throttled = ApiError(Error.THROTTLING_QUOTA_EXCEEDED, message)
-        response = await paced(refuse(request, throttled, call))
+        response = await paced(error_response(request, throttled, call))
         response.throttle_time_ms = delay_ms
     return response
 
 
-def refuse(
-    request: FindRecordsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: FindRecordsRequest, error: ApiError, call: Call
 ) -> Steps[FindRecordsResponse]:
     refused = yield from list_in_steps(
-        FoundPartition(each.index, refusal.code, refusal.message) for each in request.partitions
+        FoundPartition(each.index, error.code, error.message) for each in request.partitions
     )
     return FindRecordsResponse(partitions=refused)
 
@@ -52,3 +54,12 @@ def _size(response: FindRecordsResponse) -> Steps[int]:
         size += sum((yield from list_in_steps(map(size_of, partition.records))))
         yield None
     return size
+
+
+def _authorize(request: FindRecordsRequest, call: Call) -> None:
+    call.require(Operation.READ, Resource.TOPIC, request.topic)
+
+
+HANDLER = ApiHandler[FindRecordsRequest, FindRecordsResponse](
+    handle, error_response, acl=_authorize
+)

@@ -1,7 +1,8 @@
 """HoldCompaction."""
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
-from kbroker.protocol.errors import ApiError
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.messages.hold_compaction import HoldCompactionRequest, HoldCompactionResponse
 from kbroker.protocol.schema import NO_UUID
 from kbroker.replication.partition import Partition
@@ -10,7 +11,7 @@ from kbroker.system.steps import Steps
 
 
 def handle(request: HoldCompactionRequest, call: Call) -> Steps[HoldCompactionResponse]:
-    replicas, hold_id = call.services.replicas, request.hold_id
+    replicas, hold_id = call.replicas, request.hold_id
     holds = replicas.compaction_holds
     if hold_id == NO_UUID:
         partitions = yield from _partitions_to_hold(request.topics, call)
@@ -31,14 +32,15 @@ def _partitions_to_hold(topics: list[str], call: Call) -> Steps[list[Partition]]
     partitions: list[Partition] = []
     seen: set[str] = set()
     for name in topics:
-        call.authorizer.require(Operation.READ, Resource.TOPIC, name)
-        call.authorizer.require(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, name)
-        if name not in seen and (found := call.services.replicas.of_topic(name)):
+        call.require(Operation.READ, Resource.TOPIC, name)
+        call.require(Operation.DESCRIBE_CONFIGS, Resource.TOPIC, name)
+        if name not in seen and (found := call.replicas.of_topic(name)):
             seen.add(name)
             partitions += found
         yield None
     return partitions
 
 
-def refuse(request: HoldCompactionRequest, refusal: ApiError, call: Call) -> HoldCompactionResponse:
-    return HoldCompactionResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[HoldCompactionRequest, HoldCompactionResponse](
+    handle, code_and_message(HoldCompactionResponse), acl=checked_by_handler
+)

@@ -1,8 +1,10 @@
 """IncrementalAlterConfigs."""
 
+from kbroker.api.acl_rules import per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
-from kbroker.api.handlers.alter_configs import results_of
+from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handlers.alter_configs import authorize_resource, results_of
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -23,11 +25,11 @@ async def handle(
     )
 
 
-def refuse(
-    request: IncrementalAlterConfigsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: IncrementalAlterConfigsRequest, error: ApiError, call: Call
 ) -> Steps[IncrementalAlterConfigsResponse]:
     alterations = yield from _alterations(request)
-    results = results_of(alterations, [refusal] * len(alterations))
+    results = results_of(alterations, [error] * len(alterations))
     return IncrementalAlterConfigsResponse(responses=(yield from list_in_steps(results)))
 
 
@@ -42,3 +44,11 @@ def _alterations(request: IncrementalAlterConfigsRequest) -> Steps[list[ConfigAl
         )
         yield None
     return alterations
+
+
+HANDLER = ApiHandler[IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse](
+    handle,
+    error_response,
+    acl=per_item(error_response, lambda r: r.resources, lambda r: r.responses, authorize_resource),
+    is_audited=unless_validate_only,
+)

@@ -2,17 +2,20 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_only
 from kbroker.group_coordinator.classic.requests import leave
 from kbroker.group_coordinator.consumer import classic_members
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
-from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.leave_group import (
     LeaveGroupRequest,
     LeaveGroupResponse,
     LeavingMember,
     LeftMember,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import chunks
 from kbroker.system.steps import Steps
 
@@ -25,7 +28,7 @@ def handle(
 ) -> Steps[LeaveGroupResponse | asyncio.Future[LeaveGroupResponse]]:
     is_batched = call.version >= _BATCHED_SINCE
     leaving = request.members if is_batched else [LeavingMember(request.member_id)]
-    shard = call.services.groups.shard_of_named(request.group_id)
+    shard = call.groups.shard_of_named(request.group_id)
     errors: list[Error] = []
     for chunk in map(list, chunks(leaving, _MEMBERS_PER_STEP)):
         if errors:
@@ -44,5 +47,6 @@ def handle(
     return shard.log.reply(LeaveGroupResponse(members=members))
 
 
-def refuse(request: LeaveGroupRequest, refusal: ApiError, call: Call) -> LeaveGroupResponse:
-    return LeaveGroupResponse(error_code=refusal.code)
+HANDLER = ApiHandler[LeaveGroupRequest, LeaveGroupResponse](
+    handle, code_only(LeaveGroupResponse), acl=on_group(Operation.READ)
+)

@@ -2,7 +2,9 @@
 
 from itertools import chain
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_only
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.list_config_resources import (
     ListConfigResourcesRequest,
@@ -10,6 +12,7 @@ from kbroker.protocol.messages.list_config_resources import (
     ListedResource,
 )
 from kbroker.protocol.resources import ResourceType
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import distinct_in_steps, filter_in_steps
 from kbroker.system.steps import Steps
 
@@ -20,7 +23,7 @@ def handle(request: ListConfigResourcesRequest, call: Call) -> Steps[ListConfigR
     types = set((yield from distinct_in_steps(request.resource_types)) or ResourceType)
     if not types <= set(ResourceType):
         raise ApiError(Error.UNSUPPORTED_VERSION)
-    image = call.services.image
+    image = call.image
     every = chain(
         [ListedResource(str(node_id), ResourceType.BROKER) for node_id in image.brokers],
         (ListedResource(name, ResourceType.TOPIC) for name in list(image.topics)),
@@ -34,7 +37,6 @@ def handle(request: ListConfigResourcesRequest, call: Call) -> Steps[ListConfigR
     return ListConfigResourcesResponse(config_resources=listed)
 
 
-def refuse(
-    request: ListConfigResourcesRequest, refusal: ApiError, call: Call
-) -> ListConfigResourcesResponse:
-    return ListConfigResourcesResponse(error_code=refusal.code)
+HANDLER = ApiHandler[ListConfigResourcesRequest, ListConfigResourcesResponse](
+    handle, code_only(ListConfigResourcesResponse), acl=on_cluster(Operation.DESCRIBE_CONFIGS)
+)

@@ -1,12 +1,14 @@
 """ListGroups."""
 
 import asyncio
+from functools import partial
 
 from kbroker.api.call import Call
-from kbroker.protocol.errors import ApiError
+from kbroker.api.handler import ApiHandler, ResponseHook, code_only
 from kbroker.protocol.messages.list_groups import ListedGroup, ListGroupsRequest, ListGroupsResponse
 from kbroker.replication.state_log import reply_after_all
-from kbroker.system.bulk import CHUNK_ITEMS, chunks
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import CHUNK_ITEMS, chunks, filter_in_steps
 from kbroker.system.steps import Steps
 
 
@@ -15,7 +17,7 @@ def handle(
 ) -> Steps[ListGroupsResponse | asyncio.Future[ListGroupsResponse]]:
     states = {state.strip().lower() for state in request.states_filter}
     types = {name.lower() for name in request.types_filter}
-    shards = call.services.groups.shards.all_loaded()
+    shards = call.groups.shards.all_loaded()
     groups = []
     for shard in shards:
         for chunk in chunks([*shard.groups, *shard.share_groups]):
@@ -32,5 +34,17 @@ def handle(
     return reply_after_all([shard.log for shard in shards], ListGroupsResponse(groups=groups))
 
 
-def refuse(request: ListGroupsRequest, refusal: ApiError, call: Call) -> ListGroupsResponse:
-    return ListGroupsResponse(error_code=refusal.code)
+def _authorize(request: ListGroupsRequest, call: Call) -> ResponseHook[ListGroupsResponse] | None:
+    may_describe = partial(call.authorizer.may, Operation.DESCRIBE)
+
+    def hide_groups(response: ListGroupsResponse) -> Steps[None]:
+        response.groups = yield from filter_in_steps(
+            lambda each: may_describe(Resource.GROUP, each.group_id), response.groups
+        )
+
+    return None if may_describe(Resource.CLUSTER) else hide_groups
+
+
+HANDLER = ApiHandler[ListGroupsRequest, ListGroupsResponse](
+    handle, code_only(ListGroupsResponse), acl=_authorize
+)

@@ -1,6 +1,8 @@
 """ListOffsets."""
 
+from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.isolation import reads_committed
 from kbroker.log.time_lookup import TimestampAndOffset, first_at_or_after, with_largest_timestamp
 from kbroker.protocol.batch import NO_TIMESTAMP
@@ -12,6 +14,7 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsResponse,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.steps import Steps
 
 _LATEST, _EARLIEST, _MAX_TIMESTAMP, _EARLIEST_LOCAL, _LATEST_TIERED, _NEXT_TO_TIER = range(
@@ -47,17 +50,17 @@ def handle(request: ListOffsetsRequest, call: Call) -> Steps[ListOffsetsResponse
                     raise ApiError(Error.INVALID_REQUEST)
                 found = yield from _look_up(name, wanted, is_read_committed, call)
                 listed.append(ListedPartition(index, Error.NONE, *found or ()))
-            except ApiError as refusal:
-                listed.append(ListedPartition(index, refusal.code))
+            except ApiError as error:
+                listed.append(ListedPartition(index, error.code))
             yield None
     return response
 
 
-def refuse(request: ListOffsetsRequest, refusal: ApiError, call: Call) -> ListOffsetsResponse:
+def error_response(request: ListOffsetsRequest, error: ApiError, call: Call) -> ListOffsetsResponse:
     return ListOffsetsResponse(
         topics=[
             ListedTopic(
-                t.name, [ListedPartition(p.partition_index, refusal.code) for p in t.partitions]
+                t.name, [ListedPartition(p.partition_index, error.code) for p in t.partitions]
             )
             for t in request.topics
         ]
@@ -70,7 +73,7 @@ def _look_up(
     target = wanted.timestamp
     if target < 0 and call.version < _SENTINEL_SINCE.get(target, call.version + 1):
         raise ApiError(Error.UNSUPPORTED_VERSION)
-    partition = call.services.replicas.leading(topic, wanted.partition_index)
+    partition = call.replicas.leading(topic, wanted.partition_index)
     partition.check_epoch(wanted.current_leader_epoch)
     log = partition.log
     end_offset = partition.last_stable_offset if read_committed else partition.high_watermark
@@ -96,3 +99,12 @@ def _look_up(
     if is_behind:
         raise ApiError(too_early)
     return None
+
+
+HANDLER = ApiHandler[ListOffsetsRequest, ListOffsetsResponse](
+    handle,
+    error_response,
+    acl=per_item(
+        error_response, lambda r: r.topics, lambda r: r.topics, on_topic(Operation.DESCRIBE)
+    ),
+)

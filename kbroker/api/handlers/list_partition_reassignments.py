@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
@@ -10,14 +12,15 @@ from kbroker.protocol.messages.list_partition_reassignments import (
     MovingPartition,
     MovingTopic,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.scheduler import Pacer
 
 
 async def handle(
     request: ListPartitionReassignmentsRequest, call: Call
 ) -> ListPartitionReassignmentsResponse:
-    await call.services.controller.refresh()  # Or a move that has just begun would seem over.
-    image, pacer = call.services.image, Pacer()
+    await call.controller.refresh()  # Or a move that has just begun would seem over.
+    image, pacer = call.image, Pacer()
     wanted: Iterable[tuple[str, Iterable[int]]]
     if request.topics is None:
         wanted = ((each.name, range(len(each.partitions))) for each in list(image.topics.values()))
@@ -41,7 +44,12 @@ async def handle(
     return response
 
 
-def refuse(
-    request: ListPartitionReassignmentsRequest, refusal: ApiError, call: Call
+def error_response(
+    request: ListPartitionReassignmentsRequest, error: ApiError, call: Call
 ) -> ListPartitionReassignmentsResponse:
-    return ListPartitionReassignmentsResponse(0, refusal.code, refusal.message)
+    return ListPartitionReassignmentsResponse(0, error.code, error.message)
+
+
+HANDLER = ApiHandler[ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse](
+    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+)

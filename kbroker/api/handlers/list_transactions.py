@@ -1,15 +1,18 @@
 """ListTransactions."""
 
+from functools import partial
+
 from kbroker.api.call import Call
-from kbroker.protocol.errors import ApiError
+from kbroker.api.handler import ApiHandler, ResponseHook, code_only
 from kbroker.protocol.messages.list_transactions import (
     ListedTransaction,
     ListTransactionsRequest,
     ListTransactionsResponse,
 )
-from kbroker.system.bulk import chunks, list_in_steps
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import chunks, filter_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
-from kbroker.system.steps import paced
+from kbroker.system.steps import Steps, paced
 from kbroker.transactions.metadata import TransactionState
 
 _TITLES = {status: status.title for status in TransactionState}
@@ -19,8 +22,8 @@ _KNOWN_STATES = {*_TITLES.values(), "PrepareEpochFence", "Dead"}
 
 async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactionsResponse:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
-    latest_start_ms = call.services.scheduler.clock.now_ms() - request.duration_filter
-    shards = call.services.transactions.shards.all_loaded()
+    latest_start_ms = call.scheduler.clock.now_ms() - request.duration_filter
+    shards = call.transactions.shards.all_loaded()
     listed: dict[str, ListedTransaction] = {}
     pacer = Pacer()
     for shard in shards:
@@ -37,8 +40,8 @@ async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactio
     for shard in shards:
         await shard.log.committed()
     if pattern := request.transactional_id_pattern:
-        names = await call.services.patterns.matching(pattern, list(listed))
-        found = await paced(list_in_steps(map(listed.__getitem__, names)), call.services.threads)
+        names = await call.patterns.matching(pattern, list(listed))
+        found = await paced(list_in_steps(map(listed.__getitem__, names)), call.threads)
     else:
         found = list(listed.values())
     return ListTransactionsResponse(
@@ -47,7 +50,19 @@ async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactio
     )
 
 
-def refuse(
-    request: ListTransactionsRequest, refusal: ApiError, call: Call
-) -> ListTransactionsResponse:
-    return ListTransactionsResponse(error_code=refusal.code)
+def _authorize(
+    request: ListTransactionsRequest, call: Call
+) -> ResponseHook[ListTransactionsResponse]:
+    may_describe = partial(call.authorizer.may, Operation.DESCRIBE, Resource.TRANSACTIONAL_ID)
+
+    def hide_transactions(response: ListTransactionsResponse) -> Steps[None]:
+        response.transaction_states = yield from filter_in_steps(
+            lambda each: may_describe(each.transactional_id), response.transaction_states
+        )
+
+    return hide_transactions
+
+
+HANDLER = ApiHandler[ListTransactionsRequest, ListTransactionsResponse](
+    handle, code_only(ListTransactionsResponse), acl=_authorize
+)

@@ -1,9 +1,11 @@
 """Metadata, which also creates the topics that it is asked about."""
 
 import logging
-from collections.abc import Awaitable, Container, Iterable
+from collections.abc import Awaitable, Container, Iterable, Iterator
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.controller.image import INTERNAL_TOPICS, TopicImage
 from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.controller.topic_names import check_name
@@ -32,13 +34,13 @@ _DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 def handle(
     request: MetadataRequest, call: Call
 ) -> Steps[MetadataResponse | Awaitable[MetadataResponse]]:
-    services, reachable = call.services, call.endpoints()
+    reachable = call.endpoints()
     response = MetadataResponse(
         brokers=[
-            MetadataBroker(node_id, host, port, services.image.brokers[node_id].rack)
+            MetadataBroker(node_id, host, port, call.image.brokers[node_id].rack)
             for node_id, (host, port) in reachable.items()
         ],
-        cluster_id=services.image.cluster_id,
+        cluster_id=call.image.cluster_id,
         controller_id=call.controller_id,
     )
     response.topics = yield from _topics(request.topics, reachable, call)
@@ -50,25 +52,27 @@ def handle(
                 rights = call.authorizer.operations_on(Resource.TOPIC, topic.name)
                 topic.topic_authorized_operations = rights
             yield None
-    may_create = request.allow_auto_topic_creation and services.config.auto_create_topics
+    may_create = request.allow_auto_topic_creation and call.config.auto_create_topics
     if may_create and (missing := (yield from _to_create(response.topics, call))):
-        specs = yield from list_in_steps(map(services.topics.default_spec, missing))
+        specs = yield from list_in_steps(map(call.topics.default_spec, missing))
         return _create_then_reply(specs, response, call)
     return response
 
 
-def refuse(request: MetadataRequest, refusal: ApiError, call: Call) -> Steps[MetadataResponse]:
+def error_response(
+    request: MetadataRequest, error: ApiError, call: Call
+) -> Steps[MetadataResponse]:
     topics = yield from list_in_steps(
-        MetadataTopic(refusal.code, each.name or "", each.topic_id) for each in request.topics or []
+        MetadataTopic(error.code, each.name or "", each.topic_id) for each in request.topics or []
     )
-    return MetadataResponse(topics=topics, error_code=refusal.code)
+    return MetadataResponse(topics=topics, error_code=error.code)
 
 
 def describe_partitions(
     topic: TopicImage, states: list[PartitionRecord], reachable: Container[int], call: Call
 ) -> Steps[list[MetadataPartition]]:
     """`reachable` has the brokers that the reply may name as leaders."""
-    own_id, local = call.services.config.node_id, call.services.replicas.of_topic(topic.id)
+    own_id, local = call.config.node_id, call.replicas.of_topic(topic.id)
 
     def describe(state: PartitionRecord) -> MetadataPartition:
         entry = MetadataPartition(
@@ -89,7 +93,7 @@ def _topics(
 ) -> Steps[list[MetadataTopic]]:
     found: Iterable[TopicImage | MetadataTopic | None]
     if wanted is None or (not wanted and call.version == 0):
-        every = list(call.services.image.topics.values())
+        every = list(call.image.topics.values())
         found = (topic if call.authorizer.may_see(topic.name) else None for topic in every)
     elif with_id := (yield from filter_in_steps(lambda each: each.topic_id != NO_UUID, wanted)):
         if call.version < _IDS_SINCE:
@@ -110,7 +114,7 @@ def _topics(
         if isinstance(topic, TopicImage):
             partition_count += len(topic.partitions)
             if partition_count > _MANY_PARTITIONS:
-                yield from call.make_room_for_large_reply()
+                yield from call.take_large_reply_permit()
             partitions = yield from describe_partitions(topic, topic.partitions[:], reachable, call)
             described.append(
                 MetadataTopic(Error.NONE, topic.name, topic.id, topic.is_internal, partitions)
@@ -122,7 +126,7 @@ def _topics(
 
 def _by_id(topic_id: bytes, call: Call) -> TopicImage | MetadataTopic:
     """Returns the topic, or the entry that refuses it."""
-    topic = call.services.image.topics_by_id.get(topic_id)
+    topic = call.image.topics_by_id.get(topic_id)
     if topic and call.authorizer.may_see(topic.name):
         return topic
     return MetadataTopic(_DENIED if topic else Error.UNKNOWN_TOPIC_ID, None, topic_id)
@@ -133,7 +137,7 @@ def _by_name(name: str, call: Call) -> TopicImage | MetadataTopic:
         return MetadataTopic(
             call.authorizer.denial(Operation.DESCRIBE, Resource.TOPIC, name).code, name
         )
-    return call.services.image.topics.get(name) or describe_missing(name)
+    return call.image.topics.get(name) or describe_missing(name)
 
 
 def _to_create(topics: list[MetadataTopic], call: Call) -> Steps[list[str]]:
@@ -156,8 +160,8 @@ def _to_create(topics: list[MetadataTopic], call: Call) -> Steps[list[str]]:
 def describe_missing(name: str) -> MetadataTopic:
     try:
         check_name(name)
-    except ApiError as refusal:
-        return MetadataTopic(refusal.code, name)
+    except ApiError as error:
+        return MetadataTopic(error.code, name)
     return MetadataTopic(Error.UNKNOWN_TOPIC_OR_PARTITION, name, NO_UUID, name in INTERNAL_TOPICS)
 
 
@@ -166,7 +170,17 @@ async def _create_then_reply(
 ) -> MetadataResponse:
     """As under KRaft, this reply says that the topics are unknown, and the next one has them."""
     try:
-        await call.services.topics.ensure(specs)
-    except ApiError as refusal:
-        logger.warning("cannot create a topic on demand: %s", refusal)
+        await call.topics.ensure(specs)
+    except ApiError as error:
+        logger.warning("cannot create a topic on demand: %s", error)
     return response
+
+
+def _auto_created_topics(request: MetadataRequest) -> Iterator[str]:
+    topics = request.topics if request.allow_auto_topic_creation else None
+    return (topic.name or "" for topic in topics or ())
+
+
+HANDLER = ApiHandler[MetadataRequest, MetadataResponse](
+    handle, error_response, acl=checked_by_handler, auto_created_topics=_auto_created_topics
+)

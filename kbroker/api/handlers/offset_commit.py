@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import all_of, on_group, on_topic, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.offset_commits import NEVER, OffsetCommits
 from kbroker.api.reply_order import unknown_first
 from kbroker.group_coordinator.commit_rules import Committer
@@ -13,8 +15,11 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitResponse,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import CHUNK_ITEMS
 from kbroker.system.steps import Steps
+
+_AUDIT_INTERVAL_MS = 60_000
 
 _EPOCHS_SINCE = 9
 _IDS_SINCE = 10
@@ -39,7 +44,7 @@ def handle(
 def commit_of(request: OffsetCommitRequest, call: Call) -> OffsetCommits:
     expires_ms = NEVER
     if request.retention_time_ms != _DEFAULT_RETENTION:
-        now_ms = call.services.scheduler.clock.now_ms()
+        now_ms = call.scheduler.clock.now_ms()
         expires_ms = min(now_ms + request.retention_time_ms, 2**63 - 1)
     return OffsetCommits(
         request.group_id, request.topics, call.version >= _IDS_SINCE, call, expires_ms
@@ -55,12 +60,12 @@ def committer_of(request: OffsetCommitRequest, call: Call) -> Committer:
     )
 
 
-def refuse(
-    request: OffsetCommitRequest, refusal: ApiError, call: Call
+def error_response(
+    request: OffsetCommitRequest, error: ApiError, call: Call
 ) -> Steps[OffsetCommitResponse]:
     commit = OffsetCommits(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
     yield from commit.read(encodes=False)
-    return respond(request, (yield from commit.refused(refusal.code)))
+    return respond(request, (yield from commit.refused(error.code)))
 
 
 def respond(
@@ -70,3 +75,27 @@ def respond(
         CommittedTopic(t.name, t.topic_id, e) for t, e in zip(request.topics, errors, strict=True)
     ]
     return OffsetCommitResponse(topics=unknown_first(topics))
+
+
+def _is_audited(request: OffsetCommitRequest, call: Call) -> bool:
+    """A commit from outside a group may reset offsets. Consumers that assign their own partitions
+    send the same, so a connection's commits are audited only now and then."""
+    if request.generation_id_or_member_epoch >= 0:
+        return False
+    now_ms = call.scheduler.clock.monotonic_ms()
+    if now_ms < call.peer.audited_commit_ms + _AUDIT_INTERVAL_MS and not call.authorizer.via:
+        return False
+    call.peer.audited_commit_ms = now_ms
+    return True
+
+
+HANDLER = ApiHandler[OffsetCommitRequest, OffsetCommitResponse](
+    handle,
+    error_response,
+    acl=all_of(
+        on_group(Operation.READ),
+        per_item(error_response, lambda r: r.topics, lambda r: r.topics, on_topic(Operation.READ)),
+    ),
+    is_pipelined=True,
+    is_audited=_is_audited,
+)

@@ -2,21 +2,24 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_topic, split_denied
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, ResponseHook, always, code_only
 from kbroker.api.reply_order import unknown_first
 from kbroker.group_coordinator.deletion import OffsetDeletion, watch_subscriptions
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import PartitionError, TopicErrors
 from kbroker.protocol.messages.offset_delete import OffsetDeleteRequest, OffsetDeleteResponse
-from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter, list_in_steps
 from kbroker.system.steps import Steps
 
 
 def handle(
     request: OffsetDeleteRequest, call: Call
 ) -> Steps[OffsetDeleteResponse | asyncio.Future[OffsetDeleteResponse]]:
-    shard = call.services.groups.shard_of_named(request.group_id)
+    shard = call.groups.shard_of_named(request.group_id)
     while True:
         group = shard.existing_group(request.group_id)
         if group.members and group.protocol_type != CONSUMER_PROTOCOL:
@@ -29,7 +32,7 @@ def handle(
             topics.append(answered := TopicErrors(topic.name))
             for each in topic.partitions:
                 index, error = each.partition_index, Error.NONE
-                if not call.services.image.has_partition(topic.name, index):
+                if not call.image.has_partition(topic.name, index):
                     error = Error.UNKNOWN_TOPIC_OR_PARTITION
                 elif in_use is None or topic.name in in_use:
                     error = Error.GROUP_SUBSCRIBED_TO_TOPIC
@@ -53,5 +56,24 @@ def handle(
             return shard.log.reply(response)
 
 
-def refuse(request: OffsetDeleteRequest, refusal: ApiError, call: Call) -> OffsetDeleteResponse:
-    return OffsetDeleteResponse(refusal.code)
+def _authorize(
+    request: OffsetDeleteRequest, call: Call
+) -> Steps[ResponseHook[OffsetDeleteResponse]]:
+    call.require(Operation.DELETE, Resource.GROUP, request.group_id)
+    request.topics, denied = yield from split_denied(request.topics, on_topic(Operation.READ), call)
+
+    def add_errors(response: OffsetDeleteResponse) -> Steps[None]:
+        failed = []
+        while denied and not response.error_code:
+            topic, error = denied.popleft()
+            errors = (PartitionError(each.partition_index, error.code) for each in topic.partitions)
+            failed.append(TopicErrors(topic.name, (yield from list_in_steps(errors))))
+            yield None
+        response.topics[:0] = failed
+
+    return add_errors
+
+
+HANDLER = ApiHandler[OffsetDeleteRequest, OffsetDeleteResponse](
+    handle, code_only(OffsetDeleteResponse), acl=_authorize, is_audited=always
+)

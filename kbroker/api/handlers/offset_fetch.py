@@ -1,9 +1,12 @@
 """OffsetFetch."""
 
 import asyncio
-from collections.abc import Mapping, Set
+from collections.abc import Hashable, Iterator, Mapping, Set
+from itertools import chain
 
+from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.group_coordinator.commit_rules import check_read
 from kbroker.group_coordinator.offsets import TopicPartition
 from kbroker.group_coordinator.records import OffsetCommitValue
@@ -38,8 +41,8 @@ def handle(
         if results:
             yield None
         try:
-            call.authorizer.require(Operation.DESCRIBE, Resource.GROUP, group.group_id)
-            shard = call.services.groups.shard_of(group.group_id)
+            call.require(Operation.DESCRIBE, Resource.GROUP, group.group_id)
+            shard = call.groups.shard_of(group.group_id)
             check_read(shard.groups.get(group.group_id), group.member_id, group.member_epoch)
         except ApiError as refusal:
             results.append((yield from _refused(group, refusal, call)))
@@ -67,7 +70,7 @@ def handle(
     return reply_after_all([shard.log for shard in shards], _respond(results, call))
 
 
-def refuse(
+def error_response(
     request: OffsetFetchRequest, refusal: ApiError, call: Call
 ) -> Steps[OffsetFetchResponse]:
     results = []
@@ -96,7 +99,7 @@ def _may_pause(group: OffsetFetchGroup) -> bool:
 def _all_committed(
     offsets: Mapping[TopicPartition, OffsetCommitValue], call: Call
 ) -> Steps[list[OffsetFetchTopic]]:
-    known = call.services.image.topics
+    known = call.image.topics
     topics: dict[str, OffsetFetchTopic] = {}
     work = WorkCounter()
     for name, index in offsets:
@@ -116,7 +119,7 @@ def _read(
 ) -> Steps[TopicOffsets]:
     name = wanted.name
     if call.version >= _IDS_SINCE:
-        topic = call.services.image.topics_by_id.get(wanted.topic_id)
+        topic = call.image.topics_by_id.get(wanted.topic_id)
         if topic is None:
             return (yield from _without_offsets(wanted, Error.UNKNOWN_TOPIC_ID))
         name = topic.name
@@ -159,3 +162,18 @@ def _respond(results: list[GroupOffsets], call: Call) -> OffsetFetchResponse:
     if call.version >= _BATCHED_SINCE:
         return OffsetFetchResponse(groups=results)
     return OffsetFetchResponse(topics=results[0].topics, error_code=results[0].error_code)
+
+
+def _duplicate_keys(request: OffsetFetchRequest) -> Iterator[Hashable | None]:
+    groups = chain([("", request.topics)], ((g.group_id, g.topics) for g in request.groups))
+    for group, topics in groups:
+        yield group
+        for topic in topics or ():
+            yield None
+            for index in topic.partition_indexes:
+                yield group, topic.name, topic.topic_id, index
+
+
+HANDLER = ApiHandler[OffsetFetchRequest, OffsetFetchResponse](
+    handle, error_response, acl=checked_by_handler, duplicate_keys=_duplicate_keys
+)

@@ -5,8 +5,10 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 
+from kbroker.api.acl_rules import all_of, on_topic, per_item
 from kbroker.api.call import Call
 from kbroker.api.first_sequence import check_first_batch, note_refusal
+from kbroker.api.handler import ApiHandler
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
 from kbroker.config.topic import DELAY_TARGET, TopicConfig
@@ -57,15 +59,16 @@ _REFUSALS_WITHOUT_START_OFFSET = {
     Error.RECORD_LIST_TOO_LARGE,
 }
 
+_Response = ProduceResponse | None  # None for `acks=0`.
 _Outcome = ProduceResponse | asyncio.Future[ProduceResponse] | None
 
 
-def handle(request: ProduceRequest, call: Call) -> Steps[_Outcome | Awaitable[_Outcome]]:
+def handle(request: ProduceRequest, call: Call) -> Steps[_Response | Awaitable[_Response]]:
     if call.version < _OLDEST_VERSION:
         raise CloseConnectionError(
             f"Produce v{call.version} carries a record format that is not served"
         )
-    if call.services.replicas.is_changing and (yield from _is_early(request, call)):
+    if call.replicas.is_changing and (yield from _is_early(request, call)):
         call.peer.receive_buffer.keep_frames()
         return _handle_after_change(request, call)
     if (yield from is_transactional(request)) and (
@@ -81,16 +84,16 @@ def _is_early(request: ProduceRequest, call: Call) -> Steps[bool]:
     were refused, the producer's next one could be stored ahead of it."""
     for topic in request.topic_data:
         for data in topic.partition_data:
-            if call.services.replicas.is_about_to_lead(topic_key(topic, call), data.index):
+            if call.replicas.is_about_to_lead(topic_key(topic, call), data.index):
                 return True
             yield None
         yield None
     return False
 
 
-async def _handle_after_change(request: ProduceRequest, call: Call) -> _Outcome:
-    await call.services.replicas.change_ended.wait()
-    outcome = await paced(handle(request, call), call.services.threads)
+async def _handle_after_change(request: ProduceRequest, call: Call) -> _Response:
+    await call.replicas.change_ended.wait()
+    outcome = await paced(handle(request, call), call.threads)
     return await outcome if isinstance(outcome, Awaitable) else outcome
 
 
@@ -133,12 +136,12 @@ def _append_one(
     """The scan of the records may pause, so it comes first. Nothing pauses between the checks of
     the partition's state and the append, and those checks' refusals take precedence, as in Kafka.
     """
-    leading, acks, start_offset = call.services.replicas.leading, request.acks, -1
+    leading, acks, start_offset = call.replicas.leading, request.acks, -1
     try:
         partition = leading(key, data.index)
         batch, header = only_batch(data.records)
         config, fault = partition.log.config, None
-        if not is_ordinary(batch, header, config, call.services.scheduler.clock.now_ms()):
+        if not is_ordinary(batch, header, config, call.scheduler.clock.now_ms()):
             try:
                 checked = yield from check_batch(batch, header, config, call)
             except ApiError as refusal:
@@ -171,7 +174,9 @@ def _append_one(
     return entry
 
 
-def refuse(request: ProduceRequest, refusal: ApiError, call: Call) -> Steps[ProduceResponse]:
+def error_response(
+    request: ProduceRequest, refusal: ApiError, call: Call
+) -> Steps[ProduceResponse]:
     response = ProduceResponse()
     for topic in request.topic_data:
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries := []))
@@ -202,11 +207,10 @@ def check_batch(
     batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
 ) -> Steps[tuple[memoryview, BatchHeader]]:
     """The checks of its content. They depend on the topic's settings, and on no other state."""
-    services = call.services
     check_body = (
-        partial(services.delivery.delays.check_records, config) if config.delay_target else None
+        partial(call.delivery.delays.check_records, config) if config.delay_target else None
     )
-    return validate(batch, header, config, services.scheduler.clock.now_ms(), check_body)
+    return validate(batch, header, config, call.scheduler.clock.now_ms(), check_body)
 
 
 def admit(
@@ -251,8 +255,8 @@ def append(
     if config.stamps_time:
         if config.delay_target and not _is_delivery(partition, header, transactional_id, call):
             # A delivery from another delay topic is exempt, or a chain of them could never drain.
-            call.services.delivery.delays.check_room()
-        batch, header = stamp_append_time(batch, header, call.services.scheduler.clock.now_ms())
+            call.delivery.delays.check_room()
+        batch, header = stamp_append_time(batch, header, call.scheduler.clock.now_ms())
     return partition.append(batch, header)
 
 
@@ -264,7 +268,7 @@ def _is_delivery(
     prefixed_name, _, index = (transactional_id or "").rpartition("-")
     if not (header.attributes & TRANSACTIONAL and prefixed_name.startswith(DELAY_PREFIX)):
         return False
-    source = call.services.image.topics.get(prefixed_name.removeprefix(DELAY_PREFIX))
+    source = call.image.topics.get(prefixed_name.removeprefix(DELAY_PREFIX))
     target = trim(source.configs.get(DELAY_TARGET, "")) if source else None
     is_allowed = call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
     return target == partition.topic and index.isdigit() and is_allowed
@@ -297,13 +301,13 @@ def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[PendingVe
             yield None
             with suppress(ApiError):
                 _, header = only_batch(data.records)
-                partition = call.services.replicas.leading(topic_key(topic, call), data.index)
+                partition = call.replicas.leading(topic_key(topic, call), data.index)
                 if header.attributes & TRANSACTIONAL and partition.topic not in INTERNAL_TOPICS:
                     producer = ProducerIdAndEpoch(header.producer_id, header.producer_epoch)
                     partitions[partition] = None
     if producer is None:
         return None
-    return call.services.transactions.prepare_writes(
+    return call.transactions.prepare_writes(
         transactional_id,
         producer,
         list(partitions),
@@ -314,7 +318,7 @@ def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[PendingVe
 async def _append_later(
     pending: PendingVerdicts, request: ProduceRequest, call: Call
 ) -> ProduceResponse | None:
-    outcome = await paced(_append_all(request, call, await pending()), call.services.threads)
+    outcome = await paced(_append_all(request, call, await pending()), call.threads)
     return await outcome if isinstance(outcome, asyncio.Future) else outcome
 
 
@@ -329,7 +333,7 @@ def _check_transaction(
     transactional_id = _required(transactional_id)
     partition.log.producers.check_epoch(*producer)
     try:
-        call.services.transactions.check_write(transactional_id, producer, partition, verdicts)
+        call.transactions.check_write(transactional_id, producer, partition, verdicts)
     except ApiError as refusal:
         partition.log.producers.note_turned_away(header)
         raise for_write(
@@ -381,3 +385,24 @@ def _hang_up_if_refused(error_code: int) -> None:
     """With `acks=0`, a closed connection is the only way to tell the client."""
     if error_code:
         raise CloseConnectionError(f"a write with acks=0 met {Error(error_code).name}")
+
+
+def _authorize_transaction(request: ProduceRequest, call: Call) -> Steps[None]:
+    if (yield from is_transactional(request)):
+        call.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id or "")
+
+
+HANDLER = ApiHandler[ProduceRequest, _Response](
+    handle,
+    error_response,
+    acl=all_of(
+        _authorize_transaction,
+        per_item(
+            error_response,
+            lambda r: r.topic_data,
+            lambda r: r.responses if r else [],
+            on_topic(Operation.WRITE),
+        ),
+    ),
+    is_pipelined=True,
+)

@@ -2,17 +2,20 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.protocol.errors import ApiError
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.messages.queue_state import QueueStateRequest, QueueStateResponse
+from kbroker.security.acls import Operation
 from kbroker.share.persister import serve
 
 
 def handle(
     request: QueueStateRequest, call: Call
 ) -> QueueStateResponse | asyncio.Future[QueueStateResponse]:
-    return serve(call.services.groups, request)
+    return serve(call.groups, request)
 
 
-def refuse(request: QueueStateRequest, refusal: ApiError, call: Call) -> QueueStateResponse:
-    return QueueStateResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[QueueStateRequest, QueueStateResponse](
+    handle, code_and_message(QueueStateResponse), acl=on_cluster(Operation.CLUSTER_ACTION)
+)

@@ -1,6 +1,8 @@
 """SaslAuthenticate."""
 
+from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.sasl_authenticate import (
     SaslAuthenticateRequest,
@@ -16,7 +18,6 @@ async def handle(request: SaslAuthenticateRequest, call: Call) -> SaslAuthentica
     )
 
 
-def refuse(
-    request: SaslAuthenticateRequest, refusal: ApiError, call: Call
-) -> SaslAuthenticateResponse:
-    return SaslAuthenticateResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[SaslAuthenticateRequest, SaslAuthenticateResponse](
+    handle, code_and_message(SaslAuthenticateResponse), acl=open_to_all
+)

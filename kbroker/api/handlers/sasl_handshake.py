@@ -1,6 +1,8 @@
 """SaslHandshake."""
 
+from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest, SaslHandshakeResponse
 
@@ -12,7 +14,14 @@ def handle(request: SaslHandshakeRequest, call: Call) -> SaslHandshakeResponse:
     return SaslHandshakeResponse(Error.NONE, call.authenticator.mechanisms)
 
 
-def refuse(request: SaslHandshakeRequest, refusal: ApiError, call: Call) -> SaslHandshakeResponse:
+def error_response(
+    request: SaslHandshakeRequest, error: ApiError, call: Call
+) -> SaslHandshakeResponse:
     return SaslHandshakeResponse(
-        refusal.code, call.authenticator.mechanisms if call.authenticator else []
+        error.code, call.authenticator.mechanisms if call.authenticator else []
     )
+
+
+HANDLER = ApiHandler[SaslHandshakeRequest, SaslHandshakeResponse](
+    handle, error_response, acl=open_to_all
+)

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.share_requests import Acknowledgements, identity, leader_if_moved
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_acknowledge import (
@@ -11,6 +13,7 @@ from kbroker.protocol.messages.share_acknowledge import (
     ShareAcknowledgeRequest,
     ShareAcknowledgeResponse,
 )
+from kbroker.security.acls import Operation
 from kbroker.share.share_sessions import CLOSING
 from kbroker.system.steps import Steps
 
@@ -18,7 +21,7 @@ from kbroker.system.steps import Steps
 def handle(
     request: ShareAcknowledgeRequest, call: Call
 ) -> Steps[ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]]:
-    sessions, epoch = call.services.delivery.queues.sessions, request.share_session_epoch
+    sessions, epoch = call.delivery.queues.sessions, request.share_session_epoch
     session = sessions.resume(*identity(request.group_id, request.member_id), epoch)
     acknowledgements = Acknowledgements()
     yield from acknowledgements.apply(session, request.topics, request.is_renew_ack, call)
@@ -26,7 +29,7 @@ def handle(
         sessions.end(session)
 
     def respond() -> ShareAcknowledgeResponse:
-        lock_ms = call.services.groups.configs.of(session.group_id).lock_ms
+        lock_ms = call.groups.configs.of(session.group_id).lock_ms
         response = ShareAcknowledgeResponse(acquisition_lock_timeout_ms=lock_ms)
         topics: dict[bytes, list[AcknowledgedPartition]] = {}
         for key, code, message in acknowledgements.outcomes():
@@ -40,7 +43,12 @@ def handle(
     return acknowledgements.once_stored(respond)
 
 
-def refuse(
-    request: ShareAcknowledgeRequest, refusal: ApiError, call: Call
+def error_response(
+    request: ShareAcknowledgeRequest, error: ApiError, call: Call
 ) -> ShareAcknowledgeResponse:
-    return ShareAcknowledgeResponse(0, refusal.code, refusal.message)
+    return ShareAcknowledgeResponse(0, error.code, error.message)
+
+
+HANDLER = ApiHandler[ShareAcknowledgeRequest, ShareAcknowledgeResponse](
+    handle, error_response, acl=on_group(Operation.READ)
+)

@@ -3,7 +3,9 @@
 import asyncio
 from typing import Any
 
+from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.request_quotas import read_quota, throttle_read
 from kbroker.api.share_requests import Acknowledgements, identity, leader_if_moved, readable
 from kbroker.controller.image import OFFSETS_TOPIC
@@ -16,6 +18,7 @@ from kbroker.protocol.messages.share_fetch import (
     ShareFetchResponse,
 )
 from kbroker.replication.delayed_fetch import DelayedFetch, Watched
+from kbroker.security.acls import Operation
 from kbroker.security.quotas import QuotaMeter
 from kbroker.share.acquisition import AcquireLimits
 from kbroker.share.share_partition import SharePartition
@@ -45,7 +48,7 @@ def handle(
     parked: asyncio.Future[Any] | None = None
     fetch = _Fetch(request, session, entries, call)
     if request.share_session_epoch == CLOSING:
-        call.services.delivery.queues.sessions.end(session)
+        call.delivery.queues.sessions.end(session)
     elif not request.is_renew_ack:
         parked = yield from fetch.start()
 
@@ -60,14 +63,14 @@ def handle(
     return acknowledgements.once_stored(respond, parked)
 
 
-def refuse(request: ShareFetchRequest, refusal: ApiError, call: Call) -> ShareFetchResponse:
-    return ShareFetchResponse(0, refusal.code, refusal.message)
+def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> ShareFetchResponse:
+    return ShareFetchResponse(0, error.code, error.message)
 
 
 def _session_for(
     request: ShareFetchRequest, named: list[PartitionId], has_acks: bool, call: Call
 ) -> Steps[ShareSession]:
-    queues, member = call.services.delivery.queues, identity(request.group_id, request.member_id)
+    queues, member = call.delivery.queues, identity(request.group_id, request.member_id)
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         raise ApiError(Error.INVALID_REQUEST, "A fetch that renews locks must ask for nothing.")
@@ -103,9 +106,9 @@ class _Fetch:
             try:
                 if (partition := readable(key, call)).topic == OFFSETS_TOPIC:
                     raise ApiError(Error.INVALID_TOPIC_EXCEPTION, "It holds the queues' state.")
-                self._queues[key] = call.services.delivery.queues.load(session.group_id, partition)
-            except ApiError as refusal:
-                self._refuse(key, refusal)
+                self._queues[key] = call.delivery.queues.load(session.group_id, partition)
+            except ApiError as error:
+                self._refuse(key, error)
             if len(keys) > _MOST_QUEUES_AT_ONCE:
                 yield None
 
@@ -117,7 +120,7 @@ class _Fetch:
         wait_ms, queues = self._request.max_wait_ms, self._queues.values()
         if wait_ms <= 0:
             wait_ms = _LOADING_MS
-        scheduler = self._call.services.scheduler
+        scheduler = self._call.scheduler
         if len(self._session.partitions) > _MOST_QUEUES_AT_ONCE:
             return scheduler.spawn(self._wait_in_steps(wait_ms))
         watched: list[Watched] = [self._session, *queues]
@@ -125,7 +128,7 @@ class _Fetch:
 
     async def _wait_in_steps(self, wait_ms: int) -> None:
         """It looks once more before it waits, since a change during a pause woke nobody."""
-        services, woken, ended = self._call.services, asyncio.Event(), asyncio.Event()
+        call, woken, ended = self._call, asyncio.Event(), asyncio.Event()
         watched: list[Watched] = [self._session, *self._queues.values()]
         wake = woken.set
 
@@ -133,11 +136,11 @@ class _Fetch:
             ended.set()
             woken.set()
 
-        timer = services.scheduler.call_later(wait_ms, end)
+        timer = call.scheduler.call_later(wait_ms, end)
         try:
             for each in watched:
                 each.watchers.add(wake)
-            while not await paced(self._attempt(ended.is_set()), services.threads):
+            while not await paced(self._attempt(ended.is_set()), call.threads):
                 await woken.wait()
                 woken.clear()
                 await asyncio.sleep(0)
@@ -158,7 +161,7 @@ class _Fetch:
         if request.max_wait_ms <= 0 and is_loading and not time_is_up:
             return None
         time_is_up = time_is_up or request.max_wait_ms <= 0
-        max_bytes = min(request.max_bytes, self._call.services.config.max_fetch_bytes)
+        max_bytes = min(request.max_bytes, self._call.config.max_fetch_bytes)
         if quota := read_quota(self._call):
             max_bytes = int(min(max_bytes, quota.allowance_bytes))
         enough = 0 if time_is_up else min(request.min_bytes, max_bytes)
@@ -168,7 +171,7 @@ class _Fetch:
             if may_pause:
                 yield None
         is_short = enough > 1 and enough > at_hand
-        config = self._call.services.groups.configs.of(self._session.group_id)
+        config = self._call.groups.configs.of(self._session.group_id)
         is_exact = request.share_acquire_mode == _RECORD_LIMIT or config.limits_records
         is_answer = time_is_up
         limits = AcquireLimits(request.max_records, max_bytes, request.batch_size, is_exact)
@@ -182,10 +185,10 @@ class _Fetch:
                     raise ApiError(queue.error)
                 if not is_short and (entry := self._take(queue, limits, quota)):
                     self._entries[key], is_answer = entry, True
-            except ApiError as refusal:
-                self._refuse(key, refusal)
+            except ApiError as error:
+                self._refuse(key, error)
                 del queues[key]
-                is_answer = is_answer or not queues or refusal.code == Error.NOT_LEADER_OR_FOLLOWER
+                is_answer = is_answer or not queues or error.code == Error.NOT_LEADER_OR_FOLLOWER
         if quota and limits.over_quota_bytes and not limits.has_any:
             self.throttle_ms = throttle_read(quota, limits.over_quota_bytes, self._call)
             return True
@@ -203,14 +206,14 @@ class _Fetch:
             quota.charge(len(entry.records or b""))
         return entry
 
-    def _refuse(self, key: PartitionId, refusal: ApiError) -> None:
-        self._entries[key] = SharedPartition(key[1], refusal.code, refusal.message)
+    def _refuse(self, key: PartitionId, error: ApiError) -> None:
+        self._entries[key] = SharedPartition(key[1], error.code, error.message)
 
 
 def _respond(
     session: ShareSession, entries: Entries, throttle_ms: int, call: Call
 ) -> ShareFetchResponse:
-    lock_ms = call.services.groups.configs.of(session.group_id).lock_ms
+    lock_ms = call.groups.configs.of(session.group_id).lock_ms
     response = ShareFetchResponse(throttle_ms, acquisition_lock_timeout_ms=lock_ms)
     topics: dict[bytes, list[SharedPartition]] = {}
     for key, entry in entries.items():
@@ -219,3 +222,8 @@ def _respond(
         topics.setdefault(key[0], []).append(entry)
     response.responses = [SharedTopic(*each) for each in topics.items()]
     return response
+
+
+HANDLER = ApiHandler[ShareFetchRequest, ShareFetchResponse](
+    handle, error_response, acl=on_group(Operation.READ), sends_file_regions=True
+)

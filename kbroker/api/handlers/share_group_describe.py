@@ -2,8 +2,10 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handlers.consumer_group_describe import with_names
+from kbroker.api.handler import ApiHandler
+from kbroker.api.handlers.consumer_group_describe import hide_unauthorized_topics, with_names
 from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_group_describe import (
@@ -13,7 +15,7 @@ from kbroker.protocol.messages.share_group_describe import (
     ShareGroupDescribeResponse,
 )
 from kbroker.replication.state_log import reply_after_all
-from kbroker.security.acls import Resource
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
@@ -25,11 +27,11 @@ def handle(
     for group_id in request.group_ids:
         yield None
         try:
-            shard = call.services.groups.shard_of_named(group_id)
+            shard = call.groups.shard_of_named(group_id)
             logs.append(shard.log)
             groups.append((yield from _describe(shard.share_group(group_id), call)))
-        except ApiError as refusal:
-            groups.append(DescribedShareGroup(refusal.code, refusal.message, group_id))
+        except ApiError as error:
+            groups.append(DescribedShareGroup(error.code, error.message, group_id))
             continue
         if request.include_authorized_operations:
             groups[-1].authorized_operations = call.authorizer.operations_on(
@@ -38,11 +40,11 @@ def handle(
     return reply_after_all(logs, ShareGroupDescribeResponse(groups=groups))
 
 
-def refuse(
-    request: ShareGroupDescribeRequest, refusal: ApiError, call: Call
+def error_response(
+    request: ShareGroupDescribeRequest, error: ApiError, call: Call
 ) -> Steps[ShareGroupDescribeResponse]:
     groups = yield from list_in_steps(
-        DescribedShareGroup(refusal.code, refusal.message, each) for each in request.group_ids
+        DescribedShareGroup(error.code, error.message, each) for each in request.group_ids
     )
     return ShareGroupDescribeResponse(groups=groups)
 
@@ -68,3 +70,19 @@ def _describe(group: ShareGroup, call: Call) -> Steps[DescribedShareGroup]:
         )
         yield None
     return described
+
+
+HANDLER = ApiHandler[ShareGroupDescribeRequest, ShareGroupDescribeResponse](
+    handle,
+    error_response,
+    acl=all_of(
+        hide_unauthorized_topics,
+        per_item(
+            error_response,
+            lambda r: r.group_ids,
+            lambda r: r.groups,
+            on_name(Operation.DESCRIBE, Resource.GROUP),
+        ),
+    ),
+    duplicate_keys=lambda r: r.group_ids,
+)

@@ -2,7 +2,9 @@
 
 import asyncio
 
+from kbroker.api.acl_rules import check_subscription
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.api.share_requests import check_member_id
 from kbroker.config.value_types import trim
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, LEAVING
@@ -12,6 +14,8 @@ from kbroker.protocol.messages.share_group_heartbeat import (
     ShareGroupHeartbeatRequest,
     ShareGroupHeartbeatResponse,
 )
+from kbroker.security.acls import Operation, Resource
+from kbroker.system.steps import Steps
 
 
 def handle(
@@ -20,15 +24,9 @@ def handle(
     check_member_id(request.member_id)
     if fault := _fault_in(request):
         raise ApiError(Error.INVALID_REQUEST, fault)
-    shard = call.services.groups.shard_of(request.group_id)
+    shard = call.groups.shard_of(request.group_id)
     group = shard.share_group(request.group_id, create=request.member_epoch == JOINING)
     return shard.log.reply(heartbeat(group, request, call.client))
-
-
-def refuse(
-    request: ShareGroupHeartbeatRequest, refusal: ApiError, call: Call
-) -> ShareGroupHeartbeatResponse:
-    return ShareGroupHeartbeatResponse(error_code=refusal.code, error_message=refusal.message)
 
 
 def _fault_in(request: ShareGroupHeartbeatRequest) -> str | None:
@@ -40,3 +38,13 @@ def _fault_in(request: ShareGroupHeartbeatRequest) -> str | None:
     if request.member_epoch == JOINING and not request.subscribed_topic_names:
         return "A member that joins needs topic names."
     return None
+
+
+def _authorize(request: ShareGroupHeartbeatRequest, call: Call) -> Steps[None]:
+    call.require(Operation.READ, Resource.GROUP, request.group_id)
+    yield from check_subscription(request.subscribed_topic_names, call)
+
+
+HANDLER = ApiHandler[ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse](
+    handle, code_and_message(ShareGroupHeartbeatResponse), acl=_authorize
+)

@@ -1,6 +1,8 @@
 """TxnOffsetCommit."""
 
+from kbroker.api.acl_rules import all_of, on_group, on_topic, on_transactional_id, per_item
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
 from kbroker.api.offset_commits import OffsetCommits
 from kbroker.api.reply_order import unknown_first
 from kbroker.api.transaction_errors import for_write
@@ -12,6 +14,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
     TxnOffsetCommitResponse,
 )
+from kbroker.security.acls import Operation
 from kbroker.system.steps import Steps, paced
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 from kbroker.transactions.verification import NO_VERDICTS
@@ -24,25 +27,25 @@ _IDS_SINCE = 6
 async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommitResponse:
     by_id = call.version >= _IDS_SINCE
     commit = OffsetCommits(request.group_id, request.topics, by_id, call)
-    await paced(commit.read(), call.services.threads)
+    await paced(commit.read(), call.threads)
     if not commit.names_a_partition:
         return _respond(request, commit.errors)
     producer = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
-    transactions, adds = call.services.transactions, call.version >= _ADDS_ITSELF_SINCE
-    partition = call.services.groups.shard_of(request.group_id).log.partition
+    transactions, adds = call.transactions, call.version >= _ADDS_ITSELF_SINCE
+    partition = call.groups.shard_of(request.group_id).log.partition
     verdicts = NO_VERDICTS
     if pending := transactions.prepare_writes(
         request.transactional_id, producer, [partition], adds=adds
     ):
         verdicts = await pending()
     while commit.is_outdated:
-        await paced(commit.read(), call.services.threads)
+        await paced(commit.read(), call.threads)
     try:
         transactions.check_write(request.transactional_id, producer, partition, verdicts)
-    except ApiError as refusal:
+    except ApiError as error:
         knows_abortable = call.version >= _ABORTABLE_SINCE
         busy = Error.COORDINATOR_LOAD_IN_PROGRESS
-        raise for_write(refusal, adds=adds, knows_abortable=knows_abortable, busy=busy) from None
+        raise for_write(error, adds=adds, knows_abortable=knows_abortable, busy=busy) from None
     committer = Committer(
         request.member_id,
         request.group_instance_id,
@@ -54,12 +57,12 @@ async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommit
     return _respond(request, commit.errors)
 
 
-def refuse(
-    request: TxnOffsetCommitRequest, refusal: ApiError, call: Call
+def error_response(
+    request: TxnOffsetCommitRequest, error: ApiError, call: Call
 ) -> Steps[TxnOffsetCommitResponse]:
     commit = OffsetCommits(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
     yield from commit.read(encodes=False)
-    return _respond(request, (yield from commit.refused(refusal.code)))
+    return _respond(request, (yield from commit.refused(error.code)))
 
 
 def _respond(
@@ -69,3 +72,14 @@ def _respond(
     return TxnOffsetCommitResponse(
         topics=unknown_first([TxnCommittedTopic(t.name, t.topic_id, e) for t, e in topics])
     )
+
+
+HANDLER = ApiHandler[TxnOffsetCommitRequest, TxnOffsetCommitResponse](
+    handle,
+    error_response,
+    acl=all_of(
+        on_transactional_id(Operation.WRITE),
+        on_group(Operation.READ),
+        per_item(error_response, lambda r: r.topics, lambda r: r.topics, on_topic(Operation.READ)),
+    ),
+)

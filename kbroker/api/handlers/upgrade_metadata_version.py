@@ -1,27 +1,29 @@
 """UpgradeMetadataVersion."""
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler, code_and_message, unless_validate_only
 from kbroker.controller.features import FeatureManager
 from kbroker.controller.metadata_version import LATEST
-from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.upgrade_metadata_version import (
     UpgradeMetadataVersionRequest,
     UpgradeMetadataVersionResponse,
 )
+from kbroker.security.acls import Operation
 
 
 async def handle(
     request: UpgradeMetadataVersionRequest, call: Call
 ) -> UpgradeMetadataVersionResponse:
-    before = await FeatureManager(call.services.controller).upgrade(
-        validate_only=request.validate_only
-    )
+    before = await FeatureManager(call.controller).upgrade(validate_only=request.validate_only)
     return UpgradeMetadataVersionResponse(
         previous_version=before.release, new_version=LATEST.release
     )
 
 
-def refuse(
-    request: UpgradeMetadataVersionRequest, refusal: ApiError, call: Call
-) -> UpgradeMetadataVersionResponse:
-    return UpgradeMetadataVersionResponse(refusal.code, refusal.message)
+HANDLER = ApiHandler[UpgradeMetadataVersionRequest, UpgradeMetadataVersionResponse](
+    handle,
+    code_and_message(UpgradeMetadataVersionResponse),
+    acl=on_cluster(Operation.ALTER),
+    is_audited=unless_validate_only,
+)

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
+from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
+from kbroker.api.handler import ApiHandler
+from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.partition_sets import sorted_partitions
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
@@ -16,6 +19,7 @@ from kbroker.protocol.messages.write_txn_markers import (
     WrittenMarker,
 )
 from kbroker.replication.partition import Partition
+from kbroker.security.acls import Operation
 from kbroker.system.bulk import group_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps
@@ -29,7 +33,6 @@ _Errors = defaultdict[int, dict[TopicPartition, Error]]
 
 
 async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkersResponse:
-    services = call.services
     errors: _Errors = defaultdict(dict)
     pacer = Pacer()
     for wanted in request.markers:
@@ -39,15 +42,15 @@ async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkers
             wanted.transaction_result,
             wanted.coordinator_epoch,
         )
-        now_ms, check = services.scheduler.clock.now_ms(), partial(_refuse_if_late, wanted)
-        written = await write_markers(services.replicas, marker, _keys(wanted), now_ms, check)
+        now_ms, check = call.scheduler.clock.now_ms(), partial(_refuse_if_late, wanted)
+        written = await write_markers(call.replicas, marker, _keys(wanted), now_ms, check)
         errors[wanted.producer_id] |= written
         await pacer.breathe()
     return _respond(errors)
 
 
-def refuse(
-    request: WriteTxnMarkersRequest, refusal: ApiError, call: Call
+def error_response(
+    request: WriteTxnMarkersRequest, error: ApiError, call: Call
 ) -> Steps[WriteTxnMarkersResponse]:
     results = []
     for markers in (yield from group_in_steps(request.markers, lambda each: each.producer_id)):
@@ -58,7 +61,7 @@ def refuse(
         topics = []
         for each in (yield from sorted_partitions(named)):
             errors = yield from list_in_steps(
-                PartitionError(i, refusal.code) for i in each.partitions
+                PartitionError(i, error.code) for i in each.partitions
             )
             topics.append(TopicErrors(each.topic, errors))
             yield None
@@ -88,3 +91,12 @@ def _result(producer_id: int, errors: Mapping[TopicPartition, Error]) -> Written
         for each in by_topic(errors)
     ]
     return WrittenMarker(producer_id, topics)
+
+
+HANDLER = ApiHandler[WriteTxnMarkersRequest, WriteTxnMarkersResponse](
+    handle,
+    error_response,
+    acl=on_cluster(Operation.CLUSTER_ACTION, Operation.ALTER),
+    # Coordinators send markers for every transaction.
+    is_audited=lambda _, call: not is_other_broker(call),
+)
