@@ -8,7 +8,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "kbroker"
 # These are clients of a broker: no reply comes from them.
-_CLIENTS = ("cli", "client", "testing", "transfer")
+_CLIENTS = ("cli", "client", "testing", "transfer", "views")
 
 
 class Site(NamedTuple):

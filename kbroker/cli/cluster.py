@@ -6,11 +6,13 @@ from collections import Counter
 
 from kbroker.cli.output import counted, print_json, print_table, report
 from kbroker.cli.run_client import Options, with_cluster
-from kbroker.client import overview, replicas
+from kbroker.client import replicas
 from kbroker.client.reassignment_plans import Assignment, balanced, drained, widened
 from kbroker.protocol.messages.metadata import MetadataPartition
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.router import TopicPartition
+from kbroker.views import overview
 
 _POLL_S = 0.1
 _MAX_LISTED = 20

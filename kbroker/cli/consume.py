@@ -12,7 +12,8 @@ from kbroker.client.consumer import Consumer, Message, last_messages
 from kbroker.client.group_member import GroupMember
 from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.router import Offsets, TopicPartition
 
 _IDLE_S = 0.5
 

@@ -2,8 +2,9 @@
 
 from kbroker.cli.output import counted, print_json, print_objects, printable, report
 from kbroker.cli.run_client import Options, with_cluster
-from kbroker.client import groups, lag_diagnosis, offset_reset, overview
+from kbroker.client import groups
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.views import lag_diagnosis, offset_reset, overview
 
 
 @with_cluster

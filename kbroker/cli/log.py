@@ -8,7 +8,6 @@ from kbroker.cli.output import counted, print_json, printable, report
 from kbroker.cli.record_text import long_line
 from kbroker.cli.run_client import Options
 from kbroker.client.consumer import Message
-from kbroker.client.record_json import as_json
 from kbroker.errors import KbrokerError
 from kbroker.log import file_names
 from kbroker.log.data_directory import DataDirectory
@@ -26,6 +25,7 @@ from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import read_records
 from kbroker.system.disk import Disk
+from kbroker.views.record_json import as_json
 
 
 def verify(options: Options) -> int:

@@ -12,12 +12,12 @@ from kbroker.cli.lines import line_groups
 from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
 from kbroker.cli.run_client import Options, connected
-from kbroker.client import record_json
+from kbroker.client.producer import TopicProducer
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.protocol.records import Record
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.partitioners import PARTITIONERS
-from kbroker.rpc.producer import Producer
+from kbroker.views import record_json
 
 
 def produce(options: Options) -> None:
@@ -33,7 +33,7 @@ def produce(options: Options) -> None:
         file = _input(options.file, stack)
         runner, cluster = stack.enter_context(connected(options))
         writer = runner.run(
-            Producer.open(cluster, options.topic, PARTITIONERS[options.partitioner])
+            TopicProducer.open(cluster, options.topic, PARTITIONERS[options.partitioner])
         )
         writer.check_partition(options.partition)
         progress, number = stack.enter_context(ProgressLine()), 0
@@ -64,7 +64,7 @@ def _input(path: str | None, stack: ExitStack) -> BufferedReader:
 
 
 def _parse_all(
-    lines: list[bytes], first_number: int, options: Options, writer: Producer
+    lines: list[bytes], first_number: int, options: Options, writer: TopicProducer
 ) -> tuple[list[tuple[int | None, Record]], str | None]:
     """The records up to the first faulty line, and what is wrong with that."""
     records: list[tuple[int | None, Record]] = []

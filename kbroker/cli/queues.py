@@ -4,10 +4,11 @@ import time
 
 from kbroker.cli.output import counted, print_json, print_objects, printable, report
 from kbroker.cli.run_client import Options, with_cluster
-from kbroker.client import configs, dead_letters, queues
+from kbroker.client import configs
 from kbroker.config.description import ConfigSource
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.views import queues
 
 _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000}
 _COUNTS = ["workers", "depth", "in_flight", "retrying"]
@@ -15,7 +16,7 @@ _COUNTS = ["workers", "depth", "in_flight", "retrying"]
 
 @with_cluster
 async def list_all(cluster: ClusterClient, options: Options) -> None:
-    found, now_ms = await queues.standing(cluster), _now_ms()
+    found, now_ms = await queues.status(cluster), _now_ms()
     if options.json:
         print_json(found)
         return
@@ -50,7 +51,7 @@ async def alter(cluster: ClusterClient, options: Options) -> None:
 
 @with_cluster
 async def redrive(cluster: ClusterClient, options: Options) -> None:
-    outcome = await dead_letters.redrive(cluster, options.group, _now_ms(), execute=options.execute)
+    outcome = await queues.redrive(cluster, options.group, _now_ms(), execute=options.execute)
     verb = "Sent" if options.execute else "Would send"
     lines = [
         f"{verb} {counted(count, 'record')} back to {topic}."

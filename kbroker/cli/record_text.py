@@ -5,7 +5,7 @@ from datetime import datetime
 
 from kbroker.cli.output import printable
 from kbroker.client.consumer import Message
-from kbroker.client.record_json import as_json
+from kbroker.views.record_json import as_json
 
 
 def shown(data: bytes | None) -> str:

@@ -9,13 +9,14 @@ from kbroker.cli.output import (
     report,
 )
 from kbroker.cli.run_client import Options, with_cluster
-from kbroker.client import configs, offsets, overview, topics
+from kbroker.client import configs, offsets, topics
 from kbroker.config.times import epoch_ms
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
+from kbroker.views import overview
 
 
 @with_cluster

@@ -7,8 +7,9 @@ from typing import Self
 
 from kbroker.protocol.messages.hold_compaction import HoldCompactionRequest, HoldCompactionResponse
 from kbroker.protocol.schema import NO_UUID
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.router import TopicPartition
 
 LEASE_MS = 60_000
 _RENEWAL_INTERVAL_S = 10
@@ -56,7 +57,7 @@ class CompactionHold:
         try:
             reply = await self._ask(node_id, HoldCompactionRequest(NO_UUID, LEASE_MS, topics))
         except ClientError as error:
-            if not error.is_passing:  # It is Kafka, or a kbroker without this API.
+            if not error.is_retriable:  # It is Kafka, or a kbroker without this API.
                 self.refusers.add(node_id)
             return
         if reply.error_code:

@@ -11,9 +11,10 @@ from kbroker.client.read_end import ReadEnd, gap_end
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import read_records
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.fetch import committed_batches, fetch
+from kbroker.rpc.router import Offsets, TopicPartition
 
 _PARTITION_BYTES = 1024 * 1024
 _WAIT_MS = 500

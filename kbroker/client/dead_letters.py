@@ -1,21 +1,21 @@
-"""Counting a share group's dead letters, and sending them back."""
+"""A share group's dead-letter topic: counting its records, and redriving them to their source."""
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from kbroker.client import configs, groups, offsets, search
 from kbroker.client.consumer import Consumer, Message
-from kbroker.client.overview import Json
+from kbroker.client.producer import TopicProducer
 from kbroker.config.group import DEAD_LETTER_TOPIC
 from kbroker.protocol.dead_letter import TOPIC_ID, DeadLetterOrigin, origin_in, without_origin
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
-from kbroker.rpc.cluster_client import ClusterClient, Offsets
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
-from kbroker.rpc.producer import Producer
+from kbroker.rpc.router import Offsets
 from kbroker.system.ids import id_text
 from kbroker.system.scheduler import Pacer
 
@@ -24,29 +24,28 @@ _MAX_COUNTED_BYTES = 16 * 1024 * 1024
 _MAX_COUNTING_S = 3
 
 
-async def summary(cluster: ClusterClient, group: str, sources: Iterable[str]) -> dict[str, Json]:
-    """For each source topic, the group's letters from it since the group's last redrive."""
-    topic, counts, is_whole = None, None, True
+class DeadLetterCounts(NamedTuple):
+    topic: str | None  # None if the group has none, or the user may not describe it.
+    by_source: Counter[str] | None  # None if the dead-letter topic cannot be read.
+    is_complete: bool = True
+
+
+async def count(cluster: ClusterClient, group: str) -> DeadLetterCounts:
+    """Counts the group's dead letters since its last redrive."""
+    topic = None
     try:
         if topic := await _topic_of(cluster, group):
-            counts, is_whole = await _count(cluster, group, topic)
-    except ClientError:  # The topic may be absent or unreadable, or the user may lack a right.
+            return DeadLetterCounts(topic, *await _count(cluster, group, topic))
+    except ClientError:  # The topic may be absent or unreadable, or an ACL may deny it.
         if topic and not await _may_describe(cluster, topic):
             topic = None
-    return {
-        source: {
-            "dead_letter_topic": topic,
-            "dead_letters": None if counts is None else counts[source],
-            **({} if is_whole else {"more_dead_letters": True}),
-        }
-        for source in sources
-    }
+    return DeadLetterCounts(topic, None)
 
 
 async def _count(cluster: ClusterClient, group: str, topic: str) -> tuple[Counter[str], bool]:
-    """Only a letter's headers say where it came from, so the letters are read, up to a bound.
-    Also returns whether all were read."""
-    reader = Consumer(cluster, *await _not_sent_back(cluster, group, topic))
+    """Only a dead letter's headers name its source, so the topic is read, up to a bound. Also
+    returns whether it was read to its end."""
+    reader = Consumer(cluster, *await _pending_range(cluster, group, topic))
     counts, seen, size, pacer = Counter[str](), 0, 0, Pacer()
     with suppress(TimeoutError):
         async with asyncio.timeout(_MAX_COUNTING_S):
@@ -66,31 +65,34 @@ async def _may_describe(cluster: ClusterClient, topic: str) -> bool:
     return found.error_code != Error.TOPIC_AUTHORIZATION_FAILED
 
 
-async def redrive(cluster: ClusterClient, group: str, now_ms: int, *, execute: bool) -> Json:
-    """Appends each of the group's dead letters to the partition that it came from. Its place is
-    committed afterwards, so an interrupted run may repeat some, but skips none."""
+async def redrive(
+    cluster: ClusterClient, group: str, now_ms: int, *, execute: bool
+) -> tuple[Counter[str], int]:
+    """Appends each of the group's dead letters to the partition that it came from. The position
+    is committed afterwards, so an interrupted run may repeat letters but skips none. Returns the
+    count for each source topic, and the count of letters whose original record is gone."""
     if not (topic := await _topic_of(cluster, group)):
         raise ClientError(f"group {group!r} has no dead-letter topic; set its {DEAD_LETTER_TOPIC}")
-    reader = Consumer(cluster, *await _not_sent_back(cluster, group, topic))
-    writers, sent, lost = dict[str, Producer](), Counter[str](), 0
+    reader = Consumer(cluster, *await _pending_range(cluster, group, topic))
+    producers, sent, lost = dict[str, TopicProducer](), Counter[str](), 0
     while not reader.is_done:
-        shares = defaultdict[str, list[tuple[int | None, Record]]](list)
+        by_source = defaultdict[str, list[tuple[int | None, Record]]](list)
         for letter in await reader.poll():
             if (origin := origin_in(letter.headers)) and origin.group == group:
                 if record := await _record_of(cluster, letter, origin):
-                    shares[origin.topic].append(
+                    by_source[origin.topic].append(
                         (origin.partition, record._replace(timestamp=now_ms))
                     )
                 else:
                     lost += 1
-        for name, records in shares.items():
+        for name, records in by_source.items():
             sent[name] += len(records)
             if execute:
-                writers[name] = writers.get(name) or await Producer.open(cluster, name)
-                await writers[name].write(records)
+                producers[name] = producers.get(name) or await TopicProducer.open(cluster, name)
+                await producers[name].write(records)
         if execute:
             await groups.commit(cluster, REDRIVE_PREFIX + group, reader.positions)
-    return {"group": group, "executed": execute, "topics": dict(sent), "lost": lost}
+    return sent, lost
 
 
 async def _topic_of(cluster: ClusterClient, group: str) -> str | None:
@@ -98,7 +100,7 @@ async def _topic_of(cluster: ClusterClient, group: str) -> str | None:
     return next((each.value for each in described if each.name == DEAD_LETTER_TOPIC), None) or None
 
 
-async def _not_sent_back(cluster: ClusterClient, group: str, topic: str) -> tuple[Offsets, Offsets]:
+async def _pending_range(cluster: ClusterClient, group: str, topic: str) -> tuple[Offsets, Offsets]:
     starts, ends = await offsets.extents(cluster, await cluster.partitions([topic]))
     for key, commit in (await groups.committed(cluster, REDRIVE_PREFIX + group)).items():
         if key in starts:
@@ -109,7 +111,7 @@ async def _not_sent_back(cluster: ClusterClient, group: str, topic: str) -> tupl
 async def _record_of(
     cluster: ClusterClient, letter: Message, origin: DeadLetterOrigin
 ) -> Record | None:
-    """The letter's copy or else the original. None if there is neither."""
+    """The copy in the dead letter, or else the original record. None if neither exists."""
     if (copy := without_origin(_as_record(letter))) != Record(headers=[]):
         return copy
     query = search.SearchQuery(id={origin.partition: origin.offset})

@@ -17,8 +17,9 @@ from kbroker.protocol.messages.heartbeat import HeartbeatRequest
 from kbroker.protocol.messages.join_group import JoinedMember, JoinGroupRequest, JoinProtocol
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest
 from kbroker.protocol.messages.sync_group import MemberAssignment, SyncGroupRequest
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError, ClientError, check
+from kbroker.rpc.router import Offsets, TopicPartition
 
 _SESSION_TIMEOUT_MS = 45_000
 _REBALANCE_TIMEOUT_MS = 300_000

@@ -10,6 +10,11 @@ from kbroker.protocol.errors import Error, MalformedError
 from kbroker.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
+from kbroker.protocol.messages.describe_share_group_offsets import (
+    DescribeShareGroupOffsetsRequest,
+    PartitionStart,
+    WantedShareGroup,
+)
 from kbroker.protocol.messages.list_groups import ListedGroup, ListGroupsRequest
 from kbroker.protocol.messages.offset_commit import (
     CommitPartition,
@@ -17,8 +22,9 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
 )
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check
+from kbroker.rpc.router import TopicPartition
 
 _NOT_A_CONSUMER_GROUP = Error.GROUP_ID_NOT_FOUND, Error.UNSUPPORTED_VERSION
 
@@ -97,6 +103,20 @@ async def committed(
                     stored = CommittedOffset(each.committed_offset, each.metadata or "")
                     found[topic.name, each.partition_index] = stored
         return dict(sorted(found.items()))
+
+    return await cluster.retrying(attempt)
+
+
+async def share_start_offsets(
+    cluster: ClusterClient, group: str
+) -> dict[TopicPartition, PartitionStart]:
+    """The share group's start offset and lag in each partition."""
+
+    async def attempt() -> dict[TopicPartition, PartitionStart]:
+        request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group, None)])
+        (found,) = (await cluster.ask_coordinator(group, request)).groups
+        check(found.error_code, f"read the offsets of group {group!r}", found.error_message)
+        return {(t.topic_name, p.partition_index): p for t in found.topics for p in t.partitions}
 
     return await cluster.retrying(attempt)
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check_at_leader
 from kbroker.rpc.list_offsets import EARLIEST, LATEST, list_offsets
+from kbroker.rpc.router import Offsets, TopicPartition
 from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 
 _EXTENTS_PER_REQUEST = 500  # The HTTP API asks from the broker's loop, which it must not hold.
@@ -27,7 +28,7 @@ async def extents(
     cluster: ClusterClient, partitions: Iterable[TopicPartition]
 ) -> tuple[Offsets, Offsets]:
     """The starts and ends of those that are worth asking about."""
-    keys = cluster.worth_asking(partitions)
+    keys = cluster.queryable(partitions)
     all_starts: Offsets = {}
     all_ends: Offsets = {}
     for first in range(0, len(keys), _EXTENTS_PER_REQUEST):

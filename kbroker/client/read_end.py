@@ -6,10 +6,10 @@ read that meets a gap goes on to where the log then ended, and finishes in the p
 """
 
 from kbroker.protocol.batch import BatchHeader
-from kbroker.rpc.cluster_client import TopicPartition
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.router import TopicPartition
 
-_MAX_ROUNDS = 100
+MAX_ROUNDS = 100
 
 
 def gap_end(header: BatchHeader, position: int) -> int:
@@ -32,7 +32,7 @@ class ReadEnd:
             return
         if position >= self._round_end:
             self._rounds, self._round_end = self._rounds + 1, self.offset
-        if self._rounds > _MAX_ROUNDS:
+        if self._rounds > MAX_ROUNDS:
             raise ClientError(
                 f"{self._key[0]}-{self._key[1]} is compacted faster than it is read, so keys would "
                 "be missing: raise the topic's min.compaction.lag.ms, and run again"

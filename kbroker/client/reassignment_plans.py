@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from kbroker.rpc.cluster_client import TopicPartition
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.router import TopicPartition
 
 Assignment = dict[TopicPartition, list[int]]  # The first replica is the preferred leader.
 Racks = Mapping[int, str | None]  # Of the brokers that may be given a replica.

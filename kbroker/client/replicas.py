@@ -21,8 +21,9 @@ from kbroker.protocol.messages.list_partition_reassignments import (
     MovingPartition,
 )
 from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check
+from kbroker.rpc.router import TopicPartition
 
 
 async def describe_cluster(cluster: ClusterClient) -> DescribeClusterResponse:

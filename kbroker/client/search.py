@@ -123,7 +123,7 @@ async def _search(
         if len(ids) > 1:
             answered.clear()  # Some of the answers are of the deleted topic.
             error = ClientError(f"topic {topic!r} was deleted and created again during the search")
-            error.is_passing = True
+            error.is_retriable = True
             raise error
         return int.from_bytes(ids.pop()) % 10**18
 

@@ -6,8 +6,9 @@ from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest,
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check, check_at_leader
+from kbroker.rpc.router import TopicPartition
 from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 from kbroker.system.scheduler import Pacer
 

@@ -1,4 +1,4 @@
-"""The brokers of a cluster: which one to ask, and asking again when that changes."""
+"""A client's view of a cluster: bootstrap, cached leaders and coordinators, and retries."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -14,6 +14,7 @@ from kbroker.protocol.messages.metadata import (
     WantedTopic,
 )
 from kbroker.rpc.connection import REQUEST_TIMEOUT_S, BrokerConnection
+from kbroker.rpc.connection_pool import ConnectionPool
 from kbroker.rpc.errors import (
     BrokerError,
     ClientError,
@@ -21,12 +22,13 @@ from kbroker.rpc.errors import (
     HandshakeClosedError,
     check,
 )
+from kbroker.rpc.retry import gather_all, retry
+from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
+from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 from kbroker.security.client_security import UNSECURED, ClientSecurity
 from kbroker.system.backoff import ExponentialBackoff
 
 T = TypeVar("T")
-TopicPartition = tuple[str, int]
-Offsets = dict[TopicPartition, int]
 
 _MAX_HANG_UPS = 3
 _BACKOFF = ExponentialBackoff(10, 500)
@@ -34,6 +36,7 @@ _BACKOFF = ExponentialBackoff(10, 500)
 
 class ClusterClient:
     retry_s: float = 30
+    timeout_ms = CLIENT_TIMEOUT_MS
 
     def __init__(
         self,
@@ -46,42 +49,40 @@ class ClusterClient:
         self._bootstrap = [parse_address(each, "the bootstrap address") for each in entries]
         self._client_id = client_id
         self._security = security
-        self._connections: dict[Address, BrokerConnection] = {}
+        self._pool = ConnectionPool(self._open)
         self._routes: dict[Address, Address] = {}
         self._reached: set[Address] = set()
         self._leaders: dict[TopicPartition, int] = {}
         self._coordinators: dict[str, Address] = {}
 
     def route(self, advertised: Address, actual: Address) -> None:
-        """For a caller that knows a better way to a broker than the one that it advertises."""
+        """Connects to `actual` whenever a broker advertises `advertised`."""
         self._routes[advertised] = actual
 
     async def close(self) -> None:
-        while self._connections:
-            self._connections.popitem()[1].close()
+        self._pool.close()
         await asyncio.sleep(0)  # The sockets are closed in the loop's next turn.
 
     async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Rides out a restart or a change of leader."""
-        loop, delay_ms, deadline = asyncio.get_running_loop(), 0, None
-        hang_ups = 0
-        while True:
-            try:
-                return await attempt()
-            except ClientError as error:
-                deadline = deadline or loop.time() + self.retry_s
-                hang_ups += isinstance(error, HandshakeClosedError)
-                if not error.is_passing or hang_ups > _MAX_HANG_UPS or loop.time() > deadline:
-                    raise
+        """Retries with fresh metadata for `retry_s`, which outlasts a restart or an election."""
+        loop, deadline, hang_ups = asyncio.get_running_loop(), 0.0, 0
+
+        def should_retry(error: ClientError) -> bool:
+            nonlocal deadline, hang_ups
+            deadline = deadline or loop.time() + self.retry_s
+            hang_ups += isinstance(error, HandshakeClosedError)
+            if not error.is_retriable or hang_ups > _MAX_HANG_UPS or loop.time() > deadline:
+                return False
             self._leaders.clear()
             self._coordinators.clear()
-            await asyncio.sleep((delay_ms := _BACKOFF.after(delay_ms)) / 1000)
+            return True
+
+        return await retry(attempt, _BACKOFF.delays_ms(), should_retry)
 
     async def any_broker(self) -> BrokerConnection:
         causes = []
-        for address in dict.fromkeys(
-            [*self._connections, *self._bootstrap, *self.brokers.values()]
-        ):
+        known = [*self._pool.connections, *self._bootstrap, *self.brokers.values()]
+        for address in dict.fromkeys(known):
             try:
                 return await self._connect(address)
             except DisconnectedError as error:
@@ -111,7 +112,7 @@ class ClusterClient:
     async def topics(
         self, names: Iterable[str] | None = None, *, create: bool = False
     ) -> dict[str, MetadataTopic]:
-        """All of them, or those named, which must exist. By name, with partitions in order."""
+        """The named topics, which must exist, or else all. Topics and partitions are sorted."""
         wanted = None if names is None else sorted(set(names))
 
         async def attempt() -> list[MetadataTopic]:
@@ -128,41 +129,32 @@ class ClusterClient:
         topics = await self.topics(names)
         return [(name, n) for name, topic in topics.items() for n in range(len(topic.partitions))]
 
-    def worth_asking(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
-        """All, since it waits for a leader. A kind of client that does not may leave some out."""
+    def queryable(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
+        """All of them, as this client waits for a leader. A subclass may omit leaderless ones."""
         return list(partitions)
 
     def leader_of(self, partition: TopicPartition) -> int:
-        """The broker that `ask_leaders` has just asked about it."""
+        """The cached leader, which is the broker that `ask_leaders` has just asked."""
         return self._leaders[partition]
 
     def has_leader(self, partition: TopicPartition) -> bool:
-        """As of the last look at its topic."""
+        """According to the last Metadata response for the partition's topic."""
         return self._leaders.get(partition, -1) >= 0
 
     async def ask_leaders(
-        self,
-        partitions: Iterable[TopicPartition],
-        request_for: Callable[[dict[str, list[int]]], object],
+        self, partitions: Iterable[TopicPartition], request_for: Callable[[IndexesByTopic], object]
     ) -> list[Any]:
-        """Each leader gets a request for its partitions, which are given by topic."""
-        shares: dict[int, dict[str, list[int]]] = {}
         partitions = list(partitions)
         if unknown := {key[0] for key in partitions if key not in self._leaders}:
             await self.topics(unknown)
-        for topic, index in partitions:
-            if (topic, index) not in self._leaders:
-                raise ClientError(f"topic {topic!r} has no partition {index}")
-            shares.setdefault(self._leaders[topic, index], {}).setdefault(topic, []).append(index)
+        if absent := next((key for key in partitions if key not in self._leaders), None):
+            raise ClientError(f"topic {absent[0]!r} has no partition {absent[1]}")
+        by_leader = group_by_leader(partitions, self.leader_of)
 
         async def ask(node_id: int) -> Any:
-            return await (await self.broker(node_id)).call(request_for(shares[node_id]))
+            return await (await self.broker(node_id)).call(request_for(by_leader[node_id]))
 
-        replies = await asyncio.gather(*map(ask, shares), return_exceptions=True)
-        for reply in replies:
-            if isinstance(reply, BaseException):
-                raise reply
-        return replies
+        return await gather_all(map(ask, by_leader))
 
     async def ask_each_broker(self, request: object) -> list[Any]:
         await self.metadata([])
@@ -186,21 +178,16 @@ class ClusterClient:
         except DisconnectedError as error:
             if address in self._reached:
                 raise
-            # Among several brokers one may just be down. The only one has answered already.
+            # One of several brokers may be down. A sole broker has answered the bootstrap.
             kind = DisconnectedError if len(self.brokers) > 1 else ClientError
-            cure = "that is the address that it advertises, so check advertised.listeners"
-            raise kind(f"{error}; {cure}") from None
+            hint = "that is the address that it advertises, so check advertised.listeners"
+            raise kind(f"{error}; {hint}") from None
 
     async def _open(self, address: Address) -> BrokerConnection:
         return await BrokerConnection.open(address, self._client_id, self._security)
 
     async def _connect(self, address: Address) -> BrokerConnection:
         address = self._routes.get(address, address)
-        if (known := self._connections.get(address)) and known.is_closed:
-            self._connections.pop(address).close()
-        if address not in self._connections:
-            opened = await self._open(address)
-            if self._connections.setdefault(address, opened) is not opened:
-                opened.close()  # Another task was faster.
-            self._reached.add(address)
-        return self._connections[address]
+        connection = await self._pool.shared(address)
+        self._reached.add(address)
+        return connection

@@ -1,4 +1,4 @@
-"""One connection to a broker, with one request at a time."""
+"""One connection to a broker: ApiVersions, the SASL login, and then one request at a time."""
 
 import asyncio
 import os
@@ -25,12 +25,12 @@ from kbroker.security.client_security import UNSECURED, ClientSecurity, SaslCred
 from kbroker.system.steps import paced
 
 REQUEST_TIMEOUT_S = 30
-_GREETING_TIMEOUT_S = 5
+_HANDSHAKE_TIMEOUT_S = 5
 _MAX_REPLY_BYTES = 256 * 1024 * 1024
 _BUFFER_BYTES = 1024 * 1024
-_FIRST_AFTER_GREETING = 2
+_FIRST_AFTER_HANDSHAKE = 2  # A correlation id.
 _NAMED_SINCE = 3  # From this ApiVersions on, a client names its software.
-_RENEWAL_SHARE = 0.7  # Of a login's lifetime.
+_REAUTHENTICATE_AT = 0.7  # A fraction of the SASL session's lifetime (KIP-368).
 # Later versions name topics by id, or batch several keys. Callers fill in only these forms.
 _NEWEST = {
     Api.DELETE_TOPICS: 5,
@@ -55,8 +55,8 @@ class BrokerConnection:
         self.versions = {Api.API_VERSIONS: 0}  # The newest that both sides know.
         self._client_id = client_id
         self._reader, self._writer = reader, writer
-        self._sent = 0
-        self._turn = asyncio.Lock()
+        self._correlation_id = 0
+        self._lock = asyncio.Lock()
         self._login: SaslCredentials | None = None
         self._renew_at_s = inf
 
@@ -68,12 +68,12 @@ class BrokerConnection:
         security: ClientSecurity = UNSECURED,
         link: socket.socket | None = None,
     ) -> Self:
-        """`link` is a socket that leads there already."""
-        way: Any = {"sock": link} if link else address._asdict()
+        """`link` is a socket that is connected to the broker already."""
+        target: Any = {"sock": link} if link else address._asdict()
         tls = security.certificates.context() if security.certificates else None
         try:
-            async with asyncio.timeout(_GREETING_TIMEOUT_S):
-                streams = await asyncio.open_connection(**way, limit=_BUFFER_BYTES, ssl=tls)
+            async with asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
+                streams = await asyncio.open_connection(**target, limit=_BUFFER_BYTES, ssl=tls)
         except ssl.SSLCertVerificationError as error:
             raise ClientError(
                 f"the certificate of {address} is not trusted ({error.verify_message}); "
@@ -85,30 +85,32 @@ class BrokerConnection:
             raise kind(f"no broker answers at {address} ({_cause(error)})") from None
         connection = cls(address, client_id, *streams)
         try:
-            offered = await connection.call(ApiVersionsRequest(), _GREETING_TIMEOUT_S)
+            offered = await connection.call(ApiVersionsRequest(), _HANDSHAKE_TIMEOUT_S)
         except ClientError:
             problem = f"{address} does not answer as a Kafka broker does"
-            wish = "a certificate" if tls else "TLS"
-            raise DisconnectedError(f"{problem} (it may want {wish})") from None
-        connection._learn(offered)
+            wanted = "a certificate" if tls else "TLS"
+            raise DisconnectedError(f"{problem} (it may want {wanted})") from None
+        connection._negotiate(offered)
         if security.login:
             connection._login, connection._renew_at_s = security.login, -inf
         return connection
 
     async def offers(self, api: Api) -> bool:
         if api.is_own:
-            await self._learn_own_apis()
+            await self._negotiate_own_apis()
         return api in self.versions
 
-    async def _learn_own_apis(self) -> None:
-        """Those that only kbroker has."""
+    async def _negotiate_own_apis(self) -> None:
+        """kbroker lists its own APIs only to a client that names itself as kbroker."""
         if (
             Api.FIND_RECORDS not in self.versions
             and self.versions[Api.API_VERSIONS] >= _NAMED_SINCE
         ):
-            self._learn(await self.call(ApiVersionsRequest(OWN_CLIENT, "1"), version=_NAMED_SINCE))
+            self._negotiate(
+                await self.call(ApiVersionsRequest(OWN_CLIENT, "1"), version=_NAMED_SINCE)
+            )
 
-    def _learn(self, offered: Any) -> None:
+    def _negotiate(self, offered: Any) -> None:
         ranges = {each.api_key: each for each in offered.api_keys}
         for api in Api:
             if theirs := ranges.get(api.key):
@@ -123,8 +125,8 @@ class BrokerConnection:
     def close(self) -> None:
         self._writer.transport.abort()
 
-    def forget_unsent_on_close(self) -> None:
-        """Or the kernel could deliver a request long after it was given up and made again."""
+    def reset_on_close(self) -> None:
+        """Discards unsent bytes, or the kernel could deliver a request long after its retry."""
         with suppress(OSError):  # It is closed already.
             peer = self._writer.get_extra_info("socket")
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -134,22 +136,22 @@ class BrokerConnection:
     ) -> Any:
         api = Api.of(request)
         if api.is_own:
-            await self._learn_own_apis()
+            await self._negotiate_own_apis()
             if api not in self.versions:
                 raise ClientError(f"this takes kbroker, and {self.address} is another broker")
         if api not in self.versions:
             raise ClientError(f"the broker at {self.address} has no {api.title} that kbroker knows")
-        async with self._turn:
+        async with self._lock:
             try:
                 async with asyncio.timeout(timeout_s):
                     if self._login and asyncio.get_running_loop().time() >= self._renew_at_s:
                         await self._log_in(self._login)
                     return await self._exchange(api, version or self.versions[api], request)
             except BaseException as error:
-                self.close()  # Its reply could still come, and be taken for the next one's.
+                self.close()  # A late response would be taken for the next request's.
                 if isinstance(error, OSError | EOFError | MalformedError):
                     problem = f"the broker at {self.address} did not answer ({_cause(error)})"
-                    if self._sent == _FIRST_AFTER_GREETING and not self._login:
+                    if self._correlation_id == _FIRST_AFTER_HANDSHAKE and not self._login:
                         raise HandshakeClosedError(f"{problem}; it may want a SASL login") from None
                     raise DisconnectedError(problem) from None
                 raise
@@ -160,11 +162,11 @@ class BrokerConnection:
             return await self._exchange(api, self.versions.get(api, api.versions[-1]), request)
 
         began_s, lifetime_ms = asyncio.get_running_loop().time(), await log_in(ask, login)
-        self._renew_at_s = began_s + _RENEWAL_SHARE * lifetime_ms / 1000 if lifetime_ms else inf
+        self._renew_at_s = began_s + _REAUTHENTICATE_AT * lifetime_ms / 1000 if lifetime_ms else inf
 
     async def _exchange(self, api: Api, version: int, request: object) -> Any:
-        self._sent = (self._sent + 1) % 2**31
-        encoding = encode_request_in_steps(request, version, self._sent, self._client_id)
+        self._correlation_id = (self._correlation_id + 1) % 2**31
+        encoding = encode_request_in_steps(request, version, self._correlation_id, self._client_id)
         self._writer.write(await paced(encoding))
         size = int.from_bytes(await self._reader.readexactly(4))
         if size > _MAX_REPLY_BYTES:
@@ -172,7 +174,7 @@ class BrokerConnection:
         payload = await self._reader.readexactly(size)
         decoding = decode_response_in_steps(api, version, payload)
         correlation_id, response = await paced(decoding)
-        if correlation_id != self._sent:
+        if correlation_id != self._correlation_id:
             raise MalformedError("the reply is to another request")
         return response
 

@@ -1,9 +1,9 @@
-"""What a client can meet, in words for people."""
+"""The errors of a request to a broker, with messages for people."""
 
 from kbroker.errors import KbrokerError
 from kbroker.protocol.errors import Error
 
-_PASSING = {
+_RETRIABLE = {
     Error.COORDINATOR_LOAD_IN_PROGRESS,
     Error.COORDINATOR_NOT_AVAILABLE,
     Error.FENCED_LEADER_EPOCH,
@@ -21,7 +21,7 @@ _PASSING = {
     Error.UNKNOWN_LEADER_EPOCH,
     Error.UNSTABLE_OFFSET_COMMIT,
 }
-_EXPLAINED: dict[int, str] = {
+_EXPLANATIONS: dict[int, str] = {
     Error.CLUSTER_AUTHORIZATION_FAILED: "this user lacks a right to the cluster",
     Error.GROUP_AUTHORIZATION_FAILED: "this user lacks a right to the group",
     Error.TOPIC_AUTHORIZATION_FAILED: "this user lacks a right to the topic",
@@ -36,11 +36,11 @@ _EXPLAINED: dict[int, str] = {
 
 
 class ClientError(KbrokerError):
-    is_passing = False  # Whether trying again may help.
+    is_retriable = False
 
 
 class DisconnectedError(ClientError):
-    is_passing = True
+    is_retriable = True
 
 
 class ConnectionFailedError(DisconnectedError):
@@ -48,20 +48,20 @@ class ConnectionFailedError(DisconnectedError):
 
 
 class HandshakeClosedError(DisconnectedError):
-    """It hung up at the first request, as a broker does that stops, or that wants a login."""
+    """The broker hung up at the first request: it is stopping, or it requires a SASL login."""
 
 
 class BrokerError(ClientError):
     def __init__(self, code: int, doing: str, message: str | None = None) -> None:
         name = next((each.name for each in Error if each == code), f"error {code}")
-        cause = _EXPLAINED.get(code) or (message and message.rstrip(".")) or "the broker refuses"
+        cause = _EXPLANATIONS.get(code) or (message and message.rstrip(".")) or "the broker refuses"
         super().__init__(f"cannot {doing}: {cause} ({name})")
         self.code = code
-        self._parts = code, doing, message
-        self.is_passing = code in _PASSING
+        self._arguments = code, doing, message
+        self.is_retriable = code in _RETRIABLE
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), self._parts
+        return type(self), self._arguments
 
 
 def check(code: int, doing: str, message: str | None = None) -> None:
@@ -70,9 +70,9 @@ def check(code: int, doing: str, message: str | None = None) -> None:
 
 
 def check_at_leader(code: int, doing: str, message: str | None = None) -> None:
-    """A leader may learn of a new partition later than its clients. If the topic is gone, the
-    metadata of the next attempt says so."""
+    """Also retries UNKNOWN_TOPIC_OR_PARTITION, since a leader may learn of a partition after its
+    clients do. If the topic is really gone, the next attempt's metadata says so."""
     if code:
         error = BrokerError(code, doing, message)
-        error.is_passing |= code == Error.UNKNOWN_TOPIC_OR_PARTITION
+        error.is_retriable |= code == Error.UNKNOWN_TOPIC_OR_PARTITION
         raise error

@@ -1,4 +1,4 @@
-"""Fetching batches, as they are stored."""
+"""Tailing logs as a consumer does: Fetch requests, CRC checks and the read_committed filter."""
 
 import asyncio
 from collections import deque
@@ -21,13 +21,26 @@ from kbroker.protocol.messages.fetch import (
     FetchRequest,
     FetchTopic,
 )
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError, ClientError, check, check_at_leader
 from kbroker.rpc.list_offsets import EARLIEST, list_offsets
+from kbroker.rpc.router import IndexesByTopic, TopicPartition
 
 _MAX_BYTES = 8 * 1024 * 1024
 # Kafka never serves a batch that is larger than a quota's window, so the waiting has an end.
 _THROTTLED_TRIES, _THROTTLED_MS = 3, 300_000
+
+
+def fetch_request(
+    wanted: Mapping[str, list[FetchPartition]], committed: bool, wait_ms: int
+) -> FetchRequest:
+    return FetchRequest(
+        max_wait_ms=wait_ms,
+        min_bytes=1,
+        max_bytes=_MAX_BYTES,
+        isolation_level=committed,
+        topics=[FetchTopic(name, partitions=partitions) for name, partitions in wanted.items()],
+    )
 
 
 async def fetch(
@@ -38,22 +51,16 @@ async def fetch(
     wait_ms: int = 0,
     partition_bytes: int = _MAX_BYTES,
 ) -> dict[TopicPartition, FetchedPartition]:
-    """A position that retention has passed gives no records, and the log's new start. A reply
-    that a quota has emptied is waited out, though it may be missing beside another leader's."""
+    """A position below the log start offset gives no records, and that offset. If a quota empties
+    every response, this waits and fetches again; otherwise throttled partitions are omitted."""
 
-    def request(share: dict[str, list[int]]) -> FetchRequest:
-        def wanted(key: TopicPartition) -> FetchPartition:
-            return FetchPartition(
-                key[1], fetch_offset=positions[key], partition_max_bytes=partition_bytes
-            )
-
-        return FetchRequest(
-            max_wait_ms=wait_ms,
-            min_bytes=1,
-            max_bytes=_MAX_BYTES,
-            isolation_level=committed,
-            topics=[FetchTopic(t, partitions=[wanted((t, n)) for n in share[t]]) for t in share],
+    def wanted(topic: str, index: int) -> FetchPartition:
+        return FetchPartition(
+            index, -1, positions[topic, index], partition_max_bytes=partition_bytes
         )
+
+    def request(led: IndexesByTopic) -> FetchRequest:
+        return fetch_request({t: [wanted(t, n) for n in led[t]] for t in led}, committed, wait_ms)
 
     async def attempt() -> tuple[dict[TopicPartition, FetchedPartition], int]:
         found, throttle_ms = {}, 0
@@ -64,7 +71,7 @@ async def fetch(
                 for each in topic.partitions:
                     key = topic.topic, each.partition_index
                     if each.error_code == Error.OFFSET_OUT_OF_RANGE:
-                        each = await _start_past(cluster, key, positions[key])
+                        each = await _log_start_after(cluster, key, positions[key])
                     check_at_leader(each.error_code, f"read {key[0]}-{key[1]}")
                     found[key] = each
         return found, throttle_ms
@@ -104,7 +111,7 @@ def intact_batches(
 def committed_batches(
     key: TopicPartition, fetched: FetchedPartition
 ) -> Iterator[tuple[BatchHeader, memoryview | None]]:
-    """A marker, and a batch that was aborted, come without their bytes."""
+    """Control batches and aborted batches come without their bytes."""
     aborts = deque(sorted(fetched.aborted_transactions or (), key=attrgetter("first_offset")))
     aborting: set[int] = set()
     for header, batch in intact_batches(key, fetched):
@@ -116,7 +123,7 @@ def committed_batches(
         yield header, None if is_aborted or header.attributes & CONTROL else batch
 
 
-async def _start_past(
+async def _log_start_after(
     cluster: ClusterClient, key: TopicPartition, position: int
 ) -> FetchedPartition:
     start = (await list_offsets(cluster, [key], EARLIEST, False))[key]

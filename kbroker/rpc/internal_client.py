@@ -1,9 +1,9 @@
-"""Requests of the broker's own, to whichever broker serves them, this one included."""
+"""A broker's own requests, routed by its metadata image to any broker, itself included."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from itertools import starmap
 from socket import socket
 from typing import Any
 
@@ -11,24 +11,24 @@ from kbroker.config.listeners import Address
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.list_offsets import (
-    ListOffsetsPartition,
-    ListOffsetsRequest,
-    ListOffsetsTopic,
-)
 from kbroker.rpc.connection import BrokerConnection
+from kbroker.rpc.connection_pool import ConnectionPool
 from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import BrokerError, ClientError, DisconnectedError
+from kbroker.rpc.list_offsets import LATEST, list_offsets_request
+from kbroker.rpc.retry import gather_all
+from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 
 PartitionId = tuple[bytes, int]
 
 _MAX_OWN_CALLS = 16
-_CONSUMER, _LATEST = -1, -1
 
 
 class InternalClient:
-    """Its calls raise `ClientError`."""
+    """Every call raises `ClientError` if it fails. Without `ask_peer`, this broker is alone."""
+
+    timeout_ms = INTERNAL_TIMEOUT_MS
 
     def __init__(
         self,
@@ -43,8 +43,8 @@ class InternalClient:
         self._topics = topics
         self._connect_own = connect_own
         self._ask_peer = ask_peer
-        self._idle: list[BrokerConnection] = []
-        self._turns = asyncio.Semaphore(_MAX_OWN_CALLS)
+        self._pool = ConnectionPool(self._connect)
+        self._slots = asyncio.Semaphore(_MAX_OWN_CALLS)
         self._is_closed = False
 
     async def ask(self, node_id: int, request: object) -> Any:
@@ -52,67 +52,60 @@ class InternalClient:
             if self._ask_peer is None or node_id < 0:
                 raise BrokerError(Error.LEADER_NOT_AVAILABLE, "reach a partition's leader")
             return await self._ask_peer(node_id, request)
-        async with self._turns:
-            while self._idle and self._idle[-1].is_closed:
-                self._idle.pop().close()
-            connection = self._idle.pop() if self._idle else await self._connect()
-            response = await connection.call(request)
-            self._idle.append(connection)
+        async with self._slots:
+            response = await self._pool.call(node_id, request)
             if self._is_closed:
-                self.close()
+                self._pool.close()
             return response
+
+    async def call(self, request: object) -> Any:
+        return await self.ask(self._node_id, request)
+
+    async def ask_leaders(
+        self, partitions: Iterable[TopicPartition], request_for: Callable[[IndexesByTopic], object]
+    ) -> list[Any]:
+        by_leader = group_by_leader(partitions, self._leader_of)
+        return await gather_all(self.ask(node, request_for(led)) for node, led in by_leader.items())
 
     async def ask_coordinator(self, topic: str, key: str, request: object) -> Any:
         topics = self._topics
         if topic not in self._image.topics:
             try:
                 await topics.ensure([topics.default_spec(topic)])
-            except ApiError as refusal:
-                raise BrokerError(refusal.code, f"create {topic}", refusal.message) from None
+            except ApiError as error:
+                raise BrokerError(error.code, f"create {topic}", error.message) from None
         state = coordinator_of(self._image, topic, key)
         return await self.ask(state.leader if state else -1, request)
 
     async def high_watermarks(self, partitions: Iterable[PartitionId]) -> dict[PartitionId, int]:
-        """It leaves out those whose leader does not answer."""
-        by_leader, found = defaultdict[int, list[PartitionId]](list), dict[PartitionId, int]()
-        for key in partitions:
-            if state := self._image.state_of(*key):
-                by_leader[state.leader].append(key)
-        names = {
-            key[0]: self._image.topics_by_id[key[0]].name for k in by_leader.values() for key in k
-        }
+        """Omits the partitions whose leader does not answer."""
+        image, found = self._image, dict[PartitionId, int]()
+        ids = {(image.topics_by_id[k[0]].name, k[1]): k for k in partitions if image.state_of(*k)}
 
-        async def ask(leader: int) -> None:
-            shares = defaultdict[bytes, list[int]](list)
-            for topic_id, index in by_leader[leader]:
-                shares[topic_id].append(index)
-            topics = [
-                ListOffsetsTopic(names[i], [ListOffsetsPartition(n, -1, _LATEST) for n in indexes])
-                for i, indexes in shares.items()
-            ]
+        async def ask(leader: int, led: IndexesByTopic) -> None:
             with suppress(ClientError):
-                reply = await self.ask(
-                    leader, ListOffsetsRequest(_CONSUMER, 0, topics, INTERNAL_TIMEOUT_MS)
-                )
-                ids = {names[topic_id]: topic_id for topic_id in shares}
-                for topic in reply.topics:
+                request = list_offsets_request(led, LATEST, False, self.timeout_ms)
+                for topic in (await self.ask(leader, request)).topics:
                     answered = (each for each in topic.partitions if not each.error_code)
-                    found.update(((ids[topic.name], p.partition_index), p.offset) for p in answered)
+                    found.update((ids[topic.name, p.partition_index], p.offset) for p in answered)
 
-        await asyncio.gather(*map(ask, by_leader))
+        await asyncio.gather(*starmap(ask, group_by_leader(ids, self._leader_of).items()))
         return found
 
     def close(self) -> None:
         self._is_closed = True
-        while self._idle:
-            self._idle.pop().close()
+        self._pool.close()
 
-    async def _connect(self) -> BrokerConnection:
+    def _leader_of(self, partition: TopicPartition) -> int:
+        return state.leader if (state := self._image.state_of(*partition)) else -1
+
+    async def _connect(self, node_id: int) -> BrokerConnection:
         try:
             if self._is_closed:
                 raise ConnectionAbortedError("it is stopping")
             link = self._connect_own()
         except OSError as error:
             raise DisconnectedError(f"the broker cannot reach itself: {error}") from None
-        name = f"kbroker-{self._node_id}"
-        return await BrokerConnection.open(Address("this broker", 0), name, link=link)
+        return await BrokerConnection.open(
+            Address("this broker", 0), f"kbroker-{node_id}", link=link
+        )

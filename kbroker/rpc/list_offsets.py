@@ -5,23 +5,29 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check_at_leader
-from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
+from kbroker.rpc.router import IndexesByTopic, Offsets, TopicPartition
 
 LATEST, EARLIEST = -1, -2
 _CONSUMER = -1
 
 
+def list_offsets_request(
+    partitions: IndexesByTopic, time_ms: int, committed: bool, timeout_ms: int
+) -> ListOffsetsRequest:
+    topics = [
+        ListOffsetsTopic(name, [ListOffsetsPartition(n, timestamp=time_ms) for n in indexes])
+        for name, indexes in partitions.items()
+    ]
+    return ListOffsetsRequest(_CONSUMER, committed, topics, timeout_ms)
+
+
 async def list_offsets(
     cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int, committed: bool
 ) -> Offsets:
-    def request(share: dict[str, list[int]]) -> ListOffsetsRequest:
-        topics = [
-            ListOffsetsTopic(name, [ListOffsetsPartition(n, timestamp=time_ms) for n in indexes])
-            for name, indexes in share.items()
-        ]
-        return ListOffsetsRequest(_CONSUMER, committed, topics, CLIENT_TIMEOUT_MS)
+    def request(led: IndexesByTopic) -> ListOffsetsRequest:
+        return list_offsets_request(led, time_ms, committed, cluster.timeout_ms)
 
     async def attempt() -> Offsets:
         found = {}

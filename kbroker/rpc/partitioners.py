@@ -1,4 +1,4 @@
-"""Which partition a key goes to. Stock clients disagree, so both of their ways are here."""
+"""Partitioners: the two hashes by which stock clients choose a key's partition."""
 
 import struct
 import zlib
@@ -9,7 +9,7 @@ _SEED, _FACTOR = 0x9747B28C, 0x5BD1E995
 
 
 def murmur2(key: bytes) -> int:
-    """That of the Java client, kafka-python and aiokafka."""
+    """The hash of the Java client, kafka-python and aiokafka."""
     code, whole = _SEED ^ len(key), len(key) & ~3
     for (word,) in struct.iter_unpack("<I", key[:whole]):
         word = word * _FACTOR & _MASK
@@ -20,5 +20,5 @@ def murmur2(key: bytes) -> int:
     return (code ^ code >> 15) & 0x7FFFFFFF
 
 
-# The second is librdkafka's, and so confluent-kafka's and kcat's.
+# crc32 is librdkafka's, and so confluent-kafka's and kcat's.
 PARTITIONERS: dict[str, Callable[[bytes], int]] = {"murmur2": murmur2, "crc32": zlib.crc32}

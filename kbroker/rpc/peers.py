@@ -1,4 +1,4 @@
-"""Connections to the cluster's other brokers."""
+"""Inter-broker connections. Every call raises `ClientError` if it fails."""
 
 import asyncio
 from collections import defaultdict
@@ -9,6 +9,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.image import MetadataImage
 from kbroker.rpc.connection import BrokerConnection
+from kbroker.rpc.connection_pool import ConnectionPool
 from kbroker.rpc.errors import ConnectionFailedError, DisconnectedError
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.security.client_security import ClientSecurity
@@ -24,19 +25,19 @@ class PeerConnections:
         self._security = security
         self._image = image
         self._config = config
-        self.refusing: dict[int, str] = {}  # The session of each whose port was last found closed.
-        # With the id and the epoch of the broker at the other end.
+        # The session of each broker that refused the last connection attempt.
+        self.refusing: dict[int, str] = {}
+        # Every open connection, with the node id and the epoch of the broker at its other end.
         self._connections: WeakKeyDictionary[BrokerConnection, tuple[int, int]] = (
             WeakKeyDictionary()
         )
-        self._idle: defaultdict[int, list[BrokerConnection]] = defaultdict(list)
-        # By API, since a call of one may wait for a call of another.
-        self._turns: defaultdict[tuple[int, type], asyncio.Semaphore] = defaultdict(
+        self._pool = ConnectionPool(self.connect)
+        # Bounded for each API, because a request of one API may wait for a request of another.
+        self._slots: defaultdict[tuple[int, type], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(MAX_CALLS_PER_PEER_AND_API)
         )
 
     async def connect(self, node_id: int) -> BrokerConnection:
-        """Raises `ClientError`."""
         broker, listener = self._image.brokers.get(node_id), self._config.peer_listener
         if broker is None or node_id not in self._image.live:
             raise DisconnectedError(f"broker {node_id} is down")
@@ -51,23 +52,16 @@ class PeerConnections:
             self.refusing[node_id] = broker.session
             raise
         self.refusing.pop(node_id, None)
-        connection.forget_unsent_on_close()
+        connection.reset_on_close()
         self._connections[connection] = node_id, broker.epoch
         return connection
 
     async def call(self, node_id: int, request: object) -> Any:
-        """Raises `ClientError`."""
-        async with self._turns[node_id, type(request)]:
-            idle = self._idle[node_id]
-            while idle and idle[-1].is_closed:
-                idle.pop().close()
-            connection = idle.pop() if idle else await self.connect(node_id)
-            response = await connection.call(request, _CALL_TIMEOUT_S)
-            idle.append(connection)
-            return response
+        async with self._slots[node_id, type(request)]:
+            return await self._pool.call(node_id, request, _CALL_TIMEOUT_S)
 
     async def on_metadata_changed(self, _: object) -> None:
-        """A call to a broker that is frozen or cut off ends now, and not at its timeout."""
+        """Ends the calls to a fenced broker at once, instead of at their timeout."""
         for connection, peer in list(self._connections.items()):
             if not self._image.is_live_at(*peer):
                 connection.close()

@@ -1,128 +1,80 @@
-"""Writing records to one topic, each once and in order, as an idempotent producer."""
+"""The one producer. It sends with `acks=all`, and is idempotent (KIP-98) once it has an id."""
 
-import asyncio
-import random
-from collections.abc import Callable, Iterable, Iterator
-from typing import Self
+from collections.abc import Iterator, Mapping
 
-from kbroker.protocol.batch import HEADER_BYTES
-from kbroker.protocol.errors import Error
+from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.protocol.messages.produce import (
     ACKS_ALL,
+    ProducedPartition,
     ProducePartition,
     ProduceRequest,
     ProduceTopic,
 )
 from kbroker.protocol.records import Record, build_batch, most_bytes_of
-from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import ClientError, check, check_at_leader
-from kbroker.rpc.partitioners import murmur2
-from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
-from kbroker.system.scheduler import Pacer
+from kbroker.rpc.errors import check
+from kbroker.rpc.router import IndexesByTopic, Router, TopicPartition
 
+NO_PRODUCER_ID = -1
 _BATCH_BYTES = 256 * 1024
-_CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
 
 
 class Producer:
-    def __init__(
-        self,
-        cluster: ClusterClient,
-        topic: str,
-        partition_count: int,
-        producer_id: int,
-        partitioner: Callable[[bytes], int],
-    ) -> None:
-        self.written = 0
-        self._cluster = cluster
-        self._topic = topic
-        self._producer_id = producer_id
-        self._partitioner = partitioner
-        self._sequences = [0] * partition_count
+    """Keeps the producer id, the epoch and the sequences. Its caller decides what to retry."""
 
-    @classmethod
-    async def open(
-        cls, cluster: ClusterClient, topic: str, partitioner: Callable[[bytes], int] = murmur2
-    ) -> Self:
-        """The topic is created if the broker does that for a producer."""
+    transactional_id: str | None = None
 
-        async def producer_id() -> int:
-            reply = await cluster.call(InitProducerIdRequest(None))
-            check(reply.error_code, "get a producer id")
-            return int(reply.producer_id)
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self.set_id(NO_PRODUCER_ID, -1)
 
-        count = await _auto_create(cluster, topic)
-        return cls(cluster, topic, count, await cluster.retrying(producer_id), partitioner)
+    def set_id(self, producer_id: int, epoch: int) -> None:
+        """Sequences start again with each id and each epoch."""
+        self.id, self.epoch = producer_id, epoch
+        self._sequences: dict[TopicPartition, int] = {}
 
-    def check_partition(self, index: int | None) -> None:
-        if index is not None and not 0 <= index < len(self._sequences):
-            last = len(self._sequences) - 1
-            raise ClientError(f"topic {self._topic!r} has partitions 0 to {last}, not {index}")
+    async def init_producer_id(self) -> None:
+        reply = await self._router.call(InitProducerIdRequest(None))
+        check(reply.error_code, "get a producer id")
+        self.set_id(reply.producer_id, reply.producer_epoch)
 
-    async def write(
-        self, records: Iterable[tuple[int | None, Record]], max_batch_records: int = 2**31
-    ) -> list[tuple[int, int]]:
-        """Each with its partition. Otherwise the key decides, and those without stay together.
-        Returns each one's partition and offset."""
-        indexes, placed = [], dict[int, Iterator[int]]()
-        count, shares = len(self._sequences), dict[int, list[Record]]()
-        for_keyless = random.SystemRandom().randrange(count)
-        pacer = Pacer()
-        for index, record in records:
-            self.check_partition(index)
-            if index is None:
-                index = for_keyless if record.key is None else self._partitioner(record.key) % count
-            shares.setdefault(index, []).append(record)
-            indexes.append(index)
-            await pacer.breathe()
-        for index, share in shares.items():
-            offsets = []
-            for first in range(0, len(share), max_batch_records):
-                for batch in in_batches(share[first : first + max_batch_records]):
-                    offsets += await self._send(index, batch)
-            placed[index] = iter(offsets)
-        return [(index, next(placed[index])) for index in indexes]
+    def next_sequence(self, topic: str, index: int) -> int:
+        return -1 if self.id == NO_PRODUCER_ID else self._sequences.get((topic, index), 0)
 
-    async def _send(self, index: int, records: list[Record]) -> list[int]:
-        sequence = self._sequences[index]
-        batch = build_batch(
-            records, producer_id=self._producer_id, producer_epoch=0, base_sequence=sequence
-        )
-        topic = ProduceTopic(self._topic, partition_data=[ProducePartition(index, batch)])
-        request = ProduceRequest(None, ACKS_ALL, CLIENT_TIMEOUT_MS, [topic])
+    async def send(
+        self, topic: str, records: Mapping[int, list[Record]]
+    ) -> list[ProducedPartition]:
+        """Sends one batch to each of the partitions, once. The sequences advance only if all are
+        stored, so the same call can be repeated, and the leaders then drop the duplicates."""
+        batches = {
+            index: build_batch(
+                batch,
+                attributes=TRANSACTIONAL if self.transactional_id else 0,
+                producer_id=self.id,
+                producer_epoch=self.epoch,
+                base_sequence=self.next_sequence(topic, index),
+            )
+            for index, batch in records.items()
+        }
+        outcomes = await self._produce(topic, batches)
+        if self.id != NO_PRODUCER_ID and not any(each.error_code for each in outcomes):
+            for index, batch in records.items():
+                following = self.next_sequence(topic, index) + len(batch)
+                self._sequences[topic, index] = following % 2**31
+        return outcomes
 
-        async def attempt() -> int | None:
-            (reply,) = await self._cluster.ask_leaders([(self._topic, index)], lambda _: request)
-            (outcome,) = reply.responses[0].partition_responses
-            if outcome.error_code == Error.MESSAGE_TOO_LARGE and len(records) > 1:
-                return None
-            faults = [each.batch_index_error_message for each in outcome.record_errors]
-            message = faults[0] if faults else outcome.error_message
-            check_at_leader(outcome.error_code, f"write to {self._topic}-{index}", message)
-            return int(outcome.base_offset)
+    async def _produce(self, topic: str, batches: dict[int, memoryview]) -> list[ProducedPartition]:
+        def request(led: IndexesByTopic) -> ProduceRequest:
+            data = [ProducePartition(index, batches[index]) for index in led[topic]]
+            topics = [ProduceTopic(topic, partition_data=data)]
+            return ProduceRequest(self.transactional_id, ACKS_ALL, self._router.timeout_ms, topics)
 
-        if (first := await self._cluster.retrying(attempt)) is None:
-            half = len(records) // 2
-            return await self._send(index, records[:half]) + await self._send(index, records[half:])
-        self._sequences[index] = (sequence + len(records)) % 2**31
-        self.written += len(records)
-        return list(range(first, first + len(records)))
-
-
-async def _auto_create(cluster: ClusterClient, name: str) -> int:
-    """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
-    and for one that it is creating, so only time tells them apart."""
-    for _ in range(_CREATION_LOOKS):
-        (topic,) = (await cluster.retrying(lambda: cluster.metadata([name], create=True))).topics
-        if topic.error_code != Error.UNKNOWN_TOPIC_OR_PARTITION:
-            break
-        await asyncio.sleep(_CREATION_PAUSE_S)
-    return len((await cluster.topics([name], create=True))[name].partitions)
+        replies = await self._router.ask_leaders([(topic, index) for index in batches], request)
+        return [each for reply in replies for each in reply.responses[0].partition_responses]
 
 
 def in_batches(records: list[Record], max_bytes: int = _BATCH_BYTES) -> Iterator[list[Record]]:
-    """Only a batch of one record can be larger."""
+    """Splits the records into batches of `max_bytes`. Only a single record can exceed that."""
     first, size, max_bytes = 0, HEADER_BYTES, min(max_bytes, _BATCH_BYTES)
     for number, record in enumerate(records):
         size += (own := most_bytes_of(record))

@@ -1,4 +1,4 @@
-"""Logging in with SASL."""
+"""The client's side of SaslHandshake and SaslAuthenticate, for PLAIN and SCRAM."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -12,7 +12,7 @@ from kbroker.security.sasl import LoginError, ScramClient, plain_token
 
 
 async def log_in(ask: Callable[[object], Awaitable[Any]], login: SaslCredentials) -> int:
-    """Returns how many milliseconds it lasts, or 0 for no end."""
+    """Returns the session's lifetime in milliseconds, or 0 if it does not expire."""
     doing = f"log in as {login.user!r}"
     offer = await ask(SaslHandshakeRequest(login.mechanism))
     has_no_sasl = offer.error_code == Error.ILLEGAL_SASL_STATE

@@ -15,18 +15,11 @@ from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.protocol import dead_letter
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.produce import (
-    ACKS_ALL,
-    ProducePartition,
-    ProduceRequest,
-    ProduceTopic,
-)
-from kbroker.protocol.records import Record, build_batch
+from kbroker.protocol.records import Record
 from kbroker.replication.local_reads import read_offsets
 from kbroker.rpc.errors import ClientError, check
 from kbroker.rpc.internal_client import InternalClient
-from kbroker.rpc.producer import in_batches
-from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.rpc.producer import Producer, in_batches
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.share.in_flight_records import RecordState
@@ -56,7 +49,7 @@ class DeadLetterWriter:
         self._scheduler = scheduler
         self._image = image
         self._topics = topics
-        self._brokers = brokers
+        self._producer = Producer(brokers)  # Without an id: a dead letter may be repeated anyway.
 
     async def bury(self, queue: SharePartition, counts: Counter[tuple[str, str]]) -> None:
         """A record is settled only once its letter is committed, so a crash can repeat a letter but
@@ -109,17 +102,9 @@ class DeadLetterWriter:
             return set(), None
         buried, problem = set(offsets), None
         for batch in in_batches(letters, config.max_message_bytes):
-            state = topic.partitions[queue.partition.index % len(topic.partitions)]
-            data = ProduceTopic(
-                topic.name, topic.id, [ProducePartition(state.index, build_batch(batch))]
-            )
+            index = queue.partition.index % len(topic.partitions)
             try:
-                request = ProduceRequest(None, ACKS_ALL, INTERNAL_TIMEOUT_MS, [data])
-                (outcome,) = (
-                    (await self._brokers.ask(state.leader, request))
-                    .responses[0]
-                    .partition_responses
-                )
+                (outcome,) = await self._producer.send(topic.name, {index: batch})
                 check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
                 counts[queue.group_id, queue.partition.topic] += len(batch)
             except ClientError as error:

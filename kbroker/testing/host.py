@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from kbroker.client import groups, offsets, topics
 from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
+from kbroker.client.producer import TopicProducer
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.group_coordinator.consumer import membership
@@ -13,8 +14,8 @@ from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
-from kbroker.rpc.producer import Producer
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.router import TopicPartition
 from kbroker.system.disk import Disk
 from kbroker.testing.clock import MovableClock
 from kbroker.testing.faults import OWN_CLIENT_ID, Fault, Faults
@@ -72,7 +73,7 @@ class BrokerHost:
 
     async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
         now_ms = self._clock.now_ms()
-        writer = await Producer.open(self._client(), topic)
+        writer = await TopicProducer.open(self._client(), topic)
         await writer.write(
             (index, each._replace(timestamp=now_ms) if each.timestamp < 0 else each)
             for index, each in records

@@ -24,7 +24,7 @@ from kbroker.log.data_directory import DataDirectory
 from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.replica_manager import ReplicaManager
-from kbroker.rpc.cluster_client import Offsets
+from kbroker.rpc.router import Offsets
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id

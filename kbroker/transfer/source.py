@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from kbroker.client import configs, groups, offsets, queues
+from kbroker.client import configs, groups, offsets
 from kbroker.client.compaction_hold import CompactionHold
 from kbroker.config.description import ConfigSource
 from kbroker.config.setting import as_text
@@ -12,7 +12,8 @@ from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.messages.describe_configs import DescribedConfig
 from kbroker.protocol.resources import ResourceType
-from kbroker.rpc.cluster_client import ClusterClient, Offsets
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.router import Offsets
 from kbroker.system.ids import id_text
 from kbroker.transfer.contents import GroupOffset, PartitionExtent, SourceMetadata, TopicEntry
 from kbroker.transfer.security import survey_rights
@@ -43,7 +44,7 @@ async def survey(
     queue_starts = [
         GroupOffset(group.group_id, *key, each.start_offset, "")
         for group in await groups.list_all(cluster, shared=True)
-        for key, each in (await queues.starts(cluster, group.group_id)).items()
+        for key, each in (await groups.share_start_offsets(cluster, group.group_id)).items()
         if each.start_offset >= 0
     ]
     listed = await cluster.topics(names)

@@ -10,9 +10,10 @@ from kbroker.client.read_end import ReadEnd, gap_end
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.resources import ResourceType
-from kbroker.rpc.cluster_client import ClusterClient, Offsets, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.fetch import fetch, intact_batches
+from kbroker.rpc.router import Offsets, TopicPartition
 from kbroker.system.ids import id_text
 from kbroker.transfer.contents import BatchChunk, SourceMetadata, TransferError
 from kbroker.transfer.source import compacted_topics

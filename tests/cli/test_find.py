@@ -7,9 +7,9 @@ import pytest
 from kbroker.client import search as finding
 from kbroker.client.groups import MemberDescription
 from kbroker.client.lag import Lag
-from kbroker.client.lag_diagnosis import _of_progress
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
+from kbroker.views.lag_diagnosis import progress_reasons
 from tests.support.commands import Commands
 from tests.support.requests import delete_topic
 from tests.support.shop import stuck_shop
@@ -66,7 +66,7 @@ def test_rates_tell_whether_it_catches_up(committed, text):
         Lag("t", 0, 100, 1000, 900, member),
         Lag("t", 0, committed, 1100, 1100 - committed, member),
     )
-    (reason,) = _of_progress([earlier], [now], 2)
+    (reason,) = progress_reasons([earlier], [now], 2)
     assert text in reason.text
 
 

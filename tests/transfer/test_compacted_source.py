@@ -253,7 +253,7 @@ def test_a_reader_that_meets_no_gap_keeps_its_end(topic):
 
 
 def test_a_reader_that_cannot_catch_up_with_compaction_says_so(topic, monkeypatch):
-    monkeypatch.setattr("kbroker.client.read_end._MAX_ROUNDS", 3)
+    monkeypatch.setattr("kbroker.client.read_end.MAX_ROUNDS", 3)
 
     async def read(cluster):
         reader = Consumer(cluster, {("t", 0): 0}, {("t", 0): 6})

@@ -69,7 +69,7 @@ class ChannelCheckpointer:
                 try:
                     await chore(self._reader.ledger)
                 except ClientError as error:
-                    if not error.is_passing:
+                    if not error.is_retriable:
                         logger.warning("cannot keep the channels' topic: %s", error)
                         self._may_checkpoint = False  # Each attempt could write many megabytes.
                         self._parts.scheduler.call_later(_LONG_RETRY_MS, self._allow_checkpoints)

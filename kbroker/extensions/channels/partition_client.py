@@ -1,7 +1,7 @@
-"""The channels' partition, reached through its leader. Its calls raise `ClientError`."""
+"""Reads and appends to the channels topic at its leader. Failures raise `ClientError`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,37 +16,28 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import (
     FetchedPartition,
     FetchPartition,
-    FetchRequest,
-    FetchTopic,
-)
-from kbroker.protocol.messages.list_offsets import (
-    ListOffsetsPartition,
-    ListOffsetsRequest,
-    ListOffsetsTopic,
 )
 from kbroker.protocol.messages.produce import (
-    ACKS_ALL,
-    ProducePartition,
-    ProduceRequest,
-    ProduceTopic,
+    ProducedPartition,
 )
 from kbroker.protocol.record_scanner import HeaderWatch
 from kbroker.protocol.records import EncodedHeaders, Record, current_record, scanner_of
 from kbroker.replication.fetch_pass import FetchLimits, read_one
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
-from kbroker.rpc.fetch import committed_batches
+from kbroker.rpc.fetch import committed_batches, fetch_request
+from kbroker.rpc.list_offsets import list_offsets_request
+from kbroker.rpc.router import IndexesByTopic, TopicPartition
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import Steps, paced
 from kbroker.system.threads import Threads
 
-EARLIEST, LATEST = -2, -1
 _FETCH_BYTES = 1024 * 1024
-_CONSUMER, _COMMITTED = -1, 1
+_PARTITION = {CHANNELS_TOPIC: [0]}
 _LIMITS = FetchLimits(1, _FETCH_BYTES, read_committed=True)
 
-# The bytes are None for a marker, and for what was aborted.
+# The bytes are None for a marker, and for an aborted batch.
 Batch = tuple[BatchHeader, memoryview | None]
 
 
@@ -55,13 +46,25 @@ class BelowLogStartError(ClientError):
 
 
 class DivergedError(ClientError):
-    """The log no longer has all that was read from it."""
+    """The log was truncated below what the reader has read (KIP-320)."""
 
 
 class ChannelPartitionClient:
+    """A `Router` that finds the leader by topic id, so it never reaches a re-created topic."""
+
+    timeout_ms = INTERNAL_TIMEOUT_MS
+
     def __init__(self, parts: Delivery, topic_id: bytes) -> None:
         self.topic_id = topic_id
         self._parts = parts
+
+    async def call(self, request: object) -> Any:
+        return await self._parts.brokers.call(request)
+
+    async def ask_leaders(
+        self, partitions: Iterable[TopicPartition], request_for: Callable[[IndexesByTopic], object]
+    ) -> list[Any]:
+        return [await self._ask(request_for(_PARTITION))]
 
     async def _ask(self, request: object) -> Any:
         state = self._parts.image.state_of(self.topic_id, 0)
@@ -72,17 +75,14 @@ class ChannelPartitionClient:
         return self._parts.replicas.threads
 
     def _led_here(self) -> Partition | None:
-        """Going to it directly, and not by a request, halves the time that a publication takes."""
+        """Using the local partition instead of a request halves a publication's latency."""
         partitions = self._parts.replicas.of_topic(self.topic_id)
         return partitions[0] if partitions and not partitions[0].error else None
 
-    async def append(self, batch: memoryview) -> tuple[int, str | None]:
-        """Returns once it is committed, or else with an error's code and message."""
+    async def append_if_leader(self, batch: memoryview) -> ProducedPartition | None:
+        """Returns once the batch is committed or rejected, or None if another broker leads."""
         if (partition := self._led_here()) is None:
-            topic = ProduceTopic(CHANNELS_TOPIC, partition_data=[ProducePartition(0, batch)])
-            reply = await self._ask(ProduceRequest(None, ACKS_ALL, INTERNAL_TIMEOUT_MS, [topic]))
-            (outcome,) = reply.responses[0].partition_responses
-            return outcome.error_code, outcome.error_message
+            return None
         now_ms = self._parts.scheduler.clock.now_ms()
         try:
             config = partition.log.config
@@ -92,17 +92,14 @@ class ChannelPartitionClient:
             if config.stamps_time:
                 batch, header = stamp_append_time(batch, header, now_ms)
             base_offset, _ = partition.append(batch, header)
-        except ApiError as refusal:
-            return refusal.code, refusal.message
+        except ApiError as error:
+            return ProducedPartition(0, error.code, error_message=error.message)
         committed: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
         partition.when_committed(base_offset + header.record_count, partial(resolve, committed))
-        return await committed, None
+        return ProducedPartition(0, await committed)
 
     async def offset(self, which: int) -> int:
-        wanted = ListOffsetsTopic(CHANNELS_TOPIC, [ListOffsetsPartition(0, -1, which)])
-        reply = await self._ask(
-            ListOffsetsRequest(_CONSUMER, _COMMITTED, [wanted], INTERNAL_TIMEOUT_MS)
-        )
+        reply = await self._ask(list_offsets_request(_PARTITION, which, True, self.timeout_ms))
         (found,) = reply.topics[0].partitions
         check_at_leader(found.error_code, f"read {CHANNELS_TOPIC}")
         return int(found.offset)
@@ -112,10 +109,7 @@ class ChannelPartitionClient:
         if partition := self._led_here():
             found = await self._read_here(partition, wanted, may_wait=wait_ms > 0)
         else:
-            topic = FetchTopic(CHANNELS_TOPIC, partitions=[wanted])
-            request = FetchRequest(max_wait_ms=wait_ms, min_bytes=1, max_bytes=_FETCH_BYTES)
-            request.isolation_level, request.topics = _COMMITTED, [topic]
-            reply = await self._ask(request)
+            reply = await self._ask(fetch_request({CHANNELS_TOPIC: [wanted]}, True, wait_ms))
             check_at_leader(reply.error_code, f"read {CHANNELS_TOPIC}")
             if not reply.responses:  # A quota applies if the leader does not know this broker yet.
                 raise BrokerError(Error.THROTTLING_QUOTA_EXCEEDED, f"read {CHANNELS_TOPIC}")
@@ -148,7 +142,7 @@ class ChannelPartitionClient:
         return read.entry
 
     async def records_holding(self, part: bytes, start: int, end: int) -> AsyncIterator[Record]:
-        """At least those in this range of offsets that have `part` in their bytes."""
+        """Yields at least those records in the offset range whose bytes contain `part`."""
         pacer = Pacer()
         while (first := start) < end:
             for header, batch in await self.fetch(start):
@@ -190,9 +184,9 @@ def records_of(
             if scanner.is_done:
                 return _records(header, scanner.body) if scanner.scanned else None
             yield None
-    except ApiError as refusal:
-        if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:  # Other nodes may count them.
-            raise ClientError(refusal.message) from None
+    except ApiError as error:
+        if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:  # Other nodes may count them.
+            raise ClientError(error.message) from None
     return None
 
 

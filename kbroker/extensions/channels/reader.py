@@ -8,7 +8,6 @@ from typing import Protocol
 from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart, LogDiverged, decode
 from kbroker.extensions.channels.partition_client import (
-    LATEST,
     Batch,
     BelowLogStartError,
     ChannelPartitionClient,
@@ -25,6 +24,7 @@ from kbroker.extensions.channels.writer import (
 )
 from kbroker.protocol.records import Record
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.list_offsets import LATEST
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import paced
 
@@ -137,15 +137,15 @@ class ChannelReader:
             try:
                 batches = await self._source.fetch(self.offset, _WAIT_MS, self._last_epoch)
             except ClientError as error:
-                if not error.is_passing:
+                if not error.is_retriable:
                     raise
                 await self._pause(error)
             else:
                 await self._apply_all(ledger, batches)
 
     async def _pause(self, error: ClientError) -> None:
-        is_brief = error.is_passing or isinstance(error, BelowLogStartError | DivergedError)
-        if not error.is_passing and self._problem != str(error):
+        is_brief = error.is_retriable or isinstance(error, BelowLogStartError | DivergedError)
+        if not error.is_retriable and self._problem != str(error):
             logger.warning("reading channels anew: %s", error)
         self._problem = str(error)
         await asyncio.sleep(RETRY_S if is_brief else _LONG_RETRY_S)

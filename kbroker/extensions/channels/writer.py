@@ -1,4 +1,4 @@
-"""Writes this node's events, each once and in order, as one idempotent producer."""
+"""Publishes this node's channel events once and in order, through an idempotent producer."""
 
 import asyncio
 from collections import deque
@@ -11,9 +11,10 @@ from kbroker.extensions.channels.state import ChannelPosition
 from kbroker.extensions.parts import Delivery
 from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
-from kbroker.protocol.records import Record, build_batch, most_bytes_of
-from kbroker.rpc.errors import BrokerError, ClientError, check, check_at_leader
+from kbroker.protocol.messages.produce import ProducedPartition
+from kbroker.protocol.records import Record, most_bytes_of
+from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
+from kbroker.rpc.producer import NO_PRODUCER_ID, Producer
 from kbroker.system.scheduler import reject
 
 PATIENCE_S = 10  # Enough for a failover.
@@ -25,7 +26,7 @@ Receipt = asyncio.Future[ChannelPosition | None]
 
 
 class ChannelsUnavailableError(ClientError):
-    is_passing = True
+    is_retriable = True
 
 
 class _Queued(NamedTuple):
@@ -34,18 +35,28 @@ class _Queued(NamedTuple):
     receipt: Receipt
 
 
+class _ChannelProducer(Producer):
+    def __init__(self, partition: ChannelPartitionClient) -> None:
+        super().__init__(partition)
+        self._partition = partition
+
+    async def _produce(self, topic: str, batches: dict[int, memoryview]) -> list[ProducedPartition]:
+        outcome = await self._partition.append_if_leader(batches[0])
+        return [outcome] if outcome else await super()._produce(topic, batches)
+
+
 class ChannelWriter:
     def __init__(self, parts: Delivery, source: ChannelPartitionClient) -> None:
-        self._parts, self._source = parts, source
+        self._clock = parts.scheduler.clock
+        self._producer = _ChannelProducer(source)
         self._queue: deque[_Queued] = deque()
         self._queued_bytes = 0
         self._woken = asyncio.Event()
-        self._producer_id, self._sequence = -1, 0
         self._sent: dict[tuple[int, int], list[Receipt]] = {}  # By producer and sequence.
         self._problem = ""
 
     async def write(self, *events: Event) -> ChannelPosition | None:
-        """Returns once this node's ledger has them, with the position of the last."""
+        """Returns the last event's position, once this node's reader has applied the events."""
         receipts: list[Receipt] = []
         try:
             receipts.extend(map(self._enqueue, events))
@@ -59,10 +70,10 @@ class ChannelWriter:
         finally:
             for each in receipts:
                 if not (each.cancel() or each.cancelled()):
-                    each.exception()  # Looked at, so that asyncio does not report it.
+                    each.exception()  # Retrieved, so that asyncio does not report it.
 
     def take_receipts(self, header: BatchHeader) -> list[Receipt]:
-        """One for each of its records, if the batch is this writer's."""
+        """One receipt for each of the batch's records, if this writer sent the batch."""
         return self._sent.pop((header.producer_id, header.base_sequence), [])
 
     async def run(self) -> None:
@@ -75,7 +86,7 @@ class ChannelWriter:
     def _enqueue(self, event: Event) -> Receipt:
         if self._queued_bytes > MAX_QUEUED_BYTES:
             raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} takes writes too slowly; try again")
-        record = encode(event, self._parts.scheduler.clock.now_ms())
+        record = encode(event, self._clock.now_ms())
         queued = _Queued(record, most_bytes_of(record), asyncio.get_running_loop().create_future())
         self._queue.append(queued)
         self._queued_bytes += queued.size
@@ -100,7 +111,7 @@ class ChannelWriter:
                 await self._attempt([each.record for each in batch], receipts)
             except ClientError as error:
                 self._problem = str(error)
-                if error.is_passing:
+                if error.is_retriable:
                     await asyncio.sleep(RETRY_S)
                     continue
                 if _is_too_large(error) and (half := len(batch) // 2):
@@ -114,24 +125,18 @@ class ChannelWriter:
             else:
                 self._problem = ""
                 return
-        self._producer_id = -1  # Whether its sequence was used is not known.
+        self._producer.id = NO_PRODUCER_ID  # The batch may or may not have used its sequence.
 
     async def _attempt(self, records: list[Record], receipts: list[Receipt]) -> None:
-        if self._producer_id < 0:
-            parts = self._parts
-            granted = await parts.brokers.ask(parts.config.node_id, InitProducerIdRequest(None))
-            check(granted.error_code, "get a producer id")
-            self._producer_id, self._sequence = granted.producer_id, 0
-        self._sent[self._producer_id, self._sequence] = receipts
-        batch = build_batch(
-            records, producer_id=self._producer_id, producer_epoch=0, base_sequence=self._sequence
-        )
-        code, message = await self._source.append(batch)
-        if code == Error.OUT_OF_ORDER_SEQUENCE_NUMBER:
-            self._producer_id = -1
+        producer = self._producer
+        if producer.id == NO_PRODUCER_ID:
+            await producer.init_producer_id()
+        self._sent[producer.id, producer.next_sequence(CHANNELS_TOPIC, 0)] = receipts
+        (outcome,) = await producer.send(CHANNELS_TOPIC, {0: records})
+        if outcome.error_code == Error.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            producer.id = NO_PRODUCER_ID
             raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} has lost this node's earlier writes")
-        check_at_leader(code, f"write to {CHANNELS_TOPIC}", message)
-        self._sequence = (self._sequence + len(records)) % 2**31
+        check_at_leader(outcome.error_code, f"write to {CHANNELS_TOPIC}", outcome.error_message)
 
 
 def _are_done(receipts: list[Receipt]) -> bool:

@@ -3,22 +3,14 @@
 import json
 from typing import Any
 
-from kbroker.client import (
-    configs,
-    dead_letters,
-    groups,
-    lag_diagnosis,
-    offset_reset,
-    overview,
-    queues,
-    topics,
-)
+from kbroker.client import configs, groups, topics
 from kbroker.config import times
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestContext, checked, flag, number
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.errors import BrokerError
+from kbroker.views import lag_diagnosis, offset_reset, overview, queues
 
 _ENDS = {"earliest": offset_reset.EARLIEST, "latest": offset_reset.LATEST}
 _MAX_WATCH_S = 30
@@ -113,15 +105,13 @@ async def delete_group(context: RequestContext) -> object:
 
 
 async def list_queues(context: RequestContext) -> object:
-    return await queues.standing(context.cluster)
+    return await queues.status(context.cluster)
 
 
 async def redrive(context: RequestContext) -> object:
     execute = (await context.body(execute=bool)).get("execute", False)
     now_ms = context.services.scheduler.clock.now_ms()
-    return await dead_letters.redrive(
-        context.cluster, context.named("group"), now_ms, execute=execute
-    )
+    return await queues.redrive(context.cluster, context.named("group"), now_ms, execute=execute)
 
 
 def _settings(body: dict[str, Any]) -> dict[str, str | None]:

@@ -41,4 +41,4 @@ def status_of(error: KbrokerError | ApiError) -> int:
         return error.status
     if isinstance(error, BrokerError | ApiError) and error.code in _STATUSES:
         return _STATUSES[error.code]
-    return 503 if isinstance(error, ClientError) and error.is_passing else 400
+    return 503 if isinstance(error, ClientError) and error.is_retriable else 400

@@ -3,19 +3,20 @@
 import base64
 from typing import Any
 
-from kbroker.client import record_json, search
+from kbroker.client import search
 from kbroker.client.consumer import Message
+from kbroker.client.producer import TopicProducer
 from kbroker.config import times
 from kbroker.config.value_types import split_list
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestContext, flag, number
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.partitioners import PARTITIONERS
-from kbroker.rpc.producer import Producer
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import paced
+from kbroker.views import record_json
 
 MAX_RECORDS = 10_000
 _MAX_WRITERS = 64
@@ -76,14 +77,14 @@ async def read(context: RequestContext) -> object:
     }
 
 
-async def _writer(context: RequestContext, name: str, partitioner: str) -> Producer:
+async def _writer(context: RequestContext, name: str, partitioner: str) -> TopicProducer:
     """Kept between requests, since each new one is a producer that partitions must remember."""
     session, topic = context.cluster, context.services.image.topics.get(name)
     shape = partitioner, name, topic and (topic.id, len(topic.partitions))
     if topic is None or shape not in session.writers:
         if len(session.writers) >= _MAX_WRITERS:
             session.writers.clear()
-        session.writers[shape] = await Producer.open(session, name, PARTITIONERS[partitioner])
+        session.writers[shape] = await TopicProducer.open(session, name, PARTITIONERS[partitioner])
     return session.writers[shape]
 
 

@@ -4,14 +4,15 @@ whole cluster, and rights, quotas and the audit are those of the Kafka path."""
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
+from kbroker.client.producer import TopicProducer
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.network.server import SocketServer
 from kbroker.protocol.messages.act_for import ActForRequest
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.errors import check
-from kbroker.rpc.producer import Producer
+from kbroker.rpc.router import TopicPartition
 from kbroker.security.client_security import ClientSecurity
 from kbroker.security.listeners import ListenerSecurity
 
@@ -25,10 +26,10 @@ class UserClient(ClusterClient):
     def __init__(self, sessions: "UserClientPool", user: str, host: str) -> None:
         super().__init__(str(sessions.own_address))
         self.identity = user, host
-        self.writers: dict[object, Producer] = {}
+        self.writers: dict[object, TopicProducer] = {}
         self._sessions = sessions
 
-    def worth_asking(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
+    def queryable(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
         """An overview is wanted most while some have no leader."""
         return [key for key in partitions if self.has_leader(key)]
 

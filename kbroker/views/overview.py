@@ -11,8 +11,9 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.protocol.resources import DELAY_PREFIX, REDRIVE_PREFIX, ResourceType
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
+from kbroker.rpc.router import TopicPartition
 from kbroker.system.scheduler import Pacer
 
 Json = dict[str, Any]

@@ -9,8 +9,9 @@ from kbroker.client import groups, offsets
 from kbroker.client.groups import GroupDescription
 from kbroker.client.lag import Lag, lags
 from kbroker.protocol.errors import Error
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
+from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
+from kbroker.rpc.router import TopicPartition
 
 WATCH_S = 6  # Stock consumers commit every five seconds.
 _MAX_NAMED = 5
@@ -28,18 +29,18 @@ async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -
     rows, began_s = await lags(cluster, name, group), time.monotonic()
     if group is None and not rows:
         raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
-    reasons = list(_of_members(group, rows)) if any(each.lag for each in rows) else []
-    reasons += await _of_logs(cluster, rows)
+    reasons = list(_membership_reasons(group, rows)) if any(each.lag for each in rows) else []
+    reasons += await _log_reasons(cluster, rows)
     if watch_s and any(each.lag and each.member for each in rows):
         await asyncio.sleep(watch_s)
         earlier, rows = rows, await lags(cluster, name, group)
-        reasons += _of_progress(earlier, rows, time.monotonic() - began_s)
-    reasons += _of_spread(rows)
+        reasons += progress_reasons(earlier, rows, time.monotonic() - began_s)
+    reasons += _skew_reasons(rows)
     lag = sum(each.lag for each in rows)
     return {"group": name, "lag": lag, "reasons": [each._asdict() for each in reasons]}
 
 
-def _of_members(group: GroupDescription | None, rows: list[Lag]) -> Iterator[LagReason]:
+def _membership_reasons(group: GroupDescription | None, rows: list[Lag]) -> Iterator[LagReason]:
     if group is None or not group.members:
         yield LagReason(
             "no_members",
@@ -57,7 +58,7 @@ def _of_members(group: GroupDescription | None, rows: list[Lag]) -> Iterator[Lag
         )
 
 
-async def _of_logs(cluster: ClusterClient, rows: list[Lag]) -> list[LagReason]:
+async def _log_reasons(cluster: ClusterClient, rows: list[Lag]) -> list[LagReason]:
     keys, reasons = [_key(each) for each in rows if each.end is not None], []
     starts, stable = (
         await offsets.starts(cluster, keys),
@@ -90,7 +91,7 @@ async def _of_logs(cluster: ClusterClient, rows: list[Lag]) -> list[LagReason]:
     return reasons
 
 
-def _of_progress(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator[LagReason]:
+def progress_reasons(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator[LagReason]:
     before = {_key(each): each for each in earlier}
     pairs = [(before[_key(row)], row) for row in rows if row.member and _key(row) in before]
     if stuck := [new for old, new in pairs if old.lag and new.committed == old.committed]:
@@ -120,7 +121,7 @@ def _of_progress(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator
         )
 
 
-def _of_spread(rows: list[Lag]) -> Iterator[LagReason]:
+def _skew_reasons(rows: list[Lag]) -> Iterator[LagReason]:
     worst = max(rows, key=lambda each: each.lag, default=None)
     if worst and worst.lag and sum(each.topic == worst.topic for each in rows) > 1:
         share = worst.lag / sum(each.lag for each in rows)

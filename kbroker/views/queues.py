@@ -1,4 +1,4 @@
-"""How share groups and delay topics stand, as the JSON that commands and the HTTP API give."""
+"""The status of share groups and delay topics, as JSON."""
 
 import time
 from collections import defaultdict
@@ -6,33 +6,21 @@ from contextlib import suppress
 from typing import Any
 
 from kbroker.client import dead_letters, groups, search
-from kbroker.client.overview import Json
 from kbroker.protocol.messages.describe_queues import (
     DescribedDelay,
     DescribedQueue,
     DescribeQueuesRequest,
 )
 from kbroker.protocol.messages.describe_share_group_offsets import (
-    DescribeShareGroupOffsetsRequest,
     PartitionStart,
-    WantedShareGroup,
 )
 from kbroker.protocol.messages.share_group_describe import ShareGroupDescribeRequest
-from kbroker.rpc.cluster_client import ClusterClient, TopicPartition
-from kbroker.rpc.errors import BrokerError, check
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import BrokerError
+from kbroker.views.overview import Json
 
 
-async def starts(cluster: ClusterClient, group: str) -> dict[TopicPartition, PartitionStart]:
-    async def attempt() -> dict[TopicPartition, PartitionStart]:
-        request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group, None)])
-        (found,) = (await cluster.ask_coordinator(group, request)).groups
-        check(found.error_code, f"read the offsets of group {group!r}", found.error_message)
-        return {(t.topic_name, p.partition_index): p for t in found.topics for p in t.partitions}
-
-    return await cluster.retrying(attempt)
-
-
-async def standing(cluster: ClusterClient) -> Json:
+async def status(cluster: ClusterClient) -> Json:
     replies = await cluster.retrying(lambda: cluster.ask_each_broker(DescribeQueuesRequest()))
     live = defaultdict[tuple[str, str], list[DescribedQueue]](list)
     for queue in (each for reply in replies for each in reply.queues):
@@ -43,14 +31,19 @@ async def standing(cluster: ClusterClient) -> Json:
     rows = []
     for listed in await groups.list_all(cluster, shared=True):
         group, by_topic = listed.group_id, defaultdict[str, list[PartitionStart]](list)
-        for (topic, _), start in sorted((await starts(cluster, group)).items()):
+        for (topic, _), start in sorted((await groups.share_start_offsets(cluster, group)).items()):
             by_topic[topic].append(start)
-        letters = await dead_letters.summary(cluster, group, by_topic)
+        letters = await dead_letters.count(cluster, group)
         for topic, partitions in by_topic.items():
             row = {"group": group, "topic": topic, "workers": await _workers(cluster, group, topic)}
             row |= await _backlog(cluster, topic, partitions)
-            rows.append(row | _at_leaders(live[group, topic]) | letters[topic])
+            rows.append(row | _at_leaders(live[group, topic]) | _dead_letters(letters, topic))
     return {"queues": rows, "delays": [_delay(delays[topic]) for topic in sorted(delays)]}
+
+
+async def redrive(cluster: ClusterClient, group: str, now_ms: int, *, execute: bool) -> Json:
+    sent, lost = await dead_letters.redrive(cluster, group, now_ms, execute=execute)
+    return {"group": group, "executed": execute, "topics": dict(sent), "lost": lost}
 
 
 async def _workers(cluster: ClusterClient, group: str, topic: str) -> int | None:
@@ -66,7 +59,7 @@ async def _backlog(
 ) -> dict[str, Any]:
     behind = {each.partition_index: each.start_offset for each in partitions if each.lag > 0}
     age_ms = None
-    with suppress(BrokerError):  # It takes the right to read the topic.
+    with suppress(BrokerError):  # The user may lack READ on the topic.
         query = search.SearchQuery(partitions=list(behind), cursor=behind, limit=1)
         for oldest in (await search.find(cluster, topic, query)).messages if behind else ():
             if oldest.timestamp_ms >= 0:
@@ -81,6 +74,12 @@ def _at_leaders(queues: list[DescribedQueue]) -> Json:
         "retrying": sum(each.retrying for each in queues),
         "problem": next((each.problem for each in queues if each.problem), None),
     }
+
+
+def _dead_letters(counts: dead_letters.DeadLetterCounts, source: str) -> Json:
+    count = None if counts.by_source is None else counts.by_source[source]
+    row: Json = {"dead_letter_topic": counts.topic, "dead_letters": count}
+    return row if counts.is_complete else row | {"more_dead_letters": True}
 
 
 def _delay(partitions: list[DescribedDelay]) -> Json:

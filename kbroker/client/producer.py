@@ -1,0 +1,97 @@
+"""The client library's producer for one topic: partitioning, batching and retries."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+from kbroker.protocol.errors import Error
+from kbroker.protocol.records import Record
+from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.errors import ClientError, check_at_leader
+from kbroker.rpc.partitioners import murmur2
+from kbroker.rpc.producer import Producer, in_batches
+from kbroker.system.scheduler import Pacer
+
+_CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
+
+
+class TopicProducer:
+    def __init__(
+        self,
+        cluster: ClusterClient,
+        topic: str,
+        partition_count: int,
+        partitioner: Callable[[bytes], int],
+    ) -> None:
+        self.written = 0
+        self._cluster = cluster
+        self._topic = topic
+        self._partition_count = partition_count
+        self._partitioner = partitioner
+        self._producer = Producer(cluster)
+
+    @classmethod
+    async def open(
+        cls, cluster: ClusterClient, topic: str, partitioner: Callable[[bytes], int] = murmur2
+    ) -> Self:
+        """Creates the topic if the broker has `auto.create.topics.enable`."""
+        opened = cls(cluster, topic, await _auto_create(cluster, topic), partitioner)
+        await cluster.retrying(opened._producer.init_producer_id)
+        return opened
+
+    def check_partition(self, index: int | None) -> None:
+        if index is not None and not 0 <= index < self._partition_count:
+            last = self._partition_count - 1
+            raise ClientError(f"topic {self._topic!r} has partitions 0 to {last}, not {index}")
+
+    async def write(
+        self, records: Iterable[tuple[int | None, Record]], max_batch_records: int = 2**31
+    ) -> list[tuple[int, int]]:
+        """A record without a partition goes where its key hashes, and those without a key go to
+        one random partition. Returns each record's partition and offset."""
+        indexes, placed = [], dict[int, Iterator[int]]()
+        count, by_partition = self._partition_count, dict[int, list[Record]]()
+        for_keyless = random.SystemRandom().randrange(count)
+        pacer = Pacer()
+        for index, record in records:
+            self.check_partition(index)
+            if index is None:
+                index = for_keyless if record.key is None else self._partitioner(record.key) % count
+            by_partition.setdefault(index, []).append(record)
+            indexes.append(index)
+            await pacer.breathe()
+        for index, own in by_partition.items():
+            offsets = []
+            for first in range(0, len(own), max_batch_records):
+                for batch in in_batches(own[first : first + max_batch_records]):
+                    offsets += await self._send(index, batch)
+            placed[index] = iter(offsets)
+        return [(index, next(placed[index])) for index in indexes]
+
+    async def _send(self, index: int, records: list[Record]) -> list[int]:
+        async def attempt() -> int | None:
+            (outcome,) = await self._producer.send(self._topic, {index: records})
+            if outcome.error_code == Error.MESSAGE_TOO_LARGE and len(records) > 1:
+                return None
+            faults = [each.batch_index_error_message for each in outcome.record_errors]
+            message = faults[0] if faults else outcome.error_message
+            check_at_leader(outcome.error_code, f"write to {self._topic}-{index}", message)
+            return outcome.base_offset
+
+        if (first := await self._cluster.retrying(attempt)) is None:
+            half = len(records) // 2
+            return await self._send(index, records[:half]) + await self._send(index, records[half:])
+        self.written += len(records)
+        return list(range(first, first + len(records)))
+
+
+async def _auto_create(cluster: ClusterClient, name: str) -> int:
+    """Returns the number of partitions. Kafka gives one answer for a topic that it will not create
+    and for one that it is creating, so only time tells them apart."""
+    for _ in range(_CREATION_LOOKS):
+        (topic,) = (await cluster.retrying(lambda: cluster.metadata([name], create=True))).topics
+        if topic.error_code != Error.UNKNOWN_TOPIC_OR_PARTITION:
+            break
+        await asyncio.sleep(_CREATION_PAUSE_S)
+    return len((await cluster.topics([name], create=True))[name].partitions)
