@@ -27,6 +27,7 @@ from kbroker.extensions.parts import Delivery
 from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.log.data_directory import DataDirectory
+from kbroker.log.log_manager import LogManager
 from kbroker.network.replies import Answer, FrameHandler
 from kbroker.network.server import ClientConnection, Endpoint, SocketServer
 from kbroker.observe.metrics import RequestMetrics
@@ -157,9 +158,8 @@ class Node:
             {name: endpoint.advertised for name, endpoint in self._server.endpoints.items()}
         )
 
-        replicas = ReplicaManager(
-            image, config, self._directory, self._disk, scheduler, membership.incarnation
-        )
+        logs = LogManager(self._directory, self._disk, scheduler, config.reserved_disk_bytes)
+        replicas = ReplicaManager(image, config, logs, membership.incarnation)
         on_stop.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
@@ -198,6 +198,8 @@ class Node:
             self._server.connect_own,
             membership.ask_peer,
         )
+        replicas.retention_hooks.append(delivery.holds_on)
+        replicas.add_batch_check(lambda topic: delivery.delays if topic.delay_target else None)
         if config.cleaner_is_enabled:
             scheduler.spawn(LogCleaner(replicas, config, scheduler).run())
 
@@ -270,7 +272,7 @@ class Node:
         self._server.serve(self._handler_for)
         # These send requests, also to this broker.
         services, delivery = self.services, self.services.delivery
-        LogMaintenance(services.replicas, config, self._scheduler, delivery.holds_on).start()
+        LogMaintenance(services.replicas, config, self._scheduler).start()
         delivery.follow(services.image.topics.values())
         services.controller.subscribe(delivery.on_topics_changed)
         if self.web:

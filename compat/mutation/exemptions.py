@@ -146,12 +146,11 @@ EXEMPT = {
         _OWN_LIMIT,
         "tests/replication/test_fetch_sessions.py::test_the_partitions_in_all_sessions_are_bounded",
     ),
-    "replication/partition.py:Partition.__init__:NOT_LEADER_OR_FOLLOWER": Exemption(
+    "replication/partition_role.py:<module>:NOT_LEADER_OR_FOLLOWER": Exemption(
         _MOMENT, f"{_RARE}a_partition_is_not_served_before_it_is_led"
     ),
-    "replication/partition.py:Partition._on_storage_change:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
-    "replication/replica_manager.py:ReplicaManager._drop_deleted:"
-    "UNKNOWN_TOPIC_OR_PARTITION": Exemption(
+    "replication/partition_role.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
+    "replication/partition_role.py:<module>:UNKNOWN_TOPIC_OR_PARTITION": Exemption(
         _MOMENT, f"{_RARE}a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone"
     ),
     "replication/coordinator_runtime.py:CoordinatorRuntime.of:NOT_COORDINATOR": _DEAD_COORDINATOR,
@@ -202,7 +201,6 @@ _OF_A_CLUSTER = {
     ],
     "test_replication.py::test_a_follower_refuses_writes_and_names_the_leader": [
         "api/handlers/produce.py:_append_all:NOT_LEADER_OR_FOLLOWER",
-        "replication/partition.py:Partition.follow:NOT_LEADER_OR_FOLLOWER",
     ],
     "test_replication.py::test_deleted_records_do_not_return_with_another_leader": [
         "api/handlers/delete_records.py:_note_outcomes:REQUEST_TIMED_OUT",

@@ -139,7 +139,9 @@ class ProduceFastPath:
                 return None
             batch, header = only_batch(records)
             config = partition.log.config
-            if is_ordinary(batch, header, config, call.scheduler.clock.now_ms()):
+            if not partition.batch_checks and is_ordinary(
+                batch, header, config, call.scheduler.clock.now_ms()
+            ):
                 if (
                     receive_buffer is not None
                     and (unread := receive_buffer.unread())
@@ -148,7 +150,7 @@ class ProduceFastPath:
                     run = self._run_from(batch, header, correlation_id, shape, partition, unread)
                 admit(partition, header, shape.transactional_id, call)
             elif header.record_count <= STEP_WORK and (
-                checked := at_once(check_batch(batch, header, config, call))
+                checked := at_once(check_batch(partition, batch, header, config, call))
             ):
                 admit(partition, header, shape.transactional_id, call)
                 batch, header = checked

@@ -14,9 +14,9 @@ async def let_followers_catch_up(replicas: ReplicaManager) -> None:
     """Takes no more writes, so that even those with `acks=1` reach the next leader."""
     led, progress, pacer = [], asyncio.Event(), Pacer()
     for partition in replicas:
-        if partition.followers and not partition.followers.are_too_few:
+        if partition.followers and not partition.followers.is_under_min_isr:
             led.append(partition)
-            partition.is_handing_over = True
+            partition.resign()
             partition.watchers.add(progress.set)
         await pacer.breathe()
     with suppress(TimeoutError):

@@ -13,6 +13,7 @@ from kbroker.controller.records import MetadataRecord, PartitionRecord
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_role import Role
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.steps import Steps, paced
@@ -52,7 +53,7 @@ class IsrManager:
             if followers := partition.followers:
                 end_offset, max_lag_ms = partition.log.end_offset, self._config.max_replica_lag_ms
                 followers.check_lag(end_offset, clock.monotonic_ms(), max_lag_ms)
-                partition.advance()
+                partition.advance_high_watermark()
                 if followers.lagging:
                     partition.ask_review(partition)
             await pacer.breathe()
@@ -71,7 +72,7 @@ class IsrManager:
             await self._commit(partial(self._decide, due, proposals))
             for partition, proposal in proposals.items():
                 proposal.followers.withdraw()
-                partition.advance()
+                partition.advance_high_watermark()
                 await pacer.breathe()
 
     async def _commit(self, decide: partial[Steps[list[MetadataRecord]]]) -> None:
@@ -114,6 +115,6 @@ class IsrManager:
 def with_own_log_end(state: PartitionRecord, partition: Partition, node: int) -> PartitionRecord:
     if partition.has_failed:
         return elections.with_log_end(state, node, UNREADABLE, UNREADABLE)
-    if partition.is_cut:  # It is reviewed again afterwards.
+    if partition.role is Role.TRUNCATING:  # It is reviewed again afterwards.
         return state
     return elections.with_log_end(state, node, partition.last_epoch, partition.log.end_offset)

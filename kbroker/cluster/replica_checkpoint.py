@@ -9,6 +9,7 @@ from functools import partial
 
 from kbroker.log.data_directory import DataDirectory
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_role import Role
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text
@@ -79,7 +80,8 @@ class ReplicaCheckpoint:
             elif synced:
                 # What is not committed may yet be cut, unless the broker has stopped.
                 committed = min(partition.high_watermark, synced)
-                offsets[key] = committed, synced if is_clean and not partition.is_cut else committed
+                is_final = is_clean and partition.role is not Role.TRUNCATING
+                offsets[key] = committed, synced if is_final else committed
             is_clean &= not partition.has_failed
         self._offsets = offsets
         try:

@@ -97,7 +97,7 @@ class Compaction:
         """A killed process may have left a marker's removal unsynced. If a power cut brought the
         marker back, it would commit this pass's unfinished copy."""
         disk = self._log.files.disk
-        async with self._storage.housekeeping:
+        async with self._storage.maintenance_lock:
             if not self._storage.is_offline:
                 await disk.threads.run(partial(disk.sync_folder, self._log.folder))
                 if not disk.exists(path := self._log.path_of(file_names.CLEAN_OFFSET)):
@@ -133,7 +133,7 @@ class Compaction:
         try:
             copy.create()
             await self._paced(self._copy(group, copy))
-            async with self._storage.housekeeping:
+            async with self._storage.maintenance_lock:
                 self._check(group[0])
                 copy.index.seal()
                 copy.index.save()
@@ -177,7 +177,7 @@ class Compaction:
         """After any other failure the log is offline, and recovery does this."""
         disk = self._log.files.disk
         copy.forget_files()
-        async with self._storage.housekeeping:
+        async with self._storage.maintenance_lock:
             for path in [] if self._storage.is_offline else copy.paths:
                 await disk.threads.run(partial(disk.remove, path))
 
@@ -187,7 +187,7 @@ class Compaction:
         # A later run may have the codec, and must then map that batch's keys.
         unopened = self._filter.first_unopened
         content = b"%d\n" % (log.clean_offset if unopened is None else unopened)
-        async with self._storage.housekeeping:
+        async with self._storage.maintenance_lock:
             if not self._storage.is_offline:
                 path = log.path_of(file_names.CLEAN_OFFSET)
                 await disk.threads.run(partial(disk.replace, path, content))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import LONG_MAX
 from kbroker.log.checkpoint import RecoveryCheckpoint
-from kbroker.log.disk_reserve import DiskReserve
 from kbroker.log.errors import IndexRebuildingError
 from kbroker.log.log import Log
 from kbroker.log.syncer import Syncer, SyncQueue
@@ -26,13 +25,6 @@ logger = logging.getLogger(__name__)
 CHECKPOINT_INTERVAL_BYTES = 64 * 1024 * 1024
 
 
-class LogResources(NamedTuple):
-    sync_queue: SyncQueue
-    scheduler: Scheduler
-    cleaning_wanted: asyncio.Event  # Set when a compacted log has a new closed segment on disk.
-    room: DiskReserve
-
-
 class _Extent(NamedTuple):
     start_offset: int
     open_segment: int
@@ -40,16 +32,23 @@ class _Extent(NamedTuple):
 
 
 class DurableLog:
-    def __init__(self, log: Log, shared: LogResources, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        log: Log,
+        queue: SyncQueue,
+        scheduler: Scheduler,
+        cleaning_wanted: asyncio.Event,
+        on_change: Callable[[], None],
+    ) -> None:
         """`on_change` is called when a sync ends, and when the log goes offline."""
         self.log = log
         self.is_offline = False
         self.failure: OSError | None = None
-        self.awaits_room = False  # Whether it failed for want of space or descriptors.
+        self.is_recoverable = False  # Whether it failed for want of space or descriptors.
         self.recovery_point = 0
         # Held by whatever adds or removes files in the background.
-        self.housekeeping = asyncio.Lock()
-        self._queue, self._scheduler, self._cleaning_wanted, _ = shared
+        self.maintenance_lock = asyncio.Lock()
+        self._queue, self._scheduler, self._cleaning_wanted = queue, scheduler, cleaning_wanted
         self._on_change = on_change
         self._syncer = self._new_syncer()
         self._must_sync_below = 0
@@ -154,9 +153,9 @@ class DurableLog:
         """The one place where a disk's failure takes a log offline. Returns what to answer."""
         if not isinstance(error, OSError):
             raise error
-        if not self.is_offline or (self.awaits_room and error.errno not in passing):
-            self.awaits_room = error.errno in passing
-            end = "there is room" if self.awaits_room else "a restart"
+        if not self.is_offline or (self.is_recoverable and error.errno not in passing):
+            self.is_recoverable = error.errno in passing
+            end = "there is room" if self.is_recoverable else "a restart"
             logger.error("%s is offline until %s: %s", self.log.folder, end, error)
             self.failure = error
             self.retire()
@@ -192,7 +191,7 @@ class DurableLog:
     async def checkpoint(self) -> None:
         """Moves the recovery point to the log's end, stores its start offset, and removes the
         segments before that."""
-        async with self.housekeeping:
+        async with self.maintenance_lock:
             self._checkpoint_is_queued = False
             self._bytes_since_checkpoint = 0
             if not self.needs_checkpoint:

@@ -61,7 +61,7 @@ class ProducerStateManager:
         # The marker's offset and the first offset of those whose marker is not yet committed.
         self._ending: deque[tuple[int, int]] = deque()
         # The lowest sequence that a producer unknown here was refused at, by its id.
-        self._turned_away: dict[int, _TurnedAway] = {}
+        self._refused_sequences: dict[int, _TurnedAway] = {}
         self._frozen: dict[int, ProducerStateEntry] = {}
 
     @contextmanager
@@ -120,16 +120,16 @@ class ProducerStateManager:
             raise ApiError(Error.INVALID_TXN_STATE, message)
         return None
 
-    def note_turned_away(self, header: BatchHeader) -> None:
+    def note_refused(self, header: BatchHeader) -> None:
         """For a batch that its coordinator or a full disk refused. It may be sent again."""
         producer_id, epoch = header.producer_id, header.producer_epoch
-        earlier = self._turned_away.get(producer_id)
+        earlier = self._refused_sequences.get(producer_id)
         if producer_id in self.by_id or (earlier and earlier.epoch > epoch):
             return
         sequence = self._first_sequence(header)
-        self._turned_away[producer_id] = _TurnedAway(epoch, sequence, self.clock.now_ms())
-        if len(self._turned_away) > _MAX_TURNED_AWAY:
-            del self._turned_away[next(iter(self._turned_away))]
+        self._refused_sequences[producer_id] = _TurnedAway(epoch, sequence, self.clock.now_ms())
+        if len(self._refused_sequences) > _MAX_TURNED_AWAY:
+            del self._refused_sequences[next(iter(self._refused_sequences))]
 
     def check_first(self, header: BatchHeader, *, starts_at_zero: bool = False) -> None:
         """An unknown producer's batch must not overtake one of its own, which would be lost."""
@@ -141,7 +141,7 @@ class ProducerStateManager:
 
     def _first_sequence(self, header: BatchHeader) -> int:
         """The batch's own sequence, unless an earlier batch of its epoch was turned away."""
-        earlier, sequence = self._turned_away.get(header.producer_id), header.base_sequence
+        earlier, sequence = self._refused_sequences.get(header.producer_id), header.base_sequence
         if earlier is None or earlier.epoch != header.producer_epoch:
             return sequence
         return earlier.sequence if is_later(sequence, earlier.sequence) else sequence
@@ -200,7 +200,7 @@ class ProducerStateManager:
             self._frozen[producer_id] = replace(producer, batches=producer.batches.copy())
         if producer is None:
             producer = self.by_id[producer_id] = ProducerStateEntry(epoch)
-            self._turned_away.pop(producer_id, None)
+            self._refused_sequences.pop(producer_id, None)
         elif producer.epoch != epoch:
             producer.epoch = epoch
             producer.batches.clear()
@@ -209,8 +209,10 @@ class ProducerStateManager:
 
     def expire(self, through_ms: int, *, is_compacted: bool = False) -> Steps[None]:
         """Forgets the producers that have neither written nor been refused since that time."""
-        self._turned_away = {
-            key: each for key, each in self._turned_away.items() if each.refused_ms > through_ms
+        self._refused_sequences = {
+            key: each
+            for key, each in self._refused_sequences.items()
+            if each.refused_ms > through_ms
         }
         settled_ms = self.clock.now_ms() - _IN_FLIGHT_MS
         for producer_id in list(self.by_id):

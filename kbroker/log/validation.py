@@ -5,7 +5,7 @@ because a log may hold malformed batches that were acknowledged with less checki
 """
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import LONG_MAX
@@ -34,7 +34,7 @@ from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
 from kbroker.system.steps import Steps
 
 # A further check of the decompressed records, for a topic that needs one.
-BodyCheck = Callable[[BatchHeader, bytes], Steps[None]]
+BodyCheck = Callable[[TopicConfig, BatchHeader, bytes], Steps[None]]
 
 MAX_REPORTED_RECORDS = 1000
 _LAST_CODEC = int(Codec.ZSTD)
@@ -111,7 +111,7 @@ def validate(
     header: BatchHeader,
     config: TopicConfig,
     now_ms: int,
-    check_body: BodyCheck | None = None,
+    body_checks: Sequence[BodyCheck] = (),
 ) -> Steps[tuple[memoryview, BatchHeader]]:
     """Returns the given batch, unless its maximum timestamp, attributes, offsets or codec must
     change. Follow with `stamp_append_time` where the topic asks for that."""
@@ -122,7 +122,11 @@ def validate(
         attributes = header.attributes & ~LOG_APPEND_TIME
         wanted = header._replace(attributes=attributes, max_timestamp=NO_TIMESTAMP)
     codec = _STORED_CODECS.get(config.compression_type, header.codec)
-    needs_records = config.needs_records or _needs_record_timestamps(wanted, config, now_ms)
+    needs_records = (
+        config.needs_records
+        or bool(body_checks)
+        or _needs_record_timestamps(wanted, config, now_ms)
+    )
     must_open = needs_records or codec != header.codec
     body, is_renumbered = None, False
     if must_open or config.checks_records or not header.codec:
@@ -145,8 +149,9 @@ def validate(
         indexes = range(min(header.record_count, MAX_REPORTED_RECORDS))
         faults = [(index, "Only the broker may set LogAppendTime.") for index in indexes]
         raise RecordValidationError(Error.INVALID_TIMESTAMP, faults)
-    if check_body and body is not None:
-        yield from check_body(wanted, body)
+    for check in body_checks:
+        assert body is not None
+        yield from check(config, wanted, body)
     stored: bytes | memoryview = batch[HEADER_BYTES:]
     if codec != header.codec and body is not None:
         if is_renumbered:

@@ -49,7 +49,7 @@ class CoordinatorShard(ABC):
         storage = self.log.partition.storage
         try:
             # The lock keeps compaction from replacing a segment meanwhile.
-            async with storage.housekeeping:
+            async with storage.maintenance_lock:
                 async for header, record in self.log.replay():
                     self.load_record(header, record)
         except (MalformedError, ApiError) as error:
@@ -168,7 +168,7 @@ class CoordinatorRuntime(Generic[S]):
 
     async def start(self) -> None:
         """Returns when those of today are loaded. Later ones load in the background."""
-        self._replicas.on_leading[self._topic] = self._adopt
+        self._replicas.leader_hooks.append(self._adopt)
         for partition in self._replicas.of_topic(self._topic):
             if not partition.error:
                 self._adopt(partition)
@@ -179,7 +179,7 @@ class CoordinatorRuntime(Generic[S]):
             shard.close()
 
     def _adopt(self, partition: Partition) -> None:
-        if partition.index in self._shards:
+        if partition.topic != self._topic or partition.index in self._shards:
             return
         shard = self._shards[partition.index] = self._make(partition)
         shard.expiries = next(iter(self._shards.values())).expiries  # They share one loop.

@@ -231,7 +231,7 @@ def _read_for_follower(
     has_new_start = follower.start_offset != position.log_start_offset
     if followers.note_fetch(node, limits.replica_epoch, position, log, partition.high_watermark):
         partition.ask_review(partition)
-    partition.advance()
+    partition.advance_high_watermark()
     if (
         start_offset := min(position.log_start_offset, partition.high_watermark)
     ) > log.start_offset:

@@ -12,6 +12,7 @@ from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.replication.follower_append import append_copy, skip_to
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_role import Role
 from kbroker.system.steps import Steps
 
 
@@ -77,7 +78,7 @@ def marks_for(partition: Partition, fetched: FetchedPartition) -> Steps[Compacti
 
 async def inherit_marks(storage: DurableLog, marks: CompactionMarks) -> None:
     """A failure takes the log offline."""
-    async with storage.housekeeping:
+    async with storage.maintenance_lock:
         if storage.is_offline:
             return
         try:
@@ -111,5 +112,5 @@ def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[T
     return None
 
 
-def _role_of(partition: Partition) -> tuple[bool, int]:
-    return partition.is_following, partition.leader_epoch
+def _role_of(partition: Partition) -> tuple[Role, int]:
+    return partition.role, partition.leader_epoch

@@ -41,7 +41,7 @@ class FollowerStates:
     def __init__(self, image: MetadataImage, state: PartitionRecord, epoch_start: int) -> None:
         self.by_id: dict[int, FollowerState] = {}
         self.epoch_start = epoch_start
-        self.are_too_few = False
+        self.is_under_min_isr = False
         self.lagging: set[int] = set()
         self.outdated: set[int] = set()  # They are to leave `doubtful`, and be copied anew.
         self._image = image
@@ -57,7 +57,7 @@ class FollowerStates:
         self._state = state
         self.lagging &= set(state.isr)
         self.outdated &= set(state.last_known_elr)
-        self.are_too_few = bool(state.elr or state.last_known_elr) or is_under_min_isr(
+        self.is_under_min_isr = bool(state.elr or state.last_known_elr) or is_under_min_isr(
             state, min_isr
         )
         self.recount()
@@ -71,7 +71,7 @@ class FollowerStates:
                 self._counted.append(follower)
 
     def committed_end(self, durable_offset: int) -> int:
-        if self.are_too_few:
+        if self.is_under_min_isr:
             return _UNKNOWN
         for follower in self._counted:
             if follower.end_offset < durable_offset:

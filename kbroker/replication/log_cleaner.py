@@ -25,7 +25,7 @@ class LogCleaner:
         self._has_warned = False
 
     async def run(self) -> None:
-        wanted = self._replicas.cleaning_wanted
+        wanted = self._replicas.logs.cleaning_wanted
         while True:
             timer = self._scheduler.call_later(self._config.cleaner_backoff_ms, wanted.set)
             try:
@@ -93,7 +93,9 @@ class LogCleaner:
         if need is None or not self._replicas.compaction_holds.admit_pass(partition):
             return
         log = partition.log
-        if self._replicas.room.spare_bytes() < min(log.size_bytes, log.config.segment_bytes):
+        if self._replicas.logs.reserve.spare_bytes() < min(
+            log.size_bytes, log.config.segment_bytes
+        ):
             if not self._has_warned:
                 logger.warning("%s is not compacted until the disk has room for a copy", log.folder)
             self._has_warned = True
@@ -106,4 +108,4 @@ class LogCleaner:
         except OSError as error:
             storage.fail(error)
         if partition.log.clean_offset < need.dirty.stop:
-            self._replicas.cleaning_wanted.set()  # The map was full: go on from there.
+            self._replicas.logs.cleaning_wanted.set()  # The map was full: go on from there.

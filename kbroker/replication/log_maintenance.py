@@ -1,7 +1,6 @@
 """What is done to every partition from time to time."""
 
 import logging
-from collections.abc import Awaitable, Callable
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.log.retention import RetentionHolds, retained_from
@@ -19,13 +18,8 @@ _DISK_LOOK_MS = 10_000
 
 class LogMaintenance:
     def __init__(
-        self,
-        replicas: ReplicaManager,
-        config: BrokerConfig,
-        scheduler: Scheduler,
-        holds_on: Callable[[Partition], Awaitable[RetentionHolds]],
+        self, replicas: ReplicaManager, config: BrokerConfig, scheduler: Scheduler
     ) -> None:
-        self._holds_on = holds_on
         self._replicas = replicas
         self._config = config
         self._scheduler = scheduler
@@ -39,7 +33,7 @@ class LogMaintenance:
         every(_DISK_LOOK_MS, self._warn_of_low_disk)
 
     async def _warn_of_low_disk(self) -> None:
-        share = self._replicas.room.free_share()
+        share = self._replicas.logs.reserve.free_share()
         if share < self._warns_below:
             message = f"only {share:.1%} of the disk is free; producers are refused when it is full"
             logger.warning("%s", message)
@@ -68,6 +62,15 @@ class LogMaintenance:
                 partition.delete_before(start_offset)
                 shortened.append(partition)
         await checkpoint_each(shortened)
+
+    async def _holds_on(self, partition: Partition) -> RetentionHolds:
+        holds = RetentionHolds()
+        for hook in self._replicas.retention_hooks:
+            acked_below, needed_from = await hook(partition)
+            holds = RetentionHolds(
+                max(holds.acked_below, acked_below), min(holds.needed_from, needed_from)
+            )
+        return holds
 
     async def _move_recovery_points(self) -> None:
         pacer = Pacer()

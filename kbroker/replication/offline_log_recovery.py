@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from kbroker.controller.image import MetadataImage
 from kbroker.log.errors import CorruptLogError
-from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.backoff import ExponentialBackoff
@@ -28,7 +27,7 @@ class OfflineLogRecovery:
         self.on_revived: Callable[[Partition], None] = lambda _: None
 
     def watch(self, partition: Partition) -> None:
-        if partition.storage.awaits_room and partition not in self._due:
+        if partition.storage.is_recoverable and partition not in self._due:
             if not self._due:
                 self._scheduler.spawn(self._run())
             self._due[partition] = partition.log.start_offset, partition.log.end_offset
@@ -41,9 +40,13 @@ class OfflineLogRecovery:
             for partition in list(self._due):
                 await pacer.breathe()
                 storage = partition.storage  # A sync that is still under way may yet fail.
-                if storage.awaits_room and not storage.is_syncing and self._replicas.room.has_any():
+                if (
+                    storage.is_recoverable
+                    and not storage.is_syncing
+                    and self._replicas.logs.reserve.has_any()
+                ):
                     await self._reopen(partition)
-                if not (partition.is_hosted and partition.storage.awaits_room):
+                if not (partition.is_hosted and partition.storage.is_recoverable):
                     del self._due[partition]
 
     async def _reopen(self, partition: Partition) -> None:
@@ -51,16 +54,16 @@ class OfflineLogRecovery:
         start_offset, end_offset = self._due[partition]
         old = partition.storage
         # The offline log stays in its place until the new one is whole.
-        async with old.housekeeping:
+        async with old.maintenance_lock:
             if not partition.is_hosted:
                 return
-            loaded = await paced(self._replicas.load(partition), old.log.files.disk.threads)
-        if not (partition.is_hosted and old.awaits_room):
+            loaded = await paced(self._replicas.logs.load(old.log), self._replicas.threads)
+        if not (partition.is_hosted and old.is_recoverable):
             return
         if not loaded.failure and loaded.log.end_offset < end_offset:
             problem = f"it had reached offset {end_offset}"
             loaded = loaded._replace(failure=CorruptLogError(old.log.folder, 0, problem))
-        self._replicas.adopt(partition, loaded)
+        partition.open(loaded)
         log, storage = partition.log, partition.storage
         if not storage.is_offline:
             log.advance_start(start_offset)
@@ -68,7 +71,5 @@ class OfflineLogRecovery:
         state = self._image.state_of(log.topic_id, partition.index)
         if state and partition.is_hosted and not storage.is_offline:
             logger.info("%s is back", log.folder)
-            if partition.error:
-                partition.error = Error.NOT_LEADER_OR_FOLLOWER
             self._replicas.take_role(partition, state)
             self.on_revived(partition)

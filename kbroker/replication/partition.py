@@ -1,22 +1,24 @@
-"""One replica of a partition: the leader, a follower, or neither."""
+"""Kafka's Partition: one replica's role, its log, and its high watermark."""
 
 from bisect import insort
 from collections import deque
 from collections.abc import Callable, Sequence
 from math import inf
 from operator import itemgetter
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import PartitionRecord
-from kbroker.log.durable_log import DurableLog, LogResources
 from kbroker.log.log import Log
+from kbroker.log.log_manager import LoadedLog, LogManager
 from kbroker.observe.event_bus import APPEND, EventBus
 from kbroker.observe.metrics import TopicMetrics
 from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.replication.follower_states import FollowerStates
+from kbroker.replication.hooks import BatchCheck
+from kbroker.replication.partition_role import ERRORS, HOSTED, TRANSITIONS, Role, RoleEvent
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
@@ -38,7 +40,7 @@ class Partition:
         topic: str,
         index: int,
         log: Log,
-        shared: LogResources,
+        logs: LogManager,
         ask_review: Callable[["Partition"], None],
         traffic: TopicMetrics,
         bus: EventBus,
@@ -49,28 +51,26 @@ class Partition:
         self.ask_review = ask_review
         self.traffic = traffic  # Of its whole topic.
         self._bus = bus
-        self._shared = shared
-        self.use(log)
-        self.is_hosted = False  # Otherwise it only stands for a partition of other brokers.
-        self.has_lost_records = False  # Its damaged folder was set aside at the start.
-        self.is_following = False
-        self.is_handing_over = self.has_sent_writer_away = False
+        self._logs = logs
+        self._use(log)
+        self.role = Role.REMOTE  # Only `_transition` changes it.
+        self.error = ERRORS[self.role]  # Why it does not lead, or NONE.
+        self.has_lost_records = False  # Its damaged folder was set aside at start-up.
+        self.has_sent_writer_away = False
+        self.batch_checks: Sequence[BatchCheck] = ()  # Those of extensions, for its topic.
         self.followers: FollowerStates | None = None  # While it leads other replicas.
         self.leader_epoch = ANY_EPOCH
         self.high_watermark = 0
         self.last_stable_offset = 0  # Where `read_committed` readers stop.
         self.on_marker: Callable[[EndTransactionMarker], None] | None = None
-        self.error = Error.NOT_LEADER_OR_FOLLOWER  # Why it does not lead, or NONE.
         # Called when anything that a fetch reports has changed.
         self.watchers: set[Callable[[], None]] = set()
         self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
         self._expiry: tuple[float, Timer] | None = None
 
-    def use(self, log: Log) -> None:
-        self.log = log
-        self._leaders_watermark = 0  # As far as this log reaches. A sync may be due below it.
-        self.storage = DurableLog(log, self._shared, self._on_storage_change)
-        self.is_cut = False  # While its files are cut, until it is given a new log.
+    @property
+    def is_hosted(self) -> bool:
+        return self.role in HOSTED
 
     @property
     def has_failed(self) -> bool:
@@ -81,28 +81,69 @@ class Partition:
         """That of the last batch."""
         return self.log.epochs.epoch_at(self.log.end_offset - 1)
 
+    def open(self, loaded: LoadedLog | None) -> None:
+        """Takes the log that was recovered from its folder, or None if it has no folder yet."""
+        self._transition(RoleEvent.OPEN)
+        if loaded:
+            loaded.log.reconfigure(self.log.config)  # It may have changed during the recovery.
+            self._use(loaded.log)
+            self.has_lost_records |= loaded.has_lost_records
+            self.storage.resume(loaded.recovery_point)
+            if loaded.failure:
+                self.storage.fail(loaded.failure)
+
     def lead(self, state: PartitionRecord, image: MetadataImage) -> None:
         is_new_epoch = self.error or state.leader_epoch != self.leader_epoch
-        if self.storage.is_offline or not (is_new_epoch or len(state.replicas) > 1):
+        if not (self._transition(RoleEvent.LEAD) and (is_new_epoch or len(state.replicas) > 1)):
             return
         if is_new_epoch:
             self.leader_epoch, self.followers = state.leader_epoch, None
-            if self.log.epochs.latest != state.leader_epoch:  # A revived log goes on in its epoch.
+            if self.log.epochs.latest != state.leader_epoch:  # A reopened log stays in its epoch.
                 self.log.epochs.begin(state.leader_epoch, self.log.end_offset)
-            self.error, self.is_following = Error.NONE, False
         if len(state.replicas) > 1:
             self.followers = self.followers or FollowerStates(image, state, self.log.end_offset)
             self.followers.update(state, self.log.config.min_insync_replicas)
-        self.advance()
+        self.advance_high_watermark()
         self.notify_watchers()
 
     def follow(self, leader_epoch: int) -> None:
-        """Also for a partition without a leader."""
-        if not self.storage.is_offline and (self.leader_epoch != leader_epoch or not self.error):
+        is_new_epoch = not self.error or self.leader_epoch != leader_epoch
+        if self._transition(RoleEvent.FOLLOW) and is_new_epoch:
             self.leader_epoch = leader_epoch
             self.log.epochs.drop_from(self.log.end_offset)
-            self.retire(Error.NOT_LEADER_OR_FOLLOWER)
-        self.is_following = not self.storage.is_offline
+            self._stop_serving()
+
+    def resign(self) -> None:
+        self._transition(RoleEvent.RESIGN)
+
+    def suspend(self) -> None:
+        if self._transition(RoleEvent.SUSPEND):
+            self._stop_serving()
+
+    def close(
+        self, event: Literal[RoleEvent.TRUNCATE, RoleEvent.MOVE_AWAY, RoleEvent.DELETE]
+    ) -> bool:
+        """Stops all work on the log's files, and returns True, unless its role ignores `event`."""
+        if is_closed := self._transition(event):
+            self.storage.retire()
+            self._stop_serving()
+        return is_closed
+
+    def _transition(self, event: RoleEvent) -> bool:
+        if role := TRANSITIONS[event].get(self.role):
+            self.role, self.error = role, ERRORS[role]
+        return role is not None
+
+    def _stop_serving(self) -> None:
+        self.followers, error = None, self.error
+        while self._waiters:
+            self._waiters.popleft()[1](error)
+        self.notify_watchers()
+
+    def _use(self, log: Log) -> None:
+        self.log = log
+        self.storage = self._logs.durable(log, self._on_storage_change)
+        self._leaders_watermark = 0  # As far as this log reaches. A sync may be due below it.
 
     def set_high_watermark(self, offset: int) -> None:
         """For a replica that does not lead."""
@@ -117,21 +158,14 @@ class Partition:
         """Call when brokers come or go. A fetch may have come before the news of its broker."""
         if self.followers:
             self.followers.recount()
-            self.advance()
+            self.advance_high_watermark()
             self.notify_watchers()
 
     def check_replicas(self) -> None:
         """For a write that is to be acknowledged only once it is committed."""
-        if self.followers and self.followers.are_too_few:
+        if self.followers and self.followers.is_under_min_isr:
             message = "Fewer replicas are in sync than min.insync.replicas asks for."
             raise ApiError(Error.NOT_ENOUGH_REPLICAS, message)
-
-    def retire(self, error: Error) -> None:
-        """Stops serving, and gives `error` to all that wait."""
-        self.error, self.followers, self.is_following = error, None, False
-        while self._waiters:
-            self._waiters.popleft()[1](error)
-        self.notify_watchers()
 
     def check_epoch(self, client_epoch: int) -> None:
         if client_epoch in (ANY_EPOCH, self.leader_epoch):
@@ -159,18 +193,18 @@ class Partition:
         """Returns the base offset, and the append time if the topic sets one. Like Kafka, it
         answers a resent batch with the original's offset and timestamp, of whatever kind.
         `rest` is as for `Log.append`, and must go on with the first batch's sequence."""
-        if self.is_handing_over:
+        if self.role is Role.RESIGNING:
             self.has_sent_writer_away = True
             raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
         if header.producer_id >= 0 and (original := self.log.producers.find_duplicate(header)):
             if rest:  # Each needs its own answer.
                 raise ApiError(Error.DUPLICATE_SEQUENCE_NUMBER)
             return original.base_offset, original.timestamp
-        room = self._shared.room
+        room = self._logs.reserve
         room.allowance -= len(batch)
         if room.allowance < 0 and not room.renew(len(batch)):
             if header.producer_id >= 0:
-                self.log.producers.note_turned_away(header)
+                self.log.producers.note_refused(header)
             raise ApiError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
         append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
         return self.append_own(batch, header, rest), append_time
@@ -185,7 +219,7 @@ class Partition:
         count = self.log.end_offset - base_offset
         if self.followers:
             self.notify_watchers()  # Their fetches do not wait for the high watermark.
-        self.advance()
+        self.advance_high_watermark()
         traffic = self.traffic
         traffic.bytes_in += len(batch)
         traffic.records_in += count
@@ -227,14 +261,14 @@ class Partition:
             return
         deadline = inf
         if self.followers:
-            deadline = self._shared.scheduler.clock.monotonic_ms() + timeout_ms
+            deadline = self._logs.scheduler.clock.monotonic_ms() + timeout_ms
             self._expire_by(deadline)
         if not self._waiters or self._waiters[-1][0] <= end_offset:
             self._waiters.append((end_offset, callback, deadline))
         else:
             insort(self._waiters, (end_offset, callback, deadline), key=itemgetter(0))
 
-    def advance(self) -> None:
+    def advance_high_watermark(self) -> None:
         """Moves a leader's high watermark as far as it can go."""
         end_offset = self.storage.durable_offset
         if self.followers:
@@ -255,12 +289,12 @@ class Partition:
             if self._expiry[0] <= deadline:
                 return
             self._expiry[1].cancel()
-        scheduler = self._shared.scheduler
+        scheduler = self._logs.scheduler
         delay_ms = deadline - scheduler.clock.monotonic_ms()
         self._expiry = deadline, scheduler.call_later(delay_ms, self._expire)
 
     def _expire(self) -> None:
-        self._expiry, now_ms = None, self._shared.scheduler.clock.monotonic_ms()
+        self._expiry, now_ms = None, self._logs.scheduler.clock.monotonic_ms()
         late = [callback for _, callback, deadline in self._waiters if deadline <= now_ms]
         self._waiters = deque(each for each in self._waiters if each[2] > now_ms)
         if (deadline := min((each[2] for each in self._waiters), default=inf)) < inf:
@@ -270,12 +304,13 @@ class Partition:
 
     def _on_storage_change(self) -> None:
         if self.storage.is_offline:
-            self.retire(Error.KAFKA_STORAGE_ERROR)
-            self.ask_review(self)
-        elif self.is_following:
+            if self._transition(RoleEvent.FAIL):
+                self._stop_serving()
+                self.ask_review(self)
+        elif self.role is Role.FOLLOWER:
             self.set_high_watermark(max(self.high_watermark, self._leaders_watermark))
         else:
-            self.advance()
+            self.advance_high_watermark()
 
     def _find_stable_offset(self) -> None:
         log = self.log

@@ -6,8 +6,8 @@ from contextlib import suppress
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import NO_NODE
+from kbroker.log.log_manager import LoadedLog
 from kbroker.log.truncation import can_truncate, truncate
-from kbroker.protocol.errors import Error
 from kbroker.replication.fetch_results import (
     BadBatchError,
     Truncation,
@@ -15,8 +15,9 @@ from kbroker.replication.fetch_results import (
     inherit_marks,
 )
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_role import RoleEvent
 from kbroker.replication.replica_fetcher import ReplicaFetcher
-from kbroker.replication.replica_manager import LoadedLog, ReplicaManager
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.peers import PeerConnections
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import paced
@@ -63,13 +64,9 @@ class ReplicaFetcherManager:
     async def _cut(self, partition: Partition, cut: Truncation) -> None:
         """Meanwhile the log is offline without having failed, so it takes no role. Whatever role
         comes next, the cut is right: nothing can be committed with a replica that is silent."""
-        storage = partition.storage
-        if storage.is_offline:
+        if not partition.close(RoleEvent.TRUNCATE):
             return
-        storage.retire()
-        partition.is_cut = True
-        partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
-        async with storage.housekeeping:
+        async with partition.storage.maintenance_lock:
             if partition.is_hosted:
                 await self._replace_log(partition, cut)
         if partition.is_hosted:
@@ -81,7 +78,7 @@ class ReplicaFetcherManager:
             self._replicas.take_role(partition, state)
 
     async def _replace_log(self, partition: Partition, cut: Truncation) -> None:
-        log, failure = partition.log, None
+        log, logs, failure = partition.log, self._replicas.logs, None
         try:
             if not cut.restarts and not await paced(can_truncate(log, cut.offset)):
                 cut = Truncation(0, restarts=True)
@@ -90,7 +87,7 @@ class ReplicaFetcherManager:
                     logger.warning(
                         "%s is copied anew: the leader's log does not go on from it", log.folder
                     )
-                failure = await self._replicas.folders.discard([log.folder])
+                failure = await logs.discard([log.folder])
             else:
                 logger.info(
                     "cutting %s from offset %d to %d", log.folder, log.end_offset, cut.offset
@@ -100,14 +97,13 @@ class ReplicaFetcherManager:
             failure = error
         if not partition.is_hosted:
             return
-        replicas = self._replicas
         if cut.restarts or failure:
-            loaded = LoadedLog(replicas.blank_log(partition), failure=failure)
+            loaded = LoadedLog(logs.empty_like(log), failure=failure)
         else:
-            loaded = await paced(replicas.load(partition), log.files.disk.threads)
+            loaded = await paced(logs.load(log), logs.disk.threads)
         if not partition.is_hosted:
             return
-        replicas.adopt(partition, loaded)
+        partition.open(loaded)
         storage = partition.storage
         try:
             if cut.restarts and cut.offset and not failure:

@@ -1,11 +1,9 @@
 """The partitions on this broker, kept in step with the cluster's metadata."""
 
 import asyncio
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Literal
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
@@ -13,72 +11,50 @@ from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.records import NO_NODE, PartitionRecord
-from kbroker.log.data_directory import DataDirectory
-from kbroker.log.disk_reserve import DiskReserve
-from kbroker.log.durable_log import LogResources
 from kbroker.log.errors import CorruptLogError
-from kbroker.log.file_cache import FileCache
-from kbroker.log.log import Log
-from kbroker.log.recovery import recovering
-from kbroker.log.syncer import SyncQueue
+from kbroker.log.log_manager import LogManager
+from kbroker.log.retention import RetentionHolds
 from kbroker.observe.event_bus import EventBus
 from kbroker.observe.metrics import TopicMetrics
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.replication.compaction_holds import CompactionHolds
 from kbroker.replication.folder_chooser import FolderChooser
-from kbroker.replication.folder_removal import FolderRemover
+from kbroker.replication.folder_removal import remove_stray_folders
+from kbroker.replication.hooks import BatchCheckSelector
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_role import Role, RoleEvent
 from kbroker.replication.read_ahead import ReadAhead
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
-from kbroker.system.disk import Disk
-from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.steps import Steps, on_thread, paced, unpaced, without_first_pauses
-
-logger = logging.getLogger(__name__)
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import Steps, paced, unpaced, without_first_pauses
 
 _MAX_CHECKPOINTS_AT_ONCE = 16
 # A change of no more partitions is made in one step, so that no client is told to retry.
 _MAX_PARTITIONS_AT_ONCE = 64
 
 
-class LoadedLog(NamedTuple):
-    """A log that was read from its folder, and that no partition uses yet."""
-
-    log: Log
-    recovery_point: int = 0
-    failure: OSError | None = None
+# Says what must stay, or may go early, in a partition that this broker leads.
+RetentionHook = Callable[[Partition], Awaitable[RetentionHolds]]
 
 
 class ReplicaManager:
     def __init__(
-        self,
-        image: MetadataImage,
-        config: BrokerConfig,
-        directory: DataDirectory,
-        disk: Disk,
-        scheduler: Scheduler,
-        incarnation: str = "",
+        self, image: MetadataImage, config: BrokerConfig, logs: LogManager, incarnation: str = ""
     ) -> None:
         """No replica leads or follows until the image has this `incarnation` of the broker."""
         self._image = image
         self._config = config
-        self._directory = directory
-        self._scheduler = scheduler
+        self.logs = logs
+        self._clock = logs.scheduler.clock
         self._incarnation = incarnation
         self._was_registered = False
         self._live_epochs: dict[int, int] = {}
-        self.threads = disk.threads
-        self.read_ahead = ReadAhead(disk.threads)
-        self._files = FileCache(disk)
-        self.folders = FolderRemover(directory, self._files)
-        self._folder_chooser = FolderChooser(directory, disk, image)
-        self.cleaning_wanted = asyncio.Event()
-        self.compaction_holds = CompactionHolds(scheduler.clock)
-        self.room = DiskReserve(directory.space, config.reserved_disk_bytes)
-        self.bus = EventBus(scheduler.clock)
+        self.threads = logs.disk.threads
+        self.read_ahead = ReadAhead(self.threads)
+        self._folder_chooser = FolderChooser(logs.directory, logs.disk, image)
+        self.compaction_holds = CompactionHolds(self._clock)
+        self.bus = EventBus(self._clock)
         self.traffic: defaultdict[str, TopicMetrics] = defaultdict(TopicMetrics)
-        self.syncs = SyncQueue(disk, scheduler)
-        self._shared = LogResources(self.syncs, scheduler, self.cleaning_wanted, self.room)
         # A topic's partitions, by its name and by its id: requests come with either.
         self._topics: dict[str | bytes, list[Partition]] = {}
         self._hosted: dict[Partition, None] = {}
@@ -86,8 +62,10 @@ class ReplicaManager:
         self.change_ended.set()
         self.to_review: set[Partition] = set()
         self.review_wanted = asyncio.Event()
-        # Told of each partition of the topic that this broker leads, perhaps more than once.
-        self.on_leading: dict[str, Callable[[Partition], None]] = {}
+        self._check_selectors: list[BatchCheckSelector] = []
+        self.retention_hooks: list[RetentionHook] = []
+        # Each is called with a partition that this broker leads, whenever its metadata changes.
+        self.leader_hooks: list[Callable[[Partition], None]] = []
         # Told whom a replica is to follow, or `NO_NODE`.
         self.on_following: Callable[[Partition, int], None] = lambda *_: None
         self.on_changed: Callable[[], None] = lambda: None  # Called when `is_changing` ends.
@@ -106,6 +84,12 @@ class ReplicaManager:
         own = self._image.brokers.get(self._config.node_id)
         return own is not None and own.incarnation == self._incarnation
 
+    def add_batch_check(self, selector: BatchCheckSelector) -> None:
+        """The selector is asked about each partition now, and whenever its topic changes."""
+        self._check_selectors.append(selector)
+        for partition in self:
+            self._select_checks(partition)
+
     def leading(self, topic: str | bytes, index: int, or_following: bool = False) -> Partition:
         """The partition of the topic with this name or id, if it can be served."""
         partitions = self._topics.get(topic)
@@ -114,7 +98,7 @@ class ReplicaManager:
         if partitions is None or not 0 <= index < len(partitions):
             raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
         partition = partitions[index]
-        if partition.error and not (or_following and partition.is_following):
+        if partition.error and not (or_following and partition.role is Role.FOLLOWER):
             raise ApiError(partition.error)
         return partition
 
@@ -135,7 +119,7 @@ class ReplicaManager:
         image = self._image
         deleted = [topic for topic in ever_stored if not image.has_topic(topic)]
         self._folder_chooser.open()
-        await self.folders.sweep(image, self._config.node_id, deleted)
+        await remove_stray_folders(self.logs, image, self._config.node_id, deleted)
         pacer, configs = Pacer(), _TopicConfigs(image, self._config)
         for topic in image.topics.values():
             unpaced(self._open_partitions(topic, configs.of(topic)))
@@ -167,40 +151,16 @@ class ReplicaManager:
     def take_role(self, partition: Partition, state: PartitionRecord) -> None:
         leader = state.leader if self._was_registered else NO_NODE
         if not self._was_registered:
-            if not partition.has_failed:
-                partition.retire(Error.NOT_LEADER_OR_FOLLOWER)
+            partition.suspend()
         elif leader == self._config.node_id:
             partition.lead(state, self._image)
-            if not partition.error and (on_leading := self.on_leading.get(partition.topic)):
-                on_leading(partition)
+            for hook in () if partition.error else self.leader_hooks:
+                hook(partition)
         else:
             partition.follow(state.leader_epoch)
-        self.on_following(partition, leader if partition.is_following else NO_NODE)
+        self.on_following(partition, leader if partition.role is Role.FOLLOWER else NO_NODE)
         if leader == NO_NODE or state.elr or state.last_known_elr or partition.has_failed:
             self._ask_review(partition)
-
-    def blank_log(self, partition: Partition) -> Log:
-        old = partition.log
-        return Log(old.folder, old.topic_id, old.config, self._files, self._scheduler.clock)
-
-    def load(self, partition: Partition) -> Steps[LoadedLog]:
-        """Recovers its folder into a new log. Its present log must be offline or unused."""
-        log = self.blank_log(partition)
-        try:
-            if partition.log.is_retired:
-                yield from self._files.forget_folders({log.folder})
-            if (yield from on_thread(partial(self._directory.claim, log.folder, log.topic_id))):
-                return LoadedLog(log, (yield from recovering(log)))
-        except OSError as error:
-            return LoadedLog(self.blank_log(partition), failure=error)
-        return LoadedLog(log)
-
-    def adopt(self, partition: Partition, loaded: LoadedLog) -> None:
-        loaded.log.reconfigure(partition.log.config)  # It may have changed during the recovery.
-        partition.use(loaded.log)
-        partition.storage.resume(loaded.recovery_point)
-        if loaded.failure:
-            partition.storage.fail(loaded.failure)
 
     async def checkpoint_all(self) -> None:
         await checkpoint_each(self)
@@ -209,18 +169,18 @@ class ReplicaManager:
         """Call after the disk's workers have finished."""
         for partition in self:
             partition.storage.retire()
-        self._files.close()
+        self.logs.close()
 
     async def _run(self, steps: Steps[None], may_pause: bool) -> None:
         """A recovery begins with a job for a thread, and from there on it pauses in any case."""
-        await paced(steps if may_pause else without_first_pauses(steps), self._files.disk.threads)
+        await paced(steps if may_pause else without_first_pauses(steps), self.threads)
 
     def _drop_deleted(self, topics: list[TopicImage], released: list[Partition]) -> Steps[None]:
         for topic in topics:
             if not self._image.has_topic(topic):
                 for partition in self._topics[topic.id]:
                     if partition.is_hosted:
-                        released.append(self._release(partition, Error.UNKNOWN_TOPIC_OR_PARTITION))
+                        released.append(self._release(partition, RoleEvent.DELETE))
                     yield None
                 del self._topics[topic.id], self._topics[topic.name]
                 self.traffic.pop(topic.name, None)
@@ -235,11 +195,16 @@ class ReplicaManager:
             for partition, state in zip(partitions, topic.partitions, strict=True):
                 if self._config.node_id in state.replicas:
                     partition.storage.reconfigure(config)
+                    self._select_checks(partition)
                     self.take_role(partition, state)
                 elif partition.is_hosted:
-                    released.append(self._release(partition, Error.NOT_LEADER_OR_FOLLOWER))
+                    released.append(self._release(partition, RoleEvent.MOVE_AWAY))
                     partitions[state.index] = self._new_partition(topic, state.index, config)
                 yield None
+
+    def _select_checks(self, partition: Partition) -> None:
+        selected = (select(partition.log.config) for select in self._check_selectors)
+        partition.batch_checks = tuple(check for check in selected if check is not None)
 
     def _recount_followers(self) -> Steps[None]:
         image = self._image
@@ -264,34 +229,25 @@ class ReplicaManager:
 
     def _new_partition(self, topic: TopicImage, index: int, config: TopicConfig) -> Partition:
         folder = self._folder_chooser.choose(topic, index)
-        log = Log(folder, topic.id, config, self._files, self._scheduler.clock)
+        log = self.logs.new_log(folder, topic.id, config)
         traffic = self.traffic[topic.name]
-        return Partition(topic.name, index, log, self._shared, self._ask_review, traffic, self.bus)
+        return Partition(topic.name, index, log, self.logs, self._ask_review, traffic, self.bus)
 
     def _host(self, partition: Partition, state: PartitionRecord) -> Steps[None]:
-        folder = partition.log.folder
-        if self._files.disk.exists(folder):
-            loaded = yield from self.load(partition)
+        loaded = None
+        if self.logs.disk.exists(partition.log.folder):
+            loaded = yield from self.logs.load(partition.log)
             others = {*state.isr, *state.elr, *state.last_known_elr} - {self._config.node_id}
             if others and isinstance(loaded.failure, CorruptLogError):
-                logger.error("%s", loaded.failure)
-                try:
-                    yield from self._files.forget_folders({folder})
-                    reason = "is damaged, and will be copied anew"
-                    yield from on_thread(partial(self._directory.set_aside, folder, reason))
-                    loaded, partition.has_lost_records = LoadedLog(loaded.log), True
-                except OSError as error:
-                    loaded = LoadedLog(loaded.log, failure=error)
-            partition.is_hosted = True
-            self.adopt(partition, loaded)
-        partition.is_hosted = True
+                loaded = yield from self.logs.set_aside(loaded)
+        partition.open(loaded)
         self._hosted[partition] = None
 
-    def _release(self, partition: Partition, error: Error) -> Partition:
-        partition.is_hosted = False
+    def _release(
+        self, partition: Partition, event: Literal[RoleEvent.MOVE_AWAY, RoleEvent.DELETE]
+    ) -> Partition:
         del self._hosted[partition]
-        partition.storage.retire()
-        partition.retire(error)
+        partition.close(event)
         self.on_following(partition, NO_NODE)
         self.to_review.discard(partition)
         return partition
@@ -300,10 +256,10 @@ class ReplicaManager:
         pacer = Pacer()
         for partition in released:
             # Background work goes by path, so it must end before the path is freed.
-            async with partition.storage.housekeeping:
+            async with partition.storage.maintenance_lock:
                 pass
             await pacer.breathe()
-        await self.folders.discard([partition.log.folder for partition in released])
+        await self.logs.discard([partition.log.folder for partition in released])
 
     def _ask_review(self, partition: Partition) -> None:
         self.to_review.add(partition)

@@ -21,6 +21,7 @@ from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
 from kbroker.group_coordinator.share.partition_states import restart_at
 from kbroker.log.data_directory import DataDirectory
+from kbroker.log.log_manager import LogManager
 from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.replica_manager import ReplicaManager
@@ -112,7 +113,8 @@ class CopyDestination:
         if image.workers:
             owner = RegisterBrokerRecord(config.node_id, None, {})
             await controller.commit(lambda _: [*assign_to_workers(image, [config.node_id]), owner])
-        self._replicas = ReplicaManager(image, config, directory, disk, self._scheduler)
+        logs = LogManager(directory, disk, self._scheduler, config.reserved_disk_bytes)
+        self._replicas = ReplicaManager(image, config, logs)
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)
         controller.subscribe(self._replicas.on_topics_changed)

@@ -207,7 +207,7 @@ def test_a_client_that_hangs_up_does_not_interrupt_its_deletion_of_records(tmp_p
             impatient.close()
             assert live(topic) == dict(LIVE[1:])  # Round trips, so that the close is seen.
             # Or a swap could move the files that the abandoned job is still working on.
-            assert topic.partition.storage.housekeeping.locked()
+            assert topic.partition.storage.maintenance_lock.locked()
         wait_until(lambda: len(topic.files(".log")) == 3)
 
 

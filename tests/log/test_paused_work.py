@@ -166,7 +166,7 @@ def test_a_revived_log_is_seen_only_when_it_is_whole(node):
         node.clock.advance(1000)
         old, seen = partition.storage, []
         while partition.error:
-            seen += [partition.log.end_offset] if old.housekeeping.locked() else []
+            seen += [partition.log.end_offset] if old.maintenance_lock.locked() else []
             assert partition.log.end_offset == MANY
             await asyncio.sleep(0)
         return seen

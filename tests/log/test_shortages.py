@@ -33,7 +33,9 @@ def test_the_last_of_the_disk_is_kept_for_reading_committing_and_deleting(tmp_pa
     with StoredTopic(tmp_path) as topic:
         topic.write(b"a")
         topic.disk.usable_bytes = MIB
-        topic.node.node.services.replicas.room.allowance = 0  # As after a few more megabytes.
+        topic.node.node.services.replicas.logs.reserve.allowance = (
+            0  # As after a few more megabytes.
+        )
         assert topic.attempt(b"b", sequence=0).error_code == Error.KAFKA_STORAGE_ERROR
         assert topic.values() == [b"a"]
         groups.find_coordinator(topic.wire, "g")
@@ -106,10 +108,10 @@ def test_a_sync_that_fails_after_a_write_found_no_room_lasts_too(tmp_path, is_un
                 topic.advance(10_000)
             topic.disk.fail_at("sync", ".log")
 
-        def awaits_room():  # From another thread, a new log can be seen before its failure.
-            return topic.node.on_loop(lambda: topic.partition.storage.awaits_room)
+        def is_recoverable():  # From another thread, a new log can be seen before its failure.
+            return topic.node.on_loop(lambda: topic.partition.storage.is_recoverable)
 
-        wait_until(lambda: topic.advance(10_000) or not awaits_room())
+        wait_until(lambda: topic.advance(10_000) or not is_recoverable())
         assert topic.partition.storage.is_offline
 
 

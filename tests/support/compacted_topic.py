@@ -96,10 +96,10 @@ class CompactedTopic(StoredTopic):
         async def compact():
             await replicas.checkpoint_all()
             for count in range(1, _MAX_PASSES):
-                replicas.cleaning_wanted.clear()
+                replicas.logs.cleaning_wanted.clear()
                 await cleaner.compact_due_logs()
                 await replicas.checkpoint_all()
-                if not replicas.cleaning_wanted.is_set():
+                if not replicas.logs.cleaning_wanted.is_set():
                     return count
             raise AssertionError("the cleaner spins")
 

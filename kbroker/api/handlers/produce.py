@@ -11,8 +11,7 @@ from kbroker.api.first_sequence import check_first_batch, note_refusal
 from kbroker.api.handler import ApiHandler
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
-from kbroker.config.topic import DELAY_TARGET, TopicConfig
-from kbroker.config.value_types import trim
+from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.validation import (
     RecordValidationError,
@@ -35,7 +34,6 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
     RecordError,
 )
-from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
@@ -141,9 +139,11 @@ def _append_one(
         partition = leading(key, data.index)
         batch, header = only_batch(data.records)
         config, fault = partition.log.config, None
-        if not is_ordinary(batch, header, config, call.scheduler.clock.now_ms()):
+        if partition.batch_checks or not is_ordinary(
+            batch, header, config, call.scheduler.clock.now_ms()
+        ):
             try:
-                checked = yield from check_batch(batch, header, config, call)
+                checked = yield from check_batch(partition, batch, header, config, call)
             except ApiError as refusal:
                 fault = refusal.with_traceback(None)  # Its frames hold the decompressed records.
             if leading(key, data.index) is not partition:  # The topic was made anew meanwhile.
@@ -204,13 +204,11 @@ def must_wait(partition: Partition, acks: int) -> bool:
 
 
 def check_batch(
-    batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
+    partition: Partition, batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
 ) -> Steps[tuple[memoryview, BatchHeader]]:
     """The checks of its content. They depend on the topic's settings, and on no other state."""
-    check_body = (
-        partial(call.delivery.delays.check_records, config) if config.delay_target else None
-    )
-    return validate(batch, header, config, call.scheduler.clock.now_ms(), check_body)
+    body_checks = [check.check_records for check in partition.batch_checks]
+    return validate(batch, header, config, call.scheduler.clock.now_ms(), body_checks)
 
 
 def admit(
@@ -252,26 +250,11 @@ def append(
     call: Call,
 ) -> tuple[int, int]:
     """For a batch that has passed its checks under `config`."""
+    for check in partition.batch_checks:
+        check.check_append(partition.topic, header, transactional_id, call.authorizer)
     if config.stamps_time:
-        if config.delay_target and not _is_delivery(partition, header, transactional_id, call):
-            # A delivery from another delay topic is exempt, or a chain of them could never drain.
-            call.delivery.delays.check_room()
         batch, header = stamp_append_time(batch, header, call.scheduler.clock.now_ms())
     return partition.append(batch, header)
-
-
-def _is_delivery(
-    partition: Partition, header: BatchHeader, transactional_id: str | None, call: Call
-) -> bool:
-    """Whether the batch is in the transaction of a delay partition whose target is this topic.
-    Its coordinator has confirmed that the producer holds that transactional id."""
-    prefixed_name, _, index = (transactional_id or "").rpartition("-")
-    if not (header.attributes & TRANSACTIONAL and prefixed_name.startswith(DELAY_PREFIX)):
-        return False
-    source = call.image.topics.get(prefixed_name.removeprefix(DELAY_PREFIX))
-    target = trim(source.configs.get(DELAY_TARGET, "")) if source else None
-    is_allowed = call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
-    return target == partition.topic and index.isdigit() and is_allowed
 
 
 def is_transactional(request: ProduceRequest) -> Steps[bool]:
@@ -335,7 +318,7 @@ def _check_transaction(
     try:
         call.transactions.check_write(transactional_id, producer, partition, verdicts)
     except ApiError as refusal:
-        partition.log.producers.note_turned_away(header)
+        partition.log.producers.note_refused(header)
         raise for_write(
             refusal,
             adds=call.version >= _ADDS_ITSELF_SINCE,

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from kbroker.config.description import topic_config
-from kbroker.config.topic import TopicConfig
+from kbroker.config.topic import DELAY_TARGET, TopicConfig
+from kbroker.config.value_types import trim
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import TopicImage
 from kbroker.extensions.delays.due_time import check_batch
 from kbroker.extensions.delays.partition import DelayPartition
 from kbroker.extensions.parts import Delivery
-from kbroker.protocol.batch import BatchHeader
+from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import scanner_of
+from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
+from kbroker.security.acls import Operation, Resource
+from kbroker.security.authorizer import Authorizer
 from kbroker.system.steps import Steps
 
 _COUNT_EVERY_MS = 100
@@ -49,13 +53,36 @@ class DelayManager:
         now_ms = parts.scheduler.clock.now_ms()
         return check_batch(scanner_of(header, body), self._targets.get(name), now_ms)
 
-    def check_room(self) -> None:
+    def check_append(
+        self,
+        topic: str,
+        header: BatchHeader,
+        transactional_id: str | None,
+        authorizer: Authorizer | None,
+    ) -> None:
+        """Bounds the waiting records. A delivery from another delay topic is exempt, or a chain of
+        delay topics could never drain."""
+        is_broker = authorizer is None or authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+        if (
+            is_broker
+            and header.attributes & TRANSACTIONAL
+            and self._delivers_to(topic, transactional_id or "")
+        ):
+            return
         parts = self._parts
         if (now_ms := parts.scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
             self._waiting = sum(len(each.timetable) for each in self.deliverers.values())
             self._counted_ms = now_ms
         if self._waiting >= (most := parts.config.max_delayed_records):
             raise ApiError(Error.POLICY_VIOLATION, f"delay.max.waiting.records is {most}.")
+
+    def _delivers_to(self, topic: str, transactional_id: str) -> bool:
+        """Whether the id is that of a delay partition whose target is `topic`. The transaction
+        coordinator has confirmed that the producer holds the id."""
+        name, _, index = transactional_id.rpartition("-")
+        source = self._parts.image.topics.get(name.removeprefix(DELAY_PREFIX))
+        target = trim(source.configs.get(DELAY_TARGET, "")) if source else None
+        return name.startswith(DELAY_PREFIX) and index.isdigit() and target == topic
 
     def needed_from(self, partition: Partition) -> int:
         return self.deliverers[partition].needed_from if partition in self.deliverers else 0

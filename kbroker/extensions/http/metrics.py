@@ -192,7 +192,7 @@ def _of_the_node(context: RequestContext) -> _Families:
     yield _histogram("request", "Until the reply is ready, with any wait.", requests, "api")
     errors = {(api, Error(code).name): count for (api, code), count in measures.errors.items()}
     yield from _counter("request_errors", "Replies with this error.", errors, "api", "error")
-    yield _histogram("sync", "Syncs of a log.", {(): services.replicas.syncs.durations})
+    yield _histogram("sync", "Syncs of a log.", {(): services.replicas.logs.syncs.durations})
     yield _histogram("loop_stall", "How late the loop ran a timer.", {(): measures.stalls})
     yield CounterMetricFamily(
         "kbroker_dropped_events", "Lost by slow subscribers.", services.bus.dropped

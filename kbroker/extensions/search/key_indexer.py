@@ -134,7 +134,7 @@ class KeyIndexer:
                 known[segment] = await run(segment, _load(segment))
             index, end_offset = known[segment], min(log.end_of(segment), partition.high_watermark)
             while index.end_offset < end_offset:
-                if self._replicas.room.spare_bytes() <= 0:
+                if self._replicas.logs.reserve.spare_bytes() <= 0:
                     raise _OvertakenError
                 if not await run(segment, _extend(index, end_offset)):
                     break
@@ -190,7 +190,7 @@ def _add_keys(
 
 
 def _is_usable(partition: Partition, log: Log) -> bool:
-    is_in_service = partition.is_hosted and not (partition.storage.is_offline or partition.is_cut)
+    is_in_service = partition.is_hosted and not partition.storage.is_offline
     return is_in_service and partition.log is log and bool(log.segments)
 
 

@@ -1,0 +1,110 @@
+"""Kafka's LogManager: opens and removes logs, and owns what all logs of a process share."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from kbroker.config.topic import TopicConfig
+from kbroker.log.data_directory import DataDirectory
+from kbroker.log.disk_reserve import DiskReserve
+from kbroker.log.durable_log import DurableLog
+from kbroker.log.file_cache import FileCache
+from kbroker.log.log import Log
+from kbroker.log.recovery import recovering
+from kbroker.log.syncer import SyncQueue
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.disk import Disk
+from kbroker.system.scheduler import Scheduler
+from kbroker.system.steps import Steps, on_thread, paced
+
+logger = logging.getLogger(__name__)
+
+
+class LoadedLog(NamedTuple):
+    """A log that was read from its folder, and that no partition uses yet."""
+
+    log: Log
+    recovery_point: int = 0
+    failure: OSError | None = None
+    has_lost_records: bool = False  # Its damaged folder was set aside.
+
+
+class LogManager:
+    def __init__(
+        self, directory: DataDirectory, disk: Disk, scheduler: Scheduler, reserved_bytes: int
+    ) -> None:
+        self.directory = directory
+        self.disk = disk
+        self.scheduler = scheduler
+        self.syncs = SyncQueue(disk, scheduler)
+        self.reserve = DiskReserve(directory.space, reserved_bytes)
+        self.cleaning_wanted = asyncio.Event()  # Set when a compacted log has closed a segment.
+        self._files = FileCache(disk)
+
+    def new_log(self, folder: str, topic_id: bytes, config: TopicConfig) -> Log:
+        """Returns an empty log, without touching the disk."""
+        return Log(folder, topic_id, config, self._files, self.scheduler.clock)
+
+    def empty_like(self, old: Log) -> Log:
+        return self.new_log(old.folder, old.topic_id, old.config)
+
+    def durable(self, log: Log, on_change: Callable[[], None]) -> DurableLog:
+        return DurableLog(log, self.syncs, self.scheduler, self.cleaning_wanted, on_change)
+
+    def load(self, old: Log) -> Steps[LoadedLog]:
+        """Recovers the folder of `old`, which must be offline or unused, into a new log."""
+        log = self.empty_like(old)
+        try:
+            if old.is_retired:
+                yield from self._files.forget_folders({log.folder})
+            if (yield from on_thread(partial(self.directory.claim, log.folder, log.topic_id))):
+                return LoadedLog(log, (yield from recovering(log)))
+        except OSError as error:
+            return LoadedLog(self.empty_like(old), failure=error)
+        return LoadedLog(log)
+
+    def set_aside(self, damaged: LoadedLog) -> Steps[LoadedLog]:
+        """Renames a damaged log's folder, so that the replica can be copied from its leader."""
+        logger.error("%s", damaged.failure)
+        log, reason = damaged.log, "is damaged, and will be copied anew"
+        try:
+            yield from self._files.forget_folders({log.folder})
+            yield from on_thread(partial(self.directory.set_aside, log.folder, reason))
+        except OSError as error:
+            return LoadedLog(log, failure=error)
+        return LoadedLog(log, has_lost_records=True)
+
+    async def discard(self, folders: list[str]) -> OSError | None:
+        """Frees the folders' names, and removes their files in the background. If the folders may
+        still be there, it logs and returns the error."""
+        if not folders:
+            return None
+        await paced(self._files.forget_folders(set(folders)))
+        paths = await paced(list_in_steps(self.directory.new_discarded_path() for _ in folders))
+        targets = dict(zip(folders, paths, strict=True))
+        try:
+            await self.disk.threads.run(partial(self.directory.move, targets))
+        except OSError as error:
+            # A power cut could undo the move, so the folders keep their ids until the next start.
+            _report_removal(error)
+            return error
+        self.remove_in_background(paths)
+        return None
+
+    def remove_in_background(self, folders: list[str]) -> None:
+        def remove() -> None:
+            for folder in filter(self.disk.exists, folders):
+                self.disk.remove_folder(folder)
+
+        if folders:
+            self.disk.threads.submit(remove, _report_removal)
+
+    def close(self) -> None:
+        self._files.close()
+
+
+def _report_removal(error: Exception | None) -> None:
+    if error:
+        logger.error("cannot remove a deleted topic's data: %s", error)
