@@ -91,6 +91,7 @@ def test_no_package_takes_leftovers(builder, checkout):
     assert [name for name in names if name.endswith(".so")] == []
 
 
+@pytest.mark.release
 def test_an_editable_install_compiles_the_present_source_in_place(builder, checkout):
     require("gcc")
     older = leave_leftovers(checkout)

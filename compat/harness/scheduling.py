@@ -11,17 +11,18 @@ _SHARED_FIXTURES = "spark", "real_kafka", "judge"
 _LONGEST_FIRST = (
     "spark",
     "behaviour/test_scenarios",
-    "cluster/test_on_etcd",
+    "cluster/test_schedules",
     "test_install",
     "spark/test_session_start",
     "spark/test_demo",
-    "cluster/test_schedules",
+    "tools/test_administration",
+    "cluster/test_on_etcd",
+    "cluster/test_membership",
     "outside_suite/test_kafka_python",
     "exactly_once/test_kills",
     "queues/test_kills",
     "ecosystem/test_streams",
     "ecosystem/test_connect",
-    "test_build",
 )
 
 

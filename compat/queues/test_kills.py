@@ -73,7 +73,9 @@ def command_for(client, address, folder):
     return command
 
 
-@pytest.mark.parametrize("client", ["confluent-kafka", "java"])
+@pytest.mark.parametrize(
+    "client", ["confluent-kafka", pytest.param("java", marks=pytest.mark.release)]
+)
 def test_every_job_ends_and_none_comes_back_too_soon(client, tmp_path):
     chance, broker_kills_ms = random.Random(client), []
     with KbrokerProcess({"group.share.record.lock.duration.ms": LOCK_MS}) as broker:

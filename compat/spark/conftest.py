@@ -30,7 +30,11 @@ def no_downloads(jars_dir, monkeypatch):
 @pytest.fixture(scope="session")
 def spark(jars_dir):
     """One session for all tests, as its JVM is slow to start and slower to warm."""
-    settings = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2}
+    settings = {
+        "spark.ui.enabled": False,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.codegen.cache.maxEntries": 2000,  # Tests repeat each other's queries.
+    }
     with spark_session(settings, master="local[2]", jars_dir=jars_dir, avro=True) as session:
         yield session
 

@@ -33,7 +33,7 @@ def parquet_files(folder):
     return {file: file.stat().st_mtime_ns for file in Path(folder).rglob("*.parquet")}
 
 
-@pytest.mark.parametrize("kind", ["broker", "real_kafka"])
+@pytest.mark.parametrize("kind", ["broker", pytest.param("real_kafka", marks=pytest.mark.release)])
 def test_committed_records_are_archived_verified_and_replayed(spark, request, tmp_path, kind):
     broker = request.getfixturevalue(kind)
     orders, folder = Topic(broker).create(2).write(AWKWARD), str(tmp_path / "archive")
