@@ -1,8 +1,11 @@
-"""The lines of a file or a pipe, as soon as they come."""
+"""Reads the lines of a file or a pipe as soon as they arrive."""
 
 import codecs
+import json
 from collections.abc import Iterator
+from functools import partial
 from io import BufferedReader
+from itertools import chain
 
 from kbroker.errors import KbrokerError
 
@@ -11,7 +14,8 @@ _READ_BYTES = 1024 * 1024
 
 
 def line_groups(file: BufferedReader) -> Iterator[list[bytes]]:
-    """Without their ends, and without a byte-order mark. UTF-16 becomes UTF-8."""
+    """Yields the lines of each read, without line ends. They stay bytes, since a record may be
+    binary, unless a byte-order mark says that they are UTF-16 or UTF-32, which becomes UTF-8."""
     rest = bytearray()
     for data in _as_utf8(file):
         rest += data
@@ -26,17 +30,12 @@ def line_groups(file: BufferedReader) -> Iterator[list[bytes]]:
 
 
 def _as_utf8(file: BufferedReader) -> Iterator[bytes]:
-    data = file.read1(_READ_BYTES)
-    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        yield data.removeprefix(codecs.BOM_UTF8)
-        while data and (data := file.read1(_READ_BYTES)):
-            yield data
+    reads = iter(partial(file.read1, _READ_BYTES), b"")
+    first = next(reads, b"")
+    if (encoding := json.detect_encoding(first).upper()) not in ("UTF-16", "UTF-32"):
+        yield from chain([first.removeprefix(codecs.BOM_UTF8)], reads)
         return
-    decoder = codecs.getincrementaldecoder("utf-16")()
     try:
-        while data:
-            yield decoder.decode(data).encode()
-            data = file.read1(_READ_BYTES)
-        decoder.decode(b"", final=True)
+        yield from map(str.encode, codecs.iterdecode(chain([first], reads), encoding))
     except UnicodeError:
-        raise KbrokerError("the input starts as UTF-16 and is not; save it as UTF-8") from None
+        raise KbrokerError(f"the input starts as {encoding} and is not; save it as UTF-8") from None

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import json
 import re
 from collections import Counter
 from itertools import islice
@@ -14,12 +15,6 @@ NOT_UTF8 = "is not UTF-8 text, perhaps Windows-1252: save it as UTF-8"
 HEAD_BYTES = 256 * 1024
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
 _OTHER_KINDS = {
     b"PK\3\4": "a workbook or a zip file",
     b"PAR1": "Parquet",
@@ -52,9 +47,8 @@ def head_of(file: Readable) -> FileHead:
     for start, kind in _OTHER_KINDS.items():
         if data.startswith(start):
             raise PipelineError(f"{file} is {kind}, not text: export it as CSV, or give its format")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "UTF-8")
-    if encoding == "UTF-8" and b"\0" in data[:2]:
-        encoding = "UTF-16BE" if data[0] == 0 else "UTF-16LE"
+    # Spark takes Java's spelling, such as UTF-16LE for utf-16-le.
+    encoding = re.sub(r"-SIG$|-(?=[BL]E$)", "", json.detect_encoding(data).upper())
     is_whole = len(data) < HEAD_BYTES
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(data, is_whole)

@@ -31,7 +31,7 @@ def keys_and_values(broker):
     return [(each.key, each.value) for each in broker.read("t")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_lines_as_people_save_them(kbroker, kafka_broker, encoding):
     text = '{"id": "007", "n": 1.10}\r\n\r\n{"id": 1.50, "é": null}'.encode(encoding)
     assert kbroker("produce", "t", "--key-field", "id", stdin=text) == "Wrote 2 records to t.\n"
@@ -39,6 +39,12 @@ def test_lines_as_people_save_them(kbroker, kafka_broker, encoding):
         (b"007", b'{"id": "007", "n": 1.10}'),
         (b"1.50", '{"id": 1.50, "é": null}'.encode()),
     ]
+
+
+@pytest.mark.parametrize("value", [b"\0\0\0\1", b"a\0b\0", b"\0a\0b"])
+def test_binary_lines_are_not_taken_for_text(kbroker, kafka_broker, value):
+    kbroker("produce", "t", stdin=value + b"\n")
+    assert keys_and_values(kafka_broker) == [(None, value)]
 
 
 def test_keys_and_headers(kbroker, kafka_broker):
