@@ -33,7 +33,7 @@ async def store_at(urls, prefix, settings=None):
 
 
 async def test_keys_and_revisions_stay_bounded(etcd, monkeypatch):
-    monkeypatch.setattr("kbroker.controller.etcd_store._MAX_ENTRIES_BEFORE_SNAPSHOT", 10)
+    monkeypatch.setattr("kbroker.controller.etcd_store.MAX_ENTRIES_BEFORE_SNAPSHOT", 10)
     async with store_at(etcd.urls, "/bounded") as store, store_at(etcd.urls, "/bounded") as other:
         writer, reader = await following(store), await following(other)
         await other.changed()
@@ -156,5 +156,5 @@ async def test_tls_checks_both_ends(tmp_path):
             wrong = {k: str(v) for k, v in (right | {name: path}).items()}
             gateway = EtcdGateway(BrokerConfig({"etcd.endpoints": etcd.urls[0], **wrong}))
             with pytest.raises(StoreUnavailableError, match=f"etcd cannot be used .*check {name}"):
-                await gateway.call("/v3/kv/range", key_range("/k"), patience_s=0)
+                await gateway.call("/v3/kv/range", key_range("/k"), retry_for_s=0)
             await gateway.close()

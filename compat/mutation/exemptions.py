@@ -88,7 +88,7 @@ EXEMPT = {
     "controller/metadata_version.py:require:UNSUPPORTED_VERSION": Exemption(
         _OWN_VERSIONS, f"{_VERSIONS}the_controller_stores_nothing_that_is_listed_as_new"
     ),
-    "controller/topic_rules.py:_check_room:POLICY_VIOLATION": Exemption(
+    "controller/topic_rules.py:_check_limit:POLICY_VIOLATION": Exemption(
         _OWN_LIMIT, f"{_RARE}the_clusters_partitions_are_bounded"
     ),
     "controller/topic_manager.py:TopicManager.ensure:TOPIC_ALREADY_EXISTS": Exemption(
@@ -122,7 +122,7 @@ EXEMPT = {
         "It takes a process that has run out of file descriptors.",
         f"{_RARE}a_read_without_descriptors_can_be_retried",
     ),
-    "patterns/matcher.py:_outage:COORDINATOR_LOAD_IN_PROGRESS": Exemption(
+    "patterns/matcher.py:_unavailable:COORDINATOR_LOAD_IN_PROGRESS": Exemption(
         "It takes a machine that cannot start a process.",
         f"{_PATTERNS}a_member_is_told_to_retry_while_no_process_can_start",
     ),

@@ -1,1 +1,1 @@
-"""A broker's place among others: joining, staying, leaving, and what it reports."""
+"""The broker lifecycle in a cluster: registration, sessions, ISR changes and shutdown."""

@@ -1,4 +1,4 @@
-"""What the elected controller does: it reacts to brokers coming and going."""
+"""The active controller's decisions: fence brokers whose sessions ended, and elect leaders."""
 
 from collections.abc import Set
 
@@ -15,19 +15,19 @@ def gone_brokers(image: MetadataImage, ended_sessions: Set[str]) -> set[int]:
     return {node for node in image.live if image.brokers[node].session in ended_sessions}
 
 
-def has_duty(config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage) -> bool:
-    """Whether `next_duty` has records. It does not look at every partition."""
+def has_work(config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage) -> bool:
+    """Whether `plan_changes` would return records. It does not visit every partition."""
     gone = gone_brokers(image, ended_sessions)
-    if not _is_on_duty(config.node_id, gone, image):
+    if not _is_active_controller(config.node_id, gone, image):
         return False
     return bool(image.controller_id != config.node_id or gone or plan_more_replicas(image, config))
 
 
-def next_duty(
+def plan_changes(
     config: BrokerConfig, ended_sessions: Set[str], image: MetadataImage
 ) -> Steps[list[MetadataRecord]]:
     node, gone = config.node_id, gone_brokers(image, ended_sessions)
-    if not _is_on_duty(node, gone, image):
+    if not _is_active_controller(node, gone, image):
         return []
     elected: list[MetadataRecord] = (
         [] if image.controller_id == node else [ActiveControllerRecord(node)]
@@ -55,7 +55,7 @@ def restore_preferred_leaders(
     return (yield from steps)
 
 
-def _is_on_duty(node: int, gone: Set[int], image: MetadataImage) -> bool:
-    """The first broker to find the controller gone takes its place."""
+def _is_active_controller(node: int, gone: Set[int], image: MetadataImage) -> bool:
+    """The first broker to find the active controller gone takes its place."""
     live = image.live - gone
     return node in live and image.controller_id not in live - {node}

@@ -1,4 +1,4 @@
-"""The lines that a member logs as the cluster changes."""
+"""Logs changes of live brokers, leaders and ISRs."""
 
 import logging
 
@@ -29,13 +29,13 @@ class ClusterChangeLogger:
             if image.has_topic(topic):
                 self._states[topic] = topic.partitions[:]
                 for old, new in zip(before, topic.partitions, strict=False):
-                    if old is not new and self._is_news(old, new):
+                    if old is not new and self._is_worth_logging(old, new):
                         changes.append((topic, new))
                     await pacer.breathe()
             await pacer.breathe()
         if not changes or self._node_id not in image.live:
             return
-        # One line for an entry, which may change thousands.
+        # An entry may change thousands of partitions, so it gets only one line.
         topic, state = min(
             changes, key=lambda each: (each[1].leader != NO_NODE, each[0].is_internal)
         )
@@ -46,8 +46,8 @@ class ClusterChangeLogger:
         elif awaited := state.elr + state.last_known_elr:
             logger.warning("%s has no leader, and waits for brokers %s%s", name, awaited, more)
         else:
-            cure = "see 'A partition without a leader' in docs/cluster.md"
-            logger.warning("%s has no whole replica%s; %s", name, more, cure)
+            advice = "see 'A partition without a leader' in docs/cluster.md"
+            logger.warning("%s has no whole replica%s; %s", name, more, advice)
 
-    def _is_news(self, old: PartitionRecord, new: PartitionRecord) -> bool:
+    def _is_worth_logging(self, old: PartitionRecord, new: PartitionRecord) -> bool:
         return self._node_id in new.replicas and (old.leader, old.isr) != (new.leader, new.isr)

@@ -1,4 +1,4 @@
-"""The moments before and after a broker that stops gives up its partitions."""
+"""Controlled shutdown: the waits before and after a stopping broker gives up its leaderships."""
 
 import asyncio
 from contextlib import suppress
@@ -10,8 +10,8 @@ _TIMEOUT_S = 0.25
 _LINGER_S = 0.35
 
 
-async def let_followers_catch_up(replicas: ReplicaManager) -> None:
-    """Takes no more writes, so that even those with `acks=1` reach the next leader."""
+async def wait_for_followers(replicas: ReplicaManager) -> None:
+    """Stops taking writes, so that even those with `acks=1` reach the next leader."""
     led, progress, pacer = [], asyncio.Event(), Pacer()
     for partition in replicas:
         if partition.followers and not partition.followers.is_under_min_isr:
@@ -28,7 +28,7 @@ async def let_followers_catch_up(replicas: ReplicaManager) -> None:
                     await progress.wait()
 
 
-async def let_writers_retry(replicas: ReplicaManager) -> None:
-    """A retry that is answered learns the new leader. One that is not waits for a metadata poll."""
+async def wait_for_producer_retries(replicas: ReplicaManager) -> None:
+    """A retry that is answered learns the new leader. An unanswered one must poll for metadata."""
     if any(each.has_sent_writer_away for each in replicas):
         await asyncio.sleep(_LINGER_S)

@@ -1,4 +1,4 @@
-"""Matching a data directory with the cluster in etcd, or starting one from it."""
+"""The etcd backend: checks a data directory against the cluster, or starts a cluster from it."""
 
 import logging
 
@@ -26,7 +26,7 @@ class EtcdBackend:
     def __init__(self, config: BrokerConfig, directory: DataDirectory, disk: Disk) -> None:
         self.store = EtcdStore(config)
         self.controller = Controller(self.store, LocalStore(disk, directory.metadata_folder))
-        self.notes = ReplicaCheckpoint(directory, disk)
+        self.checkpoint = ReplicaCheckpoint(directory, disk)
         self._config = config
         self._directory = directory
         self._ever_stored: list[TopicImage] | None = None

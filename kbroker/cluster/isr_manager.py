@@ -1,4 +1,4 @@
-"""What a broker tells the cluster of its replicas: who keeps up, what failed, where logs end."""
+"""Commits what Kafka sends in AlterPartition: ISR changes, and also failed logs and log ends."""
 
 import logging
 from functools import partial
@@ -26,7 +26,7 @@ _LAG_CHECKS_PER_LIMIT = 8
 
 class _Proposal(NamedTuple):
     followers: FollowerStates
-    joining: dict[int, int]  # With their brokers' epochs.
+    joining: dict[int, int]  # The broker epoch of each follower that joins the ISR.
 
 
 class IsrManager:
@@ -104,7 +104,7 @@ class IsrManager:
                 state = elections.expand_isr(state, joining)
                 state = elections.shrink_isr(state, proposal.followers.lagging, policy)
                 for outdated in proposal.followers.outdated.intersection(state.last_known_elr):
-                    # Once another leads, a doubtful replica may be the best that is left.
+                    # Under another leader, the outdated replica may be the best that is left.
                     if state.leader == node:
                         state = elections.after_data_loss(state, outdated, policy)
             state = elections.settle(with_own_log_end(state, partition, node), image.live, policy)
@@ -115,6 +115,6 @@ class IsrManager:
 def with_own_log_end(state: PartitionRecord, partition: Partition, node: int) -> PartitionRecord:
     if partition.has_failed:
         return elections.with_log_end(state, node, UNREADABLE, UNREADABLE)
-    if partition.role is Role.TRUNCATING:  # It is reviewed again afterwards.
+    if partition.role is Role.TRUNCATING:  # It is reviewed again after the truncation.
         return state
     return elections.with_log_end(state, node, partition.last_epoch, partition.log.end_offset)

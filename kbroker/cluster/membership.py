@@ -1,4 +1,4 @@
-"""What a node needs from its place, alone or in a cluster."""
+"""The broker lifecycle as a node sees it, whether standalone or in a cluster."""
 
 from typing import Protocol
 
@@ -19,10 +19,11 @@ class Membership(Protocol):
     def ask_peer(self) -> AskPeer | None: ...
 
     async def open(self, endpoints: Endpoints) -> list[TopicImage]:
-        """Opens the data directory and loads the metadata. Returns every topic that it met."""
+        """Opens the data directory and loads the metadata. Returns every topic that the metadata
+        log names, deleted ones included."""
 
     async def join(self, replicas: ReplicaManager, producer_ids: ProducerIdManager) -> None:
-        """Call when the logs are recovered. Afterwards they lead and follow."""
+        """Call once the logs are recovered. Afterwards the partitions lead and follow."""
 
     async def leave(self) -> None:
         """Call while clients are still served."""

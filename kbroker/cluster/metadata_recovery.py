@@ -1,4 +1,4 @@
-"""Ways back from lost metadata, for a data directory whose broker is stopped."""
+"""Recovery of lost metadata from the data directory of a stopped broker."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
@@ -48,7 +48,7 @@ class StoppedBroker(NamedTuple):
     disk: Disk
 
 
-class _Found(NamedTuple):
+class _FoundLog(NamedTuple):
     topic_id: bytes
     last_epoch: int
     last_producer_id: int
@@ -82,7 +82,7 @@ async def seed_etcd(stopped: StoppedBroker, config: BrokerConfig) -> None:
         raise KbrokerError(f"{stopped.directory.path} has no copy of a cluster's metadata")
     records: list[MetadataRecord] = [
         *(
-            _in_doubt(each) if isinstance(each, PartitionRecord) else each
+            _without_leader(each) if isinstance(each, PartitionRecord) else each
             for each in image.snapshot()
         ),
         *map(FenceBrokerRecord, image.live),
@@ -99,14 +99,11 @@ async def seed_etcd(stopped: StoppedBroker, config: BrokerConfig) -> None:
         raise KbrokerError(f"{store} is not empty; delete its keys, or choose another etcd.prefix")
 
 
-def _in_doubt(state: PartitionRecord) -> PartitionRecord:
-    """The logs are compared before one of them leads."""
-    last_known_elr, epoch = (
-        state.isr + state.elr + state.last_known_elr,
-        state.leader_epoch + _EPOCH_MARGIN,
-    )
-    leaderless = replace(state, leader=NO_NODE, leader_epoch=epoch, log_ends=[])
-    return replace(leaderless, isr=[], elr=[], last_known_elr=last_known_elr)
+def _without_leader(state: PartitionRecord) -> PartitionRecord:
+    """Moves every candidate to the last known ELR, so logs are compared before one leads."""
+    epoch = state.leader_epoch + _EPOCH_MARGIN
+    leaderless = replace(state, leader=NO_NODE, leader_epoch=epoch, isr=[], elr=[], log_ends=[])
+    return replace(leaderless, last_known_elr=state.isr + state.elr + state.last_known_elr)
 
 
 async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -> list[str]:
@@ -117,7 +114,7 @@ async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -
             f"{directory.path} belongs to a cluster; remove its metadata folder, and its broker "
             "takes a new copy from etcd"
         )
-    image, node, found = controller.image, directory.node_id, _survey(stopped)
+    image, node, found = controller.image, directory.node_id, _scan_folders(stopped)
     if unknown := partition_counts.keys() - found.keys():
         raise KbrokerError(f"topic {min(unknown)!r} has no folder; create it once the broker runs")
     if not image.cluster_id:
@@ -149,9 +146,9 @@ async def rebuild(stopped: StoppedBroker, partition_counts: Mapping[str, int]) -
     return added
 
 
-def _survey(stopped: StoppedBroker) -> dict[str, dict[int, _Found]]:
+def _scan_folders(stopped: StoppedBroker) -> dict[str, dict[int, _FoundLog]]:
     directory, controller, disk = stopped
-    found, files = defaultdict[str, dict[int, _Found]](dict), FileCache(disk)
+    found, files = defaultdict[str, dict[int, _FoundLog]](dict), FileCache(disk)
     try:
         for folder in directory.partition_folders():
             name, index = directory.partition_in(folder, controller.image.topics)
@@ -163,7 +160,7 @@ def _survey(stopped: StoppedBroker) -> dict[str, dict[int, _Found]]:
             if index < MAX_PARTITIONS and (topic_id := read_topic_id(disk, folder)):
                 recover(log := Log(folder, topic_id, TopicConfig({}), files, Clock()))
                 last_id = max(log.producers.by_id, default=0)
-                found[name][index] = _Found(
+                found[name][index] = _FoundLog(
                     topic_id, log.epochs.latest, last_id, log.clean_offset > 0
                 )
     finally:
@@ -171,7 +168,7 @@ def _survey(stopped: StoppedBroker) -> dict[str, dict[int, _Found]]:
     return found
 
 
-def _settings(internal: Mapping[str, str | None], logs: dict[int, _Found]) -> dict[str, str]:
+def _settings(internal: Mapping[str, str | None], logs: dict[int, _FoundLog]) -> dict[str, str]:
     """The lost settings may have kept records for longer than the defaults do."""
     if internal:
         return {name: value or "" for name, value in internal.items()}

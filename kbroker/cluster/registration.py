@@ -1,4 +1,4 @@
-"""The records with which a broker joins, or returns after its session has ended."""
+"""Broker registration: the records with which a broker joins, or rejoins with a new session."""
 
 from collections.abc import Callable, Set
 from dataclasses import replace
@@ -24,21 +24,21 @@ from kbroker.system.steps import Steps
 
 
 def register(
-    own: RegisterBrokerRecord,
+    registration: RegisterBrokerRecord,
     ended_sessions: Set[str],
     replicas: ReplicaManager,
-    trust_in: Callable[[Partition], LogIntegrity],
+    integrity_of: Callable[[Partition], LogIntegrity],
     config: BrokerConfig,
     is_first: bool,
     image: MetadataImage,
 ) -> Steps[list[MetadataRecord]]:
-    node, before = own.node_id, image.brokers.get(own.node_id)
-    if (before.session == own.session) if before else not is_first:
+    node, before = registration.node_id, image.brokers.get(registration.node_id)
+    if (before.session == registration.session) if before else not is_first:
         return []
-    is_new_run = before is None or before.incarnation != own.incarnation
+    is_new_run = before is None or before.incarnation != registration.incarnation
     gone = gone_brokers(image, ended_sessions)
     if is_new_run and (node in image.live - gone or (before and not is_first)):
-        raise taken(image, node)
+        raise node_id_in_use(image, node)
     # Brokers that went down together leave together, so that each may lead on its return.
     leaving = gone | {node} if is_new_run else gone - {node}
 
@@ -49,21 +49,21 @@ def register(
         if node not in state.replicas:
             return state
         partition = replicas.of_topic(topic.id)[state.index]
-        trust = trust_in(partition) if is_new_run else LogIntegrity.WHOLE
-        if trust is LogIntegrity.LOST:
+        integrity = integrity_of(partition) if is_new_run else LogIntegrity.WHOLE
+        if integrity is LogIntegrity.LOST:
             state = elections.after_data_loss(state, node, policy)
-        elif trust is LogIntegrity.UNSURE:
+        elif integrity is LogIntegrity.UNSURE:
             state = elections.after_unclean_shutdown(state, node, policy)
         return with_own_log_end(state, partition, node)
 
     return [
         *map(FenceBrokerRecord, sorted(gone - {node})),
-        replace(own, epoch=image.position),
+        replace(registration, epoch=image.position),
         *(yield from change_all(image, config, image.live - gone | {node}, change)),
     ]
 
 
-def taken(image: MetadataImage, node: int) -> StartupError:
+def node_id_in_use(image: MetadataImage, node: int) -> StartupError:
     places = ", ".join(f"{host}:{port}" for host, port in image.brokers[node].endpoints.values())
     return StartupError(
         f"node id {node} is in use by the broker at {places}; stop that one, or give this one "

@@ -1,4 +1,5 @@
-"""What a member notes of its own logs, to tell at its next start whether they are still whole."""
+"""A broker's checkpoint of high watermarks and clean shutdown, which shows at its next start
+whether each log is still complete."""
 
 import json
 import logging
@@ -38,8 +39,8 @@ class ReplicaCheckpoint:
         self._offsets: dict[str, tuple[int, int]] = {}
 
     async def begin(self, registered: str | None, incarnation: str) -> None:
-        """`registered` is the run that the cluster knows, if any: "" for the single broker that it
-        began as. A disk that this run did not write is empty, or older. Raises `OSError`."""
+        """`registered` is this node's registered incarnation, if any, or "" if it was a standalone
+        broker. A disk which that incarnation did not write is empty or stale. Raises `OSError`."""
         runs: list[str] = []
         try:
             content = json.loads(self._disk.read(self._path) or b"{}")
@@ -51,11 +52,11 @@ class ReplicaCheckpoint:
             runs = []
         self._is_own_disk = registered in [*runs, ""]
         self._was_clean |= registered == ""
-        # Both, since a crash may come before this run is registered.
+        # Both incarnations are stored, because a crash may come before the new one registers.
         earlier = [registered] if registered and self._is_own_disk else []
         await self._store([*earlier, incarnation], False)
 
-    def trust_in(self, partition: Partition) -> LogIntegrity:
+    def integrity_of(self, partition: Partition) -> LogIntegrity:
         _, reached = self._offsets.get(_key(partition), (0, 0))
         if not self._is_own_disk or partition.has_lost_records:
             return LogIntegrity.LOST
@@ -78,7 +79,7 @@ class ReplicaCheckpoint:
             if partition.has_failed:
                 offsets[key] = self._offsets.get(key, (0, 0))
             elif synced:
-                # What is not committed may yet be cut, unless the broker has stopped.
+                # Uncommitted records may still be truncated, unless the broker has stopped.
                 committed = min(partition.high_watermark, synced)
                 is_final = is_clean and partition.role is not Role.TRUNCATING
                 offsets[key] = committed, synced if is_final else committed

@@ -1,4 +1,4 @@
-"""A broker that is the whole cluster, with its metadata in its data directory."""
+"""A standalone broker, which is the whole cluster and keeps the metadata in its data directory."""
 
 import logging
 from functools import partial

@@ -1,1 +1,1 @@
-"""Cluster metadata: records, the image that they build, and decisions that make them."""
+"""The controller: metadata records, the image that they build, and the decisions behind them."""

@@ -1,4 +1,4 @@
-"""Whether a change of ACLs, credentials or quotas is allowed, and the records that make it."""
+"""Validation of changes to ACLs, SCRAM credentials and client quotas, and their records."""
 
 import math
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ MAX_ENTRIES_OF_A_KIND = 100_000  # Of ACLs, of credentials, and of entities with
 MAX_SALT_BYTES = MAX_USER_CHARS = 1024
 
 
-def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AccessControlEntryRecord:
+def plan_acl(acl: Acl, security: SecurityImage, planned: int) -> AccessControlEntryRecord:
     _check_codes(acl, ())
     if acl.resource == Resource.CLUSTER and acl.name != CLUSTER_NAME:
         raise _invalid(f"The cluster's only name is {CLUSTER_NAME}.")
@@ -47,20 +47,20 @@ def plan_acl(acl: Acl, rights: SecurityImage, planned: int) -> AccessControlEntr
         raise _invalid("A resource's name may not be empty.")
     if ":" not in acl.principal:
         raise _invalid(f"A principal has the form User:NAME, not {quote(acl.principal)}.")
-    if acl not in rights.acls:
-        _check_room(len(rights.acls) + planned, "ACLs")
+    if acl not in security.acls:
+        _check_limit(len(security.acls) + planned, "ACLs")
     return AccessControlEntryRecord(list(acl), True)
 
 
-def matching(wanted: AclFilter, rights: SecurityImage) -> Steps[list[Acl]]:
+def matching(wanted: AclFilter, security: SecurityImage) -> Steps[list[Acl]]:
     _check_codes(wanted, (ANY,))
-    return filter_in_steps(wanted.matches, list(rights.acls))
+    return filter_in_steps(wanted.matches, list(security.acls))
 
 
 def plan_credential(
-    changes: Sequence[CredentialToDelete | NewCredential], rights: SecurityImage, planned: int
+    changes: Sequence[CredentialToDelete | NewCredential], security: SecurityImage, planned: int
 ) -> UserScramCredentialRecord:
-    """`changes` are all that a request has for one user."""
+    """`changes` holds all of a request's changes for one user."""
     change = changes[0]
     if len(changes) > 1:
         raise ApiError(Error.DUPLICATE_RESOURCE, "The request names this user twice.")
@@ -69,7 +69,7 @@ def plan_credential(
         raise ApiError(Error.UNACCEPTABLE_CREDENTIAL, message)
     if not (mechanism := SCRAM_NAMES.get(change.mechanism)):
         raise ApiError(Error.UNSUPPORTED_SASL_MECHANISM, "There is no such SCRAM mechanism.")
-    is_known = (change.name, mechanism) in rights.credentials
+    is_known = (change.name, mechanism) in security.credentials
     if isinstance(change, CredentialToDelete):
         if not is_known:
             raise ApiError(Error.RESOURCE_NOT_FOUND, "The user has no such credential.")
@@ -84,22 +84,22 @@ def plan_credential(
             f"{MAX_SALT_BYTES} bytes.",
         )
     if not is_known:
-        _check_room(len(rights.credentials) + planned, "credentials")
+        _check_limit(len(security.credentials) + planned, "credentials")
     keys = ScramCredential.from_salted(
         mechanism, change.iterations, change.salt, change.salted_password
     )
     return UserScramCredentialRecord(change.name, mechanism, keys.as_text())
 
 
-def plan_quotas(changes: QuotaChanges, rights: SecurityImage, planned: int) -> ClientQuotaRecord:
+def plan_quotas(changes: QuotaChanges, security: SecurityImage, planned: int) -> ClientQuotaRecord:
     entity = {part.entity_type: part.entity_name for part in changes.entity}
     if not entity or len(entity) < len(changes.entity) or not entity.keys() <= {USER, CLIENT}:
         raise _invalid(f"A quota is for a {USER}, a {CLIENT}, or one of each.")
     if len({each.key for each in changes.ops}) < len(changes.ops):
         raise _invalid("The request names a quota twice.")
-    rates = dict(rights.quotas.get(tuple(sorted(entity.items())), {}))
+    rates = dict(security.quotas.get(tuple(sorted(entity.items())), {}))
     if not rates:
-        _check_room(len(rights.quotas) + planned, "quotas")
+        _check_limit(len(security.quotas) + planned, "quotas")
     for change in changes.ops:
         if change.remove:
             rates.pop(change.key, None)
@@ -123,7 +123,7 @@ def _check_codes(acl: Acl | AclFilter, also: tuple[int, ...]) -> None:
             raise _invalid(f"There is no {name} type {code} for this.")
 
 
-def _check_room(count: int, kind: str) -> None:
+def _check_limit(count: int, kind: str) -> None:
     if count >= MAX_ENTRIES_OF_A_KIND:
         message = f"A cluster may have at most {MAX_ENTRIES_OF_A_KIND} {kind}."
         raise ApiError(Error.POLICY_VIOLATION, message)

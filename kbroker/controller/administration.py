@@ -1,4 +1,4 @@
-"""What an operator asks of the cluster: elections, moves, and forgetting a broker."""
+"""ElectLeaders (KIP-460), AlterPartitionReassignments (KIP-455) and UnregisterBroker."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -60,7 +60,7 @@ class ClusterAdministration:
     async def reassign(
         self, moves: Sequence[tuple[TopicPartition, list[int] | None]], *, keeps_factor: bool
     ) -> Outcomes:
-        """None in place of the replicas cancels a move."""
+        """None in place of the replicas cancels a reassignment."""
 
         def change(
             state: PartitionRecord,
@@ -80,7 +80,7 @@ class ClusterAdministration:
         return await self._change_each(moves, change)
 
     async def unregister(self, node_id: int) -> None:
-        """Its replicas stay listed until they are moved, as in Kafka."""
+        """As in Kafka, the broker's replicas stay assigned until they are reassigned."""
 
         def decide(image: MetadataImage) -> list[MetadataRecord]:
             if node_id not in image.brokers:
@@ -103,10 +103,8 @@ class ClusterAdministration:
 
         def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             outcomes.clear()
-            policies, changed = (
-                ElectionPolicies(image, self._config),
-                dict[TopicPartition, PartitionRecord](),
-            )
+            policies = ElectionPolicies(image, self._config)
+            changed: dict[TopicPartition, PartitionRecord] = {}
             for key, argument in items:
                 try:
                     if (state := changed.get(key) or image.state_of(*key)) is None:
@@ -116,8 +114,8 @@ class ClusterAdministration:
                     state = change(state, argument, image, policy)
                     changed[key] = elections.settle(state, image.live, policy)
                     outcomes.append(None)
-                except ApiError as refusal:
-                    outcomes.append(refusal.with_traceback(None))
+                except ApiError as error:
+                    outcomes.append(error.with_traceback(None))
                 yield None
             records: list[MetadataRecord] = []
             for key, state in changed.items():

@@ -1,4 +1,4 @@
-"""Changing the settings of topics, brokers and groups while they run."""
+"""Dynamic configs (KIP-226): changing topic, broker and group settings at run time."""
 
 import logging
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class ConfigManager:
     async def alter(
         self, alterations: Sequence[ConfigAlteration], *, validate_only: bool
     ) -> list[ConfigRecord | ApiError]:
-        """One outcome per alteration. Each is in effect when this returns."""
+        """Returns one outcome per alteration, once all are in effect."""
         counts = await paced(count_in_steps(alteration[:2] for alteration in alterations))
 
         def plan(
@@ -57,7 +57,7 @@ class ConfigManager:
 
 
 def log_settings(record: ConfigRecord) -> None:
-    """Names only: the value of a name that is not ours may be a secret."""
+    """Logs only the names, because the value of an unknown setting may be a secret."""
     kind = ResourceType(record.resource_type)
     declared = _DECLARED[kind]
     names = [

@@ -1,4 +1,4 @@
-"""Whether a change of settings is allowed, and what a resource has afterwards."""
+"""Validation of AlterConfigs and IncrementalAlterConfigs, and the record that results."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -86,13 +86,13 @@ def check_delay_target(
     image: MetadataImage,
     planned: Mapping[str, Mapping[str, str]],
 ) -> None:
-    """`planned` has the settings of topics that are made or changed together with this one."""
+    """`planned` has the settings of the topics that the same request creates or changes."""
     chain = [name]
     while target := trim(configs.get(DELAY_TARGET, "")):
         try:
             check_name(target)
-        except ApiError as refusal:
-            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET}: {refusal.message}") from None
+        except ApiError as error:
+            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET}: {error.message}") from None
         if target in INTERNAL_TOPICS:
             raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET} must not be internal.")
         if target in chain:
@@ -151,8 +151,8 @@ def _check_dead_letter_topic(name: str, config: BrokerConfig) -> None:
         return
     try:
         check_name(name)
-    except ApiError as refusal:
-        raise ConfigError(f"{DEAD_LETTER_TOPIC}: {refusal.message}") from None
+    except ApiError as error:
+        raise ConfigError(f"{DEAD_LETTER_TOPIC}: {error.message}") from None
     if not name.startswith(prefix := config.dead_letter_prefix):
         source = f"the broker's {DEAD_LETTER_TOPIC}.prefix"
         raise ConfigError(f"{DEAD_LETTER_TOPIC} must start with {quote(prefix)} ({source})")
@@ -209,7 +209,7 @@ def _check_min_insync(alteration: ConfigAlteration) -> None:
 
 
 def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
-    """Like Kafka, it keeps a name that it does not know."""
+    """As in Kafka, an unknown setting is accepted and stored."""
     try:
         for name, value in configs.items():
             is_known = name in BrokerConfig.declared or name in TOPIC_DEFAULTS or name in ALIASES

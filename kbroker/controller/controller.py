@@ -1,4 +1,4 @@
-"""Keeps the image in step with the store, and commits decisions to both."""
+"""The controller's write path: a decision returns records, which are stored and then applied."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from kbroker.system.steps import Steps, as_steps, paced
 
 logger = logging.getLogger(__name__)
 
-_MAX_TOPICS_AT_ONCE = 64  # After an entry of more, the loop may turn between subscribers.
+_MAX_TOPICS_AT_ONCE = 64  # A larger entry lets the loop run between subscribers.
 
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
@@ -27,15 +27,15 @@ Subscriber = Callable[[list[TopicImage]], Awaitable[None]]
 
 
 class Controller:
-    """Every broker has one. Any may commit: the store takes an entry only from a writer that has
-    seen all before it, so one that was paused or cut off can do no harm."""
+    """Every broker has one, and any may commit. The store accepts an entry only from a writer that
+    has read all earlier entries, so a paused or disconnected broker can do no harm."""
 
     def __init__(self, store: MetadataStore, copy: MetadataStore | None = None) -> None:
-        """Each entry goes to `copy` before it is acted on, so that the store can be rebuilt."""
+        """Each entry is written to `copy` before it is applied, so the store can be rebuilt."""
         self.image = MetadataImage()
         self._store = store
         self._copy = copy
-        self._absence: StoreUnavailableError | None = None
+        self._outage: StoreUnavailableError | None = None
         self._committing = asyncio.Lock()
         self._subscribers: list[Subscriber] = []
 
@@ -45,33 +45,33 @@ class Controller:
 
     async def load_copy(self) -> list[TopicImage]:
         assert self._copy
-        return await self._take(await self._copy.read_from(0), is_news=False)
+        return await self._apply_tail(await self._copy.read_from(0), is_new=False)
 
     async def catch_up(self) -> list[TopicImage]:
-        """Returns the topics that the new records touch, deleted ones included. Raises
-        `StoreUnavailableError`, after which commits are refused at once until this succeeds."""
+        """Returns the topics that the new records touch, deleted ones included. After it raises
+        `StoreUnavailableError`, commits fail at once until it succeeds again."""
         async with self._committing:
-            with self._noting_absence():
+            with self._tracking_outage():
                 touched = await self._catch_up()
-            if self._absence:
+            if self._outage:
                 logger.info("the metadata store is back")
-                self._absence = None
+                self._outage = None
             return touched
 
     def subscribe(self, subscriber: Subscriber) -> None:
-        """It gets the topics that each entry made, changed or removed. The next entry waits for
-        it, so that a deleted topic's folders are gone before its name is used again."""
+        """The subscriber gets the topics that each entry created, changed or removed. The next
+        entry waits for it, so a deleted topic's folders are gone before the name is reused."""
         self._subscribers.append(subscriber)
 
     async def commit(self, decide: Decision) -> None:
-        """Stores and applies the records that `decide` returns. It reads the image and changes
-        nothing, since it runs again if another writer came first. A long one is written as steps,
-        and the image does not change during its pauses."""
+        """Stores and applies the records that `decide` returns. `decide` must change nothing,
+        because it runs again if another writer came first. It may be written as steps; the image
+        does not change during their pauses."""
         async with self._committing:
             try:
-                if self._absence:
-                    raise StoreUnavailableError(*self._absence.args)
-                with self._noting_absence():
+                if self._outage:
+                    raise StoreUnavailableError(*self._outage.args)
+                with self._tracking_outage():
                     await self._commit(decide)
             except StoreUnavailableError as error:
                 message = f"The cluster's metadata cannot be changed now: {error}."
@@ -82,7 +82,7 @@ class Controller:
                 raise ApiError(Error.KAFKA_STORAGE_ERROR, message) from error
 
     async def refresh(self) -> None:
-        """The image then has all that was committed before, through any broker."""
+        """Brings the image up to date with everything that any broker has committed."""
         await self.commit(lambda _: [])
 
     async def commit_each(
@@ -91,8 +91,8 @@ class Controller:
         plan: Callable[[Item, MetadataImage, list[Plan]], Plan | Steps[Plan]],
         records_of: Callable[[Plan], Iterable[MetadataRecord]],
     ) -> list[Plan | ApiError]:
-        """Commits the items of a request together, apart from those that `plan` refuses. It is
-        also given the plans made before, which the image does not show yet."""
+        """Commits a request's items as one entry, except those for which `plan` raises. `plan` also
+        gets the plans of the earlier items, which the image does not show yet."""
         outcomes: list[Plan | ApiError] = []
 
         def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
@@ -102,8 +102,8 @@ class Controller:
                 try:
                     plans.append((yield from as_steps(plan(item, image, plans))))
                     outcomes.append(plans[-1])
-                except ApiError as refusal:
-                    outcomes.append(refusal)
+                except ApiError as error:
+                    outcomes.append(error)
                 yield None
             records: list[MetadataRecord] = []
             for each in plans:
@@ -117,14 +117,14 @@ class Controller:
     async def _commit(self, decide: Decision) -> None:
         store, image = self._store, self.image
         if store.is_shared:
-            await self._catch_up()  # Or a refusal could rest on an old image.
+            await self._catch_up()  # Otherwise an error could rest on a stale image.
         while records := await paced(as_steps(decide(image))):
             await paced(check_entry(image.metadata_version, records))
-            # Before the new entry, so that subscribers have acted on all that it sums up.
+            # The snapshot comes first, so that it holds only entries that subscribers have handled.
             if self._subscribers and store.wants_snapshot():
                 await store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))
             if await store.append(image.position, records):
-                await self._take(StoreTail([list(records)], image.position + 1))
+                await self._apply_tail(StoreTail([list(records)], image.position + 1))
                 return
             await self._catch_up()
 
@@ -132,17 +132,17 @@ class Controller:
         touched = []
         while True:
             tail = await self._store.read_from(self.image.position)
-            touched += await self._take(tail)
+            touched += await self._apply_tail(tail)
             if not tail.has_more:
                 return touched
 
-    async def _take(self, tail: StoreTail, *, is_news: bool = True) -> list[TopicImage]:
+    async def _apply_tail(self, tail: StoreTail, *, is_new: bool = True) -> list[TopicImage]:
         image, all_touched, pacer = self.image, [], Pacer()
         for number, records in enumerate(tail.entries):
             end = tail.end - len(tail.entries) + number + 1
             is_snapshot = tail.starts_with_snapshot and not number
-            if is_news:
-                await self._keep_copy(end, records, is_snapshot)
+            if is_new:
+                await self._write_copy(end, records, is_snapshot)
             try:
                 if is_snapshot and image.position:
                     records = await paced(image.changes_to(records), pacer=pacer)
@@ -160,7 +160,7 @@ class Controller:
             all_touched += touched
         return all_touched
 
-    async def _keep_copy(self, end: int, records: list[MetadataRecord], is_snapshot: bool) -> None:
+    async def _write_copy(self, end: int, records: list[MetadataRecord], is_snapshot: bool) -> None:
         if self._copy is None:
             return
         try:
@@ -176,11 +176,11 @@ class Controller:
             self._copy = None
 
     @contextmanager
-    def _noting_absence(self) -> Iterator[None]:
+    def _tracking_outage(self) -> Iterator[None]:
         try:
             yield
         except StoreUnavailableError as error:
-            if not self._absence and self._subscribers:
+            if not self._outage and self._subscribers:
                 logger.warning("leaders and metadata stay as they are for now: %s", error)
-            self._absence = error
+            self._outage = error
             raise

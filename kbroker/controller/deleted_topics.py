@@ -1,7 +1,7 @@
-"""The names of recently deleted topics, whose producers may go on in a new topic of that name.
+"""The names of recently deleted topics, whose producers may continue in a topic of the same name.
 
-Each name is stored like the settings of a resource. Release 0.1.0 keeps such a record, in its
-snapshots too, and never looks at it.
+Each name is stored as a `ConfigRecord`. Release 0.1.0 keeps such a record, in its snapshots too,
+and never looks at it.
 """
 
 from collections.abc import Sequence
@@ -25,29 +25,29 @@ class DeletedTopic(NamedTuple):
 
 
 def last_deletion(image: MetadataImage, name: str) -> DeletedTopic | None:
-    noted = image.configs_of(DELETED_TOPIC, name)
-    return DeletedTopic(parse_id(noted[_ID]), int(noted[_TIME])) if noted else None
+    entry = image.configs_of(DELETED_TOPIC, name)
+    return DeletedTopic(parse_id(entry[_ID]), int(entry[_TIME])) if entry else None
 
 
 def note_deletions(
-    image: MetadataImage, deleted: Sequence[TopicImage], now_ms: int, forgotten_ms: int
+    image: MetadataImage, deleted: Sequence[TopicImage], now_ms: int, expired_ms: int
 ) -> Steps[list[MetadataRecord]]:
-    """The records also remove the notes up to `forgotten_ms`, and the oldest beyond the bound."""
+    """The records also remove names deleted up to `expired_ms`, and the oldest over the limit."""
     if not deleted:
         return []
     records: dict[str, MetadataRecord] = {}
     for topic in deleted[:MAX_DELETED_NAMES]:
-        noted = {_ID: id_text(topic.id), _TIME: str(now_ms)}
-        records[topic.name] = ConfigRecord(DELETED_TOPIC, topic.name, noted)
+        entry = {_ID: id_text(topic.id), _TIME: str(now_ms)}
+        records[topic.name] = ConfigRecord(DELETED_TOPIC, topic.name, entry)
         yield None
     others = []
-    for (kind, name), noted in image.other_configs.items():
+    for (kind, name), entry in image.other_configs.items():
         if kind == DELETED_TOPIC and name not in records:
-            others.append((int(noted[_TIME]), name))
+            others.append((int(entry[_TIME]), name))
         yield None
     excess = len(records) + len(others) - MAX_DELETED_NAMES
     for place, (deleted_ms, name) in enumerate((yield from sort_in_steps(others, itemgetter(0)))):
-        if place >= excess and deleted_ms > forgotten_ms:
+        if place >= excess and deleted_ms > expired_ms:
             break
         records[name] = ConfigRecord(DELETED_TOPIC, name, {})
         yield None

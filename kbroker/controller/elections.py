@@ -1,8 +1,9 @@
-"""How a partition's leader and in-sync replicas change: its state in, its next state out.
+"""Leader election and ISR changes, with eligible leader replicas (KIP-966): a partition's state
+goes in, and its next state comes out.
 
-A record is committed once every replica in the ISR has it, and nothing is committed while
-`eligible` or `doubtful` has a member. So all three lists name replicas that were given every
-committed record, and a leader comes only from them, unless the election is unclean.
+A record is committed once every replica in the ISR has it, and nothing is committed while `elr` or
+`last_known_elr` has a member. So all three lists name replicas that were given every committed
+record, and a leader comes only from them, unless the election is unclean.
 """
 
 from collections.abc import Collection, Iterable, Set
@@ -32,7 +33,8 @@ def is_under_min_isr(state: PartitionRecord, min_isr: int) -> bool:
 
 
 def settle(state: PartitionRecord, live: Set[int], policy: ElectionPolicy) -> PartitionRecord:
-    """Takes every step that follows by itself. Returns the same object if there is none."""
+    """Shrinks the ISR to the live brokers, elects a missing leader, and completes a reassignment.
+    Returns the same object if nothing changes."""
     state = shrink_isr(state, set(state.isr) - live, policy)
     if state.leader == NO_NODE:
         state = _elect(state, live, policy)
@@ -50,7 +52,7 @@ def with_leader(state: PartitionRecord, leader: int) -> PartitionRecord:
 
 
 def elect_preferred(state: PartitionRecord) -> PartitionRecord:
-    """Led by its first replica, if that is in sync."""
+    """Makes the first replica the leader, if it is in sync."""
     return with_leader(state, state.replicas[0]) if state.replicas[0] in state.isr else state
 
 
@@ -76,7 +78,7 @@ def expand_isr(state: PartitionRecord, nodes: Collection[int]) -> PartitionRecor
 def after_unclean_shutdown(
     state: PartitionRecord, node: int, policy: ElectionPolicy
 ) -> PartitionRecord:
-    """For a replica that crashed or whose disk failed."""
+    """A replica that crashed, or whose disk failed, can remain only in the last known ELR."""
     state = shrink_isr(state, [node], policy)
     if node not in state.elr:
         return state
@@ -84,7 +86,7 @@ def after_unclean_shutdown(
 
 
 def after_data_loss(state: PartitionRecord, node: int, policy: ElectionPolicy) -> PartitionRecord:
-    """For a replica that is known to have lost records."""
+    """A replica that is known to have lost records leaves the ISR and both ELR lists."""
     return _remove_from_elr(shrink_isr(state, [node], policy), [node])
 
 
@@ -96,7 +98,7 @@ def with_log_end(state: PartitionRecord, node: int, epoch: int, end_offset: int)
 
 
 def elect_unclean(state: PartitionRecord, live: Set[int]) -> PartitionRecord:
-    """The best replica that is up leads, whatever it lacks. The state stays if there is none."""
+    """Elects the best live replica, whatever it lacks. Without one, the state is unchanged."""
     leader = _longest_log(state, live & set(state.last_known_elr))
     if leader == NO_NODE:
         leader = _longest_log(state, live)
@@ -108,24 +110,24 @@ def elect_unclean(state: PartitionRecord, live: Set[int]) -> PartitionRecord:
 def _elect(state: PartitionRecord, live: Set[int], policy: ElectionPolicy) -> PartitionRecord:
     if (leader := _first_of(state, live & set(state.elr))) != NO_NODE:
         return _with_sole_leader(state, leader)
-    heard = live & {node for node, _, _ in state.log_ends}
-    readable = heard & {node for node, _, end in state.log_ends if end != UNREADABLE}
-    # One disk may have been cut short unseen, so logs are compared. Two that were synced are
+    reported = live & {node for node, _, _ in state.log_ends}
+    readable = reported & {node for node, _, end in state.log_ends if end != UNREADABLE}
+    # A log may have lost its tail unnoticed, so logs are compared. Two that were synced are
     # enough for that; without syncs, one power cut can have shortened any number.
-    all_are_heard = not state.elr and heard >= set(state.last_known_elr)
+    all_have_reported = not state.elr and reported >= set(state.last_known_elr)
     candidates = readable & set(state.last_known_elr)
-    if candidates and (all_are_heard or (policy.syncs_writes and len(candidates) > 1)):
+    if candidates and (all_have_reported or (policy.syncs_writes and len(candidates) > 1)):
         return _with_sole_leader(state, _longest_log(state, candidates))
     has_no_choice = len(state.replicas) - len(state.adding_replicas) == 1 and not state.elr
     if has_no_choice and readable - set(state.adding_replicas):
         return elect_unclean(state, live)
-    if policy.allows_unclean and heard >= live & set(state.replicas):
+    if policy.allows_unclean and reported >= live & set(state.replicas):
         return elect_unclean(state, live)
     return state
 
 
 def _complete_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> PartitionRecord:
-    """It ends once the new replicas are in sync, and enough of those that stay."""
+    """All adding replicas must be in sync, and the remaining ISR must be large enough."""
     replicas, isr = (
         _without(state.replicas, state.removing_replicas),
         _without(state.isr, state.removing_replicas),
@@ -137,7 +139,7 @@ def _complete_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> Pa
 
 
 def with_replicas(state: PartitionRecord, replicas: list[int]) -> PartitionRecord:
-    """Ends a reassignment. The epoch rises, so that the leader forgets what the others had."""
+    """Ends a reassignment. The epoch rises, so that the leader forgets the removed replicas."""
     gone = _without(state.replicas, replicas)
     isr = _without(state.isr, gone)
     kept = replace(

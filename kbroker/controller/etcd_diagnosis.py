@@ -1,4 +1,4 @@
-"""The cure for each way in which a call to etcd fails."""
+"""Messages that name the cause and the remedy for each way in which a call to etcd fails."""
 
 import http.client
 import ssl
@@ -11,7 +11,7 @@ _NO_AUTH = (
     "kbroker cannot log in as a user of etcd; run 'etcdctl auth disable', and restrict etcd with "
     "--client-cert-auth"
 )
-_CURES_BY_WORDS = {
+_REMEDIES_BY_PHRASE = {
     "database space exceeded": (
         "its database is full (NOSPACE); compact and defragment it, or raise "
         "--quota-backend-bytes, and then run 'etcdctl alarm disarm'"
@@ -32,8 +32,8 @@ class GatewayCutOffError(EtcdReplyError):
     """The gateway answered that it cannot reach the gRPC server of its own member."""
 
 
-def explain_refusal(endpoint: EtcdEndpoint, message: str) -> str:
-    return "; ".join([f"etcd at {endpoint} refuses: {message!r}", *_cures_in(message)])
+def explain_rejection(endpoint: EtcdEndpoint, message: str) -> str:
+    return "; ".join([f"etcd at {endpoint} refuses: {message!r}", *_remedies_in(message)])
 
 
 def explain_failures(failures: Mapping[EtcdEndpoint, Exception]) -> str:
@@ -41,39 +41,39 @@ def explain_failures(failures: Mapping[EtcdEndpoint, Exception]) -> str:
         f"{endpoint}: {getattr(error, 'strerror', None) or _one_line(error)}"
         for endpoint, error in failures.items()
     )
-    cures = dict.fromkeys(cure for each in failures.items() for cure in _cures_for(*each))
-    problem = "does not answer" if list(cures) == [_START] else "cannot be used"
-    return "; ".join([f"etcd {problem} ({causes})", *cures])
+    remedies = dict.fromkeys(advice for each in failures.items() for advice in _remedies_for(*each))
+    problem = "does not answer" if list(remedies) == [_START] else "cannot be used"
+    return "; ".join([f"etcd {problem} ({causes})", *remedies])
 
 
-def _cures_for(endpoint: EtcdEndpoint, error: Exception) -> list[str]:
+def _remedies_for(endpoint: EtcdEndpoint, error: Exception) -> list[str]:
     if isinstance(error, GatewayCutOffError) and endpoint.is_tls:
         return [
             "etcd's gateway logs in to etcd with the server certificate, so that must allow "
             "clientAuth as well as serverAuth, and be signed by the --trusted-ca-file"
         ]
     if isinstance(error, EtcdReplyError):
-        return _cures_in(str(error))
+        return _remedies_in(str(error))
     if isinstance(error, ssl.SSLCertVerificationError):
         return ["its certificate is not trusted; check etcd.ssl.ca.location and the host's name"]
     if isinstance(error, ssl.SSLError) and "ALERT" in str(error):
         return ["it refuses the broker's certificate; check etcd.ssl.certificate.location"]
     if isinstance(error, (*_HUNG_UP, ssl.SSLError)):
         scheme = "http" if endpoint.is_tls else "https"
-        cures = [
+        remedies = [
             "the port takes connections but does not serve the request; if etcd has "
             f"--listen-client-http-urls, give those URLs to --etcd, or else try {scheme}://"
         ]
         if endpoint.is_tls and isinstance(error, _HUNG_UP):  # A reset can overtake TLS's alert.
-            cures.append("if it has --client-cert-auth, check etcd.ssl.certificate.location")
-        return cures
+            remedies.append("if it has --client-cert-auth, check etcd.ssl.certificate.location")
+        return remedies
     if isinstance(error, TimeoutError):
         return ["check that a majority of its members run, and that this machine reaches them"]
     return [_START]
 
 
-def _cures_in(message: str) -> list[str]:
-    return [cure for words, cure in _CURES_BY_WORDS.items() if words in message]
+def _remedies_in(message: str) -> list[str]:
+    return [advice for words, advice in _REMEDIES_BY_PHRASE.items() if words in message]
 
 
 def _one_line(error: Exception) -> str:

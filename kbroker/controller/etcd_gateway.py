@@ -1,4 +1,4 @@
-"""Calls to etcd's v3 JSON gateway, on whichever member answers."""
+"""A client of etcd's v3 JSON gateway, which fails over between etcd's members."""
 
 import asyncio
 import http.client
@@ -16,18 +16,18 @@ from kbroker.controller.etcd_diagnosis import (
     EtcdReplyError,
     GatewayCutOffError,
     explain_failures,
-    explain_refusal,
+    explain_rejection,
 )
 from kbroker.controller.store import StoreUnavailableError
 from kbroker.errors import StartupError
 from kbroker.system.threads import Threads
 
 ATTEMPT_S = 1.5
-PATIENCE_S = 5.0
+RETRY_FOR_S = 5.0
 _ROUND_PAUSE_S = 0.1
-_WATCH_SILENCE_S = 5.0  # Nothing tells a dead stream from a quiet one, so it is then made anew.
+_WATCH_SILENCE_S = 5.0  # A dead stream looks like a quiet one, so a quiet one is reopened.
 _MAX_REPLY_BYTES = 64 * 1024 * 1024
-# A member without a leader then refuses at once, and ends its watches, instead of keeping silent.
+# With Hasleader, a member without a leader rejects calls and ends watches instead of hanging.
 _HEADERS = {"Content-Type": "application/json", "Grpc-Metadata-Hasleader": "true"}
 # gRPC's codes that another member would give too, such as for a full database.
 _FINAL_CODES = (3, 5, 7, 8, 9, 11, 16)
@@ -37,8 +37,8 @@ _FAILURES = OSError, http.client.HTTPException, ValueError
 Json = dict[str, Any]
 
 
-class EtcdRefusalError(StoreUnavailableError):
-    """An earlier attempt of the same call may still have taken effect."""
+class EtcdRejectedError(StoreUnavailableError):
+    """etcd rejected the call for good. An earlier attempt may still have taken effect."""
 
 
 class EtcdGateway:
@@ -53,11 +53,16 @@ class EtcdGateway:
         self._is_closed = False
 
     async def call(
-        self, path: str, body: Json, *, attempt_s: float = ATTEMPT_S, patience_s: float = PATIENCE_S
+        self,
+        path: str,
+        body: Json,
+        *,
+        attempt_s: float = ATTEMPT_S,
+        retry_for_s: float = RETRY_FOR_S,
     ) -> Json:
-        """It may be applied more than once. Raises `StoreUnavailableError`."""
+        """Retries may apply the call more than once. Raises `StoreUnavailableError`."""
         loop, content = asyncio.get_running_loop(), json.dumps(body).encode()
-        deadline, failures = loop.time() + patience_s, dict[EtcdEndpoint, Exception]()
+        deadline, failures = loop.time() + retry_for_s, dict[EtcdEndpoint, Exception]()
         while True:
             for _ in self._endpoints:
                 number = self._current
@@ -66,7 +71,7 @@ class EtcdGateway:
                     return await self.threads.run(
                         partial(self._exchange, endpoint, path, content, attempt_s)
                     )
-                except EtcdRefusalError:
+                except EtcdRejectedError:
                     raise
                 except _FAILURES as error:
                     failures[endpoint] = error
@@ -77,13 +82,13 @@ class EtcdGateway:
             await asyncio.sleep(_ROUND_PAUSE_S)
 
     def call_blocking(self, path: str, body: Json, attempt_s: float) -> Json | None:
-        """For one of `threads`. It tries each member once, and returns None if none answers."""
+        """Runs on one of `threads`. Tries each member once, and returns None if none answers."""
         first, content = self._current, json.dumps(body).encode()
         for turn in range(len(self._endpoints)):
             number = (first + turn) % len(self._endpoints)
             try:
                 return self._exchange(self._endpoints[number], path, content, attempt_s)
-            except EtcdRefusalError:
+            except EtcdRejectedError:
                 return None
             except _FAILURES:
                 if self._current == number:
@@ -91,7 +96,8 @@ class EtcdGateway:
         return None
 
     async def watch(self, body: Json) -> AsyncIterator[None]:
-        """Yields at each message of a stream, the first of which confirms it. It ends quietly."""
+        """Yields at each message of a watch, the first of which confirms it. A failure ends the
+        iteration without an error."""
         connection = self._connection(self._endpoints[self._current], _WATCH_SILENCE_S)
         try:
             with suppress(*_FAILURES):
@@ -116,7 +122,7 @@ class EtcdGateway:
             self._drop(connection)
 
     def _exchange(self, endpoint: EtcdEndpoint, path: str, body: bytes, timeout_s: float) -> Json:
-        """Blocks."""
+        """Sends one request, and blocks until its reply."""
         idle = self._idle.setdefault(endpoint, [])
         try:
             connection = idle.pop()
@@ -133,7 +139,7 @@ class EtcdGateway:
             self._drop(connection)
             raise
         idle.append(connection)
-        return _parse(response.status, content, endpoint)
+        return parse_reply(response.status, content, endpoint)
 
     def _connection(self, endpoint: EtcdEndpoint, timeout_s: float) -> http.client.HTTPConnection:
         connection = (
@@ -156,10 +162,10 @@ def _send(
     return connection.getresponse()
 
 
-def _parse(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
+def parse_reply(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
     try:
         reply = json.loads(content)
-        reply = reply.get("result", reply)  # That of a stream.
+        reply = reply.get("result", reply)  # A stream wraps each reply.
         if status == http.HTTPStatus.OK and "header" in reply:
             return dict(reply)
         problem = reply["error"] if isinstance(reply.get("error"), dict) else reply
@@ -169,15 +175,15 @@ def _parse(status: int, content: bytes, endpoint: EtcdEndpoint) -> Json:
         raise EtcdReplyError(
             f"its HTTP {status} is not of etcd's v3 gateway: {content[:200]!r}{said}"
         ) from None
-    if code in _FINAL_CODES and "too many requests" not in message:  # Only this one is behind.
-        raise EtcdRefusalError(explain_refusal(endpoint, message))
+    if code in _FINAL_CODES and "too many requests" not in message:  # Another member may keep up.
+        raise EtcdRejectedError(explain_rejection(endpoint, message))
     if code == _UNAVAILABLE and not message.startswith("etcdserver:"):
         raise GatewayCutOffError(repr(message))
     raise EtcdReplyError(repr(message))
 
 
 def _interrupt(connection: http.client.HTTPConnection) -> None:
-    """Wakes a thread that waits on it."""
+    """Wakes any thread that waits on the connection."""
     if sock := connection.sock:
         with suppress(OSError):
             socket.socket.shutdown(sock, socket.SHUT_RDWR)  # TLS's own would wait for the thread.

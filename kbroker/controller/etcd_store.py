@@ -1,7 +1,8 @@
-"""The metadata store of several machines. docs/cluster.md describes its keys.
+"""The metadata log of a cluster, kept in etcd. docs/cluster.md describes its keys.
 
-Every write is a transaction that holds only if `state/head` is as its writer last read it. That
-key is never deleted: "entry N is absent" would turn true again after trimming, and fork the log.
+Every write is a transaction that succeeds only if `state/head` is as its writer last read it. The
+head is never deleted. A test for "entry N is absent" would pass again after trimming, and fork the
+log.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdGateway, EtcdRefusalError, Json
+from kbroker.controller.etcd_gateway import ATTEMPT_S, EtcdGateway, EtcdRejectedError, Json
 from kbroker.controller.record_serde import decode_records, encode_records, from_json
 from kbroker.controller.records import MetadataRecord
 from kbroker.controller.store import StoreReplacedError, StoreTail, StoreUnavailableError
@@ -29,7 +30,7 @@ FORMAT_VERSION = 1
 _MAX_INLINE_BYTES = 32 * 1024
 _PART_BYTES = 512 * 1024  # etcd takes 1.5 MiB a request.
 _ENTRIES_PER_READ = 100
-_MAX_ENTRIES_BEFORE_SNAPSHOT = 1000
+MAX_ENTRIES_BEFORE_SNAPSHOT = 1000
 _MIN_BYTES_BEFORE_SNAPSHOT = 1024 * 1024
 _REWATCH_PAUSE_S = 0.25
 
@@ -56,7 +57,7 @@ class EtcdStore:
         self._head_key = self._key("state/head")
         self._head_value = ""
         self._revision = 0
-        self._has_news = asyncio.Event()
+        self._has_changed = asyncio.Event()
         self._watching: asyncio.Task[None] | None = None
 
     def __str__(self) -> str:
@@ -72,12 +73,12 @@ class EtcdStore:
 
     async def read_head(self) -> EtcdHead | None:
         found = await self._call("kv/range", {"key": self._head_key})
-        return self._note_head(found) if "kvs" in found else None
+        return self._update_head(found) if "kvs" in found else None
 
     async def begin(
         self, cluster_id: str, history: str, position: int, snapshot: Sequence[MetadataRecord]
     ) -> None:
-        """Starts a history, unless the prefix has one. `read_head` tells whose it is."""
+        """Starts a history, unless the prefix has one. `read_head` shows which writer won."""
         self._head_value = ""
         if stored := await self._write_snapshot(position, snapshot):
             await self._swap_head(EtcdHead(cluster_id, history, position, position, stored), [], [])
@@ -86,7 +87,7 @@ class EtcdStore:
         page = self._range("log/", position) | {"limit": _ENTRIES_PER_READ}
         ranges = [{"request_range": each} for each in ({"key": self._head_key}, page)]
         found = (await self._call("kv/txn", {"success": ranges}))["responses"]
-        head = self._note_head(found[0]["response_range"])
+        head = self._update_head(found[0]["response_range"])
         if head.end < position:
             raise StoreReplacedError(self._replaced(f"ends at entry {head.end}, not {position}"))
         items = found[1]["response_range"].get("kvs", [])
@@ -133,12 +134,12 @@ class EtcdStore:
     def wants_snapshot(self) -> bool:
         head = self.head
         return head is not None and (
-            head.end - head.snapshot["position"] >= _MAX_ENTRIES_BEFORE_SNAPSHOT
+            head.end - head.snapshot["position"] >= MAX_ENTRIES_BEFORE_SNAPSHOT
             or head.bytes_since_snapshot > max(_MIN_BYTES_BEFORE_SNAPSHOT, head.snapshot["bytes"])
         )
 
     async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
-        """What follows the previous snapshot stays, for readers that are a little behind."""
+        """Entries after the previous snapshot are kept, for readers that are a little behind."""
         head = self.head
         if head is None or head.end != end:
             return
@@ -152,7 +153,7 @@ class EtcdStore:
         reply = await self._swap_head(moved, trimming, [])
         if reply.get("succeeded") and self._config.etcd_compacts:
             # By default etcd keeps every old value, until its database is full.
-            with suppress(EtcdRefusalError):  # Someone has compacted further.
+            with suppress(EtcdRejectedError):  # Someone has compacted further.
                 await self._call("kv/compaction", {"revision": head.snapshot["revision"]})
 
     # Sessions
@@ -174,14 +175,14 @@ class EtcdStore:
         await beat_while_loop_runs(renew, interval_s, self._gateway.threads)
 
     async def close_session(self, session: str) -> None:
-        with suppress(EtcdRefusalError):  # It has ended already.
-            await self._gateway.call("/v3/lease/revoke", {"ID": session}, patience_s=0)
+        with suppress(EtcdRejectedError):  # The session has ended already.
+            await self._gateway.call("/v3/lease/revoke", {"ID": session}, retry_for_s=0)
 
     async def granted_time_s(self, session: str) -> float:
         return int((await self._call("lease/timetolive", {"ID": session})).get("grantedTTL", 0))
 
     async def is_overdue(self, session: str) -> bool:
-        reply = await self._gateway.call("/v3/lease/timetolive", {"ID": session}, patience_s=0)
+        reply = await self._gateway.call("/v3/lease/timetolive", {"ID": session}, retry_for_s=0)
         most_left_s = int(reply.get("TTL", 0)) + 1  # etcd rounds down.
         return 3 * most_left_s <= 2 * int(reply.get("grantedTTL", 0))
 
@@ -192,16 +193,16 @@ class EtcdStore:
     async def changed(self) -> None:
         if self._watching is None:
             self._watching = asyncio.create_task(self._watch())
-        await self._has_news.wait()
-        self._has_news.clear()
+        await self._has_changed.wait()
+        self._has_changed.clear()
 
     async def _watch(self) -> None:
-        """A watch is only a reason to read. It starts at the present, so no revision that it needs
-        can have been compacted, and its first message stands for whatever a break has hidden."""
+        """A watch event only prompts a read. Each watch starts at the current revision, so
+        compaction cannot break it, and its first message prompts a read of whatever was missed."""
         while True:
             async for _ in self._gateway.watch({"create_request": self._range("state/")}):
-                self._has_news.set()
-            self._has_news.set()
+                self._has_changed.set()
+            self._has_changed.set()
             await asyncio.sleep(_REWATCH_PAUSE_S)
 
     # Keys and values
@@ -213,7 +214,7 @@ class EtcdStore:
         return stored and stored | {"position": position, "revision": self._revision}
 
     async def _write_parts(self, position: int, text: bytes) -> Json | None:
-        """Returns what names them, or None if another writer came first."""
+        """Returns a reference to the parts, or None if another writer came first."""
         writer = new_id().hex()
         packed = await self._gateway.threads.run(partial(zlib.compress, text, 1))
         starts = range(0, len(packed), _PART_BYTES)
@@ -252,7 +253,7 @@ class EtcdStore:
         if reply.get("succeeded"):
             self.head, self._head_value = head, put["request_put"]["value"]
         else:
-            self._note_head(reply["responses"][0]["response_range"])
+            self._update_head(reply["responses"][0]["response_range"])
         return reply
 
     def _fence(self) -> Json:
@@ -260,7 +261,7 @@ class EtcdStore:
             return {"key": self._head_key, "target": "CREATE", "create_revision": 0}
         return {"key": self._head_key, "target": "VALUE", "value": self._head_value}
 
-    def _note_head(self, found: Json) -> EtcdHead:
+    def _update_head(self, found: Json) -> EtcdHead:
         if not (items := found.get("kvs")):
             raise StoreUnavailableError(f"{self} is empty; see 'A lost etcd' in docs/cluster.md")
         content = self._parse(b64decode(items[0]["value"]))

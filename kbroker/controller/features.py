@@ -1,4 +1,4 @@
-"""Upgrading the metadata version, once every broker can read what the new version allows."""
+"""The upgrade of `metadata.version` (KIP-778), once every broker can read the new version."""
 
 import logging
 
@@ -23,7 +23,7 @@ class FeatureManager:
         return {node: supported_by(broker.incarnation) for node, broker in brokers}
 
     async def upgrade(self, *, validate_only: bool) -> MetadataVersion:
-        """Returns the version from before."""
+        """Returns the version that was in force before."""
         before = LATEST
 
         def decide(image: MetadataImage) -> list[MetadataRecord]:
@@ -42,7 +42,7 @@ class FeatureManager:
 
     @property
     def _is_one_installation(self) -> bool:
-        """A single broker, or workers, which all run the code of their parent."""
+        """True for a single broker, and for workers, which all run their parent's code."""
         return not self._controller.has_shared_store or bool(self._controller.image.workers)
 
     def _obstacles(self, image: MetadataImage) -> list[str]:

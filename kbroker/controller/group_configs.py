@@ -1,4 +1,4 @@
-"""Each group's settings, parsed once for each change."""
+"""Group configs (KIP-848), parsed once after each change."""
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.group import GroupConfig

@@ -1,4 +1,4 @@
-"""The cluster's metadata as of the last record."""
+"""The metadata image: the cluster's state after the last applied record."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -49,8 +49,8 @@ class TopicImage:
         return self.name in INTERNAL_TOPICS
 
 
-class _TopicChanges:
-    """What an entry does to the topics. It is worked out aside, and then published at once."""
+class _TopicsDelta:
+    """One entry's changes to the topics. They are collected apart, then published at once."""
 
     def __init__(self, image: "MetadataImage") -> None:
         self.touched: dict[TopicImage, None] = {}
@@ -62,7 +62,7 @@ class _TopicChanges:
         self._configs: dict[TopicImage, dict[str, str]] = {}
         self._added_partitions = self._added_versions = 0
 
-    def take(self, record: MetadataRecord) -> bool:
+    def add(self, record: MetadataRecord) -> bool:
         """Returns false if the image must apply the record itself."""
         match record:
             case PartitionRecord():
@@ -122,7 +122,7 @@ class _TopicChanges:
 
     def _partitions_of(self, topic: TopicImage) -> list[PartitionRecord]:
         if topic.id in self._created_by_id:
-            return topic.partitions  # Nothing else can see it yet.
+            return topic.partitions  # No reader can see a new topic yet.
         if topic not in self._partitions:
             self._partitions[topic] = topic.partitions[:]
         return self._partitions[topic]
@@ -138,7 +138,7 @@ class _TopicChanges:
 
 class MetadataImage:
     def __init__(self) -> None:
-        self.position = 0  # How many entries it sums up.
+        self.position = 0  # The number of entries that have been applied.
         self.cluster_id = self.history = ""
         self.metadata_version = MetadataVersion.V0_1
         self.brokers: dict[int, RegisterBrokerRecord] = {}
@@ -151,17 +151,17 @@ class MetadataImage:
         self.topics_version = 0  # Rises when a topic, a partition or an ACL comes or goes.
         self.next_producer_id = 0
         self.security = SecurityImage()
-        self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Of all but topics.
+        self.other_configs: dict[tuple[int, str], dict[str, str]] = {}  # Topics hold their own.
 
     def apply(self, record: MetadataRecord) -> list[TopicImage]:
         return unpaced(self.apply_entry([record]))
 
     def apply_entry(self, records: Sequence[MetadataRecord]) -> Steps[list[TopicImage]]:
-        """Returns the topics that the records made, changed or removed. Only the last step changes
-        the image, so no reader sees a part of the entry."""
-        changes, others = _TopicChanges(self), []
+        """Returns the topics that the records created, changed or removed. Only the last step
+        changes the image, so no reader sees a part of the entry."""
+        changes, others = _TopicsDelta(self), []
         for record in records:
-            if not changes.take(record):
+            if not changes.add(record):
                 others.append(record)
             yield None
         for record in others:
@@ -229,7 +229,7 @@ class MetadataImage:
         return node_id in self.live and self.brokers[node_id].epoch == broker_epoch
 
     def state_of(self, topic: str | bytes, index: int) -> PartitionRecord | None:
-        """Of a partition of the topic with this name or id."""
+        """Finds a partition by its topic's name or id."""
         found = self.topics.get(topic) if isinstance(topic, str) else self.topics_by_id.get(topic)
         return found.partitions[index] if found and 0 <= index < len(found.partitions) else None
 
@@ -249,7 +249,7 @@ class MetadataImage:
         return unpaced(self.snapshot_in_steps())
 
     def snapshot_in_steps(self) -> Steps[list[MetadataRecord]]:
-        """The image must not change meanwhile."""
+        """The image must not change until the last step."""
         version = self.metadata_version
         records: list[MetadataRecord] = [
             ClusterRecord(self.cluster_id, self.history),

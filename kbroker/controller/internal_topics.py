@@ -1,4 +1,5 @@
-"""The broker's own topics start with as many replicas as there are brokers, and gain the rest."""
+"""Replication of internal topics, which start with too few replicas and gain more as brokers
+join."""
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import (

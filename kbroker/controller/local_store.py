@@ -1,7 +1,7 @@
-"""The metadata store of a single machine.
+"""The metadata log of a single machine, kept in the data directory.
 
-A file holds one entry per line: a CRC-32C in hex, a space, and a JSON list of records. Its first
-line is a snapshot, and its name is the number of entries that the snapshot sums up.
+A file holds one entry per line: a CRC-32C in hex, a space, and a JSON list of records. The first
+line is a snapshot, and the file's name is the number of entries that the snapshot replaces.
 """
 
 import json
@@ -22,8 +22,8 @@ from kbroker.system.steps import paced
 logger = logging.getLogger(__name__)
 
 _SUFFIX = ".jsonl"
-_MIN_BYTES_BEFORE_SNAPSHOT = 256 * 1024
-# The older one is for a person to fall back on; doing so unasked would drop the newest topics.
+MIN_BYTES_BEFORE_SNAPSHOT = 256 * 1024
+# An operator can fall back on the older file. Doing so automatically would drop the newest topics.
 _KEPT_FILES = 2
 
 
@@ -38,7 +38,7 @@ class LocalStore:
         self._size = 0
         self._snapshot_size = 0
         self._failure: OSError | None = None
-        self._is_untouched = True  # Whether the write under way could still be forgotten.
+        self._is_untouched = True  # Whether the current write has left the log as it was.
 
     async def read_from(self, position: int) -> StoreTail:
         """Only this process appends, so only the first read has anything to return."""
@@ -57,7 +57,7 @@ class LocalStore:
         self._snapshot_size = len(lines[0]) + 1
         self._size = sum(len(line) + 1 for line in lines[:intact])
         self._end = int(names[-1].removesuffix(_SUFFIX)) + intact - 1
-        self._keep_intact_part()
+        self._truncate_torn_write()
         return StoreTail([entry for entry in entries if entry is not None], self._end, True)
 
     async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
@@ -73,13 +73,11 @@ class LocalStore:
         return True
 
     def wants_snapshot(self) -> bool:
-        return self._size > max(_MIN_BYTES_BEFORE_SNAPSHOT, 2 * self._snapshot_size)
+        return self._size > max(MIN_BYTES_BEFORE_SNAPSHOT, 2 * self._snapshot_size)
 
     async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
-        path, line = (
-            os.path.join(self._folder, f"{end:020d}{_SUFFIX}"),
-            await self._line_of(records),
-        )
+        path = os.path.join(self._folder, f"{end:020d}{_SUFFIX}")
+        line = await self._line_of(records)
         await self._write(partial(self._start_file, path, line))
         self._path, self._end = path, end
         self._size = self._snapshot_size = len(line)
@@ -105,7 +103,7 @@ class LocalStore:
 
     def _append_line(self, position: int, line: bytes) -> None:
         with closing(self._disk.open(self._path)) as file:
-            file.write(position, line)  # A part of it has no line's end, and counts as torn.
+            file.write(position, line)  # A partial line has no newline, so it counts as torn.
             self._is_untouched = False
             file.sync()
 
@@ -118,12 +116,12 @@ class LocalStore:
         for name in self._file_names()[:-_KEPT_FILES]:
             self._disk.remove(os.path.join(self._folder, name))
 
-    def _keep_intact_part(self) -> None:
+    def _truncate_torn_write(self) -> None:
         with closing(self._disk.open(self._path)) as file:
             if file.size() > self._size:
                 logger.warning("cut a torn write from %s at position %d", self._path, self._size)
                 file.truncate(self._size)
-            # A killed process may have left it unsynced, and it is about to be acted on.
+            # A killed process may have left entries unsynced, and they are about to be applied.
             file.sync()
         self._disk.sync_folder(self._folder)
 

@@ -76,13 +76,13 @@ def new_cluster(cluster_id: str) -> list[MetadataRecord]:
 
 
 def new_incarnation() -> str:
-    """It ends with the latest version that this release reads. Release 0.1.0 would stop at a new
-    field of the registration, but it only compares incarnations."""
+    """An incarnation id ends with the latest version that its release reads. Release 0.1.0 could
+    not read a new field in the registration, but it only compares incarnation ids."""
     return f"{id_text(new_id())}{_VERSION_MARK}{LATEST.value}"
 
 
 def supported_by(incarnation: str) -> MetadataVersion:
-    """The latest version that both this release and that run of a broker read."""
+    """The latest version that both this release and the given incarnation can read."""
     level = incarnation.partition(_VERSION_MARK)[2]
     return MetadataVersion(min(int(level), LATEST)) if level else MetadataVersion.V0_1
 

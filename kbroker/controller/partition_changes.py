@@ -1,4 +1,4 @@
-"""Turning a change of partitions' states into records."""
+"""Applies one change to every partition, and returns a record for each that differs afterwards."""
 
 from collections.abc import Callable, Set
 
@@ -14,7 +14,7 @@ Change = Callable[[TopicImage, PartitionRecord, ElectionPolicy], PartitionRecord
 
 
 class ElectionPolicies(dict[TopicImage, ElectionPolicy]):
-    """For the length of one decision."""
+    """Caches each topic's election policy during one decision."""
 
     def __init__(self, image: MetadataImage, config: BrokerConfig) -> None:
         self._layers = broker_layers(image, config)
@@ -36,7 +36,7 @@ def change_all(
     live: Set[int],
     change: Change = lambda _, state, __: state,
 ) -> Steps[list[MetadataRecord]]:
-    """Each partition is changed, and then settled among the `live` brokers."""
+    """Changes each partition, and then settles its ISR and leader among the `live` brokers."""
     policies, records = ElectionPolicies(image, config), list[MetadataRecord]()
     for topic in image.topics.values():
         policy = policies[topic]

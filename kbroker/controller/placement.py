@@ -1,4 +1,4 @@
-"""Which brokers hold a partition's replicas."""
+"""Replica placement: which brokers hold each partition, spread over racks (KIP-36)."""
 
 import zlib
 from collections import Counter, defaultdict
@@ -17,12 +17,13 @@ from kbroker.controller.records import (
 
 
 def worker_of(workers: Sequence[int], topic: str, index: int) -> int:
-    """By name alone, so that a folder has one owner even while its topic is made anew."""
+    """Depends on the topic's name and not its id, so a re-created topic's folder keeps its
+    owner."""
     return workers[(zlib.crc32(topic.encode()) + index) % len(workers)]
 
 
 def assign_to_workers(image: MetadataImage, nodes: list[int]) -> list[MetadataRecord]:
-    """Gives one directory's partitions to its new workers, or to the one broker that serves it."""
+    """Assigns a directory's partitions to its new workers, or to the one broker that serves it."""
     records: list[MetadataRecord] = [
         *map(UnregisterBrokerRecord, sorted(image.brokers.keys() - set(nodes))),
         WorkersRecord(nodes if len(nodes) > 1 else []),
@@ -75,6 +76,6 @@ def _by_alternating_racks(image: MetadataImage, nodes: Collection[int]) -> list[
 
 
 def _rack_of(image: MetadataImage, node: int) -> str | int:
-    """A broker without one is a rack of its own."""
+    """A broker without a rack counts as a rack of its own."""
     broker = image.brokers.get(node)
     return (broker and broker.rack) or node

@@ -1,4 +1,4 @@
-"""Producer ids that are never given out twice, restarts included."""
+"""Producer ids, reserved in blocks so that none is given out twice, even after a restart."""
 
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
@@ -17,16 +17,16 @@ class ProducerIdManager:
         while not self._reserved:
             try:
                 await self.reserve()
-            except ApiError as refusal:
-                if refusal.code != Error.REQUEST_TIMED_OUT:
+            except ApiError as error:
+                if error.code != Error.REQUEST_TIMED_OUT:
                     raise
-                # On this one, clients ask again.
-                raise ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS, refusal.message) from None
+                # Clients retry after this error.
+                raise ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS, error.message) from None
         producer_id, self._reserved = self._reserved[0], self._reserved[1:]
         return producer_id
 
     async def reserve(self) -> None:
-        """Takes a block, unless some of one is left."""
+        """Reserves a block, unless the current block has ids left."""
         block = range(0)
 
         def decide(image: MetadataImage) -> list[MetadataRecord]:

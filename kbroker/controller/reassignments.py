@@ -1,4 +1,4 @@
-"""Starting and cancelling a partition's move. `elections.settled` ends it."""
+"""Starting and cancelling a reassignment (KIP-455). `elections.settle` completes it."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from kbroker.protocol.errors import ApiError, Error
 
 
 def start_reassignment(state: PartitionRecord, target: list[int]) -> PartitionRecord:
-    """It takes the place of any move that is under way."""
+    """Replaces any reassignment that is in progress."""
     adding_replicas = [
         node for node in target if node not in state.replicas or node in state.adding_replicas
     ]

@@ -1,6 +1,7 @@
-"""The only way in which metadata changes. Stored as JSON, under the classes' names.
+"""Metadata records, as in KRaft (KIP-631): the only way in which the metadata changes.
 
-A new record type or field must be listed in `metadata_version`, since older releases stop at it.
+A new record type needs a stored name in `record_serde`. A new type or field must also be listed in
+`metadata_version`, because an older release cannot read past it.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ NO_NODE = -1
 
 
 class MetadataVersion(IntEnum):
-    """Each is named after the first release that reads all that it allows."""
+    """A version is named after the first release that can read everything it allows."""
 
     V0_1 = 1  # No record states it, because that release had no versions.
     V0_2 = 2
@@ -24,7 +25,7 @@ class MetadataVersion(IntEnum):
 @dataclass(frozen=True)
 class ClusterRecord:
     cluster_id: str
-    history: str = ""  # Names one filling of etcd, so that positions of two are never compared.
+    history: str = ""  # Changes when etcd is seeded anew. Positions compare only within one.
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,15 @@ class RegisterBrokerRecord:
     node_id: int
     rack: str | None
     endpoints: dict[str, tuple[str, int]]  # Host and port, by listener name.
-    # The rest is for brokers that share a store.
+    # The remaining fields are set only by brokers that share a store.
     incarnation: str = ""  # Names one run of the process, and the metadata version that it reads.
-    session: str = ""  # Once it has ended it never returns, so that knowledge cannot go stale.
-    epoch: int = 0  # Rises with each session.
+    session: str = ""  # An ended session never resumes, so seeing its end is final.
+    epoch: int = 0  # The broker epoch, which rises with each session.
 
 
 @dataclass(frozen=True)
 class FenceBrokerRecord:
-    """It is down or cut off, until it registers again."""
+    """The broker is down or unreachable until it registers again."""
 
     node_id: int
 
@@ -68,14 +69,14 @@ class ActiveControllerRecord:
 
 @dataclass(frozen=True)
 class WorkersRecord:
-    """The brokers that share one data directory. None, for a directory of a single broker."""
+    """The workers that share one data directory. The list is empty for a single broker."""
 
     node_ids: list[int]
 
 
 @dataclass(frozen=True)
 class LeaderEpochBumpRecord:
-    """Each partition that the broker leads takes a new epoch, as after a restart."""
+    """Raises the leader epoch of each partition that the broker leads, as after a restart."""
 
     node_id: int
 
@@ -100,9 +101,9 @@ class PartitionRecord:
     # Of `replicas`, those that a reassignment brings in and those that it will take out.
     adding_replicas: list[int] = field(default_factory=list)
     removing_replicas: list[int] = field(default_factory=list)
-    # They left an ISR that was then too small to commit, so they have all that is committed.
+    # Eligible leader replicas (KIP-966) left an ISR too small to commit, so they lack no commit.
     elr: list[int] = field(default_factory=list)
-    # The same, but they have crashed since, and their disks are not taken at their word.
+    # Former ELR members that have crashed since, so their logs may have lost records.
     last_known_elr: list[int] = field(default_factory=list)
     # While there is no leader: a replica's node, its last batch's epoch and its end offset.
     log_ends: list[list[int]] = field(default_factory=list)
@@ -115,7 +116,7 @@ class RemoveTopicRecord:
 
 @dataclass(frozen=True)
 class ConfigRecord:
-    """All overrides of one resource."""
+    """Replaces all overrides of one resource."""
 
     resource_type: int
     name: str
@@ -137,12 +138,12 @@ class AccessControlEntryRecord:
 class UserScramCredentialRecord:
     user: str
     mechanism: str
-    keys: str = field(repr=False)  # Empty, to remove it.
+    keys: str = field(repr=False)  # An empty string removes the credential.
 
 
 @dataclass(frozen=True)
 class ClientQuotaRecord:
-    """All quotas of one entity."""
+    """Replaces all quotas of one entity."""
 
     entity: dict[str, str | None]
     rates: dict[str, float]

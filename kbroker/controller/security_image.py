@@ -1,4 +1,4 @@
-"""The part of the metadata that says who the users are and what they may do."""
+"""The ACLs, SCRAM credentials and client quotas in the metadata image."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ class SecurityImage:
         yield from (ClientQuotaRecord(dict(entity), rates) for entity, rates in self.quotas.items())
 
     def removals_for(self, target: "SecurityImage") -> list[SecurityRecord]:
-        """Of what `target` lacks."""
+        """The records that remove whatever `target` lacks."""
         return [
             *(
                 AccessControlEntryRecord(list(acl), False)

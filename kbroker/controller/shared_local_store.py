@@ -1,4 +1,4 @@
-"""The local store, shared by brokers on one machine: workers, or the test kit's nodes."""
+"""The local metadata log, shared by the brokers of one machine: workers, or a test cluster."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ class SharedLocalStore:
     def __init__(self, store: LocalStore) -> None:
         self.store = store
         self.open_sessions: set[str] = set()
-        self.links: set[SharedLocalStoreClient] = set()
+        self.clients: set[SharedLocalStoreClient] = set()
         self._entries: list[list[MetadataRecord]] = []  # The first is a snapshot.
         self._end = 0
         self._writing = asyncio.Lock()
@@ -33,7 +33,7 @@ class SharedLocalStore:
                 return False
             self._entries.append(list(records))
             self._end += 1
-        self.announce()
+        self.notify_clients()
         return True
 
     async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
@@ -42,53 +42,53 @@ class SharedLocalStore:
                 await self.store.save_snapshot(end, records)
                 self._entries = [list(records)]
 
-    def announce(self) -> None:
-        for link in self.links:
-            link.has_news.set()
+    def notify_clients(self) -> None:
+        for client in self.clients:
+            client.has_changed.set()
 
 
 class SharedLocalStoreClient:
-    """One broker's `SharedMetadataStore`. Its sessions last until it closes."""
+    """One broker's `SharedMetadataStore`. Its sessions last until it is closed."""
 
     is_shared = True
 
-    def __init__(self, hub: SharedLocalStore) -> None:
-        self.has_news = asyncio.Event()
-        self._hub = hub
+    def __init__(self, shared: SharedLocalStore) -> None:
+        self.has_changed = asyncio.Event()
+        self._shared = shared
         self._sessions: set[str] = set()
-        hub.links.add(self)
+        shared.clients.add(self)
 
     def close(self) -> None:
-        self._hub.links.discard(self)
-        self._hub.open_sessions -= self._sessions
-        self._hub.announce()
+        self._shared.clients.discard(self)
+        self._shared.open_sessions -= self._sessions
+        self._shared.notify_clients()
 
     async def read_from(self, position: int) -> StoreTail:
-        return self._hub.read_from(position)
+        return self._shared.read_from(position)
 
     async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
-        # A write that has begun must end, even if its broker does.
-        return await asyncio.shield(self._hub.append(end, records))
+        # A write that has begun must finish, even if its broker stops.
+        return await asyncio.shield(self._shared.append(end, records))
 
     def wants_snapshot(self) -> bool:
-        return self._hub.store.wants_snapshot()
+        return self._shared.store.wants_snapshot()
 
     async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
-        await asyncio.shield(self._hub.save_snapshot(end, records))
+        await asyncio.shield(self._shared.save_snapshot(end, records))
 
     async def open_session(self) -> str:
         session = id_text(new_id())
         self._sessions.add(session)
-        self._hub.open_sessions.add(session)
+        self._shared.open_sessions.add(session)
         return session
 
     async def keep_session(self, session: str, interval_s: float) -> None:
-        while session in self._hub.open_sessions:
+        while session in self._shared.open_sessions:
             await asyncio.sleep(interval_s)
 
     async def close_session(self, session: str) -> None:
-        self._hub.open_sessions.discard(session)
-        self._hub.announce()
+        self._shared.open_sessions.discard(session)
+        self._shared.notify_clients()
 
     async def granted_time_s(self, session: str) -> float:
         return 0
@@ -97,8 +97,8 @@ class SharedLocalStoreClient:
         return False
 
     async def sessions(self) -> set[str]:
-        return set(self._hub.open_sessions)
+        return set(self._shared.open_sessions)
 
     async def changed(self) -> None:
-        await self.has_news.wait()
-        self.has_news.clear()
+        await self.has_changed.wait()
+        self.has_changed.clear()

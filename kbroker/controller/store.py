@@ -1,4 +1,4 @@
-"""What the controller needs from whatever keeps its records."""
+"""The metadata log's interface, which the local store and etcd implement."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -17,7 +17,7 @@ class StoreReplacedError(StartupError):
 
 class StoreTail(NamedTuple):
     entries: list[list[MetadataRecord]]
-    end: int  # The position after the last of them.
+    end: int  # The position after the last entry.
     starts_with_snapshot: bool = False
     has_more: bool = False
 
@@ -25,10 +25,10 @@ class StoreTail(NamedTuple):
 class MetadataStore(Protocol):
     """A log of entries. An entry is a list of records, stored whole or not at all."""
 
-    is_shared: bool  # Whether others write to it too.
+    is_shared: bool  # Whether other brokers write to the store too.
 
     async def read_from(self, position: int) -> StoreTail:
-        """Where the entries from there are gone, the latest snapshot stands for them."""
+        """If the entries at `position` were trimmed, the tail starts with the latest snapshot."""
 
     async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         """Durably adds an entry if the log still ends at `end`. May raise `OSError`."""
@@ -36,28 +36,28 @@ class MetadataStore(Protocol):
     def wants_snapshot(self) -> bool: ...
 
     async def save_snapshot(self, end: int, records: Sequence[MetadataRecord]) -> None:
-        """Lets the store drop the entries before `end`, which `records` sum up."""
+        """Lets the store drop the entries before `end`, which `records` replace."""
 
 
 class SharedMetadataStore(MetadataStore, Protocol):
-    """One of several brokers. Each holds a session in it, which ends when the broker is gone."""
+    """A store of several brokers. Each holds a session, which ends when the broker is gone."""
 
     async def open_session(self) -> str: ...
 
     async def keep_session(self, session: str, interval_s: float) -> None:
-        """Renews it at each interval, however busy the loop is. Returns once it has ended."""
+        """Renews the session at each interval, however busy the loop is, until it has ended."""
 
     async def close_session(self, session: str) -> None: ...
 
     async def granted_time_s(self, session: str) -> float:
-        """How long it outlives its last renewal, which may be longer than its broker asked for.
-        It is 0 if the session has ended, or if it ends with its broker."""
+        """How long the session outlives its last renewal, which may be longer than was asked for.
+        The result is 0 if the session has ended, or if it ends with its broker."""
 
     async def is_overdue(self, session: str) -> bool:
-        """Whether it has not been kept for a third of its time."""
+        """Whether a third of the session's time has passed without a renewal."""
 
     async def sessions(self) -> set[str]:
-        """Each one that was opened before this call, and has not ended."""
+        """The sessions that were opened before this call and have not ended."""
 
     async def changed(self) -> None:
-        """Returns once an entry or the end of a session may have come since it last returned."""
+        """Waits until an entry may have been added, or a session ended, since the last return."""

@@ -1,4 +1,4 @@
-"""Creating and deleting topics."""
+"""CreateTopics, CreatePartitions and DeleteTopics, as the controller commits them."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from kbroker.controller.topic_rules import (
     TopicPlan,
     TopicSpec,
     most_replicas,
-    plan_growth,
+    plan_partition_increase,
     plan_topic,
 )
 from kbroker.protocol.errors import ApiError, Error
@@ -37,7 +37,7 @@ class TopicManager:
     async def create(
         self, specs: Sequence[TopicSpec], *, validate_only: bool = False
     ) -> list[TopicPlan | ApiError]:
-        """One outcome per spec. Their names must differ."""
+        """Returns one outcome per spec. The topic names must differ."""
         outcomes = await self._controller.commit_each(
             specs,
             partial(plan_topic, config=self._config),
@@ -53,21 +53,21 @@ class TopicManager:
         return outcomes
 
     async def grow(
-        self, growths: Sequence[PartitionIncrease], *, validate_only: bool
+        self, increases: Sequence[PartitionIncrease], *, validate_only: bool
     ) -> list[PartitionIncreasePlan | ApiError]:
-        """One outcome per topic. Their names must differ."""
+        """Adds partitions, and returns one outcome per topic. The topic names must differ."""
         return await self._controller.commit_each(
-            growths, plan_growth, lambda plan: [] if validate_only else plan.records
+            increases, plan_partition_increase, lambda plan: [] if validate_only else plan.records
         )
 
     async def ensure(self, specs: Sequence[TopicSpec]) -> None:
-        """Creates those that do not exist. Raises the first other refusal."""
+        """Creates the topics that do not exist yet, and raises the first other error."""
         for outcome in await self.create(specs):
             if isinstance(outcome, ApiError) and outcome.code != Error.TOPIC_ALREADY_EXISTS:
                 raise outcome
 
     def default_spec(self, name: str) -> TopicSpec:
-        """How a topic is made when it is first needed."""
+        """The spec of a topic that is created automatically."""
         config = self._config
         if name == OFFSETS_TOPIC:
             count, segment_bytes = config.offsets_partitions, config.offsets_segment_bytes
@@ -84,9 +84,9 @@ class TopicManager:
         return TopicSpec(name, count, factor, configs)
 
     async def delete(self, topic_ids: Sequence[bytes], now_ms: int) -> None:
-        """Ids that name no topic are passed over."""
+        """An id that names no topic is ignored."""
         deleted: list[TopicImage] = []
-        forgotten_ms = now_ms - self._config.producer_expiration_ms
+        expired_ms = now_ms - self._config.producer_expiration_ms
 
         def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             deleted.clear()
@@ -96,7 +96,7 @@ class TopicManager:
                     deleted.append(topic)
                     records.append(RemoveTopicRecord(id_text(topic_id)))
                 yield None
-            return records + (yield from note_deletions(image, deleted, now_ms, forgotten_ms))
+            return records + (yield from note_deletions(image, deleted, now_ms, expired_ms))
 
         await self._controller.commit(decide)
         pacer = Pacer()

@@ -1,4 +1,4 @@
-"""Which names a topic may have."""
+"""Kafka's rule for legal topic names."""
 
 import re
 

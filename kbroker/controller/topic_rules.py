@@ -1,4 +1,4 @@
-"""Whether a topic can be made as asked, and the records that make it."""
+"""Validation of CreateTopics and CreatePartitions, and the records that result."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class TopicPlan(NamedTuple):
     configs: dict[str, str]
     replicas: list[list[int]]
     live: frozenset[int]
-    planned_count: int  # Of its own partitions and those of the plans before it.
+    planned_count: int  # The partitions of this plan and of the request's earlier plans.
 
     def records(self) -> Iterator[MetadataRecord]:
         yield TopicRecord(id_text(self.id), self.name, self.configs)
@@ -65,7 +65,7 @@ class PartitionIncrease(NamedTuple):
 
 class PartitionIncreasePlan(NamedTuple):
     records: list[MetadataRecord]
-    planned_count: int  # Of its own new partitions and those of the plans before it.
+    planned_count: int  # The new partitions of this plan and of the request's earlier plans.
 
 
 def check_request_size(specs: Sequence[TopicSpec], config: BrokerConfig) -> Steps[None]:
@@ -102,38 +102,38 @@ def plan_topic(
         replicas = yield from list_in_steps(
             _placed(spec, image, config, planned_count), COSTLY_ITEMS
         )
-    _check_room(image, planned_count := planned_count + len(replicas))
+    _check_limit(image, planned_count := planned_count + len(replicas))
     return TopicPlan(new_id(), spec.name, configs, replicas, frozenset(image.live), planned_count)
 
 
-def plan_growth(
-    growth: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan]
+def plan_partition_increase(
+    increase: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan]
 ) -> Steps[PartitionIncreasePlan]:
-    topic = image.topics.get(growth.name)
+    topic = image.topics.get(increase.name)
     if topic is None:
         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION)
     current, first = len(topic.partitions), topic.partitions[0]
     factor = len(first.replicas) - len(first.removing_replicas)
-    added = growth.partitions - current
+    added = increase.partitions - current
     if added <= 0:
         message = f"The topic has {current} partitions, and the count can only rise."
         raise ApiError(Error.INVALID_PARTITIONS, message)
     if topic.is_internal:
-        # Each group or transaction would be looked for in another partition than its own.
+        # Group and transactional ids would hash to other partitions than those with their state.
         raise ApiError(Error.INVALID_PARTITIONS, "An internal topic's partitions are fixed.")
     if topic.name == CHANNELS_TOPIC:
         raise ApiError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
-    if growth.assignments is not None and len(growth.assignments) != added:
+    if increase.assignments is not None and len(increase.assignments) != added:
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")
     planned_count = added + (planned[-1].planned_count if planned else 0)
-    _check_room(image, planned_count)
-    for replicas in growth.assignments or []:
+    _check_limit(image, planned_count)
+    for replicas in increase.assignments or []:
         _check_new_replicas(replicas, image, factor)
         yield None
-    if not growth.assignments:
+    if not increase.assignments:
         _check_factor(factor, image, "Start a broker.")
-    indexes, turn = range(current, growth.partitions), image.partition_count
-    placed = growth.assignments or place_replicas(image, topic.name, indexes, factor, turn)
+    indexes, turn = range(current, increase.partitions), image.partition_count
+    placed = increase.assignments or place_replicas(image, topic.name, indexes, factor, turn)
     records = yield from list_in_steps(
         _new_partitions(topic.id, current, placed, image.live), COSTLY_ITEMS
     )
@@ -170,7 +170,7 @@ def _check_count(new_partition_count: int) -> None:
         raise ApiError(Error.POLICY_VIOLATION, message)
 
 
-def _check_room(image: MetadataImage, new_partition_count: int) -> None:
+def _check_limit(image: MetadataImage, new_partition_count: int) -> None:
     _check_count(new_partition_count)
     if image.partition_count + new_partition_count > MAX_PARTITIONS:
         message = f"The cluster may have at most {MAX_PARTITIONS} partitions."
@@ -185,12 +185,12 @@ def _check_new_replicas(replicas: list[int], image: MetadataImage, replication_f
         raise _bad_assignment("Each partition needs a replica on a broker that is up.")
 
 
-def _check_factor(factor: int, image: MetadataImage, cure: str) -> None:
+def _check_factor(factor: int, image: MetadataImage, advice: str) -> None:
     if factor > most_replicas(image) or not image.live:
         brokers = (
             "workers, which share a disk" if image.workers else f"{len(image.brokers)} broker(s)"
         )
-        message = f"A replication factor of {factor} cannot be reached with {brokers}. {cure}"
+        message = f"A replication factor of {factor} cannot be reached with {brokers}. {advice}"
         raise ApiError(Error.INVALID_REPLICATION_FACTOR, message)
 
 
@@ -199,7 +199,7 @@ def _new_partitions(
 ) -> Iterator[MetadataRecord]:
     text = id_text(topic_id)
     for index, nodes in enumerate(replicas, start=first_index):
-        # Only a worker can be the whole list and down. It leads when it is back.
+        # The ISR is empty only if the sole replica is a worker that is down. It leads on return.
         isr = [node for node in nodes if node in live]
         yield PartitionRecord(text, index, nodes, isr, isr[0] if isr else NO_NODE, 0)
 
@@ -241,7 +241,7 @@ def _placed(
         raise ApiError(Error.INVALID_PARTITIONS, message)
     factor = config.default_replication_factor if factor == DEFAULT else factor
     count = config.num_partitions if count == DEFAULT else count
-    _check_room(image, count)
+    _check_limit(image, count)
     if config.cap_replication_factor:
         factor = min(factor, most_replicas(image))
     _check_factor(factor, image, "Lower it, or start the broker with --dev to have it capped.")

@@ -197,7 +197,7 @@ class GroupCoordinatorShard(CoordinatorShard):
 
     def _answer(self, future: asyncio.Future[T], response: T) -> None:
         """A rebalance answers all members at once, and each reply has to be encoded and sent."""
-        if not self._held_replies and self._replies.take_room():
+        if not self._held_replies and self._replies.try_acquire():
             self.log.reply_to(future, response)
             return
         if not self._held_replies:

@@ -1,1 +1,1 @@
-"""Clients' regular expressions, run where they can be stopped."""
+"""Clients' regular expressions, as in subscriptions (KIP-848), run under a CPU limit."""

@@ -1,4 +1,4 @@
-"""Matches in a child process. Python's `re` can take exponential time, and holds the GIL."""
+"""Matches names in a child process, since `re` can take exponential time and holds the GIL."""
 
 import asyncio
 import json
@@ -48,34 +48,34 @@ class _Failure(NamedTuple):
 class RegexMatcher:
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
-        # One child at a time for each, so that untried patterns never hold up those in use.
-        self._lanes = {False: asyncio.Lock(), True: asyncio.Lock()}
+        # New patterns and patterns in use have one child each, so new ones never delay the rest.
+        self._locks = {False: asyncio.Lock(), True: asyncio.Lock()}
         # A client that retries a bad pattern must not keep the others waiting.
         self._failures: dict[str, _Failure] = {}
 
     async def matching(
         self, pattern: str, names: Sequence[str], *, is_in_use: bool = False
     ) -> list[str]:
-        """The names that match as a whole."""
+        """Returns the names that the pattern matches in full."""
         self._check(pattern, names)
         try:
-            question = json.dumps([MAX_CPU_S, translate(pattern), names]).encode()
+            request = json.dumps([MAX_CPU_S, translate(pattern), names]).encode()
         except ValueError as error:
-            raise _refusal(str(error)) from None
-        async with self._lanes[is_in_use]:
+            raise _invalid(str(error)) from None
+        async with self._locks[is_in_use]:
             self._check(pattern, names)
             try:
-                child = await self._threads.run(lambda: _run_child(question))
+                child = await self._threads.run(lambda: _run_child(request))
             except (OSError, subprocess.TimeoutExpired) as error:
-                raise _outage(type(error).__name__) from error
+                raise _unavailable(type(error).__name__) from error
             return self._read(child, pattern, names)
 
     def _check(self, pattern: str, names: Sequence[str]) -> None:
         if len(pattern) > MAX_PATTERN_CHARS:
-            raise _refusal(f"it has more than {MAX_PATTERN_CHARS} characters")
+            raise _invalid(f"it has more than {MAX_PATTERN_CHARS} characters")
         failure = self._failures.get(pattern)
         if failure and (failure.costly_name is None or failure.costly_name in names):
-            raise _refusal(failure.reason)
+            raise _invalid(failure.reason)
 
     def _read(
         self, child: subprocess.CompletedProcess[bytes], pattern: str, names: Sequence[str]
@@ -90,23 +90,23 @@ class RegexMatcher:
         elif child.returncode == _OUT_OF_MEMORY:
             failure = _Failure("it takes too much memory to match", reached)
         else:
-            raise _outage(f"its process ended with status {child.returncode}")
+            raise _unavailable(f"its process ended with status {child.returncode}")
         if len(self._failures) >= _MAX_REMEMBERED_FAILURES:
             del self._failures[next(iter(self._failures))]
         self._failures[pattern] = failure
-        raise _refusal(failure.reason)
+        raise _invalid(failure.reason)
 
 
-def _run_child(question: bytes) -> subprocess.CompletedProcess[bytes]:
+def _run_child(request: bytes) -> subprocess.CompletedProcess[bytes]:
     command = [sys.executable, "-I", "-S", "-W", "ignore", "-c", _CHILD]
-    return subprocess.run(command, input=question, capture_output=True, timeout=_MAX_WALL_S)
+    return subprocess.run(command, input=request, capture_output=True, timeout=_MAX_WALL_S)
 
 
-def _refusal(reason: str) -> ApiError:
+def _invalid(reason: str) -> ApiError:
     message = f"The regular expression cannot be used: {reason}."
     return ApiError(Error.INVALID_REGULAR_EXPRESSION, message)
 
 
-def _outage(reason: str) -> ApiError:
+def _unavailable(reason: str) -> ApiError:
     message = f"The broker could not run a regular expression: {reason}"
     return ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS, message)

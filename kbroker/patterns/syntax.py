@@ -1,4 +1,4 @@
-"""From RE2's syntax, which Kafka's clients write, to Python's."""
+"""Translates RE2's syntax, which Kafka's clients write, to Python's."""
 
 import re
 

@@ -1,1 +1,1 @@
-"""The clock and the disk, behind seams that tests replace."""
+"""The clock, the disk, threads and scheduling, behind interfaces that tests can replace."""

@@ -7,24 +7,24 @@ from kbroker.system.scheduler import Scheduler
 
 
 class Backlog:
-    """Callbacks run in the order given. Whatever owns them bounds their number."""
+    """Runs callbacks in the order given. The caller must bound their number."""
 
-    def __init__(self, scheduler: Scheduler, most_per_turn: int) -> None:
+    def __init__(self, scheduler: Scheduler, max_per_turn: int) -> None:
         self._scheduler = scheduler
-        self._most_per_turn = most_per_turn
+        self._max_per_turn = max_per_turn
         self._used = 0
         self._waiting: deque[Callable[[], None]] = deque()
 
     def run(self, callback: Callable[[], None]) -> None:
-        """Runs it now if this turn has room, and otherwise in a later turn."""
-        if self._waiting or not self.take_room():
+        """Runs the callback now if this turn is not full, and otherwise in a later turn."""
+        if self._waiting or not self.try_acquire():
             self._waiting.append(callback)
         else:
             callback()
 
-    def take_room(self) -> bool:
+    def try_acquire(self) -> bool:
         """Counts one callback against this turn, unless the turn is full."""
-        if self._used >= self._most_per_turn:
+        if self._used >= self._max_per_turn:
             return False
         if not self._used:
             self._scheduler.call_soon(self._start_turn)
@@ -33,5 +33,5 @@ class Backlog:
 
     def _start_turn(self) -> None:
         self._used = 0
-        while self._waiting and self.take_room():
+        while self._waiting and self.try_acquire():
             self._waiting.popleft()()

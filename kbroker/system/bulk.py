@@ -1,6 +1,6 @@
-"""Work on collections that may have a million items, cut into steps.
+"""Work on collections that may have a million items, divided into steps.
 
-The steps are cut by count, so that a small request never pauses, however slow the CPU is.
+A step is a fixed number of items, so that a small request never pauses, however slow the CPU is.
 """
 
 import sys
@@ -88,7 +88,7 @@ def distinct_in_steps(
 ) -> Steps[list[T]]:
     """One item per key. As in a dict, the last item takes the place of the first."""
     kept: list[T] = []
-    places = _Places()
+    places = _PositionsByKey()
     for count, item in enumerate(items, 1):
         place = places.of(key(item) if key else item, len(kept))
         kept[place : place + 1] = (item,)
@@ -101,7 +101,7 @@ def distinct_in_steps(
 def group_in_steps(items: Iterable[T], key: Callable[[T], Hashable]) -> Steps[list[list[T]]]:
     """The items of each key, in the order in which the keys first appear."""
     groups: list[list[T]] = []
-    places = _Places()
+    places = _PositionsByKey()
     for count, item in enumerate(items, 1):
         if (place := places.of(key(item), len(groups))) == len(groups):
             groups.append([])
@@ -112,8 +112,8 @@ def group_in_steps(items: Iterable[T], key: Callable[[T], Hashable]) -> Steps[li
     return groups
 
 
-class _Places:
-    """A dict in parts, since one of a million keys takes tens of milliseconds to grow or free."""
+class _PositionsByKey:
+    """A sharded dict, since one of a million keys takes tens of milliseconds to grow or free."""
 
     def __init__(self) -> None:
         self._tables: defaultdict[int, dict[Hashable, int]] = defaultdict(dict)

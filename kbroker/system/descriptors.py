@@ -43,7 +43,7 @@ def descriptors_for_connections() -> int:
 
 
 def raise_descriptor_limit() -> None:
-    """To the most that is allowed, as the JVM does. macOS starts a process with only 256."""
+    """Raises the soft limit to the hard limit, as the JVM does. macOS starts with only 256."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (hard, _MACOS_MAX_DESCRIPTORS):
         with suppress(ValueError, OSError):

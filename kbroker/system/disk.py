@@ -11,7 +11,7 @@ from kbroker.system.threads import Threads
 
 TEMPORARY_SUFFIX = ".tmp"
 OUT_OF_DESCRIPTORS = errno.EMFILE, errno.ENFILE
-# Failures that say nothing against the disk, and pass once there is room.
+# Errors that do not mean a failing disk. They end once space or descriptors are freed.
 SHORTAGES = errno.ENOSPC, errno.EDQUOT, *OUT_OF_DESCRIPTORS
 
 # How a file system says that it does not offer a kind of sync.
@@ -21,7 +21,7 @@ _COLD_SEND_BYTES = 64 * 1024
 
 
 class File:
-    """An open file. It closes when its last holder lets go, so a reference is a pin."""
+    """An open file. It closes when the last reference is dropped, so a reference keeps it open."""
 
     def __init__(self, descriptor: int, path: str) -> None:
         self.descriptor = descriptor
@@ -40,7 +40,7 @@ class File:
         return os.fstat(self.descriptor).st_size
 
     def read(self, position: int, size: int) -> bytes:
-        """Short only at the end of the file."""
+        """Returns fewer bytes only at the end of the file."""
         return os.pread(self.descriptor, size, position)
 
     def is_cached(self, position: int) -> bool:
@@ -52,7 +52,7 @@ class File:
         return True
 
     def load(self, position: int, size: int) -> None:
-        """Into the page cache, without a copy. A failure is left for the real read to find."""
+        """Reads a range into the page cache, without a copy. The real read reports any error."""
         self.last_loaded = range(position, position + size)
         with contextlib.suppress(OSError), open(os.devnull, "wb", buffering=0) as nowhere:
             os.sendfile(nowhere.fileno(), self.descriptor, position, size)
@@ -116,7 +116,7 @@ class FileRegion:
         return self.size
 
     def take(self, size: int) -> bytes:
-        """For a connection that must encrypt them."""
+        """Reads the next bytes, for a connection that must encrypt them."""
         data = self.file.read(self.position, min(size, self.size))
         self._advance(len(data))
         return data

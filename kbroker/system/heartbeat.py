@@ -1,4 +1,4 @@
-"""A heartbeat that a busy event loop keeps up, and a stuck one does not."""
+"""The broker heartbeat, which continues while the event loop is busy and stops if it is stuck."""
 
 import asyncio
 import threading
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from kbroker.system.scheduler import LOOP_THREAD
 from kbroker.system.threads import Threads
 
-_LOOK_INTERVAL_S = 0.01
+_POLL_INTERVAL_S = 0.01
 
 
 async def beat_while_loop_runs(
@@ -30,7 +30,7 @@ async def beat_while_loop_runs(
             seen = progress.slices
             loop.call_soon_threadsafe(note_progress)  # An idle loop has no other work.
             while progress.slices == seen:
-                if is_over.wait(_LOOK_INTERVAL_S):
+                if is_over.wait(_POLL_INTERVAL_S):
                     return
             due_s = time.monotonic() + interval_s
             if not beat():

@@ -1,4 +1,4 @@
-"""Random ids, and Kafka's way of writing one."""
+"""Random 128-bit ids, and their text form, as in Kafka's `Uuid`."""
 
 import base64
 import os
@@ -17,7 +17,7 @@ def id_text(raw: bytes) -> str:
 
 
 def parse_id(text: str) -> bytes:
-    """Raises ValueError."""
+    """Raises ValueError unless the text is an id."""
     raw = base64.urlsafe_b64decode(text + "==")
     if len(raw) != 16:
         raise ValueError(f"{text!r} is not an id")

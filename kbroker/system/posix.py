@@ -1,4 +1,4 @@
-"""The standard modules that Windows lacks. Importing this there says what to do."""
+"""The standard modules that Windows lacks. There, importing them raises an error with advice."""
 
 from kbroker.errors import UnsupportedSystemError
 

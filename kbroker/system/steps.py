@@ -30,10 +30,10 @@ class _LimitedJob(partial[Any]):
 
 
 def on_thread(job: Callable[[], T], limit: ConcurrencyLimit | None = None) -> Steps[T]:
-    """For a long call into C that releases the GIL. It always pauses.
+    """Runs a long call into C that releases the GIL on a thread. It always pauses.
 
-    A `limit` is for a job with a large result. The steps wait for one of its permits, and hold it
-    until they let go of the result, which they must do before their next such job.
+    A `limit` is for a job with a large result. The steps wait for one of the limit's permits, and
+    hold it until they drop the result, which they must do before their next limited job.
     """
     if limit:
         job = _LimitedJob(job)
@@ -42,12 +42,12 @@ def on_thread(job: Callable[[], T], limit: ConcurrencyLimit | None = None) -> St
 
 
 def take_permit(limit: ConcurrencyLimit) -> Steps[None]:
-    """For steps that are about to build something large. They hold it as after `on_thread`."""
+    """Waits for a permit before building something large. It is held as after `on_thread`."""
     return on_thread(lambda: None, limit)
 
 
 def rechecking(steps: Steps[T], check: Callable[[], object]) -> Steps[T]:
-    """Calls `check` after each pause. It raises if the steps may not go on."""
+    """Calls `check` after each pause. `check` raises if the steps must not continue."""
     try:
         job = next(steps)
         while True:
@@ -84,7 +84,7 @@ def without_first_pauses(steps: Steps[T]) -> Steps[T]:
 
 
 def at_once(steps: Steps[T]) -> T | None:
-    """The result if it needs no pause. Otherwise the steps are abandoned."""
+    """Returns the result if the steps need no pause. Otherwise abandons them and returns None."""
     try:
         next(steps)
     except StopIteration as end:
@@ -94,7 +94,7 @@ def at_once(steps: Steps[T]) -> T | None:
 
 
 def as_steps(outcome: Steps[T] | T) -> Steps[T]:
-    """For the result of a function that may or may not be written as steps."""
+    """Wraps the result of a function that may or may not be written as steps."""
     if isinstance(outcome, GeneratorType):
         return cast(T, (yield from outcome))
     return cast(T, outcome)
@@ -108,7 +108,7 @@ def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:
             pass
     except StopIteration as end:
         return cast(T, end.value)
-    return _go_on(steps, job, threads, Pacer())
+    return _resume(steps, job, threads, Pacer())
 
 
 def detach(steps: Steps[None], scheduler: Scheduler, threads: Threads) -> None:
@@ -118,20 +118,20 @@ def detach(steps: Steps[None], scheduler: Scheduler, threads: Threads) -> None:
 
 
 async def paced(steps: Steps[T], threads: Threads | None = None, pacer: Pacer | None = None) -> T:
-    """Runs it to its end in slices. Only steps that call `on_thread` need `threads`.
+    """Runs the steps to their end in slices. Only steps that call `on_thread` need `threads`.
 
-    The first step runs before any pause. A caller that runs many in a row passes its own pacer,
-    and lets it breathe between them.
+    The first step runs before any pause. A caller that runs many in a row passes its own pacer, and
+    pauses with it between them.
     """
     try:
         job = next(steps)
     except StopIteration as end:
         return cast(T, end.value)
-    return await _go_on(steps, job, threads, pacer or Pacer())
+    return await _resume(steps, job, threads, pacer or Pacer())
 
 
 def unpaced(steps: Steps[T]) -> T:
-    """Runs it to its end at once, for callers that serve nobody meanwhile."""
+    """Runs the steps to their end without pausing, for callers that serve no client meanwhile."""
     try:
         job = next(steps)
         while True:
@@ -145,7 +145,7 @@ def unpaced(steps: Steps[T]) -> T:
         return cast(T, end.value)
 
 
-async def _go_on(
+async def _resume(
     steps: Steps[T], job: Callable[[], Any] | None, threads: Threads | None, pacer: Pacer
 ) -> T:
     permit: asyncio.Semaphore | None = None

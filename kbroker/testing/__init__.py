@@ -1,4 +1,4 @@
-"""Brokers for tests."""
+"""The test kit: embedded brokers and clusters for applications' tests."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -48,15 +48,15 @@ class EmbeddedCluster(EmbeddedBroker):
         return str(self._running().call("address_of", node))
 
     def stop_node(self, node: int) -> None:
-        """It hands its partitions over first. Returns when the others know."""
+        """Stops a node with a controlled shutdown. Returns once the other nodes see it as down."""
         self._take_down(node, is_crash=False)
 
     def kill_node(self, node: int) -> None:
-        """As in a crash, except that the others notice at once. Returns when they have."""
+        """Stops a node as in a crash. The other nodes notice at once, before this returns."""
         self._take_down(node, is_crash=True)
 
     def start_node(self, node: int) -> None:
-        """On its old port, with its data."""
+        """Starts a stopped node on its old port, with its data."""
         self._running().call("start_node", node)
 
     def leader(self, topic: str, partition: int = 0) -> int | None:
@@ -72,16 +72,16 @@ class EmbeddedCluster(EmbeddedBroker):
     def move_leader(
         self, topic: str, partition: int, node: int, *, timeout: float = TIMEOUT_S
     ) -> None:
-        """If the node holds no replica, it takes the place of the leader's."""
+        """Makes the node the leader. If it holds no replica, it replaces the leader's."""
 
         def moved() -> str | None:
-            is_done = self._running().call("nudge_leader", topic, partition, node)
+            is_done = self._running().call("step_toward_leader", topic, partition, node)
             return None if is_done else f"node {node} is not in sync for {topic}-{partition}"
 
         wait_for(moved, timeout)
 
     def wait_for_in_sync(self, *, timeout: float = TIMEOUT_S) -> None:
-        """Until each replica on a running node is."""
+        """Waits until every replica on a running node is in sync."""
 
         def caught_up() -> str | None:
             behind = self._running().call("out_of_sync")

@@ -26,13 +26,13 @@ class ClusterHost(BrokerHost):
         is_scratch: bool,
         racks: list[str],
     ) -> None:
-        """There is a node for each of `racks`, which may be empty names."""
+        """`racks` has one name per node. An empty name means no rack."""
         super().__init__(settings, specs, is_scratch)
         settings = {ALIASES.get(name, name): value for name, value in settings.items()}
         self._folder = settings["log.dirs"]
         self._cluster_id = settings.get("cluster.id") or id_text(new_id())
-        self._hub: SharedLocalStore | None = None
-        self._seats = [
+        self._shared_store: SharedLocalStore | None = None
+        self._test_nodes = [
             TestNode(
                 settings
                 | {"node.id": str(number), "log.dirs": os.path.join(self._folder, f"node{number}")}
@@ -43,11 +43,11 @@ class ClusterHost(BrokerHost):
 
     async def start(self) -> str:
         try:
-            await self._open_hub()
-            for number in range(1, len(self._seats) + 1):
+            await self._open_shared_store()
+            for number in range(1, len(self._test_nodes) + 1):
                 await self.start_node(number)
             await self._node.services.topics.ensure(self._specs)
-            await self._spread_news()
+            await self._refresh_metadata()
         except BaseException as error:
             await self.stop()
             if isinstance(error, ApiError):
@@ -59,46 +59,48 @@ class ClusterHost(BrokerHost):
         try:
             await super().stop(hold_ports)
         finally:
-            if self._hub:
-                self._hub = None
+            if self._shared_store:
+                self._shared_store = None
                 await self._disk.threads.close()
                 self._directory.close()
 
     async def start_node(self, node_id: int) -> None:
-        seat = self._seat(node_id)
-        if seat.node or not self._hub:
+        test_node = self._test_node(node_id)
+        if test_node.node or not self._shared_store:
             raise KbrokerError(f"node {node_id} is running already, or the cluster is stopped")
-        await seat.start(self._clock, self._new_disk(), self._faults, hub=self._hub)
-        await self._spread_news()
+        await test_node.start(
+            self._clock, self._new_disk(), self._faults, shared_store=self._shared_store
+        )
+        await self._refresh_metadata()
 
     async def stop_node(self, node_id: int, is_crash: bool) -> None:
-        seat = self._seat(node_id)
-        if not seat.node:
+        test_node = self._test_node(node_id)
+        if not test_node.node:
             raise KbrokerError(f"node {node_id} is not running")
-        await seat.stop(hold_ports=True, is_crash=is_crash)
+        await test_node.stop(hold_ports=True, is_crash=is_crash)
 
     async def address_of(self, node_id: int) -> str:
-        return str(self._seat(node_id).advertised)
+        return str(self._test_node(node_id).advertised)
 
     async def is_seen_as_up(self, node_id: int) -> bool:
-        return any(s.node and node_id in s.node.services.image.live for s in self._seats)
+        return any(s.node and node_id in s.node.services.image.live for s in self._test_nodes)
 
     async def create_topic(self, name: str, partitions: int, configs: dict[str, str]) -> None:
         await super().create_topic(name, partitions, configs)
-        await self._spread_news()
+        await self._refresh_metadata()
 
     async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
         await super().write(topic, records)
-        await self._spread_news()
+        await self._refresh_metadata()
 
     async def state(self, topic: str, index: int) -> PartitionRecord:
-        await self._spread_news()
+        await self._refresh_metadata()
         if state := self._node.services.image.state_of(topic, index):
             return state
         raise KbrokerError(f"there is no partition {index} of topic {topic!r}; check the name")
 
     async def out_of_sync(self) -> list[str]:
-        await self._spread_news()
+        await self._refresh_metadata()
         image = self._node.services.image
         return [
             f"{topic.name}-{state.index}"
@@ -107,9 +109,9 @@ class ClusterHost(BrokerHost):
             if state.adding_replicas or image.live.intersection(state.replicas) - set(state.isr)
         ]
 
-    async def nudge_leader(self, topic: str, index: int, node_id: int) -> bool:
-        """Takes the next step toward it. Returns whether every node has it as the leader."""
-        if not self._seat(node_id).node:
+    async def step_toward_leader(self, topic: str, index: int, node_id: int) -> bool:
+        """Reassigns or elects as needed. Returns whether every node sees `node_id` as leader."""
+        if not self._test_node(node_id).node:
             raise KbrokerError(f"node {node_id} is not running")
         state, key = await self.state(topic, index), (topic, index)
         administration = ClusterAdministration(
@@ -124,21 +126,23 @@ class ClusterHost(BrokerHost):
             await administration.elect([key], unclean=False)
         return state.leader == state.replicas[0] == node_id
 
-    async def _open_hub(self) -> None:
+    async def _open_shared_store(self) -> None:
         self._disk = self._new_disk()
         self._directory = DataDirectory(self._disk, self._folder)
-        self._hub = hub = SharedLocalStore(LocalStore(self._disk, self._directory.metadata_folder))
+        self._shared_store = shared_store = SharedLocalStore(
+            LocalStore(self._disk, self._directory.metadata_folder)
+        )
         self._directory.open(None)
         if not self._directory.is_new:
             raise StartupError(f"{self._folder} holds a single broker's data; choose another")
-        await hub.open()
-        await hub.append(0, new_cluster(self._cluster_id))  # Only if there is none yet.
+        await shared_store.open()
+        await shared_store.append(0, new_cluster(self._cluster_id))  # Only if there is none yet.
 
-    async def _spread_news(self) -> None:
+    async def _refresh_metadata(self) -> None:
         for node in self._nodes:
             await node.services.controller.refresh()
 
-    def _seat(self, node_id: int) -> TestNode:
-        if not 1 <= node_id <= len(self._seats):
-            raise ValueError(f"the nodes are 1 to {len(self._seats)}, not {node_id}")
-        return self._seats[node_id - 1]
+    def _test_node(self, node_id: int) -> TestNode:
+        if not 1 <= node_id <= len(self._test_nodes):
+            raise ValueError(f"the nodes are 1 to {len(self._test_nodes)}, not {node_id}")
+        return self._test_nodes[node_id - 1]

@@ -1,4 +1,4 @@
-"""A broker for a test, and what a test wants to do to it."""
+"""The embedded broker, with helpers for records, groups, time and faults."""
 
 import os
 import shutil
@@ -56,12 +56,12 @@ class EmbeddedBroker:
             self._config["log.dirs"] = os.fspath(data_dir)
         self._specs = [TopicSpec(*each) for each in partition_counts(topics).items()]
         self._in_child = subprocess
-        self._place: ThreadRunner | ChildProcessRunner | None = None
+        self._runner: ThreadRunner | ChildProcessRunner | None = None
         self._scratch: str | None = None
         self._teardown = ExitStack()
         self._process_id = os.getpid()
 
-    # Its life
+    # Starting and stopping
 
     @property
     def bootstrap_servers(self) -> str:
@@ -71,7 +71,7 @@ class EmbeddedBroker:
 
     def start(self) -> None:
         """Returns when clients can be served. Raises `StartupError`."""
-        if self._place is not None:
+        if self._runner is not None:
             raise KbrokerError("the broker is running already; stop it first")
         self._process_id = os.getpid()
         with ExitStack() as teardown:
@@ -80,15 +80,15 @@ class EmbeddedBroker:
                 self._scratch = settings["log.dirs"] = tempfile.mkdtemp(prefix="kbroker-")
                 teardown.callback(weakref.finalize(self, _remove, self._scratch, self._process_id))
             make_host = self._host_maker(settings, self._scratch is not None)
-            place = ChildProcessRunner(make_host) if self._in_child else ThreadRunner(make_host())
-            teardown.callback(place.close)
-            self._address: str = place.call("start")
-            self._place, self._teardown = place, teardown.pop_all()
+            runner = ChildProcessRunner(make_host) if self._in_child else ThreadRunner(make_host())
+            teardown.callback(runner.close)
+            self._address: str = runner.call("start")
+            self._runner, self._teardown = runner, teardown.pop_all()
 
     def stop(self) -> None:
         """In a forked child it does nothing, because the broker is the parent's."""
         if self._process_id == os.getpid():
-            self._place = None
+            self._runner = None
             self._teardown.close()
 
     def __enter__(self) -> Self:
@@ -100,7 +100,7 @@ class EmbeddedBroker:
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        """An outage. Afterwards it is back on the same port, with its data."""
+        """Stops the broker for the block. It then returns on the same port, with its data."""
         self._running().call("stop", True)
         try:
             yield
@@ -108,12 +108,12 @@ class EmbeddedBroker:
             self._running().call("start")
 
     def restart(self) -> None:
-        """On the same port and data."""
+        """Stops and starts the broker, with the same port and data."""
         with self.stopped():
             pass
 
     def reset(self) -> None:
-        """Back to how it started, on the same port: no records, groups, faults or moved clock."""
+        """Restarts the broker on the same port, without records, groups, faults or moved time."""
         if self._running() and self._scratch is None:
             raise KbrokerError("reset() would delete your data_dir; leave that argument out")
         with self.stopped():
@@ -162,8 +162,8 @@ class EmbeddedBroker:
     def wait_for_assignment(
         self, group: str, members: int = 1, *, timeout: float = TIMEOUT_S
     ) -> dict[str, list[tuple[str, int]]]:
-        """Until the group is stable with that many members, and holds a partition. Returns each
-        member's topics and partitions, by its id."""
+        """Waits until the group is stable with that many members, and holds a partition. Returns
+        each member's topics and partitions, by member id."""
 
         def settled() -> dict[str, list[tuple[str, int]]] | str:
             state, shares = self._running().call("assignment", group)
@@ -177,7 +177,7 @@ class EmbeddedBroker:
     def wait_for_zero_lag(
         self, group: str, topics: Iterable[str] = (), *, timeout: float = TIMEOUT_S
     ) -> None:
-        """Until it has committed past each record of `topics`, or else of all that it reads."""
+        """Waits until the group has committed past each record of `topics`, or of all it reads."""
         names = _listed(topics)
 
         def caught_up() -> str | None:
@@ -195,7 +195,7 @@ class EmbeddedBroker:
     # Time and faults
 
     def advance_clock(self, seconds: float | timedelta) -> None:
-        """Returns when what fell due has happened, such as retention or a session's end."""
+        """Moves the clock, and waits for the work that fell due, such as retention or expiry."""
         span_s = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         if span_s < 0:
             raise ValueError("the clock only moves forward")
@@ -204,22 +204,23 @@ class EmbeddedBroker:
     def fail_next(
         self, api: str, error: str | int, times: int = 1, *, client_id: str | None = None
     ) -> None:
-        """Such as `fail_next("Produce", "NOT_ENOUGH_REPLICAS")`. The requests are not applied."""
+        """Answers the next requests with an error, and does not apply them. For example:
+        `fail_next("Produce", "NOT_ENOUGH_REPLICAS")`."""
         self._add(Fault(api_key(api), times, client_id, error=error_code(error)))
 
     def delay_next(
         self, api: str, seconds: float, times: int = 1, *, client_id: str | None = None
     ) -> None:
-        """The requests are applied late, by the broker's clock, even if their client has left."""
+        """Applies the next requests late, by the broker's clock, even if their client has left."""
         self._add(Fault(api_key(api), times, client_id, delay_ms=seconds * 1000))
 
     def drop_next_reply(self, api: str, times: int = 1, *, client_id: str | None = None) -> None:
-        """The requests are applied, and their connection closes in place of the reply."""
+        """Applies the next requests, and closes their connection in place of the reply."""
         self._add(Fault(api_key(api), times, client_id))
 
     @property
     def pending_faults(self) -> int:
-        """How many requests have yet to meet a fault. At 0, a test knows that all have struck."""
+        """How many requests have yet to meet a fault. At 0, every fault has been injected."""
         return int(self._running().call("pending_faults"))
 
     def _host_maker(self, settings: dict[str, Any], is_scratch: bool) -> Callable[[], BrokerHost]:
@@ -231,18 +232,18 @@ class EmbeddedBroker:
         self._running().call("add_fault", fault)
 
     def _running(self) -> ThreadRunner | ChildProcessRunner:
-        place = self._started()
+        runner = self._started()
         if self._process_id != os.getpid():
             raise KbrokerError(
                 "only the process that started the broker can control it; in a forked child, "
                 "connect a client to bootstrap_servers"
             )
-        return place
+        return runner
 
     def _started(self) -> ThreadRunner | ChildProcessRunner:
-        if self._place is None:
+        if self._runner is None:
             raise KbrokerError("the broker is not running; start it first")
-        return self._place
+        return self._runner
 
 
 def _remove(folder: str, owner_process_id: int) -> None:
@@ -259,10 +260,10 @@ def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def wait_for(look: Callable[[], T | str], timeout_s: float) -> T:
-    """A string from `look` says what is not yet so."""
+def wait_for(check: Callable[[], T | str], timeout_s: float) -> T:
+    """Polls until `check` returns anything but a string, which describes what is still missing."""
     deadline = real_monotonic_s() + timeout_s
-    while isinstance(outcome := look(), str):
+    while isinstance(outcome := check(), str):
         if real_monotonic_s() > deadline:
             raise TimeoutError(f"after {timeout_s} s, {outcome}")
         time.sleep(_POLL_S)

@@ -1,4 +1,4 @@
-"""Faults that meet the next requests of an API."""
+"""Fault injection: errors, delays and dropped replies for the next requests of an API."""
 
 import asyncio
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class Faults:
 
 
 def api_key(name: str) -> int:
-    """Of `Produce`, `OffsetCommit`, or `offset_commit`."""
+    """Accepts any spelling of an API's name, such as `OffsetCommit` or `offset_commit`."""
     keys = {api.title: api.key for api in Api}
     return keys[_spelt_as(name, list(keys), "an API that kbroker serves")]
 

@@ -33,11 +33,11 @@ class BrokerHost:
         self._specs = specs
         self._is_scratch = is_scratch
         self._clock, self._faults = MovableClock(), Faults()
-        self._seats = [TestNode(settings)]
+        self._test_nodes = [TestNode(settings)]
 
     @property
     def _nodes(self) -> list[Node]:
-        nodes = [seat.node for seat in self._seats if seat.node]
+        nodes = [test_node.node for test_node in self._test_nodes if test_node.node]
         if not nodes:
             raise KbrokerError("the broker is not running; start it first")
         return nodes
@@ -48,7 +48,7 @@ class BrokerHost:
 
     async def start(self) -> str:
         """Returns the addresses for clients."""
-        await self._seats[0].start(self._clock, self._new_disk(), self._faults, self._specs)
+        await self._test_nodes[0].start(self._clock, self._new_disk(), self._faults, self._specs)
         return self._addresses()
 
     async def stop(self, hold_ports: bool = False) -> None:
@@ -56,14 +56,14 @@ class BrokerHost:
             await self._cluster.close()
             self._cluster = None
         async with AsyncExitStack() as stopping:
-            for seat in self._seats:
-                stopping.push_async_callback(seat.stop, hold_ports=hold_ports)
+            for test_node in self._test_nodes:
+                stopping.push_async_callback(test_node.stop, hold_ports=hold_ports)
 
     def _new_disk(self) -> Disk:
         return ScratchDisk() if self._is_scratch else Disk()
 
     def _addresses(self) -> str:
-        return ",".join(str(seat.advertised) for seat in self._seats)
+        return ",".join(str(test_node.advertised) for test_node in self._test_nodes)
 
     async def forget_time_and_faults(self) -> None:
         self._clock, self._faults = MovableClock(), Faults()
@@ -80,7 +80,7 @@ class BrokerHost:
         )
 
     async def read(self, topic: str) -> list[Message] | None:
-        """None if there is no such topic."""
+        """Returns the committed records, or None if there is no such topic."""
         if topic not in self._node.services.image.topics:
             return None
         cluster = self._client()
@@ -97,7 +97,7 @@ class BrokerHost:
         return group.state, [(each.id, each.partitions) for each in group.members]
 
     async def unread(self, name: str, names: list[str]) -> list[str] | None:
-        """The partitions with a record past the group's commit. None if it has no partition."""
+        """The partitions with a record past the group's commit, or None if the group has none."""
         cluster = self._client()
         if not self._node.services.image.topics.keys() >= set(names):
             return None
@@ -117,7 +117,7 @@ class BrokerHost:
         self._clock.advance(delta_ms)
         loop = asyncio.get_running_loop()
         assert isinstance(loop, BrokerLoop)
-        workers = [seat.disk.threads for seat in self._seats if seat.node]
+        workers = [test_node.disk.threads for test_node in self._test_nodes if test_node.node]
         deadline = loop.time() + _MAX_SETTLING_S
         await asyncio.sleep(_SETTLING_PAUSE_S)
         while (loop.has_work or any(w.is_busy for w in workers)) and loop.time() < deadline:
@@ -137,7 +137,7 @@ class BrokerHost:
         if group is None or group.is_empty:
             raise KbrokerError(f"group {name!r} has no members; wait for its assignment first")
         if isinstance(group, ConsumerGroup):
-            # Such a group has no round to start, and a new epoch alone would move nothing.
+            # A KIP-848 group has no join phase, and a new epoch alone would move nothing.
             membership.remove(group, list(group.members.values()), "a test asked for it")
         else:
             group.rebalance("a test asked for it")
@@ -146,8 +146,8 @@ class BrokerHost:
         node = self._node
         if self._cluster is None:
             security = node.security[node.services.config.peer_listener].for_peers()
-            addresses = ",".join(str(seat.own_address) for seat in self._seats)
+            addresses = ",".join(str(test_node.own_address) for test_node in self._test_nodes)
             self._cluster = ClusterClient(addresses, OWN_CLIENT_ID, security)
-            for seat in self._seats:
-                self._cluster.route(seat.advertised_inside, seat.own_address)
+            for test_node in self._test_nodes:
+                self._cluster.route(test_node.advertised_inside, test_node.own_address)
         return self._cluster

@@ -1,4 +1,4 @@
-"""How a node of the test kit's cluster reaches the metadata, which is in the same process."""
+"""The `MetadataBackend` of a test cluster's node, whose store is in the same process."""
 
 from kbroker.cluster.replica_checkpoint import ReplicaCheckpoint
 from kbroker.controller.controller import Controller
@@ -10,11 +10,11 @@ from kbroker.system.disk import Disk
 
 class InProcessBackend:
     def __init__(
-        self, hub: SharedLocalStore, node_id: int, disk: Disk, directory: DataDirectory
+        self, shared_store: SharedLocalStore, node_id: int, disk: Disk, directory: DataDirectory
     ) -> None:
-        self.store = SharedLocalStoreClient(hub)
+        self.store = SharedLocalStoreClient(shared_store)
         self.controller = Controller(self.store)
-        self.notes = ReplicaCheckpoint(directory, disk)
+        self.checkpoint = ReplicaCheckpoint(directory, disk)
         self._node_id = node_id
         self._directory = directory
 

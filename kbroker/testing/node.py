@@ -1,4 +1,4 @@
-"""One node of the test kit, through its stops and starts."""
+"""One node of the test kit, which keeps its ports and identity across restarts."""
 
 import socket
 import sys
@@ -33,14 +33,14 @@ class TestNode:
         disk: Disk,
         faults: Faults,
         specs: Sequence[TopicSpec] = (),
-        hub: SharedLocalStore | None = None,
+        shared_store: SharedLocalStore | None = None,
     ) -> None:
         """A later start has the same ports and cluster id."""
         config, backend = merge([SettingsSource("the broker's config", self._settings)]), None
-        if hub:
+        if shared_store:
             from kbroker.testing.in_process_backend import InProcessBackend
 
-            backend = partial(InProcessBackend, hub, config.node_id, disk)
+            backend = partial(InProcessBackend, shared_store, config.node_id, disk)
         node = Node(config, clock, disk, faults.handle, backend)
         self._held_ports.close()
         await node.start(specs)

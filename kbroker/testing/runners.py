@@ -1,4 +1,4 @@
-"""Where a `BrokerHost` runs: on a thread, or in a child process that this module also is."""
+"""Runs a `BrokerHost` on a thread or in a child process. This module is the child's program."""
 
 import asyncio
 import logging
@@ -25,14 +25,14 @@ class ThreadRunner:
     def __init__(self, host: BrokerHost) -> None:
         self._host = host
         self._loop = LoopThread()
-        self._turn = asyncio.Lock()  # A test's threads may call at once.
+        self._call_lock = asyncio.Lock()  # A test's threads may call at once.
 
     def call(self, method: str, *arguments: object) -> Any:
-        async def in_turn() -> Any:
-            async with self._turn:
+        async def locked() -> Any:
+            async with self._call_lock:
                 return await getattr(self._host, method)(*arguments)
 
-        return self._loop.run(in_turn())
+        return self._loop.run(locked())
 
     def close(self) -> None:
         try:
@@ -45,7 +45,7 @@ class ChildProcessRunner:
     """The child ends when its input closes, so it never outlives this process."""
 
     def __init__(self, make_host: Callable[[], BrokerHost]) -> None:
-        # It must find the same kbroker, however this process came to.
+        # The child must import the same kbroker as this process did.
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -53,12 +53,12 @@ class ChildProcessRunner:
             stdout=subprocess.PIPE,
             env=environment,
         )
-        self._turn = threading.Lock()
+        self._call_lock = threading.Lock()
         self._send(make_host)
 
     def call(self, method: str, *arguments: object) -> Any:
         assert self._process.stdout
-        with self._turn:
+        with self._call_lock:
             try:
                 self._send((method, *arguments))
                 result, error = pickle.load(self._process.stdout)
@@ -86,18 +86,18 @@ def _serve_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     logging.basicConfig(format="kbroker %(levelname)s %(message)s")
     raise_descriptor_limit()
-    place = ThreadRunner(pickle.load(sys.stdin.buffer)())
+    runner = ThreadRunner(pickle.load(sys.stdin.buffer)())
     request: tuple[Any, ...] = ()
     with suppress(EOFError, BrokenPipeError):
         while request != _LAST_REQUEST:
             request = pickle.load(sys.stdin.buffer)
             try:
-                answer: tuple[object, object] = place.call(*request), None
+                answer: tuple[object, object] = runner.call(*request), None
             except Exception as error:  # noqa: BLE001 - the parent raises it.
                 answer = None, error
             sys.stdout.buffer.write(pickle.dumps(answer))
             sys.stdout.buffer.flush()
-    place.close()
+    runner.close()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""For a folder that is removed with its broker."""
+"""A disk for a temporary folder that is removed with its broker."""
 
 from kbroker.system.disk import Disk, File
 
@@ -9,7 +9,7 @@ class _ScratchFile(File):
 
 
 class ScratchDisk(Disk):
-    """It never syncs: nothing here has to outlive a power cut, and syncs are most of a start."""
+    """Never syncs: nothing here has to survive a power cut, and syncs are most of a start."""
 
     file_type = _ScratchFile
 

@@ -1,4 +1,4 @@
-"""Records from what a test has at hand."""
+"""Builds records from a test's Python values."""
 
 import json
 from collections.abc import Iterable, Mapping

@@ -26,7 +26,7 @@ class ControlSocket:
             self._writer.write(json.dumps(message).encode() + b"\n")
 
     async def __aiter__(self) -> AsyncIterator[Message]:
-        """Until the other side is gone."""
+        """Yields messages until the other side closes the socket."""
         with suppress(ConnectionError):
             while (line := await self._reader.readline()).endswith(b"\n"):
                 yield json.loads(line)

@@ -23,7 +23,7 @@ from kbroker.workers.supervisor import WorkerSupervisor
 
 
 class WorkerParent:
-    """It is started and stopped as a `Node` is."""
+    """Starts and stops with the same methods as a `Node`."""
 
     def __init__(self, config: BrokerConfig, count: int) -> None:
         self.failure: BaseException | None = None
@@ -36,7 +36,7 @@ class WorkerParent:
 
     @property
     def address(self) -> Address:
-        """That of the first worker's first listener."""
+        """The address of the first worker's first listener."""
         listener = self._config.listeners[0]
         return Address(listener.bind.host or "0.0.0.0", self._workers[0].ports[listener.name])
 
@@ -47,15 +47,17 @@ class WorkerParent:
         self._teardown.callback(directory.close)
         self._teardown.push_async_callback(disk.threads.close)
         directory.open(config.node_id)
-        hub = SharedLocalStore(LocalStore(disk, directory.metadata_folder))
+        shared_store = SharedLocalStore(LocalStore(disk, directory.metadata_folder))
         self._workers = [
-            WorkerSupervisor(number, config, hub, directory.lock_descriptor)
+            WorkerSupervisor(number, config, shared_store, directory.lock_descriptor)
             for number in range(self._count)
         ]
         try:
-            await hub.open()
-            await Controller(link := SharedLocalStoreClient(hub)).commit(self._share_out)
-            link.close()
+            await shared_store.open()
+            await Controller(client := SharedLocalStoreClient(shared_store)).commit(
+                self._assign_partitions
+            )
+            client.close()
         except (OSError, ApiError) as error:
             raise StartupError(f"cannot use the data directory {directory.path}: {error}") from None
         self._runs = [asyncio.create_task(worker.run()) for worker in self._workers]
@@ -72,16 +74,16 @@ class WorkerParent:
         await self._teardown.aclose()
 
     async def _recover(self, topics: Sequence[TopicSpec]) -> None:
-        """As one broker, for a moment. Only one that sees all partitions can settle the
-        transactions that a power cut has torn."""
+        """Starts and stops one broker over the whole directory, because only a broker that sees all
+        partitions can complete the transactions that a power cut interrupted."""
         node = Node(self._config, Clock(), Disk())
-        node.security[self._config.peer_listener].for_peers()  # Or each worker would complain.
+        node.security[self._config.peer_listener].for_peers()  # Fail here, not in each worker.
         await node.start(topics, serves=False)
         await node.stop()
         if node.failure:
             raise StartupError("an internal error ended the start; please report it")
 
-    def _share_out(self, image: MetadataImage) -> list[MetadataRecord]:
+    def _assign_partitions(self, image: MetadataImage) -> list[MetadataRecord]:
         nodes = [worker.node_id for worker in self._workers]
         return [
             *assign_to_workers(image, nodes),

@@ -1,4 +1,4 @@
-"""The parent's metadata store, as a worker asks it and as the parent answers."""
+"""Remote calls from a worker to its parent's metadata store: the client and the server side."""
 
 import asyncio
 import itertools
@@ -17,14 +17,14 @@ from kbroker.workers.control_socket import ControlSocket, Message
 class ParentStore:
     is_shared = True
 
-    def __init__(self, channel: ControlSocket) -> None:
-        self._channel = channel
+    def __init__(self, control: ControlSocket) -> None:
+        self._control = control
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[Message]] = {}
         self._change: asyncio.Future[Message] | None = None
         self._wants_snapshot = False
 
-    def take_answer(self, message: Message) -> None:
+    def on_response(self, message: Message) -> None:
         self._wants_snapshot = message["wants_snapshot"]
         resolve(self._calls.pop(message["number"]), message)
 
@@ -48,7 +48,7 @@ class ParentStore:
         return str(await self._call("open_session"))
 
     async def keep_session(self, session: str, interval_s: float) -> None:
-        await asyncio.Event().wait()  # It lasts as long as this process.
+        await asyncio.Event().wait()  # The session lasts as long as this process.
 
     async def close_session(self, session: str) -> None:
         await self._call("close_session", session)
@@ -63,7 +63,7 @@ class ParentStore:
         return set(await self._call("sessions"))
 
     async def changed(self) -> None:
-        """A caller that gives up leaves its question standing for the next."""
+        """If the caller is cancelled, its request stays open for the next caller."""
         self._change = self._change or self._ask("changed")
         await asyncio.shield(self._change)
         self._change = None
@@ -71,23 +71,25 @@ class ParentStore:
     def _ask(self, method: str, *arguments: object) -> asyncio.Future[Message]:
         number = next(self._numbers)
         self._calls[number] = asyncio.get_running_loop().create_future()
-        self._channel.send(number=number, method=method, arguments=arguments)
+        self._control.send(number=number, method=method, arguments=arguments)
         return self._calls[number]
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        answer = await self._ask(method, *arguments)
-        if "error" in answer:
-            raise OSError(answer["error"])
-        return answer["result"]
+        serve_request = await self._ask(method, *arguments)
+        if "error" in serve_request:
+            raise OSError(serve_request["error"])
+        return serve_request["result"]
 
 
-async def answer(link: SharedLocalStoreClient, channel: ControlSocket, question: Message) -> None:
+async def serve_request(
+    client: SharedLocalStoreClient, control: ControlSocket, request: Message
+) -> None:
     outcome: Message
     try:
-        outcome = {"result": await _apply(link, question["method"], question["arguments"])}
+        outcome = {"result": await _apply(client, request["method"], request["arguments"])}
     except OSError as error:
         outcome = {"error": error.strerror or str(error)}
-    channel.send(number=question["number"], wants_snapshot=link.wants_snapshot(), **outcome)
+    control.send(number=request["number"], wants_snapshot=client.wants_snapshot(), **outcome)
 
 
 async def _text_of(records: Sequence[MetadataRecord]) -> str:
@@ -95,14 +97,14 @@ async def _text_of(records: Sequence[MetadataRecord]) -> str:
     return (await paced(encode_records(records))).decode()
 
 
-async def _apply(link: SharedLocalStoreClient, method: str, arguments: list[Any]) -> object:
+async def _apply(client: SharedLocalStoreClient, method: str, arguments: list[Any]) -> object:
     match method:
         case "read_from":
-            entries, *rest = await link.read_from(*arguments)
+            entries, *rest = await client.read_from(*arguments)
             return [[await _text_of(entry) for entry in entries], *rest]
         case "append" | "save_snapshot":
             end, records = arguments
-            return await getattr(link, method)(end, await paced(decode_records(records)))
+            return await getattr(client, method)(end, await paced(decode_records(records)))
         case "sessions":
-            return list(await link.sessions())
-    return await getattr(link, method)(*arguments)
+            return list(await client.sessions())
+    return await getattr(client, method)(*arguments)

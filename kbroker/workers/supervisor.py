@@ -1,4 +1,4 @@
-"""One worker's succession of processes, as the parent sees it."""
+"""Starts one worker's process from the parent, and restarts it whenever it ends."""
 
 import asyncio
 import logging
@@ -13,37 +13,42 @@ from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalS
 from kbroker.errors import StartupError
 from kbroker.system.backoff import ExponentialBackoff
 from kbroker.workers.control_socket import ControlSocket
-from kbroker.workers.parent_store import answer
+from kbroker.workers.parent_store import serve_request
 
 logger = logging.getLogger(__name__)
 
 _BACKOFF = ExponentialBackoff(50, 5000)
 _STOP_TIMEOUT_S = 60
+_COMMAND = sys.executable, "-P", "-m", "kbroker.workers.worker"
 
 
 class WorkerSupervisor:
     def __init__(
-        self, number: int, config: BrokerConfig, hub: SharedLocalStore, lock_descriptor: int
+        self,
+        number: int,
+        config: BrokerConfig,
+        shared_store: SharedLocalStore,
+        lock_descriptor: int,
     ) -> None:
         self.node_id = config.node_id + number
         self.ports = {each.name: _shifted(each.bind, number).port for each in config.listeners}
         self.started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._number = number
         self._config = config
-        self._hub = hub
+        self._shared_store = shared_store
         self._lock_descriptor = lock_descriptor
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = asyncio.Event()
         self._was_ready = False
 
     async def run(self) -> bool:
-        """Until `stop`, or a first start that fails. Returns whether it ended cleanly."""
+        """Runs until `stop`, or until the first start fails. Returns whether the end was clean."""
         pause_ms = _BACKOFF.initial_ms
         while True:
-            status, complaint = await self._run_once()
+            status, failure = await self._run_once()
             if self._stopping.is_set():
                 return status == 0 or not self._was_ready
-            ending = complaint or f"it ended with status {status}"
+            ending = failure or f"it ended with status {status}"
             if not self.started.done():
                 self.started.set_exception(StartupError(f"worker {self.node_id}: {ending}"))
                 return True
@@ -61,21 +66,16 @@ class WorkerSupervisor:
             asyncio.get_running_loop().call_later(_STOP_TIMEOUT_S, _kill, process)
 
     async def _run_once(self) -> tuple[int, str]:
-        self._was_ready, complaint = False, ""
+        self._was_ready, failure = False, ""
         own_end, their_end = socket.socketpair()
         try:
             with their_end:
                 self._process = await asyncio.create_subprocess_exec(
-                    *(
-                        sys.executable,
-                        "-P",
-                        "-m",
-                        "kbroker.workers.worker",
-                        str(their_end.fileno()),
-                    ),
+                    *_COMMAND,
+                    str(their_end.fileno()),
                     stdin=asyncio.subprocess.DEVNULL,
                     pass_fds=[their_end.fileno(), self._lock_descriptor],
-                    # It must find the same kbroker, however this process came to.
+                    # The worker must import the same kbroker as this process did.
                     env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                     process_group=0,  # Ctrl-C is the parent's to handle.
                 )
@@ -84,12 +84,15 @@ class WorkerSupervisor:
             return 1, f"cannot start a process: {error.strerror}"
         if self._stopping.is_set():
             self.stop()
-        channel, link = await ControlSocket.over(own_end), SharedLocalStoreClient(self._hub)
+        control, client = (
+            await ControlSocket.over(own_end),
+            SharedLocalStoreClient(self._shared_store),
+        )
         answers: set[asyncio.Task[None]] = set()
-        channel.send(settings=self._settings())
-        async for message in channel:
+        control.send(settings=self._settings())
+        async for message in control:
             if "method" in message:
-                answers.add(task := asyncio.create_task(answer(link, channel, message)))
+                answers.add(task := asyncio.create_task(serve_request(client, control, message)))
                 task.add_done_callback(answers.discard)
             elif "ready" in message:
                 self.ports, self._was_ready = message["ready"], True
@@ -97,13 +100,13 @@ class WorkerSupervisor:
                 if not self.started.done():
                     self.started.set_result(None)
             else:
-                complaint = message["failed"]
+                failure = message["failed"]
         status = await self._process.wait()
         for task in answers:
             task.cancel()
-        channel.close()
-        link.close()  # Only now, when it can no longer write to its logs.
-        return status, complaint
+        control.close()
+        client.close()  # Its session ends only when the worker can no longer write to its logs.
+        return status, failure
 
     def _settings(self) -> dict[str, str]:
         listeners, number = self._config.listeners, self._number

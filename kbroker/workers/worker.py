@@ -20,10 +20,10 @@ from kbroker.workers.control_socket import ControlSocket
 from kbroker.workers.parent_store import ParentStore
 
 
-class _ParentEntrance:
-    """The parent has opened the directory, and holds its lock."""
+class _ParentBackend:
+    """A worker's `MetadataBackend`. The parent has opened the directory, and holds its lock."""
 
-    notes = None
+    checkpoint = None
 
     def __init__(self, store: ParentStore) -> None:
         self.store = store
@@ -36,23 +36,23 @@ class _ParentEntrance:
         pass
 
 
-async def _work(end: socket.socket) -> int:
-    channel = await ControlSocket.over(end)
-    store, loop = ParentStore(channel), asyncio.get_running_loop()
+async def _run_worker(end: socket.socket) -> int:
+    control = await ControlSocket.over(end)
+    store, loop = ParentStore(control), asyncio.get_running_loop()
     settings: asyncio.Future[dict[str, str]] = loop.create_future()
 
     async def listen() -> None:
-        async for message in channel:
+        async for message in control:
             if "settings" in message:
                 settings.set_result(message["settings"])
             else:
-                store.take_answer(message)
+                store.on_response(message)
         os._exit(1)  # The parent was killed, and this process shares its lock.
 
     async def serve() -> None:
         await node.start()
         take_over_collections()
-        channel.send(ready={name: each.bound.port for name, each in node.endpoints.items()})
+        control.send(ready={name: each.bound.port for name, each in node.endpoints.items()})
         await node.failed.wait()
 
     listening = asyncio.create_task(listen())
@@ -60,9 +60,9 @@ async def _work(end: socket.socket) -> int:
     line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
     logging.basicConfig(level=logging.INFO, format=line)
     try:
-        node = Node(config, Clock(), Disk(), backend=lambda _: _ParentEntrance(store))
+        node = Node(config, Clock(), Disk(), backend=lambda _: _ParentBackend(store))
     except KbrokerError as error:
-        channel.send(failed=str(error))
+        control.send(failed=str(error))
         return 1
     serving = asyncio.create_task(serve())
     loop.add_signal_handler(signal.SIGTERM, serving.cancel)
@@ -70,15 +70,15 @@ async def _work(end: socket.socket) -> int:
         with suppress(asyncio.CancelledError):
             await serving
     except KbrokerError as error:
-        channel.send(failed=str(error))
+        control.send(failed=str(error))
         return 1
     finally:
         await node.stop()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
         listening.cancel()
-        channel.close()
+        control.close()
     return int(node.failure is not None)
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(_work(socket.socket(fileno=int(sys.argv[1])))))
+    sys.exit(asyncio.run(_run_worker(socket.socket(fileno=int(sys.argv[1])))))

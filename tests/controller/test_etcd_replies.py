@@ -6,13 +6,13 @@ import pytest
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_diagnosis import EtcdReplyError, GatewayCutOffError, explain_failures
-from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
+from kbroker.controller.etcd_gateway import EtcdRejectedError, parse_reply
 
 
 @pytest.mark.parametrize(
     ("status", "content", "kind", "words"),
     [
-        (429, b'{"code": 8, "message": "database space exceeded"}', EtcdRefusalError, "space"),
+        (429, b'{"code": 8, "message": "database space exceeded"}', EtcdRejectedError, "space"),
         (
             429,
             b'{"code": 8, "message": "etcdserver: too many requests"}',
@@ -27,7 +27,7 @@ from kbroker.controller.etcd_gateway import EtcdRefusalError, _parse
 )
 def test_a_refusal_keeps_its_words(status, content, kind, words):
     with pytest.raises(kind, match=words) as raised:
-        _parse(status, content, "http://etcd")
+        parse_reply(status, content, "http://etcd")
     assert type(raised.value) is kind
 
 

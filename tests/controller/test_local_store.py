@@ -30,7 +30,7 @@ def new_producer_id(topic):
 
 @pytest.fixture
 def eager_snapshots(monkeypatch):
-    monkeypatch.setattr("kbroker.controller.local_store._MIN_BYTES_BEFORE_SNAPSHOT", 0)
+    monkeypatch.setattr("kbroker.controller.local_store.MIN_BYTES_BEFORE_SNAPSHOT", 0)
 
 
 def test_snapshots_keep_the_image_and_bound_the_files(tmp_path, eager_snapshots):

@@ -111,9 +111,9 @@ def test_an_upgrade_takes_the_right_to_alter_the_cluster(tmp_path):
 
 
 async def old_cluster(folder, *records):
-    hub = SharedLocalStore(LocalStore(ScratchDisk(), str(folder)))
-    await hub.append(0, [ClusterRecord("c"), *records])
-    await (controller := Controller(SharedLocalStoreClient(hub))).catch_up()
+    shared = SharedLocalStore(LocalStore(ScratchDisk(), str(folder)))
+    await shared.append(0, [ClusterRecord("c"), *records])
+    await (controller := Controller(SharedLocalStoreClient(shared))).catch_up()
     return controller
 
 

@@ -25,10 +25,10 @@ from kbroker.system.ids import id_text, new_id
 @pytest_asyncio.fixture
 async def open_store(tmp_path):
     disk = Disk()
-    hub = SharedLocalStore(LocalStore(disk, str(tmp_path)))
-    await hub.open()
-    await hub.append(0, [ClusterRecord("c", "h")])
-    yield lambda: SharedLocalStoreClient(hub)
+    shared = SharedLocalStore(LocalStore(disk, str(tmp_path)))
+    await shared.open()
+    await shared.append(0, [ClusterRecord("c", "h")])
+    yield lambda: SharedLocalStoreClient(shared)
     await disk.threads.close()
 
 

@@ -161,7 +161,7 @@ def test_only_a_super_user_gets_the_stored_credentials(node):
 
 
 def test_rights_survive_a_restart_and_a_snapshot(node, monkeypatch):
-    monkeypatch.setattr("kbroker.controller.local_store._MIN_BYTES_BEFORE_SNAPSHOT", 0)
+    monkeypatch.setattr("kbroker.controller.local_store.MIN_BYTES_BEFORE_SNAPSHOT", 0)
     node.new_user("ann", ANN_READS)
     folder = node.data_dir / "metadata"
     first = min(folder.iterdir())

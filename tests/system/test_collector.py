@@ -3,7 +3,7 @@ import weakref
 
 import pytest
 
-from kbroker.system.garbage_collector import MIN_GROWTH_BLOCKS, PATIENT_LOOKS, GarbageCollector
+from kbroker.system.garbage_collector import MIN_GROWTH_BLOCKS, SAMPLE_COUNT, GarbageCollector
 
 
 class Cycle:
@@ -21,10 +21,10 @@ def collector():
 
 def test_cycles_are_collected_once_the_heap_has_stayed_large(collector):
     garbage = weakref.ref([Cycle() for _ in range(3 * MIN_GROWTH_BLOCKS)].pop())
-    for _ in range(PATIENT_LOOKS - 1):
-        collector.look()
+    for _ in range(SAMPLE_COUNT - 1):
+        collector.check()
     assert garbage() is not None
-    collector.look()
+    collector.check()
     assert garbage() is None
 
 
@@ -32,8 +32,8 @@ def test_heap_that_is_large_only_for_a_while_is_not_collected(collector):
     garbage = weakref.ref(Cycle())
     for _ in range(3):
         request = [[] for _ in range(3 * MIN_GROWTH_BLOCKS)]
-        for _ in range(PATIENT_LOOKS - 1):
-            collector.look()
+        for _ in range(SAMPLE_COUNT - 1):
+            collector.check()
         request.clear()
-        collector.look()
+        collector.check()
     assert garbage() is not None
