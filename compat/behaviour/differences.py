@@ -44,35 +44,35 @@ DECOMPRESSION_LIMIT = Difference(
     {"*.error_code": Error.INVALID_RECORD, "*.base_offset": -1, "*.error_message": ANY},
 )
 MALFORMED_RECORDS = Difference(
-    "A batch with an unknown codec, bytes that do not decompress, offset deltas out of step or the "
-    "mark of compaction is INVALID_RECORD.",
+    "A batch with an unknown codec, bytes that do not decompress, non-consecutive offset "
+    "deltas or the delete horizon flag is INVALID_RECORD.",
     "Kafka answers UNKNOWN_SERVER_ERROR, or stores a batch that misleads readers.",
     {"*.error_code": Error.INVALID_RECORD, "*.base_offset": -1, "*.record_errors": ANY},
 )
 EXPLAINED_REFUSALS = Difference(
-    "A refusal may carry a message where Kafka's has none.",
+    "An error response may carry a message where Kafka's has none.",
     "The code alone seldom names the cause.",
     {"*.error_message": "<message>"},
 )
 REPEATED_PARTITION = Difference(
     "A Produce that names a partition twice stores and answers both batches.",
-    "Kafka drops the first one in silence.",
+    "Kafka silently drops the first one.",
     {".responses*": ANY},
 )
 DELETED_WHILE_FETCHED = Difference(
-    "A parked fetch or a session whose topic is deleted is answered as a new fetch is, so with "
-    "UNKNOWN_TOPIC_ID if it gave an id.",
-    "Kafka says UNKNOWN_TOPIC_OR_PARTITION here. Clients refresh their metadata on both.",
+    "A delayed fetch or a fetch session whose topic is deleted gets the same error as a new fetch: "
+    "UNKNOWN_TOPIC_ID, if it used a topic id.",
+    "Kafka returns UNKNOWN_TOPIC_OR_PARTITION. Clients refresh their metadata on both.",
     {"*.error_code": Error.UNKNOWN_TOPIC_ID, "*.aborted_transactions": []},
 )
 LIVE_TIMESTAMPS = Difference(
     "The record with the largest timestamp is never one that DeleteRecords removed.",
-    "Kafka names such a record until its segment goes, and a fetch at that offset fails.",
+    "Kafka returns such a record until its segment is deleted, and a fetch at that offset fails.",
     {"*.offset": ANY, "*.timestamp": ANY},
 )
 WHOLE_BATCHES = Difference(
     "A fetch ends on a whole batch, where Kafka fills the limit with part of the next.",
-    "Clients throw the part away and ask for it again.",
+    "Clients discard the partial batch and fetch it again.",
     {"*.fragment_bytes": 0},
 )
 ONLY_OVERLAPPING_ABORTS = Difference(
@@ -82,7 +82,7 @@ ONLY_OVERLAPPING_ABORTS = Difference(
 )
 LATE_RESEND = Difference(
     "A resent batch of an ended transaction has no effect on the producer's next batch.",
-    "Kafka then refuses the right sequence as out of order, and so fails a sound transaction.",
+    "Kafka then rejects the correct sequence as out of order, which fails a valid transaction.",
     {"*.error_code": Error.NONE, "*.base_offset": ANY, "*.error_message": None},
 )
 OWN_SETTINGS = Difference(
@@ -159,18 +159,18 @@ SHARES_AT_ONCE = Difference(
     {".assignment.topic_partitions": ANY},
 )
 JOINED_RUNS = Difference(
-    "A share fetch may name as one run of offsets what Kafka names as two.",
-    "Kafka's runs follow its cache. The records and their delivery counts are the same.",
+    "A share fetch may return one range of acquired offsets where Kafka returns two.",
+    "Kafka's ranges follow its cache. The records and their delivery counts are the same.",
     {"*.acquired_records": ANY},
 )
 EXACT_SHARE_START = Difference(
     "A share group's start offset is stored at its first fetch, and with each acknowledgement.",
-    "Kafka's lags behind, and with `latest` a restart before the first write would skip records.",
+    "Kafka stores it later, so with `latest` a restart before the first write would skip records.",
     {"*.start_offset": 2},
 )
 INTERNAL_PARTITIONS = Difference(
     "CreatePartitions on an internal topic is INVALID_PARTITIONS.",
-    "Groups would be looked for in other partitions than their own, and lose their offsets.",
+    "Groups would map to other partitions of the topic, and lose their offsets.",
     {".results.0.error_code": 37, ".results.0.error_message": ANY},
 )
 
