@@ -1,12 +1,11 @@
-"""The rights that a group's dead-letter settings take, for both AlterConfigs APIs.
+"""The ACLs that a share group's dead-letter settings require, for both AlterConfigs APIs.
 
-The broker moves records on the word of whoever names the topic or turns copies on. So that user
-must be able to do it by hand: to read the group's topics, and to write to the dead-letter topic or
-create it. A group may take up other topics later, so the user is also stored with the settings, and
-`share.dead_letters` checks the same rights before each letter.
+The broker copies records on behalf of the user who names the topic or enables copies. So that user
+needs READ on the group's topics, and WRITE on the dead-letter topic, with CREATE if it is absent.
+A group may subscribe to other topics later, so the user is stored with the settings, and
+`share.dead_letters` checks the same ACLs before each write.
 """
 
-import asyncio
 from collections.abc import Sequence
 
 from kbroker.api.call import Call
@@ -23,6 +22,7 @@ from kbroker.protocol.messages.describe_share_group_offsets import (
 )
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.errors import ClientError, check
+from kbroker.rpc.retry import retry
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import filter_in_steps, list_in_steps
 from kbroker.system.scheduler import Pacer
@@ -30,7 +30,7 @@ from kbroker.system.steps import paced
 
 _SET, _DELETE = resources.AlterConfigOp.SET, resources.AlterConfigOp.DELETE
 _NAMES = DEAD_LETTER_TOPIC, DEAD_LETTER_COPY, DEAD_LETTERS_SET_BY
-COORDINATOR_PAUSES_S = 0.02, 0.1, 0.5, 1, 2
+COORDINATOR_DELAYS_MS = 20, 100, 500, 1000, 2000
 
 
 async def alter_if_allowed(
@@ -38,17 +38,17 @@ async def alter_if_allowed(
 ) -> list[ConfigRecord | ApiError]:
     """Returns one outcome for each alteration."""
     allowed, pacer = [], Pacer()
-    refusals: list[ApiError | None] = []
+    errors: list[ApiError | None] = []
     for alteration in alterations:
         try:
             is_of_group = alteration.resource_type == ResourceType.GROUP
             allowed.append(await _authorized(alteration, call) if is_of_group else alteration)
-            refusals.append(None)
-        except ApiError as refusal:
-            refusals.append(refusal.with_traceback(None))
+            errors.append(None)
+        except ApiError as error:
+            errors.append(error.with_traceback(None))
         await pacer.breathe()
     outcomes = iter(await call.configs.alter(allowed, validate_only=validate_only))
-    return await paced(list_in_steps(refusal or next(outcomes) for refusal in refusals))
+    return await paced(list_in_steps(error or next(outcomes) for error in errors))
 
 
 async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlteration:
@@ -60,7 +60,7 @@ async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlterat
     }
     if not given:
         return alteration
-    # AlterConfigs may send it back as it was described, and then replaces it along with the rest.
+    # AlterConfigs may send the stored user back as described, and replaces it with the rest.
     if DEAD_LETTERS_SET_BY in given and not alteration.replaces_all:
         message = f"The broker sets {DEAD_LETTERS_SET_BY}, when {DEAD_LETTER_TOPIC} is set."
         raise ApiError(Error.INVALID_CONFIG, message)
@@ -71,7 +71,7 @@ async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlterat
     target = given.get(DEAD_LETTER_TOPIC, trim(kept.get(DEAD_LETTER_TOPIC, "")))
     set_by = ConfigChange(DEAD_LETTERS_SET_BY, _DELETE, None)
     if authorizer.is_checked and target:
-        await _require_rights(group_id, target, call)
+        await _check_acls(group_id, target, call)
     can_store = image.metadata_version >= MetadataVersion.V0_2
     if authorizer.is_checked and can_store and (target or turns_copies_on):
         set_by = ConfigChange(DEAD_LETTERS_SET_BY, _SET, f"{authorizer.user}@{authorizer.host}")
@@ -79,7 +79,7 @@ async def _authorized(alteration: ConfigAlteration, call: Call) -> ConfigAlterat
     return alteration._replace(changes=[*await paced(others), set_by])
 
 
-async def _require_rights(group_id: str, target: str, call: Call) -> None:
+async def _check_acls(group_id: str, target: str, call: Call) -> None:
     authorizer, pacer = call.authorizer, Pacer()
     authorizer.require(Operation.WRITE, Resource.TOPIC, target)
     is_created = call.config.creates_dead_letter_topics and target not in call.image.topics
@@ -91,18 +91,19 @@ async def _require_rights(group_id: str, target: str, call: Call) -> None:
 
 
 async def _topics_of(group_id: str, call: Call) -> list[str]:
-    """The topics in which the group has offsets, as its coordinator tells the broker itself."""
+    """The topics in which the group has offsets. The broker asks with its own principal."""
     if OFFSETS_TOPIC not in call.image.topics:
         return []
     request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group_id, None)])
-    brokers, pauses_s = call.delivery.brokers, iter(COORDINATOR_PAUSES_S)
-    while True:
-        try:
-            (found,) = (await brokers.ask_coordinator(OFFSETS_TOPIC, group_id, request)).groups
-            check(found.error_code, "find the group's topics", found.error_message)
-            return [topic.topic_name for topic in found.topics]
-        except ClientError as error:
-            if (pause_s := next(pauses_s, None)) is None:
-                message = f"The rights to the group's topics cannot be checked now: {error}"
-                raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, message) from None
-        await asyncio.sleep(pause_s)
+    brokers = call.delivery.brokers
+
+    async def attempt() -> list[str]:
+        (found,) = (await brokers.ask_coordinator(OFFSETS_TOPIC, group_id, request)).groups
+        check(found.error_code, "find the group's topics", found.error_message)
+        return [topic.topic_name for topic in found.topics]
+
+    try:
+        return await retry(attempt, COORDINATOR_DELAYS_MS)
+    except ClientError as error:
+        message = f"The rights to the group's topics cannot be checked now: {error}"
+        raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, message) from None

@@ -1,4 +1,4 @@
-"""What the requests of a share group's members have in common."""
+"""What ShareFetch and ShareAcknowledge have in common: members, ACLs and acknowledgements."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _MAX_MEMBER_ID_CHARS = 36
 _RENEWAL_SINCE = 2
+_NOT_LOADED = "The group has not fetched from it since this broker became its leader."
 
 
 def check_member_id(member_id: str | None) -> str:
@@ -30,13 +31,13 @@ def check_member_id(member_id: str | None) -> str:
     return member_id
 
 
-def identity(group_id: str | None, member_id: str | None) -> tuple[str, str]:
+def group_and_member(group_id: str | None, member_id: str | None) -> tuple[str, str]:
     if group_id is None:
         raise ApiError(Error.INVALID_REQUEST, "The request names no group.")
     return group_id, check_member_id(member_id)
 
 
-def readable(key: PartitionId, call: Call) -> Partition:
+def readable_partition(key: PartitionId, call: Call) -> Partition:
     if call.authorizer.is_checked and (topic := call.image.topics_by_id.get(key[0])):
         call.authorizer.require(Operation.READ, Resource.TOPIC, topic.name)
     return call.replicas.leading(*key)
@@ -52,10 +53,10 @@ def leader_if_moved(
 
 
 class Acknowledgements:
-    """Applies those of one request."""
+    """The acknowledgements of one request, and their outcomes."""
 
     def __init__(self) -> None:
-        self._refusals: dict[PartitionId, ApiError | None] = {}
+        self._errors: dict[PartitionId, ApiError | None] = {}
         self._writes: dict[PartitionId, asyncio.Future[Error]] = {}
 
     def apply(
@@ -68,55 +69,54 @@ class Acknowledgements:
             for each in topic.partitions
         }
         for key, batches in given.items():
-            if self._refusals:
+            if self._errors:
                 yield None
-            self._refusals[key] = None
+            self._errors[key] = None
             try:
-                _check_form(batches, highest)
-                queue = call.delivery.queues.find(session.group_id, readable(key, call))
-                if batches and queue is None:
-                    message = (
-                        "The group has not fetched from it since this broker became its leader."
-                    )
-                    raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, message)
-                if batches and queue and (write := queue.acknowledge(session.member_id, batches)):
+                _validate(batches, highest)
+                partition = readable_partition(key, call)
+                if not batches:
+                    continue
+                if (loaded := call.delivery.queues.find(session.group_id, partition)) is None:
+                    raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, _NOT_LOADED)
+                if write := loaded.acknowledge(session.member_id, batches):
                     self._writes[key] = write
-            except ApiError as refusal:
-                self._refusals[key] = refusal.with_traceback(None)
+            except ApiError as error:
+                self._errors[key] = error.with_traceback(None)
 
     def outcomes(self) -> list[tuple[PartitionId, Error, str | None]]:
-        """Only once they are stored."""
+        """Call it only once the writes have ended."""
         return [
-            (key, why.code, why.message)
-            if why
+            (key, error.code, error.message)
+            if error
             else (key, self._writes[key].result() if key in self._writes else Error.NONE, None)
-            for key, why in self._refusals.items()
+            for key, error in self._errors.items()
         ]
 
-    def once_stored(
+    def when_persisted(
         self, respond: Callable[[], T], fetch: asyncio.Future[Any] | None = None
     ) -> T | asyncio.Future[T]:
-        """Also waits for `fetch`, which ends with the reply if the client leaves."""
+        """Responds after the writes and `fetch`. If the client leaves, `fetch` is cancelled."""
         awaited: list[asyncio.Future[Any]] = [*self._writes.values(), *([fetch] if fetch else [])]
         if not awaited:
             return respond()
         reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
 
-        def settle(_: object) -> None:
+        def on_done(_: object) -> None:
             while awaited and awaited[-1].done():
                 awaited.pop()
             if awaited:
-                awaited[-1].add_done_callback(settle)
+                awaited[-1].add_done_callback(on_done)
             elif not reply.done():
                 resolve(reply, respond())
 
-        settle(None)
+        on_done(None)
         if fetch:
             reply.add_done_callback(lambda _: fetch.cancel())
         return reply
 
 
-def _check_form(batches: Sequence[Acknowledgement], highest: int) -> None:
+def _validate(batches: Sequence[Acknowledgement], highest: int) -> None:
     previous = -1
     for batch in batches:
         types, count = batch.acknowledge_types, batch.last_offset - batch.first_offset + 1

@@ -15,9 +15,9 @@ def queues_of(parts: Delivery, authorizer: Authorizer) -> list[DescribedQueue]:
             each.group_id,
             each.partition.topic,
             each.partition.index,
-            each.ledger.counts[RecordState.LOCKED],
-            each.ledger.counts[RecordState.WAITING],
-            len(each.ledger.dying),
+            each.in_flight.counts[RecordState.ACQUIRED],
+            each.in_flight.counts[RecordState.WAITING],
+            len(each.in_flight.archiving),
             _told(each.problem, each.config.dead_letter_topic, authorizer),
         )
         for each in parts.queues

@@ -1,4 +1,4 @@
-"""Choosing the records that one fetch gets from one partition. It changes no state."""
+"""Chooses what one ShareFetch acquires from one share-partition. It changes no state."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from kbroker.log.log import Log
 from kbroker.log.segment import Segment, SegmentSlice
 from kbroker.protocol.batch import CONTROL, BatchHeader
 from kbroker.protocol.messages.share_fetch import AcquiredRecords
-from kbroker.share.in_flight_records import MAX_UNSETTLED, InFlightRecords
+from kbroker.share.in_flight_records import MAX_IN_FLIGHT, InFlightRecords
 from kbroker.share.tag_filter import TagFilter
 from kbroker.system.disk import FileRegion
 
-_MAX_PASSED_OVER = 2000  # In one look, after which the loop gets its turn.
+_MAX_SKIPPED = 2000  # Offsets in one attempt, which bounds how long it holds the loop.
 _MAX_SCANNED_BYTES = 1024 * 1024
 
 
@@ -26,16 +26,16 @@ class AcquireLimits:
     records: int
     bytes: int
     run_length: int
-    is_exact: bool  # Otherwise a batch is not cut for `records`.
+    is_exact: bool  # Otherwise a whole batch is acquired, even past `records`.
     has_any: bool = False  # The first batch goes out whatever its size.
     quota_bytes: float = inf  # Not even the first batch may pass this.
-    over_quota_bytes: int = 0  # The size of the first batch that was left for that reason.
+    over_quota_bytes: int = 0  # The size of the first batch that the quota held back.
 
 
 class Acquisition:
     def __init__(
         self,
-        ledger: InFlightRecords,
+        in_flight: InFlightRecords,
         log: Log,
         config: GroupConfig,
         limits: AcquireLimits,
@@ -43,35 +43,35 @@ class Acquisition:
     ) -> None:
         self._tags = tags
         self.runs: list[AcquiredRecords] = []
-        self.gone: list[int] = []  # Ready, but compacted away.
-        self.end_offset = ledger.end_offset
+        self.compacted: list[int] = []  # Available offsets that compaction has removed.
+        self.end_offset = in_flight.end_offset
         self._slices: list[SegmentSlice] = []
-        self._ledger, self._log, self._config, self._limits = ledger, log, config, limits
+        self._in_flight, self._log, self._config, self._limits = in_flight, log, config, limits
 
     def fill(self, below_offset: int) -> None:
-        if self._take_ready(below_offset) and self.end_offset < below_offset:
-            self._take_new(below_offset)
+        if self._acquire_available(below_offset) and self.end_offset < below_offset:
+            self._acquire_new(below_offset)
 
     def load(self) -> bytes | FileRegion:
         if len(self._slices) == 1:
             return self._slices[0].for_sending()
         return b"".join(each.read() for each in self._slices)
 
-    def _take_ready(self, below_offset: int) -> bool:
-        """Returns whether more may follow. As in Kafka, a record that fails again and again comes
-        in ever smaller company, and alone at last, so that it takes no others with it."""
+    def _acquire_available(self, below_offset: int) -> bool:
+        """Returns whether new records may follow. As in Kafka, a record that keeps failing is sent
+        in ever smaller batches, and alone on its last attempt, so that it fails no others."""
         limits, limit = self._limits, self._config.delivery_limit
-        suspect_from, count, most = max(2, (limit + 1) // 2), 0, None
-        last_offset = -1  # Of the batch at hand.
-        for offset in self._ledger.ready:
-            entry = self._ledger.entries[offset]
-            is_last_chance = entry.deliveries + 1 >= limit > 2
-            if most is None and entry.deliveries >= suspect_from:
+        throttle_from, count, max_count = max(2, (limit + 1) // 2), 0, None
+        last_offset = -1  # Of the current batch.
+        for offset in self._in_flight.available:
+            entry = self._in_flight.entries[offset]
+            is_last_attempt = entry.delivery_count + 1 >= limit > 2
+            if max_count is None and entry.delivery_count >= throttle_from:
                 if count:
                     return False
-                halvings = entry.deliveries - suspect_from + 1
-                most = 1 if is_last_chance else max(1, entry.size >> halvings)
-            if count and (count == most or is_last_chance):
+                halvings = entry.delivery_count - throttle_from + 1
+                max_count = 1 if is_last_attempt else max(1, entry.size >> halvings)
+            if count and (count == max_count or is_last_attempt):
                 return False
             is_full = limits.records <= 0 and (limits.is_exact or offset > last_offset)
             if is_full or offset >= below_offset:
@@ -79,24 +79,24 @@ class Acquisition:
             if offset > last_offset:
                 found = next(self._log.walk(offset, waits=False), None)
                 if found is None or found[2].base_offset > offset:
-                    self.gone.append(offset)
+                    self.compacted.append(offset)
                     continue
                 if not self._add_batch(*found):
                     return False
                 last_offset = found[2].last_offset
-            self._add_run(range(offset, offset + 1), entry.deliveries + 1, may_extend=True)
+            self._add_run(range(offset, offset + 1), entry.delivery_count + 1, may_extend=True)
             count += 1
-        return most is None
+        return max_count is None
 
-    def _take_new(self, below_offset: int) -> None:
-        limits, passed_over, fresh = self._limits, 0, len(self.runs)
-        room = self._ledger.room(self._config)
-        most_scanned = self._tags.scanned_bytes + _MAX_SCANNED_BYTES
+    def _acquire_new(self, below_offset: int) -> None:
+        limits, skipped, fresh = self._limits, 0, len(self.runs)
+        capacity = self._in_flight.capacity(self._config)
+        max_scanned = self._tags.scanned_bytes + _MAX_SCANNED_BYTES
         for segment, position, header in self._log.walk(self.end_offset, waits=False):
-            most = min(room, limits.records)
-            if most <= 0 or header.base_offset >= below_offset or passed_over >= _MAX_PASSED_OVER:
+            max_count = min(capacity, limits.records)
+            if max_count <= 0 or header.base_offset >= below_offset or skipped >= _MAX_SKIPPED:
                 return
-            if self._tags.scanned_bytes > most_scanned:
+            if self._tags.scanned_bytes > max_scanned:
                 return
             end_offset = header.last_offset + 1
             offered = range(max(header.base_offset, self.end_offset), end_offset)
@@ -107,21 +107,17 @@ class Acquisition:
                 wanted = chain((first,), wanted)
                 if not self._add_batch(segment, position, header):
                     return
-            most, passed_over = (
-                most if limits.is_exact else MAX_UNSETTLED,
-                passed_over + len(offered),
-            )
+            max_count = max_count if limits.is_exact else MAX_IN_FLIGHT
+            skipped += len(offered)
             for offsets in wanted:
-                if taken := offsets[:most]:
+                if taken := offsets[:max_count]:
                     last = self.runs[-1] if self.runs[fresh:] else None
                     length = last.last_offset - last.first_offset + 1 if last else 0
                     is_short = limits.is_exact or length < limits.run_length
                     self._add_run(taken, 1, may_extend=bool(last) and is_short)
-                most, room, passed_over = (
-                    most - len(taken),
-                    room - len(taken),
-                    passed_over - len(taken),
-                )
+                max_count -= len(taken)
+                capacity -= len(taken)
+                skipped -= len(taken)
                 if len(taken) < len(offsets):
                     self.end_offset = offsets[len(taken)]
                     return
@@ -130,7 +126,7 @@ class Acquisition:
     def _wanted(
         self, segment: Segment, position: int, header: BatchHeader, offered: range
     ) -> Iterator[range] | None:
-        """None if that is not known yet."""
+        """The runs that the group receives, or None while the tag filter scans the batch."""
         tags = self._config.tags
         if self._config.reads_committed and is_aborted(self._log, header):
             return iter(())
@@ -141,11 +137,11 @@ class Acquisition:
         return self._tags.runs_from(offered.start, segment, position, header, tags)
 
     def _add_batch(self, segment: Segment, position: int, header: BatchHeader) -> bool:
-        """Returns whether it fits."""
+        """Returns whether the batch fits within the limits."""
         limits, last = self._limits, self._slices[-1] if self._slices else None
         distance = position - last.position if last and last.segment is segment else None
         if last and distance is not None and distance < last.size:
-            return True  # Some of its records are taken already.
+            return True  # Some of its records are acquired already.
         if limits.has_any and header.size > limits.bytes:
             return False
         if header.size > limits.quota_bytes:
@@ -159,10 +155,10 @@ class Acquisition:
             self._slices.append(SegmentSlice(segment, position, header.size, False))
         return True
 
-    def _add_run(self, offsets: range, deliveries: int, *, may_extend: bool) -> None:
+    def _add_run(self, offsets: range, delivery_count: int, *, may_extend: bool) -> None:
         self._limits.records -= len(offsets)
         last = self.runs[-1] if may_extend and self.runs else None
-        if last and (last.last_offset + 1, last.delivery_count) == (offsets[0], deliveries):
+        if last and (last.last_offset + 1, last.delivery_count) == (offsets[0], delivery_count):
             last.last_offset = offsets[-1]
         else:
-            self.runs.append(AcquiredRecords(offsets[0], offsets[-1], deliveries))
+            self.runs.append(AcquiredRecords(offsets[0], offsets[-1], delivery_count))

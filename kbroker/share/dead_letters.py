@@ -1,4 +1,4 @@
-"""Moving a queue's dying records to its group's dead-letter topic."""
+"""Writes rejected and exhausted records to their share group's dead-letter topic (KIP-1191)."""
 
 import logging
 from bisect import bisect_right
@@ -32,7 +32,8 @@ logger = logging.getLogger(__name__)
 
 _ENABLE = "errors.deadletterqueue.group.enable"
 _MAX_RECORDS, _MAX_BYTES = 500, 1024 * 1024
-_PAUSE_MS = 1000
+_MAX_COUNTED = 10_000
+_RETRY_MS = 1000
 _CAUSES = {RecordState.REJECTED: dead_letter.REJECTED, RecordState.EXHAUSTED: dead_letter.EXHAUSTED}
 
 
@@ -45,74 +46,77 @@ class DeadLetterWriter:
         topics: TopicManager,
         brokers: InternalClient,
     ) -> None:
+        self.counts = Counter[tuple[str, str]]()  # The letters written, by group and source topic.
         self._config = config
         self._scheduler = scheduler
         self._image = image
         self._topics = topics
         self._producer = Producer(brokers)  # Without an id: a dead letter may be repeated anyway.
 
-    async def bury(self, queue: SharePartition, counts: Counter[tuple[str, str]]) -> None:
-        """A record is settled only once its letter is committed, so a crash can repeat a letter but
-        not lose one. Where Kafka would drop it, it waits for the topic to be put right."""
-        dying = queue.ledger.dying
-        while dying and not queue.error:
-            offsets = list(islice(dying, _MAX_RECORDS))
+    async def drain(self, source: SharePartition) -> None:
+        """A record is archived only once its dead letter is committed, so a crash can repeat a
+        letter but not lose one. Where Kafka would drop a letter, this waits and retries."""
+        if len(self.counts) > _MAX_COUNTED:
+            self.counts.clear()
+        archiving = source.in_flight.archiving
+        while archiving and not source.error:
+            offsets = list(islice(archiving, _MAX_RECORDS))
             # A record with a letter must not be delivered again after a crash.
-            if await queue.store():
+            if await source.write_state():
                 continue
             try:
-                buried, problem = await self._send(queue, sorted(offsets), counts)
+                done, problem = await self._send(source, sorted(offsets))
             except ClientError as error:
-                buried, problem = set(), str(error)
-            except ApiError as refusal:
-                buried, problem = set(), refusal.message or str(refusal)
+                done, problem = set(), str(error)
+            except ApiError as error:
+                done, problem = set(), error.message or str(error)
             except OSError as error:
-                buried, problem = set(), str(queue.partition.storage.fail_read(error))
-            for _ in offsets:  # What is left goes to the back, so that it blocks no other.
-                if (offset := dying.popleft()) not in buried:
-                    dying.append(offset)
-            queue.ledger.settle(buried)
-            if problem and problem != queue.problem:
-                logger.warning("dead letters of group %s wait: %s", quote(queue.group_id), problem)
-            queue.problem = problem
-            if not buried:
-                await self._scheduler.sleep(_PAUSE_MS)
-        queue.store()
+                done, problem = set(), str(source.partition.storage.fail_read(error))
+            for _ in offsets:  # Failed offsets go to the back, so that they block no others.
+                if (offset := archiving.popleft()) not in done:
+                    archiving.append(offset)
+            source.in_flight.archive(done)
+            if problem and problem != source.problem:
+                logger.warning("dead letters of group %s wait: %s", quote(source.group_id), problem)
+            source.problem = problem
+            if not done:
+                await self._scheduler.sleep(_RETRY_MS)
+        source.write_state()
 
     async def _send(
-        self, queue: SharePartition, offsets: list[int], counts: Counter[tuple[str, str]]
+        self, source: SharePartition, offsets: list[int]
     ) -> tuple[set[int], str | None]:
-        """Returns the offsets that are done with, and why others are not."""
-        settings = queue.config  # What the rights are checked for must not change in a pause.
+        """Returns the offsets that can be archived, and why the others cannot."""
+        settings = source.config  # Read once: the ACL check must hold after a pause.
         if not settings.dead_letter_topic:
             return set(offsets), None
-        self._check_rights(queue.partition.topic, settings)
+        self._check_acls(source.partition.topic, settings)
         topic = await self._topic(settings.dead_letter_topic)
         config = topic_config(topic.configs, broker_layers(self._image, self._config))
-        if queue.error:
+        if source.error:
             return set(), None
         if not config.takes_dead_letters:
             raise ClientError(f"set {_ENABLE}=true on topic {topic.name}")
         now_ms = self._scheduler.clock.now_ms()
-        steps = queue.partition.reading(
-            _letters(queue, offsets, settings.copies_dead_letters, now_ms)
+        steps = source.partition.reading(
+            _letters(source, offsets, settings.copies_dead_letters, now_ms)
         )
-        letters, offsets = await paced(steps, queue.partition.log.files.disk.threads)
-        if queue.error:
+        letters, offsets = await paced(steps, source.partition.log.files.disk.threads)
+        if source.error:
             return set(), None
-        buried, problem = set(offsets), None
+        done, problem = set(offsets), None
         for batch in in_batches(letters, config.max_message_bytes):
-            index = queue.partition.index % len(topic.partitions)
+            index = source.partition.index % len(topic.partitions)
             try:
                 (outcome,) = await self._producer.send(topic.name, {index: batch})
                 check(outcome.error_code, f"write to {topic.name}", outcome.error_message)
-                counts[queue.group_id, queue.partition.topic] += len(batch)
+                self.counts[source.group_id, source.partition.topic] += len(batch)
             except ClientError as error:
-                buried, problem = buried - {letter.offset for letter in batch}, str(error)
-        return buried, problem
+                done, problem = done - {letter.offset for letter in batch}, str(error)
+        return done, problem
 
-    def _check_rights(self, source: str, settings: GroupConfig) -> None:
-        """The broker does no more than the user who asked for the letters could do by hand."""
+    def _check_acls(self, source: str, settings: GroupConfig) -> None:
+        """The broker does only what the ACLs allow the user who configured the dead letters."""
         if not settings.dead_letters_set_by:
             return
         user, _, host = settings.dead_letters_set_by.rpartition("@")
@@ -144,19 +148,19 @@ class DeadLetterWriter:
 
 
 def _letters(
-    queue: SharePartition, offsets: list[int], copies: bool, now_ms: int
+    source: SharePartition, offsets: list[int], copies: bool, now_ms: int
 ) -> Steps[tuple[list[Record], list[int]]]:
-    """Also returns the offsets that they stand for. A marker or a gap has no letter."""
-    partition, log = queue.partition, queue.partition.log
-    # The ledger may drop an entry during a pause, when retention passes it.
-    entries = {offset: queue.ledger.entries[offset] for offset in offsets}
+    """Returns the dead letters, and the offsets that they cover. A marker or a gap has none."""
+    partition, log = source.partition, source.partition.log
+    # Retention may drop an entry during a pause.
+    entries = {offset: source.in_flight.entries[offset] for offset in offsets}
     originals = [Record(offset=offset) for offset in offsets if offset < log.start_offset]
     try:
         offsets = offsets[: (yield from read_offsets(log, offsets, originals, _MAX_BYTES))]
-    except ApiError as refusal:
-        if copies and refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+    except ApiError as error:
+        if copies and error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
             raise
-        # Being malformed is a good reason to be rejected. Its letter still says where it is.
+        # A record may be rejected for being malformed. Its letter still says where it is.
         done = bisect_right(offsets, originals[-1].offset) if originals else 0
         originals.append(Record(offset=offsets[done]))
         offsets = offsets[: done + 1]
@@ -164,9 +168,9 @@ def _letters(
     for original in originals:
         entry = entries[original.offset]
         origin = dead_letter.DeadLetterOrigin(
-            partition.topic, partition.index, original.offset, queue.group_id
+            partition.topic, partition.index, original.offset, source.group_id
         )
-        headers = dead_letter.headers_for(origin, entry.deliveries, _CAUSES[entry.status])
+        headers = dead_letter.headers_for(origin, entry.delivery_count, _CAUSES[entry.state])
         copy = original if copies else Record(offset=original.offset)
         if copy.key is None and copy.value is None:
             headers.append((dead_letter.TOPIC_ID.encode(), id_text(log.topic_id).encode()))

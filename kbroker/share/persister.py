@@ -1,4 +1,4 @@
-"""A queue's state at its group's coordinator, which may be this broker."""
+"""The persister (KIP-932): a share-partition's state, kept by its group's coordinator."""
 
 import asyncio
 
@@ -11,8 +11,8 @@ from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.internal_client import InternalClient
 
-# After these the state is another's, or is gone. Any other error may pass.
-FINAL = {
+# After these errors another leader owns the state, or it is deleted. Any other is retriable.
+FATAL_ERRORS = {
     Error.FENCED_LEADER_EPOCH,
     Error.FENCED_STATE_EPOCH,
     Error.GROUP_ID_NOT_FOUND,

@@ -1,6 +1,6 @@
-"""The queues of this broker. Each is loaded by a fetch, and stays while it has work or members."""
+"""The share-partitions that this broker leads (KIP-932). A fetch loads one, and it stays loaded
+while it has work or its group has a session."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -22,9 +22,8 @@ from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 
-_MAX_COUNTED = 10_000
-_CLOSES_PER_WRITE = 4  # They take about as long.
-_WRITES_PER_TURN = 16  # A session can have thousands of queues, which all write at its start.
+_CLOSES_PER_WRITE = 4  # Four closes take about as long as one write.
+_WRITES_PER_TURN = 16  # A session's thousands of share-partitions all write when it opens.
 
 
 class SharePartitionManager:
@@ -38,34 +37,33 @@ class SharePartitionManager:
         brokers: InternalClient,
     ) -> None:
         self.sessions = ShareSessionCache(config.max_share_sessions, self._on_session_end)
-        self.buried = Counter[tuple[str, str]]()  # By group and topic.
         self._scheduler = scheduler
         self._config_of = groups.configs.of
         self._persister = Persister(config.node_id, image, groups, brokers)
-        self._dead_letters = DeadLetterWriter(config, scheduler, image, topics, brokers)
-        self._turns = Backlog(scheduler, _WRITES_PER_TURN)
+        self.dead_letters = DeadLetterWriter(config, scheduler, image, topics, brokers)
+        self._write_backlog = Backlog(scheduler, _WRITES_PER_TURN)
         self._by_group: dict[str, dict[Partition, SharePartition]] = {}
-        self._burying: set[SharePartition] = set()
+        self._archiving: set[SharePartition] = set()
 
     def __iter__(self) -> Iterator[SharePartition]:
-        return iter([queue for queues in self._by_group.values() for queue in queues.values()])
+        return iter([each for loaded in self._by_group.values() for each in loaded.values()])
 
     def find(self, group_id: str, partition: Partition) -> SharePartition | None:
         return self._by_group.get(group_id, {}).get(partition)
 
     def load(self, group_id: str, partition: Partition) -> SharePartition:
-        queues = self._by_group.setdefault(group_id, {})
-        if partition not in queues:
-            queues[partition] = SharePartition(
+        share_partitions = self._by_group.setdefault(group_id, {})
+        if partition not in share_partitions:
+            share_partitions[partition] = SharePartition(
                 group_id,
                 partition,
                 self._config_of,
                 self._persister,
                 self._scheduler,
                 self._on_change,
-                self._turns,
+                self._write_backlog,
             )
-        return queues[partition]
+        return share_partitions[partition]
 
     def open_session(
         self, group_id: str, member_id: str, peer: ClientConnection
@@ -75,43 +73,41 @@ class SharePartitionManager:
         return session
 
     def verify(self, group_id: str) -> Steps[None]:
-        """For when a member arrives: the group may have been empty, and its offsets altered."""
+        """Call it when a member joins: the group's offsets may have been altered while empty."""
         work = WorkCounter()
-        for queue in list(self._by_group.get(group_id, {}).values()):
-            queue.verify()
+        for share_partition in list(self._by_group.get(group_id, {}).values()):
+            share_partition.verify()
             if work.fills_chunk():
                 yield None
 
     def close(self) -> None:
-        for queue in self:
-            queue.close(Error.NOT_LEADER_OR_FOLLOWER)
+        for share_partition in self:
+            share_partition.close(Error.NOT_LEADER_OR_FOLLOWER)
 
     def _on_session_end(self, session: ShareSession) -> None:
-        queues = list(self._by_group.get(session.group_id, {}).values())
-        for queue in queues:
-            if queue.ledger.counts.get(RecordState.LOCKED):
-                queue.release_all(session.member_id)
-        for chunk in chunks(queues, _CLOSES_PER_WRITE):
-            self._turns.run(partial(self._look_at, chunk))
+        share_partitions = list(self._by_group.get(session.group_id, {}).values())
+        for share_partition in share_partitions:
+            if share_partition.in_flight.counts.get(RecordState.ACQUIRED):
+                share_partition.release_all(session.member_id)
+        for chunk in chunks(share_partitions, _CLOSES_PER_WRITE):
+            self._write_backlog.run(partial(self._review, chunk))
 
-    def _look_at(self, queues: Sequence[SharePartition]) -> None:
-        for queue in queues:
-            if not queue.error:
-                self._on_change(queue)
+    def _review(self, share_partitions: Sequence[SharePartition]) -> None:
+        for share_partition in share_partitions:
+            if not share_partition.error:
+                self._on_change(share_partition)
 
-    def _on_change(self, queue: SharePartition) -> None:
-        if queue.error:
-            del self._by_group[queue.group_id][queue.partition]
-            if not self._by_group[queue.group_id]:
-                del self._by_group[queue.group_id]
-        elif queue.ledger.dying and queue not in self._burying:
-            self._burying.add(queue)
-            self._scheduler.spawn(self._bury(queue))
-        elif queue.is_idle and queue.group_id not in self.sessions.by_group:
-            queue.close(Error.NOT_LEADER_OR_FOLLOWER)
+    def _on_change(self, share_partition: SharePartition) -> None:
+        if share_partition.error:
+            del self._by_group[share_partition.group_id][share_partition.partition]
+            if not self._by_group[share_partition.group_id]:
+                del self._by_group[share_partition.group_id]
+        elif share_partition.in_flight.archiving and share_partition not in self._archiving:
+            self._archiving.add(share_partition)
+            self._scheduler.spawn(self._archive(share_partition))
+        elif share_partition.is_idle and share_partition.group_id not in self.sessions.by_group:
+            share_partition.close(Error.NOT_LEADER_OR_FOLLOWER)
 
-    async def _bury(self, queue: SharePartition) -> None:
-        if len(self.buried) > _MAX_COUNTED:
-            self.buried.clear()
-        await self._dead_letters.bury(queue, self.buried)
-        self._burying.remove(queue)
+    async def _archive(self, share_partition: SharePartition) -> None:
+        await self.dead_letters.drain(share_partition)
+        self._archiving.remove(share_partition)

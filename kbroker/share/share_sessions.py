@@ -1,4 +1,4 @@
-"""Share sessions: which partitions each member fetches from this broker."""
+"""Share sessions (KIP-932): the partitions that each member fetches from this broker."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,7 +7,7 @@ from kbroker.network.server import ClientConnection
 from kbroker.protocol.errors import ApiError, Error
 
 OPENING, CLOSING = 0, -1
-MAX_PARTITIONS = 1_000_000  # Of all sessions.
+MAX_PARTITIONS = 1_000_000  # In all sessions together.
 _LAST_EPOCH = 2**31 - 1
 
 
@@ -26,27 +26,27 @@ class ShareSession:
         self.partitions: dict[PartitionId, None] = {}
         self.is_closed = False
         self.watchers: set[Callable[[], None]] = set()
-        self.on_hang_up = lambda: end(self)
+        self.on_disconnect = lambda: end(self)
 
 
 class ShareSessionCache:
-    def __init__(self, most: int, on_end: Callable[[ShareSession], None]) -> None:
-        """`on_end` is not called for a session that another of its member replaces."""
+    def __init__(self, max_count: int, on_end: Callable[[ShareSession], None]) -> None:
+        """`on_end` is not called when a member replaces its session with a new one."""
         self.by_group: dict[str, dict[str, ShareSession]] = {}
-        self._room = most
-        self._partition_room = MAX_PARTITIONS
+        self._capacity = max_count
+        self._partition_capacity = MAX_PARTITIONS
         self._on_end = on_end
 
     def open(self, group_id: str, member_id: str, peer: ClientConnection) -> ShareSession:
         if old := self.by_group.get(group_id, {}).get(member_id):
             self._remove(old)
-        if self._room <= 0:
+        if self._capacity <= 0:
             message = "The broker has group.share.max.share.sessions sessions."
             raise ApiError(Error.SHARE_SESSION_LIMIT_REACHED, message)
-        self._room -= 1
+        self._capacity -= 1
         session = ShareSession(group_id, member_id, peer, self.end)
         self.by_group.setdefault(group_id, {})[member_id] = session
-        peer.on_close.add(session.on_hang_up)
+        peer.on_close.add(session.on_disconnect)
         return session
 
     def resume(self, group_id: str, member_id: str, epoch: int) -> ShareSession:
@@ -68,8 +68,8 @@ class ShareSessionCache:
         session.partitions |= dict.fromkeys(added)
         for key in forgotten:
             session.partitions.pop(key, None)
-        self._partition_room -= len(session.partitions) - before
-        if self._partition_room < 0:
+        self._partition_capacity -= len(session.partitions) - before
+        if self._partition_capacity < 0:
             self.end(session)
             message = f"The sessions would have over {MAX_PARTITIONS} partitions."
             raise ApiError(Error.SHARE_SESSION_LIMIT_REACHED, message)
@@ -81,9 +81,9 @@ class ShareSessionCache:
 
     def _remove(self, session: ShareSession) -> None:
         session.is_closed = True
-        session.peer.on_close.discard(session.on_hang_up)
-        self._room += 1
-        self._partition_room += len(session.partitions)
+        session.peer.on_close.discard(session.on_disconnect)
+        self._capacity += 1
+        self._partition_capacity += len(session.partitions)
         del self.by_group[session.group_id][session.member_id]
         if not self.by_group[session.group_id]:
             del self.by_group[session.group_id]

@@ -1,4 +1,4 @@
-"""A ledger as it is stored: in blocks of offsets, so that a write has only those that changed."""
+"""The stored form of in-flight records: blocks of offsets, so a write holds only changed ones."""
 
 import struct
 from collections.abc import Iterable
@@ -13,39 +13,39 @@ from kbroker.share.in_flight_records import (
     RecordState,
 )
 
-# Its place in the block, its length, its status, its deliveries, and when its wait ends.
+# A run's position in its block, its length, state and delivery count, and its back-off's end.
 _RUN = struct.Struct(">HHBBq")
 
 
-def take_changes(ledger: InFlightRecords) -> list[QueueBlock]:
-    numbers, ledger.changed_blocks = ledger.changed_blocks, set()
-    return [QueueBlock(number, _pack(ledger, number * BLOCK_OFFSETS)) for number in numbers]
+def take_changes(in_flight: InFlightRecords) -> list[QueueBlock]:
+    numbers, in_flight.changed_blocks = in_flight.changed_blocks, set()
+    return [QueueBlock(number, _pack(in_flight, number * BLOCK_OFFSETS)) for number in numbers]
 
 
 def restore(blocks: Iterable[QueueBlock], end_offset: int, now: Instant) -> InFlightRecords:
-    """What lies past `end_offset` is left out."""
-    ledger = InFlightRecords(end_offset)
+    """Offsets from `end_offset` on are dropped."""
+    in_flight = InFlightRecords(end_offset)
     for block in sorted(blocks, key=attrgetter("number")):
         base = block.number * BLOCK_OFFSETS
-        for place, length, status, deliveries, due_ms in _RUN.iter_unpack(block.runs):
+        for place, length, state, delivery_count, due_ms in _RUN.iter_unpack(block.runs):
             if offsets := range(base + place, min(base + place + length, end_offset)):
-                ledger.add(
-                    offsets, InFlightState(RecordState(status), deliveries, length, due_ms), now
+                in_flight.add(
+                    offsets, InFlightState(RecordState(state), delivery_count, length, due_ms), now
                 )
         if base + BLOCK_OFFSETS > end_offset:
-            ledger.changed_blocks.add(block.number)
+            in_flight.changed_blocks.add(block.number)
         else:
-            ledger.changed_blocks.discard(block.number)
-    return ledger
+            in_flight.changed_blocks.discard(block.number)
+    return in_flight
 
 
-def _pack(ledger: InFlightRecords, base: int) -> bytes:
-    """A lock is not stored, and as in Kafka its delivery counts only once it has ended."""
-    first, end = max(base, ledger.start_offset), min(base + BLOCK_OFFSETS, ledger.end_offset)
+def _pack(in_flight: InFlightRecords, base: int) -> bytes:
+    """As in Kafka, ACQUIRED is not stored, and a delivery counts only once its lock ends."""
+    first, end = max(base, in_flight.start_offset), min(base + BLOCK_OFFSETS, in_flight.end_offset)
     return b"".join(
-        _RUN.pack(run.start - base, len(run), RecordState.READY, entry.deliveries - 1, 0)
-        if entry.status is RecordState.LOCKED
-        else _RUN.pack(run.start - base, len(run), entry.status, entry.deliveries, entry.due_ms)
-        for run, entry in ledger.runs_in(range(first, end))
+        _RUN.pack(run.start - base, len(run), RecordState.AVAILABLE, entry.delivery_count - 1, 0)
+        if entry.state is RecordState.ACQUIRED
+        else _RUN.pack(run.start - base, len(run), entry.state, entry.delivery_count, entry.due_ms)
+        for run, entry in in_flight.runs_in(range(first, end))
         if entry
     )

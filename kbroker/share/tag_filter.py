@@ -20,17 +20,17 @@ _WORK_PER_RECORD = 8
 
 
 class TagFilter:
-    """It remembers the last batch, which may be handed out one record at a time."""
+    """Caches the last batch's result, since a batch may be acquired one record at a time."""
 
     def __init__(self, scheduler: Scheduler, threads: Threads, on_scanned: Callable[[], None]):
-        """`on_scanned` is called when a batch that needed several steps is done."""
-        self.scanned_bytes = 0  # In all, decompressed.
+        """`on_scanned` is called when a scan that took several steps ends."""
+        self.scanned_bytes = 0  # The total, after decompression.
         self._scheduler = scheduler
         self._threads = threads
         self._on_scanned = on_scanned
         self._last: tuple[BatchHeader, frozenset[bytes]] | None = None
         self._bounds = array("q")  # The start and the end of each run of tagged offsets.
-        self._refusal: ApiError | None = None
+        self._error: ApiError | None = None
         self._is_scanning = False
 
     def runs_from(
@@ -49,9 +49,9 @@ class TagFilter:
                 self._scheduler.spawn(rest).add_done_callback(self._finish)
         if self._is_scanning:
             return None
-        if refusal := self._refusal:
-            self._last = self._refusal = None
-            raise refusal
+        if error := self._error:
+            self._last = self._error = None
+            raise error
         bounds = self._bounds
         places = range(bisect_right(bounds, offset) // 2 * 2, len(bounds), 2)
         return (range(max(offset, bounds[at]), bounds[at + 1]) for at in places)
@@ -62,7 +62,7 @@ class TagFilter:
             self._scheduler.run(self._on_scanned)
 
     def _scan(self, header: BatchHeader, batch: memoryview, tags: frozenset[bytes]) -> Steps[None]:
-        bounds, self._refusal = array("q"), None
+        bounds, self._error = array("q"), None
         try:
             scanner = yield from open_batch(header, batch)
             self.scanned_bytes += len(scanner.body)
@@ -80,9 +80,9 @@ class TagFilter:
                         bounds.extend((offset, offset + 1))
                 if not scanner.is_done:
                     yield None
-        except ApiError as refusal:
-            if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
-                self._refusal = refusal
+        except ApiError as error:
+            if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+                self._error = error
             # A malformed batch is offered whole, so that a member may reject it.
             bounds = array("q", (header.base_offset, header.last_offset + 1))
         self._last, self._bounds = (header, tags), bounds

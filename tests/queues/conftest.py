@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from tests.queues.yard import Yard
+from tests.queues.queue_broker import QueueBroker
 
 
 @pytest.fixture
@@ -11,9 +11,9 @@ def settings():
 
 
 @pytest.fixture
-def yard(tmp_path, settings):
-    with Yard(tmp_path, settings) as yard:
-        yield yard
+def broker(tmp_path, settings):
+    with QueueBroker(tmp_path, settings) as broker:
+        yield broker
 
 
 @pytest.fixture(autouse=True)

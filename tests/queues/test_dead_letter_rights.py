@@ -12,8 +12,8 @@ from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.protocol.records import build_batch
 from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import Operation, Resource
+from tests.queues.queue_broker import TAKES_LETTERS
 from tests.queues.test_dead_letters import COPY, JOB, NAME
-from tests.queues.yard import TAKES_LETTERS
 from tests.support import groups, requests
 from tests.support.clock import FakeClock
 from tests.support.http import WITH_HTTP, Http
@@ -132,7 +132,7 @@ def test_nobody_can_put_another_user_down_for_the_letters(node):
 
 
 def test_the_topic_is_not_named_while_the_groups_topics_cannot_be_found(node, monkeypatch):
-    monkeypatch.setattr("kbroker.api.dead_letter_settings.COORDINATOR_PAUSES_S", [0])
+    monkeypatch.setattr("kbroker.api.dead_letter_settings.COORDINATOR_DELAYS_MS", [0])
     take_a_job(node)
     grant(node, Operation.ALL, "dlq.pay")
     node.on_loop(node.node.services.delivery.brokers.close)

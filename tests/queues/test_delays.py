@@ -29,52 +29,52 @@ def at(due_ms, value):
     return Record(None, value, headers=[(b"deliver-at-ms", b"%d" % due_ms)])
 
 
-def standing(yard):
-    return yard.wire.call(DescribeQueuesRequest()).delays[0]
+def standing(broker):
+    return broker.wire.call(DescribeQueuesRequest()).delays[0]
 
 
-def await_waiting(yard, count):
+def await_waiting(broker, count):
     """Once it holds, nothing else is due."""
-    wait_until(lambda: standing(yard).waiting == count)
+    wait_until(lambda: standing(broker).waiting == count)
 
 
-def values(yard, count=0):
-    return [record.value for record in yard.read("t", count)]
+def values(broker, count=0):
+    return [record.value for record in broker.read("t", count)]
 
 
 @pytest.fixture
-def yard(yard):
-    yard.create("later", {TARGET: "t"})
-    return yard
+def broker(broker):
+    broker.create("later", {TARGET: "t"})
+    return broker
 
 
-def test_records_come_in_due_order_and_not_a_millisecond_early(yard):
+def test_records_come_in_due_order_and_not_a_millisecond_early(broker):
     year_ms = 365 * DAY_MS
     records = (
         after(year_ms, b"year"),
         after(500, b"second", b"key"),
-        at(yard.now_ms + 499, b"first"),
+        at(broker.now_ms + 499, b"first"),
     )
-    yard.write(*records, at(1, b"overdue"), topic="later", attributes=1)
+    broker.write(*records, at(1, b"overdue"), topic="later", attributes=1)
     expected = [b"overdue"]
     for step_ms, value in (499, b"first"), (1, b"second"), (year_ms - 500, b"year"):
-        assert values(yard, len(expected)) == expected
-        await_waiting(yard, 4 - len(expected))
-        yard.node.advance(step_ms - 1)
-        await_waiting(yard, 4 - len(expected))
-        assert values(yard) == expected
-        yard.node.advance(1)
+        assert values(broker, len(expected)) == expected
+        await_waiting(broker, 4 - len(expected))
+        broker.node.advance(step_ms - 1)
+        await_waiting(broker, 4 - len(expected))
+        assert values(broker) == expected
+        broker.node.advance(1)
         expected.append(value)
-    delivered = yard.read("t", 4)
+    delivered = broker.read("t", 4)
     assert (delivered[2].key, delivered[2].headers) == (b"key", records[1].headers)
-    assert delivered[3].timestamp == yard.now_ms
+    assert delivered[3].timestamp == broker.now_ms
 
 
-def test_a_delay_counts_from_the_brokers_time(yard):
-    old = after(1000)._replace(timestamp=yard.now_ms - DAY_MS)
-    requests.produce(yard.wire, "later", build_batch([old]))
-    await_waiting(yard, 1)
-    assert standing(yard).next_due_ms == yard.now_ms + 1000
+def test_a_delay_counts_from_the_brokers_time(broker):
+    old = after(1000)._replace(timestamp=broker.now_ms - DAY_MS)
+    requests.produce(broker.wire, "later", build_batch([old]))
+    await_waiting(broker, 1)
+    assert standing(broker).next_due_ms == broker.now_ms + 1000
 
 
 @pytest.mark.parametrize(
@@ -90,22 +90,22 @@ def test_a_delay_counts_from_the_brokers_time(yard):
         ([(b"deliver-at-ms", b"9" * 16)], "more than a year"),
     ],
 )
-def test_a_bad_header_is_refused_with_the_reason(yard, headers, reason):
-    outcome = yard.attempt(after(0), Record(headers=headers), topic="later", attributes=1)
+def test_a_bad_header_is_refused_with_the_reason(broker, headers, reason):
+    outcome = broker.attempt(after(0), Record(headers=headers), topic="later", attributes=1)
     assert outcome.error_code == Error.INVALID_RECORD
     assert reason in outcome.error_message
     assert [each.batch_index for each in outcome.record_errors] == [1]
 
 
-def test_what_the_target_would_refuse_is_refused_at_once(yard):
-    yard.configure(
+def test_what_the_target_would_refuse_is_refused_at_once(broker):
+    broker.configure(
         {"cleanup.policy": "compact", "max.message.bytes": 500}, "t", kind=ResourceType.TOPIC
     )
-    assert "needs a key" in yard.attempt(after(0), topic="later").error_message
+    assert "needs a key" in broker.attempt(after(0), topic="later").error_message
     large = after(0, b"x" * 500, b"key")
-    assert "max.message.bytes" in yard.attempt(large, topic="later", attributes=1).error_message
-    yard.write(*(after(0, b"x" * 300, b"%d" % n) for n in range(5)), topic="later")
-    assert len(yard.read("t", 5)) == 5
+    assert "max.message.bytes" in broker.attempt(large, topic="later", attributes=1).error_message
+    broker.write(*(after(0, b"x" * 300, b"%d" % n) for n in range(5)), topic="later")
+    assert len(broker.read("t", 5)) == 5
 
 
 @pytest.mark.parametrize(
@@ -118,93 +118,93 @@ def test_what_the_target_would_refuse_is_refused_at_once(yard):
         ("later", {"cleanup.policy": "compact"}, "compacted"),
     ],
 )
-def test_bad_settings_are_refused(yard, name, changes, reason):
-    outcome = configure(yard.wire, name, changes, ResourceType.TOPIC)
+def test_bad_settings_are_refused(broker, name, changes, reason):
+    outcome = configure(broker.wire, name, changes, ResourceType.TOPIC)
     assert (outcome.error_code, reason in outcome.error_message) == (Error.INVALID_CONFIG, True)
 
 
-def test_one_request_cannot_make_a_loop_either(yard):
+def test_one_request_cannot_make_a_loop_either(broker):
     topics = [NewTopic(a, 1, 1, [], [NewTopicConfig(TARGET, b)]) for a, b in ("ab", "ba")]
-    outcomes = yard.wire.call(CreateTopicsRequest(topics)).topics
+    outcomes = broker.wire.call(CreateTopicsRequest(topics)).topics
     assert [each.error_code for each in outcomes] == [Error.NONE, Error.INVALID_CONFIG]
 
 
 @pytest.mark.parametrize("name", PARTITIONERS)
-def test_keys_follow_the_chosen_partitioner(yard, name):
-    yard.create("wide", partitions=4)
-    yard.configure({TARGET: "wide", "delay.partitioner": name}, "later", kind=ResourceType.TOPIC)
+def test_keys_follow_the_chosen_partitioner(broker, name):
+    broker.create("wide", partitions=4)
+    broker.configure({TARGET: "wide", "delay.partitioner": name}, "later", kind=ResourceType.TOPIC)
     keys = [b"key%d" % n for n in range(40)]
-    yard.write(*(after(0, key=key) for key in keys), topic="later")
+    broker.write(*(after(0, key=key) for key in keys), topic="later")
     for index in range(4):
         own = [key for key in keys if PARTITIONERS[name](key) % 4 == index]
-        assert [record.key for record in yard.read("wide", len(own), index)] == own
+        assert [record.key for record in broker.read("wide", len(own), index)] == own
 
 
-def test_aborted_records_are_never_delivered(yard):
-    producer = Transactor(yard, v2=True)
+def test_aborted_records_are_never_delivered(broker):
+    producer = Transactor(broker, v2=True)
     for value, is_commit in (b"aborted", False), (b"committed", True):
         header = {"producer_id": producer.id, "producer_epoch": producer.epoch, "base_sequence": 0}
         batch = build_batch([after(0, value)], attributes=TRANSACTIONAL, **header)
         request = requests.produce_request("later", batch)
         request.transactional_id = producer.name
-        yard.wire.call(request, requests.PRODUCE_VERSION)
+        broker.wire.call(request, requests.PRODUCE_VERSION)
         producer.end(is_commit)
-    assert values(yard, 1) == [b"committed"]
+    assert values(broker, 1) == [b"committed"]
 
 
-def test_progress_outlasts_restarts_and_offset_expiry_and_cannot_be_deleted(yard):
-    yard.write(after(30 * DAY_MS, b"late"), after(0, b"early"), topic="later")
-    assert values(yard, 1) == [b"early"]
-    yard.write(at(5, b"overdue"), topic="later")
-    assert values(yard, 2) == [b"early", b"overdue"]
+def test_progress_outlasts_restarts_and_offset_expiry_and_cannot_be_deleted(broker):
+    broker.write(after(30 * DAY_MS, b"late"), after(0, b"early"), topic="later")
+    assert values(broker, 1) == [b"early"]
+    broker.write(at(5, b"overdue"), topic="later")
+    assert values(broker, 2) == [b"early", b"overdue"]
     for _ in range(3):
-        yard.node.advance(9 * DAY_MS)
-        (outcome,) = yard.wire.call(DeleteGroupsRequest(["__delay-later"])).results
+        broker.node.advance(9 * DAY_MS)
+        (outcome,) = broker.wire.call(DeleteGroupsRequest(["__delay-later"])).results
         assert outcome.error_code == Error.NON_EMPTY_GROUP
-    yard.restart()
-    yard.node.advance(3 * DAY_MS)
-    assert values(yard, 3) == [b"early", b"overdue", b"late"]
+    broker.restart()
+    broker.node.advance(3 * DAY_MS)
+    assert values(broker, 3) == [b"early", b"overdue", b"late"]
 
 
-def test_records_wait_for_a_missing_target_and_say_so(yard):
-    yard.configure({TARGET: "soon"}, "later", kind=ResourceType.TOPIC)
-    yard.write(after(0), topic="later")
-    assert "no topic 'soon'" in yard.until(lambda: standing(yard).problem)
-    yard.create("soon")
-    yard.until(lambda: yard.read("soon"))
-    await_waiting(yard, 0)
-    assert (len(yard.read("soon")), standing(yard).problem) == (1, None)
+def test_records_wait_for_a_missing_target_and_say_so(broker):
+    broker.configure({TARGET: "soon"}, "later", kind=ResourceType.TOPIC)
+    broker.write(after(0), topic="later")
+    assert "no topic 'soon'" in broker.until(lambda: standing(broker).problem)
+    broker.create("soon")
+    broker.until(lambda: broker.read("soon"))
+    await_waiting(broker, 0)
+    assert (len(broker.read("soon")), standing(broker).problem) == (1, None)
 
 
-def test_delay_topics_can_be_chained(yard):
-    yard.create("first", {TARGET: "later"})
-    yard.write(after(0), topic="first")
-    assert values(yard, 1) == [b"v"]
+def test_delay_topics_can_be_chained(broker):
+    broker.create("first", {TARGET: "later"})
+    broker.write(after(0), topic="first")
+    assert values(broker, 1) == [b"v"]
 
 
 @pytest.mark.parametrize("settings", [{"delay.max.waiting.records": "2"}])
-def test_waiting_records_are_bounded(yard):
-    yard.write(after(DAY_MS), after(DAY_MS), topic="later")
-    await_waiting(yard, 2)
-    yard.node.advance(100)
-    assert "delay.max.waiting.records" in yard.attempt(after(1), topic="later").error_message
+def test_waiting_records_are_bounded(broker):
+    broker.write(after(DAY_MS), after(DAY_MS), topic="later")
+    await_waiting(broker, 2)
+    broker.node.advance(100)
+    assert "delay.max.waiting.records" in broker.attempt(after(1), topic="later").error_message
 
 
 @pytest.mark.parametrize("settings", [{"delay.max.waiting.records": "2"}])
 @pytest.mark.parametrize(
     ("client_id", "transactional_id"), [("42", "tx"), ("kbroker-1", "tx"), ("1", "__delay-t-0")]
 )
-def test_no_name_lets_a_client_past_the_bound(yard, client_id, transactional_id):
-    yard.write(after(DAY_MS), after(DAY_MS), topic="later")
-    await_waiting(yard, 2)
-    yard.node.advance(100)
-    yard.wire = yard.node.connect(client_id=client_id)
-    producer = Transactor(yard, transactional_id)
+def test_no_name_lets_a_client_past_the_bound(broker, client_id, transactional_id):
+    broker.write(after(DAY_MS), after(DAY_MS), topic="later")
+    await_waiting(broker, 2)
+    broker.node.advance(100)
+    broker.wire = broker.node.connect(client_id=client_id)
+    producer = Transactor(broker, transactional_id)
     header = {"producer_id": producer.id, "producer_epoch": producer.epoch, "base_sequence": 0}
     batch = build_batch([after(1)], attributes=TRANSACTIONAL, **header)
     request = requests.produce_request("later", batch)
     request.transactional_id = transactional_id
-    (entry,) = yard.wire.call(request, 12).responses[0].partition_responses
+    (entry,) = broker.wire.call(request, 12).responses[0].partition_responses
     assert entry.error_code == Error.POLICY_VIOLATION
 
 
@@ -225,51 +225,51 @@ def test_progress_says_exactly_what_was_delivered(seed):
         assert {s for s in slots if s[1] < progress.floor or progress.covers(s)} == delivered
 
 
-def test_records_from_before_the_setting_keep_even_an_absurd_due_time(yard):
-    yard.create("old")
-    yard.write(*[after(10**19)] * 4100, after(400 * DAY_MS), Record(None, b"plain"), topic="old")
-    yard.configure({TARGET: None}, "later", kind=ResourceType.TOPIC)
-    yard.configure({TARGET: "t"}, "old", kind=ResourceType.TOPIC)
-    assert values(yard, 1) == [b"plain"]
-    await_waiting(yard, 4101)
+def test_records_from_before_the_setting_keep_even_an_absurd_due_time(broker):
+    broker.create("old")
+    broker.write(*[after(10**19)] * 4100, after(400 * DAY_MS), Record(None, b"plain"), topic="old")
+    broker.configure({TARGET: None}, "later", kind=ResourceType.TOPIC)
+    broker.configure({TARGET: "t"}, "old", kind=ResourceType.TOPIC)
+    assert values(broker, 1) == [b"plain"]
+    await_waiting(broker, 4101)
 
 
-def test_purged_records_no_longer_wait(yard):
-    yard.write(*[after(DAY_MS)] * 5, topic="later")
-    await_waiting(yard, 5)
-    yard.wire.call(DeleteRecordsRequest([TopicCuts("later", [PartitionCut(0, 3)])], 1000))
-    await_waiting(yard, 2)
-    yard.node.advance(DAY_MS)
-    yard.wire = yard.node.connect()
-    assert len(values(yard, 2)) == 2
+def test_purged_records_no_longer_wait(broker):
+    broker.write(*[after(DAY_MS)] * 5, topic="later")
+    await_waiting(broker, 5)
+    broker.wire.call(DeleteRecordsRequest([TopicCuts("later", [PartitionCut(0, 3)])], 1000))
+    await_waiting(broker, 2)
+    broker.node.advance(DAY_MS)
+    broker.wire = broker.node.connect()
+    assert len(values(broker, 2)) == 2
 
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
-def test_whatever_is_accepted_fits_a_target_that_compresses(yard, codec):
+def test_whatever_is_accepted_fits_a_target_that_compresses(broker, codec):
     settings = {"compression.type": codec, "max.message.bytes": 10_000}
-    yard.configure(settings, "t", kind=ResourceType.TOPIC)
+    broker.configure(settings, "t", kind=ResourceType.TOPIC)
     noise = random.Random(1).randbytes
-    outcomes = [yard.attempt(after(0, noise(size)), topic="later") for size in (9905, 8400, 1400)]
+    outcomes = [broker.attempt(after(0, noise(size)), topic="later") for size in (9905, 8400, 1400)]
     assert [each.error_code for each in outcomes] == [Error.INVALID_RECORD, 0, 0]
-    assert [len(each) for each in values(yard, 2)] == [8400, 1400]
+    assert [len(each) for each in values(broker, 2)] == [8400, 1400]
 
 
 @pytest.mark.parametrize("settings", [{"delay.max.waiting.records": "1000"}])
-def test_a_chain_drains_although_the_limit_is_reached(yard):
-    yard.create("first", {TARGET: "later"})
-    yard.write(*[after(1000)] * 3100, topic="first")
-    yard.until(lambda: len(values(yard)) == 3100)
+def test_a_chain_drains_although_the_limit_is_reached(broker):
+    broker.create("first", {TARGET: "later"})
+    broker.write(*[after(1000)] * 3100, topic="first")
+    broker.until(lambda: len(values(broker)) == 3100)
 
 
-def test_switching_the_target_off_for_days_repeats_nothing(yard):
-    yard.configure({"retention.ms": -1}, "later", kind=ResourceType.TOPIC)
-    yard.write(after(0, b"first"), topic="later")
-    values(yard, 1)
-    yard.configure({TARGET: None}, "later", kind=ResourceType.TOPIC)
+def test_switching_the_target_off_for_days_repeats_nothing(broker):
+    broker.configure({"retention.ms": -1}, "later", kind=ResourceType.TOPIC)
+    broker.write(after(0, b"first"), topic="later")
+    values(broker, 1)
+    broker.configure({TARGET: None}, "later", kind=ResourceType.TOPIC)
     for _ in range(3):
-        yard.node.advance(4 * DAY_MS)
-        yard.restart()
-    yard.configure({TARGET: "t"}, "later", kind=ResourceType.TOPIC)
-    yard.write(after(0, b"second"), topic="later")
-    yard.until(lambda: b"second" in values(yard))
-    assert values(yard) == [b"first", b"second"]
+        broker.node.advance(4 * DAY_MS)
+        broker.restart()
+    broker.configure({TARGET: "t"}, "later", kind=ResourceType.TOPIC)
+    broker.write(after(0, b"second"), topic="later")
+    broker.until(lambda: b"second" in values(broker))
+    assert values(broker) == [b"first", b"second"]

@@ -11,8 +11,8 @@ from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.records import Record
 from kbroker.testing import EmbeddedBroker
+from tests.queues.queue_broker import TAKES_LETTERS, QueueBroker
 from tests.queues.test_delays import TARGET, after, await_waiting, values
-from tests.queues.yard import TAKES_LETTERS, Yard
 from tests.support import stock
 from tests.support.cluster import Replicated
 from tests.support.commands import Commands
@@ -129,65 +129,65 @@ def test_each_delayed_record_arrives_once_through_failovers(cluster, seed):
     assert all(each[4][1] >= due[each[3]] for each in found)
 
 
-def delays(yard):
-    return yard.wire.call(DescribeQueuesRequest()).delays
+def delays(broker):
+    return broker.wire.call(DescribeQueuesRequest()).delays
 
 
-def cut_power(yard, root, caplog, survival=None):
-    survivor = yard.node.disk.after_power_cut(root, survival)
-    yard.node.stop()
+def cut_power(broker, root, caplog, survival=None):
+    survivor = broker.node.disk.after_power_cut(root, survival)
+    broker.node.stop()
     caplog.clear()  # Of the dead disk's errors.
-    yard.node.settings["log.dirs"], yard.node.disk = str(root / "data"), survivor
-    yard.restart()
+    broker.node.settings["log.dirs"], broker.node.disk = str(root / "data"), survivor
+    broker.restart()
 
 
 @pytest.mark.parametrize("skipped", range(12))
 def test_a_power_cut_at_any_sync_neither_loses_nor_repeats_a_delivery(tmp_path, caplog, skipped):
     disk = SimulatedDisk(tmp_path / "before", skipped)
-    with Yard(disk.root / "data", {"durability": "fsync"}, disk=disk) as yard:
-        yard.create("later", {TARGET: "t"})
-        yard.write(after(0, b"first"), after(10, b"second"), after(20, b"third"), topic="later")
-        yard.read("t", 1)
+    with QueueBroker(disk.root / "data", {"durability": "fsync"}, disk=disk) as broker:
+        broker.create("later", {TARGET: "t"})
+        broker.write(after(0, b"first"), after(10, b"second"), after(20, b"third"), topic="later")
+        broker.read("t", 1)
         disk.halt_at("sync", ".log", skipped)
         for count in 2, 3:
-            yard.node.advance(10)
+            broker.node.advance(10)
             wait_until(
                 lambda count=count: (
-                    disk.is_halted or not any(d.waiting > 3 - count for d in delays(yard))
+                    disk.is_halted or not any(d.waiting > 3 - count for d in delays(broker))
                 )
             )
-        cut_power(yard, tmp_path / "after", caplog)
-        yard.node.advance(20)
-        yard.until(lambda: len(values(yard)) >= 3)
-        await_waiting(yard, 0)
-        assert values(yard) == [b"first", b"second", b"third"]
+        cut_power(broker, tmp_path / "after", caplog)
+        broker.node.advance(20)
+        broker.until(lambda: len(values(broker)) >= 3)
+        await_waiting(broker, 0)
+        assert values(broker) == [b"first", b"second", b"third"]
 
 
 def test_offsets_that_a_power_cut_frees_are_delivered_again(tmp_path, caplog):
     disk = SimulatedDisk(tmp_path / "before")
-    with Yard(disk.root / "data", {"durability": "fsync"}, disk=disk) as yard:
-        yard.configure({"durability": "os"}, "t", kind=2)
-        yard.fill(3)
-        ann = yard.worker()
+    with QueueBroker(disk.root / "data", {"durability": "fsync"}, disk=disk) as broker:
+        broker.configure({"durability": "os"}, "t", kind=2)
+        broker.fill(3)
+        ann = broker.worker()
         ann.take()
         assert ann.settle((0, 2, ACCEPT)) is Error.NONE
-        cut_power(yard, tmp_path / "after", caplog, lambda _: 0)
-        yard.fill(5)
-        assert yard.worker("bob").take() == [(0, 4, 1)]
+        cut_power(broker, tmp_path / "after", caplog, lambda _: 0)
+        broker.fill(5)
+        assert broker.worker("bob").take() == [(0, 4, 1)]
 
 
-def test_a_backup_keeps_a_queues_start_and_what_was_delivered(yard, tmp_path_factory):
+def test_a_backup_keeps_a_queues_start_and_what_was_delivered(broker, tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
-    yard.create("later", {TARGET: "t"})
-    yard.write(Record(None, b"done"), Record(None, b"open"))
-    yard.write(after(0, b"delivered"), after(1000, b"waiting"), topic="later")
-    yard.read("t", 3)
-    await_waiting(yard, 1)
-    ann = yard.worker()
+    broker.create("later", {TARGET: "t"})
+    broker.write(Record(None, b"done"), Record(None, b"open"))
+    broker.write(after(0, b"delivered"), after(1000, b"waiting"), topic="later")
+    broker.read("t", 3)
+    await_waiting(broker, 1)
+    ann = broker.worker()
     ann.take()
     ann.settle((0, 0, ACCEPT))
-    Commands(yard.node.address)("backup", folder / "file")
+    Commands(broker.node.address)("backup", folder / "file")
     Commands()("restore", folder / "file", "--data-dir", folder / "data")
     with EmbeddedBroker(data_dir=folder / "data") as copy, Wire(copy.bootstrap_servers) as wire:
         assert [each.value for each in copy.read("t", 4)][2:] == [b"delivered", b"waiting"]
-        assert Worker(wire, "g", "bob", "t", yard.topic_id).enter().take(**SURE)[0][0] == 1
+        assert Worker(wire, "g", "bob", "t", broker.topic_id).enter().take(**SURE)[0][0] == 1

@@ -14,48 +14,48 @@ def settings():
     return {"log.retention.check.interval.ms": str(CHECK_MS)}
 
 
-def start_of(yard, topic):
-    return requests.list_offset(yard.wire, topic, requests.EARLIEST).offset
+def start_of(broker, topic):
+    return requests.list_offset(broker.wire, topic, requests.EARLIEST).offset
 
 
-def await_a_pass(yard):
+def await_a_pass(broker):
     """Topics are looked at in the order of their creation."""
-    name = f"marker-{yard.now_ms}"
-    yard.create(name, {"retention.ms": 0})
-    yard.write(Record(), topic=name)
-    yard.until(lambda: start_of(yard, name))
+    name = f"marker-{broker.now_ms}"
+    broker.create(name, {"retention.ms": 0})
+    broker.write(Record(), topic=name)
+    broker.until(lambda: start_of(broker, name))
 
 
-def test_segments_go_once_every_named_group_has_passed_them(yard):
+def test_segments_go_once_every_named_group_has_passed_them(broker):
     settings = {"retention.acked.groups": "g,readers", "segment.ms": 1}
-    yard.configure(settings, "t", kind=ResourceType.TOPIC)
+    broker.configure(settings, "t", kind=ResourceType.TOPIC)
     for _ in range(3):
-        yard.fill(2)
-        yard.node.advance(2)
-    ann = yard.worker()
+        broker.fill(2)
+        broker.node.advance(2)
+    ann = broker.worker()
     ann.take()
     ann.settle((0, 4, ACCEPT))
-    await_a_pass(yard)
-    assert start_of(yard, "t") == 0
-    groups.find_coordinator(yard.wire, "readers")
+    await_a_pass(broker)
+    assert start_of(broker, "t") == 0
+    groups.find_coordinator(broker.wire, "readers")
     for committed, start in (3, 2), (6, 4):
-        groups.commit(yard.wire, "readers", "t", committed)
-        await_a_pass(yard)
-        assert start_of(yard, "t") == start
+        groups.commit(broker.wire, "readers", "t", committed)
+        await_a_pass(broker)
+        assert start_of(broker, "t") == start
     ann.settle((5, 5, ACCEPT))
-    await_a_pass(yard)
-    assert start_of(yard, "t") == 6
+    await_a_pass(broker)
+    assert start_of(broker, "t") == 6
 
 
-def test_a_waiting_record_outlasts_retention(yard):
-    yard.create("later", {TARGET: "t", "retention.ms": 1, "segment.ms": 1})
-    yard.write(*[after(0)] * 1024, topic="later")
-    yard.node.advance(2)
-    yard.write(after(DAY_MS), topic="later")
-    yard.read("t", 1024)
-    await_waiting(yard, 1)
-    await_a_pass(yard)
-    assert start_of(yard, "later") == 1024
-    yard.node.advance(DAY_MS)
-    yard.read("t", 1025)
-    yard.until(lambda: start_of(yard, "later") == 1025)
+def test_a_waiting_record_outlasts_retention(broker):
+    broker.create("later", {TARGET: "t", "retention.ms": 1, "segment.ms": 1})
+    broker.write(*[after(0)] * 1024, topic="later")
+    broker.node.advance(2)
+    broker.write(after(DAY_MS), topic="later")
+    broker.read("t", 1024)
+    await_waiting(broker, 1)
+    await_a_pass(broker)
+    assert start_of(broker, "later") == 1024
+    broker.node.advance(DAY_MS)
+    broker.read("t", 1025)
+    broker.until(lambda: start_of(broker, "later") == 1025)

@@ -1,4 +1,4 @@
-"""AlterShareGroupOffsets."""
+"""AlterShareGroupOffsets: sets the start offsets of an empty share group."""
 
 import asyncio
 

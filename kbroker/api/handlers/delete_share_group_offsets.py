@@ -1,4 +1,4 @@
-"""DeleteShareGroupOffsets."""
+"""DeleteShareGroupOffsets: deletes an empty share group's state for some topics."""
 
 import asyncio
 
@@ -24,19 +24,19 @@ def handle(
     shard.log.check_replicas()
     group = shard.share_group(request.group_id)
     group.require_empty()
-    response, read, doomed = DeleteShareGroupOffsetsResponse(), {k[0] for k in group.heads}, set()
+    response, read, deleted = DeleteShareGroupOffsetsResponse(), {k[0] for k in group.heads}, set()
     for name in (each.topic_name for each in request.topics):
         yield None
         try:
             call.require(Operation.READ, Resource.TOPIC, name)
             if (topic := call.image.topics.get(name)) is None or topic.id not in read:
                 raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read it.")
-            doomed.add(topic.id)
+            deleted.add(topic.id)
             response.responses.append(DeletedStarts(name, topic.id))
         except ApiError as error:
             response.responses.append(DeletedStarts(name, NO_UUID, error.code, error.message))
     response.responses.sort(key=lambda each: bool(each.error_code))  # As in Kafka.
-    yield from replace_queues(group, lambda key: key[0] in doomed, {})
+    yield from replace_queues(group, lambda key: key[0] in deleted, {})
     return shard.log.reply(response)
 
 

@@ -1,4 +1,4 @@
-"""DescribeShareGroupOffsets."""
+"""DescribeShareGroupOffsets: a share group's start offset and lag in each partition."""
 
 from collections.abc import Mapping
 
@@ -38,14 +38,14 @@ async def handle(
         try:
             response.groups.append(await _describe(wanted, call))
         except ApiError as error:
-            response.groups.append(_refused(wanted, error))
+            response.groups.append(_error_entry(wanted, error))
     return response
 
 
 def error_response(
     request: DescribeShareGroupOffsetsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeShareGroupOffsetsResponse]:
-    groups = yield from list_in_steps(_refused(each, error) for each in request.groups)
+    groups = yield from list_in_steps(_error_entry(each, error) for each in request.groups)
     return DescribeShareGroupOffsetsResponse(0, groups)
 
 
@@ -82,8 +82,8 @@ def _starts_in(
 ) -> Steps[TopicStarts]:
     name = wanted.topic_name
     if not call.authorizer.may_see(name):
-        why = Error.TOPIC_AUTHORIZATION_FAILED, "This takes the right DESCRIBE on TOPIC."
-        denied = [PartitionStart(index, -1, 0, -1, *why) for index in wanted.partitions]
+        error = Error.TOPIC_AUTHORIZATION_FAILED, "This takes the right DESCRIBE on TOPIC."
+        denied = [PartitionStart(index, -1, 0, -1, *error) for index in wanted.partitions]
         return TopicStarts(name, NO_UUID, denied)
     topic = call.image.topics.get(name)
     starts = TopicStarts(name, topic.id if topic else NO_UUID)
@@ -95,7 +95,7 @@ def _starts_in(
     return starts
 
 
-def _refused(wanted: WantedShareGroup, error: ApiError) -> GroupStarts:
+def _error_entry(wanted: WantedShareGroup, error: ApiError) -> GroupStarts:
     return GroupStarts(wanted.group_id, [], error.code, error.message)
 
 

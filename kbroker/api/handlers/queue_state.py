@@ -1,4 +1,4 @@
-"""QueueState."""
+"""QueueState: kbroker's own API, by which a leader reads and writes share-partition state."""
 
 import asyncio
 

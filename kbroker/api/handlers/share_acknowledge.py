@@ -1,11 +1,11 @@
-"""ShareAcknowledge."""
+"""ShareAcknowledge: accepts, releases, rejects or renews acquired records (KIP-932)."""
 
 import asyncio
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.api.share_requests import Acknowledgements, identity, leader_if_moved
+from kbroker.api.share_requests import Acknowledgements, group_and_member, leader_if_moved
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_acknowledge import (
     AcknowledgedPartition,
@@ -22,7 +22,7 @@ def handle(
     request: ShareAcknowledgeRequest, call: Call
 ) -> Steps[ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]]:
     sessions, epoch = call.delivery.queues.sessions, request.share_session_epoch
-    session = sessions.resume(*identity(request.group_id, request.member_id), epoch)
+    session = sessions.resume(*group_and_member(request.group_id, request.member_id), epoch)
     acknowledgements = Acknowledgements()
     yield from acknowledgements.apply(session, request.topics, request.is_renew_ack, call)
     if epoch == CLOSING:
@@ -40,7 +40,7 @@ def handle(
         response.responses = [AcknowledgedTopic(*each) for each in topics.items()]
         return response
 
-    return acknowledgements.once_stored(respond)
+    return acknowledgements.when_persisted(respond)
 
 
 def error_response(

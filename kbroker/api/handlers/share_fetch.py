@@ -1,4 +1,4 @@
-"""ShareFetch."""
+"""ShareFetch: applies a member's acknowledgements, and acquires records for it (KIP-932)."""
 
 import asyncio
 from typing import Any
@@ -7,7 +7,12 @@ from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
 from kbroker.api.request_quotas import read_quota, throttle_read
-from kbroker.api.share_requests import Acknowledgements, identity, leader_if_moved, readable
+from kbroker.api.share_requests import (
+    Acknowledgements,
+    group_and_member,
+    leader_if_moved,
+    readable_partition,
+)
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId
 from kbroker.protocol.errors import ApiError, Error
@@ -28,7 +33,7 @@ from kbroker.system.steps import Steps, paced, unpaced
 
 _RECORD_LIMIT = 1  # The acquire mode in which `max_records` is exact.
 _LOADING_MS = 500  # Even a fetch that does not wait for records waits this long for their state.
-_MOST_QUEUES_AT_ONCE = 32  # A fetch with more looks at them in steps.
+_MAX_PARTITIONS_AT_ONCE = 32  # A fetch with more looks at them in steps.
 
 Entries = dict[PartitionId, SharedPartition]
 
@@ -45,12 +50,12 @@ def handle(
     entries: Entries = {}
     listed = named if request.share_session_epoch == OPENING else []
     blanks = yield from list_in_steps((key, SharedPartition(key[1])) for key in listed)
-    parked: asyncio.Future[Any] | None = None
+    delayed: asyncio.Future[Any] | None = None
     fetch = _Fetch(request, session, entries, call)
     if request.share_session_epoch == CLOSING:
         call.delivery.queues.sessions.end(session)
     elif not request.is_renew_ack:
-        parked = yield from fetch.start()
+        delayed = yield from fetch.start()
 
     def respond() -> ShareFetchResponse:
         for key, blank in blanks:
@@ -60,7 +65,7 @@ def handle(
             entry.acknowledge_error_code, entry.acknowledge_error_message = code, message
         return _respond(session, entries, fetch.throttle_ms, call)
 
-    return acknowledgements.once_stored(respond, parked)
+    return acknowledgements.when_persisted(respond, delayed)
 
 
 def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> ShareFetchResponse:
@@ -70,7 +75,7 @@ def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> S
 def _session_for(
     request: ShareFetchRequest, named: list[PartitionId], has_acks: bool, call: Call
 ) -> Steps[ShareSession]:
-    queues, member = call.delivery.queues, identity(request.group_id, request.member_id)
+    queues, member = call.delivery.queues, group_and_member(request.group_id, request.member_id)
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         raise ApiError(Error.INVALID_REQUEST, "A fetch that renews locks must ask for nothing.")
@@ -89,13 +94,13 @@ def _session_for(
 
 
 class _Fetch:
-    """It puts what it finds into `entries`."""
+    """Acquires records for one request, and puts them into `entries`."""
 
     def __init__(
         self, request: ShareFetchRequest, session: ShareSession, entries: Entries, call: Call
     ) -> None:
         self._request, self._session, self._entries, self._call = request, session, entries, call
-        self._queues: dict[PartitionId, SharePartition] = {}
+        self._loaded: dict[PartitionId, SharePartition] = {}
         self.throttle_ms = 0
 
     def _load(self) -> Steps[None]:
@@ -104,12 +109,12 @@ class _Fetch:
         turn = session.epoch % (len(keys) or 1)  # So that no partition starves.
         for key in keys[turn:] + keys[:turn]:
             try:
-                if (partition := readable(key, call)).topic == OFFSETS_TOPIC:
+                if (partition := readable_partition(key, call)).topic == OFFSETS_TOPIC:
                     raise ApiError(Error.INVALID_TOPIC_EXCEPTION, "It holds the queues' state.")
-                self._queues[key] = call.delivery.queues.load(session.group_id, partition)
+                self._loaded[key] = call.delivery.queues.load(session.group_id, partition)
             except ApiError as error:
-                self._refuse(key, error)
-            if len(keys) > _MOST_QUEUES_AT_ONCE:
+                self._set_error(key, error)
+            if len(keys) > _MAX_PARTITIONS_AT_ONCE:
                 yield None
 
     def start(self) -> Steps[asyncio.Future[Any] | None]:
@@ -117,19 +122,19 @@ class _Fetch:
         yield from self._load()
         if (yield from self._attempt(False)):
             return None
-        wait_ms, queues = self._request.max_wait_ms, self._queues.values()
+        wait_ms, loaded = self._request.max_wait_ms, self._loaded.values()
         if wait_ms <= 0:
             wait_ms = _LOADING_MS
         scheduler = self._call.scheduler
-        if len(self._session.partitions) > _MOST_QUEUES_AT_ONCE:
+        if len(self._session.partitions) > _MAX_PARTITIONS_AT_ONCE:
             return scheduler.spawn(self._wait_in_steps(wait_ms))
-        watched: list[Watched] = [self._session, *queues]
+        watched: list[Watched] = [self._session, *loaded]
         return DelayedFetch(watched, wait_ms, self._attempt_at_once, scheduler).future
 
     async def _wait_in_steps(self, wait_ms: int) -> None:
-        """It looks once more before it waits, since a change during a pause woke nobody."""
+        """Tries once more before it waits, since a change during a pause woke nobody."""
         call, woken, ended = self._call, asyncio.Event(), asyncio.Event()
-        watched: list[Watched] = [self._session, *self._queues.values()]
+        watched: list[Watched] = [self._session, *self._loaded.values()]
         wake = woken.set
 
         def end() -> None:
@@ -153,11 +158,11 @@ class _Fetch:
         return unpaced(self._attempt(time_is_up))
 
     def _attempt(self, time_is_up: bool) -> Steps[bool | None]:
-        may_pause = len(self._session.partitions) > _MOST_QUEUES_AT_ONCE
-        request, queues = self._request, self._queues
-        if self._session.is_closed or not queues or request.max_bytes <= 0:
+        may_pause = len(self._session.partitions) > _MAX_PARTITIONS_AT_ONCE
+        request, loaded = self._request, self._loaded
+        if self._session.is_closed or not loaded or request.max_bytes <= 0:
             return True
-        is_loading = not all(queue.is_serving or queue.error for queue in queues.values())
+        is_loading = not all(each.is_serving or each.error for each in loaded.values())
         if request.max_wait_ms <= 0 and is_loading and not time_is_up:
             return None
         time_is_up = time_is_up or request.max_wait_ms <= 0
@@ -165,48 +170,48 @@ class _Fetch:
         if quota := read_quota(self._call):
             max_bytes = int(min(max_bytes, quota.allowance_bytes))
         enough = 0 if time_is_up else min(request.min_bytes, max_bytes)
-        at_hand = 0
-        for queue in queues.values() if enough > 1 else ():
-            at_hand += queue.bytes_at_hand(enough) if queue.is_serving else 0
+        available_bytes = 0
+        for each in loaded.values() if enough > 1 else ():
+            available_bytes += each.available_bytes(enough) if each.is_serving else 0
             if may_pause:
                 yield None
-        is_short = enough > 1 and enough > at_hand
+        is_short = enough > 1 and enough > available_bytes
         config = self._call.groups.configs.of(self._session.group_id)
         is_exact = request.share_acquire_mode == _RECORD_LIMIT or config.limits_records
         is_answer = time_is_up
         limits = AcquireLimits(request.max_records, max_bytes, request.batch_size, is_exact)
-        for key, queue in list(queues.items()):
+        for key, share_partition in list(loaded.items()):
             if may_pause:
                 yield None
-                if self._session.is_closed:  # Its locks were released, and it must take no more.
+                if self._session.is_closed:  # Its locks were released, and it must acquire no more.
                     return True
             try:
-                if queue.error:
-                    raise ApiError(queue.error)
-                if not is_short and (entry := self._take(queue, limits, quota)):
+                if share_partition.error:
+                    raise ApiError(share_partition.error)
+                if not is_short and (entry := self._acquire(share_partition, limits, quota)):
                     self._entries[key], is_answer = entry, True
             except ApiError as error:
-                self._refuse(key, error)
-                del queues[key]
-                is_answer = is_answer or not queues or error.code == Error.NOT_LEADER_OR_FOLLOWER
+                self._set_error(key, error)
+                del loaded[key]
+                is_answer = is_answer or not loaded or error.code == Error.NOT_LEADER_OR_FOLLOWER
         if quota and limits.over_quota_bytes and not limits.has_any:
             self.throttle_ms = throttle_read(quota, limits.over_quota_bytes, self._call)
             return True
         return is_answer or None
 
-    def _take(
-        self, queue: SharePartition, limits: AcquireLimits, quota: QuotaMeter | None
+    def _acquire(
+        self, share_partition: SharePartition, limits: AcquireLimits, quota: QuotaMeter | None
     ) -> SharedPartition | None:
-        """The quota is applied before any record is locked. Kafka applies it afterwards, and so
+        """The quota is applied before any record is acquired. Kafka applies it afterwards, and so
         counts a delivery that the member never saw."""
         if quota:
             limits.quota_bytes = quota.room_bytes()
-        entry = queue.take(self._session.member_id, limits)
+        entry = share_partition.acquire(self._session.member_id, limits)
         if quota and entry:
             quota.charge(len(entry.records or b""))
         return entry
 
-    def _refuse(self, key: PartitionId, error: ApiError) -> None:
+    def _set_error(self, key: PartitionId, error: ApiError) -> None:
         self._entries[key] = SharedPartition(key[1], error.code, error.message)
 
 

@@ -132,7 +132,7 @@ def _of_queues(context: RequestContext) -> _Families:
             yield None
         yield from _gauge(f"queue_{field}", meaning, counts, "group", "topic")
     buried = {}
-    for (group, topic), count in parts.queues.buried.copy().items():
+    for (group, topic), count in parts.queues.dead_letters.counts.copy().items():
         if authorizer.may(Operation.DESCRIBE, Resource.GROUP, group) and authorizer.may_see(topic):
             buried[group, topic] = count
         yield None

@@ -11,7 +11,7 @@ SETTINGS = transactional.SETTINGS | {"group.share.session.timeout.ms": "20000000
 TAKES_LETTERS = {"errors.deadletterqueue.group.enable": "true"}
 
 
-class Yard:
+class QueueBroker:
     def __init__(self, folder, settings=None, **options):
         self.node = RunningNode(folder, SETTINGS | (settings or {}), clock=FakeClock(), **options)
 
