@@ -18,7 +18,7 @@ from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.records import PartitionRecord, TopicRecord
 from kbroker.group_coordinator.consumer.assignors import ASSIGNORS
-from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
+from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.network.server import ClientConnection
 from kbroker.node import Node
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
@@ -64,7 +64,7 @@ class LargeGroup:
         self._send(member_id, 0, rebalance_timeout_ms=60_000, topic_partitions=[], **fields)
 
     def beat(self, member_id):
-        self._send(member_id, self._group.members[member_id].holding.epoch)
+        self._send(member_id, self._group.members[member_id].current.epoch)
 
     def leave(self, member_id):
         self._send(member_id, -1)

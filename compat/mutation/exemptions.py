@@ -94,11 +94,12 @@ EXEMPT = {
     "controller/topic_manager.py:TopicManager.ensure:TOPIC_ALREADY_EXISTS": Exemption(
         _MOMENT, f"{_RARE}two_first_searches_for_a_coordinator_both_find_it"
     ),
-    "group_coordinator/classic/join.py:_park:REBALANCE_IN_PROGRESS": Exemption(
+    "group_coordinator/classic/join.py:_await_join:REBALANCE_IN_PROGRESS": Exemption(
         "Kafka never answers a join that the same member's next one has replaced.",
         f"{_RARE}a_members_second_join_sends_its_first_away",
     ),
-    "group_coordinator/classic/requests.py:sync:REBALANCE_IN_PROGRESS#2": Exemption(
+    "group_coordinator/classic/group.py:ClassicGroup.await_assignment:"
+    "REBALANCE_IN_PROGRESS#2": Exemption(
         "Kafka never answers a sync that the same member's next one has replaced.",
         f"{_RARE}a_members_second_sync_sends_its_first_away",
     ),
@@ -107,7 +108,7 @@ EXEMPT = {
         "tests/group_coordinator/test_storage.py"
         "::test_failed_sync_refuses_the_commit_and_releases_parked_joins",
     ),
-    "group_coordinator/deletion.py:delete_group:UNKNOWN_MEMBER_ID": Exemption(
+    "group_coordinator/classic/group.py:ClassicGroup.delete:UNKNOWN_MEMBER_ID": Exemption(
         "Only an empty group is deleted, and it has no member to tell.", None
     ),
     "group_coordinator/consumer/topic_patterns.py:TopicPatterns.find:"

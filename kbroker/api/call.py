@@ -13,7 +13,7 @@ from kbroker.controller.topic_manager import TopicManager
 from kbroker.extensions.parts import Delivery
 from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
-from kbroker.group_coordinator.host import ClientInfo
+from kbroker.group_coordinator.group import ClientInfo
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.refused_batches import RefusedBatches
 from kbroker.network.server import ClientConnection

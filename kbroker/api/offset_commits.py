@@ -1,11 +1,11 @@
-"""What OffsetCommit and TxnOffsetCommit share."""
+"""Validation and encoding of the offsets in an OffsetCommit or TxnOffsetCommit request."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from kbroker.api.call import Call
 from kbroker.api.reply_order import NO_SUCH_PARTITION
 from kbroker.controller.image import TopicImage
-from kbroker.group_coordinator.commit_rules import Committer, check_commit
+from kbroker.group_coordinator.group import Committer
 from kbroker.group_coordinator.offsets import TopicPartition
 from kbroker.group_coordinator.records import (
     OffsetCommitKey,
@@ -13,7 +13,7 @@ from kbroker.group_coordinator.records import (
     encode_group_record,
 )
 from kbroker.group_coordinator.shard import GroupCoordinatorShard
-from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.common import PartitionError
 from kbroker.protocol.messages.offset_commit import CommitTopic
 from kbroker.protocol.messages.txn_offset_commit import TxnCommitTopic
@@ -26,7 +26,7 @@ NEVER = -1
 
 
 class OffsetCommits:
-    """A request's offsets, sorted into those to store and those to refuse."""
+    """A request's offsets, split into those to store and those with an error."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class OffsetCommits:
         self._found: list[TopicImage] = []
 
     def read(self, *, encodes: bool = True) -> Steps[None]:
-        """Changes nothing. Without `encodes`, the commit cannot be stored."""
+        """Validates the offsets and stores nothing. `store` needs them read with `encodes`."""
         self.errors, self.offsets, self._found, self._draft = [], {}, [], BatchDraft()
         self.names_a_partition = False
         call, by_id, work = self._call, self._by_id, WorkCounter()
@@ -91,15 +91,12 @@ class OffsetCommits:
         self, committer: Committer, producer: tuple[int, int] | None = None
     ) -> GroupCoordinatorShard:
         """The commit must not be outdated. The reply must wait for the shard's log."""
-        partitions = ((stored.topic_id, key[1]) for key, stored in self.offsets.items())
-        shard = shard_for_commit(self._call, self._group_id, committer, partitions)
-        if self.offsets:
-            shard.log.append_draft(self._draft, producer)
-            shard.offsets.commit(self._group_id, self.offsets, producer[0] if producer else None)
+        shard = self._call.groups.shard_of(self._group_id)
+        shard.commit_offsets(self._group_id, committer, self.offsets, self._draft, producer)
         return shard
 
-    def refused(self, code: Error) -> Steps[list[list[PartitionError]]]:
-        """A partition that does not exist keeps that as its error, unless that is a secret."""
+    def fail_all(self, code: Error) -> Steps[list[list[PartitionError]]]:
+        """A partition that does not exist keeps its error, unless the client is unauthorized."""
         kept = () if code in DENIALS else NO_SUCH_PARTITION
         work = WorkCounter()
         for topic in self.errors:
@@ -109,19 +106,6 @@ class OffsetCommits:
                 if work.fills_chunk():
                     yield None
         return self.errors
-
-
-def shard_for_commit(
-    call: Call, group_id: str, committer: Committer, partitions: Iterable[tuple[bytes, int]]
-) -> GroupCoordinatorShard:
-    """Refuses one who may not commit these now."""
-    shard = call.groups.shards.of(group_id)
-    shard.log.check_replicas()
-    if committer.epoch >= 0 and group_id not in shard.groups:
-        knows_code = committer.knows_epochs
-        raise ApiError(Error.GROUP_ID_NOT_FOUND if knows_code else Error.ILLEGAL_GENERATION)
-    check_commit(shard.ensure_group(group_id), committer, partitions)
-    return shard
 
 
 def _java_length(text: str) -> int:

@@ -1,1 +1,1 @@
-"""Consumer groups and their committed offsets, kept in `__consumer_offsets`."""
+"""The group coordinator: groups and their committed offsets, stored in `__consumer_offsets`."""

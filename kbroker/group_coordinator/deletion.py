@@ -1,22 +1,22 @@
-"""Deleting groups and offsets, on request, with age, or with their topic.
+"""Deletion of groups and offsets: by DeleteGroups and OffsetDelete, and by expiry (KIP-211).
 
-A request's tombstones are encoded in steps and stored in one. Sweeps judge each offset by itself,
-so they store a chunk at a time, in the step in which they judged it.
+A request's tombstones are encoded in steps and stored as one batch. Expiry checks each offset by
+itself, so it stores one chunk at a time, in the same step as the check.
 """
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Iterable
 
-from kbroker.group_coordinator.classic.group import ClassicGroup
-from kbroker.group_coordinator.consumer.group import ConsumerGroup
-from kbroker.group_coordinator.expiry import expired_offsets
+from kbroker.group_coordinator.group import Group
 from kbroker.group_coordinator.offsets import TopicPartition
-from kbroker.group_coordinator.records import OffsetCommitKey, encode_group_record
-from kbroker.group_coordinator.shard import Group, GroupCoordinatorShard
-from kbroker.group_coordinator.share.partition_states import replace_queues
-from kbroker.group_coordinator.share.records import ShareEpochKey
+from kbroker.group_coordinator.records import (
+    OffsetCommitKey,
+    OffsetCommitValue,
+    encode_group_record,
+)
+from kbroker.group_coordinator.shard import GroupCoordinatorShard
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.replication.state_log import BatchDraft
-from kbroker.system.bulk import WorkCounter, chunks
+from kbroker.system.bulk import chunks
 from kbroker.system.steps import Steps
 
 _MINUTE_MS = 60_000
@@ -27,7 +27,7 @@ class OffsetDeletion:
 
     def __init__(self, shard: GroupCoordinatorShard, group_id: str) -> None:
         self._shard, self._group_id = shard, group_id
-        self._draft = BatchDraft()
+        self.draft = BatchDraft()
         self.partitions: dict[TopicPartition, None] = {}
 
     def add(self, key: TopicPartition) -> None:
@@ -35,95 +35,75 @@ class OffsetDeletion:
             self._add(key)
 
     def add_missing(self, keys: Iterable[TopicPartition]) -> None:
-        """For offsets that are known to exist."""
+        """Like `add`, for offsets that are known to exist."""
         for key in [key for key in keys if key not in self.partitions]:
             self._add(key)
 
-    def store(self, group: Group | None = None) -> None:
-        """The group, if one is given, is deleted in the same batch."""
-        self._shard.write_draft(self._draft, group.tombstones() if group else ())
+    def store(self) -> None:
+        self._shard.write_draft(self.draft)
         self._shard.offsets.delete(self._group_id, self.partitions)
 
     def _add(self, key: TopicPartition) -> None:
         self.partitions[key] = None
-        self._draft.add(encode_group_record((OffsetCommitKey(self._group_id, *key), None)))
+        self.draft.add(encode_group_record((OffsetCommitKey(self._group_id, *key), None)))
 
 
 def delete_group(shard: GroupCoordinatorShard, group_id: str) -> Steps[None]:
-    if shared := shard.share_groups.get(group_id):
-        last = [(ShareEpochKey(group_id), None)]
-        yield from replace_queues(shared, lambda _: True, {}, last)
-        return
-    _require_unused(shard, shard.existing_group(group_id))
+    """Deletes an empty group and its offsets, in one batch."""
+    _deletable_group(shard, group_id)
     deletion = OffsetDeletion(shard, group_id)
     for number, chunk in enumerate(chunks(shard.offsets.partitions_of(group_id))):
         if number:
             yield None
         deletion.add_missing(chunk)
-    _require_unused(shard, group := shard.existing_group(group_id))
+    group = _deletable_group(shard, group_id)
     deletion.add_missing(shard.offsets.partitions_of(group_id))  # Committed during a pause.
-    if isinstance(group, ClassicGroup):
-        group.abandon(Error.UNKNOWN_MEMBER_ID)
-    deletion.store(group)
+    yield from group.delete(deletion.draft) or ()
+    shard.offsets.delete(group_id, deletion.partitions)
     shard.groups.pop(group_id, None)
 
 
 def expire_groups(shard: GroupCoordinatorShard) -> Steps[None]:
     for group_id in list(shard.groups):
         yield None
-        if group := shard.groups.get(group_id):
+        if (group := shard.groups.get(group_id)) and group.commits_offsets:
             yield from _expire(shard, group)
 
 
 def _expire(shard: GroupCoordinatorShard, group: Group) -> Steps[None]:
+    """An offset never expires while a member may be reading its topic."""
+
     def is_exempt() -> bool:
         is_kept = shard.reserved.keeps_offsets(group.id) and shard.offsets.of(group.id)
         is_replaced = shard.groups.get(group.id) is not group
         return bool(is_replaced or is_kept or shard.offsets.pending_of(group.id))
 
     retention_ms = shard.config.offsets_retention_minutes * _MINUTE_MS
-    topics_in_use = watch_subscriptions(group)
+    read_subscriptions = group.subscription_reader()
     for chunk in chunks(list(shard.offsets.of(group.id))):
         yield None
-        in_use = yield from topics_in_use()
+        subscribed = yield from read_subscriptions()
         if is_exempt():
             return
-        offsets = shard.offsets.of(group.id)
-        present = {key: offsets[key] for key in chunk if key in offsets}
-        expired = expired_offsets(group, in_use, present, shard.now_ms(), retention_ms)
+        if subscribed is None or (start_ms := group.retention_start_ms()) is None:
+            continue
+        offsets, now_ms = shard.offsets.of(group.id), shard.now_ms()
+        unread = (key for key in chunk if key in offsets and key[0] not in subscribed)
+        expired = [k for k in unread if now_ms >= _expiry_ms(offsets[k], start_ms, retention_ms)]
         shard.write([(OffsetCommitKey(group.id, *key), None) for key in expired])
-    is_awaited = isinstance(group, ClassicGroup) and group.members.pending_members
-    is_unused = group.is_empty and not is_awaited and not shard.offsets.of(group.id)
+    is_unused = group.is_empty and not group.has_pending_members and not shard.offsets.of(group.id)
     if is_unused and not is_exempt() and not shard.reserved.is_in_use(group.id):
         yield from delete_group(shard, group.id)
 
 
-def watch_subscriptions(group: Group) -> Callable[[], Steps[Set[str] | None]]:
-    """Returns a function that gives the topics that members read as of its last step, or None if
-    there is no telling. It decodes each classic member's subscription only once."""
-    read: set[bytes] = set()
-    is_readable = True
-    topics: set[str] = set()
-
-    def current() -> Steps[Set[str] | None]:
-        nonlocal is_readable
-        if isinstance(group, ConsumerGroup):
-            return group.subscribed_topics()
-        work = WorkCounter()
-        # A member that leaves meanwhile still counts, which errs on the side of keeping offsets.
-        while unread := {group.metadata_of(each) for each in group.members} - read:
-            for metadata in unread:
-                read.add(metadata)
-                names = group.topics_in(metadata)
-                is_readable &= names is not None
-                topics.update(names or ())
-                if work.fills_chunk(1 + len(names or ()) // 4):
-                    yield None
-        return topics if is_readable else None
-
-    return current
+def _expiry_ms(stored: OffsetCommitValue, start_ms: int, retention_ms: int) -> int:
+    if stored.expire_timestamp != -1:
+        return stored.expire_timestamp
+    return max(start_ms, stored.commit_timestamp) + retention_ms
 
 
-def _require_unused(shard: GroupCoordinatorShard, group: Group) -> None:
-    if not group.is_empty or shard.reserved.is_in_use(group.id):
+def _deletable_group(shard: GroupCoordinatorShard, group_id: str) -> Group:
+    group = shard.existing_group(group_id)
+    if not group.is_empty or (group.commits_offsets and shard.reserved.is_in_use(group_id)):
         raise ApiError(Error.NON_EMPTY_GROUP)
+    return group

@@ -1,21 +1,22 @@
-"""The committed offsets of one shard's groups."""
+"""Committed offsets, and the pending offsets of open transactions, for one shard's groups."""
 
 from collections.abc import Collection, Mapping, Set
 
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
 
 TopicPartition = tuple[str, int]
+Offsets = Mapping[TopicPartition, OffsetCommitValue]
 
 
-class _Pending:
-    """What open transactions have committed for one group."""
+class _PendingOffsets:
+    """The offsets that open transactions have committed for one group."""
 
     def __init__(self) -> None:
         # An offset is None once a later commit has overtaken it.
         self.by_producer: dict[int, dict[TopicPartition, OffsetCommitValue | None]] = {}
         self.producers: dict[TopicPartition, tuple[int, ...]] = {}  # In log order.
 
-    def add(self, producer_id: int, offsets: Mapping[TopicPartition, OffsetCommitValue]) -> None:
+    def add(self, producer_id: int, offsets: Offsets) -> None:
         producers, alone = self.producers, (producer_id,)
         for key in offsets:
             if (before := producers.setdefault(key, alone)) != alone:
@@ -35,20 +36,20 @@ class _Pending:
 
 
 class OffsetMetadataManager:
-    """Changes only by replaying records. Of two commits, the later in the log wins, as it does in
+    """Follows the records in the log. Of two commits, the later in the log wins, as it does in
     compaction, even if the earlier one's transaction ends later.
 
     A request's offsets take effect in one step, so the work for each of them is kept small."""
 
     def __init__(self) -> None:
         self._by_group: dict[str, dict[TopicPartition, OffsetCommitValue]] = {}
-        self._pending: dict[str, _Pending] = {}
+        self._pending: dict[str, _PendingOffsets] = {}
         self._groups_by_producer: dict[int, set[str]] = {}
 
     def group_ids(self) -> list[str]:
         return [*self._by_group, *self._pending]
 
-    def of(self, group_id: str) -> Mapping[TopicPartition, OffsetCommitValue]:
+    def of(self, group_id: str) -> Offsets:
         return self._by_group.get(group_id, {})
 
     def pending_of(self, group_id: str) -> Set[TopicPartition]:
@@ -56,7 +57,7 @@ class OffsetMetadataManager:
         return pending.producers.keys() if pending else frozenset()
 
     def partitions_of(self, group_id: str) -> list[TopicPartition]:
-        """Those with a committed or a pending offset."""
+        """The partitions with a committed or a pending offset."""
         committed = self.of(group_id)
         return [*committed, *(key for key in self.pending_of(group_id) if key not in committed)]
 
@@ -67,29 +68,23 @@ class OffsetMetadataManager:
             found += (pending.by_producer[each][key] for each in pending.producers.get(key, ()))
         return [each for each in found if each]
 
-    def replay(self, key: OffsetCommitKey, stored: OffsetCommitValue | None) -> None:
+    def replay(
+        self, key: OffsetCommitKey, stored: OffsetCommitValue | None, producer_id: int | None
+    ) -> None:
         if stored is None:
             self.delete(key.group_id, [(key.topic, key.partition)])
         else:
-            self.commit(key.group_id, {(key.topic, key.partition): stored})
+            self.commit(key.group_id, {(key.topic, key.partition): stored}, producer_id)
 
-    def replay_pending(
-        self, producer_id: int, key: OffsetCommitKey, stored: OffsetCommitValue
-    ) -> None:
-        self.commit(key.group_id, {(key.topic, key.partition): stored}, producer_id)
-
-    def commit(
-        self,
-        group_id: str,
-        offsets: Mapping[TopicPartition, OffsetCommitValue],
-        producer_id: int | None = None,
-    ) -> None:
-        """With a producer's id, they take effect only if its transaction commits."""
+    def commit(self, group_id: str, offsets: Offsets, producer_id: int | None = None) -> None:
+        """With a producer id, the offsets take effect only if that transaction commits."""
         if not offsets:
             return
         pending = self._pending.get(group_id)
         if producer_id is not None:
-            self._pending.setdefault(group_id, pending or _Pending()).add(producer_id, offsets)
+            self._pending.setdefault(group_id, pending or _PendingOffsets()).add(
+                producer_id, offsets
+            )
             self._groups_by_producer.setdefault(producer_id, set()).add(group_id)
             return
         if pending:
@@ -99,7 +94,7 @@ class OffsetMetadataManager:
         self._by_group.setdefault(group_id, {}).update(offsets)
 
     def delete(self, group_id: str, partitions: Collection[TopicPartition]) -> None:
-        """Pending offsets go too."""
+        """Deletes pending offsets too."""
         if pending := self._pending.get(group_id):
             for key in partitions:
                 for each in pending.producers.pop(key, ()):
@@ -116,7 +111,7 @@ class OffsetMetadataManager:
         for group_id in self._groups_by_producer.pop(producer_id, ()):
             pending = self._pending.get(group_id)
             if pending is None or producer_id not in pending.by_producer:
-                continue  # Its offsets were deleted.
+                continue  # The transaction's offsets were deleted.
             if offsets := pending.end(producer_id, is_commit):
                 self._by_group.setdefault(group_id, {}).update(offsets)
             if not pending.producers:

@@ -1,7 +1,7 @@
 """The records of `__consumer_offsets`, in Kafka's format so that its tools can read them."""
 
-from kbroker.group_coordinator.consumer import records as consumer
-from kbroker.group_coordinator.share import records as share
+from kbroker.group_coordinator import consumer_records as consumer
+from kbroker.group_coordinator import share_records as share
 from kbroker.protocol.codec import decode, encode
 from kbroker.protocol.errors import MalformedError
 from kbroker.protocol.messages.queue_state import QueueBlock, QueueHead
@@ -68,7 +68,7 @@ _CLASSES: dict[int, tuple[type[Key], type[Value]]] = {
     8: (consumer.CurrentAssignmentKey, consumer.CurrentAssignmentValue),
     10: (share.ShareMemberKey, share.ShareMemberMetadata),
     11: (share.ShareEpochKey, share.ShareEpochValue),
-    # Kafka's tools pass over types that they do not know.
+    # Kafka's tools skip record types that they do not know.
     20_000: (share.StateHeadKey, QueueHead),
     20_001: (share.StateBlockKey, QueueBlock),
 }
@@ -88,7 +88,7 @@ def to_entry(record: GroupRecord) -> Entry:
 
 
 def encode_group_record(record: GroupRecord) -> bytes:
-    """For a `BatchDraft`."""
+    """Encodes a record for `BatchDraft.add`."""
     return encode_entry(to_entry(record))
 
 

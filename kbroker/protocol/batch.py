@@ -83,7 +83,7 @@ def seal(header: BatchHeader, body: bytes | memoryview) -> memoryview:
     return view
 
 
-def plain_batch(body: bytes, record_count: int, timestamp: int) -> memoryview:
+def plain_batch(body: bytes | bytearray, record_count: int, timestamp: int) -> memoryview:
     """`seal`, for records of one time and no producer."""
     length, last = HEADER_BYTES - LOG_OVERHEAD_BYTES + len(body), record_count - 1
     header = _HEADER.pack(

@@ -110,6 +110,10 @@ class CoordinatorShard(ABC):
 
         self.expiries.run(expire)
 
+    @property
+    def timer_count(self) -> int:
+        return len(self._timers)
+
     def has_timer(self, key: Hashable) -> bool:
         return key in self._timers
 

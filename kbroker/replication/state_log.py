@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from kbroker.log.cleanable_range import is_outgrown
 from kbroker.protocol import varint
-from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header, seal
+from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, plain_batch, read_header, seal
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import Record, read_records
 from kbroker.replication.partition import Partition
@@ -82,23 +82,23 @@ class StateLog:
         self.append_draft(BatchDraft(map(encode_entry, entries)), producer)
 
     def append_draft(self, draft: BatchDraft, producer: tuple[int, int] | None = None) -> None:
-        now_ms = self._clock.now_ms()
-        producer_id, epoch = producer or (-1, -1)
-        header = BatchHeader(
-            attributes=TRANSACTIONAL if producer else 0,
-            last_offset_delta=draft.record_count - 1,
-            base_timestamp=now_ms,
-            max_timestamp=now_ms,
-            producer_id=producer_id,
-            producer_epoch=epoch,
-            base_sequence=0 if producer else -1,
-            record_count=draft.record_count,
-        )
-        self.append_batch(seal(header, memoryview(draft.body)))
-
-    def append_batch(self, batch: memoryview) -> None:
         if self.is_lost:
             return
+        now_ms, count = self._clock.now_ms(), draft.record_count
+        if producer is None:
+            batch = plain_batch(draft.body, count, now_ms)
+        else:
+            header = BatchHeader(
+                attributes=TRANSACTIONAL,
+                last_offset_delta=count - 1,
+                base_timestamp=now_ms,
+                max_timestamp=now_ms,
+                producer_id=producer[0],
+                producer_epoch=producer[1],
+                base_sequence=0,
+                record_count=count,
+            )
+            batch = seal(header, memoryview(draft.body))
         try:
             self.partition.append_own(batch, read_header(batch))
         except ApiError:

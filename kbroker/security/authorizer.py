@@ -1,6 +1,7 @@
 """What the principal of one connection may do, by the rules of Kafka's StandardAuthorizer."""
 
 from collections.abc import Callable
+from copy import copy
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.setting import quote
@@ -96,6 +97,12 @@ class Authorizer:
             if len(name) <= _MAX_REMEMBERED_CHARS:
                 self._verdicts[key] = verdict
         return verdict
+
+    def silent(self) -> "Authorizer":
+        """A copy for a trial run, whose denials are neither logged nor audited."""
+        silent = copy(self)
+        silent._bus, silent._complain = None, lambda _: None
+        return silent
 
     def may_see(self, topic: str) -> bool:
         return self.may(Operation.DESCRIBE, Resource.TOPIC, topic)

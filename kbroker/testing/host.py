@@ -9,8 +9,6 @@ from kbroker.client.lag import lags
 from kbroker.client.producer import TopicProducer
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
-from kbroker.group_coordinator.consumer import membership
-from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
@@ -134,13 +132,8 @@ class BrokerHost:
         for node in self._nodes:
             with suppress(ApiError):
                 group = node.services.groups.shard_of(name).groups.get(name)
-        if group is None or group.is_empty:
+        if group is None or group.is_empty or not group.force_rebalance("a test asked for it"):
             raise KbrokerError(f"group {name!r} has no members; wait for its assignment first")
-        if isinstance(group, ConsumerGroup):
-            # A KIP-848 group has no join phase, and a new epoch alone would move nothing.
-            membership.remove(group, list(group.members.values()), "a test asked for it")
-        else:
-            group.rebalance("a test asked for it")
 
     def _client(self) -> ClusterClient:
         node = self._node

@@ -19,7 +19,7 @@ from kbroker.controller.records import MetadataRecord, ProducerIdsRecord, Regist
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
-from kbroker.group_coordinator.share.partition_states import restart_at
+from kbroker.group_coordinator.share.partition_states import set_start_offsets
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.log_manager import LogManager
 from kbroker.patterns.matcher import RegexMatcher
@@ -181,7 +181,7 @@ class CopyDestination:
             groups.shard_of(group).write([(OffsetCommitKey(group, topic, partition), stored)])
         for group, topic, partition, offset, _ in self._survey.queue_starts:
             shared = groups.shard_of(group).share_group(group, create=True)
-            restart_at(shared, {(image.topics[topic].id, partition): offset})
+            set_start_offsets(shared, {(image.topics[topic].id, partition): offset})
         groups.shards.close()
 
     def _read_receipt(self, *, once: bool) -> None:

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
-from kbroker.group_coordinator.consumer.records import ConsumerKey
+from kbroker.group_coordinator.consumer_records import ConsumerKey
 from kbroker.group_coordinator.records import from_entry
 from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
@@ -119,10 +119,10 @@ def stored_state(group):
     return (
         (group.epoch, group.target_epoch, group.topics_hash, group.topic_names),
         {
-            each.id: (each.profile, each.holding, set(each.target))
+            each.id: (each.metadata, each.current, set(each.target))
             for each in group.members.values()
         },
-        {key: each.id for key, each in group.holders.items()},
+        {key: each.id for key, each in group.owners.items()},
         {key: each.id for key, each in group.static_members.items()},
     )
 
@@ -146,6 +146,6 @@ def test_random_walk(tmp_path, monkeypatch, seed):
             world.consumers.clear()
             await world.advance(10 * SESSION_MS)
             assert not world.member_ids
-            assert not world.shard._timers
+            assert not world.shard.timer_count
 
     asyncio.run(walk())

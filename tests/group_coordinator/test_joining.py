@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbroker.group_coordinator.classic.group import ClassicGroupState
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import SESSION_MS, StoryGroup
 

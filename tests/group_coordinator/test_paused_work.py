@@ -9,7 +9,7 @@ import pytest
 from kbroker.api.call import Call
 from kbroker.api.router import core_handler
 from kbroker.controller.records import PartitionRecord
-from kbroker.group_coordinator.consumer.records import MemberMetadata, MemberMetadataKey
+from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.deletion import expire_groups
 from kbroker.group_coordinator.share import assignment as share_assignment
 from kbroker.network.server import ClientConnection
@@ -385,7 +385,7 @@ def test_a_member_that_joins_a_large_classic_group_converts_it(play):
         await join_classic_members(world)
         assert (await beat(world, "modern")).error_code == Error.NONE
         assert (world.group.type, len(world.member_ids)) == ("consumer", MEMBERS + 1)
-        await until(lambda: len(world.shard._timers) == MEMBERS + 1)
+        await until(lambda: world.shard.timer_count == MEMBERS + 1)
 
     play(story)
 
@@ -406,7 +406,7 @@ def test_a_share_assignment_keeps_the_offsets_that_were_set_meanwhile(play):
     async def story(world):
         share_beat(world)
         group = world.shard.share_groups[GROUP]
-        assignment = paused(share_assignment._assign(group, is_epoch_new=False))
+        assignment = paused(share_assignment.assign(group, is_epoch_new=False))
         share_beat(world, -1)
         unpaced(start_all_at(world, 3))
         unpaced(assignment)

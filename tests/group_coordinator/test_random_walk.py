@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kbroker.group_coordinator.classic.group import ClassicGroupState
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from tests.support.groups import REBALANCE_MS, Consumer, StoryGroup
 
 

@@ -1,6 +1,6 @@
 """Members with an instance id."""
 
-from kbroker.group_coordinator.classic.group import ClassicGroupState
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import REBALANCE_MS, SESSION_MS, Consumer
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kbroker.group_coordinator.classic.group import ClassicGroupState
 from kbroker.group_coordinator.classic.join import NEW_MEMBER_TIMEOUT_MS
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from kbroker.protocol.errors import Error
 from tests.support.groups import REBALANCE_MS, SESSION_MS
 

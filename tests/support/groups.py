@@ -3,10 +3,9 @@
 import itertools
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.group_coordinator.classic import requests
 from kbroker.group_coordinator.classic.group import ClassicGroup
 from kbroker.group_coordinator.classic.join import join
-from kbroker.group_coordinator.host import ClientInfo
+from kbroker.group_coordinator.group import ClientInfo, Committer
 from kbroker.group_coordinator.records import from_entry, to_entry
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -161,17 +160,18 @@ class Consumer:
         def on_reply(response):
             self.synced = response
 
-        self._ask(requests.sync, (request,), on_reply, SyncGroupResponse)
+        self._ask(ClassicGroup.await_assignment, (request,), on_reply, SyncGroupResponse)
         return self.synced
 
     def heartbeat(self):
-        return self._code_of(requests.heartbeat)
+        return self._code_of(self.group.heartbeat, self.id, self.instance_id, self.generation)
 
     def commit(self):
-        return self._code_of(requests.check_commit)
+        committer = Committer(self.id, self.instance_id, self.generation, knows_epochs=False)
+        return self._code_of(self.group.check_commit, committer, {})
 
     def leave(self):
-        return requests.leave(self.group, [LeavingMember(self.id, self.instance_id)])[0]
+        return self.group.leave([LeavingMember(self.id, self.instance_id)])[0]
 
     def _ask(self, operation, arguments, on_reply, response_type):
         answers = []
@@ -183,14 +183,14 @@ class Consumer:
 
         try:
             operation(self.group, *arguments, reply)
-        except ApiError as refusal:
-            reply(response_type(error_code=refusal.code))
+        except ApiError as error:
+            reply(response_type(error_code=error.code))
 
-    def _code_of(self, operation):
+    def _code_of(self, operation, *arguments):
         try:
-            operation(self.group, self.id, self.instance_id, self.generation)
-        except ApiError as refusal:
-            return refusal.code
+            operation(*arguments)
+        except ApiError as error:
+            return error.code
         return Error.NONE
 
 

@@ -1,4 +1,4 @@
-"""AddOffsetsToTxn."""
+"""AddOffsetsToTxn adds a group's partition of `__consumer_offsets` to a transaction."""
 
 from kbroker.api.acl_rules import all_of, on_group, on_transactional_id
 from kbroker.api.call import Call

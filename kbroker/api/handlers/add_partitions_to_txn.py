@@ -1,4 +1,4 @@
-"""AddPartitionsToTxn."""
+"""AddPartitionsToTxn adds partitions to a transaction, or verifies that it has them (KIP-890)."""
 
 from collections.abc import Callable, Iterable
 
@@ -33,7 +33,7 @@ async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartition
         try:
             results.append(await _add(wanted, call, pacer))
         except ApiError as error:
-            results.append(await paced(_all_refused(wanted, error, call), pacer=pacer))
+            results.append(await paced(_all_failed(wanted, error, call), pacer=pacer))
         await pacer.breathe()
     return _respond(results, call)
 
@@ -44,11 +44,11 @@ def error_response(
     if call.version >= BATCHED_SINCE:
         return AddPartitionsToTxnResponse(error_code=error.code)
     (wanted,) = _transactions(request, call)
-    return _respond([(yield from _all_refused(wanted, error, call))], call)
+    return _respond([(yield from _all_failed(wanted, error, call))], call)
 
 
 async def _add(wanted: TxnPartitions, call: Call, pacer: Pacer) -> AddedToTransaction:
-    """All are added, or none."""
+    """Adds all partitions or none."""
     coordinator = call.transactions
     topics = await paced(
         sorted_partitions((each.name, each.partitions) for each in wanted.topics), pacer=pacer
@@ -120,7 +120,7 @@ def _transactions(request: AddPartitionsToTxnRequest, call: Call) -> list[TxnPar
     return [only]
 
 
-def _all_refused(wanted: TxnPartitions, error: ApiError, call: Call) -> Steps[AddedToTransaction]:
+def _all_failed(wanted: TxnPartitions, error: ApiError, call: Call) -> Steps[AddedToTransaction]:
     return _same_for_all(wanted, fenced_as(error, knows_fenced=call.version >= _FENCED_SINCE))
 
 

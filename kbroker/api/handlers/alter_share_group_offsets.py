@@ -1,11 +1,11 @@
-"""AlterShareGroupOffsets: sets the start offsets of an empty share group."""
+"""AlterShareGroupOffsets sets the start offsets of an empty share group (KIP-932)."""
 
 import asyncio
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, always
-from kbroker.group_coordinator.share.partition_states import replace_queues
+from kbroker.group_coordinator.share.partition_states import replace_partition_states
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_share_group_offsets import (
     AlteredStart,
@@ -46,7 +46,7 @@ def handle(
                 altered.partitions.append(AlteredStart(index))
             except ApiError as error:
                 altered.partitions.append(AlteredStart(index, error.code, error.message))
-    yield from replace_queues(group, starts.__contains__, starts)
+    yield from replace_partition_states(group, starts.__contains__, starts)
     return shard.log.reply(response)
 
 

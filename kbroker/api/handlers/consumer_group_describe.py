@@ -1,4 +1,4 @@
-"""ConsumerGroupDescribe."""
+"""ConsumerGroupDescribe shows consumer groups, their members and their assignments (KIP-848)."""
 
 import asyncio
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ from typing import Any
 from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, ResponseHook
-from kbroker.group_coordinator.consumer.group import ConsumerGroup, ConsumerMember
+from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
+from kbroker.group_coordinator.consumer.metadata import ConsumerMember
 from kbroker.group_coordinator.consumer.target_assignment import assignor_name
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.consumer_group_describe import (
@@ -68,7 +69,7 @@ def _describe(group: ConsumerGroup, call: Call) -> Steps[DescribedConsumerGroup]
         assignor_name=assignor_name(group),
     )
     for member in [
-        ConsumerMember(m.id, m.profile, m.holding, m.target) for m in group.members.values()
+        ConsumerMember(m.id, m.metadata, m.current, m.target) for m in group.members.values()
     ]:
         described.members.append(_describe_member(member, call))
         yield None
@@ -76,19 +77,19 @@ def _describe(group: ConsumerGroup, call: Call) -> Steps[DescribedConsumerGroup]
 
 
 def _describe_member(member: ConsumerMember, call: Call) -> DescribedConsumer:
-    profile = member.profile
+    metadata = member.metadata
     return DescribedConsumer(
         member.id,
-        profile.instance_id,
-        profile.rack_id,
-        member.holding.epoch,
-        profile.client_id,
-        profile.client_host,
-        profile.topic_names,
-        profile.topic_pattern,
-        with_names([*member.holding.assigned, *member.holding.revoking], call),
+        metadata.instance_id,
+        metadata.rack_id,
+        member.current.epoch,
+        metadata.client_id,
+        metadata.client_host,
+        metadata.topic_names,
+        metadata.topic_pattern,
+        with_names([*member.current.assigned, *member.current.revoking], call),
         with_names(member.target, call),
-        _CLASSIC_MEMBER if profile.classic else _CONSUMER_MEMBER,
+        _CLASSIC_MEMBER if metadata.classic else _CONSUMER_MEMBER,
     )
 
 

@@ -1,20 +1,13 @@
-"""ConsumerGroupHeartbeat."""
+"""ConsumerGroupHeartbeat lets a member join, stay in and leave a consumer group (KIP-848)."""
 
-import asyncio
 from collections.abc import Awaitable
-from functools import partial
 
 from kbroker.api.acl_rules import check_subscription
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.config.value_types import trim
-from kbroker.group_coordinator.consumer.group import AWAY, Found
-from kbroker.group_coordinator.consumer.heartbeat import (
-    JOINING,
-    UNCHANGED_TIMEOUT,
-    heartbeat,
-    known_member,
-)
+from kbroker.group_coordinator.consumer.heartbeat import JOINING, UNCHANGED_TIMEOUT
+from kbroker.group_coordinator.consumer.metadata import STATIC_LEAVING
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
@@ -22,7 +15,7 @@ from kbroker.protocol.messages.consumer_group_heartbeat import (
 )
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.ids import id_text, new_id
-from kbroker.system.steps import Steps, paced
+from kbroker.system.steps import Steps
 
 _OWN_MEMBER_ID_SINCE = 1
 
@@ -37,47 +30,18 @@ def handle(
     offered = call.config.consumer_assignors
     if request.server_assignor not in (None, *offered):
         raise ApiError(Error.UNSUPPORTED_ASSIGNOR, f"The assignors are {', '.join(offered)}.")
-    pattern = request.subscribed_topic_regex if request.member_epoch >= JOINING else None
-    if pattern and request.member_epoch != JOINING:  # A stranger's pattern is never run.
-        shard = call.groups.shard_of(request.group_id)
-        known_member(shard.consumer_group(request.group_id, create=False), request)
-    apply = _convert_and_apply if request.member_epoch == JOINING else _apply
-    return call.groups.with_matches(
-        request.group_id, pattern, call.authorizer.may_see, partial(apply, request, call)
-    )
-
-
-def _convert_and_apply(
-    request: ConsumerGroupHeartbeatRequest, call: Call, found: Found
-) -> ConsumerGroupHeartbeatResponse | Awaitable[ConsumerGroupHeartbeatResponse]:
-    shard = call.groups.shard_of(request.group_id)
-    if not shard.is_large_classic_group(request.group_id):
-        return _apply(request, call, found)
-
-    async def in_steps() -> ConsumerGroupHeartbeatResponse:
-        await paced(shard.upgrade_in_steps(request.group_id), call.threads)
-        outcome = _apply(request, call, found)
-        return await outcome if isinstance(outcome, asyncio.Future) else outcome
-
-    return in_steps()
-
-
-def _apply(
-    request: ConsumerGroupHeartbeatRequest, call: Call, found: Found
-) -> ConsumerGroupHeartbeatResponse | asyncio.Future[ConsumerGroupHeartbeatResponse]:
-    shard = call.groups.shard_of(request.group_id)
-    group = shard.consumer_group(request.group_id, create=request.member_epoch == JOINING)
-    with group.using(found):
-        return shard.log.reply(heartbeat(group, request, call.client))
+    return call.groups.consumer_group_heartbeat(request, call.client, call.authorizer.may_see)
 
 
 def _fault_in(request: ConsumerGroupHeartbeatRequest, version: int) -> str | None:
     names = [request.group_id, request.instance_id, request.rack_id]
-    if version >= _OWN_MEMBER_ID_SINCE or request.member_epoch not in (JOINING, AWAY):
+    if version >= _OWN_MEMBER_ID_SINCE or request.member_epoch not in (JOINING, STATIC_LEAVING):
         names.append(request.member_id)
     if any(name is not None and not trim(name) for name in names):
         return "The group, member, instance and rack ids may not be empty."
-    if request.member_epoch < AWAY or (request.member_epoch == AWAY and not request.instance_id):
+    if request.member_epoch < STATIC_LEAVING or (
+        request.member_epoch == STATIC_LEAVING and not request.instance_id
+    ):
         return "A member's epoch is negative only to leave, and -2 only with an instance id."
     if request.member_epoch != JOINING:
         return None

@@ -1,11 +1,11 @@
-"""DeleteShareGroupOffsets: deletes an empty share group's state for some topics."""
+"""DeleteShareGroupOffsets deletes an empty share group's state in some topics (KIP-932)."""
 
 import asyncio
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, always
-from kbroker.group_coordinator.share.partition_states import replace_queues
+from kbroker.group_coordinator.share.partition_states import replace_partition_states
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_share_group_offsets import (
     DeletedStarts,
@@ -36,7 +36,7 @@ def handle(
         except ApiError as error:
             response.responses.append(DeletedStarts(name, NO_UUID, error.code, error.message))
     response.responses.sort(key=lambda each: bool(each.error_code))  # As in Kafka.
-    yield from replace_queues(group, lambda key: key[0] in deleted, {})
+    yield from replace_partition_states(group, lambda key: key[0] in deleted, {})
     return shard.log.reply(response)
 
 

@@ -1,11 +1,12 @@
-"""DescribeGroups."""
+"""DescribeGroups shows classic groups and their members."""
 
 import asyncio
 
 from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
+from kbroker.group_coordinator.classic.group import ClassicGroup
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_groups import (
     DescribedGroup,
@@ -33,8 +34,8 @@ def handle(
         except ApiError as error:
             response.groups.append(DescribedGroup(error.code, group_id=group_id))
             continue
-        group = shards[-1].groups.get(group_id)
-        described = _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, call)
+        group = shards[-1].find(group_id, ClassicGroup)
+        described = _describe(group) if group else _absent(group_id, call)
         if request.include_authorized_operations and not described.error_code:
             described.authorized_operations = call.authorizer.operations_on(
                 Resource.GROUP, group_id

@@ -1,4 +1,4 @@
-"""DescribeShareGroupOffsets: a share group's start offset and lag in each partition."""
+"""DescribeShareGroupOffsets shows a share group's start offsets and lag (KIP-932)."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ from kbroker.api.acl_rules import on_group, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
+from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.group_coordinator.share.partition_states import lag_of
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_share_group_offsets import (
@@ -38,14 +39,14 @@ async def handle(
         try:
             response.groups.append(await _describe(wanted, call))
         except ApiError as error:
-            response.groups.append(_error_entry(wanted, error))
+            response.groups.append(_group_error(wanted, error))
     return response
 
 
 def error_response(
     request: DescribeShareGroupOffsetsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeShareGroupOffsetsResponse]:
-    groups = yield from list_in_steps(_error_entry(each, error) for each in request.groups)
+    groups = yield from list_in_steps(_group_error(each, error) for each in request.groups)
     return DescribeShareGroupOffsetsResponse(0, groups)
 
 
@@ -53,7 +54,7 @@ async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
     if wanted.topics == []:
         return GroupStarts(wanted.group_id)
     image, shard = call.image, call.groups.shard_of(wanted.group_id)
-    group = shard.share_groups.get(wanted.group_id)
+    group = shard.find(wanted.group_id, ShareGroup)
     heads = dict(group.heads) if group else {}
     await shard.log.committed()
     ends: dict[PartitionId, int] = {}
@@ -95,7 +96,7 @@ def _starts_in(
     return starts
 
 
-def _error_entry(wanted: WantedShareGroup, error: ApiError) -> GroupStarts:
+def _group_error(wanted: WantedShareGroup, error: ApiError) -> GroupStarts:
     return GroupStarts(wanted.group_id, [], error.code, error.message)
 
 

@@ -1,4 +1,4 @@
-"""DescribeTransactions."""
+"""DescribeTransactions shows the state and partitions of transactional ids (KIP-664)."""
 
 import asyncio
 

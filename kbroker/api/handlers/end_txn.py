@@ -1,4 +1,4 @@
-"""EndTxn. It is answered once the markers are committed, where Kafka answers before."""
+"""EndTxn commits or aborts a transaction. Unlike Kafka, it responds only after the markers."""
 
 from kbroker.api.acl_rules import on_transactional_id
 from kbroker.api.call import Call

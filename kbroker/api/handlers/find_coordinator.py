@@ -1,4 +1,4 @@
-"""FindCoordinator, which creates the coordinator's topic when it is first needed."""
+"""FindCoordinator names a key's coordinator, and creates the internal topic on first use."""
 
 from collections.abc import Awaitable
 from functools import partial
@@ -38,7 +38,7 @@ def error_response(
     request: FindCoordinatorRequest, error: ApiError, call: Call
 ) -> Steps[FindCoordinatorResponse]:
     if error.code in _DENIALS:
-        error.message = ""  # As Kafka's.
+        error.message = ""  # As in Kafka.
     found = yield from list_in_steps(map(partial(_not_found, error=error), _keys(request, call)))
     return _respond(found, call)
 
@@ -86,7 +86,7 @@ def _respond(found: list[FoundCoordinator], call: Call) -> FindCoordinatorRespon
     if call.version >= _BATCHED_SINCE:
         return FindCoordinatorResponse(coordinators=found)
     (only,) = found
-    message = only.error_message or Error(only.error_code).name  # Kafka's has "NONE" too.
+    message = only.error_message or Error(only.error_code).name  # Kafka sends "NONE" too.
     return FindCoordinatorResponse(0, only.error_code, message, only.node_id, only.host, only.port)
 
 

@@ -1,4 +1,4 @@
-"""InitProducerId."""
+"""InitProducerId gives a producer its id and epoch, and fences its predecessor."""
 
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler

@@ -1,4 +1,4 @@
-"""ListGroups."""
+"""ListGroups lists the groups that this broker coordinates, by state (KIP-518) and by type."""
 
 import asyncio
 from functools import partial
@@ -20,15 +20,15 @@ def handle(
     shards = call.groups.shards.all_loaded()
     groups = []
     for shard in shards:
-        for chunk in chunks([*shard.groups, *shard.share_groups]):
+        for chunk in chunks(list(shard.groups)):
             for group_id in chunk:
-                group = shard.groups.get(group_id) or shard.share_groups.get(group_id)
+                group = shard.groups.get(group_id)
                 if group is None or (types and group.type not in types):
                     continue
                 state = group.state
                 if not states or state.lower() in states:
                     groups.append(ListedGroup(group_id, group.protocol_type, state, group.type))
-                if len(group.members) > CHUNK_ITEMS:  # Its state is read from all of them.
+                if len(group.members) > CHUNK_ITEMS:  # Its state depends on every member.
                     yield None
             yield None
     return reply_after_all([shard.log for shard in shards], ListGroupsResponse(groups=groups))

@@ -1,4 +1,4 @@
-"""ListTransactions."""
+"""ListTransactions lists the transactional ids that this broker coordinates (KIP-664)."""
 
 from functools import partial
 

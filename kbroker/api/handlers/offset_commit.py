@@ -1,4 +1,4 @@
-"""OffsetCommit."""
+"""OffsetCommit stores a group's offsets."""
 
 import asyncio
 
@@ -7,7 +7,7 @@ from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
 from kbroker.api.offset_commits import NEVER, OffsetCommits
 from kbroker.api.reply_order import unknown_first
-from kbroker.group_coordinator.commit_rules import Committer
+from kbroker.group_coordinator.group import Committer
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.common import PartitionError
 from kbroker.protocol.messages.offset_commit import (
@@ -65,7 +65,7 @@ def error_response(
 ) -> Steps[OffsetCommitResponse]:
     commit = OffsetCommits(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
     yield from commit.read(encodes=False)
-    return respond(request, (yield from commit.refused(error.code)))
+    return respond(request, (yield from commit.fail_all(error.code)))
 
 
 def respond(

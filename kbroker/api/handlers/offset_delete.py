@@ -1,4 +1,4 @@
-"""OffsetDelete."""
+"""OffsetDelete deletes a group's offsets in topics that no member subscribes to (KIP-496)."""
 
 import asyncio
 
@@ -6,7 +6,7 @@ from kbroker.api.acl_rules import on_topic, split_denied
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, ResponseHook, always, code_only
 from kbroker.api.reply_order import unknown_first
-from kbroker.group_coordinator.deletion import OffsetDeletion, watch_subscriptions
+from kbroker.group_coordinator.deletion import OffsetDeletion
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import PartitionError, TopicErrors
@@ -21,11 +21,11 @@ def handle(
 ) -> Steps[OffsetDeleteResponse | asyncio.Future[OffsetDeleteResponse]]:
     shard = call.groups.shard_of_named(request.group_id)
     while True:
-        group = shard.existing_group(request.group_id)
+        group = shard.existing_group(request.group_id, with_offsets=True)
         if group.members and group.protocol_type != CONSUMER_PROTOCOL:
             raise ApiError(Error.NON_EMPTY_GROUP)
-        topics_in_use = watch_subscriptions(group)
-        in_use = yield from topics_in_use()
+        read_subscriptions = group.subscription_reader()
+        in_use = yield from read_subscriptions()
         deletion, work = OffsetDeletion(shard, group.id), WorkCounter()
         topics, unused = [], set()
         for topic in request.topics:
@@ -49,8 +49,8 @@ def handle(
             yield None
         if not unused:
             return shard.log.reply(response)
-        # It starts again if a member has subscribed to one of the topics during a pause.
-        in_use = yield from topics_in_use()
+        # Start again if a member has subscribed to one of the topics during a pause.
+        in_use = yield from read_subscriptions()
         if shard.groups.get(group.id) is group and in_use is not None and unused.isdisjoint(in_use):
             deletion.store()
             return shard.log.reply(response)

@@ -1,14 +1,13 @@
-"""OffsetFetch."""
+"""OffsetFetch returns committed offsets, and can refuse those that are pending (KIP-447)."""
 
 import asyncio
-from collections.abc import Hashable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterator, Set
 from itertools import chain
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.group_coordinator.commit_rules import check_read
-from kbroker.group_coordinator.offsets import TopicPartition
+from kbroker.group_coordinator.offsets import Offsets, TopicPartition
 from kbroker.group_coordinator.records import OffsetCommitValue
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.offset_fetch import (
@@ -43,9 +42,10 @@ def handle(
         try:
             call.require(Operation.DESCRIBE, Resource.GROUP, group.group_id)
             shard = call.groups.shard_of(group.group_id)
-            check_read(shard.groups.get(group.group_id), group.member_id, group.member_epoch)
+            if known := shard.groups.get(group.group_id):
+                known.check_fetch(group.member_id, group.member_epoch)
         except ApiError as refusal:
-            results.append((yield from _refused(group, refusal, call)))
+            results.append((yield from _group_error(group, refusal, call)))
             continue
         shards.append(shard)
         offsets = shard.offsets.of(group.group_id)
@@ -58,15 +58,15 @@ def handle(
             (yield from _all_committed(offsets, call)) if group.topics is None else group.topics
         )
         topics: list[TopicOffsets] = []
-        refused: list[TopicOffsets] = []
+        failed: list[TopicOffsets] = []
         work = WorkCounter()
         for topic in wanted:
             found = yield from _read(topic, offsets, unstable, call)
-            is_refused = found.partitions and found.partitions[0].error_code in _LISTED_LAST
-            (refused if is_refused else topics).append(found)
+            has_error = found.partitions and found.partitions[0].error_code in _LISTED_LAST
+            (failed if has_error else topics).append(found)
             if work.fills_chunk(1 + len(topic.partition_indexes)):
                 yield None
-        results.append(GroupOffsets(group.group_id, topics + refused))
+        results.append(GroupOffsets(group.group_id, topics + failed))
     return reply_after_all([shard.log for shard in shards], _respond(results, call))
 
 
@@ -75,7 +75,7 @@ def error_response(
 ) -> Steps[OffsetFetchResponse]:
     results = []
     for group in _groups(request, call):
-        results.append((yield from _refused(group, refusal, call)))
+        results.append((yield from _group_error(group, refusal, call)))
         yield None
     return _respond(results, call)
 
@@ -96,9 +96,7 @@ def _may_pause(group: OffsetFetchGroup) -> bool:
     )
 
 
-def _all_committed(
-    offsets: Mapping[TopicPartition, OffsetCommitValue], call: Call
-) -> Steps[list[OffsetFetchTopic]]:
+def _all_committed(offsets: Offsets, call: Call) -> Steps[list[OffsetFetchTopic]]:
     known = call.image.topics
     topics: dict[str, OffsetFetchTopic] = {}
     work = WorkCounter()
@@ -112,10 +110,7 @@ def _all_committed(
 
 
 def _read(
-    wanted: OffsetFetchTopic,
-    offsets: Mapping[TopicPartition, OffsetCommitValue],
-    unstable: Set[TopicPartition],
-    call: Call,
+    wanted: OffsetFetchTopic, offsets: Offsets, unstable: Set[TopicPartition], call: Call
 ) -> Steps[TopicOffsets]:
     name = wanted.name
     if call.version >= _IDS_SINCE:
@@ -140,10 +135,10 @@ def _read(
     return TopicOffsets(name, wanted.topic_id, entries)
 
 
-def _refused(group: OffsetFetchGroup, refusal: ApiError, call: Call) -> Steps[GroupOffsets]:
+def _group_error(group: OffsetFetchGroup, refusal: ApiError, call: Call) -> Steps[GroupOffsets]:
     if call.version >= _GROUP_ERROR_SINCE:
         return GroupOffsets(group.group_id, [], refusal.code)
-    # Without it on each partition, an old client would read "no offset" and reset.
+    # Without the error on each partition, an old client would read "no offset" and reset.
     topics = []
     for topic in group.topics or []:
         topics.append((yield from _without_offsets(topic, refusal.code)))

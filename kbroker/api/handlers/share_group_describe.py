@@ -1,4 +1,4 @@
-"""ShareGroupDescribe."""
+"""ShareGroupDescribe shows share groups, their members and their assignments (KIP-932)."""
 
 import asyncio
 
@@ -53,18 +53,18 @@ def _describe(group: ShareGroup, call: Call) -> Steps[DescribedShareGroup]:
     """Shows the group as it is at the first step."""
     epoch = group.stored.epoch
     described = DescribedShareGroup(0, None, group.id, group.state, epoch, epoch, "simple")
-    workers = [
-        (each.id, each.epoch, each.profile, each.assigned) for each in group.members.values()
+    members = [
+        (each.id, each.epoch, each.metadata, each.assigned) for each in group.members.values()
     ]
-    for member_id, member_epoch, profile, assigned in workers:
+    for member_id, member_epoch, metadata, assigned in members:
         described.members.append(
             DescribedWorker(
                 member_id,
-                profile.rack_id,
+                metadata.rack_id,
                 member_epoch,
-                profile.client_id,
-                profile.client_host,
-                profile.topic_names,
+                metadata.client_id,
+                metadata.client_host,
+                metadata.topic_names,
                 with_names(assigned, call),
             )
         )

@@ -1,4 +1,4 @@
-"""ShareGroupHeartbeat."""
+"""ShareGroupHeartbeat lets a member join, stay in and leave a share group (KIP-932)."""
 
 import asyncio
 
@@ -8,7 +8,6 @@ from kbroker.api.handler import ApiHandler, code_and_message
 from kbroker.api.share_requests import check_member_id
 from kbroker.config.value_types import trim
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, LEAVING
-from kbroker.group_coordinator.share.heartbeat import heartbeat
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.share_group_heartbeat import (
     ShareGroupHeartbeatRequest,
@@ -26,7 +25,7 @@ def handle(
         raise ApiError(Error.INVALID_REQUEST, fault)
     shard = call.groups.shard_of(request.group_id)
     group = shard.share_group(request.group_id, create=request.member_epoch == JOINING)
-    return shard.log.reply(heartbeat(group, request, call.client))
+    return shard.log.reply(group.share_heartbeat(request, call.client))
 
 
 def _fault_in(request: ShareGroupHeartbeatRequest) -> str | None:

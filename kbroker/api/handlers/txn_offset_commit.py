@@ -1,4 +1,4 @@
-"""TxnOffsetCommit."""
+"""TxnOffsetCommit stores offsets that take effect if the producer's transaction commits."""
 
 from kbroker.api.acl_rules import all_of, on_group, on_topic, on_transactional_id, per_item
 from kbroker.api.call import Call
@@ -6,7 +6,7 @@ from kbroker.api.handler import ApiHandler
 from kbroker.api.offset_commits import OffsetCommits
 from kbroker.api.reply_order import unknown_first
 from kbroker.api.transaction_errors import for_write
-from kbroker.group_coordinator.commit_rules import Committer
+from kbroker.group_coordinator.group import Committer
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import PartitionError
 from kbroker.protocol.messages.txn_offset_commit import (
@@ -62,7 +62,7 @@ def error_response(
 ) -> Steps[TxnOffsetCommitResponse]:
     commit = OffsetCommits(request.group_id, request.topics, call.version >= _IDS_SINCE, call)
     yield from commit.read(encodes=False)
-    return _respond(request, (yield from commit.refused(error.code)))
+    return _respond(request, (yield from commit.fail_all(error.code)))
 
 
 def _respond(

@@ -1,4 +1,4 @@
-"""WriteTxnMarkers, with which Kafka's tools abort a transaction by hand."""
+"""WriteTxnMarkers appends markers, for a remote coordinator or for a tool that aborts by hand."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkers
             wanted.transaction_result,
             wanted.coordinator_epoch,
         )
-        now_ms, check = call.scheduler.clock.now_ms(), partial(_refuse_if_late, wanted)
+        now_ms, check = call.scheduler.clock.now_ms(), partial(_reject_if_late, wanted)
         written = await write_markers(call.replicas, marker, _keys(wanted), now_ms, check)
         errors[wanted.producer_id] |= written
         await pacer.breathe()
@@ -73,7 +73,7 @@ def _keys(wanted: MarkerToWrite) -> set[TopicPartition]:
     return {(topic.name, index) for topic in wanted.topics for index in topic.partition_indexes}
 
 
-def _refuse_if_late(wanted: MarkerToWrite, partition: Partition) -> None:
+def _reject_if_late(wanted: MarkerToWrite, partition: Partition) -> None:
     """Under KIP-890 a marker has the epoch after its transaction's. One with the epoch of the open
     transaction belongs to the one before, and must not end this one."""
     is_open = partition.log.producers.is_in_transaction(wanted.producer_id, wanted.producer_epoch)

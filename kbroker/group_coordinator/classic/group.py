@@ -1,310 +1,146 @@
-"""A group of the classic protocol: its state, and how a rebalance moves through it.
+"""A classic group: the requests that drive its state machine, and its rules for offsets."""
 
-    Empty -> PreparingRebalance -> CompletingRebalance -> Stable
-             (members join)        (the leader assigns)
-
-Any change of membership leads back to PreparingRebalance. The group is stored when it becomes
-Stable or Empty; a rebalance in progress is not, and starts again after a restart.
-"""
-
-import logging
-from enum import StrEnum
+from collections.abc import Set
 from functools import partial
 
-from kbroker.group_coordinator.classic.members import ClassicMember, ClassicMembers, failed_join
-from kbroker.group_coordinator.host import ClientInfo, GroupHost
-from kbroker.group_coordinator.records import (
-    GroupMetadataKey,
-    GroupMetadataMember,
-    GroupMetadataValue,
-    GroupRecord,
+from kbroker.group_coordinator.classic.join import join, remove_pending_member
+from kbroker.group_coordinator.classic.members import ClassicMember, SyncReply
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState, ClassicStateMachine
+from kbroker.group_coordinator.group import (
+    ClientInfo,
+    Committer,
+    JoinResult,
+    ResolvedRegexes,
+    SubscriptionReader,
+    SyncResult,
 )
+from kbroker.group_coordinator.offsets import Offsets
+from kbroker.group_coordinator.records import GroupMetadataKey
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_topics
-from kbroker.protocol.errors import Error, MalformedError
-from kbroker.protocol.messages.join_group import JoinedMember, JoinGroupResponse
-from kbroker.protocol.messages.sync_group import SyncGroupResponse
-from kbroker.system.bulk import CHUNK_ITEMS
-from kbroker.system.steps import Steps, unpaced
-
-logger = logging.getLogger(__name__)
-
-# A rebalance that no one has joined is tried again, and a client may name a timeout of zero.
-_MIN_RETRY_MS = 1000
+from kbroker.protocol.errors import ApiError, Error, MalformedError
+from kbroker.protocol.messages.join_group import JoinGroupRequest
+from kbroker.protocol.messages.leave_group import LeavingMember
+from kbroker.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.bulk import WorkCounter
+from kbroker.system.steps import Steps
 
 
-class ClassicGroupState(StrEnum):
-    EMPTY = "Empty"
-    PREPARING = "PreparingRebalance"
-    COMPLETING = "CompletingRebalance"
-    STABLE = "Stable"
-
-
-class ClassicGroup:
-    type = "classic"
-
-    def __init__(self, group_id: str, host: GroupHost) -> None:
-        self.id = group_id
-        self.host = host
-        self.state = ClassicGroupState.EMPTY
-        self.state_timestamp = host.now_ms()
-        self.generation = 0
-        self.protocol_type = ""
-        self.protocol_name: str | None = None
-        self.members = ClassicMembers()
-        self._unsynced: set[ClassicMember] = set()
-        # An empty group's first rebalance waits for more members, for as long as they keep coming.
-        self._is_gathering = False
-        self._has_newcomer = False
-
+class ClassicGroup(ClassicStateMachine):
     @property
-    def is_empty(self) -> bool:
-        return self.state is ClassicGroupState.EMPTY
+    def has_pending_members(self) -> bool:
+        return bool(self.members.pending_members)
 
-    def topics_in(self, metadata: bytes) -> list[str] | None:
-        """None if there is no telling, as for the members of Kafka Connect."""
-        if self.protocol_type != CONSUMER_PROTOCOL:
+    def delete(self, draft: BatchDraft) -> None:
+        self.abandon(Error.UNKNOWN_MEMBER_ID)
+        self.host.write_draft(draft, [(GroupMetadataKey(self.id), None)])
+
+    def force_rebalance(self, reason: str) -> bool:
+        self.rebalance(reason)
+        return True
+
+    def join(
+        self, request: JoinGroupRequest, version: int, client: ClientInfo, resolved: ResolvedRegexes
+    ) -> JoinResult:
+        return self.host.defer(partial(join, self, request, version, client))
+
+    def sync(self, request: SyncGroupRequest) -> SyncResult:
+        return self.host.defer(partial(self.await_assignment, request))
+
+    def await_assignment(self, request: SyncGroupRequest, reply: SyncReply) -> None:
+        member = self._member(request.member_id, request.group_instance_id, request.generation_id)
+        check_sync_protocol(request, self.protocol_type, self.protocol_name)
+        if self.state is ClassicGroupState.PREPARING:
+            raise ApiError(Error.REBALANCE_IN_PROGRESS)
+        self.note_synced(member)
+        if self.state is ClassicGroupState.STABLE:
+            reply(self.sync_response(member))
+            return
+        self.answer_sync(member, SyncGroupResponse(error_code=Error.REBALANCE_IN_PROGRESS))
+        member.awaiting_sync = reply
+        if member.id == self.members.leader_id:
+            self.assign({each.member_id: each.assignment for each in request.assignments})
+
+    def heartbeat(self, member_id: str, instance_id: str | None, generation: int) -> None:
+        self.keep_alive(self._member(member_id, instance_id, generation))
+        if self.state is ClassicGroupState.PREPARING:
+            raise ApiError(Error.REBALANCE_IN_PROGRESS)
+
+    def leave(self, leaving: list[LeavingMember]) -> list[Error]:
+        errors = [self._leave_one(each.member_id, each.group_instance_id) for each in leaving]
+        if Error.NONE in errors and not self.is_empty:
+            self.rebalance("a member left")
+        return errors
+
+    def check_commit(self, committer: Committer, offsets: Offsets) -> None:
+        """A member's own commit also counts as its heartbeat."""
+        member_id, instance_id, generation, _, is_transactional = committer
+        # Outside any generation, the client assigns partitions itself, or is an admin tool.
+        if generation < 0 and (self.is_empty or committer.is_anonymous_producer):
+            return
+        member = self._member(member_id, instance_id, generation)
+        if not is_transactional:
+            # Commits are accepted in PreparingRebalance, since members commit what they revoke.
+            if self.state is ClassicGroupState.COMPLETING:
+                raise ApiError(Error.REBALANCE_IN_PROGRESS)
+            self.keep_alive(member)
+
+    def subscription_reader(self) -> SubscriptionReader:
+        """The reader decodes each member's subscription only once."""
+        decoded: set[bytes] = set()
+        is_readable = True
+        topics: set[str] = set()
+
+        def read() -> Steps[Set[str] | None]:
+            nonlocal is_readable
+            work = WorkCounter()
+            # A member that leaves meanwhile still counts, which errs towards keeping offsets.
+            while unread := {self.metadata_of(each) for each in self.members} - decoded:
+                for metadata in unread:
+                    decoded.add(metadata)
+                    names = self._topics_in(metadata)
+                    is_readable &= names is not None
+                    topics.update(names or ())
+                    if work.fills_chunk(1 + len(names or ()) // 4):
+                        yield None
+            return topics if is_readable else None
+
+        return read
+
+    def retention_start_ms(self) -> int | None:
+        if self.state in (ClassicGroupState.PREPARING, ClassicGroupState.COMPLETING):
             return None
+        # A group that had members keeps its offsets for the whole time after the last one left.
+        return self.state_timestamp if self.is_empty and self.protocol_type else 0
+
+    def _topics_in(self, metadata: bytes) -> list[str] | None:
+        """None if the topics are unknown, as for the members of Kafka Connect."""
         try:
-            return read_topics(metadata)
+            return read_topics(metadata) if self.protocol_type == CONSUMER_PROTOCOL else None
         except MalformedError:
             return None
 
-    def restore(self, stored: GroupMetadataValue) -> None:
-        self.state = ClassicGroupState.STABLE if stored.members else ClassicGroupState.EMPTY
-        self.state_timestamp = stored.state_timestamp
-        self.generation = stored.generation
-        self.protocol_type = stored.protocol_type
-        self.protocol_name = stored.protocol_name
-        self.members.leader_id = stored.leader_id
-        for each in stored.members:
-            member = ClassicMember(
-                each.member_id,
-                each.instance_id,
-                ClientInfo(each.client_id, each.client_host),
-                each.session_timeout_ms,
-                each.rebalance_timeout_ms,
-                {stored.protocol_name or "": each.subscription},
-                each.assignment,
-            )
-            self.members.add(member)
-            self.keep_alive(member)
-        if stored.members and stored.leader_id is None:
-            self.rebalance("it has had no assignment since it was converted")
+    def _member(self, member_id: str, instance_id: str | None, generation: int) -> ClassicMember:
+        member = self.members.require(member_id, instance_id)
+        if generation != self.generation:
+            raise ApiError(Error.ILLEGAL_GENERATION)
+        return member
 
-    def adopt(self, protocol_type: str, generation: int, members: list[ClassicMember]) -> None:
-        """Takes over the members of a KIP-848 group."""
-        self.protocol_type, self.generation = protocol_type, generation
-        for member in members:
-            self.members.add(member)
-            self.keep_alive(member)
-        self.protocol_name = self.members.vote_on_protocol()
-        self._enter(ClassicGroupState.STABLE)
+    def _leave_one(self, member_id: str, instance_id: str | None) -> Error:
+        if member_id in self.members.pending_members:
+            remove_pending_member(self, member_id)
+            return Error.NONE
+        # An admin tool names a static member by its instance id alone.
+        if not member_id and (static := self.members.get_static(instance_id)):
+            member_id = static.id
+        try:
+            self.remove(self.members.require(member_id, instance_id))
+        except ApiError as error:
+            return error.code
+        return Error.NONE
 
-    def abandon(self, error: Error) -> None:
-        """Answers all that is parked and stops all timers, as the group is going away."""
-        for member in self.members:
-            self.turn_away(member, error)
-        for member_id in self.members.pending_members:
-            self.host.cancel_timer(self.session_key(member_id))
-        self.host.cancel_timer(self._phase_key)
 
-    def store(self) -> None:
-        self.host.write([self.record()])
-
-    def tombstones(self) -> list[GroupRecord]:
-        return [(GroupMetadataKey(self.id), None)]
-
-    def record(self) -> GroupRecord:
-        members = [
-            GroupMetadataMember(
-                member.id,
-                member.instance_id,
-                *member.client,
-                member.rebalance_timeout_ms,
-                member.session_timeout_ms,
-                self.metadata_of(member),
-                member.assignment,
-            )
-            for member in self.members
-        ]
-        stored = GroupMetadataValue(
-            self.protocol_type,
-            self.generation,
-            self.protocol_name,
-            self.members.leader_id,
-            self.state_timestamp,
-            members,
-        )
-        return GroupMetadataKey(self.id), stored
-
-    def metadata_of(self, member: ClassicMember) -> bytes:
-        return member.protocols.get(self.protocol_name or "", b"")
-
-    # Sessions
-
-    def keep_alive(self, member: ClassicMember, timeout_ms: int | None = None) -> None:
-        delay_ms = member.session_timeout_ms if timeout_ms is None else timeout_ms
-        self.host.set_timer(self.session_key(member.id), delay_ms, partial(self._expire, member))
-
-    def session_key(self, member_id: str) -> tuple[str, ...]:
-        return (self.id, "session", member_id)
-
-    def _expire(self, member: ClassicMember) -> None:
-        is_parked = member in self.members.awaiting_join or member.awaiting_sync
-        if is_parked and not member.is_new:
-            self.keep_alive(member)  # It cannot send heartbeats while it waits for us.
-        else:
-            self.remove(member)
-            self.rebalance("a member's session timed out")
-
-    def remove(self, member: ClassicMember) -> None:
-        self.turn_away(member, Error.UNKNOWN_MEMBER_ID)
-        self._unsynced.discard(member)
-        self.members.remove(member)
-
-    def turn_away(self, member: ClassicMember, error: Error) -> None:
-        """Ends the session of the member's current id, and answers what it has parked."""
-        self.host.cancel_timer(self.session_key(member.id))
-        if join_reply := self.members.awaiting_join.pop(member, None):
-            join_reply(failed_join(error, "" if error is Error.UNKNOWN_MEMBER_ID else member.id))
-        self.answer_sync(member, SyncGroupResponse(error_code=error))
-
-    # Joining
-
-    def rebalance(self, reason: str) -> None:
-        """Starts a rebalance, or sees whether the one under way has all that it waits for."""
-        if self.state is ClassicGroupState.PREPARING:
-            self.complete_join_if_ready()
-            return
-        logger.info("group %r rebalances after generation %d: %s", self.id, self.generation, reason)
-        for member in self.members:
-            if self.state is ClassicGroupState.COMPLETING:
-                member.assignment = b""
-            if self.answer_sync(member, SyncGroupResponse(error_code=Error.REBALANCE_IN_PROGRESS)):
-                self.keep_alive(member)
-        self._unsynced.clear()
-        self._is_gathering, self._has_newcomer = self.state is ClassicGroupState.EMPTY, False
-        self._enter(ClassicGroupState.PREPARING)
-        if self._is_gathering:
-            delay_ms = self.host.config.initial_rebalance_delay_ms
-            self._gather(delay_ms, max(0, self._rebalance_timeout_ms - delay_ms))
-        else:
-            self.host.set_timer(self._phase_key, self._rebalance_timeout_ms, self._complete_join)
-            self.complete_join_if_ready()
-
-    def note_newcomer(self) -> None:
-        self._has_newcomer = True
-
-    def complete_join_if_ready(self) -> None:
-        if (
-            self.state is ClassicGroupState.PREPARING
-            and not self._is_gathering
-            and self.members.have_all_joined
-        ):
-            self._complete_join()
-
-    def join_response(self, member: ClassicMember) -> JoinGroupResponse:
-        is_leader = member.id == self.members.leader_id
-        return JoinGroupResponse(
-            generation_id=self.generation,
-            protocol_type=self.protocol_type,
-            protocol_name=self.protocol_name,
-            leader=self.members.leader_id or "",
-            member_id=member.id,
-            members=[
-                JoinedMember(each.id, each.instance_id, self.metadata_of(each))
-                for each in (self.members if is_leader else ())
-            ],
-        )
-
-    def _gather(self, delay_ms: int, remaining_ms: int) -> None:
-        def on_expiry() -> None:
-            if self._has_newcomer and remaining_ms:
-                self._has_newcomer = False
-                self._gather(min(delay_ms, remaining_ms), max(0, remaining_ms - delay_ms))
-            else:
-                self._complete_join()
-
-        self.host.set_timer(self._phase_key, delay_ms, on_expiry)
-
-    def _complete_join(self) -> None:
-        self._is_gathering = False
-        members = self.members
-        for member in members:
-            # A static member keeps its place until its session ends.
-            if member not in members.awaiting_join and member.instance_id is None:
-                self.remove(member)
-        if members and not members.elect_joined_leader():
-            delay_ms = max(self._rebalance_timeout_ms, _MIN_RETRY_MS)
-            self.host.set_timer(self._phase_key, delay_ms, self._complete_join)
-            return
-        self.generation += 1
-        self.protocol_name = members.vote_on_protocol() if members else None
-        self._enter(ClassicGroupState.COMPLETING if members else ClassicGroupState.EMPTY)
-        if not members:
-            self.host.cancel_timer(self._phase_key)
-            self.store()
-            return
-        for member in members:
-            member.is_new = False
-            if reply := members.awaiting_join.pop(member, None):
-                reply(self.join_response(member))
-            self.keep_alive(member)
-        self._unsynced = set(members)
-        self.host.set_timer(self._phase_key, self._rebalance_timeout_ms, self._evict_unsynced)
-
-    # Assigning
-
-    def note_synced(self, member: ClassicMember) -> None:
-        self._unsynced.discard(member)
-        if not self._unsynced:
-            self.host.cancel_timer(self._phase_key)
-
-    def assign(self, assignments: dict[str, bytes]) -> None:
-        for member in self.members:
-            member.assignment = assignments.get(member.id, b"")
-        self._enter(ClassicGroupState.STABLE)
-        self.store()
-        logger.info("group %r is stable in generation %d", self.id, self.generation)
-        if len(self.members) > CHUNK_ITEMS:
-            self.host.run_in_background(self._answer_syncs(self.generation))
-        else:
-            unpaced(self._answer_syncs(self.generation))
-
-    def _answer_syncs(self, generation: int) -> Steps[None]:
-        for member in self.members:
-            if (self.state, self.generation) != (ClassicGroupState.STABLE, generation):
-                return  # The rebalance that began meanwhile has answered the rest.
-            if self.answer_sync(member, self.sync_response(member)):
-                self.keep_alive(member)
-            yield None
-
-    def sync_response(self, member: ClassicMember) -> SyncGroupResponse:
-        return SyncGroupResponse(
-            protocol_type=self.protocol_type,
-            protocol_name=self.protocol_name,
-            assignment=member.assignment,
-        )
-
-    def answer_sync(self, member: ClassicMember, response: SyncGroupResponse) -> bool:
-        reply, member.awaiting_sync = member.awaiting_sync, None
-        if reply:
-            reply(response)
-        return reply is not None
-
-    def _evict_unsynced(self) -> None:
-        if self._unsynced:
-            for member in list(self._unsynced):
-                self.remove(member)
-            self.rebalance("a member did not ask for its assignment")
-
-    def _enter(self, state: ClassicGroupState) -> None:
-        self.state, self.state_timestamp = state, self.host.now_ms()
-
-    @property
-    def _phase_key(self) -> tuple[str, ...]:
-        return (self.id, "phase")
-
-    @property
-    def _rebalance_timeout_ms(self) -> int:
-        return max((member.rebalance_timeout_ms for member in self.members), default=0)
+def check_sync_protocol(request: SyncGroupRequest, protocol_type: str, name: str | None) -> None:
+    is_same_type = request.protocol_type in (None, protocol_type)
+    if not is_same_type or request.protocol_name not in (None, name):
+        raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)

@@ -1,10 +1,10 @@
-"""JoinGroup: how a new, returning or known member enters a classic group."""
+"""JoinGroup: how a new, known or returning static member (KIP-345) enters a classic group."""
 
 from functools import partial
 
-from kbroker.group_coordinator.classic.group import ClassicGroup, ClassicGroupState
-from kbroker.group_coordinator.classic.members import ClassicMember, JoinReply, failed_join
-from kbroker.group_coordinator.host import ClientInfo
+from kbroker.group_coordinator.classic.members import ClassicMember, JoinReply
+from kbroker.group_coordinator.classic.state_machine import ClassicGroupState, ClassicStateMachine
+from kbroker.group_coordinator.group import ClientInfo, failed_join
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.join_group import JoinGroupRequest
 
@@ -13,18 +13,18 @@ NEW_MEMBER_TIMEOUT_MS = 5 * 60 * 1000
 MEMBER_ID_REQUIRED_SINCE = 4
 _SKIP_ASSIGNMENT_SINCE = 9
 
-MAX_PENDING_MEMBERS = 10_000  # Of one group: given out, and not yet used to join.
+MAX_PENDING_MEMBERS = 10_000  # Per group: ids that were issued and not yet used to join.
 
 
 def join(
-    group: ClassicGroup,
+    group: ClassicStateMachine,
     request: JoinGroupRequest,
     version: int,
     client: ClientInfo,
     reply: JoinReply,
 ) -> None:
     members, instance_id = group.members, request.group_instance_id
-    if not _has_room_for(group, request):
+    if not _is_within_max_size(group, request):
         if member := members.get(request.member_id):
             group.remove(member)
             group.complete_join_if_ready()
@@ -46,22 +46,22 @@ def join(
             raise ApiError(Error.GROUP_MAX_SIZE_REACHED)
         member_id = group.host.new_member_id(client.id)
         members.pending_members.add(member_id)
-        on_expiry = partial(_expire_promise, group, member_id)
+        on_expiry = partial(_expire_pending_member, group, member_id)
         group.host.set_timer(group.session_key(member_id), request.session_timeout_ms, on_expiry)
         reply(failed_join(Error.MEMBER_ID_REQUIRED, member_id))
 
 
-def withdraw_promise(group: ClassicGroup, member_id: str) -> None:
+def remove_pending_member(group: ClassicStateMachine, member_id: str) -> None:
     group.host.cancel_timer(group.session_key(member_id))
     group.members.pending_members.discard(member_id)
 
 
-def _expire_promise(group: ClassicGroup, member_id: str) -> None:
-    withdraw_promise(group, member_id)
+def _expire_pending_member(group: ClassicStateMachine, member_id: str) -> None:
+    remove_pending_member(group, member_id)
     group.complete_join_if_ready()
 
 
-def _has_room_for(group: ClassicGroup, request: JoinGroupRequest) -> bool:
+def _is_within_max_size(group: ClassicStateMachine, request: JoinGroupRequest) -> bool:
     members, limit = group.members, group.host.config.max_group_size
     member = members.get(request.member_id) or members.get_static(request.group_instance_id)
     if group.state is ClassicGroupState.PREPARING:
@@ -70,7 +70,7 @@ def _has_room_for(group: ClassicGroup, request: JoinGroupRequest) -> bool:
     return member is not None or len(members) < limit
 
 
-def _check_protocols(group: ClassicGroup, request: JoinGroupRequest) -> None:
+def _check_protocols(group: ClassicStateMachine, request: JoinGroupRequest) -> None:
     if group.members:
         fits = request.protocol_type == group.protocol_type and any(
             group.members.all_support(protocol.name) for protocol in request.protocols
@@ -82,7 +82,7 @@ def _check_protocols(group: ClassicGroup, request: JoinGroupRequest) -> None:
 
 
 def _add(
-    group: ClassicGroup,
+    group: ClassicStateMachine,
     request: JoinGroupRequest,
     member_id: str,
     client: ClientInfo,
@@ -92,14 +92,14 @@ def _add(
     group.protocol_type = request.protocol_type
     group.members.add(member)
     _update(group, member, request)
-    _park(group, member, reply)
+    _await_join(group, member, reply)
     group.keep_alive(member, NEW_MEMBER_TIMEOUT_MS)
-    group.note_newcomer()
+    group.note_new_member()
     group.rebalance("a member joined")
 
 
 def _rejoin(
-    group: ClassicGroup, member: ClassicMember, request: JoinGroupRequest, reply: JoinReply
+    group: ClassicStateMachine, member: ClassicMember, request: JoinGroupRequest, reply: JoinReply
 ) -> None:
     is_unchanged = list(member.protocols.items()) == list(_protocols_of(request).items())
     # A leader rejoins to have a new assignment made, such as after a topic grew.
@@ -111,20 +111,20 @@ def _rejoin(
         reply(group.join_response(member))
         return
     _update(group, member, request)
-    _park(group, member, reply)
+    _await_join(group, member, reply)
     group.rebalance("a member rejoined")
 
 
 def _replace_static(
-    group: ClassicGroup,
+    group: ClassicStateMachine,
     member: ClassicMember,
     request: JoinGroupRequest,
     version: int,
     reply: JoinReply,
 ) -> None:
-    """The instance is back under a new id. It takes over its assignment and fences the old id."""
+    """A static member returns under a new id, keeps its assignment and fences the old id."""
     old_leader_id = group.members.leader_id or ""
-    group.turn_away(member, Error.FENCED_INSTANCE_ID)
+    group.end_session(member, Error.FENCED_INSTANCE_ID)
     group.members.rename(member, group.host.new_member_id(member.instance_id or ""))
     _update(group, member, request)
     group.keep_alive(member)
@@ -132,7 +132,7 @@ def _replace_static(
         group.state is not ClassicGroupState.STABLE
         or group.members.vote_on_protocol() != group.protocol_name
     ):
-        _park(group, member, reply)
+        _await_join(group, member, reply)
         group.rebalance("a static member returned")
         return
     group.store()
@@ -140,18 +140,18 @@ def _replace_static(
     if version >= _SKIP_ASSIGNMENT_SINCE:
         response.skip_assignment = response.leader == member.id
     else:
-        # It must not take itself for the leader: a stable group would ignore its assignment.
+        # The member must not act as the leader: a stable group would ignore its assignment.
         response.leader, response.members = old_leader_id, []
     reply(response)
 
 
-def _update(group: ClassicGroup, member: ClassicMember, request: JoinGroupRequest) -> None:
+def _update(group: ClassicStateMachine, member: ClassicMember, request: JoinGroupRequest) -> None:
     group.members.set_protocols(member, _protocols_of(request))
     member.session_timeout_ms = request.session_timeout_ms
     member.rebalance_timeout_ms = request.rebalance_timeout_ms
 
 
-def _park(group: ClassicGroup, member: ClassicMember, reply: JoinReply) -> None:
+def _await_join(group: ClassicStateMachine, member: ClassicMember, reply: JoinReply) -> None:
     # An earlier join must be answered, or it would block its connection for good.
     if earlier := group.members.awaiting_join.get(member):
         earlier(failed_join(Error.REBALANCE_IN_PROGRESS, member.id))

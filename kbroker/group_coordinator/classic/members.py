@@ -1,20 +1,16 @@
-"""Who is in a classic group."""
+"""The members of a classic group, dynamic and static (KIP-345)."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kbroker.group_coordinator.host import ClientInfo
+from kbroker.group_coordinator.group import ClientInfo
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.join_group import JoinGroupResponse
 from kbroker.protocol.messages.sync_group import SyncGroupResponse
 
 JoinReply = Callable[[JoinGroupResponse], None]
 SyncReply = Callable[[SyncGroupResponse], None]
-
-
-def failed_join(error: Error, member_id: str = "") -> JoinGroupResponse:
-    return JoinGroupResponse(error_code=error, protocol_name=None, member_id=member_id)
 
 
 @dataclass(eq=False)
@@ -33,7 +29,7 @@ class ClassicMember:
 class ClassicMembers:
     def __init__(self) -> None:
         self.leader_id: str | None = None
-        # Ids that were handed out, and whose owners have yet to join with them.
+        # Member ids that were issued and have not been used to join yet (KIP-394).
         self.pending_members: set[str] = set()
         self.awaiting_join: dict[ClassicMember, JoinReply] = {}
         self._by_id: dict[str, ClassicMember] = {}
@@ -102,7 +98,7 @@ class ClassicMembers:
         return len(self.awaiting_join) == len(self) and not self.pending_members
 
     def elect_joined_leader(self) -> bool:
-        """Whether the leader is now a member that has joined this rebalance."""
+        """Picks a leader among the members that have rejoined. Returns False if none has."""
         if self.awaiting_join and self.get(self.leader_id or "") not in self.awaiting_join:
             self.leader_id = next(iter(self.awaiting_join)).id
         return bool(self.awaiting_join)

@@ -1,4 +1,4 @@
-"""The broker's assignors for KIP-848 groups."""
+"""Server-side assignors (KIP-848): range and uniform."""
 
 from array import array
 from collections import defaultdict, deque
@@ -10,7 +10,7 @@ from kbroker.group_coordinator.consumer.member_assignment import PartitionId
 from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps
 
-# Subscriptions that overlap in a chain need a round per link. Past this, the next change goes on.
+# Subscriptions that overlap in a chain need a round per link. The next assignment does the rest.
 _MAX_BALANCING_ROUNDS = 10
 
 
@@ -19,7 +19,7 @@ class MemberSubscription(NamedTuple):
     current: Set[PartitionId]
 
 
-# Takes the members in a stable order, and each topic's partition count. Returns each one's share.
+# Takes the members in a stable order, and each topic's partition count. Returns each target.
 Assignor = Callable[
     [Sequence[MemberSubscription], Mapping[bytes, int]], Steps[list[set[PartitionId]]]
 ]
@@ -28,18 +28,18 @@ Assignor = Callable[
 def assign_ranges(
     members: Sequence[MemberSubscription], counts: Mapping[bytes, int]
 ) -> Steps[list[set[PartitionId]]]:
-    """Topics with as many partitions are split alike, so that they can be joined."""
-    shares: list[set[PartitionId]] = [set() for _ in members]
-    for readers, topic_ids in (yield from _topics_by_readers(members)):
+    """Topics with equal partition counts are split alike, which keeps them co-partitioned."""
+    assignments: list[set[PartitionId]] = [set() for _ in members]
+    for subscribers, topic_ids in (yield from _topics_by_subscribers(members)):
         for topic_id in topic_ids:
-            size, larger = divmod(counts[topic_id], len(readers))
+            size, larger = divmod(counts[topic_id], len(subscribers))
             start = 0
-            for rank, reader in enumerate(readers[: counts[topic_id]]):
+            for rank, subscriber in enumerate(subscribers[: counts[topic_id]]):
                 end = start + size + (rank < larger)
-                shares[reader].update((topic_id, index) for index in range(start, end))
+                assignments[subscriber].update((topic_id, index) for index in range(start, end))
                 start = end
                 yield None
-    return shares
+    return assignments
 
 
 def assign_uniformly(
@@ -48,41 +48,41 @@ def assign_uniformly(
     """Evens out the members' loads. Among members with the same topics, no assignment as even
     moves fewer partitions."""
     loads = [0] * len(members)
-    # Those with the fewest readers first, as they leave the least choice.
-    by_readers = deque(
-        sorted((yield from _topics_by_readers(members)), key=lambda entry: len(entry[0]))
+    # Topics with the fewest subscribers first, as they leave the least choice.
+    by_subscribers = deque(
+        sorted((yield from _topics_by_subscribers(members)), key=lambda entry: len(entry[0]))
     )
-    holders: dict[PartitionId, int] = {}
+    owners: dict[PartitionId, int] = {}
     for number, member in enumerate(members):
-        holders |= dict.fromkeys(member.current, number)
+        owners |= dict.fromkeys(member.current, number)
         yield None
     pools, work = [], WorkCounter()
-    while by_readers:
-        readers, topic_ids = by_readers.popleft()
-        pools.append(pool := _Pool(readers, loads))
+    while by_subscribers:
+        subscribers, topic_ids = by_subscribers.popleft()
+        pools.append(pool := _Pool(subscribers, loads))
         for topic_id in topic_ids:
             for index in range(counts[topic_id]):
-                holder = holders.get((topic_id, index))
-                if holder is not None and topic_id in members[holder].topic_ids:
-                    pool.give(holder, (topic_id, index))
+                owner = owners.get((topic_id, index))
+                if owner is not None and topic_id in members[owner].topic_ids:
+                    pool.give(owner, (topic_id, index))
                 else:
                     pool.free.append((topic_id, index))
                 if work.fills_chunk():
                     yield None
     for pool in pools:
-        yield from pool.hand_out_free()
+        yield from pool.assign_free()
     for _ in range(_MAX_BALANCING_ROUNDS):
         moves = 0
         for pool in pools:
             moves += yield from pool.balance()
         if not moves:
             break
-    shares: list[set[PartitionId]] = [set() for _ in members]
+    assignments: list[set[PartitionId]] = [set() for _ in members]
     while pools:  # Freeing them all in one step would be slow too.
-        for holder, partitions in pools.pop().held.items():
-            shares[holder].update(partitions)
+        for owner, partitions in pools.pop().owned.items():
+            assignments[owner].update(partitions)
             yield None
-    return shares
+    return assignments
 
 
 ASSIGNORS: dict[str, Assignor] = {"uniform": assign_uniformly, "range": assign_ranges}
@@ -91,53 +91,55 @@ ASSIGNORS: dict[str, Assignor] = {"uniform": assign_uniformly, "range": assign_r
 class _Pool:
     """The partitions that the same members may read. Members are numbers, and `loads` is shared."""
 
-    def __init__(self, readers: tuple[int, ...], loads: list[int]) -> None:
+    def __init__(self, subscribers: tuple[int, ...], loads: list[int]) -> None:
         self.free: list[PartitionId] = []
-        self.held: defaultdict[int, list[PartitionId]] = defaultdict(list)
-        self._readers = readers
+        self.owned: defaultdict[int, list[PartitionId]] = defaultdict(list)
+        self._subscribers = subscribers
         self._loads = loads
 
     def give(self, member: int, partition: PartitionId) -> None:
-        self.held[member].append(partition)
+        self.owned[member].append(partition)
         self._loads[member] += 1
 
-    def hand_out_free(self) -> Steps[None]:
-        lightest = self._lightest_first() if self.free else []
+    def assign_free(self) -> Steps[None]:
+        least_loaded = self._least_loaded_first() if self.free else []
         for partition in self.free:
-            self._give_to_lightest(lightest, partition)
+            self._give_to_least_loaded(least_loaded, partition)
             yield None
 
     def balance(self) -> Steps[int]:
-        """Moves partitions from the busiest holder to the idlest reader. Returns how many."""
+        """Moves partitions from the busiest owner to the idlest subscriber. Returns how many."""
         yield None
         loads = self._loads
-        busiest = [(-loads[member], member) for member, held in self.held.items() if held]
+        busiest = [(-loads[member], member) for member, owned in self.owned.items() if owned]
         heapify(busiest)
-        if not busiest or -busiest[0][0] - min(map(loads.__getitem__, self._readers)) < 2:
+        if not busiest or -busiest[0][0] - min(map(loads.__getitem__, self._subscribers)) < 2:
             return 0
-        lightest, moves = self._lightest_first(), 0
-        while -busiest[0][0] - lightest[0][0] > 1:
+        least_loaded, moves = self._least_loaded_first(), 0
+        while -busiest[0][0] - least_loaded[0][0] > 1:
             donor = busiest[0][1]
             loads[donor] -= 1
             # The newest first: one that was free a moment ago has not really moved.
-            self._give_to_lightest(lightest, self.held[donor].pop())
-            heapreplace(busiest, (-loads[donor] if self.held[donor] else 0, donor))
+            self._give_to_least_loaded(least_loaded, self.owned[donor].pop())
+            heapreplace(busiest, (-loads[donor] if self.owned[donor] else 0, donor))
             moves += 1
             yield None
         return moves
 
-    def _lightest_first(self) -> list[tuple[int, int]]:
-        heap = list(zip(map(self._loads.__getitem__, self._readers), self._readers, strict=True))
+    def _least_loaded_first(self) -> list[tuple[int, int]]:
+        heap = list(
+            zip(map(self._loads.__getitem__, self._subscribers), self._subscribers, strict=True)
+        )
         heapify(heap)
         return heap
 
-    def _give_to_lightest(self, heap: list[tuple[int, int]], partition: PartitionId) -> None:
+    def _give_to_least_loaded(self, heap: list[tuple[int, int]], partition: PartitionId) -> None:
         member = heap[0][1]
         self.give(member, partition)
         heapreplace(heap, (self._loads[member], member))
 
 
-def _topics_by_readers(
+def _topics_by_subscribers(
     members: Sequence[MemberSubscription],
 ) -> Steps[list[tuple[tuple[int, ...], list[bytes]]]]:
     """Works per distinct subscription, since most groups have only one. Its tables hold bytes and
@@ -159,10 +161,12 @@ def _topics_by_readers(
     for topic_id in sorted(kinds_by_topic):
         topics_by_kinds[kinds_by_topic.pop(topic_id).tobytes()].append(topic_id)
         yield None
-    found = []
+    grouped = []
     while topics_by_kinds:
         kinds, alike_topics = topics_by_kinds.popitem()
-        readers = tuple(sorted([number for kind in array("I", kinds) for number in numbers[kind]]))
-        found.append((readers, alike_topics))
+        subscribers = tuple(
+            sorted([number for kind in array("I", kinds) for number in numbers[kind]])
+        )
+        grouped.append((subscribers, alike_topics))
         yield None
-    return found[::-1]
+    return grouped[::-1]

@@ -1,203 +1,194 @@
-"""A KIP-848 group. All that is stored of it changes only by replaying records.
+"""A consumer group (KIP-848): its rules for offsets, and its members of the classic protocol.
 
-Each change of members or topics raises the group's epoch. The assignor then computes a target for
-that epoch, and each member moves towards its target by itself, heartbeat by heartbeat.
+Classic members see a group whose leader is always someone else. Each of their joins is one step of
+reconciliation, and the generation is the member's own epoch.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from kbroker.group_coordinator.consumer.member_assignment import (
-    MemberAssignment,
-    MemberState,
-    PartitionId,
-    by_topic_id,
+from kbroker.group_coordinator.classic.group import check_sync_protocol
+from kbroker.group_coordinator.classic.join import MEMBER_ID_REQUIRED_SINCE
+from kbroker.group_coordinator.consumer import membership
+from kbroker.group_coordinator.consumer.classic_protocol import (
+    member_metadata,
+    with_topic_ids,
+    write_assignment,
 )
-from kbroker.group_coordinator.consumer.records import (
-    ConsumerKey,
-    CurrentAssignmentKey,
-    CurrentAssignmentValue,
-    GroupEpochKey,
-    GroupEpochValue,
-    MemberMetadata,
-    MemberMetadataKey,
-    StoredPartitions,
-    TargetAssignmentKey,
-    TargetAssignmentValue,
-    TargetEpochKey,
-    TargetEpochValue,
+from kbroker.group_coordinator.consumer.downgrade import downgrade_if_all_classic
+from kbroker.group_coordinator.consumer.member_assignment import MemberState
+from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata, ConsumerMember
+from kbroker.group_coordinator.consumer_records import ClassicMemberMetadata
+from kbroker.group_coordinator.group import (
+    ClientInfo,
+    Committer,
+    JoinResult,
+    ResolvedRegexes,
+    SubscriptionReader,
+    SyncResult,
+    failed_join,
+    unknown_member,
 )
-from kbroker.group_coordinator.host import AssigningGroupHost
-from kbroker.group_coordinator.records import GroupRecord, Value
-from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
-from kbroker.protocol.errors import ApiError, Error
-
-FIRST_EPOCH = 1  # A member's epoch of 0 means that it is joining.
-AWAY = -2  # The epoch of a static member that has left, and whose partitions wait for its return.
-
-
-@dataclass(eq=False, slots=True)
-class ConsumerMember:
-    id: str
-    profile: MemberMetadata = field(default_factory=MemberMetadata)
-    holding: MemberAssignment = field(default_factory=MemberAssignment)
-    target: Set[PartitionId] = frozenset()
-    successor: "ConsumerMember | None" = None  # The same static member, back under a new id.
+from kbroker.group_coordinator.offsets import Offsets
+from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_subscription
+from kbroker.protocol.errors import ApiError, Error, MalformedError
+from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from kbroker.protocol.messages.leave_group import LeavingMember
+from kbroker.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.ids import id_text, new_id
+from kbroker.system.steps import Steps, as_steps
 
 
-class ResolvedRegex(NamedTuple):
-    topics_version: int
-    names: frozenset[str]
+class ConsumerGroup(ConsumerGroupMetadata):
+    def start_timers(self) -> Steps[None]:
+        for member in list(self.members.values()):
+            if self.members.get(member.id) is member:
+                membership.keep_alive(self, member)
+                if member.current.state is MemberState.REVOKING:
+                    membership.await_rebalance(self, member)
+            yield None
 
+    def delete(self, draft: BatchDraft) -> None:
+        self.host.write_draft(draft, self.tombstones())
 
-Found = dict[str, ResolvedRegex]  # By pattern.
+    def force_rebalance(self, reason: str) -> bool:
+        """Fences all members, since a new epoch alone would move no partition."""
+        membership.remove(self, list(self.members.values()), reason)
+        return True
 
+    def join(
+        self, request: JoinGroupRequest, version: int, client: ClientInfo, resolved: ResolvedRegexes
+    ) -> JoinResult:
+        with self.using(resolved):
+            try:
+                response = self._join(request, version, client)
+            except ApiError as error:
+                response = failed_join(error.code)  # Here, Kafka does not echo the member id.
+            return self.host.reply(response)
 
-class ConsumerGroup:
-    type = "consumer"
-    protocol_type = CONSUMER_PROTOCOL
+    def sync(self, request: SyncGroupRequest) -> SyncResult:
+        member = self._member(request.member_id, request.group_instance_id, request.generation_id)
+        assert member.metadata.classic
+        protocol, current = member.metadata.classic.protocols[0], member.current
+        check_sync_protocol(request, CONSUMER_PROTOCOL, protocol.name)
+        if current.epoch < self.target_epoch and current.state is not MemberState.REVOKING:
+            raise ApiError(Error.REBALANCE_IN_PROGRESS)
+        membership.end_rebalance(self, member)
+        membership.keep_alive(self, member)
+        response = SyncGroupResponse(
+            protocol_type=request.protocol_type,
+            protocol_name=request.protocol_name,
+            assignment=write_assignment(current.assigned, protocol.metadata, self.host.image),
+        )
+        return self.host.reply(response)
 
-    def __init__(self, group_id: str, host: AssigningGroupHost) -> None:
-        self.id = group_id
-        self.host = host
-        self.epoch = self.target_epoch = FIRST_EPOCH
-        self.topics_hash = 0
-        self.target_timestamp = 0
-        self.members: dict[str, ConsumerMember] = {}
-        self.static_members: dict[str, ConsumerMember] = {}
-        self.holders: dict[PartitionId, ConsumerMember] = {}
-        # How many members subscribe to each.
-        self.topic_names: Counter[str] = Counter()
-        self.patterns: Counter[str] = Counter()
-        # Soft state: the topics that each pattern matched, and those that the hash was checked for.
-        self.matches: Found = {}
-        self.checked_topics_version = -1
-        self.is_assigning = False  # While a target is computed in the background.
-        self.is_deleted = False
+    def heartbeat(self, member_id: str, instance_id: str | None, generation: int) -> None:
+        member = self._member(member_id, instance_id, generation)
+        membership.keep_alive(self, member)
+        current = member.current
+        must_rejoin = current.epoch < self.epoch or current.state is MemberState.REVOKING
+        if current.state is MemberState.WAITING and not must_rejoin:
+            must_rejoin = all(self.owners.get(key, member) is member for key in member.target)
+        if must_rejoin:
+            membership.await_rebalance(self, member)
+            raise ApiError(Error.REBALANCE_IN_PROGRESS)
 
-    @property
-    def state(self) -> str:
-        if not self.members:
-            return "Empty"
-        if self.epoch > self.target_epoch:
-            return "Assigning"
-        settled = self.target_epoch, MemberState.STABLE
-        holdings = (member.holding for member in self.members.values())
-        return (
-            "Stable" if all((h.epoch, h.progress) == settled for h in holdings) else "Reconciling"
+    def leave(self, leaving: list[LeavingMember]) -> list[Error]:
+        """Admin tools remove members of either protocol with LeaveGroup."""
+        errors = []
+        members: dict[ConsumerMember, None] = {}
+        for each in leaving:
+            static = self.static_members.get(each.group_instance_id or "")
+            try:
+                member_id = each.member_id or (static.id if static else "")
+                members[self.require(member_id, each.group_instance_id)] = None
+                errors.append(Error.NONE)
+            except ApiError as error:
+                errors.append(error.code)
+        if members:
+            membership.remove(self, list(members), "it left")
+        return errors
+
+    def check_commit(self, committer: Committer, offsets: Offsets) -> None:
+        member_id, _, epoch, knows_epochs, is_transactional = committer
+        if epoch < 0 and (self.is_empty or committer.is_anonymous_producer):
+            return
+        member = self.require(member_id)
+        if not (knows_epochs or is_transactional or member.metadata.classic):
+            raise ApiError(Error.UNSUPPORTED_VERSION)
+        current = member.current
+        # An older epoch will do for partitions that the member has owned ever since that epoch.
+        partitions = ((stored.topic_id, key[1]) for key, stored in offsets.items())
+        since = (current.assigned.get(key, current.revoking.get(key)) for key in partitions)
+        if epoch > current.epoch or (
+            epoch < current.epoch and any(each is None or each > epoch for each in since)
+        ):
+            raise _stale_epoch(member, knows_epochs)
+
+    def check_fetch(self, member_id: str | None, epoch: int) -> None:
+        if member_id is not None or epoch >= 0:
+            member = self.require(member_id or "")
+            if epoch != member.current.epoch:
+                raise _stale_epoch(member, knows_epochs=True)
+
+    def subscription_reader(self) -> SubscriptionReader:
+        return lambda: as_steps(self.subscribed_topics())
+
+    def retention_start_ms(self) -> int:
+        return self.target_timestamp if self.is_empty else 0
+
+    def _join(
+        self, request: JoinGroupRequest, version: int, client: ClientInfo
+    ) -> JoinGroupResponse:
+        self._check_protocols(request)
+        member_id, instance_id = request.member_id, request.group_instance_id
+        if not member_id:
+            member_id = id_text(new_id())
+            if instance_id is None and version >= MEMBER_ID_REQUIRED_SINCE:
+                return failed_join(Error.MEMBER_ID_REQUIRED, member_id)
+        elif instance_id is not None:
+            self.require(member_id, instance_id)
+        try:
+            subscription = read_subscription(request.protocols[0].metadata)
+        except MalformedError:
+            raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL) from None
+        classic = ClassicMemberMetadata(request.session_timeout_ms, request.protocols)
+        metadata = member_metadata(
+            instance_id or None, client, request.rebalance_timeout_ms, subscription, classic
+        )
+        if before := self.member_or_predecessor(member_id, instance_id):
+            metadata.assignor = before.metadata.assignor
+        owned = with_topic_ids(subscription.owned, self.host.image)
+        group_epoch = self.epoch
+        member = membership.update(self, member_id, metadata, owned)
+        membership.end_rebalance(self, member)
+        membership.await_rebalance(self, member)  # The timeout now applies to its SyncGroup.
+        generation = member.current.epoch
+        downgrade_if_all_classic(self, group_epoch)  # It may have replaced the last KIP-848 member.
+        return JoinGroupResponse(
+            generation_id=generation,
+            protocol_type=CONSUMER_PROTOCOL,
+            protocol_name=request.protocols[0].name,
+            member_id=member_id,
         )
 
-    @property
-    def is_empty(self) -> bool:
-        return not self.members
-
-    def require(self, member_id: str, instance_id: str | None = None) -> ConsumerMember:
-        known = self.members if instance_id is None else self.static_members
-        member = known.get(member_id if instance_id is None else instance_id)
-        if member is None:
-            raise ApiError(Error.UNKNOWN_MEMBER_ID, "The group has no such member.")
-        if member.id != member_id:
-            raise ApiError(Error.FENCED_INSTANCE_ID, "Another member has this instance id.")
+    def _member(self, member_id: str, instance_id: str | None, generation: int) -> ConsumerMember:
+        member = self.require(member_id, instance_id)
+        if not member.metadata.classic:
+            raise unknown_member()
+        if generation != member.current.epoch:
+            raise ApiError(Error.ILLEGAL_GENERATION)
         return member
 
-    def topics_of(self, profile: MemberMetadata) -> set[str]:
-        matches = self.matches.get(profile.topic_pattern or "")
-        return {*profile.topic_names, *(matches.names if matches else ())}
-
-    def subscribed_topics(self) -> set[str] | None:
-        """None if there is no telling, since a pattern has not been matched yet."""
-        if any(pattern not in self.matches for pattern in self.patterns):
-            return None
-        return set(self.topic_names).union(*(self.matches[each].names for each in self.patterns))
-
-    @contextmanager
-    def using(self, found: Found) -> Iterator[None]:
-        """Takes fresh matches, and afterwards keeps those that a member subscribes to."""
-        if found:
-            self.matches |= found
-            self.checked_topics_version = -1
-        try:
-            yield
-        finally:
-            if len(self.matches) > len(self.patterns):
-                self.matches = {p: each for p, each in self.matches.items() if p in self.patterns}
-
-    def timer_key(self, purpose: str, member: ConsumerMember) -> tuple[str, ...]:
-        return (self.id, self.type, purpose, member.id)
-
-    def cancel_timers(self, member: ConsumerMember) -> None:
-        for purpose in ("session", "rebalance"):
-            self.host.cancel_timer(self.timer_key(purpose, member))
-
-    def records_of(self, member: ConsumerMember) -> list[GroupRecord]:
-        return [
-            (MemberMetadataKey(self.id, member.id), member.profile),
-            self.target_record(member.id, member.target),
-            (CurrentAssignmentKey(self.id, member.id), member.holding.to_stored()),
-        ]
-
-    def target_record(self, member_id: str, target: Set[PartitionId]) -> GroupRecord:
-        topics = [StoredPartitions(*each) for each in by_topic_id(target)]
-        return TargetAssignmentKey(self.id, member_id), TargetAssignmentValue(topics)
-
-    def tombstones_of(self, member: ConsumerMember) -> list[GroupRecord]:
-        return [
-            (key(self.id, member.id), None)
-            for key in (CurrentAssignmentKey, TargetAssignmentKey, MemberMetadataKey)
-        ]
-
-    def tombstones(self) -> list[GroupRecord]:
-        records = [each for member in self.members.values() for each in self.tombstones_of(member)]
-        return [*records, (TargetEpochKey(self.id), None), (GroupEpochKey(self.id), None)]
-
-    def replay(self, key: ConsumerKey, value: Value | None) -> None:
-        """After compaction, records come in any order."""
-        if isinstance(value, GroupEpochValue):
-            self.epoch, self.topics_hash = value.epoch, value.topics_hash
-        elif isinstance(value, TargetEpochValue):
-            self.target_epoch, self.target_timestamp = value.epoch, value.timestamp
-        elif isinstance(key, GroupEpochKey | TargetEpochKey):
-            return
-        elif value is not None:
-            member = self.members.get(key.member_id) or ConsumerMember(key.member_id)
-            self.members[member.id] = member
-            if isinstance(value, MemberMetadata):
-                self._set_profile(member, value)
-            elif isinstance(value, CurrentAssignmentValue):
-                self._set_holding(member, MemberAssignment.from_stored(value))
-            elif isinstance(value, TargetAssignmentValue):
-                member.target = {
-                    (t.topic_id, index) for t in value.topics for index in t.partitions
-                }
-        elif isinstance(key, MemberMetadataKey) and key.member_id in self.members:
-            member = self.members.pop(key.member_id)
-            self._set_holding(member, MemberAssignment())
-            self._set_profile(member, MemberMetadata())
-
-    def _set_profile(self, member: ConsumerMember, profile: MemberMetadata) -> None:
-        old, member.profile = member.profile, profile
-        if old.instance_id is not None and self.static_members.get(old.instance_id) is member:
-            del self.static_members[old.instance_id]
-        if profile.instance_id is not None:
-            self.static_members[profile.instance_id] = member
-        _recount(self.topic_names, old.topic_names, profile.topic_names)
-        _recount(self.patterns, [old.topic_pattern or ""], [profile.topic_pattern or ""])
-        self.checked_topics_version = -1
-
-    def _set_holding(self, member: ConsumerMember, holding: MemberAssignment) -> None:
-        for key in (*member.holding.assigned, *member.holding.revoking):
-            if self.holders.get(key) is member:
-                del self.holders[key]
-        member.holding = holding
-        self.holders |= dict.fromkeys((*holding.assigned, *holding.revoking), member)
+    def _check_protocols(self, request: JoinGroupRequest) -> None:
+        """The classic members must share a protocol, which a later downgrade will need."""
+        shared = {protocol.name for protocol in request.protocols}
+        for member in self.members.values():
+            if member.metadata.classic:
+                shared &= {protocol.name for protocol in member.metadata.classic.protocols}
+        is_disabled = self.host.config.migration_policy == "disabled"
+        if is_disabled or request.protocol_type != CONSUMER_PROTOCOL or not shared:
+            raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)
 
 
-def _recount(counts: Counter[str], removed: list[str], added: list[str]) -> None:
-    counts.update(filter(None, added))
-    for name in filter(None, removed):
-        counts[name] -= 1
-        if not counts[name]:
-            del counts[name]
+def _stale_epoch(member: ConsumerMember, knows_epochs: bool) -> ApiError:
+    is_classic = member.metadata.classic or not knows_epochs
+    return ApiError(Error.ILLEGAL_GENERATION if is_classic else Error.STALE_MEMBER_EPOCH)

@@ -1,4 +1,4 @@
-"""Keeping a KIP-848 group's epoch and target assignment up with its members and topics."""
+"""The target assignment (KIP-848): computing it anew when a group's members or topics change."""
 
 import logging
 from collections import Counter
@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from kbroker.controller.image import MetadataImage
 from kbroker.group_coordinator.consumer.assignors import ASSIGNORS, MemberSubscription
-from kbroker.group_coordinator.consumer.group import ConsumerGroup, ConsumerMember
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId
-from kbroker.group_coordinator.consumer.records import (
+from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata, ConsumerMember
+from kbroker.group_coordinator.consumer_records import (
     GroupEpochKey,
     GroupEpochValue,
     MemberMetadata,
@@ -27,11 +27,11 @@ MAX_INLINE_COST = 1000
 MEMBER_COST, SUBSCRIPTIONS_PER_COST = 10, 4
 
 
-def next_epoch_record(group: ConsumerGroup) -> GroupRecord:
+def next_epoch_record(group: ConsumerGroupMetadata) -> GroupRecord:
     return GroupEpochKey(group.id), GroupEpochValue(group.epoch + 1, group.topics_hash)
 
 
-def check_topics(group: ConsumerGroup, *, is_epoch_new: bool) -> None:
+def check_topics(group: ConsumerGroupMetadata, *, is_epoch_new: bool) -> None:
     """Raises the epoch if the subscribed topics changed, unless this request has raised it."""
     host = group.host
     if group.checked_topics_version != host.image.topics_version:
@@ -42,7 +42,7 @@ def check_topics(group: ConsumerGroup, *, is_epoch_new: bool) -> None:
             host.write([(GroupEpochKey(group.id), GroupEpochValue(epoch, hashed))])
 
 
-def refresh_target(group: ConsumerGroup) -> None:
+def refresh_target(group: ConsumerGroupMetadata) -> None:
     host = group.host
     waited_ms = host.now_ms() - group.target_timestamp
     interval_ms = host.group_config(group.id).assignment_interval_ms
@@ -56,7 +56,7 @@ def refresh_target(group: ConsumerGroup) -> None:
         host.run_in_background(_assign(group))
 
 
-def _is_small(group: ConsumerGroup) -> bool:
+def _is_small(group: ConsumerGroupMetadata) -> bool:
     if (cost := MEMBER_COST * len(group.members)) > MAX_INLINE_COST:
         return False
     matched = [
@@ -75,12 +75,14 @@ def partition_count(image: MetadataImage, names: Iterable[str]) -> int:
     return sum(len(image.topics[name].partitions) for name in names if name in image.topics)
 
 
-def assignor_name(group: ConsumerGroup) -> str:
-    """The one that most members ask for."""
+def assignor_name(group: ConsumerGroupMetadata) -> str:
+    """The assignor that most members ask for."""
     return _most_wanted(group, _votes(group))
 
 
-def changes_assignor(group: ConsumerGroup, old_vote: str | None, new_vote: str | None) -> bool:
+def changes_assignor(
+    group: ConsumerGroupMetadata, old_vote: str | None, new_vote: str | None
+) -> bool:
     if old_vote == new_vote:
         return False
     votes = _votes(group)
@@ -90,38 +92,38 @@ def changes_assignor(group: ConsumerGroup, old_vote: str | None, new_vote: str |
     return _most_wanted(group, votes) != before
 
 
-def _votes(group: ConsumerGroup) -> Counter[str | None]:
-    return Counter(member.profile.assignor for member in group.members.values())
+def _votes(group: ConsumerGroupMetadata) -> Counter[str | None]:
+    return Counter(member.metadata.assignor for member in group.members.values())
 
 
-def _most_wanted(group: ConsumerGroup, votes: Counter[str | None]) -> str:
+def _most_wanted(group: ConsumerGroupMetadata, votes: Counter[str | None]) -> str:
     offered = group.host.config.consumer_assignors
     return max(offered, key=votes.__getitem__)
 
 
-def _assign(group: ConsumerGroup) -> Steps[None]:
+def _assign(group: ConsumerGroupMetadata) -> Steps[None]:
     """Computes the target for the group as it is at the first step. If the group changes meanwhile,
     its epoch is ahead of this target, and another follows. A target is never dropped for that
     reason, or a group that keeps changing would get none."""
     epoch, assignor = group.epoch, ASSIGNORS[assignor_name(group)]
     topics, matches = dict(group.host.image.topics), dict(group.matches)
-    snapshot = [(member, member.profile, member.target) for member in group.members.values()]
+    snapshot = [(member, member.metadata, member.target) for member in group.members.values()]
     yield None
     snapshot.sort(key=lambda each: _rank(each[0].id, each[1]))
     subscriptions: dict[tuple[str | None, ...], dict[bytes, int]] = {}
     subscribers = []
     counts: dict[bytes, int] = {}
-    for _, profile, target in snapshot:
+    for _, metadata, target in snapshot:
         yield None
-        key = profile.topic_pattern, *profile.topic_names
+        key = metadata.topic_pattern, *metadata.topic_names
         if key not in subscriptions:
-            matched = matches.get(profile.topic_pattern or "")
-            names = *profile.topic_names, *(matched.names if matched else ())
+            matched = matches.get(metadata.topic_pattern or "")
+            names = *metadata.topic_names, *(matched.names if matched else ())
             own = {t.id: len(t.partitions) for t in map(topics.get, names) if t}
             subscriptions[key] = own
             counts |= own
         subscribers.append(MemberSubscription(subscriptions[key], target))
-    shares = yield from assignor(subscribers, counts)
+    targets = yield from assignor(subscribers, counts)
     while subscriptions:  # Freeing them all in one step would be slow too.
         subscriptions.popitem()
         yield None
@@ -129,42 +131,43 @@ def _assign(group: ConsumerGroup) -> Steps[None]:
         subscribers.pop()
         yield None
     changes = []
-    for (member, _, target), share in zip(snapshot, shares, strict=True):
-        if share != target:
-            record = group.target_record(member.id, share)
-            changes.append((member, share, encode_group_record(record)))
+    for (member, _, target), assigned in zip(snapshot, targets, strict=True):
+        if assigned != target:
+            record = group.target_record(member.id, assigned)
+            changes.append((member, assigned, encode_group_record(record)))
         yield None
     group.is_assigning = False
-    # A group that was empty meanwhile has a later target: that nobody gets anything.
+    # A group that became empty meanwhile already has a later, empty target.
     if not group.is_deleted and group.target_epoch < epoch:
         _install(group, epoch, changes)
 
 
 def _install(
-    group: ConsumerGroup, epoch: int, changes: list[tuple[ConsumerMember, set[PartitionId], bytes]]
+    group: ConsumerGroupMetadata,
+    epoch: int,
+    changes: list[tuple[ConsumerMember, set[PartitionId], bytes]],
 ) -> None:
-    """The share of a member that has left goes to its static successor, or waits for the next
-    target."""
+    """Partitions of a member that has left go to its static successor, or to the next target."""
     draft = BatchDraft()
-    for member, share, encoded in changes:
-        heir = member
-        while heir.successor:
-            heir = heir.successor
-        if group.members.get(heir.id) is heir:
-            heir.target = share
+    for member, assigned, encoded in changes:
+        latest = member
+        while latest.successor:
+            latest = latest.successor
+        if group.members.get(latest.id) is latest:
+            latest.target = assigned
             draft.add(
                 encoded
-                if heir is member
-                else encode_group_record(group.target_record(heir.id, share))
+                if latest is member
+                else encode_group_record(group.target_record(latest.id, assigned))
             )
     logger.info("group %r has a new assignment in epoch %d", group.id, epoch)
     target_epoch = TargetEpochValue(epoch, group.host.now_ms())
     group.host.write_draft(draft, [(TargetEpochKey(group.id), target_epoch)])
 
 
-def _rank(member_id: str, profile: MemberMetadata) -> tuple[bool, str]:
-    """A static member keeps its place, and so its range, when it returns under a new id."""
-    instance_id = profile.instance_id
+def _rank(member_id: str, metadata: MemberMetadata) -> tuple[bool, str]:
+    """A static member keeps its rank, and so its range, when it returns under a new id."""
+    instance_id = metadata.instance_id
     return instance_id is None, instance_id or member_id
 
 

@@ -1,14 +1,18 @@
-"""The topics that members' regular expressions match, kept up with the cluster's topics."""
+"""Regular expression subscriptions (KIP-848), resolved again whenever the topics change."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Set
 from weakref import WeakValueDictionary
 
 from kbroker.controller.image import MetadataImage
-from kbroker.group_coordinator.consumer.group import ConsumerGroup, Found, ResolvedRegex
+from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata
+from kbroker.group_coordinator.group import ResolvedRegex, ResolvedRegexes
 from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.errors import ApiError, Error
+from kbroker.system.bulk import filter_in_steps
+from kbroker.system.scheduler import Pacer
+from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
@@ -19,30 +23,46 @@ class TopicPatterns:
     def __init__(self, image: MetadataImage, matcher: RegexMatcher) -> None:
         self._image = image
         self._matcher = matcher
-        self._cache: Found = {}
+        self._cache: ResolvedRegexes = {}
         # When a topic appears, all members ask at once, and all but the first can use the cache.
         self._matching: WeakValueDictionary[tuple[str, bool], asyncio.Lock] = WeakValueDictionary()
 
-    def stale(self, group: ConsumerGroup | None, new_pattern: str | None) -> set[str]:
+    def stale(self, group: ConsumerGroupMetadata | None, new_pattern: str | None) -> set[str]:
         known = group.matches if group else {}
         patterns = {*(group.patterns if group else ()), *([new_pattern] if new_pattern else ())}
         return {pattern for pattern in patterns if not self._is_fresh(known.get(pattern))}
 
-    async def find(self, patterns: Iterable[str], group: ConsumerGroup | None) -> Found:
-        found = {}
+    async def resolve(
+        self,
+        patterns: Set[str],
+        group: ConsumerGroupMetadata | None,
+        may_see: Callable[[str], bool],
+    ) -> ResolvedRegexes:
+        """Each pattern's topics, among those that the client may describe."""
+        visible, pacer = {}, Pacer()
+        for pattern, matches in (await self.find(patterns, group)).items():
+            names = await paced(filter_in_steps(may_see, matches.names), pacer=pacer)
+            visible[pattern] = matches._replace(names=frozenset(names))
+            await pacer.breathe()
+        return visible
+
+    async def find(
+        self, patterns: Iterable[str], group: ConsumerGroupMetadata | None
+    ) -> ResolvedRegexes:
+        resolved = {}
         for pattern in patterns:
             version = self._image.topics_version
             is_in_use = group is not None and pattern in group.patterns
             try:
-                found[pattern] = await self._find(pattern, is_in_use)
-            except ApiError as refusal:
-                if not group or not is_in_use or refusal.code != Error.INVALID_REGULAR_EXPRESSION:
+                resolved[pattern] = await self._find(pattern, is_in_use)
+            except ApiError as error:
+                if not group or not is_in_use or error.code != Error.INVALID_REGULAR_EXPRESSION:
                     raise
-                # A new topic's name made it too costly. That must not stop the whole group.
-                logger.warning("group %r keeps its topics: %s", group.id, refusal.message)
+                # A new topic's name made the pattern too costly. That must not stop the group.
+                logger.warning("group %r keeps its topics: %s", group.id, error.message)
                 old = group.matches.get(pattern)
-                found[pattern] = ResolvedRegex(version, old.names if old else frozenset())
-        return found
+                resolved[pattern] = ResolvedRegex(version, old.names if old else frozenset())
+        return resolved
 
     async def _find(self, pattern: str, is_in_use: bool) -> ResolvedRegex:
         async with self._matching.setdefault((pattern, is_in_use), asyncio.Lock()):

@@ -1,4 +1,4 @@
-"""Keeping a share group's epoch, shares and queues up with its members and topics."""
+"""A share group's assignment (KIP-932), and the initial state of each newly assigned partition."""
 
 from collections import defaultdict
 
@@ -10,67 +10,71 @@ from kbroker.group_coordinator.consumer.target_assignment import (
     topics_hash,
 )
 from kbroker.group_coordinator.records import GroupRecord, encode_group_record
-from kbroker.group_coordinator.share.group import ShareGroup
-from kbroker.group_coordinator.share.records import ShareEpochKey, ShareEpochValue, StateHeadKey
+from kbroker.group_coordinator.share.metadata import ShareGroupMetadata
+from kbroker.group_coordinator.share_records import ShareEpochKey, ShareEpochValue, StateHeadKey
 from kbroker.protocol.messages.queue_state import QueueHead
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps, unpaced
 
-_PARTITION_COST = 3  # Each may need a record for its queue.
+_PARTITION_COST = 3  # Each may need a record for its initial state.
 
 
-def refresh_shares(group: ShareGroup, *, is_epoch_new: bool) -> None:
-    """A large group keeps its shares until new ones have been computed in the background."""
+def refresh_assignments(group: ShareGroupMetadata, *, is_epoch_new: bool) -> None:
+    """A large group keeps its assignments until new ones have been computed in the background."""
     if group.assigned_topics_version == group.host.image.topics_version:
         return
     if not group.is_assigning and _is_small(group):
-        unpaced(_assign(group, is_epoch_new=is_epoch_new))
+        unpaced(assign(group, is_epoch_new=is_epoch_new))
         return
     if is_epoch_new:
         group.host.write([_next_epoch_record(group, group.stored.topics_hash)])
     if not group.is_assigning:
         group.is_assigning = True
-        group.host.run_in_background(_assign(group, is_epoch_new=False))
+        group.host.run_in_background(assign(group, is_epoch_new=False))
 
 
-def share_out(readers: list[str], partition_count: int, turn: int) -> list[tuple[str, int]]:
-    """Each partition gets as many readers as any other, and each reader gets a partition."""
-    sharing = -(-len(readers) // partition_count)
+def distribute(subscribers: list[str], partition_count: int, turn: int) -> list[tuple[str, int]]:
+    """All partitions get equally many subscribers, and each subscriber gets a partition."""
+    sharing = -(-len(subscribers) // partition_count)
     slots = range(sharing * partition_count)
-    return [(readers[(turn + slot) % len(readers)], slot // sharing) for slot in slots]
+    return [(subscribers[(turn + slot) % len(subscribers)], slot // sharing) for slot in slots]
 
 
-def _is_small(group: ShareGroup) -> bool:
-    subscriptions = [member.profile.topic_names for member in group.members.values()]
+def _is_small(group: ShareGroupMetadata) -> bool:
+    subscriptions = [member.metadata.topic_names for member in group.members.values()]
     if (cost := sum(map(len, subscriptions)) // SUBSCRIPTIONS_PER_COST) > MAX_INLINE_COST:
         return False
     partitions = partition_count(group.host.image, set().union(*subscriptions))
     return cost + _PARTITION_COST * partitions <= MAX_INLINE_COST
 
 
-def _assign(group: ShareGroup, *, is_epoch_new: bool) -> Steps[None]:
+def assign(group: ShareGroupMetadata, *, is_epoch_new: bool) -> Steps[None]:
     """Works on the group as it is at the first step. After a change meanwhile, the next heartbeat
     starts it again."""
     image, work = group.host.image, WorkCounter()
     group.assigned_topics_version = image.topics_version  # A change of members resets it.
     topics, reset_count = dict(image.topics), group.reset_count
-    profiles = {member_id: member.profile for member_id, member in sorted(group.members.items())}
-    readers = defaultdict[str, list[str]](list)
-    for member_id, profile in profiles.items():
-        for name in profile.topic_names:
-            readers[name].append(member_id)
+    metadata_by_member = {
+        member_id: member.metadata for member_id, member in sorted(group.members.items())
+    }
+    subscribers = defaultdict[str, list[str]](list)
+    for member_id, metadata in metadata_by_member.items():
+        for name in metadata.topic_names:
+            subscribers[name].append(member_id)
         yield None
-    hashed = topics_hash(image, readers)
+    hashed = topics_hash(image, subscribers)
     # A partition that was added to a known topic is read from its start, so nothing is skipped.
     known = {topic_id for topic_id, _ in group.heads}
-    shares: dict[str, set[PartitionId]] = {member_id: set() for member_id in profiles}
+    assignments: dict[str, set[PartitionId]] = {
+        member_id: set() for member_id in metadata_by_member
+    }
     heads: dict[PartitionId, QueueHead] = {}
     draft, turn = BatchDraft(), 0
-    for topic in (topics[name] for name in sorted(readers) if name in topics):
+    for topic in (topics[name] for name in sorted(subscribers) if name in topics):
         start = 0 if topic.id in known else -1
-        for member_id, index in share_out(readers[topic.name], len(topic.partitions), turn):
-            shares[member_id].add(key := (topic.id, index))
+        for member_id, index in distribute(subscribers[topic.name], len(topic.partitions), turn):
+            assignments[member_id].add(key := (topic.id, index))
             turn += 1
             if key not in group.heads and key not in heads:
                 heads[key] = QueueHead(start_offset=start, end_offset=start)
@@ -78,17 +82,17 @@ def _assign(group: ShareGroup, *, is_epoch_new: bool) -> Steps[None]:
             if work.fills_chunk():
                 yield None
     group.is_assigning = False
-    # While the group was empty, a tool may have set where its queues start.
+    # While the group was empty, an admin tool may have set its start offsets.
     is_overtaken = group.reset_count != reset_count
     if group.is_deleted or is_overtaken or any(key[0] not in image.topics_by_id for key in heads):
         group.assigned_topics_version = -1
         return
-    group.shares = shares
+    group.assignments = assignments
     group.heads |= heads
     group.change_count += 1
     is_epoch_new |= hashed != group.stored.topics_hash
     group.host.write_draft(draft, [_next_epoch_record(group, hashed)] if is_epoch_new else [])
 
 
-def _next_epoch_record(group: ShareGroup, hashed: int) -> GroupRecord:
+def _next_epoch_record(group: ShareGroupMetadata, hashed: int) -> GroupRecord:
     return ShareEpochKey(group.id), ShareEpochValue(group.stored.epoch + 1, hashed)

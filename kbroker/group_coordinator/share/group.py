@@ -1,90 +1,103 @@
-"""A share group: its members, and the stored state of its queue in each partition."""
+"""A share group (KIP-932) and ShareGroupHeartbeat. Members share partitions, so there is no
+revocation, and a member gets its assignment at once."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import logging
+from functools import partial
 
-from kbroker.group_coordinator.consumer.member_assignment import PartitionId
-from kbroker.group_coordinator.host import AssigningGroupHost
-from kbroker.group_coordinator.records import GroupRecord, Value
-from kbroker.group_coordinator.share.records import (
-    ShareEpochValue,
-    ShareKey,
+from kbroker.group_coordinator.consumer.heartbeat import JOINING, LEAVING, NEW_MEMBER_INTERVAL_MS
+from kbroker.group_coordinator.consumer.member_assignment import by_topic_id
+from kbroker.group_coordinator.group import ClientInfo, unknown_member
+from kbroker.group_coordinator.records import GroupRecord
+from kbroker.group_coordinator.share.assignment import refresh_assignments
+from kbroker.group_coordinator.share.metadata import ShareGroupMetadata, ShareMember
+from kbroker.group_coordinator.share.partition_states import replace_partition_states
+from kbroker.group_coordinator.share_records import (
+    ShareEpochKey,
     ShareMemberKey,
     ShareMemberMetadata,
-    StateBlockKey,
-    StateHeadKey,
 )
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.queue_state import QueueBlock, QueueHead
+from kbroker.protocol.messages.consumer_group_heartbeat import Assignment, PartitionsOfTopic
+from kbroker.protocol.messages.share_group_heartbeat import (
+    ShareGroupHeartbeatRequest,
+    ShareGroupHeartbeatResponse,
+)
+from kbroker.replication.state_log import BatchDraft
+from kbroker.system.steps import Steps
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(eq=False, slots=True)
-class ShareMember:
-    id: str
-    profile: ShareMemberMetadata
-    # Soft state: what it was last told. A new coordinator tells it again.
-    epoch: int = 0
-    previous_epoch: int = 0
-    assigned: set[PartitionId] = field(default_factory=set)
+class ShareGroup(ShareGroupMetadata):
+    def start_timers(self) -> Steps[None]:
+        for member in self.members.values():
+            self._keep_alive(member)
+        yield None
 
+    def delete(self, draft: BatchDraft) -> Steps[None]:
+        last = [(ShareEpochKey(self.id), None)]
+        return replace_partition_states(self, lambda _: True, {}, draft, last)
 
-class ShareGroup:
-    type = protocol_type = "share"
+    def share_heartbeat(
+        self, request: ShareGroupHeartbeatRequest, client: ClientInfo
+    ) -> ShareGroupHeartbeatResponse:
+        member_id, names = request.member_id, request.subscribed_topic_names
+        known = self._known_member(request)
+        if known and request.member_epoch == LEAVING:
+            self._remove(known, "it left")
+            return ShareGroupHeartbeatResponse(member_id=member_id, member_epoch=LEAVING)
 
-    def __init__(self, group_id: str, host: AssigningGroupHost) -> None:
-        self.id = group_id
-        self.host = host
-        self.stored = ShareEpochValue(1)
-        self.members: dict[str, ShareMember] = {}
-        self.heads: dict[PartitionId, QueueHead] = {}
-        self.blocks: defaultdict[PartitionId, dict[int, QueueBlock]] = defaultdict(dict)
-        # Soft state, since it follows from the members and the topics.
-        self.shares: dict[str, set[PartitionId]] = {}
-        self.assigned_topics_version = -1
-        self.is_assigning = False  # While the shares are computed in the background.
-        self.is_deleted = False
-        # These let paused work notice a change: any at all, and one of offsets by a tool.
-        self.change_count = self.reset_count = 0
+        old = known.metadata if known else ShareMemberMetadata()
+        topics = old.topic_names if names is None else sorted(set(names))
+        metadata = ShareMemberMetadata(request.rack_id or old.rack_id, *client, topics)
+        changes: list[GroupRecord] = [(ShareMemberKey(self.id, member_id), metadata)] * (
+            metadata != old
+        )
+        self._change(changes, is_epoch_new=topics != old.topic_names)
+        member = self.members[member_id]
+        self._keep_alive(member)
 
-    @property
-    def state(self) -> str:
-        return "Stable" if self.members else "Empty"
+        assigned = self.assignments.get(member_id, set())
+        interval_ms = self.host.group_config(self.id).share_heartbeat_interval_ms
+        if self.is_assigning and not known:
+            interval_ms = min(interval_ms, NEW_MEMBER_INTERVAL_MS)
+        response = ShareGroupHeartbeatResponse(
+            0, 0, None, member_id, self.stored.epoch, interval_ms
+        )
+        if names is not None or assigned != member.assigned or request.member_epoch != member.epoch:
+            response.assignment = Assignment([PartitionsOfTopic(*t) for t in by_topic_id(assigned)])
+        if member.epoch != self.stored.epoch:
+            member.previous_epoch, member.epoch = request.member_epoch, self.stored.epoch
+        member.assigned = assigned
+        return response
 
-    def require_empty(self) -> None:
-        if self.members:
-            raise ApiError(Error.NON_EMPTY_GROUP, "The group has members.")
+    def _keep_alive(self, member: ShareMember) -> None:
+        timeout_ms = self.host.group_config(self.id).share_session_timeout_ms
+        on_expiry = partial(self._remove, member, "its session timed out")
+        self.host.set_timer((self.id, self.type, member.id), timeout_ms, on_expiry)
 
-    def queue_tombstones(self, partitions: Iterable[PartitionId]) -> list[GroupRecord]:
-        records: list[GroupRecord] = []
-        for key in partitions:
-            records += [(StateBlockKey(self.id, *key, n), None) for n in self.blocks.get(key, ())]
-            records.append((StateHeadKey(self.id, *key), None))
-        return records
+    def _known_member(self, request: ShareGroupHeartbeatRequest) -> ShareMember | None:
+        member, epoch = self.members.get(request.member_id), request.member_epoch
+        if member is None:
+            if epoch != LEAVING and len(self.members) >= self.host.config.max_share_group_size:
+                raise ApiError(Error.GROUP_MAX_SIZE_REACHED, "The group is full.")
+            if epoch != JOINING:
+                raise unknown_member()
+            return None
+        is_epoch_unsent = not member.epoch and epoch <= self.stored.epoch  # Since the last load.
+        if (
+            epoch not in (JOINING, LEAVING, member.epoch, member.previous_epoch)
+            and not is_epoch_unsent
+        ):
+            raise ApiError(Error.FENCED_MEMBER_EPOCH, "That is not the member's epoch.")
+        return member
 
-    def replay(self, key: ShareKey, value: Value | None) -> None:
-        """After compaction, records come in any order."""
-        self.change_count += 1
-        if isinstance(key, StateHeadKey):
-            if isinstance(value, QueueHead):
-                self.heads[key.topic_id, key.partition] = value
-            else:
-                self.heads.pop((key.topic_id, key.partition), None)
-        elif isinstance(key, StateBlockKey):
-            blocks = self.blocks[key.topic_id, key.partition]
-            if isinstance(value, QueueBlock):
-                blocks[key.number] = value
-            else:
-                blocks.pop(key.number, None)
-            if not blocks:
-                del self.blocks[key.topic_id, key.partition]
-        elif isinstance(key, ShareMemberKey):
-            if isinstance(value, ShareMemberMetadata):
-                self.members.setdefault(
-                    key.member_id, ShareMember(key.member_id, value)
-                ).profile = value
-            else:
-                self.members.pop(key.member_id, None)
-            self.assigned_topics_version = -1
-        elif isinstance(value, ShareEpochValue):
-            self.stored = value
+    def _remove(self, member: ShareMember, reason: str) -> None:
+        logger.info("member %r is out of group %r: %s", member.id, self.id, reason)
+        self.host.cancel_timer((self.id, self.type, member.id))
+        self._change([(ShareMemberKey(self.id, member.id), None)], is_epoch_new=True)
+
+    def _change(self, records: list[GroupRecord], *, is_epoch_new: bool) -> None:
+        """Stores the records, and brings the epoch and the assignments up to date with them."""
+        self.host.write(records)
+        refresh_assignments(self, is_epoch_new=is_epoch_new)

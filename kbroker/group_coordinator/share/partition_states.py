@@ -1,4 +1,4 @@
-"""Storing what the partitions' leaders say of a share group's records."""
+"""The stored state of share partitions (KIP-932), which their leaders read and write."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId
 from kbroker.group_coordinator.records import GroupRecord, encode_group_record
-from kbroker.group_coordinator.share.group import ShareGroup
-from kbroker.group_coordinator.share.records import StateBlockKey, StateHeadKey
+from kbroker.group_coordinator.share.metadata import ShareGroupMetadata
+from kbroker.group_coordinator.share_records import StateBlockKey, StateHeadKey
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.queue_state import QueueHead, QueueStateRequest, QueueStateResponse
 from kbroker.replication.state_log import BatchDraft
@@ -15,7 +15,8 @@ from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps, unpaced
 
 
-def claim_or_store(group: ShareGroup, request: QueueStateRequest) -> QueueStateResponse:
+def claim_or_store(group: ShareGroupMetadata, request: QueueStateRequest) -> QueueStateResponse:
+    """A leader without a token claims the state and fences earlier ones. With it, it writes."""
     key, given = (request.topic_id, request.partition), request.head
     if (stored := group.heads.get(key)) is None:
         raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read it.")
@@ -39,20 +40,21 @@ def claim_or_store(group: ShareGroup, request: QueueStateRequest) -> QueueStateR
     return QueueStateResponse()
 
 
-def restart_at(group: ShareGroup, starts: Mapping[PartitionId, int]) -> None:
-    unpaced(replace_queues(group, starts.__contains__, starts))
+def set_start_offsets(group: ShareGroupMetadata, starts: Mapping[PartitionId, int]) -> None:
+    unpaced(replace_partition_states(group, starts.__contains__, starts))
 
 
-def replace_queues(
-    group: ShareGroup,
+def replace_partition_states(
+    group: ShareGroupMetadata,
     is_dropped: Callable[[PartitionId], bool],
     starts: Mapping[PartitionId, int],
+    draft: BatchDraft | None = None,
     last: Sequence[GroupRecord] = (),
 ) -> Steps[None]:
-    """Drops queues of a group without members, and starts others, in one batch that ends with
-    `last`. What a leader still has in memory is refused from then on."""
-    _require_unused(group)
-    draft, work = BatchDraft(), WorkCounter()
+    """Drops some partition states of an empty group and starts others, in one batch between `draft`
+    and `last`. A leader that still has an old state in memory is fenced."""
+    _require_empty(group)
+    draft, work = draft or BatchDraft(), WorkCounter()
     dropped: dict[PartitionId, set[int]] = {}  # With the numbers of their blocks.
 
     def drop(key: PartitionId) -> None:
@@ -76,7 +78,7 @@ def replace_queues(
         draft.add(encode_group_record((StateHeadKey(group.id, *key), head)))
         if work.fills_chunk():
             yield None
-    _require_unused(group)
+    _require_empty(group)
     if group.change_count != change_count:
         for key in filter(is_dropped, {*(group.heads.keys() - dropped.keys()), *group.blocks}):
             drop(key)
@@ -88,10 +90,10 @@ def replace_queues(
     group.heads |= heads
     group.change_count += 1
     group.reset_count += 1
-    group.host.write_draft(draft, [*group.queue_tombstones(gone), *last])
+    group.host.write_draft(draft, [*group.state_tombstones(gone), *last])
 
 
-def _require_unused(group: ShareGroup) -> None:
+def _require_empty(group: ShareGroupMetadata) -> None:
     if group.is_deleted:
         raise ApiError(Error.GROUP_ID_NOT_FOUND, "There is no such group.")
     group.require_empty()

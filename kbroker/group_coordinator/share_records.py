@@ -1,4 +1,4 @@
-"""The records of a share group. Those of its members have Kafka's format; its queues are ours."""
+"""The records of a share group (KIP-932): members in Kafka's format, partition state in ours."""
 
 from kbroker.protocol.messages.queue_state import QueueBlock, QueueHead
 from kbroker.protocol.schema import NO_UUID, Int32, Int64, Uuid, struct, wire

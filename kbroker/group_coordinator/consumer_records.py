@@ -1,4 +1,4 @@
-"""The records of a KIP-848 group, in Kafka's format."""
+"""The records of a consumer group (KIP-848), in Kafka's format."""
 
 from kbroker.protocol.messages.join_group import JoinProtocol
 from kbroker.protocol.schema import NO_UUID, Int8, Int32, Int64, Uuid, struct, wire
@@ -29,7 +29,7 @@ class ClassicMemberMetadata:
 
 @struct
 class MemberMetadata:
-    """What a member says of itself."""
+    """A member's identity and subscription."""
 
     instance_id: str | None = None
     rack_id: str | None = None
@@ -39,9 +39,7 @@ class MemberMetadata:
     topic_pattern: str | None = ""
     rebalance_timeout_ms: Int32 = -1
     assignor: str | None = None
-    classic: ClassicMemberMetadata | None = wire(
-        None, tag=0
-    )  # Set if it speaks the classic protocol.
+    classic: ClassicMemberMetadata | None = wire(None, tag=0)  # Only for a classic member.
 
 
 @struct
@@ -65,7 +63,7 @@ class TargetAssignmentKey:
 class StoredPartitions:
     topic_id: Uuid = NO_UUID
     partitions: list[Int32] = wire()
-    epochs: list[Int32] | None = wire(None, tag=0)  # When the member was given each.
+    epochs: list[Int32] | None = wire(None, tag=0)  # The assignment epoch of each.
 
 
 @struct
