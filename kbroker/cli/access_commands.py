@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from kbroker.cli.options import add_command, folder_name, later, text, whole_number
+from kbroker.cli.options import add_command, folder_name, lazy, text, whole_number
 
 _OPERATIONS = (
     *("read", "write", "create", "delete", "alter", "describe", "describe-configs"),
@@ -20,14 +20,14 @@ def declare(commands: Any) -> None:
 def _users(commands: Any) -> None:
     parser = commands.add_parser("users", help="list, set, delete")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    add_command(actions, "list", later("users", "list_all"), "list users", "kbroker users list")
+    add_command(actions, "list", lazy("users", "list_all"), "list users", "kbroker users list")
     setting = add_command(
-        actions, "set", later("users", "set_password"),
+        actions, "set", lazy("users", "set_password"),
         "create a user or change its password, which is asked for or read from standard input",
         "kbroker users set ann", "kbroker users set admin --data-dir kbroker-data < password.txt")
     setting.add_argument("--data-dir", metavar="DIR", type=folder_name,
                          help="of a stopped or new broker, in place of --bootstrap")
-    delete = add_command(actions, "delete", later("users", "delete"), "delete a user",
+    delete = add_command(actions, "delete", lazy("users", "delete"), "delete a user",
                          "kbroker users delete ann")
     for each in setting, delete:
         each.add_argument("user", metavar="USER", type=text)
@@ -39,7 +39,7 @@ def _acls(commands: Any) -> None:
 
     def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
         lines = (f"kbroker acls {name} {each}" for each in examples)
-        each = add_command(actions, name, later("acls", function), summary, *lines)
+        each = add_command(actions, name, lazy("acls", function), summary, *lines)
         each.add_argument("--user", type=text, required=name != "list", help="'*' is every user")
         for flag in "--topic", "--group", "--transactional-id", "--channel":
             each.add_argument(flag, metavar="NAME", type=text, action="append", default=[],
@@ -68,11 +68,11 @@ def _acls(commands: Any) -> None:
 def _quotas(commands: Any) -> None:
     parser = commands.add_parser("quotas", help="list, set, delete")
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    add_command(actions, "list", later("quotas", "list_all"), "list quotas", "kbroker quotas list")
-    setting = add_command(actions, "set", later("quotas", "set_rates"),
+    add_command(actions, "list", lazy("quotas", "list_all"), "list quotas", "kbroker quotas list")
+    setting = add_command(actions, "set", lazy("quotas", "set_rates"),
                           "limit bytes a second, on each broker",
                           "kbroker quotas set --user ann --produce 1000000")
-    delete = add_command(actions, "delete", later("quotas", "delete"), "delete quotas",
+    delete = add_command(actions, "delete", lazy("quotas", "delete"), "delete quotas",
                          "kbroker quotas delete --user ann")
     for each in setting, delete:
         for flag in "--user", "--client-id":

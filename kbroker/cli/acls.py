@@ -1,4 +1,4 @@
-"""`kbroker acls`."""
+"""`kbroker acls`: list, add and remove ACLs."""
 
 from collections.abc import Iterable
 

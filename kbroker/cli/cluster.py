@@ -1,4 +1,4 @@
-"""`kbroker cluster`."""
+"""`kbroker cluster`: status, reassignments, leader elections and unregistering a broker."""
 
 import asyncio
 import sys
@@ -44,21 +44,21 @@ async def status(cluster: ClusterClient, options: Options) -> None:
 
 @with_cluster
 async def rebalance(cluster: ClusterClient, options: Options) -> None:
-    states, racks = await _survey(cluster)
+    states, racks = await _target_states(cluster)
     current = {key: state.replica_nodes for key, state in states.items()}
     plan = balanced(widened(current, racks, options.replication_factor or 1), racks)
-    await _carry_out(cluster, options, states, plan, elect=list(states))
+    await _apply_plan(cluster, options, states, plan, elect=list(states))
 
 
 @with_cluster
 async def drain(cluster: ClusterClient, options: Options) -> None:
-    states, racks = await _survey(cluster)
+    states, racks = await _target_states(cluster)
     held = {key: s.replica_nodes for key, s in states.items() if options.node in s.replica_nodes}
     known = {each.broker_id for each in (await replicas.describe_cluster(cluster)).brokers}
     if not held and options.node not in known:
         raise ClientError(f"there is no broker {options.node}; see 'kbroker cluster status'")
     plan = drained({key: s.replica_nodes for key, s in states.items()}, racks, options.node)
-    await _carry_out(cluster, options, states, plan, elect=list(held))
+    await _apply_plan(cluster, options, states, plan, elect=list(held))
 
 
 @with_cluster
@@ -76,8 +76,8 @@ async def unregister(cluster: ClusterClient, options: Options) -> None:
     report(options, {"unregistered": options.node}, f"Unregistered broker {options.node}.")
 
 
-async def _survey(cluster: ClusterClient) -> tuple[_States, dict[int, str | None]]:
-    """Each partition with the replicas that it is headed for, and the brokers that are up."""
+async def _target_states(cluster: ClusterClient) -> tuple[_States, dict[int, str | None]]:
+    """Each partition with its replicas after any reassignment, and each live broker's rack."""
     moving, states = await replicas.moves(cluster), await overview.states(cluster)
     for key in moving.keys() & states.keys():
         leaving = moving[key].removing_replicas
@@ -85,7 +85,7 @@ async def _survey(cluster: ClusterClient) -> tuple[_States, dict[int, str | None
     return states, {each.node_id: each.rack for each in (await cluster.metadata([])).brokers}
 
 
-async def _carry_out(
+async def _apply_plan(
     cluster: ClusterClient,
     options: Options,
     states: _States,
@@ -103,7 +103,7 @@ async def _carry_out(
     if not options.dry_run:
         await replicas.reassign(cluster, plan)
         if not options.no_wait:
-            await _await_moves(cluster, options)
+            await _await_reassignments(cluster, options)
         elected = await replicas.elect(cluster, elect)
     if options.json:
         listed = [dict(zip(headings, row, strict=True)) for row in rows]
@@ -116,7 +116,7 @@ async def _carry_out(
     print(f"{verb} replicas of {counted(len(copied), 'partition')}{leaders}.")
 
 
-async def _await_moves(cluster: ClusterClient, options: Options) -> None:
+async def _await_reassignments(cluster: ClusterClient, options: Options) -> None:
     shown = 0
     while left := len(await replicas.moves(cluster)):
         if left != shown and sys.stderr.isatty() and not options.json:

@@ -1,4 +1,4 @@
-"""The flags of the commands that are clients. Their code loads only when one runs."""
+"""The flags of the client commands. A command's code loads only when it runs."""
 
 import argparse
 from datetime import datetime
@@ -9,7 +9,7 @@ from kbroker.cli.options import (
     assignment,
     duration,
     folder_name,
-    later,
+    lazy,
     moment,
     name_list,
     small_number,
@@ -44,7 +44,7 @@ def _start(given: str) -> datetime | str:
 # fmt: off
 def _ping(commands: Any) -> None:
     add = add_command(
-        commands, "ping", later("ping", "ping"), "check that a broker answers",
+        commands, "ping", lazy("ping", "ping"), "check that a broker answers",
         "kbroker ping", "kbroker ping --bootstrap kafka:9092 --wait 30s").add_argument
     add("--wait", metavar="SPAN", type=duration, default=0, help="keep trying for this long")
 
@@ -55,7 +55,7 @@ def _topics(commands: Any) -> None:
 
     def action(name: str, function: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker topics {name} {example}".rstrip()
-        return add_command(actions, name, later("topics", function), summary, example)
+        return add_command(actions, name, lazy("topics", function), summary, example)
 
     listing = action("list", "list_all", "list topics with their sizes", "")
     listing.add_argument("--all", action="store_true", help="internal topics too")
@@ -92,7 +92,7 @@ def _groups(commands: Any) -> None:
 
     def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
         lines = (f"kbroker groups {name} {each}".rstrip() for each in examples)
-        return add_command(actions, name, later("groups", function), summary, *lines)
+        return add_command(actions, name, lazy("groups", function), summary, *lines)
 
     action("list", "list_all", "list groups with their lag", "")
     describe = action("describe", "describe", "show a group's lag per partition", "billing")
@@ -117,12 +117,12 @@ def _groups(commands: Any) -> None:
 
 
 def _queues(commands: Any) -> None:
-    listing, summary = later("queues", "list_all"), "show share groups and delay topics"
+    listing, summary = lazy("queues", "list_all"), "show share groups and delay topics"
     parser = add_command(commands, "queues", listing, "list, alter, redrive", "kbroker queues")
     actions = parser.add_subparsers(metavar="ACTION")
     add_command(actions, "list", listing, summary, "kbroker queues list", inherits=True)
     alter = add_command(
-        actions, "alter", later("queues", "alter"), "show or change a group's settings",
+        actions, "alter", lazy("queues", "alter"), "show or change a group's settings",
         "kbroker queues alter mailers --config share.retry.backoff.ms=1000,5000",
         inherits=True).add_argument
     alter("--config", metavar="KEY=VALUE", type=assignment, action="append", default=[],
@@ -130,7 +130,7 @@ def _queues(commands: Any) -> None:
     alter("--unset", metavar="KEY", type=text, action="append", default=[],
           help="take a setting back to its default; repeatable")
     redrive = add_command(
-        actions, "redrive", later("queues", "redrive"), "send a share group's dead letters back",
+        actions, "redrive", lazy("queues", "redrive"), "send a share group's dead letters back",
         "kbroker queues redrive mailers --execute", inherits=True).add_argument
     redrive("--execute", action="store_true", help="apply it; otherwise they are only counted")
     for add in alter, redrive:
@@ -139,7 +139,7 @@ def _queues(commands: Any) -> None:
 
 def _produce(commands: Any) -> None:
     parser = add_command(
-        commands, "produce", later("produce", "produce"), "write each line as a record",
+        commands, "produce", lazy("produce", "produce"), "write each line as a record",
         "echo hello | kbroker produce greetings --key ann --header source=shell",
         "kbroker produce orders --file orders.jsonl --key-field customer",
         "kbroker consume orders --json | kbroker produce copy --format records")
@@ -161,7 +161,7 @@ def _produce(commands: Any) -> None:
 
 def _consume(commands: Any) -> None:
     parser = add_command(
-        commands, "consume", later("consume", "consume"), "print a topic's records",
+        commands, "consume", lazy("consume", "consume"), "print a topic's records",
         "kbroker consume orders --from 10m --long", "kbroker consume orders --last 20 --follow",
         "kbroker consume orders --group audit --json")
     add = parser.add_argument
@@ -183,7 +183,7 @@ def _consume(commands: Any) -> None:
 
 def _find(commands: Any) -> None:
     parser = add_command(
-        commands, "find", later("find", "find"), "find records by key, time or id",
+        commands, "find", lazy("find", "find"), "find records by key, time or id",
         "kbroker find orders --key 4711", "kbroker find orders --from 2h --to 1h",
         "kbroker find orders --id 2:1830")
     add = parser.add_argument
@@ -206,7 +206,7 @@ def _cluster(commands: Any) -> None:
 
     def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker cluster {name} {example}".rstrip()
-        return add_command(actions, name, later("cluster", name), summary, example)
+        return add_command(actions, name, lazy("cluster", name), summary, example)
 
     action("status", "show the brokers, and the partitions that need attention", "")
     rebalance = action("rebalance", "spread replicas and leaders over the brokers", "--dry-run")
@@ -234,7 +234,7 @@ def _features(commands: Any) -> None:
 
     def action(name: str, summary: str) -> argparse.ArgumentParser:
         example = f"kbroker features {name}"
-        return add_command(actions, name, later("features", name), summary, example)
+        return add_command(actions, name, lazy("features", name), summary, example)
 
     action("describe", "show metadata.version, and the version that each broker supports")
     upgrade = action("upgrade", "finalise an upgrade: allow new features, and end the way back")
@@ -247,7 +247,7 @@ def _metadata(commands: Any) -> None:
 
     def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
         example = f"kbroker metadata {name} --data-dir kbroker-data {example}".rstrip()
-        each = add_command(actions, name, later("metadata", name), summary, example,
+        each = add_command(actions, name, lazy("metadata", name), summary, example,
                            connects=False)
         each.add_argument("--data-dir", metavar="DIR", type=folder_name, required=True)
         return each
@@ -270,7 +270,7 @@ def _log(commands: Any) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        each = add_command(actions, name, later("log", name), summary,
+        each = add_command(actions, name, lazy("log", name), summary,
                            f"kbroker log {name} {example}", connects=False)
         each.add_argument("folder", metavar="DIR", type=folder_name,
                           help="a data directory, or one partition's folder")
@@ -286,14 +286,14 @@ def _log(commands: Any) -> None:
 
 def _copies(commands: Any) -> None:
     backup = add_command(
-        commands, "backup", later("copies", "backup"), "copy a running broker into one file",
+        commands, "backup", lazy("copies", "backup"), "copy a running broker into one file",
         "kbroker backup monday.kbackup")
     restore = add_command(
-        commands, "restore", later("copies", "restore"),
+        commands, "restore", lazy("copies", "restore"),
         "fill an empty data directory from a backup",
         "kbroker restore monday.kbackup --data-dir restored", connects=False)
     importing = add_command(
-        commands, "import-kafka", later("copies", "import_kafka"),
+        commands, "import-kafka", lazy("copies", "import_kafka"),
         "copy a running Kafka into a stopped broker's data directory; a rerun adds what is new",
         "kbroker import-kafka --bootstrap kafka:9092 --data-dir kbroker-data")
     for each in backup, restore:

@@ -1,4 +1,4 @@
-"""`kbroker consume`."""
+"""`kbroker consume`: print a topic's records, alone or as a member of a group."""
 
 import asyncio
 import sys
@@ -50,13 +50,15 @@ async def consume(cluster: ClusterClient, options: Options) -> None:
         keys = [(options.topic, index) for index in sorted(set(options.partition))]
     cancel_when_stopped()  # So that a member leaves its group.
     try:
-        await (_alone if options.group is None else _as_member)(cluster, keys, options)
+        await (_without_group if options.group is None else _as_member)(cluster, keys, options)
     except asyncio.CancelledError:
-        if not options.follow:  # Which has no other end.
+        if not options.follow:  # An interrupt is the normal end of --follow.
             raise
 
 
-async def _alone(cluster: ClusterClient, keys: list[TopicPartition], options: Options) -> None:
+async def _without_group(
+    cluster: ClusterClient, keys: list[TopicPartition], options: Options
+) -> None:
     printer, committed = _Printer(options), not options.uncommitted
     ends = await offsets.ends(cluster, keys, committed=committed)
     if options.last is None:
@@ -70,7 +72,7 @@ async def _alone(cluster: ClusterClient, keys: list[TopicPartition], options: Op
 
 
 async def _as_member(cluster: ClusterClient, keys: list[TopicPartition], options: Options) -> None:
-    """A position is committed only after what lies before it was printed."""
+    """An offset is committed only after the records before it were printed."""
     printer, committed = _Printer(options), not options.uncommitted
     member = GroupMember(cluster, options.group, options.topic)
     try:

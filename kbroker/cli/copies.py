@@ -16,8 +16,8 @@ from kbroker.transfer.destination import CopyResult
 async def backup(cluster: ClusterClient, options: Options) -> None:
     cancel_when_stopped()  # So that the partial file is removed.
     with ProgressLine() as progress:
-        survey, size = await copies.back_up(cluster, options.topics, options.file, progress.step)
-    topics, groups = len(survey.topics), len({each.group for each in survey.offsets})
+        metadata, size = await copies.back_up(cluster, options.topics, options.file, progress.step)
+    topics, groups = len(metadata.topics), len({each.group for each in metadata.offsets})
     report(
         options,
         {"file": options.file, "topics": topics, "groups": groups, "bytes": size},

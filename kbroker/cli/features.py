@@ -1,4 +1,4 @@
-"""`kbroker features`."""
+"""`kbroker features`: describe and upgrade the metadata version."""
 
 from kbroker.cli.output import print_objects, report
 from kbroker.cli.run_client import Options, with_cluster

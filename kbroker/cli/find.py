@@ -1,4 +1,4 @@
-"""`kbroker find`."""
+"""`kbroker find`: search a topic for records."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`kbroker groups`."""
+"""`kbroker groups`: list, describe, diagnose, reset and delete groups."""
 
 from kbroker.cli.output import counted, print_json, print_objects, printable, report
 from kbroker.cli.run_client import Options, with_cluster

@@ -1,4 +1,4 @@
-"""`kbroker log`, on the files of a broker that is stopped."""
+"""`kbroker log`: verify, repair and dump the logs of a stopped broker."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -29,7 +29,7 @@ from kbroker.views.record_json import as_json
 
 
 def verify(options: Options) -> int:
-    """A malformed batch is no damage: it is stored as it was acknowledged."""
+    """A malformed batch does not count as damage, because it is stored as it was acknowledged."""
     holes, malformed = list[LogGap](), list[MalformedBatch]()
     with _partitions(options.folder, locked=True) as folders:
         for folder in folders:
@@ -108,8 +108,8 @@ def _print_batch(segment: str, found: ValidBatch, batch: bytes, options: Options
             messages.append(
                 Message(*place, each.offset, each.timestamp, each.key, each.value, headers)
             )
-    except ApiError as refusal:
-        problem = refusal.message
+    except ApiError as error:
+        problem = error.message
     if options.json:
         content = (
             {"records": list(map(as_json, messages)), "problem": problem} if options.records else {}
@@ -129,7 +129,7 @@ def _print_batch(segment: str, found: ValidBatch, batch: bytes, options: Options
 def _holes_in(
     folder: LogInspector, on_malformed: Callable[[MalformedBatch], None] | None = None
 ) -> Iterator[tuple[int | None, LogGap]]:
-    """Each with its segment's base offset."""
+    """Each damaged range comes with its segment's base offset."""
     if folder.is_mid_swap:
         raise KbrokerError(
             f"compaction was cut short in {folder.path}; start the broker once, or repair"
@@ -148,7 +148,7 @@ def _holes_in(
 
 @contextmanager
 def _partitions(path: str, *, locked: bool) -> Iterator[list[LogInspector]]:
-    """Those of a data directory, or the one at `path`."""
+    """The partitions of the data directory at `path`, or the single partition there."""
     directory = DataDirectory(Disk(), path)
     try:
         with ExitStack() as on_exit:

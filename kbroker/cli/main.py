@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     serve.declare(commands.add_parser("serve", help="run a broker", allow_abbrev=False))
     arguments = sys.argv[1:] if arguments is None else arguments
-    if list(arguments[:1]) != ["serve"]:  # Their flags would slow a broker's start.
+    if list(arguments[:1]) != ["serve"]:  # Declaring other commands would slow a broker's start.
         client_commands.declare(commands)
         access_commands.declare(commands)
         pipeline.declare(commands)

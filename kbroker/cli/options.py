@@ -24,7 +24,7 @@ def add_command(
     connects: bool = True,
     inherits: bool = False,
 ) -> argparse.ArgumentParser:
-    """With `inherits`, what was given to the command before it is not put back to its default."""
+    """With `inherits`, a flag given before the subcommand is not reset to its default."""
 
     def default(value: object) -> object:
         return argparse.SUPPRESS if inherits else value
@@ -56,8 +56,8 @@ def add_command(
     return parser
 
 
-def later(module: str, function: str) -> Callable[[argparse.Namespace], int | None]:
-    """A command's code loads only when it runs."""
+def lazy(module: str, function: str) -> Callable[[argparse.Namespace], int | None]:
+    """Returns a function that imports the command's module only when the command runs."""
     return lambda options: getattr(import_module(f"kbroker.cli.{module}"), function)(options)
 
 
@@ -68,7 +68,7 @@ def client_settings(options: argparse.Namespace) -> dict[str, str]:
 
 
 def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """argparse shows the text of only its own kind of error."""
+    """Converts a parser's errors, since argparse shows the text of only its own error type."""
 
     def parse_flag(given: str) -> T:
         try:
@@ -89,14 +89,14 @@ def whole_number(text: str) -> int:
 
 
 def small_number(given: str) -> int:
-    """One that fits 32 bits."""
+    """A whole number that fits in 32 bits."""
     if whole_number(given) > _MAX_SMALL:
         raise argparse.ArgumentTypeError(f"{given} is above {_MAX_SMALL}")
     return int(given)
 
 
 def text(given: str) -> str:
-    """One that fits a string of the protocol."""
+    """Text that fits in a string of the Kafka protocol."""
     try:
         if len(given.encode()) <= _MAX_TEXT_BYTES:
             return given

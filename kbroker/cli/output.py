@@ -1,4 +1,4 @@
-"""Text for people and JSON for scripts. Nothing printed can steer a terminal."""
+"""Text for people and JSON for scripts. Control characters are escaped before they are printed."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def silence(stream: TextIO) -> None:
-    """For one that cannot be written to. Python would try again as it exits, and complain."""
+    """Discards output to a broken stream, which Python would retry at exit and complain about."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -46,7 +46,7 @@ def print_objects(headings: Sequence[str], objects: Iterable[Mapping[str, Any]])
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers go to the right of their column."""
+    """Numbers are aligned to the right."""
     rows = list(rows)
     texts = [
         [heading.upper().replace("_", " ") for heading in headings],

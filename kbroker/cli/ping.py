@@ -1,4 +1,4 @@
-"""`kbroker ping`."""
+"""`kbroker ping`: check that a broker answers."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ _PAUSE_S = 0.05
 
 @with_cluster
 async def ping(cluster: ClusterClient, options: Options) -> None:
-    """It leaves the advertised addresses alone: inside a container they may lead nowhere."""
+    """Does not use the advertised addresses, which may be unreachable inside a container."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + options.wait
     while True:

@@ -54,14 +54,14 @@ def _session(options: argparse.Namespace) -> "SparkSession":
         "spark.ui.showConsoleProgress": sys.stderr.isatty(),
     }
     if (options.master or "local").startswith("local"):
-        # Spark's 200 are for a cluster, and a stream keeps files of state for each.
+        # Spark's 200 shuffle partitions suit a cluster, and a stream keeps state files for each.
         conf["spark.sql.shuffle.partitions"] = _SHUFFLE_TASKS_PER_CORE * (os.cpu_count() or 1)
     needs_avro = options.job == "archive" and options.decode == "avro"
     return pipeline.spark_session(conf | dict(options.conf), master=options.master, avro=needs_avro)
 
 
 def _stop_signal(options: argparse.Namespace) -> Callable[[], bool] | None:
-    """A job without end stops cleanly, and prints its counts."""
+    """Lets SIGINT and SIGTERM stop a streaming job cleanly, so that it prints its counts."""
     if options.once:
         return None
     is_asked = threading.Event()

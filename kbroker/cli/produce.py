@@ -1,4 +1,4 @@
-"""`kbroker produce`."""
+"""`kbroker produce`: write a record for each line of the input."""
 
 import json
 import os
@@ -66,7 +66,7 @@ def _input(path: str | None, stack: ExitStack) -> BufferedReader:
 def _parse_all(
     lines: list[bytes], first_number: int, options: Options, writer: TopicProducer
 ) -> tuple[list[tuple[int | None, Record]], str | None]:
-    """The records up to the first faulty line, and what is wrong with that."""
+    """Returns the records before the first faulty line, and that line's error."""
     records: list[tuple[int | None, Record]] = []
     now_ms = time.time_ns() // 1_000_000
     key = None if options.key is None else os.fsencode(options.key)

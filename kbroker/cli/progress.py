@@ -10,7 +10,7 @@ _TERMINAL_INTERVAL_S, _LOG_INTERVAL_S = 0.2, 5
 
 
 class ProgressLine:
-    """Short work shows nothing. In a log, it takes a line now and then."""
+    """Shows nothing for short work. Without a terminal, it prints a new line now and then."""
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()

@@ -1,4 +1,4 @@
-"""`kbroker queues`."""
+"""`kbroker queues`: list and alter share groups' queues, and send dead letters back."""
 
 import time
 

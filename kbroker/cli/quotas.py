@@ -1,4 +1,4 @@
-"""`kbroker quotas`."""
+"""`kbroker quotas`: list, set and delete client quotas."""
 
 from kbroker.cli.output import print_rows, report
 from kbroker.cli.run_client import Options, with_cluster

@@ -1,4 +1,4 @@
-"""Running a command's work against a cluster."""
+"""Connects a command to a cluster, and handles its signals."""
 
 import argparse
 import asyncio
@@ -19,7 +19,7 @@ Options = argparse.Namespace
 
 @contextmanager
 def connected(options: Options) -> Iterator[tuple[asyncio.Runner, ClusterClient]]:
-    """For a command that also blocks between its steps, where Ctrl-C must reach it."""
+    """For a command that blocks between its async steps, where Ctrl-C must also reach it."""
     show_warnings()
     settings = client_settings(options)
     security = ClientSecurity.of(settings)

@@ -36,7 +36,7 @@ def serve(options: argparse.Namespace, stop_signals: Sequence[int]) -> None:
         topics = topics_of(options)
         workers = worker_count(options.workers, config)
         raise_descriptor_limit()
-        held_log.flushLevel = logging.WARNING  # From here on, one may tell of lost data.
+        held_log.flushLevel = logging.WARNING  # From here on, a warning may report lost data.
         asyncio.run(_run(config, workers, topics, held_log, stop_signals))
     finally:
         held_log.buffer.clear()

@@ -1,4 +1,4 @@
-"""From the flags of `kbroker serve` to a broker's settings."""
+"""Builds a broker's settings from the flags of `kbroker serve`."""
 
 import argparse
 import os
@@ -39,7 +39,7 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
         "http.listener": options.http,
     }
     if options.etcd is not None and not options.etcd.strip():
-        # An unset shell variable must not make a broker of its own.
+        # An unset shell variable must not start a standalone broker by mistake.
         raise ConfigError("--etcd needs URLs such as http://localhost:2379")
     if options.advertise is not None:
         address = parse_address(options.advertise, "--advertise")
@@ -83,6 +83,6 @@ def _topic_spec(text: str) -> TopicSpec:
         raise ConfigError(f"--topic needs NAME or NAME:PARTITIONS, from 1 up, not {quote(text)}")
     try:
         check_name(name)
-    except ApiError as refusal:
-        raise ConfigError(f"--topic: {refusal.message}") from None
+    except ApiError as error:
+        raise ConfigError(f"--topic: {error.message}") from None
     return TopicSpec(name, int(count) if colon else DEFAULT)

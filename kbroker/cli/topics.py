@@ -1,4 +1,4 @@
-"""`kbroker topics`."""
+"""`kbroker topics`: list, describe, create, alter, purge and delete topics."""
 
 from kbroker.cli.output import (
     counted,
@@ -50,8 +50,8 @@ async def create(cluster: ClusterClient, options: Options) -> None:
         count = await topics.create(
             cluster, name, options.partitions, options.replicas, dict(options.config)
         )
-    except BrokerError as refusal:
-        if not (options.if_not_exists and refusal.code == Error.TOPIC_ALREADY_EXISTS):
+    except BrokerError as error:
+        if not (options.if_not_exists and error.code == Error.TOPIC_ALREADY_EXISTS):
             raise
         report(options, {"topic": name, "created": False}, f"Topic {name} exists already.")
     else:

@@ -1,4 +1,4 @@
-"""`kbroker users`."""
+"""`kbroker users`: list, set and delete SCRAM credentials."""
 
 import asyncio
 import getpass
@@ -51,7 +51,7 @@ async def delete(cluster: ClusterClient, options: Options) -> None:
 
 
 def _read_password(user: str) -> bytes:
-    """Never from the command line, which other users of the machine can see."""
+    """Never reads the command line, which other users of the machine can see."""
     if sys.stdin is None:
         password = b""
     elif sys.stdin.isatty():

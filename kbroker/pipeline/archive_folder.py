@@ -1,4 +1,4 @@
-"""An archive's folder: its records, and the ledger of what it covers."""
+"""An archive's folder: its records, and the manifest (`_ledger`) of the offsets that it covers."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -14,12 +14,12 @@ from kbroker.pipeline.selection import TopicSelection
 from kbroker.pipeline.streams import CHECKPOINT
 
 FORMAT = 1
-# Given, because Spark would take the folder of a topic such as "007" for a number.
+# The schema is explicit, or Spark would read a topic name such as "007" as a number.
 RAW_COLUMNS = (
     "partition INT, offset BIGINT, timestamp TIMESTAMP, timestamp_type INT, key BINARY, "
     "value BINARY, headers ARRAY<STRUCT<key: STRING, value: BINARY>>, topic STRING, date DATE"
 )
-_LEDGER_SUFFIX = ".json"
+_MANIFEST_SUFFIX = ".json"
 _COMMITTED_FILES = "_spark_metadata"
 
 
@@ -54,10 +54,10 @@ class ArchiveFolder:
         self.place = HadoopPath(spark, path)
         self.checkpoint = self.place / CHECKPOINT
         self.quarantine = self.place / "_quarantine"
-        self._ledgers = self.place / "_ledger"
+        self._manifests = self.place / "_ledger"
 
     def records(self) -> DataFrame:
-        """Those of committed batches only."""
+        """The records of the micro-batches that Spark has committed."""
         names = self.place.names()
         if not any(name == "_ledger" or name.startswith("topic=") for name in names):
             raise PipelineError(f"There is no archive at {self.place}: check the path")
@@ -66,10 +66,10 @@ class ArchiveFolder:
         path = self.place.uri if _COMMITTED_FILES in names else self.place.literal
         return self.spark.read.schema(RAW_COLUMNS).parquet(path)
 
-    def read_ledger(self) -> ArchiveManifest | None:
-        if not (names := self._ledger_names()):
+    def read_manifest(self) -> ArchiveManifest | None:
+        if not (names := self._manifest_names()):
             return None
-        file = self._ledgers / names[-1]
+        file = self._manifests / names[-1]
         try:
             content = json.loads(file.read())
             if content["format"] > FORMAT:
@@ -85,16 +85,16 @@ class ArchiveFolder:
         except (ValueError, KeyError, TypeError):
             raise PipelineError(f"{file} is damaged: restore it from a copy") from None
 
-    def write_ledger(self, ledger: ArchiveManifest) -> None:
-        """Under a new name each time, since not every file system can replace a file."""
-        content: dict[str, Any] = {"format": FORMAT, **asdict(ledger)}
+    def write_manifest(self, manifest: ArchiveManifest) -> None:
+        """Writes under a new name each time, since not every file system can replace a file."""
+        content: dict[str, Any] = {"format": FORMAT, **asdict(manifest)}
         for name in "starts", "ends":
             content[name] = json.loads(offsets_to_json(content[name]))
-        older = self._ledger_names()
-        number = int(older[-1].removesuffix(_LEDGER_SUFFIX)) + 1 if older else 0
-        (self._ledgers / f"{number:012d}{_LEDGER_SUFFIX}").write(json.dumps(content).encode())
+        older = self._manifest_names()
+        number = int(older[-1].removesuffix(_MANIFEST_SUFFIX)) + 1 if older else 0
+        (self._manifests / f"{number:012d}{_MANIFEST_SUFFIX}").write(json.dumps(content).encode())
         for name in older:
-            (self._ledgers / name).remove()
+            (self._manifests / name).remove()
 
-    def _ledger_names(self) -> list[str]:
-        return [name for name in self._ledgers.names() if name.endswith(_LEDGER_SUFFIX)]
+    def _manifest_names(self) -> list[str]:
+        return [name for name in self._manifests.names() if name.endswith(_MANIFEST_SUFFIX)]

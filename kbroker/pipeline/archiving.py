@@ -1,4 +1,4 @@
-"""Topics to Parquet, each record once."""
+"""The archive job: copies topics to Parquet, each record exactly once."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -30,7 +30,7 @@ _UTC_DATE = "date_from_unix_date(CAST(floor(unix_millis(timestamp) / 86400000) A
 
 @dataclass
 class ArchiveResult:
-    """Of one run."""
+    """The counts of one run."""
 
     group: str
     records: int = 0
@@ -70,21 +70,21 @@ def archive(
         partitions = link.partitions(names)
         earliest, latest = link.earliest(partitions), link.latest(partitions)
         folder = ArchiveFolder(spark, to)
-        ledger = _ledger_for(folder, selection, earliest)
-        check_same_logs(link, ledger, latest)
+        manifest = _manifest_for(folder, selection, earliest)
+        check_same_logs(link, manifest, latest)
         if decode or schema or registry_prefix:
             sample = link.read(earliest, latest) if partitions else None
-            _set_decoding(ledger, folder, sample, decode, schema, registry_prefix)
+            _set_decoding(manifest, folder, sample, decode, schema, registry_prefix)
         backlog = sum(
-            latest[key] - max(at, ledger.ends.get(key, 0)) for key, at in earliest.items()
+            latest[key] - max(at, manifest.ends.get(key, 0)) for key, at in earliest.items()
         )
         log.info("archiving up to %s records to %s", f"{max(backlog, 0):,}", folder.place)
         needed = 1 + max(backlog, 0) // _RECORDS_PER_WRITER
         writers = writers or min(needed, spark.sparkContext.defaultParallelism)
-        rows = _rows(link, ledger, max_batch_records, writers)
-        folder.write_ledger(ledger)
+        rows = _rows(link, manifest, max_batch_records, writers)
+        folder.write_manifest(manifest)
         run = _Run(
-            link, folder, ledger, group or streams.default_group("archive", folder.place.uri)
+            link, folder, manifest, group or streams.default_group("archive", folder.place.uri)
         )
         run.catch_up()
         with (
@@ -99,12 +99,12 @@ def archive(
 
 class _Run:
     def __init__(
-        self, link: BrokerLink, folder: ArchiveFolder, ledger: ArchiveManifest, group: str
+        self, link: BrokerLink, folder: ArchiveFolder, manifest: ArchiveManifest, group: str
     ) -> None:
         self.result = ArchiveResult(group)
         self._link = link
         self._folder = folder
-        self._ledger = ledger
+        self._manifest = manifest
 
     def note(self, batches: list[dict[str, Any]]) -> None:
         self.result.batches += len(batches)
@@ -113,30 +113,30 @@ class _Run:
         log.info("%s records archived", f"{self.result.records:,}")
 
     def catch_up(self) -> None:
-        """Does what follows from the committed batches. After a kill, the next run does it."""
-        ledger, ends = self._ledger, streams.committed_offsets(self._folder.checkpoint)
-        if not ends.items() <= ledger.ends.items():
-            check_same_logs(self._link, ledger, ends)
-            if ledger.decoding:
+        """Brings the manifest up to the committed batches. After a kill, the next run does so."""
+        manifest, ends = self._manifest, streams.committed_offsets(self._folder.checkpoint)
+        if not ends.items() <= manifest.ends.items():
+            check_same_logs(self._link, manifest, ends)
+            if manifest.decoding:
                 self.result.quarantined += _quarantine(self._folder)
-            for each in newly_lost(self._link, self._folder, ledger, ends):
+            for each in newly_lost(self._link, self._folder, manifest, ends):
                 log.warning("%s were removed before they were archived", each)
-                ledger.lost.append(each)
+                manifest.lost.append(each)
                 self.result.lost.append(each)
-            ledger.ends |= ends
-            self._folder.write_ledger(ledger)
+            manifest.ends |= ends
+            self._folder.write_manifest(manifest)
         streams.show_lag(self._link, self.result.group, ends)
 
 
-def _ledger_for(
+def _manifest_for(
     folder: ArchiveFolder, selection: TopicSelection, earliest: Offsets
 ) -> ArchiveManifest:
-    ledger = folder.read_ledger()
-    if ledger is None:
+    manifest = folder.read_manifest()
+    if manifest is None:
         if set(folder.place.names()) - {"_ledger"}:
             raise PipelineError(f"{folder.place} holds other files: choose a new or empty folder")
         return ArchiveManifest(selection, None, dict(earliest), dict(earliest))
-    before = ledger.selection
+    before = manifest.selection
     # A topic that left and came back would be archived from its start again.
     if selection.pattern != before.pattern or not set(before.topics) <= set(selection.topics):
         raise PipelineError(
@@ -145,14 +145,14 @@ def _ledger_for(
         )
     added = set(selection.topics) - set(before.topics)
     starts = {key: offset for key, offset in earliest.items() if key[0] in added}
-    ledger.selection = selection
-    ledger.starts |= starts
-    ledger.ends |= starts
-    return ledger
+    manifest.selection = selection
+    manifest.starts |= starts
+    manifest.ends |= starts
+    return manifest
 
 
 def _set_decoding(
-    ledger: ArchiveManifest,
+    manifest: ArchiveManifest,
     folder: ArchiveFolder,
     sample: DataFrame | None,
     format: str | None,
@@ -170,34 +170,34 @@ def _set_decoding(
         )
     if schema:
         schema = decoding.given_schema(folder.spark, format, schema)
-    elif ledger.decoding:
-        schema = ledger.decoding.schema
+    elif manifest.decoding:
+        schema = manifest.decoding.schema
     elif format == "json" and sample is not None:
         schema = decoding.inferred_schema(sample, has_prefix)
     else:
         raise PipelineError("Give a schema: one is inferred only for JSON, from existing records")
     wanted = Decoding(format, schema, has_prefix)
-    if wanted != ledger.decoding and folder.checkpoint.exists():
+    if wanted != manifest.decoding and folder.checkpoint.exists():
         raise PipelineError(
             f"{folder.place} was begun with another decoding: leave it out to keep that one, or "
             "choose another folder"
         )
-    ledger.decoding = wanted
+    manifest.decoding = wanted
 
 
 def _rows(
-    link: BrokerLink, ledger: ArchiveManifest, max_batch_records: int, writers: int
+    link: BrokerLink, manifest: ArchiveManifest, max_batch_records: int, writers: int
 ) -> DataFrame:
     records = (
-        link.spark.readStream.options(**link.read_options, **ledger.selection.options)
+        link.spark.readStream.options(**link.read_options, **manifest.selection.options)
         .load(format="kafka", startingOffsets="earliest", maxOffsetsPerTrigger=max_batch_records)
         .selectExpr(
             *("partition", "offset", "timestamp", "timestampType AS timestamp_type"),
             *("key", "value", "headers", "topic", f"{_UTC_DATE} AS date"),
         )
     )
-    if ledger.decoding:
-        records = ledger.decoding.apply(records)
+    if manifest.decoding:
+        records = manifest.decoding.apply(records)
     # Each topic and date then gets at most one file per writer and batch.
     return records.repartition(writers, "topic", "partition")
 
@@ -213,7 +213,7 @@ def _start(rows: DataFrame, place: HadoopPath, interval_s: float | None) -> Stre
 
 
 def _quarantine(folder: ArchiveFolder) -> int:
-    """A stream over the archive's own files, so that it too writes each record once."""
+    """Quarantines with a stream over the archive's files, so each record is written once."""
     archived = folder.spark.readStream.schema(f"{RAW_COLUMNS}, decode_error STRING").parquet(
         folder.place.literal
     )

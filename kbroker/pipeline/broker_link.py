@@ -22,7 +22,7 @@ _TIMEOUTS = {"request.timeout.ms": "10000", "default.api.timeout.ms": "15000"}
 
 
 def offsets_from_json(text: str) -> Offsets:
-    """From the connector's spelling."""
+    """Parses the connector's JSON form of offsets."""
     topics = json.loads(text)
     return {(name, int(index)): at for name in topics for index, at in topics[name].items()}
 
@@ -68,7 +68,7 @@ class BrokerLink:
 
     @property
     def read_options(self) -> dict[str, str]:
-        """Loss is not left to Spark, which can only fail or keep silent."""
+        """The job handles lost offsets itself, since Spark can only fail or ignore them."""
         fixed = {"includeHeaders": "true", "failOnDataLoss": "false"}
         return _BULK_READ | self.write_options | fixed | {"kafka.isolation.level": "read_committed"}
 
@@ -87,7 +87,7 @@ class BrokerLink:
         return set(self._result(self._admin.listTopics().names()))
 
     def matching(self, pattern: str) -> list[str]:
-        """By Java's rules, as the connector matches."""
+        """Matches topic names by Java's rules, as the connector does."""
         try:
             compiled = self._java.java.util.regex.Pattern.compile(pattern)
         except Exception as error:  # PySpark turns it into a class of its own.
@@ -99,7 +99,7 @@ class BrokerLink:
         return {name: found[name].partitions().size() for name in found}
 
     def topic_ids(self, topics: Iterable[str]) -> dict[str, str]:
-        """Of those that exist. A topic that is deleted and created again gets another."""
+        """The ids of the topics that exist. A re-created topic has a new id."""
         existing = list(self.topics() & set(topics))
         found = self._result(self._admin.describeTopics(existing).allTopicNames())
         return {name: found[name].topicId().toString() for name in found}
@@ -112,7 +112,7 @@ class BrokerLink:
         return self._offsets(partitions, self._kafka.clients.admin.OffsetSpec.earliest())
 
     def latest(self, partitions: Sequence[TopicPartition]) -> Offsets:
-        """Where a reader of committed records stops."""
+        """The last stable offsets, where a reader of committed records stops."""
         return self._offsets(partitions, self._kafka.clients.admin.OffsetSpec.latest())
 
     def topic_setting(self, topic: str, name: str) -> str:

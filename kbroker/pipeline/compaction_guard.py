@@ -1,5 +1,5 @@
-"""Protecting a job that reads up to fixed ends from compaction, which could replace a record before
-an end with one past it."""
+"""Holds compaction back while a job reads up to fixed end offsets. Compaction could otherwise
+replace a record before an end offset with one after it."""
 
 import asyncio
 import logging
@@ -20,7 +20,8 @@ log = logging.getLogger("kbroker.pipeline")
 
 @contextmanager
 def holding_compaction(link: BrokerLink, topics: list[str]) -> Iterator[None]:
-    """Fix the ends inside it. It warns of each topic that was written to and not held meanwhile."""
+    """Read the end offsets inside this block. It warns of each topic that was written to while
+    compaction was not held."""
     compacted = [name for name in topics if _may_be_compacted(link, name)]
     if not compacted:
         yield
@@ -48,7 +49,7 @@ def holding_compaction(link: BrokerLink, topics: list[str]) -> Iterator[None]:
 def _may_be_compacted(link: BrokerLink, topic: str) -> bool:
     try:
         return "compact" in link.topic_setting(topic, "cleanup.policy")
-    except PipelineError:  # A job needs no right to read settings.
+    except PipelineError:  # A job does not need permission to describe configs.
         return True
 
 

@@ -55,7 +55,7 @@ def read(
     ]
     rows = reduce(DataFrame.union, tables)
     cells = [F.col(f"c{number}") for number in range(len(names))]
-    count, is_number = _survey(rows, cells)
+    count, is_number = _check_rows(rows, cells)
     # A delimiter at the end of each line makes a column without a name or a value.
     unnamed = frozenset.intersection(*(dialect.unnamed for dialect in alike))
     members = [
@@ -114,7 +114,7 @@ def _table(
     return rows if null is None else rows.replace(null, None, positions)
 
 
-def _survey(rows: DataFrame, cells: list[Column]) -> tuple[int, list[bool | None]]:
+def _check_rows(rows: DataFrame, cells: list[Column]) -> tuple[int, list[bool | None]]:
     """Counts the rows, refuses a faulty one, and finds the columns that hold only numbers.
 
     A column without any value gives None.

@@ -1,4 +1,4 @@
-"""Values as typed columns: `data`, and `decode_error` for a value that does not decode."""
+"""Decodes values into the typed column `data`, or into `decode_error` if that fails."""
 
 import json
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ _MAX_SAMPLED_RECORDS = 100_000
 
 class Decoding(NamedTuple):
     format: str
-    schema: str  # Spark's JSON form of it, or Avro's.
+    schema: str  # In Spark's JSON form, or in Avro's.
     has_registry_prefix: bool
 
     def apply(self, records: DataFrame) -> DataFrame:
@@ -39,7 +39,7 @@ class Decoding(NamedTuple):
 
 
 def given_schema(spark: SparkSession, format: str, schema: str) -> str:
-    """Checked, and in one spelling."""
+    """Checks the user's schema, and returns it in a canonical form."""
     if format == "avro":
         try:
             return json.dumps(json.loads(schema), sort_keys=True)
@@ -80,7 +80,7 @@ def _parse_json(payload: Column, schema: str) -> Column:
     return F.from_json(payload.cast("string"), with_corrupt, options)
 
 
-def _judge_json(parsed: Column, payload: Column) -> tuple[Column, Column]:
+def _check_json(parsed: Column, payload: Column) -> tuple[Column, Column]:
     is_json = F.get_json_object(payload.cast("string"), "$").isNotNull()
     reason = F.when(is_json, "the JSON does not fit the schema").otherwise("the value is not JSON")
     error = F.when(parsed.isNull() | parsed[_CORRUPT].isNotNull(), reason)
@@ -100,8 +100,8 @@ def _parse_avro(payload: Column, schema: str) -> Column:
         ) from None
 
 
-def _judge_avro(parsed: Column, _: Column) -> tuple[Column, Column]:
+def _check_avro(parsed: Column, _: Column) -> tuple[Column, Column]:
     return parsed["data"], F.when(parsed["data"].isNull(), "the value is not Avro of this schema")
 
 
-_STEPS = {"json": (_parse_json, _judge_json), "avro": (_parse_avro, _judge_avro)}
+_STEPS = {"json": (_parse_json, _check_json), "avro": (_parse_avro, _check_avro)}

@@ -1,4 +1,4 @@
-"""Finds what matters in all that a starting Spark prints."""
+"""Finds the warnings, or the cause of a failure, in the output of a starting Spark."""
 
 import os
 import re
@@ -28,14 +28,14 @@ def warnings_in(output: str) -> list[str]:
 
 
 def explain(output: str, spark: Installation, maven_mirror: str | None) -> str:
-    """One line with the cause and the cure of a start that failed."""
+    """One line with the cause of a failed start, and its remedy."""
     # Java is examined only after a failure, because spark-env.sh may pick one that we cannot see.
     line = (
         _wrong_java(output, spark)
         or _unresolved(output, maven_mirror)
         or _spark_exception(output)
         or _no_java(output, spark)
-        or _last_words(output)
+        or _last_output(output)
     )
     return _URL_CREDENTIALS.sub("", line)
 
@@ -61,11 +61,11 @@ def _unresolved(output: str, maven_mirror: str | None) -> str | None:
         return None
     package = next((name for name in packages if CONNECTOR in name), packages[0])
     if maven_mirror:
-        source, cure = maven_mirror, "check that this mirror is reachable and has it"
+        source, advice = maven_mirror, "check that this mirror is reachable and has it"
     else:
-        source, cure = "Maven", "check its name and the network, set KBROKER_MAVEN_MIRROR"
+        source, advice = "Maven", "check its name and the network, set KBROKER_MAVEN_MIRROR"
     return (
-        f"Spark cannot download {package} from {source}: {cure}, "
+        f"Spark cannot download {package} from {source}: {advice}, "
         "or set KBROKER_SPARK_JARS_DIR to a folder with the connector's jars"
     )
 
@@ -88,7 +88,7 @@ def _no_java(output: str, spark: Installation) -> str | None:
     return None
 
 
-def _last_words(output: str) -> str:
+def _last_output(output: str) -> str:
     lines = [line for line in output.splitlines() if not _NOISE.match(line)]
     return _did_not_start(" ".join(lines[-3:]) or "it printed nothing")
 

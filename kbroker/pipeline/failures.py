@@ -1,4 +1,4 @@
-"""One line in place of a JVM's stack trace."""
+"""Turns a JVM's stack trace into a one-line error."""
 
 import logging
 import re

@@ -29,7 +29,7 @@ class HadoopPath:
 
     @property
     def literal(self) -> str:
-        """For Spark's readers, which take a path for a pattern."""
+        """The path with glob characters escaped, since Spark's readers take it for a pattern."""
         return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in self.uri)
 
     def exists(self) -> bool:
@@ -52,7 +52,7 @@ class HadoopPath:
             return bytes(io.IOUtils.toByteArray(io.input.BoundedInputStream(stream, max_bytes)))
 
     def read_end(self, max_bytes: int) -> bytes:
-        """It goes through the file twice, as a compressed one tells no length."""
+        """Reads the file twice, because a compressed file does not state its length."""
         tools = self._java.org.apache.commons.io.IOUtils
         with self._opened() as stream:
             length = tools.consume(stream)
@@ -76,7 +76,7 @@ class HadoopPath:
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        """Decompressed, if the name has a codec's ending."""
+        """Opens the file, decompressed if its name has a codec's suffix."""
         stream = self._files.open(self._path)
         try:
             codecs = self._java.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf)

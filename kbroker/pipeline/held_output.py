@@ -1,4 +1,4 @@
-"""Keeps a starting JVM's standard error off the screen until its fate is known."""
+"""Buffers a starting JVM's standard error until the start has succeeded or failed."""
 
 import os
 import selectors

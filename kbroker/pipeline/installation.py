@@ -45,5 +45,5 @@ def _inspect(home: Path) -> Installation:
     for jar in (home / "jars").glob("spark-core_*.jar"):
         if match := _CORE_JAR.fullmatch(jar.name):
             return Installation(home, match["version"], match["scala"])
-    cure = "correct or unset SPARK_HOME" if "SPARK_HOME" in os.environ else "reinstall pyspark"
-    raise PipelineError(f"There is no Spark in {home} (no jars/spark-core_*.jar): {cure}")
+    advice = "correct or unset SPARK_HOME" if "SPARK_HOME" in os.environ else "reinstall pyspark"
+    raise PipelineError(f"There is no Spark in {home} (no jars/spark-core_*.jar): {advice}")

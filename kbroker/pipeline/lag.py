@@ -25,7 +25,7 @@ def report_lag(
     """
     spark = SparkSession.active()
     listener = _Listener(query, group, BrokerLink(spark, bootstrap_servers, kafka_options))
-    # Its own session's: after a foreachBatch, the active one is a copy that hears nothing.
+    # The query's own session: after a foreachBatch, the active one is a copy without events.
     StreamingQueryManager(query._jsq.sparkSession().streams()).addListener(listener)
     listener.commit()  # A short query may have ended already.
     return query

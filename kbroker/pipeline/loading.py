@@ -1,4 +1,4 @@
-"""Files into a topic."""
+"""The load job: sends the rows of files to a topic."""
 
 import logging
 from collections.abc import Mapping

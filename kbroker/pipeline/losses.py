@@ -10,34 +10,34 @@ from kbroker.pipeline.errors import PipelineError
 RANGE_COLUMNS = "topic STRING, partition INT, start BIGINT, stop BIGINT"
 
 
-def check_same_logs(link: BrokerLink, ledger: ArchiveManifest, ends: Offsets) -> None:
+def check_same_logs(link: BrokerLink, manifest: ArchiveManifest, ends: Offsets) -> None:
     """Spark would take a new log for the old one, skipping some offsets and repeating others."""
     live_ids = link.topic_ids(topic for topic, _ in ends)
-    if recreated := ledger.recreated(live_ids):
+    if recreated := manifest.recreated(live_ids):
         raise PipelineError(
             f"Topic {recreated[0]!r} is not the one that was archived, as it was created again or "
             "is on another cluster: check the address, or archive it to a new folder"
         )
     for (topic, partition), end in ends.items():
-        if end < (archived := ledger.ends.get((topic, partition), 0)):
+        if end < (archived := manifest.ends.get((topic, partition), 0)):
             raise PipelineError(
                 f"{topic}-{partition} ends at offset {end} and was archived up to {archived}, so "
                 "the broker has lost records and will reuse their offsets: archive to a new folder"
             )
-    ledger.topic_ids |= live_ids
+    manifest.topic_ids |= live_ids
 
 
 def newly_lost(
-    link: BrokerLink, folder: ArchiveFolder, ledger: ArchiveManifest, ends: Offsets
+    link: BrokerLink, folder: ArchiveFolder, manifest: ArchiveManifest, ends: Offsets
 ) -> list[OffsetRange]:
-    """Of the offsets from the ledger's ends up to `ends`. What the log still holds was read, so
-    only what lies below its start is looked for in the archive."""
+    """The lost offsets between the manifest's ends and `ends`. Whatever the log still holds was
+    read, so only offsets below the log's start are looked for in the archive."""
     existing = link.topics()
-    moved = [key for key, end in ends.items() if end != ledger.ends.get(key, 0)]
+    moved = [key for key, end in ends.items() if end != manifest.ends.get(key, 0)]
     earliest = link.earliest([key for key in moved if key[0] in existing])
     suspect = []
     for key in moved:
-        start, end = ledger.ends.get(key, 0), ends[key]
+        start, end = manifest.ends.get(key, 0), ends[key]
         if (stop := min(end, earliest.get(key, end))) > start:
             suspect.append((*key, start, stop))
     return _holes(link, folder, suspect) if suspect else []

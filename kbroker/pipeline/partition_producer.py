@@ -58,7 +58,7 @@ def partition_producer(java_settings: Mapping[str, str]) -> Callable[[Iterable[A
 
 
 def librdkafka_settings(java: Mapping[str, str]) -> dict[str, Any]:
-    """Of the Java client's settings, those that say how to connect."""
+    """Translates the Java client's connection settings to librdkafka's."""
     settings: dict[str, Any] = {
         "enable.idempotence": True,
         "message.max.bytes": _MAX_MESSAGE_BYTES,

@@ -1,4 +1,4 @@
-"""A look at the broker that needs no JVM, so that a wrong address is told at once."""
+"""Checks the broker's address without a JVM, so that a wrong one is reported at once."""
 
 import socket
 

@@ -1,4 +1,4 @@
-"""An archive back into topics."""
+"""The replay job: writes an archive's records back to topics."""
 
 import logging
 import time
@@ -72,8 +72,8 @@ def replay(
             raise PipelineError(f"The archive has no record of {min(missing)!r} in that range")
         if to_topic and len(found) > 1:
             raise PipelineError("Several topics would be merged into one: choose one to replay")
-        ledger = folder.read_ledger()
-        known = ledger.ends if ledger else {}
+        manifest = folder.read_manifest()
+        known = manifest.ends if manifest else {}
         for extent in found:
             counts = [index + 1 for topic, index in known if topic == extent.topic]
             partition_count = max([extent.partitions, *counts])

@@ -20,13 +20,14 @@ _POLL_S = 1
 
 
 def default_group(job: str, destination: str) -> str:
-    """It shows what the job writes, and differs between jobs."""
+    """A group id that shows what the job writes, and differs between jobs."""
     digest = hashlib.sha256(destination.encode()).hexdigest()[:6]
     return f"kbroker-{job}-{destination.rstrip('/').rpartition('/')[2]}-{digest}"
 
 
 def committed_offsets(checkpoint: HadoopPath) -> Offsets:
-    """Where the last whole batch ended. Progress events would miss one that a kill followed."""
+    """Reads the checkpoint for the end of the last committed batch. Progress events would miss a
+    batch that was committed just before a kill."""
     batches = [int(name) for name in (checkpoint / "commits").names() if name.isdigit()]
     if not batches:
         return {}
@@ -37,7 +38,7 @@ def committed_offsets(checkpoint: HadoopPath) -> Offsets:
 
 
 def show_lag(link: BrokerLink, group: str, offsets: Offsets) -> None:
-    """The group is only for people to look at, so a failure must not stop the job."""
+    """The group only displays the lag, so a failed commit must not stop the job."""
     try:
         if offsets:
             link.commit(group, offsets)

@@ -58,7 +58,7 @@ def head_of(file: Readable) -> FileHead:
 
 
 def dialect_of(file: Readable, delimiter: str | None) -> Dialect | None:
-    """None for a file without any row."""
+    """Returns None for a file without any row."""
     head = head_of(file)
     if not head.text.strip():
         return None

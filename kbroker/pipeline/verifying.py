@@ -1,4 +1,4 @@
-"""An archive against the live log."""
+"""The verify job: compares an archive with the live log."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -59,37 +59,37 @@ def verify(
     markers, aborted transactions and compaction, are no findings."""
     with explained("Verifying"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
         folder, wanted = ArchiveFolder(spark, archive), topic_list(topics)
-        ledger = folder.read_ledger()  # First, so that a running job's files are never behind it.
+        manifest = folder.read_manifest()  # First, so a running job's files are never behind it.
         archived = folder.records()
         if wanted:
             archived = archived.where(F.col("topic").isin(wanted))
-        starts, ends = _coverage(archived, ledger)
+        starts, ends = _coverage(archived, manifest)
         keys = sorted(key for key in ends if not wanted or key[0] in wanted)
         names = {topic for topic, _ in keys}
         if missing := (names | set(wanted)) - link.topics():
             raise unknown_topics(missing, link)
-        if ledger and (recreated := ledger.recreated(link.topic_ids(names))):
+        if manifest and (recreated := manifest.recreated(link.topic_ids(names))):
             raise PipelineError(
                 f"Topic {recreated[0]!r} is not the one that was archived, as it was created again "
                 "or is on another cluster: check the address, or verify only other topics"
             )
         log.info("comparing %d partitions with %s", len(keys), folder.place)
         result = _compare(link, archived, {key: starts.get(key, 0) for key in keys}, ends)
-        for each in ledger.lost if ledger else []:
+        for each in manifest.lost if manifest else []:
             if each.topic in names:
                 count = each.last - each.first + 1
                 result.findings.append(Finding("lost", *each[:2], count, each.first, each.last))
         return result
 
 
-def _coverage(archived: DataFrame, ledger: ArchiveManifest | None) -> tuple[Offsets, Offsets]:
-    """The ledger also shows records that are missing at either end."""
-    starts, ends = (dict(ledger.starts), dict(ledger.ends)) if ledger else ({}, {})
+def _coverage(archived: DataFrame, manifest: ArchiveManifest | None) -> tuple[Offsets, Offsets]:
+    """The manifest also shows records that are missing at either end."""
+    starts, ends = (dict(manifest.starts), dict(manifest.ends)) if manifest else ({}, {})
     spans = archived.groupBy(*_KEY).agg(F.min("offset"), F.max("offset"))
     for topic, partition, first, last in spans.collect():
         key = topic, partition
         ends[key] = max(ends.get(key, 0), last + 1)
-        if ledger is None:
+        if manifest is None:
             starts[key] = first
     return starts, ends
 

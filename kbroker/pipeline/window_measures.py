@@ -1,4 +1,4 @@
-"""The figures of a window, in two steps: a stream can keep only the first as its state."""
+"""A window's statistics, in two aggregations, because a stream can keep only the first as state."""
 
 from collections.abc import Mapping
 
@@ -20,7 +20,7 @@ def tally(records: DataFrame, window_s: float) -> DataFrame:
 
 
 def measure(tallies: DataFrame, partition_counts: Mapping[str, int]) -> DataFrame:
-    """`tallies` must hold all of each window's."""
+    """`tallies` must hold every tally of each window."""
     sizes = tallies.groupBy(*_WINDOW).agg(
         F.sum("records").alias("total"),
         F.sum(F.col("records") * F.col("size")).alias("bytes"),

@@ -1,4 +1,4 @@
-"""Statistics per topic and window of event time."""
+"""The stats job: statistics per topic and event-time window."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -36,7 +36,7 @@ class TopicSummary:
 
 @dataclass
 class StatsResult:
-    """Of the windows that one run wrote."""
+    """A summary of the windows that one run wrote."""
 
     group: str
     topics: dict[str, TopicSummary] = field(default_factory=dict)
@@ -131,7 +131,7 @@ def stats(
 
 
 def _claim(place: HadoopPath, window_s: float, once: bool) -> HadoopPath:
-    """One run over everything and a stream would count the same records twice."""
+    """Keeps a one-off run and a stream out of one folder, where they would count records twice."""
     mark, purpose = place / _MARK, b"once" if once else b"windows of %g s" % window_s
     if not mark.exists():
         if set(place.names()) - {f"{_MARK}.draft"}:

@@ -1,4 +1,4 @@
-"""Every API that has messages here: its key, its versions, and where its classes live."""
+"""Kafka's API keys: each API's key, its versions, and the module of its messages."""
 
 from enum import Enum
 from importlib import import_module

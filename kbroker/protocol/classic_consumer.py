@@ -1,4 +1,4 @@
-"""The bytes in which a classic consumer states its topics and is told its partitions."""
+"""The consumer protocol: a classic group member's subscription and assignment, as bytes."""
 
 from kbroker.protocol.codec import decode
 from kbroker.protocol.messages.common import NamedPartitions

@@ -1,4 +1,4 @@
-"""Whole frames and stored values, to and from bytes."""
+"""Encodes and decodes whole frames and stored values."""
 
 import struct
 from collections.abc import Generator
@@ -81,7 +81,7 @@ def encode_request(
 def encode_request_in_steps(
     request: object, version: int, correlation_id: int, client_id: str
 ) -> Generator[None, None, bytes]:
-    """For a client that shares its loop with a broker."""
+    """Like `encode_request`, for a client that shares its loop with a broker."""
     api, parts = Api.of(request), list[bytes]()
     layout = api.request_type, version, api.is_flexible(version)
     if not writer_for(*layout)(request, parts, PLAIN_WRITER_ITEMS):

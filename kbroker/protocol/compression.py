@@ -142,9 +142,9 @@ def _gunzip(data: bytes | memoryview, limit_bytes: int) -> bytes:
         if stream.eof:
             stream = zlib.decompressobj(_GZIP_WINDOW)
         chunk = data[pos : pos + _GZIP_CHUNK_BYTES]
-        room = min(limit_bytes + 1 - out.tell(), _GZIP_OUTPUT_BYTES)
+        max_bytes = min(limit_bytes + 1 - out.tell(), _GZIP_OUTPUT_BYTES)
         try:
-            is_full = out.write(stream.decompress(chunk, room)) == room
+            is_full = out.write(stream.decompress(chunk, max_bytes)) == max_bytes
         except zlib.error as error:
             raise _undecodable(error) from None
         if out.tell() > limit_bytes:

@@ -1,4 +1,4 @@
-"""Kafka's error codes, and the two ways in which a peer can be wrong."""
+"""Kafka's error codes, and the exceptions for a rejected request and for malformed bytes."""
 
 from enum import IntEnum
 

@@ -1,4 +1,4 @@
-"""The control batch that ends a transaction in a partition."""
+"""Transaction markers (KIP-98): the control batch that ends a transaction in a partition."""
 
 import struct
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class EndTransactionMarker(NamedTuple):
 
 
 def read_marker(batch: bytes | memoryview) -> EndTransactionMarker:
-    """One that compaction emptied reads as a commit: none of its transaction's records is left."""
+    """A marker that compaction emptied reads as a commit: its transaction has no record left."""
     header = read_header(batch)
     for record in read_records(batch):
         return marker_in(header, record)

@@ -151,7 +151,7 @@ class RecordScanner:
         return False
 
     def check_lengths(self) -> None:
-        """Goes by each record's length, and reads none of its fields."""
+        """Checks each record's length, and reads none of its fields."""
         body = self.body
         try:
             while self._may_begin_record():
@@ -279,7 +279,7 @@ class RecordScanner:
         self._position = position
 
     def _read_varint(self, start: i64) -> tuple[i64, i64]:
-        """One of two bytes or more, still in zigzag, with the position behind it."""
+        """Reads a varint of two or more bytes, still in zigzag, and the position after it."""
         body = self.body
         first: i64 = body[start]
         second: i64 = body[start + 1]
@@ -315,7 +315,7 @@ class HeaderWatch:
     def note(
         self, body: bytes, name_start: i64, name_size: i64, value_start: i64, value_size: i64
     ) -> i64:
-        """Returns the work that it took."""
+        """Collects the header if it is wanted. Returns the units of work that this took."""
         for name in self._names:
             if len(name) == name_size and body[name_start : name_start + name_size] == name:
                 size: i64 = _MAX_WATCHED_BYTES if value_size > _MAX_WATCHED_BYTES else value_size

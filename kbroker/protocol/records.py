@@ -16,7 +16,7 @@ Header = tuple[bytes, bytes | None]
 
 
 class EncodedHeaders:
-    """The headers of a record that has very many. As objects they could take 40 times the room."""
+    """The headers of a record that has very many. As objects they could be 40 times as large."""
 
     def __init__(self, data: bytes, count: int) -> None:
         self.data = data
@@ -96,7 +96,7 @@ def encode_headers(headers: Iterable[Header | None]) -> Generator[None, None, En
 
 
 def most_bytes_of(record: Record) -> int:
-    """What it takes in a batch if every varint is of full length."""
+    """An upper bound of the record's size in a batch, with every varint at full length."""
     size = _MAX_RECORD_OVERHEAD_BYTES + len(record.key or b"") + len(record.value or b"")
     if isinstance(record.headers, EncodedHeaders):
         return size + len(record.headers.data)

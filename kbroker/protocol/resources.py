@@ -1,10 +1,10 @@
-"""Kafka's codes in requests about settings."""
+"""Kafka's codes for config resources and for the operations of IncrementalAlterConfigs."""
 
 from enum import IntEnum
 
 # A type of kbroker's own, under which DescribeConfigs gives a backup the stored credentials.
 CREDENTIALS = 107
-# Another, under which the metadata notes the names of deleted topics. No request can name it.
+# The type under which the metadata stores the names of deleted topics. No request can name it.
 DELETED_TOPIC = 108
 
 
@@ -25,7 +25,7 @@ class AlterConfigOp(IntEnum):
     SUBTRACT = 3
 
 
-# With a delay topic's name, it is the group whose offsets say what has been delivered.
+# This prefix and a delay topic's name form the group whose offsets track delivery.
 DELAY_PREFIX = "__delay-"
-# With a share group's id, it is the group whose offsets say which dead letters were sent back.
+# This prefix and a share group's id form the group whose offsets track redriven dead letters.
 REDRIVE_PREFIX = "__redrive-"

@@ -18,15 +18,6 @@ def read_unsigned(buf: bytes | memoryview, pos: int) -> tuple[int, int]:
     raise MalformedError("a varint is longer than 10 bytes")
 
 
-def read_signed(buf: bytes | memoryview, pos: int) -> tuple[int, int]:
-    value = buf[pos]
-    if value < 0x80:
-        pos += 1
-    else:
-        value, pos = read_unsigned(buf, pos)
-    return (value >> 1) ^ -(value & 1), pos
-
-
 def unsigned(value: int) -> bytes:
     if value < 0x80:
         return ONE_BYTE[value]

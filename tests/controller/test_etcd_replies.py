@@ -1,4 +1,4 @@
-"""Which of etcd's refusals are worth taking to another member."""
+"""Which of etcd's errors are worth taking to another member."""
 
 import ssl
 

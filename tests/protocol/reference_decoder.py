@@ -19,13 +19,13 @@ def decode(header, body):
 
 
 def _read_record(body, pos, header):
-    length, pos = varint.read_signed(body, pos)
+    length, pos = read_signed(body, pos)
     end = pos + length
-    timestamp_delta, pos = varint.read_signed(body, pos + 1)
-    offset_delta, pos = varint.read_signed(body, pos)
+    timestamp_delta, pos = read_signed(body, pos + 1)
+    offset_delta, pos = read_signed(body, pos)
     key, pos = _read_sized(body, pos)
     value, pos = _read_sized(body, pos)
-    header_count, pos = varint.read_signed(body, pos)
+    header_count, pos = read_signed(body, pos)
     headers = []
     for _ in range(header_count):
         name, pos = _read_sized(body, pos)
@@ -43,7 +43,12 @@ def _read_record(body, pos, header):
 
 
 def _read_sized(body, pos):
-    size, pos = varint.read_signed(body, pos)
+    size, pos = read_signed(body, pos)
     if size < 0:
         return None, pos
     return body[pos : pos + size], pos + size
+
+
+def read_signed(buf, pos):
+    value, pos = varint.read_unsigned(buf, pos)
+    return (value >> 1) ^ -(value & 1), pos

@@ -20,6 +20,7 @@ from kbroker.protocol.messages.fetch import FetchRequest, ReplicaState
 from kbroker.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.reader import MAX_ITEMS_PER_MESSAGE, MAX_STRING_BYTES
+from tests.protocol.reference_decoder import read_signed
 
 hexed = bytes.fromhex
 
@@ -34,7 +35,7 @@ def fetch_v15_with_tags(tags):
 )
 def test_signed_varints(value, text):
     assert varint.signed(value).hex() == text
-    assert varint.read_signed(hexed(text), 0) == (value, len(text) // 2)
+    assert read_signed(hexed(text), 0) == (value, len(text) // 2)
 
 
 def test_endless_varint_is_malformed():

@@ -1,4 +1,4 @@
-"""ActFor, kbroker's own: from here on, the connection has another user's rights."""
+"""ActFor, kbroker's own: later requests on the connection are authorized as another user."""
 
 from kbroker.protocol.schema import Int16, struct
 

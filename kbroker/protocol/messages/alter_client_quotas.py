@@ -1,4 +1,4 @@
-"""AlterClientQuotas."""
+"""AlterClientQuotas (KIP-546): set or remove the quotas of users and client ids."""
 
 from kbroker.protocol.messages.describe_client_quotas import EntityPart
 from kbroker.protocol.schema import Float64, Int16, Int32, struct, wire

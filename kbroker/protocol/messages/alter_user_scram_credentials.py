@@ -1,4 +1,4 @@
-"""AlterUserScramCredentials."""
+"""AlterUserScramCredentials (KIP-554): set or delete users' SCRAM credentials."""
 
 from kbroker.protocol.schema import Int8, Int16, Int32, struct, wire
 

@@ -1,4 +1,4 @@
-"""CreateAcls."""
+"""CreateAcls: add ACLs."""
 
 from kbroker.protocol.schema import Int8, Int16, Int32, struct, wire
 

@@ -1,4 +1,4 @@
-"""CreateTopics."""
+"""CreateTopics: create topics, with a partition count or explicit replicas."""
 
 from kbroker.protocol.schema import NO_UUID, Int8, Int16, Int32, Uuid, struct, wire
 

@@ -1,4 +1,4 @@
-"""DescribeClientQuotas."""
+"""DescribeClientQuotas (KIP-546): the quotas that match a filter."""
 
 from kbroker.protocol.schema import Float64, Int8, Int16, Int32, struct, wire
 

@@ -1,4 +1,4 @@
-"""DescribeConfigs."""
+"""DescribeConfigs: the settings of topics, brokers and groups, with their sources."""
 
 from kbroker.protocol.schema import Int8, Int16, Int32, struct, wire
 

@@ -1,4 +1,4 @@
-"""DescribeLogDirs: partitions' sizes, and the room on the disk."""
+"""DescribeLogDirs: partitions' sizes, and the disk's free space."""
 
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
 

@@ -1,4 +1,4 @@
-"""DescribeTransactions."""
+"""DescribeTransactions (KIP-664): the state and partitions of transactional ids."""
 
 from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire

@@ -17,7 +17,7 @@ class FindRecordsRequest:
     key: bytes | None = None  # Null is any.
     from_ms: Int64 = -(2**63)
     to_ms: Int64 = 2**63 - 1
-    max_records: Int32 = 100  # For each partition, as is the next.
+    max_records: Int32 = 100  # This limit and the next are per partition.
     max_scanned: Int64 = 0
     tags: list[bytes] = wire(tag=0)  # Empty is any.
 
@@ -42,10 +42,10 @@ class FoundPartition:
     index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
-    next_offset: Int64 = 0  # How far it got.
+    next_offset: Int64 = 0  # Where the search stopped.
     end_offset: Int64 = 0
-    scanned: Int64 = 0  # Records that it went through without an index.
-    unreadable: Int32 = 0  # Malformed batches that it passed over.
+    scanned: Int64 = 0  # Records that were read without an index.
+    unreadable: Int32 = 0  # Malformed batches that were skipped.
     records: list[FoundRecord] = wire()
     topic_id: Uuid = wire(NO_UUID, tag=0)  # Of the log that was searched. Release 0.1.0 omits it.
 

@@ -1,4 +1,4 @@
-"""ListTransactions."""
+"""ListTransactions (KIP-664): the transactional ids that one broker coordinates."""
 
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
 

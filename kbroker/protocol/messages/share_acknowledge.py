@@ -1,4 +1,4 @@
-"""ShareAcknowledge: say what became of a share group's records."""
+"""ShareAcknowledge (KIP-932): accept, release or reject a share group's acquired records."""
 
 from kbroker.protocol.messages.common import NodeEndpoint
 from kbroker.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64, Uuid, struct, wire

@@ -1,4 +1,4 @@
-"""ShareFetch: lock and read a share group's next records, and acknowledge earlier ones."""
+"""ShareFetch (KIP-932): acquire a share group's next records, and acknowledge earlier ones."""
 
 from kbroker.protocol.messages.common import NodeEndpoint
 from kbroker.protocol.messages.share_acknowledge import ShareLeader, ShareTopic
