@@ -231,6 +231,7 @@ class Node:
         await self._apply_connection_counts(None)
         controller.subscribe(self._apply_connection_counts)
         await membership.join(replicas, producer_ids)
+        controller.on_failure = scheduler.fail  # Until here, the start itself would fail.
         if topics:
             await self.services.topics.ensure(topics)
 

@@ -1,7 +1,10 @@
 """What a handler is given beside its request."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Awaitable, Collection
 from dataclasses import dataclass, field
+from types import CoroutineType
+from typing import TypeVar
 
 from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.broker import BrokerConfig
@@ -16,6 +19,7 @@ from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.group import ClientInfo
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.refused_batches import RefusedBatches
+from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.observe.event_bus import EventBus
 from kbroker.observe.metrics import RequestMetrics
@@ -27,11 +31,15 @@ from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.quotas import ClientQuotaManager
+from kbroker.system.completion import Completion
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, take_permit
 from kbroker.system.threads import ConcurrencyLimit, Threads
 from kbroker.transactions.coordinator import TransactionCoordinator
 
+T = TypeVar("T")
+
+_FUTURE_TYPES = asyncio.Future, Completion
 _LARGE_REPLIES = ConcurrencyLimit("large replies", 4)
 
 
@@ -83,7 +91,17 @@ class CallContext:
         self.authorizer = authorizer
         self.authenticator = authenticator  # On a listener with TLS or SASL.
         self.is_large = False  # Whether the request has so many items that freeing it takes long.
+        self.is_pipelined = False
         self.has_permit = False  # For the memory of a huge request or a large reply.
+
+    def defer(self, outcome: T | Awaitable[T]) -> T | DeferredResponse[T]:
+        """Returns a response as it is, and defers a future or a coroutine of one. A coroutine has
+        yet to apply the request, so it pauses the connection even if the API is pipelined."""
+        if isinstance(outcome, _FUTURE_TYPES):
+            return DeferredResponse(outcome, pauses=not self.is_pipelined)
+        if isinstance(outcome, CoroutineType):
+            return DeferredResponse(self.scheduler.start(outcome), is_applying=True)
+        return outcome  # type: ignore[return-value]
 
     def require(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> None:
         """Raises the resource's authorization error unless the ACLs allow the operation."""

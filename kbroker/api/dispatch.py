@@ -1,6 +1,5 @@
 """From a connection's frame to a shortcut or a route."""
 
-import asyncio
 from collections.abc import Callable, Generator
 from functools import partial
 from time import perf_counter
@@ -12,7 +11,7 @@ from kbroker.api.offset_commit_fast_path import OffsetCommitFastPath
 from kbroker.api.produce_fast_path import ProduceFastPath
 from kbroker.api.router import ApiVersionsTooNewError, Router
 from kbroker.api.sasl_authenticator import SaslAuthenticator
-from kbroker.network.replies import Answer, Applying, CloseConnectionError, DeferredResponse, Reply
+from kbroker.network.replies import Answer, CloseConnectionError, DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.observe.metrics import DurationHistogram
 from kbroker.protocol.apis import Api
@@ -20,6 +19,7 @@ from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
 from kbroker.security.authorizer import OWN_USER, Authorizer
+from kbroker.system.completion import Pending
 from kbroker.system.steps import Steps, begin, take_permit
 from kbroker.system.threads import ConcurrencyLimit
 
@@ -105,9 +105,9 @@ class Dispatcher:
             return cast(Answer, answer)
         if is_view:
             self._peer.receive_buffer.keep_frames()
-        return Applying(self.services.scheduler.start(answer))
+        return DeferredResponse(self.services.scheduler.start(answer), is_applying=True)
 
-    def _answer(self, frame: memoryview, error: Error) -> Steps[Reply | DeferredResponse | None]:
+    def _answer(self, frame: memoryview, error: Error) -> Steps[Answer]:
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
             route = self._router.route_for(key, version)
@@ -152,17 +152,13 @@ def _decode(reading: Generator[None, None, T]) -> Steps[tuple[T, bool]]:
 
 
 def _time(durations: DurationHistogram, began_s: float, answer: Answer) -> None:
-    if isinstance(answer, DeferredResponse):
-        answer.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
-    elif isinstance(answer, Applying):
-        answer.task.add_done_callback(partial(_time_applied, durations, began_s))
-    else:
+    if not isinstance(answer, DeferredResponse):
         durations.add(perf_counter() - began_s)
+    elif answer.is_applying:
+        answer.future.add_done_callback(partial(_time_applied, durations, began_s))
+    else:
+        answer.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
 
 
-def _time_applied(
-    durations: DurationHistogram,
-    began_s: float,
-    task: asyncio.Task[Reply | DeferredResponse | None],
-) -> None:
+def _time_applied(durations: DurationHistogram, began_s: float, task: Pending[Answer]) -> None:
     _time(durations, began_s, None if task.cancelled() or task.exception() else task.result())

@@ -2,15 +2,18 @@
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from kbroker.api.call import Call, CallContext
+from kbroker.network.replies import DeferredResponse
 from kbroker.protocol.errors import ApiError
 from kbroker.system.steps import Steps
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
+Context = TypeVar("Context", bound=CallContext)
 
+Outcome: TypeAlias = DeferredResponse[Response] | Response  # See `CallContext.defer`.
 ErrorResponse = Callable[[Request, ApiError, Call], Steps[Response] | Response]
 # Changes or inspects a response before it is encoded.
 ResponseHook = Callable[[Response], Steps[None] | None]
@@ -25,9 +28,7 @@ class ApiHandler(Generic[Request, Response]):
     """Each module in `handlers` ends in one, named `HANDLER`. An extension gives its own to
     `Router.add`. A function whose work can be long must be written as `Steps`."""
 
-    handle: Callable[
-        [Request, Call], Steps[Response | Awaitable[Response]] | Response | Awaitable[Response]
-    ]
+    handle: Callable[[Request, Call], Steps[Outcome[Response]] | Outcome[Response]]
     error_response: ErrorResponse[Request, Response]  # For an `ApiError` from `acl` or `handle`.
     _: KW_ONLY
     acl: AclRule[Request, Response]  # It has no default, so that no API is open by omission.
@@ -55,6 +56,13 @@ class _CanValidate(Protocol):
 
 WithCode = TypeVar("WithCode", bound=_HasCode)
 WithMessage = TypeVar("WithMessage", bound=_HasMessage)
+
+
+def in_task(
+    handle: Callable[[Request, Context], Awaitable[Response]],
+) -> Callable[[Request, Context], Outcome[Response]]:
+    """Decorates a handler that is a coroutine from start to end, as most admin APIs are."""
+    return lambda request, call: call.defer(handle(request, call))
 
 
 def code_only(empty: Callable[[], WithCode]) -> Callable[[Any, ApiError, CallContext], WithCode]:

@@ -69,7 +69,7 @@ class OffsetCommitFastPath:
         self._template: _CommitTemplate | None = None
         self._last = self._learnt = 0  # Hashes of what does not vary.
 
-    def attempt(self, frame: memoryview) -> Reply | DeferredResponse | None:
+    def attempt(self, frame: memoryview) -> Reply | DeferredResponse[Reply] | None:
         """Returns None if the general path must serve the frame."""
         return self._template.attempt(frame) if self._template else None
 
@@ -127,7 +127,7 @@ class _CommitTemplate:
         except ApiError:
             return False
 
-    def attempt(self, frame: memoryview) -> Reply | DeferredResponse | None:
+    def attempt(self, frame: memoryview) -> Reply | DeferredResponse[Reply] | None:
         call, expected, committer = self._call, self._frame, self._committer
         if len(frame) != _HEAD.size + expected.layout.size or call.image.position != self._position:
             return None

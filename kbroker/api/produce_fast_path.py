@@ -116,7 +116,7 @@ class ProduceFastPath:
         self._prefix_ends: set[int] = set()
         self._key_and_version = -1
 
-    def attempt(self, frame: memoryview, alone: bool) -> Reply | DeferredResponse | None:
+    def attempt(self, frame: memoryview, alone: bool) -> Reply | DeferredResponse[Reply] | None:
         """None if the general path must serve it: nothing has changed then, unless the log has
         failed. With `acks=0` the reply is empty."""
         for start in self._prefix_ends:

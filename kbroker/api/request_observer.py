@@ -20,7 +20,7 @@ _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNOREC
 _NAMES = {error.value: error.name for error in Error}
 
 
-def watch(
+def observe(
     api: Api, handler: ApiHandler[Any, Any], request: Any, call: Call
 ) -> Steps[ResponseHook[Any]]:
     """Returns what is to be given the response, or None if the client has left before it."""

@@ -13,7 +13,7 @@ from kbroker.protocol.messages.produce import ProduceRequest, ProduceResponse
 from kbroker.security.quotas import FETCHED, PRODUCED, QuotaMeter
 
 
-def meter(
+def charge_produce(
     request: object, size: int, call: CallContext
 ) -> ResponseHook[ProduceResponse | None] | None:
     """Charges a produce. The handlers of reads use `read_quota`."""

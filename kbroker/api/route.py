@@ -1,20 +1,20 @@
-"""One version of one API: its codec, its guards and its handler."""
+"""Serves one version of one API: authorizes a request, calls its handler and encodes the reply."""
 
 import asyncio
 import logging
 import struct
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from importlib import import_module
 from types import CoroutineType, GeneratorType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from kbroker.api.acl_rules import chain_hooks
 from kbroker.api.call import Call
 from kbroker.api.duplicates import check_duplicates
 from kbroker.api.handler import ApiHandler, ResponseHook
-from kbroker.api.request_quotas import meter
+from kbroker.api.request_quotas import charge_produce
 from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
 from kbroker.observe.event_bus import CHANGE
 from kbroker.protocol.apis import Api
@@ -22,6 +22,7 @@ from kbroker.protocol.errors import ApiError
 from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
 from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
 from kbroker.system.bulk import free_in_steps
+from kbroker.system.completion import Pending
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
@@ -30,27 +31,21 @@ logger = logging.getLogger(__name__)
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
-_LARGE_PIECES = 64  # Of a reply from the paced writer.
+_LARGE_PIECES = 64  # In a reply from the paced writer.
 
-T = TypeVar("T")
-Render = Callable[[asyncio.Future[object]], Reply | DeferredResponse]  # Takes a handler's outcome.
+_Hook = ResponseHook[Any] | None
+_Rendered = Reply | DeferredResponse[Reply]
+_Render = Callable[[Pending[Any]], _Rendered]
 
 
 class Route:
-    """One version of one API. It is built on first use, which keeps start-up short."""
-
     def __init__(self, api: Api, version: int, handler: ApiHandler[Any, Any]) -> None:
-        self._handler = handler
-        self.api = api
-        self._version = version
-        self.handle = handler.handle
-        self.error_response = handler.error_response
-        self.pauses = not handler.is_pipelined
+        self.api, self._version, self._handler = api, version, handler
+        self.handle, self.error_response = handler.handle, handler.error_response
         self.is_flexible = api.is_flexible(version)
         self.read = reader_for(api.request_type, version, self.is_flexible)
         self._write = writer_for(api.response_type, version, self.is_flexible)
         self._header = _HEADER_WITH_TAGS if api.has_response_header_tags(version) else _HEADER
-        self._may_hold_regions = handler.sends_file_regions
 
     @cached_property
     def read_in_steps(self) -> PacedReader:
@@ -58,102 +53,88 @@ class Route:
 
     def answer(
         self, request: object, size: int, call: Call, correlation_id: int
-    ) -> Steps[Reply | DeferredResponse | None]:
-        """The request has been applied when these steps end, unless its handler is a coroutine."""
-        amend = watch = None
-        response: Any
+    ) -> Steps[_Rendered]:
+        """The reply is empty if the request needs none."""
+        handler, hook, observer = self._handler, None, None
+        call.is_pipelined = handler.is_pipelined
         if call.metrics or CHANGE in call.bus.wanted:
-            watch = yield from _observing().watch(self.api, self._handler, request, call)
+            observer = yield from _observer_module().observe(self.api, handler, request, call)
         try:
-            if call.authorizer.is_checked or call.quotas.rates:
-                amend = yield from self._guard(request, size, call)
-            if self._handler.duplicate_keys:
-                yield from check_duplicates(self._handler.duplicate_keys(request))
+            if call.authorizer.is_checked:
+                hook = yield from as_steps(handler.acl(request, call))
+            if call.quotas.rates:
+                hook = chain_hooks([hook, charge_produce(request, size, call)])
+            if handler.duplicate_keys:
+                yield from check_duplicates(handler.duplicate_keys(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
                 response = yield from response
-        except ApiError as refusal:
-            response = yield from as_steps(self.error_response(request, refusal, call))
-        if watch:
-            amend = chain_hooks([amend, watch])
-        pauses, source = self.pauses, response
-        if isinstance(response, CoroutineType):
-            pauses = True  # It has yet to be applied.
-            source, response = _start_shielded(response, call)
-        if isinstance(response, asyncio.Future):
-            render: Render = partial(self._render, request, call, amend, correlation_id)
-            if watch:
-                render = _even_if_unsent(render, source, watch, call)
-            return DeferredResponse(response, render, pauses)
-        return (yield from self._reply(request, response, amend, call, correlation_id)) or None
+        except ApiError as error:
+            response = yield from as_steps(self.error_response(request, error, call))
+        if observer:
+            hook = chain_hooks([hook, observer])
+        if isinstance(response, DeferredResponse):
+            return self._defer(request, response, hook, observer, call, correlation_id)
+        return (yield from self._reply(request, response, hook, call, correlation_id))
 
     def answer_with(
-        self, refusal: ApiError, request: object, call: Call, correlation_id: int
+        self, error: ApiError, request: object, call: Call, correlation_id: int
     ) -> Steps[Reply]:
-        response = yield from as_steps(self.error_response(request, refusal, call))
+        response = yield from as_steps(self.error_response(request, error, call))
         return (yield from self._reply(request, response, None, call, correlation_id))
 
-    def _guard(self, request: object, size: int, call: Call) -> Steps[ResponseHook[Any] | None]:
-        denials = None
-        if call.authorizer.is_checked:
-            denials = yield from as_steps(self._handler.acl(request, call))
-        return chain_hooks([denials, meter(request, size, call) if call.quotas.rates else None])
-
     def encode(self, response: object, correlation_id: int) -> Reply:
-        """In one step, for a response that is known to be small."""
+        """Encodes in one step, for a response that is known to be small."""
         parts: list[Any] = []
         self._write(response, parts)
         return self._frame(parts, correlation_id)
 
     def _frame(self, parts: list[Any], correlation_id: int) -> Reply:
         header = self._header
-        if not self._may_hold_regions:
+        if not self._handler.sends_file_regions:
             body = b"".join(parts)
             return header.pack(header.size - _SIZE_BYTES + len(body), correlation_id) + body
         size = header.size - _SIZE_BYTES + sum(map(len, parts))
         return _join_around_regions([header.pack(size, correlation_id), *parts])
 
-    def _render(
+    def _defer(
         self,
         request: object,
+        deferred: DeferredResponse[Any],
+        hook: _Hook,
+        observer: _Hook,
         call: Call,
-        amend: ResponseHook[Any] | None,
         correlation_id: int,
-        outcome: asyncio.Future[object],
-    ) -> Reply | DeferredResponse:
-        if outcome.cancelled():
-            raise CloseConnectionError("the broker is stopping")
-        steps = self._conclude(request, call, amend, correlation_id, outcome)
-        reply = begin(steps, call.threads)
-        if not isinstance(reply, CoroutineType):
-            return cast(Reply, reply)
-        return DeferredResponse(_start_shielded(reply, call)[1], _rendered, pauses=False)
+    ) -> DeferredResponse[Reply]:
+        """Turns a handler's deferred response into the connection's deferred reply."""
 
-    def _conclude(
-        self,
-        request: object,
-        call: Call,
-        amend: ResponseHook[Any] | None,
-        correlation_id: int,
-        outcome: asyncio.Future[object],
-    ) -> Steps[Reply]:
-        try:
-            response = outcome.result()
-        except ApiError as refusal:
-            response = yield from as_steps(self.error_response(request, refusal, call))
-        return (yield from self._reply(request, response, amend, call, correlation_id))
+        def finish(future: Pending[Any]) -> Steps[_Rendered]:
+            try:
+                response = deferred.render(future)
+            except ApiError as error:
+                response = yield from as_steps(self.error_response(request, error, call))
+            if isinstance(response, DeferredResponse):
+                return self._defer(request, response, hook, observer, call, correlation_id)
+            return (yield from self._reply(request, response, hook, call, correlation_id))
+
+        def render(future: Pending[Any]) -> _Rendered:
+            reply = begin(finish(future), call.threads)
+            if not isinstance(reply, CoroutineType):
+                return cast(_Rendered, reply)
+            return DeferredResponse(_shielded(call.scheduler.start(reply)), pauses=False)
+
+        source = deferred.future
+        return DeferredResponse(
+            _shielded(source) if deferred.is_applying else source,
+            _even_if_unsent(render, source, observer, call) if observer else render,
+            deferred.pauses,
+        )
 
     def _reply(
-        self,
-        request: object,
-        response: object,
-        amend: ResponseHook[Any] | None,
-        call: Call,
-        correlation_id: int,
+        self, request: object, response: object, hook: _Hook, call: Call, correlation_id: int
     ) -> Steps[Reply]:
-        """It is empty if there is no response."""
-        if amend:
-            yield from amend(response) or ()
+        if hook:
+            yield from hook(response) or ()
         parts: list[Any] = []
         is_large = call.is_large
         if response is None:
@@ -163,7 +144,7 @@ class Route:
         else:
             reply = yield from self._encode_in_steps(response, correlation_id)
             is_large = is_large or len(reply) > _LARGE_PIECES
-        if is_large:  # The task begins in the next turn, when nothing else refers to them.
+        if is_large:  # The task begins in the next turn, when nothing else refers to the two.
             call.scheduler.spawn(paced(free_in_steps([request, response]), call.threads))
         return reply
 
@@ -176,57 +157,52 @@ class Route:
         return pieces
 
 
-def _rendered(outcome: asyncio.Future[Reply]) -> Reply:
-    if outcome.cancelled():
-        raise CloseConnectionError("the broker is stopping")
-    return outcome.result()
-
-
-def _start_shielded(
-    work: Coroutine[Any, Any, T], call: Call
-) -> tuple[asyncio.Task[T], asyncio.Future[T]]:
-    """Returns the task, and a future of it that the connection may cancel: a change that has begun
-    is finished even if the client leaves."""
-    task = call.scheduler.start(work)
+def _shielded(task: Pending[Any]) -> asyncio.Future[Any]:
+    """The connection may cancel the result: a change that has begun is still finished."""
     shield = asyncio.shield(task)
-    task.add_done_callback(partial(_look_at_abandoned, shield))
-    return task, shield
+
+    def log_if_abandoned(_: object) -> None:
+        # Retrieving the exception also keeps asyncio from logging each unsent `ApiError`.
+        error = None if task.cancelled() else task.exception()
+        if error and shield.cancelled() and not isinstance(error, ApiError | CloseConnectionError):
+            logger.error("a request whose client has left met a bug", exc_info=error)
+
+    task.add_done_callback(log_if_abandoned)
+    return shield
 
 
 @cache
-def _observing() -> Any:
+def _observer_module() -> Any:
     return import_module("kbroker.api.request_observer")  # Most brokers in tests never need it.
 
 
 def _even_if_unsent(
-    render: Render, source: asyncio.Future[object], watch: ResponseHook[Any], call: Call
-) -> Render:
-    """Renders once, as soon as the handler ends, so that a client cannot slip away unaudited."""
-    rendered: list[Reply | DeferredResponse] = []
+    render: _Render, source: Pending[Any], observer: ResponseHook[Any], call: Call
+) -> _Render:
+    """Renders once, as soon as the handler ends, so that a client which leaves is still audited."""
+    rendered: list[_Rendered | Exception] = []
 
-    def once(outcome: asyncio.Future[object]) -> Reply | DeferredResponse:
+    def on_done(future: Pending[Any]) -> None:
+        if future.cancelled():
+            detach(as_steps(observer(None)), call.scheduler, call.threads)
+        elif isinstance(future.exception(), ApiError | None):
+            with suppress(Exception):  # The connection gets it when the reply's turn comes.
+                render_once(future)
+
+    def render_once(future: Pending[Any]) -> _Rendered:
+        if not future.cancelled():
+            future.exception()  # It may be the shield's copy, which asyncio would log as unseen.
         if not rendered:
-            rendered.append(render(outcome))
-        if not outcome.cancelled():
-            outcome.exception()  # It may be the shield's copy, which asyncio would call unseen.
+            try:
+                rendered.append(render(future))
+            except Exception as error:  # noqa: BLE001
+                rendered.append(error)
+        if isinstance(rendered[0], Exception):
+            raise rendered[0]
         return rendered[0]
 
-    def on_done(outcome: asyncio.Future[object]) -> None:
-        if outcome.cancelled():
-            detach(as_steps(watch(None)), call.scheduler, call.threads)
-        elif isinstance(outcome.exception(), ApiError | None):
-            with suppress(CloseConnectionError):  # The reply's turn raises it again.
-                once(outcome)
-
     source.add_done_callback(on_done)
-    return once
-
-
-def _look_at_abandoned(reply: asyncio.Future[Any], task: asyncio.Task[Any]) -> None:
-    """Or asyncio would log each refusal whose client has left."""
-    error = None if task.cancelled() else task.exception()
-    if error and reply.cancelled() and not isinstance(error, ApiError | CloseConnectionError):
-        logger.error("a request whose client has left met a bug", exc_info=error)
+    return render_once
 
 
 def _join_around_regions(parts: list[bytes | FileRegion]) -> Reply:

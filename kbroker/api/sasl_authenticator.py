@@ -5,7 +5,7 @@ from functools import partial
 from math import inf
 
 from kbroker.config.setting import quote
-from kbroker.network.replies import CloseConnectionError, DeferredResponse
+from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
 from kbroker.network.server import ClientConnection
 from kbroker.observe.event_bus import REFUSAL
 from kbroker.protocol.apis import Api
@@ -49,7 +49,7 @@ class SaslAuthenticator:
         self._has_logged_in = False
         self._expires_ms = inf
 
-    def screen(self, frame: memoryview) -> DeferredResponse | None:
+    def screen(self, frame: memoryview) -> DeferredResponse[Reply] | None:
         """Answers a bare SASL token, lets the frame pass, or raises `CloseConnectionError`."""
         state = self._state
         if state is _State.OPEN and self._expires_ms == inf:

@@ -14,7 +14,7 @@ from kbroker.replication.partition import Partition
 from kbroker.security.acls import Operation, Resource
 from kbroker.share.in_flight_records import REJECT, RENEW
 from kbroker.share.share_sessions import ShareSession
-from kbroker.system.scheduler import resolve
+from kbroker.system.completion import Pending
 from kbroker.system.steps import Steps
 
 T = TypeVar("T")
@@ -94,10 +94,10 @@ class Acknowledgements:
         ]
 
     def when_persisted(
-        self, respond: Callable[[], T], fetch: asyncio.Future[Any] | None = None
+        self, respond: Callable[[], T], fetch: Pending[Any] | None = None
     ) -> T | asyncio.Future[T]:
         """Responds after the writes and `fetch`. If the client leaves, `fetch` is cancelled."""
-        awaited: list[asyncio.Future[Any]] = [*self._writes.values(), *([fetch] if fetch else [])]
+        awaited: list[Pending[Any]] = [*self._writes.values(), *([fetch] if fetch else [])]
         if not awaited:
             return respond()
         reply: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -108,7 +108,12 @@ class Acknowledgements:
             if awaited:
                 awaited[-1].add_done_callback(on_done)
             elif not reply.done():
-                resolve(reply, respond())
+                try:
+                    if fetch and not fetch.cancelled():
+                        fetch.result()  # Raises if the fetch failed.
+                    reply.set_result(respond())
+                except Exception as error:  # noqa: BLE001
+                    reply.set_exception(error)
 
         on_done(None)
         if fetch:

@@ -33,6 +33,8 @@ class Controller:
     def __init__(self, store: MetadataStore, copy: MetadataStore | None = None) -> None:
         """Each entry is written to `copy` before it is applied, so the store can be rebuilt."""
         self.image = MetadataImage()
+        # Told if a committed entry cannot be applied, since memory then differs from the store.
+        self.on_failure: Callable[[Exception], None] = lambda _: None
         self._store = store
         self._copy = copy
         self._outage: StoreUnavailableError | None = None
@@ -137,28 +139,38 @@ class Controller:
                 return touched
 
     async def _apply_tail(self, tail: StoreTail, *, is_new: bool = True) -> list[TopicImage]:
-        image, all_touched, pacer = self.image, [], Pacer()
+        all_touched, pacer = [], Pacer()
         for number, records in enumerate(tail.entries):
             end = tail.end - len(tail.entries) + number + 1
             is_snapshot = tail.starts_with_snapshot and not number
             if is_new:
                 await self._write_copy(end, records, is_snapshot)
             try:
-                if is_snapshot and image.position:
-                    records = await paced(image.changes_to(records), pacer=pacer)
-                touched = await paced(image.apply_entry(records), pacer=pacer)
-            except (LookupError, ValueError, TypeError, AttributeError) as error:
-                raise StartupError(
-                    f"entry {end} of the metadata does not fit those before it "
-                    f"({type(error).__name__}); restore the metadata from a copy"
-                ) from error
-            image.position = end
-            for subscriber in self._subscribers:
-                await subscriber(touched)
-                if len(touched) > _MAX_TOPICS_AT_ONCE:
-                    await pacer.breathe()
-            all_touched += touched
+                all_touched += await self._apply_entry(end, records, is_snapshot, pacer)
+            except Exception as error:
+                self.on_failure(error)
+                raise
         return all_touched
+
+    async def _apply_entry(
+        self, end: int, records: list[MetadataRecord], is_snapshot: bool, pacer: Pacer
+    ) -> list[TopicImage]:
+        image = self.image
+        try:
+            if is_snapshot and image.position:
+                records = await paced(image.changes_to(records), pacer=pacer)
+            touched = await paced(image.apply_entry(records), pacer=pacer)
+        except (LookupError, ValueError, TypeError, AttributeError) as error:
+            raise StartupError(
+                f"entry {end} of the metadata does not fit those before it "
+                f"({type(error).__name__}); restore the metadata from a copy"
+            ) from error
+        image.position = end
+        for subscriber in self._subscribers:
+            await subscriber(touched)
+            if len(touched) > _MAX_TOPICS_AT_ONCE:
+                await pacer.breathe()
+        return touched
 
     async def _write_copy(self, end: int, records: list[MetadataRecord], is_snapshot: bool) -> None:
         if self._copy is None:

@@ -12,7 +12,6 @@ from time import perf_counter
 from kbroker.network.connection_budget import ConnectionBudget
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker.network.replies import (
-    Applying,
     CloseConnectionError,
     DeferredResponse,
     FrameHandler,
@@ -21,6 +20,7 @@ from kbroker.network.replies import (
 from kbroker.network.send_buffer import SendBuffer
 from kbroker.network.tls import Stream
 from kbroker.system.clock import Timer
+from kbroker.system.completion import Pending
 from kbroker.system.scheduler import LOOP_THREAD
 
 logger = logging.getLogger(__name__)
@@ -59,8 +59,8 @@ class Connection:
         self._settle = settle
         self._on_close = on_close
         # Replies that cannot be sent yet. The first is always a `DeferredResponse`.
-        self._waiting: deque[Reply | DeferredResponse] = deque()
-        self._paused_by: DeferredResponse | None = None
+        self._waiting: deque[Reply | DeferredResponse[Reply]] = deque()
+        self._paused_by: DeferredResponse[Reply] | None = None
         self._applying_bytes = 0  # The size of the request that is being applied in slices.
         self._awaits_turn = False
         self._has_backlog = False  # Whether the inbox may hold a whole frame.
@@ -151,7 +151,7 @@ class Connection:
                 break
         self._advance()
 
-    def _render(self, reply: DeferredResponse) -> None:
+    def _render(self, reply: DeferredResponse[Reply]) -> None:
         self._budget.room_to_wait += 1
         try:
             rendered = reply.render(reply.future)
@@ -171,7 +171,7 @@ class Connection:
             self._paused_by, self._paused_bytes = None, 0
 
     @staticmethod
-    def _is_known(reply: Reply | DeferredResponse) -> bool:
+    def _is_known(reply: Reply | DeferredResponse[Reply]) -> bool:
         return not isinstance(reply, DeferredResponse) or reply.future.done()
 
     def _advance(self) -> None:
@@ -235,9 +235,9 @@ class Connection:
                 reply = self._handle(frame)
                 if isinstance(reply, bytes) and not self._waiting:
                     self._send_buffer.add(reply)
-                elif isinstance(reply, Applying):
+                elif isinstance(reply, DeferredResponse) and reply.is_applying:
                     self._applying_bytes = len(frame) or 1
-                    reply.task.add_done_callback(partial(self._on_applied, len(frame)))
+                    reply.future.add_done_callback(partial(self._on_applied, reply, len(frame)))
                 elif reply is not None:
                     self._queue(reply, len(frame))
                 if not receive_buffer:
@@ -250,24 +250,24 @@ class Connection:
         receive_buffer.tidy()
 
     def _on_applied(
-        self, request_bytes: int, task: asyncio.Task[Reply | DeferredResponse | None]
+        self, applying: DeferredResponse[Reply], request_bytes: int, task: Pending[object]
     ) -> None:
         self._applying_bytes = 0
         if task.cancelled():
             self.close()  # The broker is stopping.
             return
         try:
-            reply = task.result()
+            reply = applying.render(task)
         except Exception as error:  # noqa: BLE001
             self.hang_up(error)
         else:
             if self._closed or self._has_dropped_replies:
                 _abandon(reply)
-            elif reply is not None:
+            elif reply:
                 self._queue(reply, request_bytes)
         self._advance()
 
-    def _queue(self, reply: Reply | DeferredResponse, request_bytes: int) -> None:
+    def _queue(self, reply: Reply | DeferredResponse[Reply], request_bytes: int) -> None:
         if isinstance(reply, DeferredResponse):
             self._waiting.append(reply)
             reply.future.add_done_callback(self._on_reply_known)
@@ -325,11 +325,11 @@ class Connection:
         self._writing = wanted
 
 
-def _abandon(reply: Reply | DeferredResponse | None) -> None:
-    if isinstance(reply, DeferredResponse) and not (
-        reply.future.cancel() or reply.future.cancelled()
-    ):
-        reply.future.exception()  # Looked at, so that asyncio does not report it.
+def _abandon(reply: Reply | DeferredResponse[Reply]) -> None:
+    if isinstance(reply, DeferredResponse):
+        reply.future.cancel()
+        if reply.future.done() and not reply.future.cancelled():
+            reply.future.exception()  # Retrieved, so that asyncio does not log it.
 
 
 def _size_in_memory(reply: Reply) -> int:

@@ -1,36 +1,51 @@
-"""What the reactor and the code that answers frames hand to each other."""
+"""What a connection gets back for a request: a reply, or a `DeferredResponse`."""
 
-import asyncio
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
+from kbroker.system.completion import Pending
 from kbroker.system.disk import FileRegion
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 # A whole frame with its size in front, in one piece or several.
 Reply = bytes | list[bytes | FileRegion]
 
 
-class DeferredResponse(NamedTuple):
-    """A reply that is not known yet. The future is cancelled if the connection closes first."""
-
-    future: asyncio.Future[Any]
-    # A reply that takes long to encode is rendered as another `DeferredResponse`.
-    render: Callable[[asyncio.Future[Any]], "Reply | DeferredResponse"]
-    pauses: bool  # Whether the frames behind it must wait to be applied.
+class CloseConnectionError(Exception):
+    """Closes the connection, once the replies to earlier frames are sent."""
 
 
-class Applying(NamedTuple):
-    """A request that is being applied in slices. The frames behind it wait for the task, which is
-    finished even if the connection closes, and whose result is the request's real answer."""
+def result_of(future: Pending[T]) -> T:
+    if future.cancelled():
+        raise CloseConnectionError("the broker is stopping")
+    return future.result()
 
-    task: asyncio.Task[Reply | DeferredResponse | None]
+
+@dataclass(slots=True)
+class DeferredResponse(Generic[T_co]):
+    """The only way for a request to wait. The future is cancelled if the connection closes first.
+    An exception from it, or from `render`, closes the connection."""
+
+    future: Pending[Any]
+    # Takes the finished future. It may defer again, as for a reply that takes long to encode.
+    render: Callable[[Any], "T_co | DeferredResponse[T_co]"] = result_of
+    pauses: bool = True  # Whether the frames behind it must wait to be applied.
+    # Whether the future is a task that is still applying the request. That always pauses the
+    # connection, and the task is finished even if the connection closes.
+    is_applying: bool = False
+
+    async def wait(self) -> T_co:
+        with suppress(Exception):  # `render` raises it again, or turns it into a reply.
+            await self.future
+        outcome = self.render(self.future)
+        return await outcome.wait() if isinstance(outcome, DeferredResponse) else outcome
 
 
-Answer = Reply | DeferredResponse | Applying | None  # None means no reply.
+Answer = Reply | DeferredResponse[Reply] | None  # None means no reply.
 # Takes a frame without its size. The view is valid only during the call, unless the handler calls
 # `ReceiveBuffer.keep_frames`.
 FrameHandler = Callable[[memoryview], Answer]
-
-
-class CloseConnectionError(Exception):
-    """Closes the connection, once the replies to earlier frames are sent."""

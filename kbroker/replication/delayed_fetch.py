@@ -6,7 +6,8 @@ from functools import partial
 from types import CoroutineType
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from kbroker.system.scheduler import PromptFuture, Scheduler
+from kbroker.system.completion import Completion
+from kbroker.system.scheduler import Scheduler
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class DelayedFetch(Generic[T]):
     ) -> None:
         """`attempt` is told whether time is up, and must answer if it is. One that takes long
         returns a coroutine, and is tried again if anything changes while that runs."""
-        self.future: PromptFuture[T] = PromptFuture()
+        self.future: Completion[T] = Completion()
         self._watched = list(watched)
         self._attempt = attempt
         self._scheduler = scheduler
@@ -52,19 +53,25 @@ class DelayedFetch(Generic[T]):
         if self._running or self.future.done():
             return
         self._is_woken = False
-        outcome = self._attempt(self._is_time_up)
+        try:
+            outcome = self._attempt(self._is_time_up)
+        except Exception as error:  # noqa: BLE001
+            self.future.fail(error)  # Only this request failed, so the broker goes on.
+            return
         if isinstance(outcome, CoroutineType):
             self._running = self._scheduler.start(outcome)
             self._running.add_done_callback(partial(self._scheduler.run, self._finish))
         elif outcome is not None:
-            self.future.set_result(cast(T, outcome))
+            self.future.complete(cast(T, outcome))
 
     def _finish(self, attempt: asyncio.Task[T | None]) -> None:
         self._running = None
         if attempt.cancelled() or self.future.done():
             return
-        if (response := attempt.result()) is not None:
-            self.future.set_result(response)
+        if error := attempt.exception():
+            self.future.fail(error)
+        elif (response := attempt.result()) is not None:
+            self.future.complete(response)
         elif self._is_woken:
             self._scheduler.defer(self._try)
 

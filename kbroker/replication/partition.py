@@ -234,7 +234,11 @@ class Partition:
         batch = marker.to_batch(now_ms)
         self.append_own(batch, read_header(batch))
         if self.on_marker:
-            self.on_marker(marker)
+            try:
+                self.on_marker(marker)
+            except Exception as error:
+                self._logs.scheduler.fail(error)  # The coordinator now differs from its log.
+                raise
 
     def delete_before(self, offset: int) -> None:
         """Follow with a checkpoint, which stores the new start and frees the space."""
@@ -278,10 +282,14 @@ class Partition:
         self.high_watermark = end_offset
         self._find_stable_offset()
         waiters = self._waiters
-        while waiters and waiters[0][0] <= end_offset:
-            waiters.popleft()[1](Error.NONE)
-        if self.watchers:
-            self.notify_watchers()
+        try:
+            while waiters and waiters[0][0] <= end_offset:
+                waiters.popleft()[1](Error.NONE)
+            if self.watchers:
+                self.notify_watchers()
+        except Exception as error:
+            self._logs.scheduler.fail(error)  # Committed state is half applied.
+            raise
 
     def _expire_by(self, deadline: float) -> None:
         """One timer serves all waiters, so that a write costs none."""

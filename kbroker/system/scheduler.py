@@ -6,9 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
-from contextvars import Context
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from kbroker.errors import KbrokerError
 from kbroker.system.clock import Clock, Timer
@@ -53,6 +52,7 @@ class Scheduler:
         self._on_failure = on_failure
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closed = False
+        self._failure: BaseException | None = None
         self._deferred: deque[Callable[[], None]] = deque()
         self._has_turn_coming = False
         self._is_settling = False
@@ -64,7 +64,7 @@ class Scheduler:
         try:
             callback(*arguments)
         except Exception as error:  # noqa: BLE001
-            self._fail(error)
+            self.fail(error)
 
     def call_soon(self, callback: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_soon(self.run, callback)
@@ -146,9 +146,13 @@ class Scheduler:
 
     def _check(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
-            self._fail(error)
+            self.fail(error)
 
-    def _fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
+        """Stops the broker. Code that applies committed state calls it, whoever its caller is."""
+        if error is self._failure:
+            return
+        self._failure = error
         if isinstance(error, KbrokerError):
             logger.error("stopping: %s", error)
         else:
@@ -179,48 +183,6 @@ class Pacer:
             self._idle_turns = self._idle_turns + 1 if away_s < _IDLE_TURN_S else 0
             least_s = _SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
             self._deadline = now_s + min(max(away_s, least_s), _LONGEST_SLICE_S)
-
-
-class PromptFuture(asyncio.Future[T]):
-    """Runs its callbacks as its result is set, which saves a waiting client a turn of the loop.
-
-    A task that awaits it is woken in a later turn, as by any future: whoever sets the result or
-    cancels it may be a task too, and one task cannot run inside another.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._prompt_callbacks: list[Callable[[Any], object]] = []
-
-    def add_done_callback(
-        self, callback: Callable[[Self], object], /, *, context: Context | None = None
-    ) -> None:
-        if self.done() or context is not None:  # A task always passes its context.
-            super().add_done_callback(callback, context=context)
-        else:
-            self._prompt_callbacks.append(callback)
-
-    def remove_done_callback(self, callback: Callable[[Self], object], /) -> int:
-        count = self._prompt_callbacks.count(callback)
-        self._prompt_callbacks = [each for each in self._prompt_callbacks if each != callback]
-        return count + super().remove_done_callback(callback)
-
-    def set_exception(self, exception: type | BaseException, /) -> None:
-        super().set_exception(exception)
-        self._call_back()
-
-    def set_result(self, result: T, /) -> None:
-        super().set_result(result)
-        self._call_back()
-
-    def cancel(self, msg: object = None) -> bool:
-        was_pending = super().cancel(msg)
-        self._call_back()
-        return was_pending
-
-    def _call_back(self) -> None:
-        while self._prompt_callbacks:
-            self._prompt_callbacks.pop()(self)
 
 
 def resolve(future: asyncio.Future[T], result: T) -> None:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from kbroker.api.dispatch import Dispatcher
-from kbroker.network.replies import Answer, Applying, CloseConnectionError, DeferredResponse, Reply
+from kbroker.network.replies import Answer, CloseConnectionError, DeferredResponse, Reply
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header
 from kbroker.protocol.errors import Error, MalformedError
@@ -42,15 +42,8 @@ class Faults:
             copy = memoryview(bytearray(frame))
             work = dispatcher.services.scheduler.start(_delayed(dispatcher, copy, fault.delay_ms))
             # Like a slow broker, it is applied even if its client has given up.
-            return DeferredResponse(asyncio.shield(work), _render, pauses=True)
-        reply = dispatcher.dispatch(frame, alone=True)
-        if isinstance(reply, Applying):
-            return Applying(dispatcher.services.scheduler.start(_drop_once_applied(reply)))
-        return (
-            DeferredResponse(reply.future, _drop, pauses=True)
-            if isinstance(reply, DeferredResponse)
-            else _drop()
-        )
+            return DeferredResponse(asyncio.shield(work))
+        return _drop_once_known(dispatcher.dispatch(frame, alone=True))
 
     def _take(self, frame: memoryview) -> Fault | None:
         try:
@@ -90,27 +83,17 @@ def _spelt_as(given: str, names: list[str], kind: str) -> str:
 async def _delayed(dispatcher: Dispatcher, frame: memoryview, delay_ms: float) -> Reply:
     await dispatcher.services.scheduler.sleep(delay_ms)
     reply = dispatcher.dispatch(frame, alone=True)
-    if isinstance(reply, Applying):
-        reply = await reply.task
-    while isinstance(reply, DeferredResponse):
-        await asyncio.wait([reply.future])
-        reply = reply.render(reply.future)
-    return reply or b""
+    return (await reply.wait() if isinstance(reply, DeferredResponse) else reply) or b""
 
 
-async def _drop_once_applied(applying: Applying) -> DeferredResponse:
-    reply = await applying.task
-    return (
-        DeferredResponse(reply.future, _drop, pauses=True)
-        if isinstance(reply, DeferredResponse)
-        else _drop()
-    )
-
-
-def _render(outcome: asyncio.Future[Reply]) -> Reply:
-    if outcome.cancelled():
-        raise CloseConnectionError("the broker is stopping")
-    return outcome.result()
+def _drop_once_known(reply: Answer) -> DeferredResponse[Reply]:
+    if not isinstance(reply, DeferredResponse):
+        _drop()
+    if reply.is_applying:
+        return DeferredResponse(
+            reply.future, lambda task: _drop_once_known(reply.render(task)), is_applying=True
+        )
+    return DeferredResponse(reply.future, _drop)
 
 
 def _drop(_: Any = None) -> NoReturn:

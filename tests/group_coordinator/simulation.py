@@ -2,7 +2,6 @@
 time. Nothing runs between steps, so a seed always tells the same story."""
 
 import asyncio
-from inspect import isawaitable, iscoroutine
 
 from kbroker.api.call import Call
 from kbroker.api.router import core_handler
@@ -10,6 +9,7 @@ from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids, write_assignment
 from kbroker.group_coordinator.consumer.member_assignment import by_topic_id
+from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.node import Node
 from kbroker.protocol.apis import Api
@@ -92,9 +92,10 @@ class World:
         async def answer():
             try:
                 response = unpaced(as_steps(handler.handle(request, call)))
-                if iscoroutine(response) or not may_park:
+                is_deferred = isinstance(response, DeferredResponse)
+                if (is_deferred and response.is_applying) or not may_park:
                     is_slow.append(True)
-                return await response if isawaitable(response) else response
+                return await response.wait() if is_deferred else response
             except ApiError as refusal:
                 return unpaced(as_steps(handler.error_response(request, refusal, call)))
 

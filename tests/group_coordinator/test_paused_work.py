@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from inspect import isawaitable
+from inspect import isawaitable, isgenerator
 
 import pytest
 
@@ -12,6 +12,7 @@ from kbroker.controller.records import PartitionRecord
 from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.deletion import expire_groups
 from kbroker.group_coordinator.share import assignment as share_assignment
+from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.protocol.apis import Api
 from kbroker.protocol.classic_consumer import Subscription
@@ -83,7 +84,16 @@ def handle(world, request, version=None):
         version or api.versions[-1],
         UNCHECKED,
     )
-    return core_handler(api).handle(request, call)
+    outcome = core_handler(api).handle(request, call)
+    return future_in_steps(outcome) if isgenerator(outcome) else future_of(outcome)
+
+
+def future_of(outcome):
+    return outcome.future if isinstance(outcome, DeferredResponse) else outcome
+
+
+def future_in_steps(steps):
+    return future_of((yield from steps))
 
 
 def paused(steps, count=2):

@@ -16,7 +16,7 @@ from kbroker.network.connection import (
 )
 from kbroker.network.connection_budget import ConnectionBudget
 from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
-from kbroker.network.replies import Applying, CloseConnectionError, DeferredResponse
+from kbroker.network.replies import CloseConnectionError, DeferredResponse
 
 
 class Link:
@@ -76,7 +76,7 @@ class Link:
                 )
             case b"slices":
                 self.futures.append(self.loop.create_future())
-                return Applying(self.futures[-1])
+                return DeferredResponse(self.futures[-1], is_applying=True)
             case b"large":
                 return bytes(MAX_UNSENT_BYTES // 4)
             case b"bad":

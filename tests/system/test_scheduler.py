@@ -3,23 +3,24 @@ import asyncio
 import pytest
 
 from kbroker.system.clock import Clock
-from kbroker.system.scheduler import PromptFuture, Scheduler
+from kbroker.system.completion import Completion
+from kbroker.system.scheduler import Scheduler
 
 
 @pytest.mark.parametrize(
     ("end", "expected"),
     [
-        (lambda future: future.set_result(1), int),
-        (lambda future: future.set_exception(OSError()), OSError),
+        (lambda future: future.complete(1), int),
+        (lambda future: future.fail(OSError()), OSError),
         (lambda future: future.cancel(), asyncio.CancelledError),
     ],
 )
-def test_one_task_may_end_a_prompt_future_that_another_awaits(end, expected):
+def test_one_task_may_end_a_completion_that_another_awaits(end, expected):
     async def wait(future):
         return await future
 
     async def main():
-        future, called = PromptFuture(), []
+        future, called = Completion(), []
         future.add_done_callback(called.append)
         waiter = asyncio.create_task(wait(future))
         await asyncio.sleep(0)
@@ -36,7 +37,7 @@ def test_tasks_that_begin_while_others_are_cancelled_end_too():
         scheduler, late = Scheduler(Clock(), pytest.fail), []
 
         async def wait():
-            future = PromptFuture()
+            future = Completion()
             future.add_done_callback(lambda _: late.append(scheduler.spawn(asyncio.sleep(60))))
             try:
                 await future

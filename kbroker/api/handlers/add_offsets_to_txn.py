@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import all_of, on_group, on_transactional_id
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.protocol.errors import ApiError
@@ -17,6 +17,7 @@ from kbroker.transactions.metadata import ProducerIdAndEpoch
 _FENCED_SINCE = 2
 
 
+@in_task
 async def handle(request: AddOffsetsToTxnRequest, call: Call) -> AddOffsetsToTxnResponse:
     # The topic may not exist yet: a producer looks for the group's coordinator afterwards.
     count = len(call.replicas.of_topic(OFFSETS_TOPIC)) or call.config.offsets_partitions

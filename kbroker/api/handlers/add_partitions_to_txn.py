@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.partition_sets import sorted_partitions
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import ApiError, Error
@@ -27,6 +27,7 @@ _FENCED_SINCE = 2
 BATCHED_SINCE = 4
 
 
+@in_task
 async def handle(request: AddPartitionsToTxnRequest, call: Call) -> AddPartitionsToTxnResponse:
     results, pacer = [], Pacer()
     for wanted in _transactions(request, call):

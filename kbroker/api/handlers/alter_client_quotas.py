@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.controller.access_rules import plan_quotas
 from kbroker.controller.records import ClientQuotaRecord
 from kbroker.controller.security_image import SecurityImage
@@ -23,6 +23,7 @@ from kbroker.system.steps import Steps, paced
 _MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quotas.
 
 
+@in_task
 async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
     repeated = await paced(_repeated(request.entries), call.threads)
 

@@ -6,7 +6,7 @@ from typing import Any
 from kbroker.api.acl_rules import check_delay_target, on_config_resource, per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
-from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_configs import (
@@ -20,6 +20,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
     alterations = await paced(_alterations(request))
     outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)

@@ -5,7 +5,7 @@ from itertools import repeat
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.administration import ClusterAdministration
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_partition_reassignments import (
@@ -19,6 +19,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(
     request: AlterPartitionReassignmentsRequest, call: Call
 ) -> AlterPartitionReassignmentsResponse:

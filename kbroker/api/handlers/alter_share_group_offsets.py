@@ -1,10 +1,8 @@
 """AlterShareGroupOffsets sets the start offsets of an empty share group (KIP-932)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, Outcome, always
 from kbroker.group_coordinator.share.partition_states import replace_partition_states
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_share_group_offsets import (
@@ -22,7 +20,7 @@ _UNDECIDED = -1
 
 def handle(
     request: AlterShareGroupOffsetsRequest, call: Call
-) -> Steps[AlterShareGroupOffsetsResponse | asyncio.Future[AlterShareGroupOffsetsResponse]]:
+) -> Steps[Outcome[AlterShareGroupOffsetsResponse]]:
     image, shard = call.image, call.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id, create=True)
@@ -47,7 +45,7 @@ def handle(
             except ApiError as error:
                 altered.partitions.append(AlteredStart(index, error.code, error.message))
     yield from replace_partition_states(group, starts.__contains__, starts)
-    return shard.log.reply(response)
+    return call.defer(shard.log.reply(response))
 
 
 def error_response(

@@ -6,7 +6,7 @@ from itertools import chain
 from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.access_rules import plan_credential
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.alter_user_scram_credentials import (
@@ -23,6 +23,7 @@ from kbroker.system.steps import Steps, paced
 _Change = CredentialToDelete | NewCredential
 
 
+@in_task
 async def handle(
     request: AlterUserScramCredentialsRequest, call: Call
 ) -> AlterUserScramCredentialsResponse:

@@ -1,13 +1,12 @@
 """ConsumerGroupDescribe shows consumer groups, their members and their assignments (KIP-848)."""
 
-import asyncio
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, ResponseHook
+from kbroker.api.handler import ApiHandler, Outcome, ResponseHook
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
 from kbroker.group_coordinator.consumer.metadata import ConsumerMember
@@ -31,7 +30,7 @@ _CLASSIC_MEMBER, _CONSUMER_MEMBER = 0, 1
 
 def handle(
     request: ConsumerGroupDescribeRequest, call: Call
-) -> Steps[ConsumerGroupDescribeResponse | asyncio.Future[ConsumerGroupDescribeResponse]]:
+) -> Steps[Outcome[ConsumerGroupDescribeResponse]]:
     groups, logs = [], []
     for group_id in request.group_ids:
         yield None
@@ -47,7 +46,7 @@ def handle(
             groups[-1].authorized_operations = call.authorizer.operations_on(
                 Resource.GROUP, group_id
             )
-    return reply_after_all(logs, ConsumerGroupDescribeResponse(groups=groups))
+    return call.defer(reply_after_all(logs, ConsumerGroupDescribeResponse(groups=groups)))
 
 
 def error_response(

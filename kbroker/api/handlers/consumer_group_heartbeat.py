@@ -1,10 +1,8 @@
 """ConsumerGroupHeartbeat lets a member join, stay in and leave a consumer group (KIP-848)."""
 
-from collections.abc import Awaitable
-
 from kbroker.api.acl_rules import check_subscription
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_and_message
+from kbroker.api.handler import ApiHandler, Outcome, code_and_message
 from kbroker.config.value_types import trim
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, UNCHANGED_TIMEOUT
 from kbroker.group_coordinator.consumer.metadata import STATIC_LEAVING
@@ -22,7 +20,7 @@ _OWN_MEMBER_ID_SINCE = 1
 
 def handle(
     request: ConsumerGroupHeartbeatRequest, call: Call
-) -> ConsumerGroupHeartbeatResponse | Awaitable[ConsumerGroupHeartbeatResponse]:
+) -> Outcome[ConsumerGroupHeartbeatResponse]:
     if request.member_epoch == JOINING and call.version < _OWN_MEMBER_ID_SINCE:
         request.member_id = request.member_id or id_text(new_id())
     if fault := _fault_in(request, call.version):
@@ -30,7 +28,9 @@ def handle(
     offered = call.config.consumer_assignors
     if request.server_assignor not in (None, *offered):
         raise ApiError(Error.UNSUPPORTED_ASSIGNOR, f"The assignors are {', '.join(offered)}.")
-    return call.groups.consumer_group_heartbeat(request, call.client, call.authorizer.may_see)
+    return call.defer(
+        call.groups.consumer_group_heartbeat(request, call.client, call.authorizer.may_see)
+    )
 
 
 def _fault_in(request: ConsumerGroupHeartbeatRequest, version: int) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from kbroker.api.access_changes import commit_acls
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.api.handlers.describe_acls import require_authorizer
 from kbroker.controller.access_rules import plan_acl
 from kbroker.protocol.errors import ApiError
@@ -15,6 +15,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps
 
 
+@in_task
 async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
     require_authorizer(call)
     results = await commit_acls(

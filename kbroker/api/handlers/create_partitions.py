@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.controller.topic_rules import PartitionIncrease
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_partitions import (
@@ -17,6 +17,7 @@ from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitionsResponse:
     counts = await paced(count_in_steps(topic.name for topic in request.topics))
     growths, repeats, pacer = [], {}, Pacer()

@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import check_delay_target, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.config.description import describe_topic, origin_of_value
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.topic_rules import TopicPlan, TopicSpec, check_request_size
@@ -20,6 +20,7 @@ from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
     counts = await paced(count_in_steps(topic.name for topic in request.topics))
     specs, repeats, pacer = [], {}, Pacer()

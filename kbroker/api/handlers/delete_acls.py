@@ -5,7 +5,7 @@ from dataclasses import astuple
 from kbroker.api.access_changes import commit_acls
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.api.handlers.describe_acls import require_authorizer
 from kbroker.controller.access_rules import matching
 from kbroker.controller.records import AccessControlEntryRecord
@@ -25,6 +25,7 @@ from kbroker.system.steps import Steps, paced
 MAX_COMPARISONS = 1_000_000  # Of a filter with an ACL, in one request.
 
 
+@in_task
 async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
     require_authorizer(call)
     if len(request.filters) * len(call.image.security.acls) > MAX_COMPARISONS:

@@ -1,10 +1,8 @@
 """DeleteGroups deletes empty groups with their offsets (KIP-229)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, Outcome, always
 from kbroker.group_coordinator.deletion import delete_group
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_groups import (
@@ -18,9 +16,7 @@ from kbroker.system.bulk import distinct_in_steps, list_in_steps
 from kbroker.system.steps import Steps
 
 
-def handle(
-    request: DeleteGroupsRequest, call: Call
-) -> Steps[DeleteGroupsResponse | asyncio.Future[DeleteGroupsResponse]]:
+def handle(request: DeleteGroupsRequest, call: Call) -> Steps[Outcome[DeleteGroupsResponse]]:
     response = DeleteGroupsResponse()
     logs = []
     for group_id in dict.fromkeys(request.groups_names):
@@ -33,7 +29,7 @@ def handle(
             error = refusal.code
         response.results.append(DeletedGroup(group_id, error))
         yield None
-    return reply_after_all(logs, response)
+    return call.defer(reply_after_all(logs, response))
 
 
 def error_response(

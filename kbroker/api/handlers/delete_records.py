@@ -5,7 +5,7 @@ from math import ceil
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_records import (
@@ -27,6 +27,7 @@ _HIGH_WATERMARK = -1
 _Shortened = dict[Partition, CutPartition]
 
 
+@in_task
 async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResponse:
     shortened: _Shortened = {}
     response = await paced(_cut_all(request, shortened, call), call.threads)

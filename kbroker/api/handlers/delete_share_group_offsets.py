@@ -1,10 +1,8 @@
 """DeleteShareGroupOffsets deletes an empty share group's state in some topics (KIP-932)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, Outcome, always
 from kbroker.group_coordinator.share.partition_states import replace_partition_states
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_share_group_offsets import (
@@ -19,7 +17,7 @@ from kbroker.system.steps import Steps
 
 def handle(
     request: DeleteShareGroupOffsetsRequest, call: Call
-) -> Steps[DeleteShareGroupOffsetsResponse | asyncio.Future[DeleteShareGroupOffsetsResponse]]:
+) -> Steps[Outcome[DeleteShareGroupOffsetsResponse]]:
     shard = call.groups.shard_of_named(request.group_id)
     shard.log.check_replicas()
     group = shard.share_group(request.group_id)
@@ -37,7 +35,7 @@ def handle(
             response.responses.append(DeletedStarts(name, NO_UUID, error.code, error.message))
     response.responses.sort(key=lambda each: bool(each.error_code))  # As in Kafka.
     yield from replace_partition_states(group, lambda key: key[0] in deleted, {})
-    return shard.log.reply(response)
+    return call.defer(shard.log.reply(response))
 
 
 def error_response(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.image import TopicImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_topics import (
@@ -25,6 +25,7 @@ _DISABLED_ERROR_SINCE = 3
 _Wanted = tuple[str | None, bytes]
 
 
+@in_task
 async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsResponse:
     if not call.config.delete_topics:
         knows_code = call.version >= _DISABLED_ERROR_SINCE

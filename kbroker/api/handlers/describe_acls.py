@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.controller.access_rules import matching
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_acls import (
@@ -19,6 +19,7 @@ from kbroker.system.bulk import free_in_steps, group_in_steps, list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsResponse:
     require_authorizer(call)
     with suppress(ApiError):  # While the store is away, the rules that are in force here.

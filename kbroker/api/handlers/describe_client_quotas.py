@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_client_quotas import (
     DescribeClientQuotasRequest,
@@ -21,6 +21,7 @@ from kbroker.system.steps import Steps, paced
 _NAMED, _DEFAULT, _ANY = range(3)
 
 
+@in_task
 async def handle(request: DescribeClientQuotasRequest, call: Call) -> DescribeClientQuotasResponse:
     seen = set()
     for each in request.components:

@@ -1,10 +1,8 @@
 """DescribeGroups shows classic groups and their members."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.group_coordinator.classic.group import ClassicGroup
 from kbroker.group_coordinator.classic.state_machine import ClassicGroupState
 from kbroker.protocol.errors import ApiError, Error
@@ -22,9 +20,7 @@ from kbroker.system.steps import Steps
 _NOT_FOUND_ERROR_SINCE = 6
 
 
-def handle(
-    request: DescribeGroupsRequest, call: Call
-) -> Steps[DescribeGroupsResponse | asyncio.Future[DescribeGroupsResponse]]:
+def handle(request: DescribeGroupsRequest, call: Call) -> Steps[Outcome[DescribeGroupsResponse]]:
     response = DescribeGroupsResponse()
     shards = []
     for group_id in request.groups:
@@ -41,7 +37,7 @@ def handle(
                 Resource.GROUP, group_id
             )
         response.groups.append(described)
-    return reply_after_all([shard.log for shard in shards], response)
+    return call.defer(reply_after_all([shard.log for shard in shards], response))
 
 
 def error_response(

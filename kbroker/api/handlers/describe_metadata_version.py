@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_and_message
+from kbroker.api.handler import ApiHandler, code_and_message, in_task
 from kbroker.controller.features import FeatureManager
 from kbroker.controller.metadata_version import LATEST
 from kbroker.protocol.messages.describe_metadata_version import (
@@ -13,6 +13,7 @@ from kbroker.protocol.messages.describe_metadata_version import (
 from kbroker.security.acls import Operation
 
 
+@in_task
 async def handle(
     request: DescribeMetadataVersionRequest, call: Call
 ) -> DescribeMetadataVersionResponse:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kbroker.api.acl_rules import on_group, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
 from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.group_coordinator.share.partition_states import lag_of
@@ -29,6 +29,7 @@ _LAG_SINCE = 1
 _PARTITIONS_PER_LOOKUP = 500
 
 
+@in_task
 async def handle(
     request: DescribeShareGroupOffsetsRequest, call: Call
 ) -> DescribeShareGroupOffsetsResponse:

@@ -1,10 +1,8 @@
 """DescribeTransactions shows the state and partitions of transactional ids (KIP-664)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, ResponseHook
+from kbroker.api.handler import ApiHandler, Outcome, ResponseHook
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import by_topic
 from kbroker.protocol.messages.describe_transactions import (
@@ -20,7 +18,7 @@ from kbroker.system.steps import Steps
 
 def handle(
     request: DescribeTransactionsRequest, call: Call
-) -> Steps[DescribeTransactionsResponse | asyncio.Future[DescribeTransactionsResponse]]:
+) -> Steps[Outcome[DescribeTransactionsResponse]]:
     states, logs = [], []
     for name in request.transactional_ids:
         yield None
@@ -35,7 +33,9 @@ def handle(
             states.append(DescribedTransaction(Error.NONE, name, *facts, by_topic(txn.partitions)))
         else:
             states.append(DescribedTransaction(Error.TRANSACTIONAL_ID_NOT_FOUND, name))
-    return reply_after_all(logs, DescribeTransactionsResponse(transaction_states=states))
+    return call.defer(
+        reply_after_all(logs, DescribeTransactionsResponse(transaction_states=states))
+    )
 
 
 def error_response(

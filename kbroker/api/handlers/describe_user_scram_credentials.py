@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_user_scram_credentials import (
     DescribedCredential,
@@ -24,6 +24,7 @@ from kbroker.system.bulk import (
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(
     request: DescribeUserScramCredentialsRequest, call: Call
 ) -> DescribeUserScramCredentialsResponse:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.administration import ClusterAdministration, TopicPartition
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.elect_leaders import (
@@ -20,6 +20,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: ElectLeadersRequest, call: Call) -> ElectLeadersResponse:
     if request.election_type not in (PREFERRED, UNCLEAN):
         raise ApiError(Error.INVALID_REQUEST, f"There is no election type {request.election_type}.")

@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_transactional_id
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
@@ -13,6 +13,7 @@ _FENCED_SINCE = 2
 _NEW_EPOCH_SINCE = 5
 
 
+@in_task
 async def handle(request: EndTxnRequest, call: Call) -> EndTxnResponse:
     producer = await call.transactions.end(
         request.transactional_id,

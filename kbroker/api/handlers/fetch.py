@@ -1,13 +1,12 @@
 """Fetch."""
 
-import asyncio
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.isolation import reads_committed
 from kbroker.api.leader_hints import name_leader
@@ -46,9 +45,7 @@ _OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
 _WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
 
 
-def handle(
-    request: FetchRequest, call: Call
-) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
+def handle(request: FetchRequest, call: Call) -> Steps[Outcome[FetchResponse]]:
     wanted = yield from _wanted(request, call)
     limits = _limits(request, call)
     try:
@@ -66,11 +63,11 @@ def handle(
         parked.future.add_done_callback(fetch.end)
         if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
             parked.wake()  # A partition changed in a pause, after it had been read.
-        return parked.future
+        return call.defer(parked.future)
     fetch.end()
     if not fetch.regions:
         return response
-    return (yield from call.replicas.read_ahead.reply(response, fetch.regions))
+    return call.defer((yield from call.replicas.read_ahead.reply(response, fetch.regions)))
 
 
 def error_response(request: FetchRequest, error: ApiError, call: Call) -> Steps[FetchResponse]:

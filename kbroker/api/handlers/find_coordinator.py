@@ -1,11 +1,10 @@
 """FindCoordinator names a key's coordinator, and creates the internal topic on first use."""
 
-from collections.abc import Awaitable
 from functools import partial
 
 from kbroker.api.acl_rules import on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import AclRule, ApiHandler, ResponseHook
+from kbroker.api.handler import AclRule, ApiHandler, Outcome, ResponseHook
 from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.find_coordinator import (
@@ -25,12 +24,12 @@ _DENIALS = Error.GROUP_AUTHORIZATION_FAILED, Error.TRANSACTIONAL_ID_AUTHORIZATIO
 
 def handle(
     request: FindCoordinatorRequest, call: Call
-) -> Steps[FindCoordinatorResponse] | Awaitable[FindCoordinatorResponse]:
+) -> Steps[FindCoordinatorResponse] | Outcome[FindCoordinatorResponse]:
     topic = _TOPICS.get(request.key_type)
     if topic is None:
         raise ApiError(Error.INVALID_REQUEST, f"There is no key type {request.key_type}.")
     if topic not in call.image.topics and _keys(request, call):
-        return _create_then_find(topic, request, call)
+        return call.defer(_create_then_find(topic, request, call))
     return _find_all(topic, request, call)
 
 

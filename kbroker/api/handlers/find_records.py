@@ -3,7 +3,7 @@
 from math import inf
 
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
 from kbroker.extensions.search.log_search import LogSearch, size_of
 from kbroker.protocol.errors import ApiError, Error
@@ -17,6 +17,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
     quota = read_quota(call)
     # A search passes its limit by one record, so half of the allowance is left for that.

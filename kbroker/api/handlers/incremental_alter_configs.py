@@ -3,7 +3,7 @@
 from kbroker.api.acl_rules import per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
-from kbroker.api.handler import ApiHandler, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.api.handlers.alter_configs import authorize_resource, results_of
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.protocol.errors import ApiError
@@ -15,6 +15,7 @@ from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
+@in_task
 async def handle(
     request: IncrementalAlterConfigsRequest, call: Call
 ) -> IncrementalAlterConfigsResponse:

@@ -1,7 +1,7 @@
 """InitProducerId gives a producer its id and epoch, and fences its predecessor."""
 
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.transaction_errors import fenced_as
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
@@ -12,6 +12,7 @@ from kbroker.transactions.metadata import ProducerIdAndEpoch
 _FENCED_SINCE = 4
 
 
+@in_task
 async def handle(request: InitProducerIdRequest, call: Call) -> InitProducerIdResponse:
     current = ProducerIdAndEpoch(request.producer_id, request.producer_epoch)
     if request.transactional_id == "" or (current.id == -1) != (current.epoch == -1):

@@ -1,10 +1,8 @@
 """JoinGroup adds a classic member to a group, or takes it through a rebalance."""
 
-from collections.abc import Awaitable
-
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.group_coordinator.group import failed_join
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
@@ -12,9 +10,7 @@ from kbroker.security.acls import Operation
 from kbroker.security.authorizer import DENIALS
 
 
-def handle(
-    request: JoinGroupRequest, call: Call
-) -> JoinGroupResponse | Awaitable[JoinGroupResponse]:
+def handle(request: JoinGroupRequest, call: Call) -> Outcome[JoinGroupResponse]:
     config = call.config
     if not request.group_id:
         raise ApiError(Error.INVALID_GROUP_ID)
@@ -23,7 +19,9 @@ def handle(
         raise ApiError(Error.INVALID_SESSION_TIMEOUT)
     if call.version == 0:
         request.rebalance_timeout_ms = timeout_ms
-    return call.groups.join_group(request, call.version, call.client, call.authorizer.may_see)
+    return call.defer(
+        call.groups.join_group(request, call.version, call.client, call.authorizer.may_see)
+    )
 
 
 def error_response(request: JoinGroupRequest, error: ApiError, call: Call) -> JoinGroupResponse:

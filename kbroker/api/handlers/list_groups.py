@@ -1,10 +1,9 @@
 """ListGroups lists the groups that this broker coordinates, by state (KIP-518) and by type."""
 
-import asyncio
 from functools import partial
 
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, ResponseHook, code_only
+from kbroker.api.handler import ApiHandler, Outcome, ResponseHook, code_only
 from kbroker.protocol.messages.list_groups import ListedGroup, ListGroupsRequest, ListGroupsResponse
 from kbroker.replication.state_log import reply_after_all
 from kbroker.security.acls import Operation, Resource
@@ -12,9 +11,7 @@ from kbroker.system.bulk import CHUNK_ITEMS, chunks, filter_in_steps
 from kbroker.system.steps import Steps
 
 
-def handle(
-    request: ListGroupsRequest, call: Call
-) -> Steps[ListGroupsResponse | asyncio.Future[ListGroupsResponse]]:
+def handle(request: ListGroupsRequest, call: Call) -> Steps[Outcome[ListGroupsResponse]]:
     states = {state.strip().lower() for state in request.states_filter}
     types = {name.lower() for name in request.types_filter}
     shards = call.groups.shards.all_loaded()
@@ -31,7 +28,9 @@ def handle(
                 if len(group.members) > CHUNK_ITEMS:  # Its state depends on every member.
                     yield None
             yield None
-    return reply_after_all([shard.log for shard in shards], ListGroupsResponse(groups=groups))
+    return call.defer(
+        reply_after_all([shard.log for shard in shards], ListGroupsResponse(groups=groups))
+    )
 
 
 def _authorize(request: ListGroupsRequest, call: Call) -> ResponseHook[ListGroupsResponse] | None:

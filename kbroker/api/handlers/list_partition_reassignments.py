@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
@@ -16,6 +16,7 @@ from kbroker.security.acls import Operation
 from kbroker.system.scheduler import Pacer
 
 
+@in_task
 async def handle(
     request: ListPartitionReassignmentsRequest, call: Call
 ) -> ListPartitionReassignmentsResponse:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, ResponseHook, code_only
+from kbroker.api.handler import ApiHandler, ResponseHook, code_only, in_task
 from kbroker.protocol.messages.list_transactions import (
     ListedTransaction,
     ListTransactionsRequest,
@@ -20,6 +20,7 @@ _TITLES = {status: status.title for status in TransactionState}
 _KNOWN_STATES = {*_TITLES.values(), "PrepareEpochFence", "Dead"}
 
 
+@in_task
 async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactionsResponse:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     latest_start_ms = call.scheduler.clock.now_ms() - request.duration_filter

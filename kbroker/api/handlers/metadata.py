@@ -1,11 +1,11 @@
 """Metadata, which also creates the topics that it is asked about."""
 
 import logging
-from collections.abc import Awaitable, Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.controller.image import INTERNAL_TOPICS, TopicImage
 from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.controller.topic_names import check_name
@@ -31,9 +31,7 @@ _MANY_PARTITIONS = 1000
 _DENIED = Error.TOPIC_AUTHORIZATION_FAILED
 
 
-def handle(
-    request: MetadataRequest, call: Call
-) -> Steps[MetadataResponse | Awaitable[MetadataResponse]]:
+def handle(request: MetadataRequest, call: Call) -> Steps[Outcome[MetadataResponse]]:
     reachable = call.endpoints()
     response = MetadataResponse(
         brokers=[
@@ -55,7 +53,7 @@ def handle(
     may_create = request.allow_auto_topic_creation and call.config.auto_create_topics
     if may_create and (missing := (yield from _to_create(response.topics, call))):
         specs = yield from list_in_steps(map(call.topics.default_spec, missing))
-        return _create_then_reply(specs, response, call)
+        return call.defer(_create_then_reply(specs, response, call))
     return response
 
 

@@ -1,10 +1,8 @@
 """OffsetCommit stores a group's offsets."""
 
-import asyncio
-
 from kbroker.api.acl_rules import all_of, on_group, on_topic, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.offset_commits import NEVER, OffsetCommits
 from kbroker.api.reply_order import unknown_first
 from kbroker.group_coordinator.group import Committer
@@ -26,9 +24,7 @@ _IDS_SINCE = 10
 _DEFAULT_RETENTION = -1
 
 
-def handle(
-    request: OffsetCommitRequest, call: Call
-) -> Steps[OffsetCommitResponse | asyncio.Future[OffsetCommitResponse]]:
+def handle(request: OffsetCommitRequest, call: Call) -> Steps[Outcome[OffsetCommitResponse]]:
     commit = commit_of(request, call)
     yield from commit.read()
     while commit.is_outdated:
@@ -38,7 +34,7 @@ def handle(
     shard = commit.store(committer_of(request, call))
     if len(commit.offsets) > CHUNK_ITEMS:
         yield None
-    return shard.log.reply(respond(request, commit.errors))
+    return call.defer(shard.log.reply(respond(request, commit.errors)))
 
 
 def commit_of(request: OffsetCommitRequest, call: Call) -> OffsetCommits:

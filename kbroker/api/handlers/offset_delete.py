@@ -1,10 +1,8 @@
 """OffsetDelete deletes a group's offsets in topics that no member subscribes to (KIP-496)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_topic, split_denied
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, ResponseHook, always, code_only
+from kbroker.api.handler import ApiHandler, Outcome, ResponseHook, always, code_only
 from kbroker.api.reply_order import unknown_first
 from kbroker.group_coordinator.deletion import OffsetDeletion
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
@@ -16,9 +14,7 @@ from kbroker.system.bulk import CHUNK_ITEMS, WorkCounter, list_in_steps
 from kbroker.system.steps import Steps
 
 
-def handle(
-    request: OffsetDeleteRequest, call: Call
-) -> Steps[OffsetDeleteResponse | asyncio.Future[OffsetDeleteResponse]]:
+def handle(request: OffsetDeleteRequest, call: Call) -> Steps[Outcome[OffsetDeleteResponse]]:
     shard = call.groups.shard_of_named(request.group_id)
     while True:
         group = shard.existing_group(request.group_id, with_offsets=True)
@@ -48,12 +44,12 @@ def handle(
         if sum(len(each.partitions) for each in topics) > CHUNK_ITEMS:
             yield None
         if not unused:
-            return shard.log.reply(response)
+            return call.defer(shard.log.reply(response))
         # Start again if a member has subscribed to one of the topics during a pause.
         in_use = yield from read_subscriptions()
         if shard.groups.get(group.id) is group and in_use is not None and unused.isdisjoint(in_use):
             deletion.store()
-            return shard.log.reply(response)
+            return call.defer(shard.log.reply(response))
 
 
 def _authorize(

@@ -1,12 +1,11 @@
 """OffsetFetch returns committed offsets, and can refuse those that are pending (KIP-447)."""
 
-import asyncio
 from collections.abc import Hashable, Iterator, Set
 from itertools import chain
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.group_coordinator.offsets import Offsets, TopicPartition
 from kbroker.group_coordinator.records import OffsetCommitValue
 from kbroker.protocol.errors import ApiError, Error
@@ -31,9 +30,7 @@ _LISTED_LAST = Error.UNKNOWN_TOPIC_ID, Error.TOPIC_AUTHORIZATION_FAILED
 _NO_OFFSET = OffsetCommitValue()
 
 
-def handle(
-    request: OffsetFetchRequest, call: Call
-) -> Steps[OffsetFetchResponse | asyncio.Future[OffsetFetchResponse]]:
+def handle(request: OffsetFetchRequest, call: Call) -> Steps[Outcome[OffsetFetchResponse]]:
     results: list[GroupOffsets] = []
     shards = []
     for group in _groups(request, call):
@@ -67,7 +64,7 @@ def handle(
             if work.fills_chunk(1 + len(topic.partition_indexes)):
                 yield None
         results.append(GroupOffsets(group.group_id, topics + failed))
-    return reply_after_all([shard.log for shard in shards], _respond(results, call))
+    return call.defer(reply_after_all([shard.log for shard in shards], _respond(results, call)))
 
 
 def error_response(

@@ -1,14 +1,13 @@
 """Produce: check, append, and answer once the batches are as safe as `acks` asks."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 
 from kbroker.api.acl_rules import all_of, on_topic, per_item
 from kbroker.api.call import Call
 from kbroker.api.first_sequence import check_first_batch, note_refusal
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
 from kbroker.config.topic import TopicConfig
@@ -20,7 +19,7 @@ from kbroker.log.validation import (
     stamp_append_time,
     validate,
 )
-from kbroker.network.replies import CloseConnectionError
+from kbroker.network.replies import CloseConnectionError, DeferredResponse
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import ApiError, Error
@@ -61,20 +60,20 @@ _Response = ProduceResponse | None  # None for `acks=0`.
 _Outcome = ProduceResponse | asyncio.Future[ProduceResponse] | None
 
 
-def handle(request: ProduceRequest, call: Call) -> Steps[_Response | Awaitable[_Response]]:
+def handle(request: ProduceRequest, call: Call) -> Steps[Outcome[_Response]]:
     if call.version < _OLDEST_VERSION:
         raise CloseConnectionError(
             f"Produce v{call.version} carries a record format that is not served"
         )
     if call.replicas.is_changing and (yield from _is_early(request, call)):
         call.peer.receive_buffer.keep_frames()
-        return _handle_after_change(request, call)
+        return call.defer(_handle_after_change(request, call))
     if (yield from is_transactional(request)) and (
         pending := (yield from _prepare_transaction(request, call))
     ):
         call.peer.receive_buffer.keep_frames()
-        return _append_later(pending, request, call)
-    return (yield from _append_all(request, call, NO_VERDICTS))
+        return call.defer(_append_later(pending, request, call))
+    return call.defer((yield from _append_all(request, call, NO_VERDICTS)))
 
 
 def _is_early(request: ProduceRequest, call: Call) -> Steps[bool]:
@@ -92,7 +91,7 @@ def _is_early(request: ProduceRequest, call: Call) -> Steps[bool]:
 async def _handle_after_change(request: ProduceRequest, call: Call) -> _Response:
     await call.replicas.change_ended.wait()
     outcome = await paced(handle(request, call), call.threads)
-    return await outcome if isinstance(outcome, Awaitable) else outcome
+    return await outcome.wait() if isinstance(outcome, DeferredResponse) else outcome
 
 
 def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Steps[_Outcome]:

@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_and_message
+from kbroker.api.handler import ApiHandler, code_and_message, in_task
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.sasl_authenticate import (
     SaslAuthenticateRequest,
@@ -10,6 +10,7 @@ from kbroker.protocol.messages.sasl_authenticate import (
 )
 
 
+@in_task
 async def handle(request: SaslAuthenticateRequest, call: Call) -> SaslAuthenticateResponse:
     if not (call.authenticator and call.authenticator.awaits_token):
         raise ApiError(Error.ILLEGAL_SASL_STATE, "No login is under way.")

@@ -1,10 +1,8 @@
 """ShareAcknowledge: accepts, releases, rejects or renews acquired records (KIP-932)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.share_requests import Acknowledgements, group_and_member, leader_if_moved
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_acknowledge import (
@@ -20,7 +18,7 @@ from kbroker.system.steps import Steps
 
 def handle(
     request: ShareAcknowledgeRequest, call: Call
-) -> Steps[ShareAcknowledgeResponse | asyncio.Future[ShareAcknowledgeResponse]]:
+) -> Steps[Outcome[ShareAcknowledgeResponse]]:
     sessions, epoch = call.delivery.queues.sessions, request.share_session_epoch
     session = sessions.resume(*group_and_member(request.group_id, request.member_id), epoch)
     acknowledgements = Acknowledgements()
@@ -40,7 +38,7 @@ def handle(
         response.responses = [AcknowledgedTopic(*each) for each in topics.items()]
         return response
 
-    return acknowledgements.when_persisted(respond)
+    return call.defer(acknowledgements.when_persisted(respond))
 
 
 def error_response(

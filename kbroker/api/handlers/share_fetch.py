@@ -5,7 +5,7 @@ from typing import Any
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.request_quotas import read_quota, throttle_read
 from kbroker.api.share_requests import (
     Acknowledgements,
@@ -29,6 +29,7 @@ from kbroker.share.acquisition import AcquireLimits
 from kbroker.share.share_partition import SharePartition
 from kbroker.share.share_sessions import CLOSING, OPENING, ShareSession
 from kbroker.system.bulk import list_in_steps
+from kbroker.system.completion import Pending
 from kbroker.system.steps import Steps, paced, unpaced
 
 _RECORD_LIMIT = 1  # The acquire mode in which `max_records` is exact.
@@ -38,9 +39,7 @@ _MAX_PARTITIONS_AT_ONCE = 32  # A fetch with more looks at them in steps.
 Entries = dict[PartitionId, SharedPartition]
 
 
-def handle(
-    request: ShareFetchRequest, call: Call
-) -> Steps[ShareFetchResponse | asyncio.Future[ShareFetchResponse]]:
+def handle(request: ShareFetchRequest, call: Call) -> Steps[Outcome[ShareFetchResponse]]:
     named = [(t.topic_id, p.partition_index) for t in request.topics for p in t.partitions]
     has_acks = any(p.acknowledgement_batches for t in request.topics for p in t.partitions)
     session = yield from _session_for(request, named, has_acks, call)
@@ -50,7 +49,7 @@ def handle(
     entries: Entries = {}
     listed = named if request.share_session_epoch == OPENING else []
     blanks = yield from list_in_steps((key, SharedPartition(key[1])) for key in listed)
-    delayed: asyncio.Future[Any] | None = None
+    delayed: Pending[Any] | None = None
     fetch = _Fetch(request, session, entries, call)
     if request.share_session_epoch == CLOSING:
         call.delivery.queues.sessions.end(session)
@@ -65,7 +64,7 @@ def handle(
             entry.acknowledge_error_code, entry.acknowledge_error_message = code, message
         return _respond(session, entries, fetch.throttle_ms, call)
 
-    return acknowledgements.when_persisted(respond, delayed)
+    return call.defer(acknowledgements.when_persisted(respond, delayed))
 
 
 def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> ShareFetchResponse:
@@ -117,7 +116,7 @@ class _Fetch:
             if len(keys) > _MAX_PARTITIONS_AT_ONCE:
                 yield None
 
-    def start(self) -> Steps[asyncio.Future[Any] | None]:
+    def start(self) -> Steps[Pending[Any] | None]:
         """Returns what to wait for, unless the fetch is answered at once."""
         yield from self._load()
         if (yield from self._attempt(False)):
@@ -127,7 +126,7 @@ class _Fetch:
             wait_ms = _LOADING_MS
         scheduler = self._call.scheduler
         if len(self._session.partitions) > _MAX_PARTITIONS_AT_ONCE:
-            return scheduler.spawn(self._wait_in_steps(wait_ms))
+            return scheduler.start(self._wait_in_steps(wait_ms))
         watched: list[Watched] = [self._session, *loaded]
         return DelayedFetch(watched, wait_ms, self._attempt_at_once, scheduler).future
 

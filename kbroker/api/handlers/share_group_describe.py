@@ -1,10 +1,8 @@
 """ShareGroupDescribe shows share groups, their members and their assignments (KIP-932)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import all_of, on_name, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.handlers.consumer_group_describe import hide_unauthorized_topics, with_names
 from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.protocol.errors import ApiError
@@ -22,7 +20,7 @@ from kbroker.system.steps import Steps
 
 def handle(
     request: ShareGroupDescribeRequest, call: Call
-) -> Steps[ShareGroupDescribeResponse | asyncio.Future[ShareGroupDescribeResponse]]:
+) -> Steps[Outcome[ShareGroupDescribeResponse]]:
     groups, logs = [], []
     for group_id in request.group_ids:
         yield None
@@ -37,7 +35,7 @@ def handle(
             groups[-1].authorized_operations = call.authorizer.operations_on(
                 Resource.GROUP, group_id
             )
-    return reply_after_all(logs, ShareGroupDescribeResponse(groups=groups))
+    return call.defer(reply_after_all(logs, ShareGroupDescribeResponse(groups=groups)))
 
 
 def error_response(

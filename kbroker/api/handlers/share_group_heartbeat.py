@@ -1,10 +1,8 @@
 """ShareGroupHeartbeat lets a member join, stay in and leave a share group (KIP-932)."""
 
-import asyncio
-
 from kbroker.api.acl_rules import check_subscription
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_and_message
+from kbroker.api.handler import ApiHandler, Outcome, code_and_message
 from kbroker.api.share_requests import check_member_id
 from kbroker.config.value_types import trim
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, LEAVING
@@ -17,15 +15,13 @@ from kbroker.security.acls import Operation, Resource
 from kbroker.system.steps import Steps
 
 
-def handle(
-    request: ShareGroupHeartbeatRequest, call: Call
-) -> ShareGroupHeartbeatResponse | asyncio.Future[ShareGroupHeartbeatResponse]:
+def handle(request: ShareGroupHeartbeatRequest, call: Call) -> Outcome[ShareGroupHeartbeatResponse]:
     check_member_id(request.member_id)
     if fault := _fault_in(request):
         raise ApiError(Error.INVALID_REQUEST, fault)
     shard = call.groups.shard_of(request.group_id)
     group = shard.share_group(request.group_id, create=request.member_epoch == JOINING)
-    return shard.log.reply(group.share_heartbeat(request, call.client))
+    return call.defer(shard.log.reply(group.share_heartbeat(request, call.client)))
 
 
 def _fault_in(request: ShareGroupHeartbeatRequest) -> str | None:

@@ -2,8 +2,7 @@
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_only
-from kbroker.group_coordinator.group import SyncResult
+from kbroker.api.handler import ApiHandler, Outcome, code_only
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from kbroker.security.acls import Operation
@@ -11,11 +10,11 @@ from kbroker.security.acls import Operation
 _PROTOCOL_REQUIRED_SINCE = 5
 
 
-def handle(request: SyncGroupRequest, call: Call) -> SyncResult:
+def handle(request: SyncGroupRequest, call: Call) -> Outcome[SyncGroupResponse]:
     lacks_protocol = request.protocol_type is None or request.protocol_name is None
     if lacks_protocol and call.version >= _PROTOCOL_REQUIRED_SINCE:
         raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)
-    return call.groups.sync_group(request)
+    return call.defer(call.groups.sync_group(request))
 
 
 HANDLER = ApiHandler[SyncGroupRequest, SyncGroupResponse](

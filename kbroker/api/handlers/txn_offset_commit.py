@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import all_of, on_group, on_topic, on_transactional_id, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.offset_commits import OffsetCommits
 from kbroker.api.reply_order import unknown_first
 from kbroker.api.transaction_errors import for_write
@@ -24,6 +24,7 @@ _ADDS_ITSELF_SINCE = 5
 _IDS_SINCE = 6
 
 
+@in_task
 async def handle(request: TxnOffsetCommitRequest, call: Call) -> TxnOffsetCommitResponse:
     by_id = call.version >= _IDS_SINCE
     commit = OffsetCommits(request.group_id, request.topics, by_id, call)

@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always
+from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.administration import ClusterAdministration
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.unregister_broker import (
@@ -12,6 +12,7 @@ from kbroker.protocol.messages.unregister_broker import (
 from kbroker.security.acls import Operation
 
 
+@in_task
 async def handle(request: UnregisterBrokerRequest, call: Call) -> UnregisterBrokerResponse:
     await ClusterAdministration(call.controller, call.config).unregister(request.broker_id)
     return UnregisterBrokerResponse()

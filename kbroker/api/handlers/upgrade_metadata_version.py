@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, code_and_message, unless_validate_only
+from kbroker.api.handler import ApiHandler, code_and_message, in_task, unless_validate_only
 from kbroker.controller.features import FeatureManager
 from kbroker.controller.metadata_version import LATEST
 from kbroker.protocol.messages.upgrade_metadata_version import (
@@ -12,6 +12,7 @@ from kbroker.protocol.messages.upgrade_metadata_version import (
 from kbroker.security.acls import Operation
 
 
+@in_task
 async def handle(
     request: UpgradeMetadataVersionRequest, call: Call
 ) -> UpgradeMetadataVersionResponse:

@@ -6,7 +6,7 @@ from functools import partial
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler
+from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.partition_sets import sorted_partitions
 from kbroker.protocol.errors import ApiError, Error
@@ -32,6 +32,7 @@ _NEW_EPOCH_SINCE = 2  # A version of transactions, not of this API.
 _Errors = defaultdict[int, dict[TopicPartition, Error]]
 
 
+@in_task
 async def handle(request: WriteTxnMarkersRequest, call: Call) -> WriteTxnMarkersResponse:
     errors: _Errors = defaultdict(dict)
     pacer = Pacer()
