@@ -18,10 +18,9 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     ResourceChanges,
 )
 from kbroker.protocol.records import read_records
-from kbroker.replication.replica_fetcher import ReplicaFetcher
-from kbroker.replication.replica_fetcher_manager import ReplicaFetcherManager
 from tests.support import groups, requests
 from tests.support.compacted_cluster import EAGER, CompactedCluster
+from tests.support.fetchers import intercept_fetchers
 from tests.support.waiting import wait_until
 
 ONE_BATCH_A_FETCH = {"replica.fetch.max.bytes": 1}
@@ -42,24 +41,20 @@ def third(monkeypatch):
     """Node 3 stops fetching once its log of `t` reaches `stops_at`. `wipes` has the partition's
     state at each time that it threw records away."""
     third = SimpleNamespace(stops_at=None, is_stopped=False, wipes=[], broker_epoch=None)
-    fetch, cut = ReplicaFetcher._fetch, ReplicaFetcherManager._cut
 
-    async def fetch_unless_stopped(self):
-        logs = [e.partition.log for e in self._entries.values() if e.partition.topic == "t"]
-        if self._config.node_id == 3 and logs:
-            third.broker_epoch = self._image.brokers[3].epoch
-            while third.stops_at is not None and logs[0].end_offset >= third.stops_at:
+    async def wait_while_stopped(request, partitions):
+        followed = [each for each in partitions if each.topic == "t"]
+        if request.replica_state.replica_id == 3 and followed:
+            third.broker_epoch = request.replica_state.replica_epoch
+            while third.stops_at is not None and followed[0].log.end_offset >= third.stops_at:
                 third.is_stopped = True
                 await asyncio.sleep(0.001)
-        await fetch(self)
 
-    async def note_wipe(self, partition, wanted):
-        if wanted.restarts and "node3" in partition.log.folder:
-            third.wipes.append(self._image.state_of("t", 0))
-        await cut(self, partition, wanted)
+    def note_wipe(node_id, image, truncation):
+        if truncation.restarts and node_id == 3:
+            third.wipes.append(image.state_of("t", 0))
 
-    monkeypatch.setattr(ReplicaFetcher, "_fetch", fetch_unless_stopped)
-    monkeypatch.setattr(ReplicaFetcherManager, "_cut", note_wipe)
+    intercept_fetchers(monkeypatch, wait_while_stopped, note_wipe)
     return third
 
 

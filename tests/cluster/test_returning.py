@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from kbroker.controller.controller import Controller
 from kbroker.protocol.errors import Error
 from kbroker.replication.follower_states import FollowerStates
-from kbroker.replication.replica_fetcher import ReplicaFetcher
+from kbroker.testing import in_process_backend
 from tests.support import requests
+from tests.support.fetchers import intercept_fetchers
 from tests.support.replica_files import batches_in
 from tests.support.waiting import wait_until
 
@@ -19,16 +19,15 @@ RACK_AWARE = {"replica.selector.class": "org.apache.kafka.common.replica.RackAwa
 @pytest.fixture
 def turns(monkeypatch):
     """Node 2 fetches only `left` more times, once that is set."""
-    turns, fetch = SimpleNamespace(left=None), ReplicaFetcher._fetch
+    turns = SimpleNamespace(left=None)
 
-    async def fetch_in_turn(self):
-        if self._config.node_id == 2:
+    async def wait_for_turn(request, _):
+        if request.replica_state.replica_id == 2:
             while turns.left == 0:
                 await asyncio.sleep(0.001)
             turns.left = turns.left and turns.left - 1
-        await fetch(self)
 
-    monkeypatch.setattr(ReplicaFetcher, "_fetch", fetch_in_turn)
+    intercept_fetchers(monkeypatch, wait_for_turn)
     return turns
 
 
@@ -45,6 +44,14 @@ def test_one_that_is_far_behind_holds_up_no_write(start_cluster, turns):
 
 
 def test_one_that_fetches_before_its_leader_knows_of_it_still_joins(start_cluster, monkeypatch):
+    stores = {}
+
+    class RecordedBackend(in_process_backend.InProcessBackend):
+        def __init__(self, shared_store, node_id, *rest):
+            super().__init__(shared_store, node_id, *rest)
+            stores[node_id] = self.store
+
+    monkeypatch.setattr(in_process_backend, "InProcessBackend", RecordedBackend)
     cluster = start_cluster(topics={"busy": 3})
     cluster.create([1, 2])
     cluster.write(b"a")
@@ -52,20 +59,19 @@ def test_one_that_fetches_before_its_leader_knows_of_it_still_joins(start_cluste
     for index in range(3):
         cluster.move_leader("busy", index, 1)
         cluster.produce("busy", b"x", partition=index)
-    fetched, note_fetch, catch_up = [], FollowerStates.note_fetch, Controller._catch_up
+    fetched, note_fetch, read_from = [], FollowerStates.note_fetch, stores[1].read_from
 
     def noting(self, node, *rest):
         fetched.extend([node] if node == 2 else [])
         return note_fetch(self, node, *rest)
 
-    async def late_at_the_leader(self):
-        owner = self._subscribers and self._subscribers[0].__self__._config.node_id
-        while owner == 1 and len(fetched) < 5:
+    async def read_late(position):
+        while len(fetched) < 5:
             await asyncio.sleep(0.001)
-        return await catch_up(self)
+        return await read_from(position)
 
     monkeypatch.setattr(FollowerStates, "note_fetch", noting)
-    monkeypatch.setattr(Controller, "_catch_up", late_at_the_leader)
+    monkeypatch.setattr(stores[1], "read_from", read_late)
     cluster.start_node(2)
     wait_until(lambda: cluster.in_sync("t") == [1, 2])
 

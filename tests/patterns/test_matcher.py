@@ -125,15 +125,15 @@ def test_running_group_follows_its_topics_while_a_costly_pattern_runs(
     wire, costly = broker.connect(), broker.connect()
     create_topic(wire, LONG_NAME)
     assert topics_given(wire.call(join("running", "orders.*"))) == set()
-    run_child, has_begun, may_end = matcher_module._run_child, threading.Event(), threading.Event()
+    run, has_begun, may_end = subprocess.run, threading.Event(), threading.Event()
 
-    def run_held(question):
-        if COSTLY.encode() in question:
+    def run_held(command, **options):
+        if COSTLY.encode() in options["input"]:
             has_begun.set()
             may_end.wait(2 * TIMEOUT_S)
-        return run_child(question)
+        return run(command, **options)
 
-    monkeypatch.setattr(matcher_module, "_run_child", run_held)
+    monkeypatch.setattr(subprocess, "run", run_held)
     costly.send(join("costly", COSTLY))
     try:
         assert has_begun.wait(TIMEOUT_S)
