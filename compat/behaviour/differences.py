@@ -153,6 +153,11 @@ UNUSABLE_DEAD_LETTER_TOPIC = Difference(
     "Kafka stores the name, and then drops each record that it cannot write there.",
     {".responses.0.error_code": Error.INVALID_CONFIG},
 )
+DEAD_LETTER_TOPIC_ID = Difference(
+    "A dead-letter record without a copy also has the header `__dlq.errors.topic.id`.",
+    "A topic's name and an offset alone could refer to a record of a re-created topic.",
+    {".count": 2},
+)
 SHARES_AT_ONCE = Difference(
     "A member of a share group gets its partitions with its first heartbeat, so epochs differ.",
     "Kafka prepares their state in the background, and the member idles until a later one.",

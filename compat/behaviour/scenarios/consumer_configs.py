@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 from compat.behaviour import differences
 from compat.behaviour.admin_requests import APPEND, DELETE, GROUP, SET, UNUSUAL, Admin
 from compat.behaviour.consumer_requests import ConsumerGroup, known_topic
@@ -55,7 +53,7 @@ def values(client, key):
         None,
     ]:
         differs = key == DEAD_LETTER_TOPIC and value not in ("__dlq", "compat-dlq", "", None)
-        with client.differs(differences.UNUSABLE_DEAD_LETTER_TOPIC) if differs else nullcontext():
+        with client.differs(differences.UNUSABLE_DEAD_LETTER_TOPIC, when=differs):
             Admin(client).change(((GROUP, client.name()), [(key, SET, value)]), validate_only=True)
 
 

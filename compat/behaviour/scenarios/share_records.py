@@ -230,6 +230,11 @@ def deleted_records_are_passed(client):
     client.note("runs", client.until(lambda: runs_in(ann.fetch(**BRIEF))))
 
 
+def _without_topic_id(letter):
+    headers = [each for each in letter.headers if each[0] != b"__dlq.errors.topic.id"]
+    return letter._replace(headers=type(letter.headers)(headers))
+
+
 @scenario(tuned=True, copies=["false", "true"], verdict=[REJECT, RELEASE])
 def dead_letters(client, copies, verdict):
     letters = client.topic(configs={"errors.deadletterqueue.group.enable": "true"})
@@ -244,5 +249,8 @@ def dead_letters(client, copies, verdict):
     for _ in range(2 if verdict == RELEASE else 1):
         ann.fetch(max_records=2, **EXACT, **SURE)
         ann.acknowledge((0, 1, verdict))
-    client.note("letters", client.until(lambda: (found := read_all(client, letters))[1:] and found))
+    found = client.until(lambda: (found := read_all(client, letters))[1:] and found)
+    client.note("letters", [_without_topic_id(each) for each in found])
+    with client.differs(differences.DEAD_LETTER_TOPIC_ID, when=copies == "false"):
+        client.note("topic ids", {"count": sum(_without_topic_id(each) != each for each in found)})
     ann.fetch(**SURE)
