@@ -55,7 +55,7 @@ EXEMPT = {
     ),
     "api/handlers/find_coordinator.py:_find:COORDINATOR_NOT_AVAILABLE": _DEAD_COORDINATOR,
     **{
-        f"api/first_sequence.py:<module>:{code}": Exemption(
+        f"replication/refused_batches.py:<module>:{code}": Exemption(
             "Kafka keeps no memory of these refusals.",
             "tests/api/test_first_batches.py::test_no_batch_overtakes_one_that_is_to_be_retried",
         )

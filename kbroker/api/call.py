@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import CoroutineType
 from typing import TypeVar
 
@@ -18,7 +18,6 @@ from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.group import ClientInfo
 from kbroker.log.data_directory import DataDirectory
-from kbroker.log.refused_batches import RefusedBatches
 from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.observe.event_bus import EventBus
@@ -66,7 +65,6 @@ class Services:
     bus: EventBus
     metrics: RequestMetrics | None  # Only where something can show them.
     served_apis: Collection[Api]
-    refused_batches: RefusedBatches = field(default_factory=RefusedBatches)
 
 
 class CallContext:
@@ -185,10 +183,6 @@ class Call(CallContext):
     @property
     def metrics(self) -> RequestMetrics | None:
         return self._services.metrics
-
-    @property
-    def refused_batches(self) -> RefusedBatches:
-        return self._services.refused_batches
 
     @property
     def served_apis(self) -> Collection[Api]:

@@ -1,36 +1,29 @@
-"""Produce for one partition, without decoding the request or building the response.
+"""A fast path for Produce to one partition, which neither decodes nor builds a message.
 
 A producer sends the same bytes around each batch, and gets the same bytes around each offset.
-Once the general path has seen such a request, the next like it is recognised by those bytes.
-Several that have arrived together are stored with one write, as a run.
-Anything unusual is left to the general path: every refusal, and a batch whose check would pause.
+Once the handler has seen such a request, the next one is recognised by those bytes. Several that
+have arrived together form a run, which is stored with one write.
+
+This module only parses and renders: `ReplicaManager.append` makes every decision. It leaves every
+error to the handler, and also any batch whose validation would pause.
 """
 
 import asyncio
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
 from typing import cast
 
 from kbroker.api.call import Call
-from kbroker.api.first_sequence import check_first_batch
-from kbroker.api.handlers.produce import (
-    admit,
-    append,
-    check_batch,
-    check_state,
-    must_wait,
-    topic_key,
-)
-from kbroker.log.validation import is_ordinary, only_batch
+from kbroker.api.handlers.produce import must_wait, topic_key, writer_of
+from kbroker.log.validation import only_batch
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker.network.replies import DeferredResponse, Reply
-from kbroker.observe.event_bus import APPEND
 from kbroker.protocol import varint
 from kbroker.protocol.apis import Api
-from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, read_header
+from kbroker.protocol.batch import HEADER_BYTES
 from kbroker.protocol.codec import encode_request
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.produce import (
@@ -41,8 +34,14 @@ from kbroker.protocol.messages.produce import (
     ProduceResponse,
 )
 from kbroker.protocol.record_scanner import STEP_WORK
-from kbroker.replication.partition import Partition
-from kbroker.security.acls import Operation, Resource
+from kbroker.replication.pending_append import (
+    WriteDeniedError,
+    Writer,
+    validate_in_steps,
+    validate_ordinary,
+)
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.system.clock import Clock
 from kbroker.system.scheduler import resolve
 from kbroker.system.steps import at_once
 
@@ -57,23 +56,21 @@ _EMPTY_TAGS = bytes(3)  # Those of the partition, the topic and the request.
 _FRAME_HEAD = struct.Struct(">iii")
 _MAX_RUN, _MAX_RUN_BYTES = 32, min(128 * 1024, 64 * STEP_WORK)
 _MAX_SIZES = 8
-_NOTHING = bytearray()
 
 Encode = Callable[[ProduceResponse, int], Reply]
 
 
-# A run's batches, their headers, their requests' correlation ids, and the bytes after the first.
-_Run = tuple[list[memoryview], list[BatchHeader], list[int], int]
-
-
 @dataclass(slots=True)
 class _Shape:
+    """The bytes that one producer's requests for a partition, and their replies, have in common."""
+
     call: Call
+    replicas: ReplicaManager
+    clock: Clock
     prefix: bytes  # From after the correlation id up to the records' length.
     topic: str | bytes
     partition_index: int
-    acks: int
-    transactional_id: str | None
+    writer: Writer
     is_flexible: bool
     # Takes the correlation id, what lies between, the three offsets, and what lies behind.
     pack_reply: Callable[[int, bytes, int, int, int, bytes], bytes]
@@ -85,12 +82,32 @@ class _Shape:
     surroundings: dict[int, tuple[bytes, bytes]] = field(default_factory=dict)
 
     def records_in(self, data: memoryview, start: int, end: int) -> memoryview | None:
-        """Of the frame that lies there, if it has this shape."""
+        """Returns the records of the frame in that range, if the frame has this shape."""
         front, back = self.surroundings.get(end - start) or self._surround(end - start)
         first, last = start + _HEAD.size + len(front), end - len(back)
         if last - first < HEADER_BYTES or data[start + _HEAD.size : first].tobytes() != front:
             return None
         return data[first:last] if data[last:end].tobytes() == back else None
+
+    def following(
+        self, unread: memoryview, ids: list[int], ends: list[int]
+    ) -> Iterator[memoryview]:
+        """Yields the records of the next frames while they have this shape, and adds each frame's
+        correlation id and end to the lists."""
+        limit = min(len(unread), _MAX_RUN_BYTES, self.call.config.max_request_bytes)
+        end, wanted = 0, self.call.version  # Produce's key is 0.
+        for _ in repeat(None, _MAX_RUN - 1):
+            if end + HEADER_BYTES > limit:
+                return
+            length, key_and_version, correlation_id = _FRAME_HEAD.unpack_from(unread, end)
+            start = end + _SIZE_BYTES
+            if key_and_version != wanted or not 0 < length <= limit - start:
+                return
+            if (records := self.records_in(unread, start, end := start + length)) is None:
+                return
+            ids.append(correlation_id)
+            ends.append(end)
+            yield records
 
     def _surround(self, frame_bytes: int) -> tuple[bytes, bytes]:
         left = max(8, frame_bytes - _HEAD.size - len(self.prefix))
@@ -110,7 +127,7 @@ class ProduceFastPath:
     """One per connection."""
 
     def __init__(self, receive_buffer: ReceiveBuffer) -> None:
-        self.taken = 1  # Requests, by the last attempt.
+        self.taken = 1  # How many requests the last attempt answered.
         self._receive_buffer = receive_buffer
         self._shapes: dict[bytes, _Shape] = {}
         self._prefix_ends: set[int] = set()
@@ -128,105 +145,39 @@ class ProduceFastPath:
         records = shape.records_in(frame, 0, len(frame))
         if key_and_version != self._key_and_version or records is None:
             return None
-        call, receive_buffer, run = (
-            shape.call,
-            self._receive_buffer if self.taken and not alone else None,
-            None,
-        )
+        ids, ends, replicas = [correlation_id], [0], shape.replicas
+        may_join = self.taken and not alone and len(frame) < _MAX_RUN_BYTES
+        unread = self._receive_buffer.unread() if may_join else None
         try:
-            partition = call.replicas.leading(shape.topic, shape.partition_index)
-            if call.authorizer.is_checked and not _may_write(shape, partition):
-                return None
+            partition = replicas.leading(shape.topic, shape.partition_index)
             batch, header = only_batch(records)
-            config = partition.log.config
-            if not partition.batch_checks and is_ordinary(
-                batch, header, config, call.scheduler.clock.now_ms()
-            ):
-                if (
-                    receive_buffer is not None
-                    and (unread := receive_buffer.unread())
-                    and len(frame) < _MAX_RUN_BYTES
-                ):
-                    run = self._run_from(batch, header, correlation_id, shape, partition, unread)
-                admit(partition, header, shape.transactional_id, call)
-            elif header.record_count <= STEP_WORK and (
-                checked := at_once(check_batch(partition, batch, header, config, call))
-            ):
-                admit(partition, header, shape.transactional_id, call)
-                batch, header = checked
-            else:
+            now_ms = shape.clock.now_ms()
+            following = shape.following(unread, ids, ends) if unread else ()
+            pending = validate_ordinary(partition, batch, header, now_ms, following)
+            if pending is None and header.record_count <= STEP_WORK:
+                pending = at_once(validate_in_steps(partition, batch, header, now_ms))
+            if pending is None:
                 return None
-            check_state(partition, header, shape.acks, call)
-            if header.producer_id >= 0:
-                check_first_batch(partition, header, call)
-            if receive_buffer is not None and run:
-                batches, headers, ids, size = run
-                batch = memoryview(_NOTHING.join(batches))
-                offset, append_time = partition.append(batch, header, headers[1:])
-                receive_buffer.skip(size, len(ids) - 1)
-            else:
-                headers, ids = [header], [correlation_id]
-                offset, append_time = append(
-                    partition, batch, header, config, shape.transactional_id, call
-                )
-        except ApiError:
-            self.taken = 0  # Or each of a refused run would be looked at again and again.
+            offset, append_time = replicas.append(partition, pending, shape.writer)
+        except (ApiError, WriteDeniedError):
+            self.taken = 0  # Otherwise each request of a refused run would start the run again.
             return None
-        self.taken = len(ids)
-        if not shape.acks:
+        headers, acks = pending.headers, shape.writer.acks
+        self.taken = count = len(headers)
+        if count > 1:
+            self._receive_buffer.skip(ends[count - 1], count - 1)
+        if not acks:
             return b""
         pack, between, behind = shape.pack_reply, shape.between, shape.behind
         reply, start_offset = b"", partition.log.start_offset
         for header, correlation_id in zip(headers, ids):  # noqa: B905
             reply += pack(correlation_id, between, offset, append_time, start_offset, behind)
             offset += header.record_count
-        if offset <= partition.high_watermark or not must_wait(partition, shape.acks):
+        if offset <= partition.high_watermark or not must_wait(partition, acks):
             return reply
         future: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
         partition.when_committed(offset, partial(resolve, future), shape.timeout_ms)
-        return DeferredResponse(future, partial(_render, shape, reply, ids), False)
-
-    def _run_from(
-        self,
-        batch: memoryview,
-        first: BatchHeader,
-        first_id: int,
-        shape: _Shape,
-        partition: Partition,
-        unread: memoryview,
-    ) -> _Run | None:
-        """With the next requests, as far as all that holds for the first also holds for them."""
-        call, config = shape.call, partition.log.config
-        _, _, _, _, _, flags, _, _, _, producer, epoch, sequence, _ = first
-        if flags & TRANSACTIONAL or APPEND in call.bus.wanted:
-            return None
-        now_ms, wanted = call.scheduler.clock.now_ms(), self._key_and_version
-        batches, headers, ids, size = [batch], [first], [first_id], 0
-        limit = min(len(unread), _MAX_RUN_BYTES, call.config.max_request_bytes)
-        for _ in repeat(None, _MAX_RUN - 1):
-            if size + HEADER_BYTES > limit:
-                break
-            length, key_and_version, correlation_id = _FRAME_HEAD.unpack_from(unread, size)
-            start = size + _SIZE_BYTES
-            if key_and_version != wanted or not 0 < length <= limit - start:
-                break
-            if (records := shape.records_in(unread, start, start + length)) is None:
-                break
-            header = read_header(records)
-            if producer >= 0 and (header.producer_epoch, header.base_sequence) != (
-                epoch,
-                sequence := sequence + headers[-1].record_count,
-            ):
-                break
-            if header.attributes != flags or header.producer_id != producer:
-                break
-            if not is_ordinary(records, header, config, now_ms):
-                break
-            batches.append(records)
-            headers.append(header)
-            ids.append(correlation_id)
-            size = start + length
-        return (batches, headers, ids, size) if size else None
+        return DeferredResponse(future, partial(_render, shape, reply, ids[:count]), False)
 
     def learn(self, request: ProduceRequest, call: Call, encode: Encode) -> None:
         topics = request.topic_data
@@ -264,11 +215,12 @@ class ProduceFastPath:
         layout = struct.Struct(f">ii{len(between)}sqqq{len(behind)}s")
         self._shapes[prefix] = _Shape(
             call,
+            call.replicas,
+            call.scheduler.clock,
             prefix,
             topic_key(emptied, call),
             index,
-            request.acks,
-            request.transactional_id,
+            writer_of(request, call),
             is_flexible,
             partial(layout.pack, len(template) - _SIZE_BYTES),
             between,
@@ -278,14 +230,6 @@ class ProduceFastPath:
             ),
             request.timeout_ms,
         )
-
-
-def _may_write(shape: _Shape, partition: Partition) -> bool:
-    """`admit` would refuse it too, and the audit would then have the refusal twice."""
-    may, name = shape.call.authorizer.may, shape.transactional_id
-    return may(Operation.WRITE, Resource.TOPIC, partition.topic) and (
-        name is None or may(Operation.WRITE, Resource.TRANSACTIONAL_ID, name)
-    )
 
 
 def _render(shape: _Shape, reply: bytes, ids: list[int], committed: asyncio.Future[Error]) -> Reply:

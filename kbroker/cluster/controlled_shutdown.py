@@ -30,5 +30,5 @@ async def wait_for_followers(replicas: ReplicaManager) -> None:
 
 async def wait_for_producer_retries(replicas: ReplicaManager) -> None:
     """A retry that is answered learns the new leader. An unanswered one must poll for metadata."""
-    if any(each.has_sent_writer_away for each in replicas):
+    if replicas.has_refused_while_resigning:
         await asyncio.sleep(_LINGER_S)

@@ -13,7 +13,7 @@ from kbroker.log.log import Log
 from kbroker.log.log_manager import LoadedLog, LogManager
 from kbroker.observe.event_bus import APPEND, EventBus
 from kbroker.observe.metrics import TopicMetrics
-from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, BatchHeader, read_header
+from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.replication.follower_states import FollowerStates
@@ -50,13 +50,12 @@ class Partition:
         self.index = index
         self.ask_review = ask_review
         self.traffic = traffic  # Of its whole topic.
-        self._bus = bus
+        self.bus = bus
         self._logs = logs
         self._use(log)
         self.role = Role.REMOTE  # Only `_transition` changes it.
         self.error = ERRORS[self.role]  # Why it does not lead, or NONE.
         self.has_lost_records = False  # Its damaged folder was set aside at start-up.
-        self.has_sent_writer_away = False
         self.batch_checks: Sequence[BatchCheck] = ()  # Those of extensions, for its topic.
         self.followers: FollowerStates | None = None  # While it leads other replicas.
         self.leader_epoch = ANY_EPOCH
@@ -187,32 +186,11 @@ class Partition:
         except OSError as error:
             raise storage.fail_read(error) from error
 
-    def append(
-        self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
-    ) -> tuple[int, int]:
-        """Returns the base offset, and the append time if the topic sets one. Like Kafka, it
-        answers a resent batch with the original's offset and timestamp, of whatever kind.
-        `rest` is as for `Log.append`, and must go on with the first batch's sequence."""
-        if self.role is Role.RESIGNING:
-            self.has_sent_writer_away = True
-            raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
-        if header.producer_id >= 0 and (original := self.log.producers.find_duplicate(header)):
-            if rest:  # Each needs its own answer.
-                raise ApiError(Error.DUPLICATE_SEQUENCE_NUMBER)
-            return original.base_offset, original.timestamp
-        room = self._logs.reserve
-        room.allowance -= len(batch)
-        if room.allowance < 0 and not room.renew(len(batch)):
-            if header.producer_id >= 0:
-                self.log.producers.note_refused(header)
-            raise ApiError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
-        append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
-        return self.append_own(batch, header, rest), append_time
-
-    def append_own(
+    def append_unchecked(
         self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
     ) -> int:
-        """For what the broker itself writes, which has no sequence to check."""
+        """Returns the base offset. A producer's batches must go through `ReplicaManager.append`;
+        only markers and coordinators' records come here directly."""
         if self.error:
             raise ApiError(self.error)
         base_offset = self.storage.append(batch, header, rest)
@@ -223,16 +201,16 @@ class Partition:
         traffic = self.traffic
         traffic.bytes_in += len(batch)
         traffic.records_in += count
-        if APPEND in self._bus.wanted:
+        if APPEND in self.bus.wanted:
             place = {"topic": self.topic, "partition": self.index, "offset": base_offset}
-            self._bus.publish(APPEND, **place, records=count, bytes=len(batch))
+            self.bus.publish(APPEND, **place, records=count, bytes=len(batch))
         return base_offset
 
     def append_marker(self, marker: EndTransactionMarker, now_ms: int) -> None:
         self.log.producers.check_marker(marker)
         self.check_replicas()
         batch = marker.to_batch(now_ms)
-        self.append_own(batch, read_header(batch))
+        self.append_unchecked(batch, read_header(batch))
         if self.on_marker:
             try:
                 self.on_marker(marker)

@@ -9,25 +9,33 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.image import MetadataImage, TopicImage
+from kbroker.controller.image import INTERNAL_TOPICS, MetadataImage, TopicImage
 from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.log.errors import CorruptLogError
 from kbroker.log.log_manager import LogManager
 from kbroker.log.retention import RetentionHolds
+from kbroker.log.validation import stamp_append_time
 from kbroker.observe.event_bus import EventBus
 from kbroker.observe.metrics import TopicMetrics
+from kbroker.protocol.batch import LOG_APPEND_TIME, NO_TIMESTAMP, TRANSACTIONAL
+from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.produce import ACKS_ALL
 from kbroker.replication.compaction_holds import CompactionHolds
 from kbroker.replication.folder_chooser import FolderChooser
 from kbroker.replication.folder_removal import remove_stray_folders
 from kbroker.replication.hooks import BatchCheckSelector
 from kbroker.replication.partition import Partition
 from kbroker.replication.partition_role import Role, RoleEvent
+from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.read_ahead import ReadAhead
+from kbroker.replication.refused_batches import RefusedBatches
+from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced, unpaced, without_first_pauses
 
+_RESIGNING = Role.RESIGNING  # A global is cheaper to read than an enum's member.
 _MAX_CHECKPOINTS_AT_ONCE = 16
 # A change of no more partitions is made in one step, so that no client is told to retry.
 _MAX_PARTITIONS_AT_ONCE = 64
@@ -53,6 +61,8 @@ class ReplicaManager:
         self.read_ahead = ReadAhead(self.threads)
         self._folder_chooser = FolderChooser(logs.directory, logs.disk, image)
         self.compaction_holds = CompactionHolds(self._clock)
+        self.refused_batches = RefusedBatches(image, config.producer_expiration_ms, self._clock)
+        self.has_refused_while_resigning = False
         self.bus = EventBus(self._clock)
         self.traffic: defaultdict[str, TopicMetrics] = defaultdict(TopicMetrics)
         # A topic's partitions, by its name and by its id: requests come with either.
@@ -101,6 +111,66 @@ class ReplicaManager:
         if partition.error and not (or_following and partition.role is Role.FOLLOWER):
             raise ApiError(partition.error)
         return partition
+
+    def append(
+        self, partition: Partition, pending: PendingAppend, writer: Writer
+    ) -> tuple[int, int]:
+        """The one write path for produced batches. It checks in Kafka's order, never pauses, and
+        stores all of the batches or none. Raises `ApiError` or `WriteDeniedError`.
+
+        Returns the base offset, and the append time if the topic sets one. Like Kafka, it answers
+        a resent batch with the original's offset and timestamp, of whatever type.
+        """
+        sent, log, authorizer = pending.sent, partition.log, writer.authorizer
+        is_transactional = sent.attributes & TRANSACTIONAL
+        if authorizer and authorizer.is_checked:
+            if not authorizer.may(Operation.WRITE, Resource.TOPIC, partition.topic):
+                raise WriteDeniedError(Resource.TOPIC, partition.topic)
+            resource, name = Resource.TRANSACTIONAL_ID, writer.transactional_id or ""
+            if is_transactional and not authorizer.may(Operation.WRITE, resource, name):
+                raise WriteDeniedError(resource, name)
+        if not writer.supports_zstd and sent.codec == Codec.ZSTD:
+            raise ApiError(Error.UNSUPPORTED_COMPRESSION_TYPE)
+        if partition.topic in INTERNAL_TOPICS:
+            raise ApiError(Error.INVALID_TOPIC_EXCEPTION, "Only the broker writes to this topic.")
+        if is_transactional:
+            assert writer.verify_transaction
+            writer.verify_transaction(partition, sent)
+        if not ACKS_ALL <= writer.acks <= 1:
+            raise ApiError(Error.INVALID_REQUIRED_ACKS)
+        pending.log_start_offset = log.start_offset
+        if partition.followers and writer.acks == ACKS_ALL:
+            partition.check_replicas()
+        if is_transactional:
+            log.producers.check_first(sent, starts_at_zero=writer.has_epoch_per_transaction)
+        if pending.error:
+            try:
+                raise pending.error
+            finally:
+                pending.error = None  # Its traceback holds this frame, which would make a cycle.
+        is_idempotent = sent.producer_id >= 0
+        if is_idempotent and not log.producers.knows_sequence_of(sent.producer_id):
+            self.refused_batches.check_first(partition, sent)
+        records, header, rest = pending.records, pending.headers[0], pending.headers[1:]
+        for check in pending.checks:
+            check.check_append(partition.topic, header, writer.transactional_id, authorizer)
+        if pending.stamps_time:
+            records, header = stamp_append_time(records, header, self._clock.now_ms())
+        if partition.role is _RESIGNING:
+            self.has_refused_while_resigning = True
+            raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
+        if is_idempotent and (original := log.producers.find_duplicate(header)):
+            if rest:  # Each needs its own answer.
+                raise ApiError(Error.DUPLICATE_SEQUENCE_NUMBER)
+            return original.base_offset, original.timestamp
+        reserve = self.logs.reserve
+        reserve.allowance -= len(records)
+        if reserve.allowance < 0 and not reserve.renew(len(records)):
+            if is_idempotent:
+                log.producers.note_refused(header)
+            raise ApiError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
+        append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
+        return partition.append_unchecked(records, header, rest), append_time
 
     def is_about_to_lead(self, topic: str | bytes, index: int) -> bool:
         """Whether the change under way makes this broker its leader, and has yet to reach it."""

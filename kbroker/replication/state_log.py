@@ -100,7 +100,7 @@ class StateLog:
             )
             batch = seal(header, memoryview(draft.body))
         try:
-            self.partition.append_own(batch, read_header(batch))
+            self.partition.append_unchecked(batch, read_header(batch))
         except ApiError:
             return
         if is_outgrown(self.partition.log, _ROLL_AT_ONCE_BYTES):

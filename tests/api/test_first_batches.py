@@ -3,9 +3,9 @@
 import pytest
 
 from kbroker.controller import deleted_topics
-from kbroker.log import refused_batches
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record, build_batch
+from kbroker.replication import refused_batches
 from kbroker.testing import EmbeddedBroker
 from tests.api.test_changing_settings import force_snapshot
 from tests.support.clock import FakeClock

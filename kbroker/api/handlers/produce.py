@@ -1,4 +1,4 @@
-"""Produce: check, append, and answer once the batches are as safe as `acks` asks."""
+"""Produce: appends batches through `ReplicaManager`, and answers when `acks` is satisfied."""
 
 import asyncio
 from contextlib import suppress
@@ -6,22 +6,13 @@ from functools import partial
 
 from kbroker.api.acl_rules import all_of, on_topic, per_item
 from kbroker.api.call import Call
-from kbroker.api.first_sequence import check_first_batch, note_refusal
 from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
-from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import INTERNAL_TOPICS
-from kbroker.log.validation import (
-    RecordValidationError,
-    is_ordinary,
-    only_batch,
-    stamp_append_time,
-    validate,
-)
+from kbroker.log.validation import RecordValidationError, only_batch
 from kbroker.network.replies import CloseConnectionError, DeferredResponse
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader
-from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.produce import (
     ACKS_ALL,
@@ -34,6 +25,12 @@ from kbroker.protocol.messages.produce import (
     RecordError,
 )
 from kbroker.replication.partition import Partition
+from kbroker.replication.pending_append import (
+    WriteDeniedError,
+    Writer,
+    validate_in_steps,
+    validate_ordinary,
+)
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.scheduler import resolve
 from kbroker.system.steps import Steps, paced
@@ -49,7 +46,7 @@ _IDS_SINCE = 13
 _ITEMS_PER_STEP = 256
 _NO_DATA = ProducePartition()
 _FLAGS_AT = 22  # The low byte of a batch's attributes.
-_REFUSALS_WITHOUT_START_OFFSET = {
+_ERRORS_WITHOUT_START_OFFSET = {
     Error.CORRUPT_MESSAGE,
     Error.KAFKA_STORAGE_ERROR,
     Error.MESSAGE_TOO_LARGE,
@@ -65,10 +62,10 @@ def handle(request: ProduceRequest, call: Call) -> Steps[Outcome[_Response]]:
         raise CloseConnectionError(
             f"Produce v{call.version} carries a record format that is not served"
         )
-    if call.replicas.is_changing and (yield from _is_early(request, call)):
+    if call.replicas.is_changing and (yield from _precedes_leadership(request, call)):
         call.peer.receive_buffer.keep_frames()
         return call.defer(_handle_after_change(request, call))
-    if (yield from is_transactional(request)) and (
+    if (yield from _is_transactional(request)) and (
         pending := (yield from _prepare_transaction(request, call))
     ):
         call.peer.receive_buffer.keep_frames()
@@ -76,7 +73,7 @@ def handle(request: ProduceRequest, call: Call) -> Steps[Outcome[_Response]]:
     return call.defer((yield from _append_all(request, call, NO_VERDICTS)))
 
 
-def _is_early(request: ProduceRequest, call: Call) -> Steps[bool]:
+def _precedes_leadership(request: ProduceRequest, call: Call) -> Steps[bool]:
     """Metadata names a leader before a large change has reached its partition. If this request
     were refused, the producer's next one could be stored ahead of it."""
     for topic in request.topic_data:
@@ -96,7 +93,10 @@ async def _handle_after_change(request: ProduceRequest, call: Call) -> _Response
 
 def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Steps[_Outcome]:
     response, acks, is_first = ProduceResponse(), request.acks, True
-    waits = _Waits(response, request.timeout_ms)
+    waits, writer = (
+        _DelayedProduce(response, request.timeout_ms),
+        writer_of(request, call, verdicts),
+    )
     first_error = 0
     for topic in request.topic_data:
         key = topic_key(topic, call)
@@ -105,7 +105,7 @@ def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Step
             if not is_first:
                 yield None
             is_first = False
-            entry = yield from _append_one(key, data, request, call, verdicts, waits)
+            entry = yield from _append_one(key, data, writer, call, waits)
             if entry.error_code == Error.NOT_LEADER_OR_FOLLOWER and (
                 call.version >= _LEADER_HINT_SINCE
             ):
@@ -117,73 +117,54 @@ def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Step
         else:
             yield None
     if not acks:
-        _hang_up_if_refused(first_error)
+        _close_if_failed(first_error)
         return None
     return waits.outcome()
 
 
 def _append_one(
-    key: str | bytes,
-    data: ProducePartition,
-    request: ProduceRequest,
-    call: Call,
-    verdicts: Verdicts,
-    waits: "_Waits",
+    key: str | bytes, data: ProducePartition, writer: Writer, call: Call, waits: "_DelayedProduce"
 ) -> Steps[ProducedPartition]:
-    """The scan of the records may pause, so it comes first. Nothing pauses between the checks of
-    the partition's state and the append, and those checks' refusals take precedence, as in Kafka.
-    """
-    leading, acks, start_offset = call.replicas.leading, request.acks, -1
+    replicas, acks, pending = call.replicas, writer.acks, None
     try:
-        partition = leading(key, data.index)
+        partition = replicas.leading(key, data.index)
         batch, header = only_batch(data.records)
-        config, fault = partition.log.config, None
-        if partition.batch_checks or not is_ordinary(
-            batch, header, config, call.scheduler.clock.now_ms()
-        ):
-            try:
-                checked = yield from check_batch(partition, batch, header, config, call)
-            except ApiError as refusal:
-                fault = refusal.with_traceback(None)  # Its frames hold the decompressed records.
-            if leading(key, data.index) is not partition:  # The topic was made anew meanwhile.
+        now_ms = call.scheduler.clock.now_ms()
+        if not (pending := validate_ordinary(partition, batch, header, now_ms)):
+            pending = yield from validate_in_steps(partition, batch, header, now_ms)
+            if replicas.leading(key, data.index) is not partition:  # The topic was re-created.
                 raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
-        else:
-            checked = batch, header
-        admit(partition, header, request.transactional_id, call, verdicts)
-        if not ACKS_ALL <= acks <= 1:
-            raise ApiError(Error.INVALID_REQUIRED_ACKS)
-        start_offset = partition.log.start_offset
-        check_state(partition, header, acks, call)
-        if fault:
-            raise fault
-        if header.producer_id >= 0:
-            check_first_batch(partition, header, call)
-        base_offset, append_time = append(
-            partition, *checked, config, request.transactional_id, call
-        )
-    except ApiError as refusal:
-        note_refusal(key, data, refusal, call)
-        return _refused(data.index, refusal, start_offset)
-    finally:
-        fault = None  # Its traceback has this frame, and that cycle would hold the whole request.
-    entry = ProducedPartition(data.index, 0, base_offset, append_time, start_offset)
+        base_offset, append_time = replicas.append(partition, pending, writer)
+    except WriteDeniedError as denied:  # The ACL was revoked while the request paused.
+        return _refuse(key, data, call.authorizer.denial(Operation.WRITE, *denied.args), call)
+    except ApiError as error:
+        return _refuse(key, data, error, call, pending.log_start_offset if pending else -1)
+    entry = ProducedPartition(data.index, 0, base_offset, append_time, pending.log_start_offset)
     end_offset = base_offset + header.last_offset_delta + 1
     if acks and end_offset > partition.high_watermark and must_wait(partition, acks):
         waits.add(partition, end_offset, entry)
     return entry
 
 
-def error_response(
-    request: ProduceRequest, refusal: ApiError, call: Call
-) -> Steps[ProduceResponse]:
+def writer_of(request: ProduceRequest, call: Call, verdicts: Verdicts = NO_VERDICTS) -> Writer:
+    return Writer(
+        request.acks,
+        call.authorizer,
+        request.transactional_id,
+        call.version >= _ZSTD_SINCE,
+        call.version >= _ADDS_ITSELF_SINCE,
+        partial(_check_transaction, request.transactional_id, verdicts, call),
+    )
+
+
+def error_response(request: ProduceRequest, error: ApiError, call: Call) -> Steps[ProduceResponse]:
     response = ProduceResponse()
     for topic in request.topic_data:
         response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries := []))
         for data in topic.partition_data:
             if not request.acks:
-                _hang_up_if_refused(refusal.code)
-            note_refusal(topic_key(topic, call), data, refusal, call)
-            entries.append(_refused(data.index, refusal))
+                _close_if_failed(error.code)
+            entries.append(_refuse(topic_key(topic, call), data, error, call))
             yield None
         yield None
     return response
@@ -202,61 +183,7 @@ def must_wait(partition: Partition, acks: int) -> bool:
     return not log.config.syncs_writes and partition.storage.durable_offset < log.end_offset
 
 
-def check_batch(
-    partition: Partition, batch: memoryview, header: BatchHeader, config: TopicConfig, call: Call
-) -> Steps[tuple[memoryview, BatchHeader]]:
-    """The checks of its content. They depend on the topic's settings, and on no other state."""
-    body_checks = [check.check_records for check in partition.batch_checks]
-    return validate(batch, header, config, call.scheduler.clock.now_ms(), body_checks)
-
-
-def admit(
-    partition: Partition,
-    header: BatchHeader,
-    transactional_id: str | None,
-    call: Call,
-    verdicts: Verdicts = NO_VERDICTS,
-) -> None:
-    """The checks of the writer's rights and of its transaction."""
-    if call.authorizer.is_checked:  # Again, since the shortcut comes here without a guard.
-        call.authorizer.require(Operation.WRITE, Resource.TOPIC, partition.topic)
-        if header.attributes & TRANSACTIONAL:
-            call.authorizer.require(
-                Operation.WRITE, Resource.TRANSACTIONAL_ID, transactional_id or ""
-            )
-    if call.version < _ZSTD_SINCE and header.codec == Codec.ZSTD:
-        raise ApiError(Error.UNSUPPORTED_COMPRESSION_TYPE)
-    if partition.topic in INTERNAL_TOPICS:
-        raise ApiError(Error.INVALID_TOPIC_EXCEPTION, "Only the broker writes to this topic.")
-    if header.attributes & TRANSACTIONAL:
-        _check_transaction(transactional_id, header, partition, verdicts, call)
-
-
-def check_state(partition: Partition, header: BatchHeader, acks: int, call: Call) -> None:
-    if partition.followers and acks == ACKS_ALL:
-        partition.check_replicas()
-    if header.attributes & TRANSACTIONAL:
-        has_own_epoch = call.version >= _ADDS_ITSELF_SINCE
-        partition.log.producers.check_first(header, starts_at_zero=has_own_epoch)
-
-
-def append(
-    partition: Partition,
-    batch: memoryview,
-    header: BatchHeader,
-    config: TopicConfig,
-    transactional_id: str | None,
-    call: Call,
-) -> tuple[int, int]:
-    """For a batch that has passed its checks under `config`."""
-    for check in partition.batch_checks:
-        check.check_append(partition.topic, header, transactional_id, call.authorizer)
-    if config.stamps_time:
-        batch, header = stamp_append_time(batch, header, call.scheduler.clock.now_ms())
-    return partition.append(batch, header)
-
-
-def is_transactional(request: ProduceRequest) -> Steps[bool]:
+def _is_transactional(request: ProduceRequest) -> Steps[bool]:
     seen = 0
     for topic in request.topic_data:
         for data in topic.partition_data or (_NO_DATA,):
@@ -306,36 +233,42 @@ async def _append_later(
 
 def _check_transaction(
     transactional_id: str | None,
-    header: BatchHeader,
-    partition: Partition,
     verdicts: Verdicts,
     call: Call,
+    partition: Partition,
+    header: BatchHeader,
 ) -> None:
     producer = ProducerIdAndEpoch(header.producer_id, header.producer_epoch)
     transactional_id = _required(transactional_id)
     partition.log.producers.check_epoch(*producer)
     try:
         call.transactions.check_write(transactional_id, producer, partition, verdicts)
-    except ApiError as refusal:
+    except ApiError as error:
         partition.log.producers.note_refused(header)
         raise for_write(
-            refusal,
+            error,
             adds=call.version >= _ADDS_ITSELF_SINCE,
             knows_abortable=call.version >= _ABORTABLE_SINCE,
             busy=Error.NOT_ENOUGH_REPLICAS,
         ) from None
 
 
-def _refused(index: int, refusal: ApiError, start_offset: int = -1) -> ProducedPartition:
-    entry = ProducedPartition(index, refusal.code, base_offset=-1, error_message=refusal.message)
-    if refusal.code not in _REFUSALS_WITHOUT_START_OFFSET:
+def _refuse(
+    key: str | bytes, data: ProducePartition, error: ApiError, call: Call, start_offset: int = -1
+) -> ProducedPartition:
+    led = None
+    with suppress(ApiError):
+        led = call.replicas.leading(key, data.index)
+    call.replicas.refused_batches.note(key, data.index, led, data.records or b"", error)
+    entry = ProducedPartition(data.index, error.code, base_offset=-1, error_message=error.message)
+    if error.code not in _ERRORS_WITHOUT_START_OFFSET:
         entry.log_start_offset = start_offset
-    if isinstance(refusal, RecordValidationError):
-        entry.record_errors = [RecordError(*fault) for fault in refusal.faults]
+    if isinstance(error, RecordValidationError):
+        entry.record_errors = [RecordError(*fault) for fault in error.faults]
     return entry
 
 
-class _Waits:
+class _DelayedProduce:
     """The partitions of one request whose high watermarks have yet to reach its batches."""
 
     def __init__(self, response: ProduceResponse, timeout_ms: int) -> None:
@@ -363,14 +296,14 @@ class _Waits:
             resolve(self._future, self._response)
 
 
-def _hang_up_if_refused(error_code: int) -> None:
+def _close_if_failed(error_code: int) -> None:
     """With `acks=0`, a closed connection is the only way to tell the client."""
     if error_code:
         raise CloseConnectionError(f"a write with acks=0 met {Error(error_code).name}")
 
 
 def _authorize_transaction(request: ProduceRequest, call: Call) -> Steps[None]:
-    if (yield from is_transactional(request)):
+    if (yield from _is_transactional(request)):
         call.require(Operation.WRITE, Resource.TRANSACTIONAL_ID, request.transactional_id or "")
 
 

@@ -10,7 +10,6 @@ from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels.events import HEADER_NAMES
 from kbroker.extensions.parts import Delivery
 from kbroker.log.batch_bodies import open_batch
-from kbroker.log.validation import stamp_append_time, validate
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import (
@@ -18,12 +17,14 @@ from kbroker.protocol.messages.fetch import (
     FetchPartition,
 )
 from kbroker.protocol.messages.produce import (
+    ACKS_ALL,
     ProducedPartition,
 )
 from kbroker.protocol.record_scanner import HeaderWatch
 from kbroker.protocol.records import EncodedHeaders, Record, current_record, scanner_of
 from kbroker.replication.fetch_pass import FetchLimits, read_one
 from kbroker.replication.partition import Partition
+from kbroker.replication.pending_append import Writer, validate_in_steps
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.fetch import committed_batches, fetch_request
 from kbroker.rpc.list_offsets import list_offsets_request
@@ -85,13 +86,9 @@ class ChannelPartitionClient:
             return None
         now_ms = self._parts.scheduler.clock.now_ms()
         try:
-            config = partition.log.config
-            steps = partition.reading(validate(batch, read_header(batch), config, now_ms))
-            batch, header = await paced(steps, self.threads)
-            partition.check_replicas()
-            if config.stamps_time:
-                batch, header = stamp_append_time(batch, header, now_ms)
-            base_offset, _ = partition.append(batch, header)
+            steps = validate_in_steps(partition, batch, header := read_header(batch), now_ms)
+            pending = await paced(partition.reading(steps), self.threads)
+            base_offset, _ = self._parts.replicas.append(partition, pending, Writer(ACKS_ALL))
         except ApiError as error:
             return ProducedPartition(0, error.code, error_message=error.message)
         committed: asyncio.Future[Error] = asyncio.get_running_loop().create_future()

@@ -1,4 +1,4 @@
-"""The shortcut must answer, and store, exactly what the general path does."""
+"""The fast path must answer, and store, exactly what the general path does."""
 
 import random
 from dataclasses import replace
@@ -14,6 +14,7 @@ from kbroker.log.segment import Segment
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, read_header, seal
 from kbroker.protocol.codec import decode_response, encode_request
+from kbroker.protocol.compression import Codec
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.records import Record, build_batch
@@ -68,11 +69,11 @@ def transcript(folder, version, durability):
 @pytest.mark.parametrize("durability", ["os", "fsync"])
 @pytest.mark.parametrize("version", Api.PRODUCE.versions[5:])
 def test_both_paths_give_the_same_bytes(tmp_path, monkeypatch, hits, version, durability):
-    with_shortcut = transcript(tmp_path / "with", version, durability)
+    with_fast_path = transcript(tmp_path / "with", version, durability)
     taken = hits()
     assert taken > 30
     monkeypatch.setattr(produce_fast_path, "MAX_SHAPES_PER_CONNECTION", 0)
-    assert transcript(tmp_path / "without", version, durability) == with_shortcut
+    assert transcript(tmp_path / "without", version, durability) == with_fast_path
     assert hits() == taken
 
 
@@ -200,3 +201,53 @@ def test_a_transactions_first_batch_is_checked_even_with_others_behind_it(tmp_pa
             return {each.responses[0].partition_responses[0].error_code for each in replies}
 
         assert refusals(1) == refusals(1, 2, 3) == {Error.OUT_OF_ORDER_SEQUENCE_NUMBER}
+
+
+def pipelined_errors(wire, batches):
+    frames = (encode_request(produce_request("t", each), PRODUCE_VERSION, 0) for each in batches)
+    wire.socket.sendall(b"".join(frames))
+    replies = (decode_response(Api.PRODUCE, PRODUCE_VERSION, wire.receive_frame()) for _ in batches)
+    return [reply.responses[0].partition_responses[0].error_code for _, reply in replies]
+
+
+@pytest.mark.parametrize("codec", [Codec.NONE, Codec.GZIP])
+@pytest.mark.parametrize("mode", ["headers", "standard", "strict"])
+def test_a_delay_topic_refuses_a_bad_record_on_the_fast_path(tmp_path, hits, mode, codec):
+    delayed = Record(None, b"x", 1, headers=[(b"deliver-after-ms", b"86400000")])
+    good, bad = (build_batch([r], attributes=codec) for r in (delayed, Record(None, b"x", 1)))
+    with RunningNode(tmp_path) as node:
+        create_topic(wire := node.connect(), "target")
+        create_topic(wire, "t", 1, {"delay.target.topic": "target", "produce.validation": mode})
+        errors = pipelined_errors(wire, [good, good, bad, good])
+        assert errors == [Error.NONE, Error.NONE, Error.INVALID_RECORD, Error.NONE]
+        assert hits() == 2
+        assert node.node.services.replicas.leading("t", 0).log.end_offset == 3
+
+
+class RefusingCheck:
+    """Refuses a record that says "bad", and any append of two records."""
+
+    def check_records(self, config, header, body):
+        if b"bad" in body:
+            raise ApiError(Error.INVALID_RECORD)
+        yield from ()
+
+    def check_append(self, topic, header, transactional_id, authorizer):
+        if header.record_count == 2:
+            raise ApiError(Error.POLICY_VIOLATION)
+
+
+@pytest.mark.parametrize("codec", [Codec.NONE, Codec.GZIP])
+def test_an_extensions_check_needs_no_setting_to_hold_on_the_fast_path(tmp_path, hits, codec):
+    good, bad, two = (
+        build_batch([Record(None, value, 1) for value in values], attributes=codec)
+        for values in ([b"x"], [b"bad"], [b"x", b"x"])
+    )
+    with RunningNode(tmp_path) as node:
+        create_topic(wire := node.connect(), "t", 1, {"produce.validation": "headers"})
+        assert not any(pipelined_errors(wire, [good, bad, two]))
+        replicas, before = node.node.services.replicas, hits()
+        node.on_loop(replicas.add_batch_check, lambda config: RefusingCheck())
+        errors = pipelined_errors(wire, [good, bad, two, good])
+        assert errors == [Error.NONE, Error.INVALID_RECORD, Error.POLICY_VIOLATION, Error.NONE]
+        assert (hits() - before, replicas.leading("t", 0).log.end_offset) == (2, 6)
