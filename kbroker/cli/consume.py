@@ -85,7 +85,9 @@ async def _as_member(cluster: ClusterClient, keys: list[TopicPartition], options
                 None if options.follow else await offsets.ends(cluster, keys, committed=committed)
             )
             reader = Consumer(cluster, positions, ends, committed=committed)
-            while await member.keep_up(dict(reader.positions.items() - stored.items())):
+            while await member.commit_and_heartbeat(
+                dict(reader.positions.items() - stored.items())
+            ):
                 stored = dict(reader.positions)
                 if reader.is_done or not printer.remaining:
                     return

@@ -20,8 +20,8 @@ async def find(cluster: ClusterClient, options: Options) -> None:
             from_ms=options.from_time and epoch_ms(options.from_time),
             to_ms=options.to_time and epoch_ms(options.to_time),
             partitions=options.partition or (),
-            id=None if options.id is None else search.parse_places(options.id),
-            cursor=None if options.cursor is None else search.parse_places(options.cursor),
+            id=None if options.id is None else search.parse_offsets(options.id),
+            cursor=None if options.cursor is None else search.parse_offsets(options.cursor),
             limit=options.limit,
             scan=options.scan,
         )
@@ -43,7 +43,7 @@ async def find(cluster: ClusterClient, options: Options) -> None:
     is_scan = options.key is not None and found.scanned and len(found.messages) < options.limit
     news = (
         f"stopped with {counted(found.remaining, 'offset')} to go; "
-        f"go on with --cursor {search.places_text(found.cursor)}"
+        f"go on with --cursor {search.format_offsets(found.cursor)}"
     ) + ", or set key.index.enable=true on the topic" * bool(is_scan)
     if not found.messages:
         raise KbrokerError(f"no match so far: {news}")

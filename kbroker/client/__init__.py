@@ -1,1 +1,1 @@
-"""A small async Kafka client, for the CLI, the test kit and copying. Any Kafka will answer it."""
+"""The client library on top of `rpc`: admin calls, a producer and a consumer, for any Kafka."""

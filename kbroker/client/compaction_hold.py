@@ -1,4 +1,4 @@
-"""Keeping every broker from compacting some topics, for as long as they are being read."""
+"""HoldCompaction, kbroker's own API: a lease that pauses compaction while topics are read."""
 
 import asyncio
 from collections.abc import Iterable
@@ -17,10 +17,10 @@ _TIMEOUT_S = 5
 
 
 class CompactionHold:
-    """A broker may fail to grant its part or lose it, so a reader must check with `held_below`."""
+    """A broker may deny or lose its lease, so a reader must check each gap with `held_below`."""
 
     def __init__(self, cluster: ClusterClient) -> None:
-        self.refusers: set[int] = set()  # Asking these brokers again would not help.
+        self.unsupported_by: set[int] = set()  # Brokers that a retry would not help with.
         self._cluster = cluster
         self._ids: dict[int, bytes] = {}
         self._renewals: list[asyncio.Task[None]] = []
@@ -32,12 +32,12 @@ class CompactionHold:
         await self.release()
 
     async def take(self, topics: Iterable[str]) -> None:
-        """Call it before the ends are read. Followers are held too, as they may come to lead."""
+        """Call it before reading the end offsets. It covers followers, which may become leaders."""
         if names := list(topics):
             await asyncio.gather(*(self._take_at(node, names) for node in self._cluster.brokers))
 
     async def held_below(self, node_id: int, key: TopicPartition) -> int:
-        """What that broker's replica has lacked below this offset, it lacked before the hold."""
+        """In that broker's replica, every gap below the returned offset is older than the hold."""
         if node_id in self._ids:
             request = HoldCompactionRequest(self._ids[node_id], LEASE_MS, [], *key)
             with suppress(ClientError):
@@ -45,7 +45,7 @@ class CompactionHold:
         return 0
 
     async def release(self) -> None:
-        """A broker that does not hear of it waits for the lease's end."""
+        """A broker that cannot be reached resumes compaction when the lease expires."""
         renewals, self._renewals = self._renewals, []
         for task in renewals:
             task.cancel()
@@ -58,10 +58,10 @@ class CompactionHold:
             reply = await self._ask(node_id, HoldCompactionRequest(NO_UUID, LEASE_MS, topics))
         except ClientError as error:
             if not error.is_retriable:  # It is Kafka, or a kbroker without this API.
-                self.refusers.add(node_id)
+                self.unsupported_by.add(node_id)
             return
         if reply.error_code:
-            self.refusers.add(node_id)
+            self.unsupported_by.add(node_id)
         elif reply.hold_id != NO_UUID:
             self._ids[node_id] = reply.hold_id
             self._renewals.append(asyncio.create_task(self._keep_renewing(node_id)))

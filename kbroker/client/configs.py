@@ -1,4 +1,4 @@
-"""Reading and changing the settings of topics and groups."""
+"""DescribeConfigs and IncrementalAlterConfigs, for topics and groups."""
 
 from collections.abc import Iterable, Mapping
 
@@ -37,7 +37,7 @@ async def describe(
 async def alter(
     cluster: ClusterClient, kind: ResourceType, name: str, values: Mapping[str, str | None]
 ) -> None:
-    """None takes a setting back to its default."""
+    """A value of None resets the config to its default."""
     changes = [
         ConfigChange(key, AlterConfigOp.DELETE if value is None else AlterConfigOp.SET, value)
         for key, value in values.items()
@@ -48,7 +48,7 @@ async def alter(
 
 
 async def groups_with_settings(cluster: ClusterClient) -> list[str]:
-    """Brokers before Kafka 4.1 cannot tell."""
+    """Returns none for a broker before Kafka 4.1, which cannot list them."""
     broker = await cluster.any_broker()
     if not broker.versions.get(Api.LIST_CONFIG_RESOURCES):
         return []

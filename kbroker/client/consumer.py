@@ -1,4 +1,4 @@
-"""Reading records."""
+"""The client library's consumer: assigned partitions, their positions, and decoded messages."""
 
 import heapq
 from collections import deque
@@ -32,8 +32,8 @@ class Message(NamedTuple):
 
 
 class Consumer:
-    """Reads from `positions` on, and up to `ends` if they are given. With `reads_on`, it goes past
-    an end where compaction may have replaced a record with a later one."""
+    """Reads from `positions` on, and up to `ends` if they are given. With `reads_on`, it reads past
+    an end if compaction may have replaced a record with a later one."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Consumer:
         positions, end = self.positions, self._ends[key]
         log_end = fetched.last_stable_offset if self._committed else fetched.high_watermark
         if fetched.records:
-            positions[key] = positions.pop(key)  # To the back, so that the others get their turn.
+            positions[key] = positions.pop(key)  # To the back, so that no partition starves.
         positions[key] = max(positions[key], fetched.log_start_offset)
         for header, batch in committed_batches(key, fetched):
             if positions[key] < end.offset and gap_end(header, positions[key]):
@@ -88,9 +88,9 @@ class Consumer:
                     end.note_gap(positions[key], log_end)
             try:
                 records = list(read_records(batch)) if batch else []
-            except ApiError as refusal:
+            except ApiError as error:
                 place = f"{key[0]}-{key[1]} at offset {header.base_offset}"
-                raise ClientError(f"cannot read {place}: {refusal.message}") from None
+                raise ClientError(f"cannot read {place}: {error.message}") from None
             for each in records:
                 if positions[key] <= each.offset < end.offset:
                     positions[key] = each.offset + 1
@@ -102,8 +102,8 @@ class Consumer:
 async def last_messages(
     cluster: ClusterClient, ends: Offsets, count: int, *, committed: bool
 ) -> list[Message]:
-    """The newest by timestamp, each partition in its own order. It moves an end in `ends` that
-    it had to read past."""
+    """The newest messages by timestamp, with each partition in offset order. If compaction makes
+    it read past an end, it updates `ends`."""
     starts, newest = await offsets.starts(cluster, ends), deque[Message](maxlen=count)
     for key, end in ends.items():
         found: list[Message] = []

@@ -1,4 +1,4 @@
-"""The metadata version of a cluster whose brokers may run different releases."""
+"""`metadata.version`: describing and upgrading it while brokers run different releases."""
 
 from typing import Any
 
@@ -16,20 +16,20 @@ from kbroker.rpc.errors import ClientError, check
 
 
 async def describe(cluster: ClusterClient) -> DescribeMetadataVersionResponse:
-    response: DescribeMetadataVersionResponse = await _ask_an_upgraded_broker(
+    response: DescribeMetadataVersionResponse = await _ask_upgraded_broker(
         cluster, DescribeMetadataVersionRequest(), "describe metadata.version"
     )
     return response
 
 
 async def upgrade(cluster: ClusterClient, *, validate_only: bool) -> UpgradeMetadataVersionResponse:
-    response: UpgradeMetadataVersionResponse = await _ask_an_upgraded_broker(
+    response: UpgradeMetadataVersionResponse = await _ask_upgraded_broker(
         cluster, UpgradeMetadataVersionRequest(validate_only), "upgrade metadata.version"
     )
     return response
 
 
-async def _ask_an_upgraded_broker(cluster: ClusterClient, request: object, doing: str) -> Any:
+async def _ask_upgraded_broker(cluster: ClusterClient, request: object, doing: str) -> Any:
     async def attempt() -> Any:
         await cluster.metadata([])
         nodes = sorted(cluster.brokers)

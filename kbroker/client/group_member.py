@@ -1,4 +1,4 @@
-"""A member of a classic consumer group, which shares a topic by ranges as stock consumers do."""
+"""A member of a classic consumer group, with the range assignor that stock consumers use."""
 
 from contextlib import suppress
 
@@ -45,14 +45,14 @@ class GroupMember:
         while True:
             try:
                 return await self._cluster.retrying(self._join)
-            except BrokerError as refusal:
-                if refusal.code not in _JOIN_AGAIN:
+            except BrokerError as error:
+                if error.code not in _JOIN_AGAIN:
                     raise
-                if refusal.code == Error.UNKNOWN_MEMBER_ID:
+                if error.code == Error.UNKNOWN_MEMBER_ID:
                     self._id = ""
 
-    async def keep_up(self, offsets: Offsets) -> bool:
-        """Commits, and shows that it is alive. Returns False if it must join again."""
+    async def commit_and_heartbeat(self, offsets: Offsets) -> bool:
+        """Returns False if the member must join again."""
 
         async def heartbeat() -> None:
             request = HeartbeatRequest(self._group, self._generation, self._id)
@@ -63,8 +63,8 @@ class GroupMember:
             if offsets:
                 await groups.commit(self._cluster, self._group, offsets, self._id, self._generation)
             await self._cluster.retrying(heartbeat)
-        except BrokerError as refusal:
-            if refusal.code not in _JOIN_AGAIN:
+        except BrokerError as error:
+            if error.code not in _JOIN_AGAIN:
                 raise
             return False
         return True
@@ -85,8 +85,8 @@ class GroupMember:
         is_foreign = joined.error_code == Error.INCONSISTENT_GROUP_PROTOCOL
         hint = "its members do not offer the range assignor" if is_foreign else None
         check(joined.error_code, f"join group {group!r}", hint)
-        shares = await self._assign(joined.members)
-        sync = SyncGroupRequest(group, self._generation, self._id, assignments=shares)
+        assignments = await self._assign(joined.members)
+        sync = SyncGroupRequest(group, self._generation, self._id, assignments=assignments)
         sync.protocol_type, sync.protocol_name = joined.protocol_type, joined.protocol_name
         synced = await ask(group, sync, _JOIN_TIMEOUT_S)
         check(synced.error_code, f"join group {group!r}")
@@ -94,17 +94,21 @@ class GroupMember:
         return [(each.topic, index) for each in topics for index in each.partitions]
 
     async def _assign(self, members: list[JoinedMember]) -> list[MemberAssignment]:
-        """Only the leader is told the members."""
-        readers: dict[str, list[str]] = {}
+        """`members` is empty unless this member is the group's leader."""
+        subscribers: dict[str, list[str]] = {}
         for member in sorted(members, key=lambda each: each.member_id):
             for topic in set(read_topics(member.metadata)):
-                readers.setdefault(topic, []).append(member.member_id)
-        shares: dict[str, list[TopicPartition]] = {each.member_id: [] for each in members}
-        for found in (await self._cluster.metadata(readers)).topics:
+                subscribers.setdefault(topic, []).append(member.member_id)
+        assignments: dict[str, list[TopicPartition]] = {each.member_id: [] for each in members}
+        for found in (await self._cluster.metadata(subscribers)).topics:
             name, count = found.name or "", len(found.partitions)
             for index in range(count):
-                shares[readers[name][index * len(readers[name]) // count]].append((name, index))
+                assignments[subscribers[name][index * len(subscribers[name]) // count]].append(
+                    (name, index)
+                )
         return [
-            MemberAssignment(name, encode(ClassicAssignment(0, by_topic(held)), 0, flexible=False))
-            for name, held in shares.items()
+            MemberAssignment(
+                name, encode(ClassicAssignment(0, by_topic(assigned)), 0, flexible=False)
+            )
+            for name, assigned in assignments.items()
         ]

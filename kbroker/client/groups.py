@@ -1,4 +1,4 @@
-"""Looking at groups, and at their committed offsets."""
+"""Admin calls for groups: listing, describing and deleting them, and their committed offsets."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -48,7 +48,7 @@ class CommittedOffset(NamedTuple):
 
 
 async def list_all(cluster: ClusterClient, *, shared: bool = False) -> list[ListedGroup]:
-    """Those that can have committed offsets, or else the share groups."""
+    """The groups that can have committed offsets or, with `shared`, the share groups."""
 
     async def attempt() -> list[ListedGroup]:
         found: dict[str, ListedGroup] = {}
@@ -76,12 +76,10 @@ async def describe(cluster: ClusterClient, name: str) -> GroupDescription | None
         if found.error_code == Error.GROUP_ID_NOT_FOUND:
             return None
         check(found.error_code, doing, found.error_message)
+        if found.group_state == "Dead":
+            return None
         members = [_classic(each, found.protocol_type) for each in found.members]
-        return (
-            None
-            if found.group_state == "Dead"
-            else GroupDescription(found.group_state, "classic", members)
-        )
+        return GroupDescription(found.group_state, "classic", members)
 
     return await cluster.retrying(attempt)
 
@@ -155,18 +153,17 @@ async def delete(cluster: ClusterClient, name: str) -> None:
 
 def _consumer(member: Any) -> MemberDescription:
     topics = member.assignment.topic_partitions
-    held = sorted((topic.topic_name, index) for topic in topics for index in topic.partitions)
-    return MemberDescription(
-        member.member_id, member.client_id, member.client_host.lstrip("/"), held
-    )
+    return _member(member, [(each.topic_name, n) for each in topics for n in each.partitions])
 
 
 def _classic(member: Any, protocol_type: str) -> MemberDescription:
-    held = []
+    topics = []
     if protocol_type == CONSUMER_PROTOCOL:
         with suppress(MalformedError):
             topics = read_assignment(member.member_assignment).topics
-            held = sorted((each.topic, index) for each in topics for index in each.partitions)
-    return MemberDescription(
-        member.member_id, member.client_id, member.client_host.lstrip("/"), held
-    )
+    return _member(member, [(each.topic, n) for each in topics for n in each.partitions])
+
+
+def _member(member: Any, assigned: list[TopicPartition]) -> MemberDescription:
+    host = member.client_host.lstrip("/")
+    return MemberDescription(member.member_id, member.client_id, host, sorted(assigned))

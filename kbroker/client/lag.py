@@ -1,4 +1,4 @@
-"""How far a group is behind."""
+"""Consumer lag: how far a group's committed offsets are behind the logs' ends."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,15 +12,15 @@ class Lag(NamedTuple):
     topic: str
     partition: int
     committed: int | None
-    end: int | None  # None if it has no leader, and the client does not wait for one.
-    lag: int  # In offsets, of those that the log still has. Without a commit, all of them.
+    end: int | None  # None for a leaderless partition, if the client does not wait for one.
+    lag: int  # The offsets past the commit that the log still has, or all without a commit.
     member: MemberDescription | None
 
 
 async def lags(
     cluster: ClusterClient, name: str, group: GroupDescription | None, topics: Iterable[str] = ()
 ) -> list[Lag]:
-    """For `topics`, or else for each partition that the group holds or has committed."""
+    """For `topics`, or else for each partition that the group is assigned or has committed."""
     owners = {key: each for each in (group.members if group else ()) for key in each.partitions}
     commits = await groups.committed(cluster, name)
     if not (keys := await cluster.partitions(topics)):

@@ -1,4 +1,4 @@
-"""Where partitions start and end, and moving their start."""
+"""ListOffsets and DeleteRecords: where partitions start and end, and moving their start."""
 
 from collections.abc import Iterable
 
@@ -20,14 +20,14 @@ async def starts(cluster: ClusterClient, partitions: Iterable[TopicPartition]) -
 async def ends(
     cluster: ClusterClient, partitions: Iterable[TopicPartition], *, committed: bool = False
 ) -> Offsets:
-    """With `committed`, where the oldest open transaction begins."""
+    """The high watermarks or, with `committed`, the last stable offsets."""
     return await list_offsets(cluster, list(partitions), LATEST, committed)
 
 
 async def extents(
     cluster: ClusterClient, partitions: Iterable[TopicPartition]
 ) -> tuple[Offsets, Offsets]:
-    """The starts and ends of those that are worth asking about."""
+    """The start and end offsets of the partitions that `cluster.queryable` keeps."""
     keys = cluster.queryable(partitions)
     all_starts: Offsets = {}
     all_ends: Offsets = {}
@@ -41,7 +41,7 @@ async def extents(
 async def at_time(
     cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int
 ) -> Offsets:
-    """Of the first record from that time on, or else the end."""
+    """The offset of the first record at or after that time, or else the end offset."""
     # The ends come first, so that what is written meanwhile lies past them.
     fallbacks = await ends(cluster, partitions)
     found = await list_offsets(cluster, partitions, max(time_ms, 0), False)
@@ -49,10 +49,10 @@ async def at_time(
 
 
 async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
-    def request(share: dict[str, list[int]]) -> DeleteRecordsRequest:
+    def request(led: dict[str, list[int]]) -> DeleteRecordsRequest:
         topics = [
             TopicCuts(name, [PartitionCut(n, offsets[name, n]) for n in indexes])
-            for name, indexes in share.items()
+            for name, indexes in led.items()
         ]
         return DeleteRecordsRequest(topics, CLIENT_TIMEOUT_MS)
 

@@ -1,4 +1,4 @@
-"""Planning where replicas go. It does no I/O."""
+"""Plans for partition reassignment, which spread replicas over brokers and racks. No I/O."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,12 +7,12 @@ from kbroker.rpc.errors import ClientError
 from kbroker.rpc.router import TopicPartition
 
 Assignment = dict[TopicPartition, list[int]]  # The first replica is the preferred leader.
-Racks = Mapping[int, str | None]  # Of the brokers that may be given a replica.
+Racks = Mapping[int, str | None]  # For each broker that may be given a replica.
 _NOWHERE = -1
 
 
 class _Load:
-    """A topic is spread first, since its partitions are alike and other topics' may be idle."""
+    """Replica counts. A topic's own count ranks first, since other topics may be idle."""
 
     def __init__(self, holders: Mapping[TopicPartition, list[int]]) -> None:
         self._of_topic = Counter((key[0], node) for key, nodes in holders.items() for node in nodes)
@@ -49,7 +49,7 @@ def drained(current: Assignment, racks: Racks, node: int) -> Assignment:
 
 
 def widened(current: Assignment, racks: Racks, factor: int) -> Assignment:
-    """Partitions with fewer replicas gain the rest."""
+    """Adds replicas to each partition that has fewer than `factor`."""
     if factor > len(racks):
         raise ClientError(f"{factor} replicas need as many brokers, and {len(racks)} are up")
     plan, load = _copy(current), _Load(current)

@@ -1,4 +1,4 @@
-"""Brokers, leaders and the moves of replicas."""
+"""Admin calls for brokers, leader elections and partition reassignments (KIP-455)."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -53,7 +53,7 @@ async def reassign(cluster: ClusterClient, plan: Assignment) -> None:
 async def elect(
     cluster: ClusterClient, partitions: Iterable[TopicPartition], *, unclean: bool = False
 ) -> list[TopicPartition]:
-    """Returns those whose leader changed. A preferred leader that is out of sync is passed over."""
+    """Returns the partitions whose leader changed. A preferred leader must be in the ISR."""
     request = ElectLeadersRequest(UNCLEAN if unclean else PREFERRED, by_topic(partitions))
     elected = []
     for topic in (await _ask(cluster, request, "elect leaders")).replica_election_results:
@@ -71,7 +71,7 @@ async def unregister(cluster: ClusterClient, node_id: int) -> None:
 
 
 async def _ask(cluster: ClusterClient, request: object, doing: str) -> Any:
-    """For a request that may be repeated."""
+    """Retries, so the request must be idempotent."""
 
     async def attempt() -> Any:
         response = await cluster.call(request)

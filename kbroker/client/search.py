@@ -1,4 +1,4 @@
-"""Finding committed records by key, time or place. The leaders do the searching."""
+"""FindRecords, kbroker's own API: leaders search committed records by key, time or offset."""
 
 import heapq
 import re
@@ -17,24 +17,24 @@ from kbroker.rpc.errors import ClientError, check_at_leader
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import paced
 
-Places = dict[int, int]  # An offset for each partition.
-_PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
+PartitionOffsets = dict[int, int]  # An offset for each partition.
+_PARTITION_OFFSET = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
 _END = 2**63 - 1
 # A cursor has its topic's id, cut to 18 digits, as the offset of this partition, which no topic
-# has. So release 0.1.0 accepts the cursor too. Its own cursors lack that place.
-_TOPIC_PLACE = 999_999_999
+# has. So release 0.1.0 accepts the cursor too. Its own cursors lack that entry.
+_TOPIC_ID_PARTITION = 999_999_999
 
 
 @dataclass
 class SearchQuery:
     key: bytes | None = None
-    tags: Iterable[str] = ()  # None is any.
+    tags: Iterable[str] = ()  # Empty matches every record.
     from_ms: int | None = None
     to_ms: int | None = None  # Records of that time are left out.
-    partitions: Iterable[int] = ()  # None is all.
+    partitions: Iterable[int] = ()  # Empty means all.
     offset: int = 0
-    id: Places | None = None
-    cursor: Places | None = None  # Where an earlier search stopped.
+    id: PartitionOffsets | None = None
+    cursor: PartitionOffsets | None = None  # Where an earlier search stopped.
     newest: bool = False
     limit: int = 100
     scan: int = 1_000_000
@@ -42,20 +42,20 @@ class SearchQuery:
 
 class SearchResult(NamedTuple):
     messages: list[Message]  # By time, each partition in its own order.
-    cursor: Places
+    cursor: PartitionOffsets
     remaining: int  # Offsets that were not searched.
     scanned: int
     unreadable: int  # Malformed batches.
 
 
-def parse_places(text: str) -> Places:
-    matches = [_PLACE.fullmatch(each.strip()) for each in text.split(",")]
+def parse_offsets(text: str) -> PartitionOffsets:
+    matches = [_PARTITION_OFFSET.fullmatch(each.strip()) for each in text.split(",")]
     if not all(matches):
         raise ValueError(f"{text[:40]!r} is not PARTITION:OFFSET, such as 0:4711")
     return {int(match[1]): int(match[2]) for match in matches if match}
 
 
-def places_text(places: Places) -> str:
+def format_offsets(places: PartitionOffsets) -> str:
     return ",".join(f"{index}:{offset}" for index, offset in sorted(places.items()))
 
 
@@ -76,9 +76,9 @@ async def find(cluster: ClusterClient, topic: str, query: SearchQuery) -> Search
 
 
 async def _newest(
-    cluster: ClusterClient, topic: str, query: SearchQuery, ends: Places
+    cluster: ClusterClient, topic: str, query: SearchQuery, ends: PartitionOffsets
 ) -> SearchResult:
-    """It reads forward, so it starts later for as long as a reply cannot hold all."""
+    """The search runs forward, so the start moves up until one response holds the rest."""
     span = 2 * query.limit  # Markers take offsets too.
     while True:
         starts = {index: max(0, end - span) for index, end in ends.items()}
@@ -97,9 +97,13 @@ async def _newest(
 
 
 async def _search(
-    cluster: ClusterClient, topic: str, query: SearchQuery, starts: Places, ends: Places
+    cluster: ClusterClient,
+    topic: str,
+    query: SearchQuery,
+    starts: PartitionOffsets,
+    ends: PartitionOffsets,
 ) -> SearchResult:
-    share = 2 * query.limit if query.newest else query.limit
+    max_records = 2 * query.limit if query.newest else query.limit
     tags = [each.encode() for each in query.tags]
     from_ms = -_END if query.from_ms is None else query.from_ms
     to_ms = _END if query.to_ms is None else query.to_ms
@@ -107,7 +111,7 @@ async def _search(
     def request(led: dict[str, list[int]]) -> FindRecordsRequest:
         wanted = [SearchedPartition(n, starts[n], ends[n]) for n in led[topic]]
         scan = max(1, query.scan // len(starts))
-        return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, share, scan, tags)
+        return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, max_records, scan, tags)
 
     # A partition that has answered is not asked again, since each reply counts against a quota.
     answered: dict[int, Any] = {}
@@ -129,7 +133,7 @@ async def _search(
 
     topic_id = await cluster.retrying(attempt)
     searched = list(answered.values())
-    if query.cursor and query.cursor.get(_TOPIC_PLACE, topic_id) != topic_id:
+    if query.cursor and query.cursor.get(_TOPIC_ID_PARTITION, topic_id) != topic_id:
         raise ClientError(
             f"the cursor is of another topic, or {topic!r} was deleted and created again; "
             "start again without it"
@@ -148,7 +152,9 @@ async def _search(
         cursor[left_out.partition] = left_out.offset
     remaining = sum(max(0, each.end_offset - cursor[each.index]) for each in searched)
     scanned, unreadable = (sum(p.scanned for p in searched), sum(p.unreadable for p in searched))
-    return SearchResult(messages, cursor | {_TOPIC_PLACE: topic_id}, remaining, scanned, unreadable)
+    return SearchResult(
+        messages, cursor | {_TOPIC_ID_PARTITION: topic_id}, remaining, scanned, unreadable
+    )
 
 
 async def _topic_ids(cluster: ClusterClient, topic: str, searched: Iterable[Any]) -> set[bytes]:

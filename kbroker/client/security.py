@@ -1,4 +1,4 @@
-"""Reading and changing users, ACLs and quotas."""
+"""Admin calls for SCRAM users, ACLs and client quotas."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -38,7 +38,7 @@ Entity = dict[str, str | None]
 
 
 async def users(cluster: ClusterClient) -> dict[str, list[str]]:
-    """With their mechanisms."""
+    """Each user's SCRAM mechanisms."""
     reply = await cluster.call(DescribeUserScramCredentialsRequest(None))
     check(reply.error_code, "list the users", reply.error_message)
     found = {r.user: [SCRAM_NAMES[c.mechanism] for c in r.credential_infos] for r in reply.results}
@@ -48,7 +48,7 @@ async def users(cluster: ClusterClient) -> dict[str, list[str]]:
 async def set_password(
     cluster: ClusterClient, user: str, mechanism: str, password: bytes | None
 ) -> None:
-    """None removes the credential."""
+    """A password of None removes the credential."""
     request, code = AlterUserScramCredentialsRequest(), SCRAM_CODES[mechanism]
     if password is None:
         request.deletions.append(CredentialToDelete(user, code))
@@ -60,7 +60,7 @@ async def set_password(
 
 
 async def stored_credentials(cluster: ClusterClient) -> list[tuple[str, str, str]]:
-    """Each one's user, mechanism and keys. Only kbroker gives them out."""
+    """Each credential's user, mechanism and keys. Only kbroker returns them."""
     request = DescribeConfigsRequest([WantedConfigs(CREDENTIALS, "", None)])
     (found,) = (await cluster.call(request)).results
     check(found.error_code, "read the users' credentials", found.error_message)
@@ -104,7 +104,7 @@ async def quotas(cluster: ClusterClient) -> list[tuple[Entity, dict[str, float]]
 async def set_quotas(
     cluster: ClusterClient, entity: Entity, rates: Mapping[str, int | None]
 ) -> None:
-    """None removes one."""
+    """A rate of None removes that quota."""
     changes = [QuotaChange(key, rate or 0, rate is None) for key, rate in rates.items()]
     parts = [EntityPart(*each) for each in entity.items()]
     (outcome,) = (

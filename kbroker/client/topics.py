@@ -1,4 +1,4 @@
-"""Creating, growing, measuring and deleting topics."""
+"""Admin calls for topics: creating, growing, measuring and deleting them."""
 
 from collections.abc import Mapping
 
@@ -55,7 +55,7 @@ async def delete(cluster: ClusterClient, name: str) -> None:
 
 
 async def sizes(cluster: ClusterClient) -> dict[TopicPartition, int]:
-    """In bytes, of each partition's largest replica."""
+    """The size in bytes of each partition's largest replica."""
     found: dict[TopicPartition, int] = {}
     pacer = Pacer()
     for reply in await cluster.ask_each_broker(DescribeLogDirsRequest(None)):

@@ -13,7 +13,7 @@ from kbroker.protocol.messages.produce import (
 )
 from kbroker.protocol.records import Record, build_batch, most_bytes_of
 from kbroker.rpc.errors import check
-from kbroker.rpc.router import IndexesByTopic, Router, TopicPartition
+from kbroker.rpc.router import IndexesByTopic, LeaderRouter, TopicPartition
 
 NO_PRODUCER_ID = -1
 _BATCH_BYTES = 256 * 1024
@@ -24,7 +24,7 @@ class Producer:
 
     transactional_id: str | None = None
 
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: LeaderRouter) -> None:
         self._router = router
         self.set_id(NO_PRODUCER_ID, -1)
 

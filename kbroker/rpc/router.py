@@ -8,7 +8,7 @@ Offsets = dict[TopicPartition, int]
 IndexesByTopic = dict[str, list[int]]
 
 
-class Router(Protocol):
+class LeaderRouter(Protocol):
     """`ClusterClient` routes by Metadata responses, and `InternalClient` by the metadata image."""
 
     timeout_ms: int

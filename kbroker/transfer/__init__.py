@@ -1,1 +1,1 @@
-"""Copies of a cluster: into a backup file, and from it or the cluster into a data directory."""
+"""Backup, restore and import: copying a cluster into a file or into a data directory."""

@@ -1,4 +1,4 @@
-"""What is copied."""
+"""What a copy consists of: the source's metadata, and chunks of record batches."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -35,22 +35,24 @@ class TopicEntry(NamedTuple):
 
 @dataclass
 class SourceMetadata:
-    """All but the records."""
+    """Everything but the records. The field names are keys in the backup file."""
 
     cluster_id: str
     topics: dict[str, TopicEntry]
     topic_defaults: dict[str, str]  # Under their broker-wide names.
     group_configs: dict[str, dict[str, str]]
     offsets: list[GroupOffset]
-    rights: list[dict[str, Any]] = field(default_factory=list)  # As records of the metadata.
-    whole_rights: list[str] = field(default_factory=list)  # The types of which none is left out.
+    rights: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # Users, ACLs and quotas, as records.
+    complete_types: list[str] = field(default_factory=list)  # Types that `rights` has in full.
 
-    queue_starts: list[GroupOffset] = field(default_factory=list)  # Of share groups.
+    queue_starts: list[GroupOffset] = field(default_factory=list)  # Share groups' start offsets.
     compacted: dict[str, int] = field(default_factory=dict)  # Each with its delete.retention.ms.
 
     def encode(self) -> bytes:
         content = asdict(self)
-        del content["whole_rights"]  # Only a rerun of an import needs it.
+        del content["complete_types"]  # Only a rerun of an import needs it.
         del content["compacted"]  # Only reading the source needs it.
         return json.dumps(
             {k: v for k, v in content.items() if v or k not in _LEFT_OUT_IF_EMPTY}
@@ -58,14 +60,14 @@ class SourceMetadata:
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        survey = cls(**json.loads(data))
-        survey.offsets = [GroupOffset(*each) for each in survey.offsets]
-        survey.queue_starts = [GroupOffset(*each) for each in survey.queue_starts]
-        survey.topics = {
+        metadata = cls(**json.loads(data))
+        metadata.offsets = [GroupOffset(*each) for each in metadata.offsets]
+        metadata.queue_starts = [GroupOffset(*each) for each in metadata.queue_starts]
+        metadata.topics = {
             name: TopicEntry(topic_id, configs, [PartitionExtent(*each) for each in partitions])
-            for name, (topic_id, configs, partitions) in survey.topics.items()
+            for name, (topic_id, configs, partitions) in metadata.topics.items()
         }
-        return survey
+        return metadata
 
     def extents(self) -> dict[tuple[str, int], PartitionExtent]:
         return {
@@ -80,5 +82,5 @@ class BatchChunk(NamedTuple):
 
     topic: str
     partition: int
-    start: int  # Of the log. Retention goes on during a copy.
+    start: int  # The log start offset, which retention may move during a copy.
     batches: bytes

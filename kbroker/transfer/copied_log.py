@@ -1,4 +1,4 @@
-"""Filling a partition from its source's batches."""
+"""Appends a source's batches to a partition, keeping their offsets as a follower does."""
 
 from kbroker.protocol.batch import split_batches
 from kbroker.replication.follower_append import append_copy, skip_to
@@ -7,7 +7,7 @@ from kbroker.transfer.contents import TransferError
 
 
 def append_batches(partition: Partition, batches: bytes, start: int) -> int:
-    """Passes over those that it has. Returns the bytes added."""
+    """Skips the batches that the log already has. Returns the bytes added."""
     log, added = partition.log, 0
     for header, batch in split_batches(memoryview(bytearray(batches))):
         if header.last_offset < log.end_offset:

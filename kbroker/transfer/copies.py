@@ -1,4 +1,4 @@
-"""The three kinds of copy."""
+"""The three kinds of copy: backup, restore and import."""
 
 import logging
 from collections.abc import Callable
@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_FRESH_STARTS = 2
 
-# Gives, for the name of a step, what takes the work done and its total.
+# Takes a step's name, and returns a callback for the work done and the total.
 Progress = Callable[[str], Callable[[int, int], None]]
 
 
@@ -22,21 +22,21 @@ async def back_up(
     cluster: ClusterClient, topics: list[str] | None, path: str, progress: Progress
 ) -> tuple[SourceMetadata, int]:
     """Returns what the file holds, and its size."""
-    backup_file.refuse_existing(path)
+    backup_file.require_absent(path)
 
-    async def attempt(*, keeps_cut: bool) -> tuple[SourceMetadata, int]:
+    async def attempt(*, keeps_ends: bool) -> tuple[SourceMetadata, int]:
         async with CompactionHold(cluster) as hold:
-            survey = await source.survey(cluster, topics, hold)
-            reader = SourceReader(cluster, survey, hold, keeps_cut=keeps_cut)
+            metadata = await source.read_metadata(cluster, topics, hold)
+            reader = SourceReader(cluster, metadata, hold, keeps_ends=keeps_ends)
             chunks = reader.chunks({}, {}, progress("copying"))
-            return survey, await backup_file.write(path, survey, chunks)
+            return metadata, await backup_file.write(path, metadata, chunks)
 
     for _ in range(_MAX_FRESH_STARTS):
         try:
-            return await attempt(keeps_cut=True)
+            return await attempt(keeps_ends=True)
         except HoldLostError as error:
             logger.warning("%s; the backup starts again", error)
-    return await attempt(keeps_cut=False)
+    return await attempt(keeps_ends=False)
 
 
 async def restore(path: str, data_dir: str, node_id: int, progress: Progress) -> CopyResult:
@@ -44,7 +44,7 @@ async def restore(path: str, data_dir: str, node_id: int, progress: Progress) ->
         with open(path, "rb") as file:
             backup = backup_file.BackupFile(file, progress("checking"))
             name = f"backup {backup.digest}"
-            async with destination(data_dir, node_id, name, backup.survey, once=True) as copy:
+            async with destination(data_dir, node_id, name, backup.metadata, once=True) as copy:
                 for chunk in backup.chunks(progress("restoring")):
                     await copy.append(chunk)
                 return await copy.finish()
@@ -60,11 +60,13 @@ async def import_cluster(
     progress: Progress,
 ) -> CopyResult:
     async with CompactionHold(cluster) as hold:
-        survey = await source.survey(cluster, topics, hold)
-        name = f"cluster {survey.cluster_id}"
-        others = (await cluster.topics()).keys() - survey.topics.keys()
-        reader = SourceReader(cluster, survey, hold, keeps_cut=False)
-        async with destination(data_dir, node_id, name, survey, once=False, others=others) as copy:
+        metadata = await source.read_metadata(cluster, topics, hold)
+        name = f"cluster {metadata.cluster_id}"
+        others = (await cluster.topics()).keys() - metadata.topics.keys()
+        reader = SourceReader(cluster, metadata, hold, keeps_ends=False)
+        async with destination(
+            data_dir, node_id, name, metadata, once=False, others=others
+        ) as copy:
             async for chunk in reader.chunks(copy.ends, copy.ages_ms, progress("copying")):
                 await copy.append(chunk)
             return await copy.finish()

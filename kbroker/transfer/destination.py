@@ -1,4 +1,4 @@
-"""A stopped broker's data directory, opened to take a copy."""
+"""A stopped broker's data directory, opened as the destination of a restore or an import."""
 
 import asyncio
 import json
@@ -30,15 +30,14 @@ from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.system.ids import id_text, new_id
 from kbroker.system.scheduler import Scheduler
-from kbroker.transfer import copied_log, metadata
+from kbroker.transfer import copied_log, metadata_records
 from kbroker.transfer.contents import BatchChunk, SourceMetadata, TransferError
 
 logger = logging.getLogger(__name__)
 
-# Says what the directory is a copy of, where each log ended and when, and which topics the last run
-# took.
+# Records the copy's source, each log's end offset and copy time, and the last run's topics.
 _RECEIPT = "copied-from.json"
-# Also past the ids of producers that have not written yet, and may stay through a cut-over.
+# New ids must also pass those of producers that have not written yet, but outlive a cut-over.
 _PRODUCER_ID_MARGIN = 2**32
 
 
@@ -57,16 +56,16 @@ async def destination(
     path: str,
     node_id: int,
     source: str,
-    survey: SourceMetadata,
+    metadata: SourceMetadata,
     *,
     once: bool,
     others: Set[str] = frozenset(),
 ) -> AsyncIterator["CopyDestination"]:
     """`source` names what is copied. Only a copy of the same may be in the folder already and,
-    with `once`, only an unfinished one. `others` are the source's topics outside `survey`."""
+    with `once`, only an unfinished one. `others` are the source's topics outside `metadata`."""
     try:
         async with AsyncExitStack() as on_exit:
-            copy = CopyDestination(path, node_id, source, survey)
+            copy = CopyDestination(path, node_id, source, metadata)
             await copy.open(on_exit, others, once=once)
             yield copy
     except (OSError, ApiError) as error:
@@ -75,15 +74,15 @@ async def destination(
 
 
 class CopyDestination:
-    def __init__(self, path: str, node_id: int, source: str, survey: SourceMetadata) -> None:
+    def __init__(self, path: str, node_id: int, source: str, metadata: SourceMetadata) -> None:
         self._config = BrokerConfig({"node.id": str(node_id), "durability": "os"})
-        self._source, self._survey = source, survey
+        self._source, self._metadata = source, metadata
         self._disk = Disk()
         self._directory = DataDirectory(self._disk, path)
         self._receipt_path = os.path.join(self._directory.path, _RECEIPT)
         self._failures: list[BaseException] = []
         self._scheduler = Scheduler(Clock(), self._failures.append)
-        self._starts = {key: extent.start for key, extent in survey.extents().items()}
+        self._starts = {key: extent.start for key, extent in metadata.extents().items()}
         self._added_bytes = 0
         self._noted_ends: dict[str, int] = {}
         self._began_ms = self._scheduler.clock.now_ms()
@@ -118,22 +117,24 @@ class CopyDestination:
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)
         controller.subscribe(self._replicas.on_topics_changed)
-        metadata.check_topics(self._survey, image)
-        metadata.check_version(self._survey, image)
+        metadata_records.check_topics(self._metadata, image)
+        metadata_records.check_version(self._metadata, image)
         self._check_untouched()
         self._check_logs()
 
-        self._copied_at_ms = dict.fromkeys(self._survey.topics, self._began_ms) | self._copied_at_ms
+        self._copied_at_ms = (
+            dict.fromkeys(self._metadata.topics, self._began_ms) | self._copied_at_ms
+        )
         self._write_receipt()
         directory.mark_copying(True)
-        cluster_id = image.cluster_id or self._survey.cluster_id or id_text(new_id())
+        cluster_id = image.cluster_id or self._metadata.cluster_id or id_text(new_id())
         identity: list[MetadataRecord] = [
             *([] if image.cluster_id else new_cluster(cluster_id)),
             RegisterBrokerRecord(config.node_id, None, {}),
         ]
         await controller.commit(lambda _: identity)
         directory.mark_formatted(config.node_id, cluster_id)
-        await controller.commit(partial(metadata.records_for, self._survey, config))
+        await controller.commit(partial(metadata_records.records_for, self._metadata, config))
 
     async def append(self, chunk: BatchChunk) -> None:
         key = chunk.topic, chunk.partition
@@ -143,7 +144,7 @@ class CopyDestination:
         await asyncio.sleep(0)  # Syncs and checkpoints run beside the copy.
 
     async def finish(self) -> CopyResult:
-        extents = self._survey.extents()
+        extents = self._metadata.extents()
         for key, extent in extents.items():
             copied_log.set_bounds(self._replicas.leading(*key), self._starts[key], extent.end)
         producers = [self._replicas.leading(*key).log.producers for key in extents]
@@ -151,24 +152,26 @@ class CopyDestination:
         next_id = max(self._controller.image.next_producer_id, highest + _PRODUCER_ID_MARGIN)
         await self._controller.commit(lambda _: [ProducerIdsRecord(next_id)])
         node_id = self._config.node_id
-        await self._controller.commit(partial(metadata.raised_epochs, self._survey, node_id))
+        await self._controller.commit(
+            partial(metadata_records.raised_epochs, self._metadata, node_id)
+        )
         await self._commit_offsets()
         await self._replicas.checkpoint_all()
         self._check_logs()
-        self._copied_at_ms |= dict.fromkeys(self._survey.topics, self._began_ms)
+        self._copied_at_ms |= dict.fromkeys(self._metadata.topics, self._began_ms)
         self._write_receipt()
         self._directory.mark_copying(False)
         return CopyResult(
-            len(self._survey.topics),
+            len(self._metadata.topics),
             len(extents),
             self._added_bytes,
-            len({each.group for each in (*self._survey.offsets, *self._survey.queue_starts)}),
+            len({each.group for each in (*self._metadata.offsets, *self._metadata.queue_starts)}),
             len({producer_id for each in producers for producer_id in each.open_transactions}),
-            self._survey.topic_defaults,
+            self._metadata.topic_defaults,
         )
 
     async def _commit_offsets(self) -> None:
-        if not (self._survey.offsets or self._survey.queue_starts):
+        if not (self._metadata.offsets or self._metadata.queue_starts):
             return
         image, topics = self._controller.image, TopicManager(self._controller, self._config)
         await topics.ensure([topics.default_spec(OFFSETS_TOPIC)])
@@ -176,10 +179,10 @@ class CopyDestination:
         groups = GroupCoordinator(image, self._replicas, matcher, self._config, self._scheduler)
         await groups.shards.start()
         now_ms = self._scheduler.clock.now_ms()
-        for group, topic, partition, offset, text in self._survey.offsets:
+        for group, topic, partition, offset, text in self._metadata.offsets:
             stored = OffsetCommitValue(offset, -1, text, now_ms, topic_id=image.topics[topic].id)
             groups.shard_of(group).write([(OffsetCommitKey(group, topic, partition), stored)])
-        for group, topic, partition, offset, _ in self._survey.queue_starts:
+        for group, topic, partition, offset, _ in self._metadata.queue_starts:
             shared = groups.shard_of(group).share_group(group, create=True)
             set_start_offsets(shared, {(image.topics[topic].id, partition): offset})
         groups.shards.close()
@@ -201,18 +204,18 @@ class CopyDestination:
             )
 
     def _check_unfinished(self, others: Set[str]) -> None:
-        if passed_over := sorted(self._unfinished & others):
+        if omitted := sorted(self._unfinished & others):
             raise TransferError(
-                f"{self._directory.path} holds an unfinished copy of {', '.join(passed_over)}; "
+                f"{self._directory.path} holds an unfinished copy of {', '.join(omitted)}; "
                 "add that to --topics, or copy into an empty folder"
             )
-        for name in sorted(self._unfinished - self._survey.topics.keys()):
+        for name in sorted(self._unfinished - self._metadata.topics.keys()):
             logger.warning("topic %r may lack records: it was deleted during its copy", name)
 
     def _write_receipt(self) -> None:
         # Other topics keep their noted ends, so that a later run still sees a write to them.
-        topics = list(self._survey.topics)
-        own = {f"{t}-{n}": end for (t, n), end in self.ends.items() if t in self._survey.topics}
+        topics = list(self._metadata.topics)
+        own = {f"{t}-{n}": end for (t, n), end in self.ends.items() if t in self._metadata.topics}
         ends = self._noted_ends | own
         receipt = {"source": self._source, "ends": ends, "topics": topics}
         content = json.dumps(receipt | {"copied_at_ms": self._copied_at_ms})
@@ -221,7 +224,7 @@ class CopyDestination:
     def _check_untouched(self) -> None:
         for (topic, index), end in self.ends.items():
             name = f"{topic}-{index}"
-            is_due = topic in self._survey.topics and topic not in self._unfinished
+            is_due = topic in self._metadata.topics and topic not in self._unfinished
             if is_due and end not in (0, self._noted_ends.get(name)):
                 raise TransferError(
                     f"{name} was written to since it was copied; copy into an empty folder"
@@ -234,7 +237,7 @@ class CopyDestination:
             if partition.error:
                 raise ApiError(partition.error, partition.log.folder)
         ends = self.ends
-        for key, extent in self._survey.extents().items():
+        for key, extent in self._metadata.extents().items():
             if (end := ends.get(key, 0)) > extent.end:
                 raise TransferError(
                     f"{key[0]}-{key[1]} ends at offset {end} here, but at {extent.end} in the "

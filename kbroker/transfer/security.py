@@ -1,4 +1,4 @@
-"""Users, ACLs and quotas in a copy."""
+"""Reads a source's SCRAM users, ACLs and client quotas as metadata records."""
 
 import logging
 from collections.abc import Awaitable, Sequence
@@ -24,17 +24,17 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-async def survey_rights(cluster: ClusterClient) -> tuple[list[dict[str, Any]], list[str]]:
-    """Returns records of the metadata, and the types of which they are all that the source has.
-    What it keeps from this user is left out, and said."""
+async def read_security(cluster: ClusterClient) -> tuple[list[dict[str, Any]], list[str]]:
+    """Returns the records, and the record types that were read in full. Whatever the source hides
+    from this user is left out, with a warning."""
     offered = (await cluster.any_broker()).versions
     found: dict[type, Sequence[SecurityRecord] | None] = {}
     if Api.DESCRIBE_ACLS in offered:
-        found[AccessControlEntryRecord] = await _if_given(_acls(cluster), "ACLs")
+        found[AccessControlEntryRecord] = await _if_readable(_acls(cluster), "ACLs")
     if Api.DESCRIBE_USER_SCRAM_CREDENTIALS in offered:
-        found[UserScramCredentialRecord] = await _if_given(_credentials(cluster), "users")
+        found[UserScramCredentialRecord] = await _if_readable(_credentials(cluster), "users")
     if Api.DESCRIBE_CLIENT_QUOTAS in offered:
-        found[ClientQuotaRecord] = await _if_given(_quotas(cluster), "quotas")
+        found[ClientQuotaRecord] = await _if_readable(_quotas(cluster), "quotas")
     whole = [STORED_TYPES[cls] for cls, records in found.items() if records is not None]
     return [to_json(each) for records in found.values() for each in records or ()], whole
 
@@ -69,7 +69,7 @@ async def _quotas(cluster: ClusterClient) -> list[ClientQuotaRecord]:
     return records
 
 
-async def _if_given(reading: Awaitable[T], kind: str) -> T | None:
+async def _if_readable(reading: Awaitable[T], kind: str) -> T | None:
     try:
         return await reading
     except BrokerError as error:

@@ -1,4 +1,4 @@
-"""Surveying a running cluster, as the source of a copy."""
+"""Reads a running cluster's topics, configs, offsets and ACLs, as the source of a copy."""
 
 import logging
 from collections.abc import Mapping
@@ -16,12 +16,12 @@ from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.router import Offsets
 from kbroker.system.ids import id_text
 from kbroker.transfer.contents import GroupOffset, PartitionExtent, SourceMetadata, TopicEntry
-from kbroker.transfer.security import survey_rights
+from kbroker.transfer.security import read_security
 
 logger = logging.getLogger(__name__)
 
 # With kbroker's defaults in their place, the copy could lose records that the source keeps.
-_KEEPING_RECORDS = {
+_RETENTION_CONFIGS = {
     "cleanup.policy",
     "delete.retention.ms",
     "min.compaction.lag.ms",
@@ -31,7 +31,7 @@ _KEEPING_RECORDS = {
 _SET_AT_RUN_TIME = ConfigSource.DYNAMIC_BROKER, ConfigSource.DYNAMIC_CLUSTER
 
 
-async def survey(
+async def read_metadata(
     cluster: ClusterClient, names: list[str] | None, hold: CompactionHold
 ) -> SourceMetadata:
     """Offsets are read before the logs' ends, so a group may repeat records but never skips one.
@@ -58,7 +58,7 @@ async def survey(
     entries = {
         name: TopicEntry(
             id_text(topic.topic_id),
-            _from(ConfigSource.TOPIC, settings[name]),
+            _configs_from(ConfigSource.TOPIC, settings[name]),
             [
                 PartitionExtent(starts[name, n], ends[name, n], max(each.leader_epoch, 0))
                 for n, each in enumerate(topic.partitions)
@@ -68,22 +68,26 @@ async def survey(
     }
     named = await configs.groups_with_settings(cluster)
     of_groups = await configs.describe(cluster, ResourceType.GROUP, named)
-    rights, whole_rights = await survey_rights(cluster)
+    rights, complete_types = await read_security(cluster)
     return SourceMetadata(
         (await cluster.metadata([])).cluster_id or "",
         entries,
         _topic_defaults(settings),
-        {name: own for name in named if (own := _from(ConfigSource.GROUP, of_groups[name]))},
+        {
+            name: own
+            for name in named
+            if (own := _configs_from(ConfigSource.GROUP, of_groups[name]))
+        },
         [_within_log(each, ends) for each in commits if (each.topic, each.partition) in ends],
         rights,
-        whole_rights,
+        complete_types,
         [_within_log(each, ends) for each in queue_starts if (each.topic, each.partition) in ends],
         compacted=compacted,
     )
 
 
 def compacted_topics(settings: Mapping[str, list[DescribedConfig]]) -> dict[str, int]:
-    """Each with its `delete.retention.ms`."""
+    """The compacted topics, each with its `delete.retention.ms`."""
     compacted = {}
     for name, described in settings.items():
         values = {each.name: each.value for each in described}
@@ -92,7 +96,7 @@ def compacted_topics(settings: Mapping[str, list[DescribedConfig]]) -> dict[str,
     return compacted
 
 
-def _from(origin: ConfigSource, described: list[DescribedConfig]) -> dict[str, str]:
+def _configs_from(origin: ConfigSource, described: list[DescribedConfig]) -> dict[str, str]:
     return {c.name: c.value for c in described if c.config_source == origin and c.value is not None}
 
 
@@ -102,7 +106,7 @@ def _topic_defaults(settings: Mapping[str, list[DescribedConfig]]) -> dict[str, 
         ours = TopicConfig.declared.get(each.name)
         if not ours or each.value in (None, as_text(ours.default)):
             continue
-        is_inherited = each.config_source != ConfigSource.TOPIC and each.name in _KEEPING_RECORDS
+        is_inherited = each.config_source != ConfigSource.TOPIC and each.name in _RETENTION_CONFIGS
         if ours.broker_names and (is_inherited or each.config_source in _SET_AT_RUN_TIME):
             defaults[next(iter(ours.broker_names))] = each.value or ""
     return defaults

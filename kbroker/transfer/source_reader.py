@@ -1,4 +1,4 @@
-"""Reading the records that a survey found, while the source goes on writing and compacting."""
+"""Reads a source's batches up to the ends in its metadata, while it writes and compacts."""
 
 import logging
 import time
@@ -22,36 +22,36 @@ logger = logging.getLogger(__name__)
 
 
 class HoldLostError(TransferError):
-    """Compaction may have taken records from the survey's cut, and a new hold could prevent it."""
+    """Compaction may have removed records below an end offset, which a new hold could prevent."""
 
 
 class SourceReader:
-    """Where the hold does not cover a gap, it reads on and moves that end in the survey. With
-    `keeps_cut` it raises `HoldLostError` instead, unless the broker grants no holds."""
+    """Where the hold does not cover a gap, it reads on and moves that end in the metadata. With
+    `keeps_ends` it raises `HoldLostError` instead, unless the broker grants no holds."""
 
     def __init__(
         self,
         cluster: ClusterClient,
-        survey: SourceMetadata,
+        metadata: SourceMetadata,
         hold: CompactionHold,
         *,
-        keeps_cut: bool,
+        keeps_ends: bool,
     ) -> None:
         self._cluster = cluster
-        self._survey = survey
+        self._metadata = metadata
         self._hold = hold
-        self._keeps_cut = keeps_cut
+        self._keeps_ends = keeps_ends
 
     async def chunks(
         self, copied: Offsets, ages_ms: Mapping[str, int], on_progress: Callable[[int, int], None]
     ) -> AsyncIterator[BatchChunk]:
-        """From where `copied` ends, which `ages_ms` dates by topic. Progress is in offsets."""
-        survey, extents = self._survey, self._survey.extents()
+        """Resumes at `copied`, whose age `ages_ms` gives by topic. Progress counts offsets."""
+        metadata, extents = self._metadata, self._metadata.extents()
         firsts = {key: max(extent.start, copied.get(key, 0)) for key, extent in extents.items()}
         done, total = 0, sum(max(0, extents[key].end - first) for key, first in firsts.items())
         # Compacted topics go first, so that the hold is short, and losing it wastes little.
-        for key in sorted(firsts, key=lambda each: each[0] not in survey.compacted):
-            if key[0] not in survey.compacted:
+        for key in sorted(firsts, key=lambda each: each[0] not in metadata.compacted):
+            if key[0] not in metadata.compacted:
                 await self._hold.release()
             first, end = firsts[key], extents[key].end
             age_ms = ages_ms.get(key[0], 0) if copied.get(key) else 0
@@ -61,16 +61,16 @@ class SourceReader:
             done += max(0, end - first)
         # Records are fetched by the topic's name, which may have passed to another topic.
         for name, topic in (await self._cluster.topics()).items():
-            if name in survey.topics and id_text(topic.topic_id) != survey.topics[name].id:
+            if name in metadata.topics and id_text(topic.topic_id) != metadata.topics[name].id:
                 raise TransferError(f"topic {name!r} was made anew during the copy; start afresh")
 
     async def _partition_chunks(
         self, key: TopicPartition, position: int, age_ms: int
     ) -> AsyncIterator[tuple[BatchChunk, int]]:
         """Each chunk comes with the offset that it reaches."""
-        extents = self._survey.topics[key[0]].partitions
-        cut, epoch = extents[key[1]].end, extents[key[1]].leader_epoch
-        end, servers = ReadEnd(key, cut), set[int]()
+        extents = self._metadata.topics[key[0]].partitions
+        planned_end, epoch = extents[key[1]].end, extents[key[1]].leader_epoch
+        end, servers = ReadEnd(key, planned_end), set[int]()
         began_s, unheld_ms = time.monotonic(), 0.0  # The longest that a tombstone had to wait.
         while position < end.offset:
             fetched = await self._fetch(key, position)
@@ -92,13 +92,13 @@ class SourceReader:
             start, position = min(fetched.log_start_offset, end.offset), reached
             yield BatchChunk(*key, start, b"".join(batch for _, batch in batches)), reached
         extents[key[1]] = extents[key[1]]._replace(end=end.offset, leader_epoch=epoch)
-        if end.offset > cut:
+        if end.offset > planned_end:
             logger.warning(
                 "%s-%d was copied up to offset %d instead of %d, so that compaction costs it no "
                 "key; it may be ahead of the other topics and of the groups' offsets",
-                *(*key, end.offset, cut),
+                *(*key, end.offset, planned_end),
             )
-        if unheld_ms > self._survey.compacted.get(key[0], unheld_ms):
+        if unheld_ms > self._metadata.compacted.get(key[0], unheld_ms):
             logger.warning(
                 "%s-%d was copied over more than its delete.retention.ms, so the copy may show "
                 "deleted or aborted records; raise that setting, and copy afresh",
@@ -119,15 +119,15 @@ class SourceReader:
     async def _may_lack_records(
         self, key: TopicPartition, missing_below: int, servers: set[int]
     ) -> bool:
-        """Whether compaction may have made the gap after the survey. `servers` have served the
-        partition so far, and one may have dropped the tombstone of a value that another gave."""
+        """Whether compaction may have made the gap after the ends were read. `servers` have served
+        the partition, and one may have dropped the tombstone of a value that another gave."""
         cluster, name, node_id = self._cluster, key[0], self._cluster.leader_of(key)
         if len(servers) == 1 and missing_below <= await self._hold.held_below(node_id, key):
             return False
-        if name not in self._survey.compacted:
+        if name not in self._metadata.compacted:
             settings = await configs.describe(cluster, ResourceType.TOPIC, [name])
             if not compacted_topics(settings):
                 return False
-        if self._keeps_cut and node_id not in self._hold.refusers:
+        if self._keeps_ends and node_id not in self._hold.unsupported_by:
             raise HoldLostError(f"broker {node_id} did not hold back compaction of {name}-{key[1]}")
         return True

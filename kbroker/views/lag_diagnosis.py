@@ -1,4 +1,4 @@
-"""Why a group is behind, in words."""
+"""The causes of a consumer group's lag, in words."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ class LagReason(NamedTuple):
 
 
 async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -> dict[str, Any]:
-    """If members are at work on a lag, it looks twice."""
+    """If members are consuming a lagging partition, it samples again after `watch_s`."""
     group = await groups.describe(cluster, name)
     rows, began_s = await lags(cluster, name, group), time.monotonic()
     if group is None and not rows:

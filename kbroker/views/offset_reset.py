@@ -1,4 +1,4 @@
-"""Moving the offsets of a group that has no members."""
+"""Resets the offsets of a group without members, and shows each change as JSON."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,7 +21,7 @@ async def reset(
     *,
     execute: bool,
 ) -> dict[str, Any]:
-    """To a time, or to the nearest offset that the log has."""
+    """`target` is a time, or an offset that is clamped to each log's range."""
     commits = await groups.committed(cluster, name)
     keys = await cluster.partitions(topics) if topics else list(commits)
     keys = [key for key in keys if not partitions or key[1] in partitions]

@@ -1,4 +1,4 @@
-"""The cluster, its topics and its groups, as the JSON that commands and the HTTP API give."""
+"""The cluster, its topics and its consumer groups, as JSON."""
 
 from collections import Counter
 from typing import Any
@@ -26,7 +26,7 @@ async def states(cluster: ClusterClient) -> dict[TopicPartition, MetadataPartiti
 
 async def cluster_status(cluster: ClusterClient) -> Json:
     described = await replicas.describe_cluster(cluster)
-    # Asked once, since the rest is wanted most while the metadata store is away.
+    # Not retried, since the status matters most while the metadata store is down.
     listing = await cluster.call(ListPartitionReassignmentsRequest())
     moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
     partitions = await states(cluster)
@@ -113,7 +113,7 @@ async def topic_partitions(cluster: ClusterClient, name: str) -> list[Json]:
 
 
 async def topic_settings(cluster: ClusterClient, name: str) -> tuple[Json, Json]:
-    """All, and those that the topic sets itself."""
+    """All of the topic's configs, and its overrides alone."""
     described = (await configs.describe(cluster, ResourceType.TOPIC, [name]))[name]
     own = {each.name: each.value for each in described if each.config_source == ConfigSource.TOPIC}
     return {each.name: each.value for each in described}, own

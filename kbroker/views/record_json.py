@@ -19,7 +19,7 @@ def as_json(message: Message) -> dict[str, Any]:
 
 
 def from_json(content: Any, now_ms: int, hint: str = "") -> tuple[int | None, Record]:
-    """Its partition, and the record. Raises ValueError."""
+    """Returns the partition, if one is given, and the record. Raises `ValueError`."""
     if not isinstance(content, dict) or content.keys().isdisjoint({"value", "value_base64"}):
         raise ValueError(f'it needs a "value"{hint}')
     if unknown := content.keys() - _FIELDS:

@@ -45,7 +45,7 @@ def run(address, work):
     return asyncio.run(connected())
 
 
-def after_each_survey(*actions):
+def after_each_metadata_read(*actions):
     """A progress display that runs the next action whenever a copy has fixed its ends."""
     remaining = list(actions)
 
@@ -63,14 +63,14 @@ def served(folder):
 
 
 def back_up_and_restore(address, folder, *actions):
-    file, progress = str(folder / "backup"), after_each_survey(*actions)
+    file, progress = str(folder / "backup"), after_each_metadata_read(*actions)
     run(address, lambda cluster: copies.back_up(cluster, None, file, progress))
-    asyncio.run(copies.restore(file, str(folder / "new"), 1, after_each_survey()))
+    asyncio.run(copies.restore(file, str(folder / "new"), 1, after_each_metadata_read()))
     return served(folder / "new")
 
 
 def imported(topic, folder, *actions):
-    place = str(folder / "new"), 1, after_each_survey(*actions)
+    place = str(folder / "new"), 1, after_each_metadata_read(*actions)
     run(topic.node.address, lambda cluster: copies.import_cluster(cluster, None, *place))
     return served(folder / "new")
 

@@ -51,7 +51,7 @@ class DivergedError(ClientError):
 
 
 class ChannelPartitionClient:
-    """A `Router` that finds the leader by topic id, so it never reaches a re-created topic."""
+    """A `LeaderRouter` that routes by topic id, so it never reaches a re-created topic."""
 
     timeout_ms = INTERNAL_TIMEOUT_MS
 

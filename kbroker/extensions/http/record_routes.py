@@ -58,8 +58,8 @@ async def read(context: RequestContext) -> object:
     query.partitions = [] if partition is None else [partition]
     query.offset = given("offset", number(0, 2**62)) or 0
     query.id, query.cursor = (
-        given("id", search.parse_places),
-        given("cursor", search.parse_places),
+        given("id", search.parse_offsets),
+        given("cursor", search.parse_offsets),
     )
     query.newest = bool(given("newest", flag))
     query.limit = given("limit", number(1, MAX_RECORDS)) or query.limit
@@ -70,7 +70,7 @@ async def read(context: RequestContext) -> object:
     records = await paced(list_in_steps(map(_as_json, found.messages)), context.services.threads)
     return {
         "records": records,
-        "cursor": search.places_text(found.cursor),
+        "cursor": search.format_offsets(found.cursor),
         "remaining": found.remaining,
         "scanned": found.scanned,
         "unreadable": found.unreadable,

@@ -1,5 +1,5 @@
-"""An HTTP request is served by a Kafka client that acts for its user. So any node answers for the
-whole cluster, and rights, quotas and the audit are those of the Kafka path."""
+"""The Kafka clients that serve HTTP requests, each acting for its user. So any node answers for
+the whole cluster, and ACLs, quotas and the audit log apply as they do to Kafka requests."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -17,24 +17,24 @@ from kbroker.security.client_security import ClientSecurity
 from kbroker.security.listeners import ListenerSecurity
 
 CLIENT_ID = "kbroker-http"
-_MAX_IDLE_SESSIONS = 16
+_MAX_IDLE_CLIENTS = 16
 
 
 class UserClient(ClusterClient):
     retry_s = 8  # Enough for a failover, and someone is waiting.
 
-    def __init__(self, sessions: "UserClientPool", user: str, host: str) -> None:
-        super().__init__(str(sessions.own_address))
+    def __init__(self, pool: "UserClientPool", user: str, host: str) -> None:
+        super().__init__(str(pool.own_address))
         self.identity = user, host
         self.writers: dict[object, TopicProducer] = {}
-        self._sessions = sessions
+        self._owner = pool
 
     def queryable(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
-        """An overview is wanted most while some have no leader."""
+        """Omits leaderless partitions, since an overview matters most during an outage."""
         return [key for key in partitions if self.has_leader(key)]
 
     async def _open(self, address: Address) -> BrokerConnection:
-        connection = await self._sessions.connect(address)
+        connection = await self._owner.connect(address)
         try:
             reply = await connection.call(ActForRequest(*self.identity))
             check(reply.error_code, f"ask {address}; make the brokers' own user a super user")
@@ -46,18 +46,18 @@ class UserClient(ClusterClient):
 
 class UserClientPool:
     def __init__(
-        self, config: BrokerConfig, server: SocketServer, inside: ListenerSecurity
+        self, config: BrokerConfig, server: SocketServer, listener: ListenerSecurity
     ) -> None:
         self.own_address = server.endpoints[config.peer_listener].advertised
         self._server = server
-        self._inside = inside
+        self._listener = listener
         self._security: ClientSecurity | None = None
         self._idle: list[UserClient] = []
 
     async def connect(self, address: Address) -> BrokerConnection:
         if address == self.own_address:
             return await BrokerConnection.open(address, CLIENT_ID, link=self._server.connect_own())
-        self._security = self._security or self._inside.for_peers()
+        self._security = self._security or self._listener.for_peers()
         return await BrokerConnection.open(address, CLIENT_ID, self._security)
 
     @asynccontextmanager
@@ -65,14 +65,14 @@ class UserClientPool:
         known = next((s for s in reversed(self._idle) if s.identity == (user, host)), None)
         if known:
             self._idle.remove(known)
-        session = known or UserClient(self, user, host)
+        client = known or UserClient(self, user, host)
         try:
-            yield session
+            yield client
         except BaseException:
-            await session.close()  # A writer's sequences may be out of step.
+            await client.close()  # A producer's sequences may no longer match the broker's.
             raise
-        self._idle.append(session)
-        if len(self._idle) > _MAX_IDLE_SESSIONS:
+        self._idle.append(client)
+        if len(self._idle) > _MAX_IDLE_CLIENTS:
             await self._idle.pop(0).close()
 
     async def close(self) -> None:

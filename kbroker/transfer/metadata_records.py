@@ -1,4 +1,4 @@
-"""The records that give a data directory the topics and settings of its source."""
+"""The metadata records that give a data directory its source's topics, configs and ACLs."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -23,8 +23,8 @@ from kbroker.transfer.contents import SourceMetadata, TopicEntry, TransferError
 logger = logging.getLogger(__name__)
 
 
-def check_topics(survey: SourceMetadata, image: MetadataImage) -> None:
-    for name, entry in survey.topics.items():
+def check_topics(metadata: SourceMetadata, image: MetadataImage) -> None:
+    for name, entry in metadata.topics.items():
         check_name(name)  # It becomes a folder's name.
         topic = image.topics.get(name)
         if topic and entry.id not in (id_text(topic.id), id_text(NO_UUID)):
@@ -34,33 +34,33 @@ def check_topics(survey: SourceMetadata, image: MetadataImage) -> None:
             )
 
 
-def check_version(survey: SourceMetadata, image: MetadataImage) -> None:
+def check_version(metadata: SourceMetadata, image: MetadataImage) -> None:
     """A folder that an older release filled may not allow the source's settings yet."""
     if image.cluster_id:
-        check_settings(image.metadata_version, ResourceType.BROKER, survey.topic_defaults)
-        for entry in survey.topics.values():
+        check_settings(image.metadata_version, ResourceType.BROKER, metadata.topic_defaults)
+        for entry in metadata.topics.values():
             check_settings(image.metadata_version, ResourceType.TOPIC, entry.configs)
-        for values in survey.group_configs.values():
+        for values in metadata.group_configs.values():
             check_settings(image.metadata_version, ResourceType.GROUP, values)
 
 
 def records_for(
-    survey: SourceMetadata, config: BrokerConfig, image: MetadataImage
+    metadata: SourceMetadata, config: BrokerConfig, image: MetadataImage
 ) -> list[MetadataRecord]:
     def check_defaults(values: Mapping[str, str]) -> None:
         topic_config({}, [(ConfigSource.DYNAMIC_CLUSTER, values)])
 
-    before, shown = image.configs_of(ResourceType.BROKER, CLUSTER), _defaults_shown(survey)
+    before, shown = image.configs_of(ResourceType.BROKER, CLUSTER), _defaults_shown(metadata)
     defaults = {name: value for name, value in before.items() if name not in shown}
-    defaults |= _usable("the brokers", survey.topic_defaults, check_defaults)
-    records = _rights(survey, image)
+    defaults |= _valid_configs("the brokers", metadata.topic_defaults, check_defaults)
+    records = _security_records(metadata, image)
     if defaults != before:
         records.append(ConfigRecord(ResourceType.BROKER, CLUSTER, defaults))
-    for name, values in survey.group_configs.items():
-        usable = _usable(f"group {name!r}", values, partial(_check_group, config))
+    for name, values in metadata.group_configs.items():
+        usable = _valid_configs(f"group {name!r}", values, partial(_check_group, config))
         records += [ConfigRecord(ResourceType.GROUP, name, usable)] if usable else []
-    for name, entry in survey.topics.items():
-        configs = _usable(f"topic {name!r}", entry.configs, _check_topic)
+    for name, entry in metadata.topics.items():
+        configs = _valid_configs(f"topic {name!r}", entry.configs, _check_topic)
         if topic := image.topics.get(name):
             topic_id, epochs = id_text(topic.id), [each.leader_epoch for each in topic.partitions]
             records.append(ConfigRecord(ResourceType.TOPIC, name, configs))
@@ -72,11 +72,11 @@ def records_for(
 
 
 def raised_epochs(
-    survey: SourceMetadata, node_id: int, image: MetadataImage
+    metadata: SourceMetadata, node_id: int, image: MetadataImage
 ) -> list[MetadataRecord]:
     """A copy that read on past a change of leader holds batches of a later epoch."""
     records: list[MetadataRecord] = []
-    for name, entry in survey.topics.items():
+    for name, entry in metadata.topics.items():
         topic = image.topics[name]
         epochs = [each.leader_epoch for each in topic.partitions]
         records += _partitions(id_text(topic.id), entry, epochs, node_id)
@@ -93,24 +93,24 @@ def _partitions(
     ]
 
 
-def _rights(survey: SourceMetadata, image: MetadataImage) -> list[MetadataRecord]:
-    """What the source has taken back since the last run must not live on here."""
-    source, records = MetadataImage(), [from_json(each) for each in survey.rights]
+def _security_records(metadata: SourceMetadata, image: MetadataImage) -> list[MetadataRecord]:
+    """Also removes the users, ACLs and quotas that the source has removed since the last run."""
+    source, records = MetadataImage(), [from_json(each) for each in metadata.rights]
     for record in records:
         source.apply(record)
     removals = image.security.removals_for(source.security)
     return [
         *records,
-        *(each for each in removals if STORED_TYPES[type(each)] in survey.whole_rights),
+        *(each for each in removals if STORED_TYPES[type(each)] in metadata.complete_types),
     ]
 
 
-def _defaults_shown(survey: SourceMetadata) -> set[str]:
-    """A survey knows a default only through a topic that inherits it."""
+def _defaults_shown(metadata: SourceMetadata) -> set[str]:
+    """The source reveals a broker default only through a topic that inherits it."""
     return {
         broker_name
         for name, setting in TopicConfig.declared.items()
-        if any(name not in entry.configs for entry in survey.topics.values())
+        if any(name not in entry.configs for entry in metadata.topics.values())
         for broker_name in setting.broker_names
     }
 
@@ -123,7 +123,7 @@ def _check_group(config: BrokerConfig, values: Mapping[str, str]) -> None:
     GroupConfig(values, config)
 
 
-def _usable(
+def _valid_configs(
     owner: str, values: Mapping[str, str], check: Callable[[Mapping[str, str]], None]
 ) -> dict[str, str]:
     usable = {}
