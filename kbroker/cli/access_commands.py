@@ -1,9 +1,8 @@
 """The flags of `kbroker users`, `acls` and `quotas`."""
 
-import argparse
 from typing import Any
 
-from kbroker.cli.options import add_command, folder_name, lazy, text, whole_number
+from kbroker.cli.options import add_group, folder_name, text, whole_number
 
 _OPERATIONS = (
     *("read", "write", "create", "delete", "alter", "describe", "describe-configs"),
@@ -18,41 +17,32 @@ def declare(commands: Any) -> None:
 
 # fmt: off
 def _users(commands: Any) -> None:
-    parser = commands.add_parser("users", help="list, set, delete")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    add_command(actions, "list", lazy("users", "list_all"), "list users", "kbroker users list")
-    setting = add_command(
-        actions, "set", lazy("users", "set_password"),
-        "create a user or change its password, which is asked for or read from standard input",
-        "kbroker users set ann", "kbroker users set admin --data-dir kbroker-data < password.txt")
+    action = add_group(commands, "users", "list, set, delete")
+    action("list", "list users")
+    summary = "create a user or change its password, which is asked for or read from standard input"
+    setting = action("set", summary, "ann", "admin --data-dir kbroker-data < password.txt",
+                     function="set_password")
     setting.add_argument("--data-dir", metavar="DIR", type=folder_name,
                          help="of a stopped or new broker, in place of --bootstrap")
-    delete = add_command(actions, "delete", lazy("users", "delete"), "delete a user",
-                         "kbroker users delete ann")
+    delete = action("delete", "delete a user", "ann")
     for each in setting, delete:
         each.add_argument("user", metavar="USER", type=text)
 
 
 def _acls(commands: Any) -> None:
-    parser = commands.add_parser("acls", help="list, add, remove")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
-        lines = (f"kbroker acls {name} {each}" for each in examples)
-        each = add_command(actions, name, lazy("acls", function), summary, *lines)
-        each.add_argument("--user", type=text, required=name != "list", help="'*' is every user")
+    action = add_group(commands, "acls", "list, add, remove")
+    listing = action("list", "list ACLs, or those that cover a resource", "--topic orders")
+    adding = action("add", "allow or deny something",
+                    "--user ann --consumer --topic orders --group billing",
+                    "--user shop --operation all --topic shop. --prefixed")
+    removing = action("remove", "remove the ACLs that the same flags would add",
+                      "--user ann --consumer --topic orders", "--user ann --all")
+    for each in listing, adding, removing:
+        each.add_argument("--user", type=text, required=each != listing, help="'*' is every user")
         for flag in "--topic", "--group", "--transactional-id", "--channel":
             each.add_argument(flag, metavar="NAME", type=text, action="append", default=[],
                               help="repeatable; '*' is all")
         each.add_argument("--cluster", action="store_true")
-        return each
-
-    action("list", "list_all", "list ACLs, or those that cover a resource", "--topic orders")
-    adding = action("add", "add", "allow or deny something",
-                    "--user ann --consumer --topic orders --group billing",
-                    "--user shop --operation all --topic shop. --prefixed")
-    removing = action("remove", "remove", "remove the ACLs that the same flags would add",
-                      "--user ann --consumer --topic orders", "--user ann --all")
     for add in adding.add_argument, removing.add_argument:
         add("--operation", type=str.lower, choices=_OPERATIONS, action="append", default=[],
             metavar="NAME", help=f"repeatable: {', '.join(_OPERATIONS)}")
@@ -66,14 +56,11 @@ def _acls(commands: Any) -> None:
 
 
 def _quotas(commands: Any) -> None:
-    parser = commands.add_parser("quotas", help="list, set, delete")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    add_command(actions, "list", lazy("quotas", "list_all"), "list quotas", "kbroker quotas list")
-    setting = add_command(actions, "set", lazy("quotas", "set_rates"),
-                          "limit bytes a second, on each broker",
-                          "kbroker quotas set --user ann --produce 1000000")
-    delete = add_command(actions, "delete", lazy("quotas", "delete"), "delete quotas",
-                         "kbroker quotas delete --user ann")
+    action = add_group(commands, "quotas", "list, set, delete")
+    action("list", "list quotas")
+    setting = action("set", "limit bytes a second, on each broker", "--user ann --produce 1000000",
+                     function="set_rates")
+    delete = action("delete", "delete quotas", "--user ann")
     for each in setting, delete:
         for flag in "--user", "--client-id":
             each.add_argument(flag, type=text, help="'*' is each that has no quota of its own")

@@ -1,11 +1,11 @@
 """The flags of the client commands. A command's code loads only when it runs."""
 
-import argparse
 from datetime import datetime
 from typing import Any
 
 from kbroker.cli.options import (
     add_command,
+    add_group,
     assignment,
     duration,
     folder_name,
@@ -50,22 +50,16 @@ def _ping(commands: Any) -> None:
 
 
 def _topics(commands: Any) -> None:
-    parser = commands.add_parser("topics", help="list, create, describe, alter, purge, delete")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, function: str, summary: str, example: str) -> argparse.ArgumentParser:
-        example = f"kbroker topics {name} {example}".rstrip()
-        return add_command(actions, name, lazy("topics", function), summary, example)
-
-    listing = action("list", "list_all", "list topics with their sizes", "")
+    action = add_group(commands, "topics", "list, create, describe, alter, purge, delete")
+    listing = action("list", "list topics with their sizes")
     listing.add_argument("--all", action="store_true", help="internal topics too")
-    create = action("create", "create", "create a topic",
+    create = action("create", "create a topic",
                     "orders --partitions 3 --config retention.ms=86400000")
-    describe = action("describe", "describe", "show a topic's partitions and settings", "orders")
-    alter = action("alter", "alter", "add partitions or change settings",
+    describe = action("describe", "show a topic's partitions and settings", "orders")
+    alter = action("alter", "add partitions or change settings",
                    "orders --partitions 6 --unset retention.ms")
-    purge = action("purge", "purge", "remove a topic's older records", "orders --before 7d")
-    delete = action("delete", "delete", "delete topics and their records", "orders payments")
+    purge = action("purge", "remove a topic's older records", "orders --before 7d")
+    delete = action("delete", "delete topics and their records", "orders payments")
     for each in create, describe, alter, purge:
         each.add_argument("topic", metavar="TOPIC", type=text)
     for each in create, alter:
@@ -87,21 +81,15 @@ def _topics(commands: Any) -> None:
 
 
 def _groups(commands: Any) -> None:
-    parser = commands.add_parser("groups", help="list, describe, why, reset, delete")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, function: str, summary: str, *examples: str) -> argparse.ArgumentParser:
-        lines = (f"kbroker groups {name} {each}".rstrip() for each in examples)
-        return add_command(actions, name, lazy("groups", function), summary, *lines)
-
-    action("list", "list_all", "list groups with their lag", "")
-    describe = action("describe", "describe", "show a group's lag per partition", "billing")
-    why = action("why", "why", "say why a group is behind", "billing")
+    action = add_group(commands, "groups", "list, describe, why, reset, delete")
+    action("list", "list groups with their lag")
+    describe = action("describe", "show a group's lag per partition", "billing")
+    why = action("why", "say why a group is behind", "billing")
     why.add_argument("--watch", metavar="SPAN", type=duration, default=6,
                      help="how long to watch its members' progress (default: 6s)")
-    reset = action("reset", "reset", "move the offsets of a group that has no members",
+    reset = action("reset", "move the offsets of a group that has no members",
                    "billing --to-time 2h", "billing --topic orders --to-earliest --execute")
-    delete = action("delete", "delete", "delete groups and their offsets", "billing")
+    delete = action("delete", "delete groups and their offsets", "billing")
     for each in describe, why, reset:
         each.add_argument("group", metavar="GROUP", type=text)
     target = reset.add_mutually_exclusive_group(required=True).add_argument
@@ -201,14 +189,8 @@ def _find(commands: Any) -> None:
 
 
 def _cluster(commands: Any) -> None:
-    parser = commands.add_parser("cluster", help="status, rebalance, drain, elect, unregister")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        example = f"kbroker cluster {name} {example}".rstrip()
-        return add_command(actions, name, lazy("cluster", name), summary, example)
-
-    action("status", "show the brokers, and the partitions that need attention", "")
+    action = add_group(commands, "cluster", "status, rebalance, drain, elect, unregister")
+    action("status", "show the brokers, and the partitions that need attention")
     rebalance = action("rebalance", "spread replicas and leaders over the brokers", "--dry-run")
     rebalance.add_argument("--replication-factor", metavar="N", type=small_number,
                            help="also give partitions with fewer replicas this many")
@@ -229,57 +211,41 @@ def _cluster(commands: Any) -> None:
 
 
 def _features(commands: Any) -> None:
-    parser = commands.add_parser("features", help="describe, upgrade: the metadata version")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, summary: str) -> argparse.ArgumentParser:
-        example = f"kbroker features {name}"
-        return add_command(actions, name, lazy("features", name), summary, example)
-
+    action = add_group(commands, "features", "describe, upgrade: the metadata version")
     action("describe", "show metadata.version, and the version that each broker supports")
     upgrade = action("upgrade", "finalise an upgrade: allow new features, and end the way back")
     upgrade.add_argument("--dry-run", action="store_true", help="only check that it would succeed")
 
 
 def _metadata(commands: Any) -> None:
-    parser = commands.add_parser("metadata", help="show, seed, rebuild: after metadata was lost")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        example = f"kbroker metadata {name} --data-dir kbroker-data {example}".rstrip()
-        each = add_command(actions, name, lazy("metadata", name), summary, example,
-                           connects=False)
-        each.add_argument("--data-dir", metavar="DIR", type=folder_name, required=True)
-        return each
-
-    action("show", "show how far a stopped broker's metadata reaches", "")
+    action = add_group(commands, "metadata", "show, seed, rebuild: after metadata was lost",
+                       offline=True)
+    folder = "--data-dir kbroker-data"
+    show = action("show", "show how far a stopped broker's metadata reaches", folder)
     seed = action("seed", "fill an empty etcd from a stopped member's copy of the metadata",
-                  "--etcd http://localhost:2379")
+                  f"{folder} --etcd http://localhost:2379")
+    rebuild = action("rebuild", "rebuild a single broker's metadata from its partitions' folders",
+                     f"{folder} --topic orders:12")
+    for each in show, seed, rebuild:
+        each.add_argument("--data-dir", metavar="DIR", type=folder_name, required=True)
     seed.add_argument("--etcd", metavar="URL[,URL]")
     seed.add_argument("--config", metavar="FILE", help="the broker's server.properties")
     seed.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="repeatable")
     seed.set_defaults(node_id=None, listen=None, advertise=None, http=None, dev=False)
-    rebuild = action("rebuild", "rebuild a single broker's metadata from its partitions' folders",
-                     "--topic orders:12")
     rebuild.add_argument("--topic", metavar="NAME:PARTITIONS", action="append", default=[],
                          help="for a topic whose last partitions have no folder; repeatable")
 
 
 def _log(commands: Any) -> None:
-    parser = commands.add_parser("log", help="verify, dump, repair: a stopped broker's files")
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, summary: str, example: str) -> argparse.ArgumentParser:
-        each = add_command(actions, name, lazy("log", name), summary,
-                           f"kbroker log {name} {example}", connects=False)
-        each.add_argument("folder", metavar="DIR", type=folder_name,
-                          help="a data directory, or one partition's folder")
-        return each
-
-    action("verify", "check every batch; exit 1 if there is damage", "kbroker-data")
-    action("repair", "take damage out, and keep a copy of it", "kbroker-data/orders-0")
+    action = add_group(commands, "log", "verify, dump, repair: a stopped broker's files",
+                       offline=True)
+    verify = action("verify", "check every batch; exit 1 if there is damage", "kbroker-data")
+    repair = action("repair", "take damage out, and keep a copy of it", "kbroker-data/orders-0")
     dump = action("dump", "list the batches, also of a single .log file",
                   "kbroker-data/orders-0 --offset 1200 --records")
+    for each in verify, repair, dump:
+        each.add_argument("folder", metavar="DIR", type=folder_name,
+                          help="a data directory, or one partition's folder")
     dump.add_argument("--records", action="store_true", help="and their records")
     dump.add_argument("--offset", metavar="N", type=whole_number, default=0, help="start there")
 

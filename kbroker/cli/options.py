@@ -56,6 +56,24 @@ def add_command(
     return parser
 
 
+def add_group(
+    commands: Any, group: str, summary: str, *, offline: bool = False
+) -> Callable[..., argparse.ArgumentParser]:
+    """Returns a function that adds an action, given each example's arguments. The action runs the
+    function of its own name in the group's module, or `list_all` for `list`."""
+    parser = commands.add_parser(group, help=summary)
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def add_action(
+        name: str, summary: str, *examples: str, function: str = ""
+    ) -> argparse.ArgumentParser:
+        run = lazy(group, function or ("list_all" if name == "list" else name))
+        lines = (f"kbroker {group} {name} {each}".rstrip() for each in examples or [""])
+        return add_command(actions, name, run, summary, *lines, connects=not offline)
+
+    return add_action
+
+
 def lazy(module: str, function: str) -> Callable[[argparse.Namespace], int | None]:
     """Returns a function that imports the command's module only when the command runs."""
     return lambda options: getattr(import_module(f"kbroker.cli.{module}"), function)(options)
