@@ -10,8 +10,8 @@ from kbroker.protocol.messages.alter_configs import (
 )
 from kbroker.protocol.messages.create_partitions import (
     CreatePartitionsRequest,
+    CreatePartitionsTopic,
     PartitionAssignment,
-    TopicGrowth,
 )
 from kbroker.protocol.messages.create_topics import (
     CreateTopicsRequest,
@@ -129,7 +129,7 @@ def new_topic(name, partitions=1, factor=1, configs=(), assignments=()):
 
 def growth(name, count, assignments=None):
     placed = None if assignments is None else [PartitionAssignment(each) for each in assignments]
-    return TopicGrowth(name, count, placed)
+    return CreatePartitionsTopic(name, count, placed)
 
 
 def _created(response):

@@ -2,7 +2,11 @@
 
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import HEADER_BYTES, read_header, seal
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
@@ -100,7 +104,7 @@ class Topic:
         return self.client.call(OffsetForLeaderEpochRequest(-1, [wanted]), version)
 
     def delete_before(self, offset, version=None, *, partition=0):
-        cuts = TopicCuts(self.name, [PartitionCut(partition, offset)])
+        cuts = DeleteRecordsTopic(self.name, [DeleteRecordsPartition(partition, offset)])
         return self.client.call(DeleteRecordsRequest([cuts], 30_000), version)
 
     def producers(self, *partitions):

@@ -3,7 +3,11 @@
 from collections.abc import Iterable
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import check_at_leader
 from kbroker.rpc.list_offsets import EARLIEST, LATEST, list_offsets
@@ -51,7 +55,7 @@ async def at_time(
 async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
     def request(led: dict[str, list[int]]) -> DeleteRecordsRequest:
         topics = [
-            TopicCuts(name, [PartitionCut(n, offsets[name, n]) for n in indexes])
+            DeleteRecordsTopic(name, [DeleteRecordsPartition(n, offsets[name, n]) for n in indexes])
             for name, indexes in led.items()
         ]
         return DeleteRecordsRequest(topics, CLIENT_TIMEOUT_MS)

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 
-from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
+from kbroker.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
@@ -43,7 +46,9 @@ async def await_topic(cluster: ClusterClient, name: str) -> int:
 
 
 async def grow(cluster: ClusterClient, name: str, partitions: int) -> None:
-    request = CreatePartitionsRequest([TopicGrowth(name, partitions, None)], CLIENT_TIMEOUT_MS)
+    request = CreatePartitionsRequest(
+        [CreatePartitionsTopic(name, partitions, None)], CLIENT_TIMEOUT_MS
+    )
     (outcome,) = (await cluster.call(request)).results
     check(outcome.error_code, f"add partitions to {name!r}", outcome.error_message)
 

@@ -52,7 +52,7 @@ def plan_acl(acl: Acl, security: SecurityImage, planned: int) -> AccessControlEn
     return AccessControlEntryRecord(list(acl), True)
 
 
-def matching(wanted: AclFilter, security: SecurityImage) -> Steps[list[Acl]]:
+def matching_acls(wanted: AclFilter, security: SecurityImage) -> Steps[list[Acl]]:
     _check_codes(wanted, (ANY,))
     return filter_in_steps(wanted.matches, list(security.acls))
 

@@ -52,10 +52,10 @@ class TopicManager:
                     log_settings(ConfigRecord(ResourceType.TOPIC, plan.name, plan.configs))
         return outcomes
 
-    async def grow(
+    async def create_partitions(
         self, increases: Sequence[PartitionIncrease], *, validate_only: bool
     ) -> list[PartitionIncreasePlan | ApiError]:
-        """Adds partitions, and returns one outcome per topic. The topic names must differ."""
+        """Returns one outcome per topic. The topic names must differ."""
         return await self._controller.commit_each(
             increases, plan_partition_increase, lambda plan: [] if validate_only else plan.records
         )

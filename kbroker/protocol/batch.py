@@ -84,7 +84,7 @@ def seal(header: BatchHeader, body: bytes | memoryview) -> memoryview:
 
 
 def plain_batch(body: bytes | bytearray, record_count: int, timestamp: int) -> memoryview:
-    """`seal`, for records of one time and no producer."""
+    """Like `seal`, for records that share one timestamp and have no producer id."""
     length, last = HEADER_BYTES - LOG_OVERHEAD_BYTES + len(body), record_count - 1
     header = _HEADER.pack(
         0, length, -1, MAGIC, 0, 0, last, timestamp, timestamp, -1, -1, -1, record_count

@@ -95,7 +95,7 @@ def encode_headers(headers: Iterable[Header | None]) -> Generator[None, None, En
     return EncodedHeaders(bytes(data), count)
 
 
-def most_bytes_of(record: Record) -> int:
+def max_size_of(record: Record) -> int:
     """An upper bound of the record's size in a batch, with every varint at full length."""
     size = _MAX_RECORD_OVERHEAD_BYTES + len(record.key or b"") + len(record.value or b"")
     if isinstance(record.headers, EncodedHeaders):

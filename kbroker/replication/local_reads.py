@@ -10,7 +10,7 @@ from kbroker.log.errors import CorruptLogError
 from kbroker.log.log import Log
 from kbroker.log.segment import Segment
 from kbroker.protocol.batch import CONTROL, BatchHeader, checksum
-from kbroker.protocol.records import Record, current_record, most_bytes_of
+from kbroker.protocol.records import Record, current_record, max_size_of
 from kbroker.system.steps import Steps
 
 _WORK_PER_RECORD = 8
@@ -47,7 +47,7 @@ def read_offsets(
             wanted = offsets[first:done]
             for record in (yield from _records_at(header, read_batch(*place), wanted, max_bytes)):
                 found.append(record)
-                if (max_bytes := max_bytes - most_bytes_of(record)) < 0:
+                if (max_bytes := max_bytes - max_size_of(record)) < 0:
                     return bisect_right(offsets, record.offset)
         yield None
     return len(offsets)
@@ -65,7 +65,7 @@ def _records_at(
         elif scanner.offset_delta in wanted:
             wanted.remove(scanner.offset_delta)
             records.append(current_record(scanner, header))
-            max_bytes -= most_bytes_of(records[-1])
+            max_bytes -= max_size_of(records[-1])
             if max_bytes < 0 and min(wanted, default=0) > scanner.offset_delta:
                 break
             yield None

@@ -11,7 +11,7 @@ from kbroker.protocol.messages.produce import (
     ProduceRequest,
     ProduceTopic,
 )
-from kbroker.protocol.records import Record, build_batch, most_bytes_of
+from kbroker.protocol.records import Record, build_batch, max_size_of
 from kbroker.rpc.errors import check
 from kbroker.rpc.router import IndexesByTopic, LeaderRouter, TopicPartition
 
@@ -77,7 +77,7 @@ def in_batches(records: list[Record], max_bytes: int = _BATCH_BYTES) -> Iterator
     """Splits the records into batches of `max_bytes`. Only a single record can exceed that."""
     first, size, max_bytes = 0, HEADER_BYTES, min(max_bytes, _BATCH_BYTES)
     for number, record in enumerate(records):
-        size += (own := most_bytes_of(record))
+        size += (own := max_size_of(record))
         if size > max_bytes and number > first:
             yield records[first:number]
             first, size = number, HEADER_BYTES + own

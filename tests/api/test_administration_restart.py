@@ -3,7 +3,10 @@
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
+from kbroker.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker.protocol.messages.leave_group import LeaveGroupRequest
 from kbroker.protocol.messages.list_groups import ListGroupsRequest
@@ -30,7 +33,7 @@ def node(tmp_path):
 
 def test_added_partitions(node, wire):
     produce(wire, "events", BATCH, partition=0)
-    wire.call(CreatePartitionsRequest([TopicGrowth("events", 4, None)]))
+    wire.call(CreatePartitionsRequest([CreatePartitionsTopic("events", 4, None)]))
     produce(wire, "events", BATCH, partition=3)
     node.restart()
     wire = node.connect()

@@ -12,7 +12,11 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.describe_acls import DescribeAclsRequest
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
@@ -204,7 +208,7 @@ def test_records_that_were_found_before_a_pause_are_looked_up_again(node, hold_a
     hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()
     wire.send(fetch_all(min_bytes=1000, max_wait_ms=600_000), 12)
     wait_until(lambda: hold.is_holding)
-    node.wire.call(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 1)])]))
+    node.wire.call(DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(0, 1)])]))
     hold.release()
     response = wire.receive()
     assert response.responses[0].partitions[0].error_code == Error.OFFSET_OUT_OF_RANGE

@@ -10,7 +10,11 @@ import pytest
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.fetch import ReplicaState
 from kbroker.protocol.messages.incremental_alter_configs import (
     ConfigChange,
@@ -69,7 +73,9 @@ def delete_for_good(cluster, key, node=1):
 
 
 def delete_before(cluster, offset):
-    request = DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, offset)])], 30_000)
+    request = DeleteRecordsRequest(
+        [DeleteRecordsTopic("t", [DeleteRecordsPartition(0, offset)])], 30_000
+    )
     assert not cluster.call(cluster.leader("t"), request).topics[0].partitions[0].error_code
 
 

@@ -1,7 +1,11 @@
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.records import Record, build_batch
 from tests.support import requests, stock
 from tests.support.replica_files import batches_in
@@ -11,7 +15,9 @@ PRODUCER = {"producer_id": 7, "producer_epoch": 0}
 
 
 def delete_before(offset, timeout_ms=30_000):
-    return DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, offset)])], timeout_ms)
+    return DeleteRecordsRequest(
+        [DeleteRecordsTopic("t", [DeleteRecordsPartition(0, offset)])], timeout_ms
+    )
 
 
 def test_acks_all_waits_for_every_follower_in_sync_and_acks_one_for_none(start_cluster):

@@ -2,7 +2,11 @@
 
 import pytest
 
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from tests.support import requests
 from tests.support.waiting import wait_until
 
@@ -14,7 +18,11 @@ def test_a_node_stops_while_a_purge_waits_for_a_follower(start_cluster, how, cap
     cluster.write(b"a", b"b")
     start_file = cluster.data_dir(1) / "t-0" / "log-start-offset"
     with cluster.stalling(3), cluster.connect(1) as wire:
-        wire.send(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 1)])], 3_600_000))
+        wire.send(
+            DeleteRecordsRequest(
+                [DeleteRecordsTopic("t", [DeleteRecordsPartition(0, 1)])], 3_600_000
+            )
+        )
         wait_until(start_file.exists)
         cluster.advance_clock(0)  # The request has stored its cut, and now waits.
         getattr(cluster, f"{how}_node")(1)

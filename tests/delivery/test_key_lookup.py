@@ -9,7 +9,11 @@ from kbroker.extensions.search.key_indexer import PAUSE_MS
 from kbroker.extensions.search.log_search import MAX_FOUND_HEADERS
 from kbroker.protocol.batch import read_header, seal
 from kbroker.protocol.compression import Codec
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
 from kbroker.protocol.messages.incremental_alter_configs import (
     ConfigChange,
@@ -125,7 +129,9 @@ def test_a_malformed_batch_is_passed_over_and_its_key_is_not_believed(topic):
 
 def test_it_follows_retention_and_goes_when_it_is_turned_off(topic):
     start = int(topic.files(".log")[1].stem) + 5
-    topic.wire.call(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, start)])]))
+    topic.wire.call(
+        DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(0, start)])])
+    )
 
     def stems(suffix):
         return topic.advance(PAUSE_MS) or [each.stem for each in topic.files(suffix)]

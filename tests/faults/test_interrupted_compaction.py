@@ -8,7 +8,11 @@ from contextlib import contextmanager
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
@@ -187,7 +191,9 @@ def test_a_deletion_waits_for_a_swap_that_is_being_committed(tmp_path, deleted):
         if deleted == "topic":
             topic.wire.send(DeleteTopicsRequest([TopicToDelete("t")]))
         else:
-            topic.wire.send(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 4)])]))
+            topic.wire.send(
+                DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(0, 4)])])
+            )
         wait_until(lambda: partition.error or partition.log.start_offset)
         may_commit.set()
         topic.wire.receive()
@@ -202,7 +208,9 @@ def test_a_client_that_hangs_up_does_not_interrupt_its_deletion_of_records(tmp_p
     with three_segments(tmp_path) as topic:
         with topic.disk.holding_syncs():
             impatient = topic.node.connect()
-            impatient.send(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 4)])]))
+            impatient.send(
+                DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(0, 4)])])
+            )
             wait_until(lambda: topic.disk.held_syncs)
             impatient.close()
             assert live(topic) == dict(LIVE[1:])  # Round trips, so that the close is seen.

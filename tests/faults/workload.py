@@ -10,7 +10,11 @@ from contextlib import contextmanager, nullcontext
 
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
@@ -165,7 +169,7 @@ class Partition:
         offset = visit.random.randint(0, self.ledger.promised_end)
         self._cut_asked = max(self._cut_asked, offset)
         request = DeleteRecordsRequest(
-            [TopicCuts(self._topic, [PartitionCut(self._index, offset)])]
+            [DeleteRecordsTopic(self._topic, [DeleteRecordsPartition(self._index, offset)])]
         )
         accepted(visit.wire.call(request).topics[0].partitions[0])
         self._cut_acknowledged = max(self._cut_acknowledged, offset)

@@ -10,7 +10,10 @@ import pytest
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer_records import ConsumerKey
 from kbroker.group_coordinator.records import from_entry
-from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
+from kbroker.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from tests.group_coordinator.simulation import (
     GROUP,
@@ -88,7 +91,7 @@ class Walk:
         elif self.rng.random() < 0.5:
             await world.call(DeleteTopicsRequest([TopicToDelete(name)]))
         else:
-            growth = TopicGrowth(name, len(world.image.topics[name].partitions) + 1, None)
+            growth = CreatePartitionsTopic(name, len(world.image.topics[name].partitions) + 1, None)
             await world.call(CreatePartitionsRequest([growth]))
         for consumer in world.consumers:
             consumer.subscribe(consumer.topics)  # A classic one rejoins when its topics change.

@@ -6,7 +6,11 @@ import pytest
 
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from tests.support import groups, requests
 from tests.support.stored_topic import StoredTopic
 from tests.support.waiting import wait_until
@@ -40,7 +44,9 @@ def test_the_last_of_the_disk_is_kept_for_reading_committing_and_deleting(tmp_pa
         assert topic.values() == [b"a"]
         groups.find_coordinator(topic.wire, "g")
         assert groups.commit(topic.wire, "g", "t", 1) == Error.NONE
-        cut = topic.wire.call(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, 1)])]))
+        cut = topic.wire.call(
+            DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(0, 1)])])
+        )
         assert cut.topics[0].partitions[0].error_code == Error.NONE
         topic.disk.usable_bytes = None
         assert topic.attempt(b"c", sequence=1).error_code == Error.OUT_OF_ORDER_SEQUENCE_NUMBER

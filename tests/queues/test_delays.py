@@ -8,7 +8,11 @@ from kbroker.protocol.batch import TRANSACTIONAL
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import ResourceType
@@ -237,7 +241,9 @@ def test_records_from_before_the_setting_keep_even_an_absurd_due_time(broker):
 def test_purged_records_no_longer_wait(broker):
     broker.write(*[after(DAY_MS)] * 5, topic="later")
     await_waiting(broker, 5)
-    broker.wire.call(DeleteRecordsRequest([TopicCuts("later", [PartitionCut(0, 3)])], 1000))
+    broker.wire.call(
+        DeleteRecordsRequest([DeleteRecordsTopic("later", [DeleteRecordsPartition(0, 3)])], 1000)
+    )
     await_waiting(broker, 2)
     broker.node.advance(DAY_MS)
     broker.wire = broker.node.connect()

@@ -5,7 +5,11 @@ from random import Random
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, ForgottenTopic
 from kbroker.protocol.records import Record, build_batch
@@ -67,7 +71,9 @@ def write(node, index, value=b"x", topic="t"):
 
 
 def delete_before(node, index, offset):
-    node.wire.call(DeleteRecordsRequest([TopicCuts("t", [PartitionCut(index, offset)])]))
+    node.wire.call(
+        DeleteRecordsRequest([DeleteRecordsTopic("t", [DeleteRecordsPartition(index, offset)])])
+    )
 
 
 def delete_topic(node):

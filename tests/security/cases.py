@@ -32,11 +32,18 @@ from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
-from kbroker.protocol.messages.create_partitions import CreatePartitionsRequest, TopicGrowth
+from kbroker.protocol.messages.create_partitions import (
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.delete_share_group_offsets import DeleteShareGroupOffsetsRequest
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
 from kbroker.protocol.messages.describe_acls import DescribeAclsRequest
@@ -228,7 +235,10 @@ CASES = [
         "describe topic",
     ),
     Case(
-        lambda n: DeleteRecordsRequest([TopicCuts(n.topic, [PartitionCut(0, 0)])]), "delete topic"
+        lambda n: DeleteRecordsRequest(
+            [DeleteRecordsTopic(n.topic, [DeleteRecordsPartition(0, 0)])]
+        ),
+        "delete topic",
     ),
     Case(lambda n: DescribeProducersRequest([WantedProducers(n.topic, [0])]), "read topic"),
     Case(
@@ -246,7 +256,7 @@ CASES = [
     Case(lambda n: DescribeTopicPartitionsRequest([]), "describe topic", hides="topic"),
     Case(lambda n: CreateTopicsRequest([NewTopic(n.topic, 1, 1)], 30_000, True), "create topic"),
     Case(
-        lambda n: CreatePartitionsRequest([TopicGrowth(n.topic, 2, None)], 30_000, True),
+        lambda n: CreatePartitionsRequest([CreatePartitionsTopic(n.topic, 2, None)], 30_000, True),
         "alter topic",
     ),
     Case(

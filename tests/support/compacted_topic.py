@@ -6,7 +6,11 @@ from unittest.mock import patch
 
 from kbroker.protocol.batch import split_batches
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.incremental_alter_configs import (
     ConfigChange,
     IncrementalAlterConfigsRequest,
@@ -50,7 +54,9 @@ class CompactedTopic(StoredTopic):
         assert self.wire.call(request).responses[0].error_code == Error.NONE
 
     def delete_before(self, offset):
-        request = DeleteRecordsRequest([TopicCuts("t", [PartitionCut(0, offset)])])
+        request = DeleteRecordsRequest(
+            [DeleteRecordsTopic("t", [DeleteRecordsPartition(0, offset)])]
+        )
         assert self.wire.call(request).topics[0].partitions[0].error_code == Error.NONE
 
     def records(self):

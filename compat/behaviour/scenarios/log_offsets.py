@@ -5,7 +5,11 @@ from compat.behaviour.differences import LIVE_TIMESTAMPS
 from compat.behaviour.scenario import scenario
 from kbroker.protocol.apis import Api
 from kbroker.protocol.compression import Codec
-from kbroker.protocol.messages.delete_records import DeleteRecordsRequest, PartitionCut, TopicCuts
+from kbroker.protocol.messages.delete_records import (
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from kbroker.protocol.messages.list_offsets import (
     ListOffsetsPartition,
     ListOffsetsRequest,
@@ -130,7 +134,7 @@ def deleting_in_several_partitions(client, version):
         topic.produce(batch(client, 5), partition=index)
 
     def cuts(*pairs, name=topic.name):
-        return TopicCuts(name, [PartitionCut(*pair) for pair in pairs])
+        return DeleteRecordsTopic(name, [DeleteRecordsPartition(*pair) for pair in pairs])
 
     for topics in (
         [cuts((1, 1), (0, 9), (2, 0)), cuts((0, 0), name=client.name())],

@@ -8,8 +8,8 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_partitions import (
     CreatePartitionsRequest,
     CreatePartitionsResponse,
-    GrownTopic,
-    TopicGrowth,
+    CreatePartitionsResult,
+    CreatePartitionsTopic,
 )
 from kbroker.security.acls import Operation
 from kbroker.system.bulk import count_in_steps, list_in_steps
@@ -28,7 +28,7 @@ async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitio
         else:
             repeats[topic.name] = _result(topic.name, repeated)
         await pacer.breathe()
-    outcomes = await call.topics.grow(growths, validate_only=request.validate_only)
+    outcomes = await call.topics.create_partitions(growths, validate_only=request.validate_only)
     results = list(repeats.values())
     results += await paced(
         list_in_steps(_result(g.name, each) for g, each in zip(growths, outcomes, strict=True))
@@ -43,17 +43,17 @@ def error_response(
     return CreatePartitionsResponse(results=results)
 
 
-def _growth_of(topic: TopicGrowth) -> Steps[PartitionIncrease]:
+def _growth_of(topic: CreatePartitionsTopic) -> Steps[PartitionIncrease]:
     if topic.assignments is None:
         return PartitionIncrease(topic.name, topic.count)
     assignments = yield from list_in_steps(each.broker_ids for each in topic.assignments)
     return PartitionIncrease(topic.name, topic.count, assignments)
 
 
-def _result(name: str, outcome: object) -> GrownTopic:
+def _result(name: str, outcome: object) -> CreatePartitionsResult:
     if isinstance(outcome, ApiError):
-        return GrownTopic(name, outcome.code, outcome.message)
-    return GrownTopic(name)
+        return CreatePartitionsResult(name, outcome.code, outcome.message)
+    return CreatePartitionsResult(name)
 
 
 HANDLER = ApiHandler[CreatePartitionsRequest, CreatePartitionsResponse](

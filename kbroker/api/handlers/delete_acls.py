@@ -7,7 +7,7 @@ from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.api.handlers.describe_acls import require_authorizer
-from kbroker.controller.access_rules import matching
+from kbroker.controller.access_rules import matching_acls
 from kbroker.controller.records import AccessControlEntryRecord
 from kbroker.controller.security_image import SecurityImage
 from kbroker.protocol.errors import ApiError, Error
@@ -54,7 +54,7 @@ def error_response(
 
 def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
     try:
-        acls = yield from matching(wanted, call.image.security)
+        acls = yield from matching_acls(wanted, call.image.security)
     except ApiError as error:
         return DeletedAcls(error.code, error.message)
     matched = yield from list_in_steps(DeletedAcl(Error.NONE, None, *acl) for acl in acls)

@@ -9,11 +9,11 @@ from kbroker.api.handler import ApiHandler, always, in_task
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.delete_records import (
-    CutPartition,
-    CutTopic,
+    DeleteRecordsPartition,
+    DeleteRecordsPartitionResult,
     DeleteRecordsRequest,
     DeleteRecordsResponse,
-    PartitionCut,
+    DeleteRecordsTopicResult,
 )
 from kbroker.replication.delayed_fetch import DelayedFetch
 from kbroker.replication.partition import Partition
@@ -24,7 +24,7 @@ from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
 _HIGH_WATERMARK = -1
-_Shortened = dict[Partition, CutPartition]
+_Shortened = dict[Partition, DeleteRecordsPartitionResult]
 
 
 @in_task
@@ -43,7 +43,7 @@ def error_response(
     response = DeleteRecordsResponse()
     for topic in request.topics:
         results = yield from list_in_steps(map(partial(_refused, error=error), topic.partitions))
-        response.topics.append(CutTopic(topic.name, results))
+        response.topics.append(DeleteRecordsTopicResult(topic.name, results))
         yield None
     return response
 
@@ -60,12 +60,14 @@ def _cut_all(
         for cut in (yield from distinct_in_steps(asked, lambda cut: cut.partition_index)):
             try:
                 partition = _cut(name, cut, call)
-                shortened[partition] = CutPartition(cut.partition_index, partition.log.start_offset)
+                shortened[partition] = DeleteRecordsPartitionResult(
+                    cut.partition_index, partition.log.start_offset
+                )
                 results.append(shortened[partition])
             except ApiError as error:
                 results.append(_refused(cut, error))
             yield None
-        response.topics.append(CutTopic(name, results))
+        response.topics.append(DeleteRecordsTopicResult(name, results))
     return response
 
 
@@ -93,12 +95,12 @@ async def _await_followers(shortened: _Shortened, timeout_ms: int, call: Call) -
         await pacer.breathe()
 
 
-def _awaits_followers(partition: Partition, result: CutPartition) -> bool:
+def _awaits_followers(partition: Partition, result: DeleteRecordsPartitionResult) -> bool:
     followers, wanted = partition.followers, result.low_watermark
     return followers is not None and followers.low_watermark(wanted) < wanted
 
 
-def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:
+def _cut(topic: str, cut: DeleteRecordsPartition, call: Call) -> Partition:
     partition = call.replicas.leading(topic, cut.partition_index)
     if topic in INTERNAL_TOPICS:
         raise ApiError(Error.INVALID_TOPIC_EXCEPTION)
@@ -112,8 +114,8 @@ def _cut(topic: str, cut: PartitionCut, call: Call) -> Partition:
     return partition
 
 
-def _refused(cut: PartitionCut, error: ApiError) -> CutPartition:
-    return CutPartition(cut.partition_index, -1, error.code)
+def _refused(cut: DeleteRecordsPartition, error: ApiError) -> DeleteRecordsPartitionResult:
+    return DeleteRecordsPartitionResult(cut.partition_index, -1, error.code)
 
 
 HANDLER = ApiHandler[DeleteRecordsRequest, DeleteRecordsResponse](

@@ -6,7 +6,7 @@ from dataclasses import astuple
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, in_task
-from kbroker.controller.access_rules import matching
+from kbroker.controller.access_rules import matching_acls
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_acls import (
     AclsOfResource,
@@ -29,7 +29,7 @@ async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsRespon
 
 def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
     response = DescribeAclsResponse()
-    found = yield from matching(wanted, call.image.security)
+    found = yield from matching_acls(wanted, call.image.security)
     groups = yield from group_in_steps(found, lambda acl: acl[:3])
     for acls in groups:
         described = yield from list_in_steps(DescribedAcl(*acl[3:]) for acl in acls)

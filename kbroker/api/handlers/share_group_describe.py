@@ -8,7 +8,7 @@ from kbroker.group_coordinator.share.group import ShareGroup
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_group_describe import (
     DescribedShareGroup,
-    DescribedWorker,
+    DescribedShareMember,
     ShareGroupDescribeRequest,
     ShareGroupDescribeResponse,
 )
@@ -56,7 +56,7 @@ def _describe(group: ShareGroup, call: Call) -> Steps[DescribedShareGroup]:
     ]
     for member_id, member_epoch, metadata, assigned in members:
         described.members.append(
-            DescribedWorker(
+            DescribedShareMember(
                 member_id,
                 metadata.rack_id,
                 member_epoch,

@@ -12,7 +12,7 @@ from kbroker.extensions.parts import Delivery
 from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.produce import ProducedPartition
-from kbroker.protocol.records import Record, most_bytes_of
+from kbroker.protocol.records import Record, max_size_of
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.producer import NO_PRODUCER_ID, Producer
 from kbroker.system.scheduler import reject
@@ -87,7 +87,7 @@ class ChannelWriter:
         if self._queued_bytes > MAX_QUEUED_BYTES:
             raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} takes writes too slowly; try again")
         record = encode(event, self._clock.now_ms())
-        queued = _Queued(record, most_bytes_of(record), asyncio.get_running_loop().create_future())
+        queued = _Queued(record, max_size_of(record), asyncio.get_running_loop().create_future())
         self._queue.append(queued)
         self._queued_bytes += queued.size
         self._woken.set()

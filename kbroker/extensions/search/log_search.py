@@ -17,7 +17,7 @@ from kbroker.protocol.messages.find_records import (
     SearchedPartition,
 )
 from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
-from kbroker.protocol.records import TAG_HEADER, Record, current_record, most_bytes_of
+from kbroker.protocol.records import TAG_HEADER, Record, current_record, max_size_of
 from kbroker.replication.local_reads import batch_at
 from kbroker.replication.partition import Partition
 from kbroker.system.scheduler import Pacer
@@ -160,5 +160,5 @@ class LogSearch:
             headers.append(FoundHeader(*each))
             yield None
         found.records.append(FoundRecord(record.offset, record.timestamp, *record[:2], headers))
-        self._room_bytes -= most_bytes_of(record) + _OVERHEAD_BYTES * (1 + len(headers))
+        self._room_bytes -= max_size_of(record) + _OVERHEAD_BYTES * (1 + len(headers))
         yield None

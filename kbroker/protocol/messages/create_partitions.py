@@ -9,7 +9,7 @@ class PartitionAssignment:
 
 
 @struct
-class TopicGrowth:
+class CreatePartitionsTopic:
     name: str = ""
     count: Int32 = 0
     assignments: list[PartitionAssignment] | None = wire()
@@ -17,13 +17,13 @@ class TopicGrowth:
 
 @struct
 class CreatePartitionsRequest:
-    topics: list[TopicGrowth] = wire()
+    topics: list[CreatePartitionsTopic] = wire()
     timeout_ms: Int32 = 0
     validate_only: bool = False
 
 
 @struct
-class GrownTopic:
+class CreatePartitionsResult:
     name: str = ""
     error_code: Int16 = 0
     error_message: str | None = None
@@ -32,4 +32,4 @@ class GrownTopic:
 @struct
 class CreatePartitionsResponse:
     throttle_time_ms: Int32 = 0
-    results: list[GrownTopic] = wire()
+    results: list[CreatePartitionsResult] = wire()

@@ -4,37 +4,37 @@ from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
 
 
 @struct
-class PartitionCut:
+class DeleteRecordsPartition:
     partition_index: Int32 = 0
     offset: Int64 = 0
 
 
 @struct
-class TopicCuts:
+class DeleteRecordsTopic:
     name: str = ""
-    partitions: list[PartitionCut] = wire()
+    partitions: list[DeleteRecordsPartition] = wire()
 
 
 @struct
 class DeleteRecordsRequest:
-    topics: list[TopicCuts] = wire()
+    topics: list[DeleteRecordsTopic] = wire()
     timeout_ms: Int32 = 0
 
 
 @struct
-class CutPartition:
+class DeleteRecordsPartitionResult:
     partition_index: Int32 = 0
     low_watermark: Int64 = 0
     error_code: Int16 = 0
 
 
 @struct
-class CutTopic:
+class DeleteRecordsTopicResult:
     name: str = ""
-    partitions: list[CutPartition] = wire()
+    partitions: list[DeleteRecordsPartitionResult] = wire()
 
 
 @struct
 class DeleteRecordsResponse:
     throttle_time_ms: Int32 = 0
-    topics: list[CutTopic] = wire()
+    topics: list[DeleteRecordsTopicResult] = wire()

@@ -11,7 +11,7 @@ class ShareGroupDescribeRequest:
 
 
 @struct
-class DescribedWorker:
+class DescribedShareMember:
     member_id: str = ""
     rack_id: str | None = None
     member_epoch: Int32 = 0
@@ -30,7 +30,7 @@ class DescribedShareGroup:
     group_epoch: Int32 = 0
     assignment_epoch: Int32 = 0
     assignor_name: str = ""
-    members: list[DescribedWorker] = wire()
+    members: list[DescribedShareMember] = wire()
     authorized_operations: Int32 = OPERATIONS_OMITTED
 
 
