@@ -111,7 +111,7 @@ EXEMPT = {
     "group_coordinator/classic/group.py:ClassicGroup.delete:UNKNOWN_MEMBER_ID": Exemption(
         "Only an empty group is deleted, and it has no member to tell.", None
     ),
-    "group_coordinator/consumer/topic_patterns.py:TopicPatterns.find:"
+    "group_coordinator/consumer/topic_patterns.py:TopicPatterns.resolve:"
     "INVALID_REGULAR_EXPRESSION": Exemption(
         _OWN_LIMIT, f"{_PATTERNS}group_keeps_its_topics_while_a_name_makes_its_pattern_costly"
     ),

@@ -10,9 +10,15 @@ from kbroker.controller.group_configs import GroupConfigs
 from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage, TopicImage
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, heartbeat, known_member
-from kbroker.group_coordinator.consumer.topic_patterns import TopicPatterns
+from kbroker.group_coordinator.consumer.topic_patterns import TopicFilter, TopicPatterns
 from kbroker.group_coordinator.deletion import expire_groups
-from kbroker.group_coordinator.group import ClientInfo, JoinResult, ResolvedRegexes, SyncResult
+from kbroker.group_coordinator.group import (
+    ClientInfo,
+    JoinCall,
+    JoinResult,
+    ResolvedRegexes,
+    SyncResult,
+)
 from kbroker.group_coordinator.reserved import ReservedGroups
 from kbroker.group_coordinator.shard import GroupCoordinatorShard
 from kbroker.patterns.matcher import RegexMatcher
@@ -30,7 +36,6 @@ from kbroker.system.steps import paced
 
 T = TypeVar("T")
 U = TypeVar("U")
-TopicFilter = Callable[[str], bool]  # Whether the client may describe the topic.
 _HeartbeatResult = ConsumerGroupHeartbeatResponse | Awaitable[ConsumerGroupHeartbeatResponse]
 
 
@@ -78,7 +83,7 @@ class GroupCoordinator:
         def join(resolved: ResolvedRegexes) -> JoinResult:
             shard = self.shard_of(request.group_id)
             group = shard.group_to_join(request.group_id, create=not request.member_id)
-            return group.join(request, version, client, resolved)
+            return group.join(JoinCall(request, version, client, resolved))
 
         return self._with_resolved_regexes(request.group_id, None, may_see, join)
 

@@ -32,6 +32,13 @@ class ResolvedRegex(NamedTuple):
 ResolvedRegexes = dict[str, ResolvedRegex]  # By pattern.
 
 
+class JoinCall(NamedTuple):
+    request: JoinGroupRequest
+    version: int
+    client: ClientInfo
+    resolved: ResolvedRegexes  # A consumer group's patterns that had to be resolved first.
+
+
 class Committer(NamedTuple):
     member_id: str
     instance_id: str | None
@@ -94,9 +101,7 @@ class Group(ABC):
 
     # The classic protocol, which members of a consumer group may speak too
 
-    def join(
-        self, request: JoinGroupRequest, version: int, client: ClientInfo, resolved: ResolvedRegexes
-    ) -> JoinResult:
+    def join(self, call: JoinCall) -> JoinResult:
         return failed_join(Error.INCONSISTENT_GROUP_PROTOCOL)
 
     def sync(self, request: SyncGroupRequest) -> SyncResult:

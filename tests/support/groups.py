@@ -5,7 +5,7 @@ import itertools
 from kbroker.config.broker import BrokerConfig
 from kbroker.group_coordinator.classic.group import ClassicGroup
 from kbroker.group_coordinator.classic.join import join
-from kbroker.group_coordinator.group import ClientInfo, Committer
+from kbroker.group_coordinator.group import ClientInfo, Committer, JoinCall
 from kbroker.group_coordinator.records import from_entry, to_entry
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -148,7 +148,7 @@ class Consumer:
         self.joined = None
         request = join_request(self.group.id, self.id, self.instance_id, **self.join_fields)
         client = ClientInfo(self.name, "/host")
-        self._ask(join, (request, self.version, client), on_reply, JoinGroupResponse)
+        self._ask(join, (JoinCall(request, self.version, client, {}),), on_reply, JoinGroupResponse)
         return self.joined
 
     def sync(self, assignments=None, **fields):

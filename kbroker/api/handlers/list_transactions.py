@@ -46,8 +46,7 @@ async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactio
     else:
         found = list(listed.values())
     return ListTransactionsResponse(
-        unknown_state_filters=sorted(states - _KNOWN_STATES),
-        transaction_states=found,
+        unknown_state_filters=sorted(states - _KNOWN_STATES), transaction_states=found
     )
 
 

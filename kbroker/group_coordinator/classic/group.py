@@ -7,10 +7,9 @@ from kbroker.group_coordinator.classic.join import join, remove_pending_member
 from kbroker.group_coordinator.classic.members import ClassicMember, SyncReply
 from kbroker.group_coordinator.classic.state_machine import ClassicGroupState, ClassicStateMachine
 from kbroker.group_coordinator.group import (
-    ClientInfo,
     Committer,
+    JoinCall,
     JoinResult,
-    ResolvedRegexes,
     SubscriptionReader,
     SyncResult,
 )
@@ -18,7 +17,6 @@ from kbroker.group_coordinator.offsets import Offsets
 from kbroker.group_coordinator.records import GroupMetadataKey
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_topics
 from kbroker.protocol.errors import ApiError, Error, MalformedError
-from kbroker.protocol.messages.join_group import JoinGroupRequest
 from kbroker.protocol.messages.leave_group import LeavingMember
 from kbroker.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from kbroker.replication.state_log import BatchDraft
@@ -39,10 +37,8 @@ class ClassicGroup(ClassicStateMachine):
         self.rebalance(reason)
         return True
 
-    def join(
-        self, request: JoinGroupRequest, version: int, client: ClientInfo, resolved: ResolvedRegexes
-    ) -> JoinResult:
-        return self.host.defer(partial(join, self, request, version, client))
+    def join(self, call: JoinCall) -> JoinResult:
+        return self.host.defer(partial(join, self, call))
 
     def sync(self, request: SyncGroupRequest) -> SyncResult:
         return self.host.defer(partial(self.await_assignment, request))

@@ -4,7 +4,7 @@ from functools import partial
 
 from kbroker.group_coordinator.classic.members import ClassicMember, JoinReply
 from kbroker.group_coordinator.classic.state_machine import ClassicGroupState, ClassicStateMachine
-from kbroker.group_coordinator.group import ClientInfo, failed_join
+from kbroker.group_coordinator.group import JoinCall, failed_join
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.join_group import JoinGroupRequest
 
@@ -16,13 +16,8 @@ _SKIP_ASSIGNMENT_SINCE = 9
 MAX_PENDING_MEMBERS = 10_000  # Per group: ids that were issued and not yet used to join.
 
 
-def join(
-    group: ClassicStateMachine,
-    request: JoinGroupRequest,
-    version: int,
-    client: ClientInfo,
-    reply: JoinReply,
-) -> None:
+def join(group: ClassicStateMachine, call: JoinCall, reply: JoinReply) -> None:
+    request, version, client, _ = call
     members, instance_id = group.members, request.group_instance_id
     if not _is_within_max_size(group, request):
         if member := members.get(request.member_id):
@@ -32,15 +27,15 @@ def join(
         return
     _check_protocols(group, request)
     if request.member_id in members.pending_members and instance_id is None:
-        _add(group, request, request.member_id, client, reply)
+        _add(group, call, request.member_id, reply)
     elif request.member_id:
         _rejoin(group, members.require(request.member_id, instance_id), request, reply)
     elif returning := members.get_static(instance_id):
-        _replace_static(group, returning, request, version, reply)
+        _replace_static(group, returning, call, reply)
     elif instance_id is not None:
-        _add(group, request, group.host.new_member_id(instance_id), client, reply)
+        _add(group, call, group.host.new_member_id(instance_id), reply)
     elif version < MEMBER_ID_REQUIRED_SINCE:
-        _add(group, request, group.host.new_member_id(client.id), client, reply)
+        _add(group, call, group.host.new_member_id(client.id), reply)
     else:
         if len(members.pending_members) >= MAX_PENDING_MEMBERS:
             raise ApiError(Error.GROUP_MAX_SIZE_REACHED)
@@ -81,13 +76,8 @@ def _check_protocols(group: ClassicStateMachine, request: JoinGroupRequest) -> N
         raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)
 
 
-def _add(
-    group: ClassicStateMachine,
-    request: JoinGroupRequest,
-    member_id: str,
-    client: ClientInfo,
-    reply: JoinReply,
-) -> None:
+def _add(group: ClassicStateMachine, call: JoinCall, member_id: str, reply: JoinReply) -> None:
+    request, _, client, _ = call
     member = ClassicMember(member_id, request.group_instance_id, client, 0, 0, {}, is_new=True)
     group.protocol_type = request.protocol_type
     group.members.add(member)
@@ -116,17 +106,13 @@ def _rejoin(
 
 
 def _replace_static(
-    group: ClassicStateMachine,
-    member: ClassicMember,
-    request: JoinGroupRequest,
-    version: int,
-    reply: JoinReply,
+    group: ClassicStateMachine, member: ClassicMember, call: JoinCall, reply: JoinReply
 ) -> None:
     """A static member returns under a new id, keeps its assignment and fences the old id."""
     old_leader_id = group.members.leader_id or ""
     group.end_session(member, Error.FENCED_INSTANCE_ID)
     group.members.rename(member, group.host.new_member_id(member.instance_id or ""))
-    _update(group, member, request)
+    _update(group, member, call.request)
     group.keep_alive(member)
     if (
         group.state is not ClassicGroupState.STABLE
@@ -137,7 +123,7 @@ def _replace_static(
         return
     group.store()
     response = group.join_response(member)
-    if version >= _SKIP_ASSIGNMENT_SINCE:
+    if call.version >= _SKIP_ASSIGNMENT_SINCE:
         response.skip_assignment = response.leader == member.id
     else:
         # The member must not act as the leader: a stable group would ignore its assignment.

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from kbroker.controller.image import MetadataImage
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId, by_topic_id
-from kbroker.group_coordinator.consumer_records import ClassicMemberMetadata, MemberMetadata
-from kbroker.group_coordinator.group import ClientInfo
-from kbroker.protocol.classic_consumer import ClassicAssignment, Subscription, version_of
+from kbroker.protocol.classic_consumer import ClassicAssignment, version_of
 from kbroker.protocol.codec import encode
 from kbroker.protocol.messages.common import NamedPartitions
 
@@ -28,16 +26,3 @@ def with_topic_ids(topics: list[NamedPartitions], image: MetadataImage) -> set[P
     return {
         (known[t.topic].id, index) for t in topics if t.topic in known for index in t.partitions
     }
-
-
-def member_metadata(
-    instance_id: str | None,
-    client: ClientInfo,
-    rebalance_timeout_ms: int,
-    subscription: Subscription,
-    classic: ClassicMemberMetadata,
-) -> MemberMetadata:
-    topics = sorted(set(subscription.topics))
-    return MemberMetadata(
-        instance_id, subscription.rack_id, *client, topics, "", rebalance_timeout_ms, None, classic
-    )

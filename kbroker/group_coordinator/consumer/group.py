@@ -7,20 +7,15 @@ reconciliation, and the generation is the member's own epoch.
 from kbroker.group_coordinator.classic.group import check_sync_protocol
 from kbroker.group_coordinator.classic.join import MEMBER_ID_REQUIRED_SINCE
 from kbroker.group_coordinator.consumer import membership
-from kbroker.group_coordinator.consumer.classic_protocol import (
-    member_metadata,
-    with_topic_ids,
-    write_assignment,
-)
+from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids, write_assignment
 from kbroker.group_coordinator.consumer.downgrade import downgrade_if_all_classic
 from kbroker.group_coordinator.consumer.member_assignment import MemberState
 from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata, ConsumerMember
-from kbroker.group_coordinator.consumer_records import ClassicMemberMetadata
+from kbroker.group_coordinator.consumer_records import ClassicMemberMetadata, MemberMetadata
 from kbroker.group_coordinator.group import (
-    ClientInfo,
     Committer,
+    JoinCall,
     JoinResult,
-    ResolvedRegexes,
     SubscriptionReader,
     SyncResult,
     failed_join,
@@ -54,12 +49,10 @@ class ConsumerGroup(ConsumerGroupMetadata):
         membership.remove(self, list(self.members.values()), reason)
         return True
 
-    def join(
-        self, request: JoinGroupRequest, version: int, client: ClientInfo, resolved: ResolvedRegexes
-    ) -> JoinResult:
-        with self.using(resolved):
+    def join(self, call: JoinCall) -> JoinResult:
+        with self.using(call.resolved):
             try:
-                response = self._join(request, version, client)
+                response = self._join(call)
             except ApiError as error:
                 response = failed_join(error.code)  # Here, Kafka does not echo the member id.
             return self.host.reply(response)
@@ -135,9 +128,8 @@ class ConsumerGroup(ConsumerGroupMetadata):
     def retention_start_ms(self) -> int:
         return self.target_timestamp if self.is_empty else 0
 
-    def _join(
-        self, request: JoinGroupRequest, version: int, client: ClientInfo
-    ) -> JoinGroupResponse:
+    def _join(self, call: JoinCall) -> JoinGroupResponse:
+        request, version, client, _ = call
         self._check_protocols(request)
         member_id, instance_id = request.member_id, request.group_instance_id
         if not member_id:
@@ -150,12 +142,16 @@ class ConsumerGroup(ConsumerGroupMetadata):
             subscription = read_subscription(request.protocols[0].metadata)
         except MalformedError:
             raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL) from None
-        classic = ClassicMemberMetadata(request.session_timeout_ms, request.protocols)
-        metadata = member_metadata(
-            instance_id or None, client, request.rebalance_timeout_ms, subscription, classic
+        before = self.member_or_predecessor(member_id, instance_id)
+        metadata = MemberMetadata(
+            instance_id or None,
+            subscription.rack_id,
+            *client,
+            sorted(set(subscription.topics)),
+            rebalance_timeout_ms=request.rebalance_timeout_ms,
+            assignor=before.metadata.assignor if before else None,
+            classic=ClassicMemberMetadata(request.session_timeout_ms, request.protocols),
         )
-        if before := self.member_or_predecessor(member_id, instance_id):
-            metadata.assignor = before.metadata.assignor
         owned = with_topic_ids(subscription.owned, self.host.image)
         group_epoch = self.epoch
         member = membership.update(self, member_id, metadata, owned)

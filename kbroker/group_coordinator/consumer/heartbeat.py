@@ -11,7 +11,7 @@ from kbroker.group_coordinator.consumer.metadata import (
     ConsumerGroupMetadata,
     ConsumerMember,
 )
-from kbroker.group_coordinator.consumer_records import CurrentAssignmentKey, MemberMetadata
+from kbroker.group_coordinator.consumer_records import MemberMetadata
 from kbroker.group_coordinator.group import ClientInfo
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.consumer_group_heartbeat import (
@@ -79,9 +79,8 @@ def known_member(
         and owned <= current.assigned.keys()
     )
     if request.member_epoch != current.epoch and not missed_reply:
-        message = (
-            f"The member is at epoch {current.epoch}. It must give up its partitions and rejoin."
-        )
+        epoch = current.epoch
+        message = f"The member is at epoch {epoch}. It must give up its partitions and rejoin."
         raise ApiError(Error.FENCED_MEMBER_EPOCH, message)
     return member
 
@@ -126,4 +125,4 @@ def _leave(group: ConsumerGroupMetadata, request: ConsumerGroupHeartbeatRequest)
     assigned = dict.fromkeys(member.current.assigned, 0)
     left = MemberAssignment(STATIC_LEAVING, member.current.previous_epoch, assigned=assigned)
     membership.end_rebalance(group, member)
-    group.host.write([(CurrentAssignmentKey(group.id, member.id), left.to_stored())])
+    group.host.write([group.current_record(member.id, left)])

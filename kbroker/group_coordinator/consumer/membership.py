@@ -16,16 +16,9 @@ from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata, C
 from kbroker.group_coordinator.consumer.target_assignment import (
     changes_assignor,
     check_topics,
-    next_epoch_record,
     refresh_target,
 )
-from kbroker.group_coordinator.consumer_records import (
-    CurrentAssignmentKey,
-    MemberMetadata,
-    MemberMetadataKey,
-    TargetEpochKey,
-    TargetEpochValue,
-)
+from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.records import GroupRecord
 from kbroker.protocol.errors import ApiError, Error
 
@@ -62,9 +55,8 @@ def update(
     has_new_topics = _subscription(metadata) != _subscription(old)
     is_epoch_new = has_new_topics or changes_assignor(group, old.assignor, metadata.assignor)
     if is_epoch_new:
-        records.append(next_epoch_record(group))
-    if records:
-        group.host.write(records)
+        records.append(group.epoch_record(group.epoch + 1, group.topics_hash))
+    group.host.write(records)
     check_topics(group, is_epoch_new=is_epoch_new)
     member = group.members[member_id]
     if before and before is not member:
@@ -101,10 +93,9 @@ def remove(group: ConsumerGroupMetadata, members: list[ConsumerMember], reason: 
         logger.info("member %r is out of group %r: %s", member.id, group.id, reason)
         group.cancel_timers(member)
         records += group.tombstones_of(member)
-    records.append(next_epoch_record(group))
+    records.append(group.epoch_record(group.epoch + 1, group.topics_hash))
     if len(members) == len(group.members):
-        emptied = TargetEpochValue(group.epoch + 1)  # Without a timestamp, no interval applies.
-        records.append((TargetEpochKey(group.id), emptied))
+        records.append(group.target_epoch_record(group.epoch + 1))
     group.host.write(records)
     check_topics(group, is_epoch_new=True)
     downgrade_if_all_classic(group, group.epoch - 1)  # No member has seen the new epoch.
@@ -135,7 +126,7 @@ def _advance(
     if has_new_topics and current.state is MemberState.REVOKING:
         current = revoke_others(current, wanted)
     if current is not member.current:
-        group.host.write([(CurrentAssignmentKey(group.id, member.id), current.to_stored())])
+        group.host.write([group.current_record(member.id, current)])
         end_rebalance(group, member)
     if current.state is MemberState.REVOKING:
         await_rebalance(group, member)

@@ -120,11 +120,21 @@ class ConsumerGroupMetadata(Group):
         for purpose in ("session", "rebalance"):
             self.host.cancel_timer(self.timer_key(purpose, member))
 
+    def epoch_record(self, epoch: int, topics_hash: int) -> GroupRecord:
+        return GroupEpochKey(self.id), GroupEpochValue(epoch, topics_hash)
+
+    def target_epoch_record(self, epoch: int, timestamp: int = 0) -> GroupRecord:
+        """Without a timestamp, the next assignment waits for no interval."""
+        return TargetEpochKey(self.id), TargetEpochValue(epoch, timestamp)
+
+    def current_record(self, member_id: str, current: MemberAssignment) -> GroupRecord:
+        return CurrentAssignmentKey(self.id, member_id), current.to_stored()
+
     def records_of(self, member: ConsumerMember) -> list[GroupRecord]:
         return [
             (MemberMetadataKey(self.id, member.id), member.metadata),
             self.target_record(member.id, member.target),
-            (CurrentAssignmentKey(self.id, member.id), member.current.to_stored()),
+            self.current_record(member.id, member.current),
         ]
 
     def target_record(self, member_id: str, target: Set[PartitionId]) -> GroupRecord:

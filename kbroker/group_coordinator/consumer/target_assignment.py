@@ -8,14 +8,8 @@ from kbroker.controller.image import MetadataImage
 from kbroker.group_coordinator.consumer.assignors import ASSIGNORS, MemberSubscription
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId
 from kbroker.group_coordinator.consumer.metadata import ConsumerGroupMetadata, ConsumerMember
-from kbroker.group_coordinator.consumer_records import (
-    GroupEpochKey,
-    GroupEpochValue,
-    MemberMetadata,
-    TargetEpochKey,
-    TargetEpochValue,
-)
-from kbroker.group_coordinator.records import GroupRecord, encode_group_record
+from kbroker.group_coordinator.consumer_records import MemberMetadata
+from kbroker.group_coordinator.records import encode_group_record
 from kbroker.protocol.crc import crc32c
 from kbroker.replication.state_log import BatchDraft
 from kbroker.system.steps import Steps, unpaced
@@ -27,10 +21,6 @@ MAX_INLINE_COST = 1000
 MEMBER_COST, SUBSCRIPTIONS_PER_COST = 10, 4
 
 
-def next_epoch_record(group: ConsumerGroupMetadata) -> GroupRecord:
-    return GroupEpochKey(group.id), GroupEpochValue(group.epoch + 1, group.topics_hash)
-
-
 def check_topics(group: ConsumerGroupMetadata, *, is_epoch_new: bool) -> None:
     """Raises the epoch if the subscribed topics changed, unless this request has raised it."""
     host = group.host
@@ -39,7 +29,7 @@ def check_topics(group: ConsumerGroupMetadata, *, is_epoch_new: bool) -> None:
         hashed = topics_hash(host.image, group.subscribed_topics() or ())
         if hashed != group.topics_hash:
             epoch = group.epoch if is_epoch_new else group.epoch + 1
-            host.write([(GroupEpochKey(group.id), GroupEpochValue(epoch, hashed))])
+            host.write([group.epoch_record(epoch, hashed)])
 
 
 def refresh_target(group: ConsumerGroupMetadata) -> None:
@@ -155,14 +145,11 @@ def _install(
             latest = latest.successor
         if group.members.get(latest.id) is latest:
             latest.target = assigned
-            draft.add(
-                encoded
-                if latest is member
-                else encode_group_record(group.target_record(latest.id, assigned))
-            )
+            if latest is not member:
+                encoded = encode_group_record(group.target_record(latest.id, assigned))
+            draft.add(encoded)
     logger.info("group %r has a new assignment in epoch %d", group.id, epoch)
-    target_epoch = TargetEpochValue(epoch, group.host.now_ms())
-    group.host.write_draft(draft, [(TargetEpochKey(group.id), target_epoch)])
+    group.host.write_draft(draft, [group.target_epoch_record(epoch, group.host.now_ms())])
 
 
 def _rank(member_id: str, metadata: MemberMetadata) -> tuple[bool, str]:

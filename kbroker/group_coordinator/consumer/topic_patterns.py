@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Set
 from weakref import WeakValueDictionary
 
 from kbroker.controller.image import MetadataImage
@@ -16,6 +16,7 @@ from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
+TopicFilter = Callable[[str], bool]  # Whether the client may describe the topic.
 _MAX_CACHED_PATTERNS = 256
 
 
@@ -33,35 +34,24 @@ class TopicPatterns:
         return {pattern for pattern in patterns if not self._is_fresh(known.get(pattern))}
 
     async def resolve(
-        self,
-        patterns: Set[str],
-        group: ConsumerGroupMetadata | None,
-        may_see: Callable[[str], bool],
+        self, patterns: Set[str], group: ConsumerGroupMetadata | None, may_see: TopicFilter
     ) -> ResolvedRegexes:
         """Each pattern's topics, among those that the client may describe."""
-        visible, pacer = {}, Pacer()
-        for pattern, matches in (await self.find(patterns, group)).items():
-            names = await paced(filter_in_steps(may_see, matches.names), pacer=pacer)
-            visible[pattern] = matches._replace(names=frozenset(names))
-            await pacer.breathe()
-        return visible
-
-    async def find(
-        self, patterns: Iterable[str], group: ConsumerGroupMetadata | None
-    ) -> ResolvedRegexes:
-        resolved = {}
+        resolved, pacer = {}, Pacer()
         for pattern in patterns:
             version = self._image.topics_version
             is_in_use = group is not None and pattern in group.patterns
             try:
-                resolved[pattern] = await self._find(pattern, is_in_use)
+                version, names = await self._find(pattern, is_in_use)
             except ApiError as error:
                 if not group or not is_in_use or error.code != Error.INVALID_REGULAR_EXPRESSION:
                     raise
                 # A new topic's name made the pattern too costly. That must not stop the group.
                 logger.warning("group %r keeps its topics: %s", group.id, error.message)
-                old = group.matches.get(pattern)
-                resolved[pattern] = ResolvedRegex(version, old.names if old else frozenset())
+                names = old.names if (old := group.matches.get(pattern)) else frozenset()
+            visible = await paced(filter_in_steps(may_see, names), pacer=pacer)
+            resolved[pattern] = ResolvedRegex(version, frozenset(visible))
+            await pacer.breathe()
         return resolved
 
     async def _find(self, pattern: str, is_in_use: bool) -> ResolvedRegex:

@@ -4,21 +4,11 @@ import logging
 from collections import deque
 
 from kbroker.group_coordinator.classic.group import ClassicGroup
-from kbroker.group_coordinator.classic.members import ClassicMember
-from kbroker.group_coordinator.consumer.classic_protocol import (
-    member_metadata,
-    with_topic_ids,
-)
+from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer.member_assignment import MemberAssignment, PartitionId
 from kbroker.group_coordinator.consumer.metadata import FIRST_EPOCH, ConsumerMember
-from kbroker.group_coordinator.consumer_records import (
-    ClassicMemberMetadata,
-    GroupEpochKey,
-    GroupEpochValue,
-    TargetEpochKey,
-    TargetEpochValue,
-)
+from kbroker.group_coordinator.consumer_records import ClassicMemberMetadata, MemberMetadata
 from kbroker.group_coordinator.host import GroupHost
 from kbroker.group_coordinator.records import GroupMetadataKey, GroupRecord, encode_group_record
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_assignment, read_subscription
@@ -52,8 +42,7 @@ def upgrade(classic: ClassicGroup, host: GroupHost) -> Steps[ConsumerGroup | Non
             draft.add(encode_group_record((key, value)))
             group.replay(key, value)
 
-    add([(GroupEpochKey(group.id), GroupEpochValue(epoch))])
-    add([(TargetEpochKey(group.id), TargetEpochValue(epoch))])
+    add([group.epoch_record(epoch, 0), group.target_epoch_record(epoch)])
     while consumers:
         add(group.records_of(consumers.popleft()))
         yield None
@@ -76,42 +65,39 @@ def _conversion_inputs(classic: ClassicGroup, host: GroupHost) -> object:
 
 
 def _as_consumers(classic: ClassicGroup, host: GroupHost) -> Steps[deque[ConsumerMember]]:
-    owners: dict[PartitionId, ClassicMember] = {}
-    metadata_by_member = {}
-    for member in classic.members:
+    epoch, members = classic.generation, list(classic.members)
+    consumers: deque[ConsumerMember] = deque()
+    # Each partition's owner, given as the table of that member's assigned partitions.
+    owners: dict[PartitionId, dict[PartitionId, int]] = {}
+    tables: list[dict[PartitionId, int]] = [{} for _ in members]
+    for member, assigned in zip(members, tables, strict=True):
         yield None
         subscription = read_subscription(next(iter(member.protocols.values())))
         # During a rebalance, only a cooperative member's subscription says what it still owns.
         for key in with_topic_ids(subscription.owned, host.image):
-            owners.setdefault(key, member)
+            owners.setdefault(key, assigned)
         protocols = [JoinProtocol(*each) for each in member.protocols.items()]
-        classic_part = ClassicMemberMetadata(member.session_timeout_ms, protocols)
-        metadata_by_member[member] = member_metadata(
+        metadata = MemberMetadata(
             member.instance_id,
-            member.client,
-            member.rebalance_timeout_ms,
-            subscription,
-            classic_part,
+            subscription.rack_id,
+            *member.client,
+            sorted(set(subscription.topics)),
+            rebalance_timeout_ms=member.rebalance_timeout_ms,
+            classic=ClassicMemberMetadata(member.session_timeout_ms, protocols),
         )
-    for member in metadata_by_member:
+        current = MemberAssignment(epoch, epoch, assigned=assigned)
+        consumers.append(ConsumerMember(member.id, metadata, current, assigned.keys()))
+    for member, assigned in zip(members, tables, strict=True):
         yield None
         assignment = read_assignment(member.assignment)
         if assignment.user_data:
             raise _cannot_upgrade("its assignor passes data of its own")
-        owners |= dict.fromkeys(with_topic_ids(assignment.topics, host.image), member)
-    owned: dict[ClassicMember, dict[PartitionId, int]] = {
-        member: {} for member in metadata_by_member
-    }
-    epoch, work = classic.generation, WorkCounter()
-    for key, member in owners.items():
-        owned[member][key] = epoch
+        owners |= dict.fromkeys(with_topic_ids(assignment.topics, host.image), assigned)
+    work = WorkCounter()
+    for key, assigned in owners.items():
+        assigned[key] = epoch
         if work.fills_chunk():
             yield None
-    consumers: deque[ConsumerMember] = deque()
-    for member, metadata in metadata_by_member.items():
-        current = MemberAssignment(epoch, epoch, assigned=owned[member])
-        consumers.append(ConsumerMember(member.id, metadata, current, owned[member].keys()))
-        yield None
     return consumers
 
 

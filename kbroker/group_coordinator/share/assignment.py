@@ -55,20 +55,16 @@ def assign(group: ShareGroupMetadata, *, is_epoch_new: bool) -> Steps[None]:
     image, work = group.host.image, WorkCounter()
     group.assigned_topics_version = image.topics_version  # A change of members resets it.
     topics, reset_count = dict(image.topics), group.reset_count
-    metadata_by_member = {
-        member_id: member.metadata for member_id, member in sorted(group.members.items())
-    }
+    members = [(key, member.metadata) for key, member in sorted(group.members.items())]
     subscribers = defaultdict[str, list[str]](list)
-    for member_id, metadata in metadata_by_member.items():
+    for member_id, metadata in members:
         for name in metadata.topic_names:
             subscribers[name].append(member_id)
         yield None
     hashed = topics_hash(image, subscribers)
     # A partition that was added to a known topic is read from its start, so nothing is skipped.
     known = {topic_id for topic_id, _ in group.heads}
-    assignments: dict[str, set[PartitionId]] = {
-        member_id: set() for member_id in metadata_by_member
-    }
+    assignments: dict[str, set[PartitionId]] = {member_id: set() for member_id, _ in members}
     heads: dict[PartitionId, QueueHead] = {}
     draft, turn = BatchDraft(), 0
     for topic in (topics[name] for name in sorted(subscribers) if name in topics):

@@ -7,7 +7,6 @@ from functools import partial
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, LEAVING, NEW_MEMBER_INTERVAL_MS
 from kbroker.group_coordinator.consumer.member_assignment import by_topic_id
 from kbroker.group_coordinator.group import ClientInfo, unknown_member
-from kbroker.group_coordinator.records import GroupRecord
 from kbroker.group_coordinator.share.assignment import refresh_assignments
 from kbroker.group_coordinator.share.metadata import ShareGroupMetadata, ShareMember
 from kbroker.group_coordinator.share.partition_states import replace_partition_states
@@ -50,10 +49,9 @@ class ShareGroup(ShareGroupMetadata):
         old = known.metadata if known else ShareMemberMetadata()
         topics = old.topic_names if names is None else sorted(set(names))
         metadata = ShareMemberMetadata(request.rack_id or old.rack_id, *client, topics)
-        changes: list[GroupRecord] = [(ShareMemberKey(self.id, member_id), metadata)] * (
-            metadata != old
-        )
-        self._change(changes, is_epoch_new=topics != old.topic_names)
+        if metadata != old:
+            self.host.write([(ShareMemberKey(self.id, member_id), metadata)])
+        refresh_assignments(self, is_epoch_new=topics != old.topic_names)
         member = self.members[member_id]
         self._keep_alive(member)
 
@@ -84,20 +82,13 @@ class ShareGroup(ShareGroupMetadata):
             if epoch != JOINING:
                 raise unknown_member()
             return None
-        is_epoch_unsent = not member.epoch and epoch <= self.stored.epoch  # Since the last load.
-        if (
-            epoch not in (JOINING, LEAVING, member.epoch, member.previous_epoch)
-            and not is_epoch_unsent
-        ):
+        is_unsent = not member.epoch and epoch <= self.stored.epoch  # Since the last load.
+        if epoch not in (JOINING, LEAVING, member.epoch, member.previous_epoch) and not is_unsent:
             raise ApiError(Error.FENCED_MEMBER_EPOCH, "That is not the member's epoch.")
         return member
 
     def _remove(self, member: ShareMember, reason: str) -> None:
         logger.info("member %r is out of group %r: %s", member.id, self.id, reason)
         self.host.cancel_timer((self.id, self.type, member.id))
-        self._change([(ShareMemberKey(self.id, member.id), None)], is_epoch_new=True)
-
-    def _change(self, records: list[GroupRecord], *, is_epoch_new: bool) -> None:
-        """Stores the records, and brings the epoch and the assignments up to date with them."""
-        self.host.write(records)
-        refresh_assignments(self, is_epoch_new=is_epoch_new)
+        self.host.write([(ShareMemberKey(self.id, member.id), None)])
+        refresh_assignments(self, is_epoch_new=True)
