@@ -1,4 +1,4 @@
-"""The shortcut must answer, and store, exactly what the general path does."""
+"""The fast path must answer, and store, exactly what the general path does."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import pytest
 
 from kbroker.api import offset_commit_fast_path
 from kbroker.controller.image import OFFSETS_TOPIC
+from kbroker.observe.event_bus import REFUSAL, EventBus
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.act_for import ActForRequest
@@ -62,10 +63,10 @@ def transcript(folder, version, durability):
     ("version", "durability"), [*((n, "os") for n in Api.OFFSET_COMMIT.versions), (9, "fsync")]
 )
 def test_both_paths_give_the_same_bytes(tmp_path, monkeypatch, hits, version, durability):
-    with_shortcut = transcript(tmp_path / "with", version, durability)
+    with_fast_path = transcript(tmp_path / "with", version, durability)
     assert (taken := len(hits)) > 30
     monkeypatch.setattr(offset_commit_fast_path, "MAX_FRAME_BYTES", 0)
-    assert transcript(tmp_path / "without", version, durability) == with_shortcut
+    assert transcript(tmp_path / "without", version, durability) == with_fast_path
     assert len(hits) == taken
 
 
@@ -94,7 +95,7 @@ def test_a_commit_like_the_last_is_refused_once_things_have_changed(tmp_path, hi
         assert [groups.commit(ann, "t", "t", 9) for _ in range(4)] == [error] * 4
 
 
-def test_a_super_users_shape_does_not_serve_the_user_that_it_then_acts_for(tmp_path, hits):
+def test_a_super_users_template_does_not_serve_the_user_that_it_then_acts_for(tmp_path, hits):
     with SecuredNode(tmp_path) as node:
         create_topic(wire := node.admin, "t")
         groups.find_coordinator(wire, "g")
@@ -112,3 +113,15 @@ def test_no_commit_is_confirmed_before_its_sync(tmp_path, hits, monkeypatch, cap
         assert groups.commit(wire, "g", "t", 9) == Error.NOT_COORDINATOR
     assert "is offline" in caplog.text
     caplog.clear()
+
+
+@pytest.mark.parametrize("allowed", [Resource.GROUP, Resource.TOPIC])
+def test_trying_a_template_reports_no_denial_of_its_own(tmp_path, monkeypatch, hits, allowed):
+    with SecuredNode(tmp_path) as node:
+        create_topic(node.admin, "t")
+        groups.find_coordinator(node.admin, "t")
+        ann = node.new_user("ann", allowing("ann", Operation.READ, allowed, "t"))
+        events = []
+        monkeypatch.setattr(EventBus, "publish", lambda _, kind, **__: events.append(kind))
+        assert all(groups.commit(ann, "t", "t", offset) for offset in range(4))
+        assert (events.count(REFUSAL), hits) == (4, [])
