@@ -11,7 +11,7 @@ from kbroker.protocol.messages.upgrade_metadata_version import (
     UpgradeMetadataVersionRequest,
     UpgradeMetadataVersionResponse,
 )
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import ClientError, check
 
 
@@ -29,20 +29,18 @@ async def upgrade(cluster: ClusterClient, *, validate_only: bool) -> UpgradeMeta
     return response
 
 
+@retried
 async def _ask_upgraded_broker(cluster: ClusterClient, request: object, doing: str) -> Any:
-    async def attempt() -> Any:
-        await cluster.metadata([])
-        nodes = sorted(cluster.brokers)
-        connection, untried = await cluster.any_broker(), nodes[:]
-        while not await connection.offers(Api.of(request)):
-            if not untried:
-                raise ClientError(
-                    f"cannot {doing}: every broker that is up ({', '.join(map(str, nodes))}) runs "
-                    "release 0.1, or is not kbroker; upgrade the brokers first"
-                )
-            connection = await cluster.broker(untried.pop())
-        response = await connection.call(request)
-        check(response.error_code, doing, response.error_message)
-        return response
-
-    return await cluster.retrying(attempt)
+    await cluster.metadata([])
+    nodes = sorted(cluster.brokers)
+    connection, untried = await cluster.any_broker(), nodes[:]
+    while not await connection.offers(Api.of(request)):
+        if not untried:
+            raise ClientError(
+                f"cannot {doing}: every broker that is up ({', '.join(map(str, nodes))}) runs "
+                "release 0.1, or is not kbroker; upgrade the brokers first"
+            )
+        connection = await cluster.broker(untried.pop())
+    response = await connection.call(request)
+    check(response.error_code, doing, response.error_message)
+    return response

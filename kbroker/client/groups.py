@@ -22,7 +22,7 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
 )
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check
 from kbroker.rpc.router import TopicPartition
 
@@ -47,78 +47,68 @@ class CommittedOffset(NamedTuple):
     metadata: str = ""
 
 
+@retried
 async def list_all(cluster: ClusterClient, *, shared: bool = False) -> list[ListedGroup]:
     """The groups that can have committed offsets or, with `shared`, the share groups."""
-
-    async def attempt() -> list[ListedGroup]:
-        found: dict[str, ListedGroup] = {}
-        for reply in await cluster.ask_each_broker(ListGroupsRequest()):
-            check(reply.error_code, "list the groups")
-            found |= {
-                g.group_id: g for g in reply.groups if shared == (g.group_type.lower() == "share")
-            }
-        return [found[name] for name in sorted(found)]
-
-    return await cluster.retrying(attempt)
+    found: dict[str, ListedGroup] = {}
+    for reply in await cluster.ask_each_broker(ListGroupsRequest()):
+        check(reply.error_code, "list the groups")
+        found |= {
+            g.group_id: g for g in reply.groups if shared == (g.group_type.lower() == "share")
+        }
+    return [found[name] for name in sorted(found)]
 
 
+@retried
 async def describe(cluster: ClusterClient, name: str) -> GroupDescription | None:
-    async def attempt() -> GroupDescription | None:
-        coordinator, doing = await cluster.coordinator(name), f"describe group {name!r}"
-        if Api.CONSUMER_GROUP_DESCRIBE in coordinator.versions:
-            (found,) = (await coordinator.call(ConsumerGroupDescribeRequest([name]))).groups
-            if found.error_code not in _NOT_A_CONSUMER_GROUP:
-                check(found.error_code, doing, found.error_message)
-                return GroupDescription(
-                    found.group_state, "consumer", list(map(_consumer, found.members))
-                )
-        (found,) = (await coordinator.call(DescribeGroupsRequest([name]))).groups
-        if found.error_code == Error.GROUP_ID_NOT_FOUND:
-            return None
-        check(found.error_code, doing, found.error_message)
-        if found.group_state == "Dead":
-            return None
-        members = [_classic(each, found.protocol_type) for each in found.members]
-        return GroupDescription(found.group_state, "classic", members)
-
-    return await cluster.retrying(attempt)
+    coordinator, doing = await cluster.coordinator(name), f"describe group {name!r}"
+    if Api.CONSUMER_GROUP_DESCRIBE in coordinator.versions:
+        (found,) = (await coordinator.call(ConsumerGroupDescribeRequest([name]))).groups
+        if found.error_code not in _NOT_A_CONSUMER_GROUP:
+            check(found.error_code, doing, found.error_message)
+            return GroupDescription(
+                found.group_state, "consumer", list(map(_consumer, found.members))
+            )
+    (found,) = (await coordinator.call(DescribeGroupsRequest([name]))).groups
+    if found.error_code == Error.GROUP_ID_NOT_FOUND:
+        return None
+    check(found.error_code, doing, found.error_message)
+    if found.group_state == "Dead":
+        return None
+    members = [_classic(each, found.protocol_type) for each in found.members]
+    return GroupDescription(found.group_state, "classic", members)
 
 
+@retried
 async def committed(
     cluster: ClusterClient, name: str, *, stable: bool = False
 ) -> dict[TopicPartition, CommittedOffset]:
     """With `stable`, it waits for transactions that are committing offsets."""
-
-    async def attempt() -> dict[TopicPartition, CommittedOffset]:
-        reply = await cluster.ask_coordinator(name, OffsetFetchRequest(name, None, [], stable))
-        doing, found = f"read the offsets of group {name!r}", {}
-        if reply.error_code != Error.GROUP_ID_NOT_FOUND:
-            check(reply.error_code, doing)
-        for topic in reply.topics:
-            for each in topic.partitions:
-                check(each.error_code, doing)
-                if each.committed_offset >= 0:
-                    stored = CommittedOffset(each.committed_offset, each.metadata or "")
-                    found[topic.name, each.partition_index] = stored
-        return dict(sorted(found.items()))
-
-    return await cluster.retrying(attempt)
+    reply = await cluster.ask_coordinator(name, OffsetFetchRequest(name, None, [], stable))
+    doing, found = f"read the offsets of group {name!r}", {}
+    if reply.error_code != Error.GROUP_ID_NOT_FOUND:
+        check(reply.error_code, doing)
+    for topic in reply.topics:
+        for each in topic.partitions:
+            check(each.error_code, doing)
+            if each.committed_offset >= 0:
+                stored = CommittedOffset(each.committed_offset, each.metadata or "")
+                found[topic.name, each.partition_index] = stored
+    return dict(sorted(found.items()))
 
 
+@retried
 async def share_start_offsets(
     cluster: ClusterClient, group: str
 ) -> dict[TopicPartition, PartitionStart]:
     """The share group's start offset and lag in each partition."""
-
-    async def attempt() -> dict[TopicPartition, PartitionStart]:
-        request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group, None)])
-        (found,) = (await cluster.ask_coordinator(group, request)).groups
-        check(found.error_code, f"read the offsets of group {group!r}", found.error_message)
-        return {(t.topic_name, p.partition_index): p for t in found.topics for p in t.partitions}
-
-    return await cluster.retrying(attempt)
+    request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group, None)])
+    (found,) = (await cluster.ask_coordinator(group, request)).groups
+    check(found.error_code, f"read the offsets of group {group!r}", found.error_message)
+    return {(t.topic_name, p.partition_index): p for t in found.topics for p in t.partitions}
 
 
+@retried
 async def commit(
     cluster: ClusterClient,
     name: str,
@@ -132,23 +122,17 @@ async def commit(
             CommitPartition(index, offset)
         )
     request = OffsetCommitRequest(name, generation, member_id, topics=list(topics.values()))
-
-    async def attempt() -> None:
-        for topic in (await cluster.ask_coordinator(name, request)).topics:
-            for each in topic.partitions:
-                has_members = each.error_code == Error.UNKNOWN_MEMBER_ID and not member_id
-                code = Error.NON_EMPTY_GROUP if has_members else each.error_code
-                check(code, f"commit for group {name!r}")
-
-    await cluster.retrying(attempt)
+    for topic in (await cluster.ask_coordinator(name, request)).topics:
+        for each in topic.partitions:
+            has_members = each.error_code == Error.UNKNOWN_MEMBER_ID and not member_id
+            code = Error.NON_EMPTY_GROUP if has_members else each.error_code
+            check(code, f"commit for group {name!r}")
 
 
+@retried
 async def delete(cluster: ClusterClient, name: str) -> None:
-    async def attempt() -> None:
-        (outcome,) = (await cluster.ask_coordinator(name, DeleteGroupsRequest([name]))).results
-        check(outcome.error_code, f"delete group {name!r}", outcome.error_message)
-
-    await cluster.retrying(attempt)
+    (outcome,) = (await cluster.ask_coordinator(name, DeleteGroupsRequest([name]))).results
+    check(outcome.error_code, f"delete group {name!r}", outcome.error_message)
 
 
 def _consumer(member: Any) -> MemberDescription:

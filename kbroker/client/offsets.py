@@ -8,7 +8,7 @@ from kbroker.protocol.messages.delete_records import (
     DeleteRecordsRequest,
     DeleteRecordsTopic,
 )
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check_at_leader
 from kbroker.rpc.list_offsets import EARLIEST, LATEST, list_offsets
 from kbroker.rpc.router import Offsets, TopicPartition
@@ -52,6 +52,7 @@ async def at_time(
     return {key: fallbacks[key] if offset < 0 else offset for key, offset in found.items()}
 
 
+@retried
 async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
     def request(led: dict[str, list[int]]) -> DeleteRecordsRequest:
         topics = [
@@ -60,13 +61,10 @@ async def delete_before(cluster: ClusterClient, offsets: Offsets) -> None:
         ]
         return DeleteRecordsRequest(topics, CLIENT_TIMEOUT_MS)
 
-    async def attempt() -> None:
-        for reply in await cluster.ask_leaders(offsets, request):
-            for topic in reply.topics:
-                for each in topic.partitions:
-                    hint = "only a topic whose cleanup.policy has 'delete' can be purged"
-                    is_policy = each.error_code == Error.POLICY_VIOLATION
-                    doing = f"purge {topic.name}-{each.partition_index}"
-                    check_at_leader(each.error_code, doing, hint if is_policy else None)
-
-    await cluster.retrying(attempt)
+    for reply in await cluster.ask_leaders(offsets, request):
+        for topic in reply.topics:
+            for each in topic.partitions:
+                hint = "only a topic whose cleanup.policy has 'delete' can be purged"
+                is_policy = each.error_code == Error.POLICY_VIOLATION
+                doing = f"purge {topic.name}-{each.partition_index}"
+                check_at_leader(each.error_code, doing, hint if is_policy else None)

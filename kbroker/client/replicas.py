@@ -21,7 +21,7 @@ from kbroker.protocol.messages.list_partition_reassignments import (
     MovingPartition,
 )
 from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check
 from kbroker.rpc.router import TopicPartition
 
@@ -70,12 +70,9 @@ async def unregister(cluster: ClusterClient, node_id: int) -> None:
     check(response.error_code, f"unregister broker {node_id}", response.error_message)
 
 
+@retried
 async def _ask(cluster: ClusterClient, request: object, doing: str) -> Any:
-    """Retries, so the request must be idempotent."""
-
-    async def attempt() -> Any:
-        response = await cluster.call(request)
-        check(response.error_code, doing, getattr(response, "error_message", None))
-        return response
-
-    return await cluster.retrying(attempt)
+    """The request must be idempotent."""
+    response = await cluster.call(request)
+    check(response.error_code, doing, getattr(response, "error_message", None))
+    return response

@@ -9,7 +9,7 @@ from kbroker.protocol.messages.create_partitions import (
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check, check_at_leader
 from kbroker.rpc.router import TopicPartition
 from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
@@ -36,13 +36,11 @@ async def create(
     return await await_topic(cluster, name)
 
 
+@retried
 async def await_topic(cluster: ClusterClient, name: str) -> int:
-    async def attempt() -> int:
-        (topic,) = (await cluster.metadata([name])).topics
-        check_at_leader(topic.error_code, f"find topic {name!r}")
-        return len(topic.partitions)
-
-    return await cluster.retrying(attempt)
+    (topic,) = (await cluster.metadata([name])).topics
+    check_at_leader(topic.error_code, f"find topic {name!r}")
+    return len(topic.partitions)
 
 
 async def grow(cluster: ClusterClient, name: str, partitions: int) -> None:

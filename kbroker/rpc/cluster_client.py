@@ -1,8 +1,9 @@
 """A client's view of a cluster: bootstrap, cached leaders and coordinators, and retries."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
 
 from kbroker.config.listeners import Address, parse_address
 from kbroker.protocol.errors import Error
@@ -22,13 +23,13 @@ from kbroker.rpc.errors import (
     HandshakeClosedError,
     check,
 )
-from kbroker.rpc.retry import gather_all, retry
+from kbroker.rpc.retry import T, gather_all, retry
 from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
 from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
 from kbroker.security.client_security import UNSECURED, ClientSecurity
 from kbroker.system.backoff import ExponentialBackoff
 
-T = TypeVar("T")
+P = ParamSpec("P")
 
 _MAX_HANG_UPS = 3
 _BACKOFF = ExponentialBackoff(10, 500)
@@ -191,3 +192,15 @@ class ClusterClient:
         connection = await self._pool.shared(address)
         self._reached.add(address)
         return connection
+
+
+def retried(
+    call: Callable[Concatenate[ClusterClient, P], Awaitable[T]],
+) -> Callable[Concatenate[ClusterClient, P], Coroutine[Any, Any, T]]:
+    """Runs a whole function under `ClusterClient.retrying`."""
+
+    @wraps(call)
+    async def wrapper(cluster: ClusterClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await cluster.retrying(lambda: call(cluster, *args, **kwargs))
+
+    return wrapper

@@ -20,7 +20,7 @@ from kbroker.rpc.retry import gather_all
 from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
 
-PartitionId = tuple[bytes, int]
+PartitionId = tuple[bytes, int]  # A topic id and an index.
 
 _MAX_OWN_CALLS = 16
 

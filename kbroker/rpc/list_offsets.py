@@ -5,7 +5,7 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
-from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check_at_leader
 from kbroker.rpc.router import IndexesByTopic, Offsets, TopicPartition
 
@@ -23,19 +23,17 @@ def list_offsets_request(
     return ListOffsetsRequest(_CONSUMER, committed, topics, timeout_ms)
 
 
+@retried
 async def list_offsets(
     cluster: ClusterClient, partitions: list[TopicPartition], time_ms: int, committed: bool
 ) -> Offsets:
     def request(led: IndexesByTopic) -> ListOffsetsRequest:
         return list_offsets_request(led, time_ms, committed, cluster.timeout_ms)
 
-    async def attempt() -> Offsets:
-        found = {}
-        for reply in await cluster.ask_leaders(partitions, request):
-            for topic in reply.topics:
-                for each in topic.partitions:
-                    check_at_leader(each.error_code, f"look at {topic.name}-{each.partition_index}")
-                    found[topic.name, each.partition_index] = each.offset
-        return {key: found[key] for key in partitions}
-
-    return await cluster.retrying(attempt)
+    found = {}
+    for reply in await cluster.ask_leaders(partitions, request):
+        for topic in reply.topics:
+            for each in topic.partitions:
+                check_at_leader(each.error_code, f"look at {topic.name}-{each.partition_index}")
+                found[topic.name, each.partition_index] = each.offset
+    return {key: found[key] for key in partitions}

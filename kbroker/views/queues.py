@@ -11,9 +11,7 @@ from kbroker.protocol.messages.describe_queues import (
     DescribedQueue,
     DescribeQueuesRequest,
 )
-from kbroker.protocol.messages.describe_share_group_offsets import (
-    PartitionStart,
-)
+from kbroker.protocol.messages.describe_share_group_offsets import PartitionStart
 from kbroker.protocol.messages.share_group_describe import ShareGroupDescribeRequest
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
