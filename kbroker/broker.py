@@ -6,6 +6,7 @@ from typing import Self
 
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.errors import KbrokerError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.observe.event_bus import EventSubscription
 from kbroker.system.clock import Clock
@@ -45,7 +46,7 @@ class Broker:
         async with self._changing:
             if self._node is not None:
                 raise KbrokerError("the broker is running already; stop it first")
-            node = Node(self._config, Clock(), Disk())
+            node = Node(self._config, Clock(), Disk(), EXTENSIONS)
             await node.start()
             self._node = node
 

@@ -17,15 +17,14 @@ from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
 from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import LATEST
 from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import ConfigError, StartupError
-from kbroker.extensions.delays.progress_groups import reserve_progress_groups
-from kbroker.extensions.parts import Delivery
-from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
+from kbroker.hooks import CoreParts, Extension
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.log_manager import LogManager
 from kbroker.network.replies import Answer, FrameHandler
@@ -46,12 +45,14 @@ from kbroker.security.quotas import ClientQuotaManager
 from kbroker.system.clock import Clock
 from kbroker.system.descriptors import BROKERS
 from kbroker.system.disk import Disk
+from kbroker.system.lazy import Lazy
 from kbroker.system.scheduler import Scheduler, new_task
 from kbroker.transactions.coordinator import TransactionCoordinator
 
 if TYPE_CHECKING:
     from kbroker.cluster.cluster_membership import MetadataBackend
-    from kbroker.extensions.http.server import HttpServer
+    from kbroker.rpc.internal_client import InternalClient
+    from kbroker.share.share_partition_manager import SharePartitionManager
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ class Node:
         config: BrokerConfig,
         clock: Clock,
         disk: Disk,
+        extensions: Sequence[type[Extension]],
         handle: Callable[[Dispatcher, memoryview], Answer] | None = None,
         backend: "Callable[[DataDirectory], MetadataBackend] | None" = None,
     ) -> None:
@@ -72,7 +74,9 @@ class Node:
         self._handle = handle
         self._backend = backend
         self._membership: Membership | None = None
-        self._delivery: Delivery | None = None
+        self.extensions = [each() for each in extensions]
+        self._shares = Lazy(self._new_share_partition_manager)
+        self._brokers = Lazy(self._new_internal_client)
         self.failure: BaseException | None = None
         self.failed = asyncio.Event()
         self._config = config
@@ -81,7 +85,6 @@ class Node:
         self._directory = DataDirectory(disk, config.data_dir)
         self._server = SocketServer(config, self._scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
-        self.web: HttpServer | None = None
         self.router = Router()
         self._teardown = AsyncExitStack()
 
@@ -102,7 +105,7 @@ class Node:
         try:
             await self._start(topics)
             if serves and not self.failure:
-                self._serve()
+                await self._serve()
             if isinstance(self.failure, StartupError):
                 raise self.failure
             if self.failure:
@@ -132,108 +135,145 @@ class Node:
         # These run last to first, each even if an earlier one fails, so the lock is always freed.
         async with self._teardown as on_stop:
             on_stop.push_async_callback(self._scheduler.cancel_tasks)
-            if self.web:
-                on_stop.push_async_callback(self.web.stop)
+            for extension in self.extensions:
+                on_stop.push_async_callback(extension.stop)
             on_stop.callback(self._close_connections)
             if membership and self.failure is None:
                 await membership.leave()
 
     async def _start(self, topics: Sequence[TopicSpec]) -> None:
-        config, scheduler, on_stop = self._config, self._scheduler, self._teardown
-        for listener in config.listeners:
+        self._bind()
+        membership = self._membership = self._open_resources()
+        ever_stored = await membership.open(
+            {name: endpoint.advertised for name, endpoint in self.endpoints.items()}
+        )
+        replicas = await self._open_logs(membership, ever_stored)
+        log_recovery = self._recover_offline_logs(replicas, membership.controller.image)
+        self._ask_peer = membership.ask_peer
+        services = self.services = self._new_services(membership, replicas)
+        log_recovery.on_revived = services.transactions.on_revived
+        self._attach_extensions(services)
+        # Groups load first, since they must see the markers that transactions may write.
+        for coordinator in services.groups, services.transactions:
+            self._teardown.callback(coordinator.shards.close)
+            await coordinator.start()
+            services.controller.subscribe(coordinator.on_topics_changed)
+        if self._config.cleaner_is_enabled:
+            self._scheduler.spawn(LogCleaner(replicas, self._config, self._scheduler).run())
+        await self._apply_connection_counts(None)
+        services.controller.subscribe(self._apply_connection_counts)
+        await membership.join(replicas, services.producer_ids)
+        if topics:
+            await services.topics.ensure(topics)
+
+    def _bind(self) -> None:
+        for listener in self._config.listeners:
             certificates = self.security[listener.name].certificates
             self._server.bind(listener, certificates.context if certificates else None)
-        if config.http_address:
-            self.web = _web_class()(config, self._server, self.security)
+        for extension in self.extensions:
+            extension.bind(self._config, self._server, self.security)
         BROKERS.add(self._server.connection_quotas)
-        on_stop.callback(BROKERS.discard, self._server.connection_quotas)
+        self._teardown.callback(BROKERS.discard, self._server.connection_quotas)
+
+    def _open_resources(self) -> Membership:
+        """Has the stop free, last of all, what the membership and every later part will use."""
+        scheduler, on_stop = self._scheduler, self._teardown
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
         on_stop.push_async_callback(scheduler.cancel_tasks)  # Those that the closing parts began.
         on_stop.callback(scheduler.close)
-        membership = self._membership = self._new_membership()
+        membership = self._new_membership()
         on_stop.push_async_callback(lambda: membership.close(is_clean=self.failure is None))
-        controller, image = membership.controller, membership.controller.image
-        ever_stored = await membership.open(
-            {name: endpoint.advertised for name, endpoint in self._server.endpoints.items()}
-        )
+        return membership
 
-        logs = LogManager(self._directory, self._disk, scheduler, config.reserved_disk_bytes)
-        replicas = ReplicaManager(image, config, logs, membership.incarnation)
-        on_stop.push_async_callback(self._close_logs, replicas)
+    async def _open_logs(
+        self, membership: Membership, ever_stored: list[TopicImage]
+    ) -> ReplicaManager:
+        config, controller = self._config, membership.controller
+        logs = LogManager(self._directory, self._disk, self._scheduler, config.reserved_disk_bytes)
+        replicas = ReplicaManager(controller.image, config, logs, membership.incarnation)
+        self._teardown.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
-        revival = OfflineLogRecovery(replicas, image, scheduler)
-        replicas.on_failure = revival.watch
+        self._teardown.callback(replicas.bus.close)
+        return replicas
+
+    def _recover_offline_logs(
+        self, replicas: ReplicaManager, image: MetadataImage
+    ) -> OfflineLogRecovery:
+        recovery = OfflineLogRecovery(replicas, image, self._scheduler)
+        replicas.on_failure = recovery.watch
         for partition in replicas:
-            replicas.on_failure(partition)
+            recovery.watch(partition)
+        return recovery
 
-        on_stop.callback(replicas.bus.close)
-        indexer = KeyIndexer(replicas, scheduler)
-        await indexer.on_topics_changed(image.topics.values())
-        controller.subscribe(indexer.on_topics_changed)
-
-        matcher, producer_ids = RegexMatcher(self._disk.threads), ProducerIdManager(controller)
-        groups = GroupCoordinator(image, replicas, matcher, config, scheduler)
-        reserve_progress_groups(groups.reserved, image)
-        on_stop.callback(groups.shards.close)
-        await groups.start()
-        controller.subscribe(groups.on_topics_changed)
-        # After the groups, which must be loaded to see the markers that this may write.
-        transactions = TransactionCoordinator(
-            image, replicas, producer_ids, membership.ask_peer, config, scheduler
-        )
-        on_stop.callback(transactions.shards.close)
-        revival.on_revived = transactions.on_revived
-        await transactions.start()
-        controller.subscribe(transactions.on_topics_changed)
-        all_topics = TopicManager(controller, config)
-        delivery = self._delivery = Delivery(
-            config,
-            scheduler,
-            image,
-            all_topics,
-            replicas,
-            groups,
-            self._server.connect_own,
-            membership.ask_peer,
-        )
-        replicas.retention_hooks.append(delivery.holds_on)
-        replicas.add_batch_check(lambda topic: delivery.delays if topic.delay_target else None)
-        if config.cleaner_is_enabled:
-            scheduler.spawn(LogCleaner(replicas, config, scheduler).run())
-
-        self.services = Services(
+    def _new_services(self, membership: Membership, replicas: ReplicaManager) -> Services:
+        config, scheduler, controller = self._config, self._scheduler, membership.controller
+        image, threads = controller.image, self._disk.threads
+        matcher, producer_ids = RegexMatcher(threads), ProducerIdManager(controller)
+        is_measured = any(each.exports_metrics for each in self.extensions)
+        return Services(
             config=config,
             scheduler=scheduler,
-            threads=self._disk.threads,
+            threads=threads,
             image=image,
             controller=controller,
-            topics=all_topics,
+            topics=TopicManager(controller, config),
             configs=ConfigManager(controller, config),
             producer_ids=producer_ids,
             directory=self._directory,
             replicas=replicas,
             fetch_sessions=FetchSessionCache(config.max_fetch_sessions, scheduler.clock),
-            groups=groups,
-            transactions=transactions,
+            groups=GroupCoordinator(image, replicas, matcher, config, scheduler),
+            transactions=TransactionCoordinator(
+                image, replicas, producer_ids, membership.ask_peer, config, scheduler
+            ),
             patterns=matcher,
             credentials=CredentialProvider(
-                self.security, image.security.credentials, image.cluster_id, self._disk.threads
+                self.security, image.security.credentials, image.cluster_id, threads
             ),
             quotas=ClientQuotaManager(image.security.quotas, config, scheduler.clock),
-            indexer=indexer,
-            delivery=delivery,
+            shares=self._shares,
+            brokers=self._brokers,
             bus=replicas.bus,
+            metrics=RequestMetrics() if is_measured else None,
             served_apis=self.router.apis.values(),
-            metrics=RequestMetrics() if self.web else None,
         )
-        await self._apply_connection_counts(None)
-        controller.subscribe(self._apply_connection_counts)
-        await membership.join(replicas, producer_ids)
-        controller.on_failure = scheduler.fail  # Until here, the start itself would fail.
-        if topics:
-            await self.services.topics.ensure(topics)
+
+    def _attach_extensions(self, services: Services) -> None:
+        core = CoreParts(
+            self._config,
+            self._scheduler,
+            services.image,
+            services.topics,
+            self._directory,
+            services.replicas,
+            services.groups,
+            self._shares,
+            self._brokers,
+            services.credentials,
+            self.router,
+            services.metrics,
+            self.extensions,
+        )
+        for extension in self.extensions:
+            extension.attach(core)
+
+    def _new_internal_client(self) -> "InternalClient":
+        from kbroker.rpc.internal_client import InternalClient
+
+        image, topics = self.services.image, self.services.topics
+        return InternalClient(
+            self._config.node_id, image, topics, self._server.connect_own, self._ask_peer
+        )
+
+    def _new_share_partition_manager(self) -> "SharePartitionManager":
+        from kbroker.share.share_partition_manager import SharePartitionManager
+
+        image, topics, groups = self.services.image, self.services.topics, self.services.groups
+        return SharePartitionManager(
+            self._config, self._scheduler, image, topics, groups, self._brokers()
+        )
 
     def _new_membership(self) -> Membership:
         config, directory = self._config, self._directory
@@ -262,22 +302,22 @@ class Node:
         dispatcher = Dispatcher(self.services, self.router, peer, complain)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
-    def _serve(self) -> None:
-        config, bus = self._config, self.services.bus
+    async def _serve(self) -> None:
+        config, services = self._config, self.services
         if config.audit_path:
             from kbroker.observe.audit import AuditLog
 
-            audit = AuditLog(bus, config.audit_path, config.audit_max_bytes)
+            audit = AuditLog(services.bus, config.audit_path, config.audit_max_bytes)
             self._teardown.push_async_callback(audit.close)
             self._scheduler.spawn(audit.run())
         self._server.serve(self._handler_for)
         # These send requests, also to this broker.
-        services, delivery = self.services, self.services.delivery
         LogMaintenance(services.replicas, config, self._scheduler).start()
-        delivery.follow(services.image.topics.values())
-        services.controller.subscribe(delivery.on_topics_changed)
-        if self.web:
-            self.web.start(self.services)
+        for extension in self.extensions:
+            extension.start()
+        for extension in self.extensions:
+            services.controller.subscribe(extension.on_topics_changed)
+            await extension.on_topics_changed(list(services.image.topics.values()))
         warn_of_exposure(self.security.values(), self._config)
         for name, (bound, advertised) in self._server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
@@ -302,8 +342,10 @@ class Node:
         replicas.close()
 
     def _close_connections(self) -> None:
-        if self._delivery:
-            self._delivery.close()  # First, or each lock would end as a failed delivery.
+        """Share partitions close before the server, or each lock would end as a failed delivery."""
+        for part in *self.extensions, self._shares.built, self._brokers.built:
+            if part is not None:
+                part.close()
         self._server.close()
 
     def fail(self, error: BaseException) -> None:
@@ -312,11 +354,3 @@ class Node:
         self._close_connections()
         self._scheduler.abandon_tasks()  # Its session must end, so that others take over.
         self.failed.set()
-
-
-def _web_class() -> "type[HttpServer]":
-    try:
-        from kbroker.extensions.http.server import HttpServer
-    except ModuleNotFoundError as error:
-        raise StartupError(f"--http needs {error.name}: pip install 'kbroker[web]'") from None
-    return HttpServer

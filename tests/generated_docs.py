@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import kbroker.extensions.installed  # noqa: F401 (it declares the extensions' settings)
 from compat.behaviour.differences import declared
 from kbroker.api.table import SERVED
 from kbroker.config.broker import BrokerConfig

@@ -17,6 +17,7 @@ from kbroker.api.handlers import consumer_group_heartbeat
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.records import PartitionRecord, TopicRecord
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.group_coordinator.consumer.assignors import ASSIGNORS
 from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.network.server import ClientConnection
@@ -121,7 +122,7 @@ async def run(assignor, topic_count, picked):
     with tempfile.TemporaryDirectory() as folder:
         settings = {**DEV_SETTINGS, "listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": folder}
         settings["log.cleaner.enable"] = "false"  # It would compact what the set-up wrote.
-        node = Node(merge([SettingsSource("the benchmark", settings)]), Clock(), Disk())
+        node = Node(merge([SettingsSource("the benchmark", settings)]), Clock(), Disk(), EXTENSIONS)
         await node.start()
         try:
             with Wire(str(node.endpoint.advertised)) as wire:

@@ -11,7 +11,7 @@ from websockets.exceptions import WebSocketException
 from compat.harness.etcd import Etcd
 from compat.harness.kbroker_cluster import KbrokerCluster
 from compat.harness.ports import free_ports
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from tests.support.channels import Channels, path_of
 from tests.support.waiting import wait_until
 

@@ -35,7 +35,7 @@ def node(tmp_path):
 
 @pytest.fixture
 def api(node):
-    return Http(node.node.web.url)
+    return Http(node.web.url)
 
 
 @pytest.fixture
@@ -164,7 +164,7 @@ def test_it_works_behind_a_login(browser, tmp_path):
         RunningNode(tmp_path, WITH_HTTP | settings_for("SASL_PLAINTEXT")) as node,
         browser.new_page(http_credentials=login) as page,
     ):
-        page.goto(node.node.web.url)
+        page.goto(node.web.url)
         expect(page.get_by_text("Healthy")).to_be_visible()
 
 

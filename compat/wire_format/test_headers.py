@@ -4,8 +4,9 @@ import pytest
 
 from kbroker.api.route import Route
 from kbroker.api.router import core_handler
-from kbroker.api.table import SERVED
+from kbroker.api.table import OWN, SERVED
 from kbroker.protocol import codec
+from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 
 CORRELATION_ID = -1_234_567
@@ -38,6 +39,8 @@ def test_request_header(api, client_id, judge):
 
 @each_api
 def test_response_header(api, judge):
+    # An extension's API has no core handler, and its responses are encoded like any other's.
+    handler = core_handler(api if api in SERVED + OWN else Api.API_VERSIONS)
     for version in api.versions:
         _, header_version = judge.ask("header_versions", key=api.key, version=version)
         header = judge.write("ResponseHeader", header_version, {"correlationId": CORRELATION_ID})
@@ -45,8 +48,7 @@ def test_response_header(api, judge):
         body = codec.encode(response, version, flexible=flexible)
 
         assert (
-            unframed(Route(api, version, core_handler(api)).encode(response, CORRELATION_ID))
-            == header + body
+            unframed(Route(api, version, handler).encode(response, CORRELATION_ID)) == header + body
         )
         read = codec.decode(api.response_type, body, version, flexible=flexible)
         assert codec.decode_response(api, version, header + body) == (CORRELATION_ID, read)

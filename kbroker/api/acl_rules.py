@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar
 
 from kbroker.api.call import Call, CallContext
 from kbroker.api.handler import AclRule, ErrorResponse, Request, Response, ResponseHook
-from kbroker.config.topic import DELAY_TARGET
 from kbroker.config.value_types import trim
+from kbroker.controller.topic_policies import CONFIG_ACLS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.protocol.schema import NO_UUID, fields_of
@@ -104,12 +104,11 @@ def on_config_resource(operation: Operation) -> Check[_ConfigResource]:
     return check
 
 
-def check_delay_target(source: str, configs: Sequence[Any], call: CallContext) -> Steps[None]:
-    """The broker will copy records from the source to the target on this user's behalf."""
+def check_config_acls(name: str, configs: Sequence[Any], call: CallContext) -> Steps[None]:
+    """Checks the further ACLs that an extension requires for one of its settings."""
     for config in configs:
-        if config.name == DELAY_TARGET and (target := trim(config.value or "")):
-            call.require(Operation.WRITE, Resource.TOPIC, target)
-            call.require(Operation.READ, Resource.TOPIC, source)
+        if check := CONFIG_ACLS.get(config.name):
+            check(name, trim(config.value or ""), call.authorizer)
         yield None
 
 

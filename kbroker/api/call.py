@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Collection
 from dataclasses import dataclass
 from types import CoroutineType
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.broker import BrokerConfig
@@ -13,8 +13,6 @@ from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
-from kbroker.extensions.parts import Delivery
-from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.group import ClientInfo
 from kbroker.log.data_directory import DataDirectory
@@ -31,6 +29,7 @@ from kbroker.security.authorizer import Authorizer
 from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.quotas import ClientQuotaManager
 from kbroker.system.completion import Completion
+from kbroker.system.lazy import Lazy
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, take_permit
 from kbroker.system.threads import ConcurrencyLimit, Threads
@@ -39,6 +38,10 @@ from kbroker.transactions.coordinator import TransactionCoordinator
 T = TypeVar("T")
 
 _FUTURE_TYPES = asyncio.Future, Completion
+if TYPE_CHECKING:
+    from kbroker.rpc.internal_client import InternalClient
+    from kbroker.share.share_partition_manager import SharePartitionManager
+
 _LARGE_REPLIES = ConcurrencyLimit("large replies", 4)
 
 
@@ -60,8 +63,8 @@ class Services:
     patterns: RegexMatcher
     credentials: CredentialProvider
     quotas: ClientQuotaManager
-    indexer: KeyIndexer
-    delivery: Delivery
+    shares: Lazy["SharePartitionManager"]
+    brokers: Lazy["InternalClient"]
     bus: EventBus
     metrics: RequestMetrics | None  # Only where something can show them.
     served_apis: Collection[Api]
@@ -169,12 +172,12 @@ class Call(CallContext):
         return self._services.credentials
 
     @property
-    def indexer(self) -> KeyIndexer:
-        return self._services.indexer
+    def shares(self) -> "SharePartitionManager":
+        return self._services.shares()
 
     @property
-    def delivery(self) -> Delivery:
-        return self._services.delivery
+    def brokers(self) -> "InternalClient":
+        return self._services.brokers()
 
     @property
     def bus(self) -> EventBus:

@@ -95,7 +95,7 @@ async def _topics_of(group_id: str, call: Call) -> list[str]:
     if OFFSETS_TOPIC not in call.image.topics:
         return []
     request = DescribeShareGroupOffsetsRequest([WantedShareGroup(group_id, None)])
-    brokers = call.delivery.brokers
+    brokers = call.brokers
 
     async def attempt() -> list[str]:
         (found,) = (await brokers.ask_coordinator(OFFSETS_TOPIC, group_id, request)).groups

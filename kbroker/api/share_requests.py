@@ -77,7 +77,7 @@ class Acknowledgements:
                 partition = readable_partition(key, call)
                 if not batches:
                     continue
-                if (loaded := call.delivery.queues.find(session.group_id, partition)) is None:
+                if (loaded := call.shares.find(session.group_id, partition)) is None:
                     raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, _NOT_LOADED)
                 if write := loaded.acknowledge(session.member_id, batches):
                     self._writes[key] = write

@@ -4,8 +4,6 @@ from kbroker.protocol.apis import Api
 
 SERVED = tuple(api for api in Api if not api.is_own)
 OWN = (
-    Api.ACT_FOR,
-    Api.FIND_RECORDS,
     Api.QUEUE_STATE,
     Api.DESCRIBE_QUEUES,
     Api.HOLD_COMPACTION,

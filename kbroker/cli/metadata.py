@@ -2,6 +2,7 @@
 
 import asyncio
 
+import kbroker.extensions.installed  # noqa: F401 (it declares the extensions' settings)
 from kbroker.cli.output import counted, report
 from kbroker.cli.run_client import Options, show_warnings
 from kbroker.cli.serve_settings import settings_of, topics_of

@@ -15,6 +15,7 @@ from kbroker.cli.serve_settings import settings_of, topics_of, worker_count
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.descriptors import raise_descriptor_limit
@@ -55,7 +56,7 @@ async def _run(
 
         node = parent.WorkerParent(config, workers)
     else:
-        node = Node(config, Clock(), Disk())
+        node = Node(config, Clock(), Disk(), EXTENSIONS)
     # Cancelling it ends a long recovery as well as the serving.
     serving = asyncio.create_task(_serve_until_failure(node, topics, held_log))
     for number in stop_signals:

@@ -3,6 +3,7 @@
 import argparse
 import os
 
+import kbroker.extensions.installed  # noqa: F401 (it declares the extensions' settings)
 from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.listeners import parse_address
 from kbroker.config.properties import read_properties

@@ -1,12 +1,11 @@
 """The settings of a broker."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from kbroker.config.channels import ChannelSettings
+from kbroker.config.audit import AuditSettings
 from kbroker.config.limits import LimitSettings
-from kbroker.config.listeners import parse_address, parse_etcd_url, resolve_listeners
-from kbroker.config.observability import ObservabilitySettings
+from kbroker.config.listeners import parse_etcd_url, resolve_listeners
 from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.share import ShareSettings
@@ -44,9 +43,8 @@ class BrokerConfig(
     LimitSettings,
     ListenerSettings,
     AccessSettings,
-    ObservabilitySettings,
+    AuditSettings,
     ShareSettings,
-    ChannelSettings,
 ):
     # fmt: off
     node_id = Setting(
@@ -292,12 +290,6 @@ class BrokerConfig(
             raise ConfigError("allow.everyone.if.no.acl.found=false needs authorizer.class.name")
         if strange := [each for each in self.super_users if ":" not in each]:
             raise ConfigError(f"super.users needs the form User:NAME, not {quote(strange[0])}")
-        self.http_address = (
-            parse_address(self.http_listener, "--http (http.listener)")
-            if self.http_listener
-            else None
-        )
-        self.check_channel_settings()
         self.sends_to_own_rack = self.replica_selector == _RACK_AWARE
         self.etcd_endpoints = [parse_etcd_url(url) for url in self.etcd_urls]
         if self.etcd_endpoints:
@@ -337,6 +329,14 @@ class BrokerConfig(
         has_tls_files = self.etcd_ca or self.etcd_certificate or self.etcd_key
         if has_tls_files and not all(each.is_tls for each in self.etcd_endpoints):
             raise ConfigError("etcd.ssl.* is set, so each URL of etcd must start with https://")
+
+
+def declare_topic_settings(
+    *settings: Setting[Any], on_load: Callable[[TopicConfig], object] | None = None
+) -> None:
+    """Adds an extension's topic settings, with their broker-wide names."""
+    TopicConfig.declare(*settings, before="errors.deadletterqueue.group.enable", on_load=on_load)
+    TOPIC_DEFAULTS.update((name, each) for each in settings for name in each.broker_names)
 
 
 def topic_defaults(broker_values: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """A declared setting, and the base of the classes that declare them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from itertools import dropwhile
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from kbroker.config.value_types import ValueType, trim
 from kbroker.errors import ConfigError
@@ -12,7 +13,8 @@ _MAX_QUOTED_CHARS = 200
 
 
 class Setting(Generic[T]):
-    """Declared on a `Settings` class; on an instance, the attribute is the parsed value."""
+    """The core declares a setting as an attribute of a `Settings` class, and reads it as
+    `config.name`. An extension passes one to `Settings.declare`, and reads `config[SETTING]`."""
 
     def __init__(
         self,
@@ -28,7 +30,7 @@ class Setting(Generic[T]):
         `broker_names` give a topic setting its broker-wide default. They are listed strongest
         first, each with the factor that converts its unit.
         """
-        self.name = name
+        self.name = self.attribute = name
         self.kind = kind
         self.default = default
         self.help = help
@@ -52,15 +54,39 @@ class Setting(Generic[T]):
 
 class Settings:
     declared: ClassVar[dict[str, Setting[Any]]]
+    _on_load: ClassVar[list[Callable[[Any], object]]]
 
     def __init_subclass__(cls) -> None:
         members = (member for each in cls.__mro__ for member in vars(each).values())
         cls.declared = {s.name: s for s in members if isinstance(s, Setting)}
+        cls._on_load = []
+
+    @classmethod
+    def declare(
+        cls,
+        *settings: Setting[Any],
+        before: str = "",
+        on_load: Callable[[Self], object] | None = None,
+    ) -> None:
+        """Adds an extension's settings, which the docs list ahead of `before`, or else last.
+        `on_load` gets each instance once its values are parsed, and may raise `ConfigError`."""
+        following = list(dropwhile(lambda name: name != before, cls.declared))
+        cls.declared.update((each.name, each) for each in settings)
+        for name in following:
+            cls.declared[name] = cls.declared.pop(name)
+        if on_load:
+            cls._on_load.append(on_load)
 
     def __init__(self, values: Mapping[str, str]) -> None:
         for name, setting in self.declared.items():
             value = setting.parse(values[name]) if name in values else setting.default
             setattr(self, setting.attribute, value)
+        for on_load in self._on_load:
+            on_load(self)
+
+    def __getitem__(self, setting: Setting[T]) -> T:
+        value: T = getattr(self, setting.attribute)
+        return value
 
     def text_of(self, name: str) -> str:
         return as_text(getattr(self, self.declared[name].attribute))

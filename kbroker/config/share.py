@@ -1,4 +1,4 @@
-"""A broker's settings for share groups and delays."""
+"""The broker's settings for share groups (KIP-932)."""
 
 from kbroker.config.setting import Setting, Settings
 from kbroker.config.value_types import BOOLEAN, TEXT, integer
@@ -59,7 +59,4 @@ class ShareSettings(Settings):
     dead_letter_prefix = Setting(
         "errors.deadletterqueue.topic.name.prefix", TEXT, "dlq.",
         "What the name of a dead-letter topic must start with.")
-    max_delayed_records = Setting(
-        "delay.max.waiting.records", integer(1), 20_000_000,
-        "While this many wait on one broker, at 16 bytes each, its delay topics refuse writes.")
     # fmt: on

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from kbroker.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
-_KNOWN = BrokerConfig.declared | TOPIC_DEFAULTS
+_KNOWN = ChainMap(TOPIC_DEFAULTS, BrokerConfig.declared)  # Extensions add to both.
 _CONTROLLER_LISTENERS = "controller.listener.names"
 _PLACEHOLDER = re.compile(r"\$\{[^}:]+:[^}]*\}")
 _ENVIRONMENT_PREFIX = "KAFKA_"

@@ -7,11 +7,9 @@ from kbroker.config.value_types import (
     BOOLEAN,
     GZIP_LEVEL,
     INT_MAX,
-    LIST,
     LONG_MAX,
     RATIO,
     REPLICAS,
-    TEXT,
     integer,
     long,
     one_of,
@@ -25,10 +23,12 @@ _DAY_MS = 24 * _HOUR_MS
 _MIB = 1024 * 1024
 _MAX_ARRAY_BYTES = INT_MAX - 8  # Java's.
 NO_EFFECT = ""
-DELAY_TARGET = "delay.target.topic"
 
 
 class TopicConfig(Settings):
+    # An extension's `on_load` sets these for a topic that needs them, whatever its other settings.
+    forces_decoding = forces_append_time = False
+
     # fmt: off
     durability = Setting(
         "durability", one_of("fsync", "os"), "fsync",
@@ -42,20 +42,6 @@ class TopicConfig(Settings):
         "header, which [risks records](storage.md#what-a-write-is-checked-for).",
         broker_names={"produce.validation": 1})
 
-    has_key_index = Setting(
-        "key.index.enable", BOOLEAN, False,
-        "Keep an index for `kbroker find --key`: 8 bytes a record.",
-        broker_names={"key.index.enable": 1})
-    delay_target = Setting(
-        DELAY_TARGET, TEXT, "",
-        "Each record is appended to that topic when its header `deliver-at-ms` or "
-        "`deliver-after-ms` says so.")
-    delay_partitioner = Setting(
-        "delay.partitioner", one_of("murmur2", "crc32"), "murmur2",
-        "How a key picks its partition there: as in Java, or with `crc32` as in librdkafka.")
-    acked_groups = Setting[tuple[str, ...]](
-        "retention.acked.groups", LIST, (),
-        "A segment is also deleted once all of these groups have passed it.")
     takes_dead_letters = Setting(
         "errors.deadletterqueue.group.enable", BOOLEAN, False,
         "Share groups may use it as their dead-letter topic.")
@@ -204,11 +190,10 @@ class TopicConfig(Settings):
             self.validation == "strict"
             or self.is_compacted
             or self.max_decompressed_bytes != _MAX_ARRAY_BYTES
-            or bool(self.delay_target)
+            or self.forces_decoding
         )
         self.checks_records = self.needs_records or self.validation != "headers"
-        # A delay counts from the broker's time, since a producer's may be anything.
-        self.stamps_time = self.timestamp_type == "LogAppendTime" or bool(self.delay_target)
+        self.stamps_time = self.timestamp_type == "LogAppendTime" or self.forces_append_time
         self.max_batch_bytes = min(self.max_message_bytes, self.segment_bytes)
         self.takes_batches_as_they_are = not self.stamps_time and (
             self.compression_type == "producer" and self.timestamp_before_max_ms == LONG_MAX
@@ -223,7 +208,5 @@ class TopicConfig(Settings):
         """Refuses values that are each in range but contradict one another or this broker."""
         if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
             raise ConfigError("min.compaction.lag.ms must not be above max.compaction.lag.ms")
-        if self.delay_target and self.is_compacted:
-            raise ConfigError("a topic with delay.target.topic must not be compacted")
         if self.remote_storage:
             raise ConfigError("remote.storage.enable must be false: there is no tiered storage")

@@ -1,12 +1,14 @@
 """Dynamic configs (KIP-226): changing topic, broker and group settings at run time."""
 
 import logging
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
-from kbroker.config.setting import quote
+from kbroker.config.setting import Setting, quote
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.config_rules import ConfigAlteration, plan_alteration
 from kbroker.controller.controller import Controller
@@ -20,9 +22,9 @@ from kbroker.system.steps import paced
 
 logger = logging.getLogger(__name__)
 
-_DECLARED = {
+_DECLARED: dict[ResourceType, Mapping[str, Setting[Any]]] = {
     ResourceType.TOPIC: TopicConfig.declared,
-    ResourceType.BROKER: TOPIC_DEFAULTS | ConnectionLimits.declared,
+    ResourceType.BROKER: ChainMap(TOPIC_DEFAULTS, ConnectionLimits.declared),
     ResourceType.GROUP: GroupConfig.declared,
 }
 

@@ -10,12 +10,13 @@ from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
 from kbroker.config.limits import ConnectionLimits
 from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, as_text, quote
-from kbroker.config.topic import DELAY_TARGET, TopicConfig
-from kbroker.config.value_types import ConfigType, trim
-from kbroker.controller.image import CHANNELS_TOPIC, INTERNAL_TOPICS, MetadataImage
+from kbroker.config.topic import TopicConfig
+from kbroker.config.value_types import ConfigType
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.records import ConfigRecord
 from kbroker.controller.topic_names import check_name
+from kbroker.controller.topic_policies import CONFIG_POLICIES, PlannedConfigs
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import AlterConfigOp, ResourceType
@@ -61,46 +62,23 @@ def check_group_name(name: str) -> None:
         raise ApiError(Error.INVALID_REQUEST, "A group's defaults are broker settings.")
 
 
-def check_topic_configs(given: Mapping[str, str | None], layers: Layers) -> dict[str, str]:
+def check_topic_configs(
+    topic: str,
+    given: Mapping[str, str | None],
+    layers: Layers,
+    image: MetadataImage,
+    planned: PlannedConfigs,
+) -> dict[str, str]:
     configs = {name: value for name, value in given.items() if value is not None}
     try:
         if nulls := [name for name in given if name not in configs]:
             raise ConfigError(f"{quote(nulls[0])} needs a value, not null")
-        topic_config(configs, layers).check_together()
+        (config := topic_config(configs, layers)).check_together()
     except ConfigError as error:
         raise ApiError(Error.INVALID_CONFIG, str(error)) from None
+    for check in CONFIG_POLICIES:
+        check(topic, config, image, planned)
     return configs
-
-
-def check_channels_topic(name: str, configs: Mapping[str, str], layers: Layers) -> None:
-    if name == CHANNELS_TOPIC:
-        config = topic_config(configs, layers)
-        if config.is_compacted or config.delay_target:
-            message = f"{name} cannot be compacted or delayed: its records are counted."
-            raise ApiError(Error.INVALID_CONFIG, message)
-
-
-def check_delay_target(
-    name: str,
-    configs: Mapping[str, str],
-    image: MetadataImage,
-    planned: Mapping[str, Mapping[str, str]],
-) -> None:
-    """`planned` has the settings of the topics that the same request creates or changes."""
-    chain = [name]
-    while target := trim(configs.get(DELAY_TARGET, "")):
-        try:
-            check_name(target)
-        except ApiError as error:
-            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET}: {error.message}") from None
-        if target in INTERNAL_TOPICS:
-            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET} must not be internal.")
-        if target in chain:
-            raise ApiError(Error.INVALID_CONFIG, f"{DELAY_TARGET} would make a loop.")
-        chain.append(target)
-        configs = planned.get(target, image.configs_of(ResourceType.TOPIC, target))
-    if name in INTERNAL_TOPICS and chain[1:]:
-        raise ApiError(Error.INVALID_CONFIG, f"An internal topic has no {DELAY_TARGET}.")
 
 
 def plan_alteration(
@@ -117,13 +95,15 @@ def plan_alteration(
         if not name:
             raise ApiError(Error.INVALID_REQUEST, "A topic's defaults are broker settings.")
         check_name(name)
-        check_topic_configs(configs, layers)
-        check_channels_topic(name, configs, layers)
+        check_topic_configs(
+            name,
+            configs,
+            layers,
+            image,
+            lambda: {each.name: each.configs for each in planned if each.resource_type == kind},
+        )
         if name not in image.topics:
             raise ApiError(Error.UNKNOWN_TOPIC_OR_PARTITION, f"There is no topic {quote(name)}.")
-        if DELAY_TARGET in configs:
-            others = {each.name: each.configs for each in planned if each.resource_type == kind}
-            check_delay_target(name, configs, image, others)
     elif kind == ResourceType.BROKER:
         check_broker_name(name, config)
         configs = _altered(alteration, image, TOPIC_DEFAULTS)

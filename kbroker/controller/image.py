@@ -33,7 +33,7 @@ from kbroker.system.steps import Steps, unpaced
 
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
-CHANNELS_TOPIC = "kbroker-channels"  # Clients may write to it, so it is not internal.
+
 INTERNAL_TOPICS = frozenset({OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"})
 
 

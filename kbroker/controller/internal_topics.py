@@ -3,7 +3,6 @@ join."""
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import (
-    CHANNELS_TOPIC,
     OFFSETS_TOPIC,
     TRANSACTIONS_TOPIC,
     MetadataImage,
@@ -11,6 +10,7 @@ from kbroker.controller.image import (
 from kbroker.controller.placement import add_replicas
 from kbroker.controller.reassignments import start_reassignment
 from kbroker.controller.records import ConfigRecord, MetadataRecord
+from kbroker.controller.topic_policies import RESERVED_TOPICS
 from kbroker.protocol.resources import ResourceType
 
 
@@ -18,7 +18,7 @@ def internal_factors(config: BrokerConfig) -> dict[str, int]:
     return {
         OFFSETS_TOPIC: config.offsets_replication_factor,
         TRANSACTIONS_TOPIC: config.transactions_replication_factor,
-        CHANNELS_TOPIC: config.channels_replication_factor,
+        **{name: each.replication_factor(config) for name, each in RESERVED_TOPICS.items()},
     }
 
 

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.config.topic import DELAY_TARGET
 from kbroker.controller.config_rules import (
     broker_layers,
-    check_channels_topic,
-    check_delay_target,
     check_topic_configs,
 )
-from kbroker.controller.image import CHANNELS_TOPIC, MetadataImage
+from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.placement import place_replicas
 from kbroker.controller.records import NO_NODE, MetadataRecord, PartitionRecord, TopicRecord
 from kbroker.controller.topic_names import check_name
+from kbroker.controller.topic_policies import RESERVED_TOPICS, ReservedTopic
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
@@ -28,12 +26,6 @@ MAX_NEW_PARTITIONS = 10_000
 MAX_PARTITIONS = 100_000
 _NAMES_PER_STEP = 1024
 _KRAFT_TOPIC = "__cluster_metadata"
-_CHANNELS_CONFIGS = {
-    "cleanup.policy": "delete",
-    "compression.type": "uncompressed",  # So that a node without the codecs can read it.
-    "message.timestamp.type": "LogAppendTime",  # Histories age by the broker's clock.
-}
-_ONE_PARTITION = f"{CHANNELS_TOPIC} has one partition, which keeps each channel in order."
 
 
 class TopicSpec(NamedTuple):
@@ -88,13 +80,16 @@ def plan_topic(
     if spec.name in image.topics:
         raise ApiError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
     yield from _check_collision(spec.name, image)
-    if spec.name == CHANNELS_TOPIC:
-        spec = _for_channels(spec, image, config)
-    configs = check_topic_configs(spec.configs, layers := broker_layers(image, config))
-    check_channels_topic(spec.name, configs, layers)
+    if reserved := RESERVED_TOPICS.get(spec.name):
+        spec = _with_defaults(spec, reserved, image, config)
+    configs = check_topic_configs(
+        spec.name,
+        spec.configs,
+        broker_layers(image, config),
+        image,
+        lambda: {each.name: each.configs for each in planned},
+    )
     check_settings(image.metadata_version, ResourceType.TOPIC, configs)
-    if DELAY_TARGET in configs:
-        check_delay_target(spec.name, configs, image, {each.name: each.configs for each in planned})
     planned_count = planned[-1].planned_count if planned else 0
     if spec.assignments:
         replicas = yield from _assigned(spec, image)
@@ -121,8 +116,8 @@ def plan_partition_increase(
     if topic.is_internal:
         # Group and transactional ids would hash to other partitions than those with their state.
         raise ApiError(Error.INVALID_PARTITIONS, "An internal topic's partitions are fixed.")
-    if topic.name == CHANNELS_TOPIC:
-        raise ApiError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
+    if reserved := RESERVED_TOPICS.get(topic.name):
+        raise ApiError(Error.INVALID_PARTITIONS, reserved.partitions_error)
     if increase.assignments is not None and len(increase.assignments) != added:
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")
     planned_count = added + (planned[-1].planned_count if planned else 0)
@@ -153,15 +148,17 @@ def check_replicas(replicas: list[int], image: MetadataImage) -> None:
         raise _bad_assignment("Workers share their partitions out by themselves.")
 
 
-def _for_channels(spec: TopicSpec, image: MetadataImage, config: BrokerConfig) -> TopicSpec:
+def _with_defaults(
+    spec: TopicSpec, reserved: ReservedTopic, image: MetadataImage, config: BrokerConfig
+) -> TopicSpec:
     if max(spec.partitions, len(spec.assignments)) > 1:
-        raise ApiError(Error.INVALID_PARTITIONS, _ONE_PARTITION)
+        raise ApiError(Error.INVALID_PARTITIONS, reserved.partitions_error)
     if not spec.assignments and spec.partitions == DEFAULT:
         spec = spec._replace(partitions=1)
     if not spec.assignments and spec.replication_factor == DEFAULT:
-        factor = min(config.channels_replication_factor, most_replicas(image))
+        factor = min(reserved.replication_factor(config), most_replicas(image))
         spec = spec._replace(replication_factor=factor)
-    return spec._replace(configs={**_CHANNELS_CONFIGS, **spec.configs})
+    return spec._replace(configs={**reserved.default_configs, **spec.configs})
 
 
 def _check_count(new_partition_count: int) -> None:

@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
 
@@ -41,3 +43,13 @@ class RequestMetrics:
         )  # By API key.
         self.errors: Counter[tuple[str, int]] = Counter()  # By API name and code.
         self.stalls = DurationHistogram()
+
+
+class MetricFamily(NamedTuple):
+    """A gauge or a counter, ready to export."""
+
+    name: str  # Without `kbroker_`.
+    help: str
+    samples: Mapping[Any, float]  # By the tuple of label values.
+    labels: tuple[str, ...] = ()
+    is_counter: bool = False

@@ -25,7 +25,5 @@ class AlterConfigOp(IntEnum):
     SUBTRACT = 3
 
 
-# This prefix and a delay topic's name form the group whose offsets track delivery.
-DELAY_PREFIX = "__delay-"
 # This prefix and a share group's id form the group whose offsets track redriven dead letters.
 REDRIVE_PREFIX = "__redrive-"

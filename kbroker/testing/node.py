@@ -11,6 +11,7 @@ from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.shared_local_store import SharedLocalStore
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
@@ -41,7 +42,7 @@ class TestNode:
             from kbroker.testing.in_process_backend import InProcessBackend
 
             backend = partial(InProcessBackend, shared_store, config.node_id, disk)
-        node = Node(config, clock, disk, faults.handle, backend)
+        node = Node(config, clock, disk, EXTENSIONS, faults.handle, backend)
         self._held_ports.close()
         await node.start(specs)
         self.node, self.disk = node, disk

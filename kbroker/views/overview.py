@@ -4,13 +4,14 @@ from collections import Counter
 from typing import Any
 
 from kbroker.client import configs, groups, offsets, replicas, topics
+from kbroker.client.delay_topics import DELAY_PREFIX
 from kbroker.client.lag import lags
 from kbroker.config.description import ConfigSource
 from kbroker.config.listeners import Address
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
-from kbroker.protocol.resources import DELAY_PREFIX, REDRIVE_PREFIX, ResourceType
+from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.router import TopicPartition

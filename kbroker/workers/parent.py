@@ -14,6 +14,7 @@ from kbroker.controller.records import FenceBrokerRecord, MetadataRecord, Regist
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.log.data_directory import DataDirectory
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
@@ -76,7 +77,7 @@ class WorkerParent:
     async def _recover(self, topics: Sequence[TopicSpec]) -> None:
         """Starts and stops one broker over the whole directory, because only a broker that sees all
         partitions can complete the transactions that a power cut interrupted."""
-        node = Node(self._config, Clock(), Disk())
+        node = Node(self._config, Clock(), Disk(), EXTENSIONS)
         node.security[self._config.peer_listener].for_peers()  # Fail here, not in each worker.
         await node.start(topics, serves=False)
         await node.stop()

@@ -11,6 +11,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import MAX_PORT, Address
 from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalStoreClient
 from kbroker.errors import StartupError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.system.backoff import ExponentialBackoff
 from kbroker.workers.control_socket import ControlSocket
 from kbroker.workers.parent_store import serve_request
@@ -119,8 +120,9 @@ class WorkerSupervisor:
             if each.advertised
         )
         own = {"node.id": str(self.node_id), "listeners": ",".join(bound)}
-        if self._config.http_address:
-            own["http.listener"] = str(_shifted(self._config.http_address, number))
+        for extension in EXTENSIONS:
+            for name, address in extension.listen_addresses(self._config).items():
+                own[name] = str(_shifted(address, number))
         if self._config.audit_path and number:
             own["audit.log.file"] = f"{self._config.audit_path}.{self.node_id}"
         return self._config.given | own | {"advertised.listeners": ",".join(advertised)}

@@ -12,6 +12,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import TopicImage
 from kbroker.errors import KbrokerError
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
@@ -60,7 +61,7 @@ async def _run_worker(end: socket.socket) -> int:
     line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
     logging.basicConfig(level=logging.INFO, format=line)
     try:
-        node = Node(config, Clock(), Disk(), backend=lambda _: _ParentBackend(store))
+        node = Node(config, Clock(), Disk(), EXTENSIONS, backend=lambda _: _ParentBackend(store))
     except KbrokerError as error:
         control.send(failed=str(error))
         return 1

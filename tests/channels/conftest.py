@@ -11,7 +11,7 @@ from tests.support.node import RunningNode
 class ChannelNode(RunningNode):
     @property
     def api(self):
-        return Channels(self.node.web.url)
+        return Channels(self.web.url)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ ENDED = EOFError, ConnectionError, ConnectionClosed
 
 class Site(SecuredNode):
     def api(self, user=None):
-        return Channels(self.node.web.url, user)
+        return Channels(self.web.url, user)
 
     def acls(self, action, *arguments):
         config = properties_file(self.data_dir.parent / "admin", java_settings("admin"))

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels import checkpointer, checkpoints, events
 from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.state import ChannelState
 from kbroker.protocol.records import Record
 from tests.support.channels import path_of, produce

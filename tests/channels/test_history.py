@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels import reader
 from kbroker.extensions.channels.events import MAX_DATA_BYTES, MAX_DEPTH
+from kbroker.extensions.channels.extension import ChannelsExtension
 from kbroker.extensions.channels.partition_client import ChannelPartitionClient
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.state import KEY_LIFETIME_MS
 from kbroker.protocol.records import Record
 from kbroker.system.steps import on_thread
@@ -247,7 +248,7 @@ def test_a_read_outwaits_a_slow_reader_but_not_a_stuck_one(node, api, monkeypatc
     monkeypatch.setattr(asyncio, "timeout", timeout)
     monkeypatch.setattr(reader, "records_of", read_when_allowed)
     monkeypatch.setattr(ChannelPartitionClient, "offset", note_answer)
-    own = node.node.services.delivery.channels.service.reader
+    own = node.extension(ChannelsExtension).manager().service.reader
     for _ in range(2):
         produce(node.connect(), Record(b"room", b"1"))
     with ThreadPoolExecutor() as threads:

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels import reader
 from kbroker.extensions.channels.http import broadcaster
-from kbroker.extensions.channels.http.auth import HEARTBEAT_MS
+from kbroker.extensions.channels.http.api import HEARTBEAT_MS
 from kbroker.extensions.channels.http.subscriber import MAX_SUBSCRIPTIONS
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.protocol.records import Record
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import on_thread
@@ -198,11 +198,11 @@ def test_the_log_is_read_once_however_many_subscribe(api):
             assert each.data(1) == [1]
 
 
+@pytest.mark.parametrize("node", [{"channels.client.buffer.bytes": 2**31 - 1}], indirect=True)
 def test_one_that_is_behind_is_dropped_early_while_too_much_is_unsent_in_all(
     node, api, monkeypatch
 ):
     monkeypatch.setattr(broadcaster, "MAX_UNSENT_BYTES_IN_ALL", 1000)
-    monkeypatch.setattr(node.node.web._channel_auth.broadcaster, "_buffer_bytes", 2**40)
     with raw_request(api, path_of("room", "/events")):
         wait_until(lambda: api.clients("room"))
         while not api.metrics()["kbroker_channel_dropped_clients_total",]:

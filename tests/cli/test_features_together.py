@@ -9,7 +9,7 @@ import psutil
 import pytest
 from confluent_kafka import AcknowledgeType, ShareConsumer
 
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from tests.support import stock
 from tests.support.channels import Channels, path_of
 from tests.support.secured import java_settings, properties_file, settings_for

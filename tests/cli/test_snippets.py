@@ -22,7 +22,7 @@ needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="install curl")
 @pytest.fixture
 def node(tmp_path):
     with RunningNode(tmp_path / "running", WITH_HTTP | {"channels.token.secret": "s" * 32}) as node:
-        node.places = {"localhost:8080": urlsplit(node.node.web.url).netloc}
+        node.places = {"localhost:8080": urlsplit(node.web.url).netloc}
         node.run = lambda script: shell(
             script, tmp_path, node.places, KBROKER_BOOTSTRAP=node.address
         )
@@ -59,7 +59,7 @@ def test_channels(node):
         finally:
             listener.terminate()
     assert '"token"' in node.run(token)
-    with Channels(node.node.web.url).socket() as client:
+    with Channels(node.web.url).socket() as client:
         for command in blocks("docs/channels.md", "json")[0].splitlines():
             client.connection.send(command)
         assert "error" not in [each["event"] for each in client.until("unsubscribed")]

@@ -7,6 +7,7 @@ from kbroker.api.call import Call
 from kbroker.api.router import core_handler
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.group_coordinator.consumer.classic_protocol import with_topic_ids, write_assignment
 from kbroker.group_coordinator.consumer.member_assignment import by_topic_id
 from kbroker.network.replies import DeferredResponse
@@ -49,7 +50,9 @@ class World:
         }
 
     async def __aenter__(self):
-        self.node = Node(merge([SettingsSource("the test", self._settings)]), self.clock, Disk())
+        self.node = Node(
+            merge([SettingsSource("the test", self._settings)]), self.clock, Disk(), EXTENSIONS
+        )
         await self.node.start()
         self.image = self.node.services.image
         await self.call(FindCoordinatorRequest(coordinator_keys=[GROUP]))

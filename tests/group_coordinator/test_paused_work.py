@@ -447,7 +447,7 @@ def test_a_large_share_group_is_assigned_and_its_waiting_fetch_is_woken(play):
         request = ShareFetchRequest(GROUP, "ann", 0, max_wait_ms=1000, min_bytes=1, max_records=9)
         request.topics = [ShareTopic(topic.topic_id, [*map(SharePartition, topic.partitions)])]
         fetch = unpaced(handle(world, request))
-        await until(lambda: all(each.is_serving for each in world.node.services.delivery.queues))
+        await until(lambda: all(each.is_serving for each in world.node.services.shares()))
         assert not fetch.done()
         produced = produce_request("t", build_batch([Record(None, b"job", 1)]), PARTITIONS - 1)
         await finish(as_steps(handle(world, produced, 12)))

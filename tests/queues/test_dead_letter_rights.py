@@ -135,7 +135,7 @@ def test_the_topic_is_not_named_while_the_groups_topics_cannot_be_found(node, mo
     monkeypatch.setattr("kbroker.api.dead_letter_settings.COORDINATOR_DELAYS_MS", [0])
     take_a_job(node)
     grant(node, Operation.ALL, "dlq.pay")
-    node.on_loop(node.node.services.delivery.brokers.close)
+    node.on_loop(node.node.services.brokers().close)
     outcome = configure(node.eve, "g", {NAME: "dlq.pay"})
     assert outcome.error_code == Error.COORDINATOR_NOT_AVAILABLE
 
@@ -146,5 +146,5 @@ def test_a_hidden_dead_letter_topic_is_not_named(node):
     grant(node, Operation.READ, "t")
     take_a_job(node).settle((0, 0, REJECT))
     assert "dlq.secret" in wait_until(lambda: problem(node.admin))
-    (queue,) = Http(node.node.web.url, "eve").get("/v1/queues")["queues"]
+    (queue,) = Http(node.web.url, "eve").get("/v1/queues")["queues"]
     assert queue["problem"] and "secret" not in str(queue)

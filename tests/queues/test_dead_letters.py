@@ -121,7 +121,7 @@ def test_a_letter_does_not_send_back_the_record_of_a_re_created_topic(broker):
 
 @pytest.mark.parametrize("settings", [WITH_HTTP])
 def test_commands_routes_and_metrics_show_how_it_stands(broker):
-    api, kbroker = Http(broker.node.node.web.url), Commands(broker.node.address)
+    api, kbroker = Http(broker.node.web.url), Commands(broker.node.address)
     broker.create("dlq.g", TAKES_LETTERS)
     broker.create("later", {"delay.target.topic": "t"})
     broker.write(Record(headers=[(b"deliver-after-ms", b"5000")]), topic="later")
@@ -181,7 +181,7 @@ def test_letters_are_counted_for_their_own_group_and_topic(broker, monkeypatch):
         assert worker.take(max_wait_ms=20_000)
         worker.settle((0, 2, *[REJECT] * count, *[ACCEPT] * (3 - count)))
         broker.read("dlq.g", letters := letters + count)
-    api = Http(broker.node.node.web.url)
+    api = Http(broker.node.web.url)
     rows = api.get("/v1/queues")["queues"]
     assert {(row["group"], row["topic"]): row["dead_letters"] for row in rows} == rejected
     monkeypatch.setattr("kbroker.client.dead_letters.MAX_COUNTED_LETTERS", 2)

@@ -87,7 +87,7 @@ def test_a_restart_keeps_outcomes_counts_and_waits_and_ends_locks(broker):
     ann.settle((0, 4, RELEASE, ACCEPT, REJECT, RELEASE, ACCEPT))
     assert ann.take() == [(0, 0, 2), (3, 3, 2)]
     ann.settle((0, 0, RELEASE))
-    broker.node.on_loop(broker.node.node.services.delivery.close)  # As a kill: before any hang-up.
+    broker.node.on_loop(broker.node.node.services.shares().close)  # As a kill: before any hang-up.
     broker.restart()
     bob = broker.worker("bob")
     assert bob.take() == [(3, 3, 2), (5, 5, 1)]

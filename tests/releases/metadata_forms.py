@@ -2,6 +2,7 @@
 
 from dataclasses import MISSING, fields
 
+import kbroker.extensions.installed  # noqa: F401 (it declares the extensions' settings)
 from kbroker.config.broker import TOPIC_DEFAULTS
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits

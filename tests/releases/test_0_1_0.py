@@ -27,7 +27,7 @@ ENDED_MS, HOUR_MS = 1_700_000_001_000, 3_600_000
 def node(tmp_path):
     shutil.unpack_archive(ARCHIVE, tmp_path)
     with SecuredNode(tmp_path / "data", WITH_HTTP, clock=FakeClock(ENDED_MS)) as node:
-        node.api = Channels(node.node.web.url, "admin")
+        node.api = Channels(node.web.url, "admin")
         yield node
 
 

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 
 from websockets.sync.client import connect
 
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.protocol.records import build_batch
 from tests.support import requests
 from tests.support.http import Http

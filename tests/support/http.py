@@ -9,8 +9,11 @@ from urllib.parse import urlencode, urlsplit
 import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
-from kbroker.extensions.http.openapi import DESCRIPTION
+from kbroker.extensions.channels.http.openapi import CHANNEL_PATHS
+from kbroker.extensions.http.openapi import PATHS, describe
+from kbroker.extensions.search import http_routes
 
+DESCRIPTION = describe(PATHS, http_routes.PATHS, CHANNEL_PATHS)
 WITH_HTTP = {"http.listener": "127.0.0.1:0"}
 
 

@@ -2,6 +2,8 @@
 
 from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.sources import SettingsSource, merge
+from kbroker.extensions.http.extension import HttpExtension
+from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.security.acls import AclIndex
 from kbroker.security.authorizer import Authorizer
@@ -38,7 +40,12 @@ class RunningNode:
 
     def start(self):
         async def start():
-            node = Node(merge([SettingsSource("the test", self.settings)]), self.clock, self.disk)
+            node = Node(
+                merge([SettingsSource("the test", self.settings)]),
+                self.clock,
+                self.disk,
+                EXTENSIONS,
+            )
             await node.start()
             return node
 
@@ -59,6 +66,13 @@ class RunningNode:
             self._loop.close()
             if node.failure:
                 raise node.failure
+
+    def extension(self, kind):
+        return next(each for each in self.node.extensions if isinstance(each, kind))
+
+    @property
+    def web(self):
+        return self.extension(HttpExtension).server
 
     def restart(self):
         self.stop()

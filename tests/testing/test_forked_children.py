@@ -79,7 +79,7 @@ def test_tls_and_http_connections_end_too(tmp_path):
     tls = ssl.create_default_context()
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     with RunningNode(tmp_path / "data", settings) as node:
-        addresses = node.address, urlsplit(node.node.web.url).netloc
+        addresses = node.address, urlsplit(node.web.url).netloc
         first, second = (Wire(each, timeout_s=10, tls=tls) for each in addresses)
         with closing(first), closing(second), forked_child():
             node.stop()

@@ -14,7 +14,7 @@ def node(tmp_path):
 
 @pytest.fixture
 def api(node):
-    return Http(node.node.web.url)
+    return Http(node.web.url)
 
 
 @pytest.fixture(autouse=True)

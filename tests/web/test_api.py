@@ -4,8 +4,6 @@ import re
 import openapi_spec_validator
 import pytest
 
-from kbroker.extensions.channels.http.auth import CHANNEL_ROUTES
-from kbroker.extensions.http.routes import PROBES, ROUTES
 from kbroker.testing import EmbeddedCluster
 from tests.support import groups
 from tests.support.http import WITH_HTTP, Http
@@ -14,7 +12,7 @@ from tests.support.waiting import wait_until
 RECORDS = "/v1/topics/t/records"
 
 
-def test_the_description_is_valid_and_has_exactly_the_routes(api):
+def test_the_description_is_valid_and_has_exactly_the_routes(node, api):
     description = api.get("/openapi.json")
     openapi_spec_validator.validate(description)
     described = {
@@ -23,7 +21,8 @@ def test_the_description_is_valid_and_has_exactly_the_routes(api):
         for m in each
         if m != "parameters"
     }
-    assert described == {*ROUTES, *CHANNEL_ROUTES, *(("GET", path) for path in PROBES)}
+    served = {(r.method, r.resource.canonical) for r in node.web.router.application.router.routes()}
+    assert described == {route for route in served if route[0] not in ("HEAD", "OPTIONS")}
     assert api.get("/healthz") == api.get("/readyz") == {"status": "ok"}
 
 

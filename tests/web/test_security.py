@@ -5,8 +5,6 @@ import ssl
 
 import pytest
 
-from kbroker.extensions.channels.http.auth import CHANNEL_ROUTES
-from kbroker.extensions.http.routes import ROUTES
 from kbroker.protocol.classic_consumer import ClassicAssignment
 from kbroker.protocol.codec import encode
 from kbroker.protocol.errors import Error
@@ -18,7 +16,7 @@ from kbroker.testing import EmbeddedCluster
 from tests.support import groups, requests
 from tests.support.certificates import Authority
 from tests.support.commands import Commands
-from tests.support.http import WITH_HTTP, Http
+from tests.support.http import DESCRIPTION, WITH_HTTP, Http
 from tests.support.node import RunningNode
 from tests.support.secured import (
     SecuredNode,
@@ -31,7 +29,13 @@ from tests.support.secured import (
 from tests.support.waiting import wait_until
 
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
-PATHS = [(method, re.sub("{.*?}", "t", path)) for method, path in ROUTES | CHANNEL_ROUTES]
+ROUTES = [
+    (method.upper(), path)
+    for path, operations in DESCRIPTION["paths"].items()
+    for method in operations
+    if method != "parameters" and path not in ("/healthz", "/readyz")
+]
+PATHS = [(method, re.sub("{.*?}", "t", path)) for method, path in ROUTES]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +55,7 @@ def test_no_route_serves_a_page_from_elsewhere(api, headers):
 def test_own_pages_and_allowed_names_are_served(tmp_path):
     with RunningNode(tmp_path, WITH_HTTP | {"http.allowed.hosts": "Console.example"}) as node:
         api, own = (
-            Http(node.node.web.url),
+            Http(node.web.url),
             {"Host": "console.example", "Origin": "https://console.example"},
         )
         with api.open("GET", "/v1/topics", headers=own) as reply:
@@ -115,7 +119,7 @@ def test_a_plain_user_can_neither_act_for_another_nor_search(tmp_path):
 def test_connections_count_with_kafkas_and_a_silent_one_is_closed(tmp_path):
     limits = {"max.connections.per.ip": 1, "connection.handshake.timeout.ms": 200}
     with RunningNode(tmp_path, WITH_HTTP | limits) as node:
-        api = Http(node.node.web.url)
+        api = Http(node.web.url)
 
         def is_served():
             try:
@@ -128,7 +132,7 @@ def test_connections_count_with_kafkas_and_a_silent_one_is_closed(tmp_path):
             assert not is_served()
         wait_until(is_served)
     with RunningNode(tmp_path, WITH_HTTP | limits) as node:
-        address = node.node.web.address
+        address = node.web.address
         with socket.create_connection(address, 30) as silent:
             silent.sendall(b"GET / HT")
             assert silent.recv(1) == b""
@@ -136,7 +140,7 @@ def test_connections_count_with_kafkas_and_a_silent_one_is_closed(tmp_path):
 
 def test_rubbish_is_no_bug_and_a_wide_address_is_warned_of(tmp_path, caplog):
     with RunningNode(tmp_path, {"http.listener": "0.0.0.0:0"}) as node:
-        address = "127.0.0.1", node.node.web.address.port
+        address = "127.0.0.1", node.web.address.port
         with socket.create_connection(address, 30) as peer:
             peer.sendall(b"GET / HTTP/1.1\r\nbad header\r\n\r\n")
             assert b" 400 " in peer.recv(100)
@@ -157,6 +161,6 @@ def test_a_groups_members_show_no_topic_that_the_user_may_not_describe(tmp_path)
         held = ClassicAssignment(0, [NamedPartitions(name, [0]) for name in ("open", "secret")])
         assignments = {joined.member_id: encode(held, 0, flexible=False)}
         assert not node.admin.call(groups.sync_request("g", joined, assignments, "only")).error_code
-        seen = {u: Http(node.node.web.url, u).get("/v1/groups/g") for u in ("admin", "eve")}
+        seen = {u: Http(node.web.url, u).get("/v1/groups/g") for u in ("admin", "eve")}
     assert seen["admin"]["members"][0]["partitions"] == [["open", 0], ["secret", 0]]
     assert seen["eve"]["members"][0]["partitions"] == [["open", 0]]

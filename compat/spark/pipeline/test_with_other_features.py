@@ -3,7 +3,7 @@
 from compat.harness.kbroker_process import KbrokerProcess
 from compat.harness.ports import free_ports
 from kbroker import pipeline
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from tests.support.channels import Channels
 from tests.support.waiting import wait_until
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kbroker.api.acl_rules import check_delay_target, on_config_resource, per_item
+from kbroker.api.acl_rules import check_config_acls, on_config_resource, per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
 from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
@@ -66,7 +66,7 @@ def _alterations(request: AlterConfigsRequest) -> Steps[list[ConfigAlteration]]:
 def authorize_resource(resource: Any, call: Call) -> Steps[None]:
     """A group's dead-letter settings are checked later, by `dead_letter_settings`."""
     on_config_resource(Operation.ALTER_CONFIGS)(resource, call)
-    yield from check_delay_target(resource.resource_name, resource.configs, call)
+    yield from check_config_acls(resource.resource_name, resource.configs, call)
 
 
 HANDLER = ApiHandler[AlterConfigsRequest, AlterConfigsResponse](

@@ -1,6 +1,6 @@
 """CreateTopics."""
 
-from kbroker.api.acl_rules import check_delay_target, per_item
+from kbroker.api.acl_rules import check_config_acls, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
 from kbroker.config.description import describe_topic, origin_of_value
@@ -97,7 +97,7 @@ def _refused(name: str, error: ApiError) -> CreatedTopic:
 def _authorize_topic(topic: NewTopic, call: Call) -> Steps[None]:
     if not call.authorizer.may(Operation.CREATE, Resource.CLUSTER):
         call.require(Operation.CREATE, Resource.TOPIC, topic.name)
-    yield from check_delay_target(topic.name, topic.configs, call)
+    yield from check_config_acls(topic.name, topic.configs, call)
 
 
 HANDLER = ApiHandler[CreateTopicsRequest, CreateTopicsResponse](

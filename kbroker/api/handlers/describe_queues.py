@@ -1,15 +1,14 @@
-"""DescribeQueues."""
+"""DescribeQueues, kbroker's own API: the share partitions that this broker leads."""
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, code_only
-from kbroker.extensions.queue_status import delays_of, queues_of
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest, DescribeQueuesResponse
+from kbroker.share.queue_status import describe_queues
 
 
 def handle(request: DescribeQueuesRequest, call: Call) -> DescribeQueuesResponse:
-    parts, authorizer = call.delivery, call.authorizer
-    return DescribeQueuesResponse(0, queues_of(parts, authorizer), delays_of(parts, authorizer))
+    return DescribeQueuesResponse(0, describe_queues(call.shares, call.authorizer))
 
 
 HANDLER = ApiHandler[DescribeQueuesRequest, DescribeQueuesResponse](

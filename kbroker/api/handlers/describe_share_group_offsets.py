@@ -62,7 +62,7 @@ async def _describe(wanted: WantedShareGroup, call: Call) -> GroupStarts:
     if call.version >= _LAG_SINCE:
         # The broker encodes each lookup, and decodes its reply, in one step.
         for chunk in chunks(list(heads), _PARTITIONS_PER_LOOKUP):
-            ends |= await call.delivery.brokers.high_watermarks(chunk)
+            ends |= await call.brokers.high_watermarks(chunk)
     topics = wanted.topics or [
         WantedStarts(topic.name, indexes)
         for topic_id, indexes in by_topic_id(heads)

@@ -11,7 +11,7 @@ from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.isolation import reads_committed
 from kbroker.api.leader_hints import name_leader
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.controller.topic_policies import RESERVED_TOPICS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import (
     FetchedTopic,
@@ -192,11 +192,11 @@ def _limits(request: FetchRequest, call: Call) -> FetchLimits:
 
 
 def _quota(request: FetchRequest, call: Call) -> QuotaMeter | None:
-    """No quota holds for followers, nor for the other brokers when they read the channels."""
+    """No quota holds for followers, nor for other brokers that read an extension's topic."""
     if max(request.replica_id, request.replica_state.replica_id) >= 0:
         return None
-    is_of_channels = len(request.topics) == 1 and request.topics[0].topic == CHANNELS_TOPIC
-    if is_of_channels and request.session_epoch == _NO_SESSION_EPOCH and is_other_broker(call):
+    is_reserved = len(request.topics) == 1 and request.topics[0].topic in RESERVED_TOPICS
+    if is_reserved and request.session_epoch == _NO_SESSION_EPOCH and is_other_broker(call):
         return None
     return read_quota(call)
 

@@ -19,7 +19,7 @@ from kbroker.system.steps import Steps
 def handle(
     request: ShareAcknowledgeRequest, call: Call
 ) -> Steps[Outcome[ShareAcknowledgeResponse]]:
-    sessions, epoch = call.delivery.queues.sessions, request.share_session_epoch
+    sessions, epoch = call.shares.sessions, request.share_session_epoch
     session = sessions.resume(*group_and_member(request.group_id, request.member_id), epoch)
     acknowledgements = Acknowledgements()
     yield from acknowledgements.apply(session, request.topics, request.is_renew_ack, call)

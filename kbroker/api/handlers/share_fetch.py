@@ -52,7 +52,7 @@ def handle(request: ShareFetchRequest, call: Call) -> Steps[Outcome[ShareFetchRe
     delayed: Pending[Any] | None = None
     fetch = _Fetch(request, session, entries, call)
     if request.share_session_epoch == CLOSING:
-        call.delivery.queues.sessions.end(session)
+        call.shares.sessions.end(session)
     elif not request.is_renew_ack:
         delayed = yield from fetch.start()
 
@@ -74,7 +74,7 @@ def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> S
 def _session_for(
     request: ShareFetchRequest, named: list[PartitionId], has_acks: bool, call: Call
 ) -> Steps[ShareSession]:
-    queues, member = call.delivery.queues, group_and_member(request.group_id, request.member_id)
+    queues, member = call.shares, group_and_member(request.group_id, request.member_id)
     limits = request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms
     if request.is_renew_ack and any(limits):
         raise ApiError(Error.INVALID_REQUEST, "A fetch that renews locks must ask for nothing.")
@@ -110,7 +110,7 @@ class _Fetch:
             try:
                 if (partition := readable_partition(key, call)).topic == OFFSETS_TOPIC:
                     raise ApiError(Error.INVALID_TOPIC_EXCEPTION, "It holds the queues' state.")
-                self._loaded[key] = call.delivery.queues.load(session.group_id, partition)
+                self._loaded[key] = call.shares.load(session.group_id, partition)
             except ApiError as error:
                 self._set_error(key, error)
             if len(keys) > _MAX_PARTITIONS_AT_ONCE:

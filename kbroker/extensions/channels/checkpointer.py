@@ -7,16 +7,25 @@ import secrets
 from collections.abc import Awaitable, Callable
 from itertools import islice
 
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.channels.checkpoints import snapshot
 from kbroker.extensions.channels.events import CheckpointPart, Left, LogDiverged, SettingsChanged
 from kbroker.extensions.channels.presence import MAX_EVENTS_AT_ONCE
 from kbroker.extensions.channels.reader import ChannelReader
+from kbroker.extensions.channels.settings import (
+    HISTORY_BYTES,
+    HISTORY_MS,
+    HISTORY_SIZE,
+    MAX_CHANNELS,
+)
 from kbroker.extensions.channels.state import ChannelState
 from kbroker.extensions.channels.writer import ChannelWriter
-from kbroker.extensions.parts import Delivery
 from kbroker.log.retention import retained_from
 from kbroker.replication.partition import Partition
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import ClientError
+from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import unpaced
 
 logger = logging.getLogger(__name__)
@@ -28,15 +37,19 @@ _RETRY_S, _LONG_RETRY_MS = 0.5, 60_000
 
 class ChannelCheckpointer:
     def __init__(
-        self, parts: Delivery, topic_id: bytes, reader: ChannelReader, writer: ChannelWriter
+        self,
+        topic_id: bytes,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        reader: ChannelReader,
+        writer: ChannelWriter,
     ) -> None:
-        self._parts, self._topic_id, self._reader, self._writer = parts, topic_id, reader, writer
-        config = parts.config
+        self._topic_id, self._reader, self._writer = topic_id, reader, writer
+        self._scheduler, self._image, self._replicas = scheduler, image, replicas
         self._settings = SettingsChanged(
-            config.channel_history_size,
-            config.channel_history_ms,
-            config.channel_history_bytes,
-            config.max_channels,
+            config[HISTORY_SIZE], config[HISTORY_MS], config[HISTORY_BYTES], config[MAX_CHANNELS]
         )
         self._woken = asyncio.Event()
         self._may_checkpoint = True
@@ -49,7 +62,7 @@ class ChannelCheckpointer:
 
     def needed_from(self, partition: Partition) -> int:
         """Retention asks this. If it wants more, a new checkpoint lets it have that next time."""
-        reader, now_ms = self._reader, self._parts.scheduler.clock.now_ms()
+        reader, now_ms = self._reader, self._scheduler.clock.now_ms()
         if reader.ledger is None:
             return 0
         if reader.read_bytes != self._checkpointed_bytes or self._had_history:
@@ -72,7 +85,7 @@ class ChannelCheckpointer:
                     if not error.is_retriable:
                         logger.warning("cannot keep the channels' topic: %s", error)
                         self._may_checkpoint = False  # Each attempt could write many megabytes.
-                        self._parts.scheduler.call_later(_LONG_RETRY_MS, self._allow_checkpoints)
+                        self._scheduler.call_later(_LONG_RETRY_MS, self._allow_checkpoints)
                     await asyncio.sleep(_RETRY_S)
 
     def _allow_checkpoints(self) -> None:
@@ -80,7 +93,7 @@ class ChannelCheckpointer:
         self.review()
 
     def _next_chore(self) -> Callable[[ChannelState], Awaitable[None]] | None:
-        reader, partitions = self._reader, self._parts.replicas.of_topic(self._topic_id)
+        reader, partitions = self._reader, self._replicas.of_topic(self._topic_id)
         if (ledger := reader.ledger) is None or not partitions:
             return None
         if reader.owes_break:  # The leader cannot know, so this falls to any node.
@@ -89,7 +102,7 @@ class ChannelCheckpointer:
             return None
         if ledger.settings != self._settings:
             return self._announce_settings
-        if ledger.members_on.keys() - self._parts.image.live:
+        if ledger.members_on.keys() - self._image.live:
             return self._dismiss_strays
         since_bytes = reader.read_bytes - self._checkpointed_bytes
         size_bytes = ledger.history_bytes + 100 * (len(ledger.warm) + len(ledger.cold))
@@ -108,7 +121,7 @@ class ChannelCheckpointer:
         await self._writer.write(self._settings)
 
     async def _dismiss_strays(self, ledger: ChannelState) -> None:
-        strays = ledger.members_on[min(ledger.members_on.keys() - self._parts.image.live)]
+        strays = ledger.members_on[min(ledger.members_on.keys() - self._image.live)]
         await self._writer.write(*(Left(*key) for key in islice(strays, MAX_EVENTS_AT_ONCE)))
 
     async def _checkpoint(self, ledger: ChannelState) -> None:

@@ -2,35 +2,35 @@
 
 import asyncio
 from collections.abc import Coroutine
+from dataclasses import dataclass
 from typing import Any
 
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import MetadataImage
+from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.extensions.channels.checkpointer import ChannelCheckpointer
 from kbroker.extensions.channels.partition_client import ChannelPartitionClient
 from kbroker.extensions.channels.presence import Presence
 from kbroker.extensions.channels.reader import ChannelListener, ChannelReader
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.writer import ChannelsUnavailableError, ChannelWriter
-from kbroker.extensions.parts import Delivery
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.partition import Partition
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.rpc.internal_client import InternalClient
+from kbroker.system.scheduler import Scheduler
 
 
+@dataclass
 class ChannelService:
-    """For one topic. Another of the same name gets its own."""
+    """The components for one topic id. A re-created topic gets new ones."""
 
-    def __init__(self, parts: Delivery, topic_id: bytes, audience: ChannelListener | None) -> None:
-        self.topic_id = topic_id
-        source, self.audiences = (
-            ChannelPartitionClient(parts, topic_id),
-            [audience] if audience else [],
-        )
-        self.writer = ChannelWriter(parts, source)
-        self.reader = ChannelReader(source, self.writer, self.audiences)
-        self.presence = Presence(parts, self.reader, self.writer)
-        self.checkpointer = ChannelCheckpointer(parts, topic_id, self.reader, self.writer)
-        self.audiences.append(self.presence)
-        self.reader.on_progress = self.review
+    topic_id: bytes
+    writer: ChannelWriter
+    reader: ChannelReader
+    presence: Presence
+    checkpointer: ChannelCheckpointer
 
     def work(self) -> list[Coroutine[Any, Any, None]]:
         return [each.run() for each in (self.writer, self.reader, self.presence, self.checkpointer)]
@@ -41,9 +41,18 @@ class ChannelService:
 
 
 class ChannelManager:
-    def __init__(self, parts: Delivery) -> None:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        topics: TopicManager,
+        replicas: ReplicaManager,
+        brokers: InternalClient,
+    ) -> None:
         self.service: ChannelService | None = None
-        self._parts = parts
+        self._config, self._scheduler, self._image = config, scheduler, image
+        self._topics, self._replicas, self._brokers = topics, replicas, brokers
         self._audience: ChannelListener | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._is_closed = False
@@ -51,39 +60,36 @@ class ChannelManager:
     def serve(self, audience: ChannelListener) -> None:
         self._audience = audience
         if self.service:
-            self.service.audiences.append(audience)
+            self.service.reader.audiences.append(audience)
 
     async def open(self) -> ChannelService:
         """Creates the topic at first use. Raises `ClientError`."""
         if self.service is None:
             try:
-                await self._parts.topics.ensure([TopicSpec(CHANNELS_TOPIC)])
+                await self._topics.ensure([TopicSpec(CHANNELS_TOPIC)])
             except ApiError as refusal:
                 raise ChannelsUnavailableError(
                     f"cannot create {CHANNELS_TOPIC}: {refusal}"
                 ) from None
-            self.follow()
+            self.on_metadata_changed()
         if self.service is None:
             raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} is not there yet; try again")
         return self.service
 
-    def follow(self) -> None:
-        """Call when the cluster's metadata has changed."""
-        parts = self._parts
-        topic = None if self._is_closed else parts.image.topics.get(CHANNELS_TOPIC)
+    def on_metadata_changed(self) -> None:
+        topic = None if self._is_closed else self._image.topics.get(CHANNELS_TOPIC)
         if self.service and not (topic and topic.id == self.service.topic_id):
             self.service.reader.withdraw()
             self.service = None
             while self._tasks:
                 self._tasks.pop().cancel()
         if topic and not self.service:
-            self.service = ChannelService(parts, topic.id, self._audience)
-            self._tasks = list(map(parts.scheduler.spawn, self.service.work()))
+            self.service = self._new_service(topic.id)
+            self._tasks = list(map(self._scheduler.spawn, self.service.work()))
         if self.service:
-            for partition in parts.replicas.of_topic(self.service.topic_id):
-                partition.watchers.add(
-                    self.service.checkpointer.review
-                )  # For a purge, or a new leader.
+            for partition in self._replicas.of_topic(self.service.topic_id):
+                # A purge or a new leader may call for a checkpoint.
+                partition.watchers.add(self.service.checkpointer.review)
             self.service.review()
 
     def needed_from(self, partition: Partition) -> int:
@@ -91,4 +97,23 @@ class ChannelManager:
 
     def close(self) -> None:
         self._is_closed = True
-        self.follow()
+        self.on_metadata_changed()
+
+    def _new_service(self, topic_id: bytes) -> ChannelService:
+        config, scheduler, image, replicas = (
+            self._config,
+            self._scheduler,
+            self._image,
+            self._replicas,
+        )
+        source = ChannelPartitionClient(topic_id, image, replicas, self._brokers, scheduler.clock)
+        writer = ChannelWriter(source, scheduler.clock)
+        reader = ChannelReader(source, writer, [self._audience] if self._audience else [])
+        presence = Presence(config.node_id, image, reader, writer)
+        checkpointer = ChannelCheckpointer(
+            topic_id, config, scheduler, image, replicas, reader, writer
+        )
+        service = ChannelService(topic_id, writer, reader, presence, checkpointer)
+        reader.audiences.append(presence)
+        reader.on_progress = service.review
+        return service

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from kbroker.config.value_types import LONG_MAX
-from kbroker.controller.image import CHANNELS_TOPIC
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.channels.events import HEADER_NAMES
-from kbroker.extensions.parts import Delivery
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.log.batch_bodies import open_batch
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
@@ -25,11 +25,14 @@ from kbroker.protocol.records import EncodedHeaders, Record, current_record, sca
 from kbroker.replication.fetch_pass import FetchLimits, read_one
 from kbroker.replication.partition import Partition
 from kbroker.replication.pending_append import Writer, validate_in_steps
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.fetch import committed_batches, fetch_request
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.list_offsets import list_offsets_request
 from kbroker.rpc.router import IndexesByTopic, TopicPartition
 from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.system.clock import Clock
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import Steps, paced
 from kbroker.system.threads import Threads
@@ -55,12 +58,19 @@ class ChannelPartitionClient:
 
     timeout_ms = INTERNAL_TIMEOUT_MS
 
-    def __init__(self, parts: Delivery, topic_id: bytes) -> None:
+    def __init__(
+        self,
+        topic_id: bytes,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        brokers: InternalClient,
+        clock: Clock,
+    ) -> None:
         self.topic_id = topic_id
-        self._parts = parts
+        self._image, self._replicas, self._brokers, self._clock = image, replicas, brokers, clock
 
     async def call(self, request: object) -> Any:
-        return await self._parts.brokers.call(request)
+        return await self._brokers.call(request)
 
     async def ask_leaders(
         self, partitions: Iterable[TopicPartition], request_for: Callable[[IndexesByTopic], object]
@@ -68,27 +78,27 @@ class ChannelPartitionClient:
         return [await self._ask(request_for(_PARTITION))]
 
     async def _ask(self, request: object) -> Any:
-        state = self._parts.image.state_of(self.topic_id, 0)
-        return await self._parts.brokers.ask(state.leader if state else -1, request)
+        state = self._image.state_of(self.topic_id, 0)
+        return await self._brokers.ask(state.leader if state else -1, request)
 
     @property
     def threads(self) -> Threads:
-        return self._parts.replicas.threads
+        return self._replicas.threads
 
     def _led_here(self) -> Partition | None:
         """Using the local partition instead of a request halves a publication's latency."""
-        partitions = self._parts.replicas.of_topic(self.topic_id)
+        partitions = self._replicas.of_topic(self.topic_id)
         return partitions[0] if partitions and not partitions[0].error else None
 
     async def append_if_leader(self, batch: memoryview) -> ProducedPartition | None:
         """Returns once the batch is committed or rejected, or None if another broker leads."""
         if (partition := self._led_here()) is None:
             return None
-        now_ms = self._parts.scheduler.clock.now_ms()
+        now_ms = self._clock.now_ms()
         try:
             steps = validate_in_steps(partition, batch, header := read_header(batch), now_ms)
             pending = await paced(partition.reading(steps), self.threads)
-            base_offset, _ = self._parts.replicas.append(partition, pending, Writer(ACKS_ALL))
+            base_offset, _ = self._replicas.append(partition, pending, Writer(ACKS_ALL))
         except ApiError as error:
             return ProducedPartition(0, error.code, error_message=error.message)
         committed: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
@@ -127,7 +137,7 @@ class ChannelPartitionClient:
         else:
             await asyncio.sleep(0)
         max_bytes = min(wanted.partition_max_bytes, _LIMITS.max_bytes)
-        read = read_one(self._parts.replicas, self.topic_id, wanted, max_bytes, True, _LIMITS)
+        read = read_one(self._replicas, self.topic_id, wanted, max_bytes, True, _LIMITS)
         try:
             if read.batches:
                 read.entry.records = read.batches.read()

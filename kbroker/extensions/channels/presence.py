@@ -3,11 +3,11 @@
 import asyncio
 from itertools import islice
 
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.channels.events import Joined, Left
 from kbroker.extensions.channels.reader import ChannelReader
 from kbroker.extensions.channels.state import ChannelState, MemberLeft, Notice
 from kbroker.extensions.channels.writer import ChannelWriter
-from kbroker.extensions.parts import Delivery
 from kbroker.rpc.errors import ClientError
 
 MAX_EVENTS_AT_ONCE = 500
@@ -15,9 +15,11 @@ _RETRY_S = 0.5
 
 
 class Presence:
-    def __init__(self, parts: Delivery, reader: ChannelReader, writer: ChannelWriter) -> None:
-        self._parts, self._reader, self._writer = parts, reader, writer
-        self._node = parts.config.node_id
+    def __init__(
+        self, node_id: int, image: MetadataImage, reader: ChannelReader, writer: ChannelWriter
+    ) -> None:
+        self._image, self._reader, self._writer = image, reader, writer
+        self._node = node_id
         self._here: dict[tuple[str, str], Joined] = {}
         self._doubtful: set[tuple[str, str]] = set()
         self._reviewed: ChannelState | None = None
@@ -70,7 +72,7 @@ class Presence:
 
     async def _correct(self, ledger: ChannelState, keys: list[tuple[str, str]]) -> bool:
         wrong = [key for key in keys if (key in self._here) != bool(ledger.member(*key))]
-        if self._node not in self._parts.image.live:  # The leader would undo each join.
+        if self._node not in self._image.live:  # The leader would undo each join.
             return False
         try:
             if wrong:

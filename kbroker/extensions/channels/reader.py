@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart, LogDiverged, decode
 from kbroker.extensions.channels.partition_client import (
     Batch,
@@ -14,6 +13,7 @@ from kbroker.extensions.channels.partition_client import (
     DivergedError,
     records_of,
 )
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.state import ChannelPosition, ChannelState, Notice
 from kbroker.extensions.channels.state_loader import load
 from kbroker.extensions.channels.writer import (
@@ -58,7 +58,7 @@ class ChannelReader:
         self.skipped = 0
         self.owes_break = False
         self.on_progress: Callable[[], None] = lambda: None
-        self._source, self._writer, self._audiences = source, writer, audiences
+        self._source, self._writer, self.audiences = source, writer, audiences
         self._problem = ""
         self._last_epoch = -1
         self._loaded_below = 0
@@ -100,7 +100,7 @@ class ChannelReader:
     def withdraw(self) -> None:
         if self.ledger:
             self.ledger = None
-            for each in self._audiences:
+            for each in self.audiences:
                 each.dismiss()
 
     def announce(self, ledger: ChannelState) -> None:
@@ -108,7 +108,7 @@ class ChannelReader:
         subscriber, which would otherwise get what its position already includes."""
         notices, ledger.notices = ledger.notices, []
         if notices and self.ledger:
-            for each in self._audiences:
+            for each in self.audiences:
                 each.hear(notices)
 
     async def _latest_offset(self) -> int:
@@ -183,7 +183,7 @@ class ChannelReader:
             self.read_bytes += len(record.value or b"") + 100
             if isinstance(event, LogDiverged) and self.ledger:
                 self.owes_break = False
-                for each in self._audiences:
+                for each in self.audiences:
                     each.dismiss()
             return ledger.apply(event, record.offset, record.timestamp)
         return None
@@ -191,5 +191,5 @@ class ChannelReader:
     async def _tell(self, ledger: ChannelState) -> None:
         self.announce(ledger)
         if self.ledger:
-            for each in self._audiences:
+            for each in self.audiences:
                 await each.flush()

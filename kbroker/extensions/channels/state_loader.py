@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from typing import NamedTuple
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels import events
 from kbroker.extensions.channels.checkpoints import VERSION, CheckpointRestorer
 from kbroker.extensions.channels.events import CheckpointEnd, CheckpointPart
 from kbroker.extensions.channels.partition_client import ChannelPartitionClient
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.state import ChannelState
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.list_offsets import EARLIEST, LATEST

@@ -4,17 +4,17 @@ import asyncio
 from collections import deque
 from typing import NamedTuple
 
-from kbroker.controller.image import CHANNELS_TOPIC
 from kbroker.extensions.channels.events import Event, encode
 from kbroker.extensions.channels.partition_client import ChannelPartitionClient
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.extensions.channels.state import ChannelPosition
-from kbroker.extensions.parts import Delivery
 from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.produce import ProducedPartition
 from kbroker.protocol.records import Record, max_size_of
 from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.producer import NO_PRODUCER_ID, Producer
+from kbroker.system.clock import Clock
 from kbroker.system.scheduler import reject
 
 PATIENCE_S = 10  # Enough for a failover.
@@ -46,8 +46,8 @@ class _ChannelProducer(Producer):
 
 
 class ChannelWriter:
-    def __init__(self, parts: Delivery, source: ChannelPartitionClient) -> None:
-        self._clock = parts.scheduler.clock
+    def __init__(self, source: ChannelPartitionClient, clock: Clock) -> None:
+        self._clock = clock
         self._producer = _ChannelProducer(source)
         self._queue: deque[_Queued] = deque()
         self._queued_bytes = 0

@@ -4,41 +4,53 @@ import asyncio
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from kbroker.client.delay_topics import DELAY_PREFIX
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
-from kbroker.config.topic import DELAY_TARGET, TopicConfig
+from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import trim
 from kbroker.controller.config_rules import broker_layers
-from kbroker.controller.image import TopicImage
+from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.extensions.delays.due_time import check_batch
 from kbroker.extensions.delays.partition import DelayPartition
-from kbroker.extensions.parts import Delivery
+from kbroker.extensions.delays.settings import MAX_WAITING_RECORDS, TARGET
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import scanner_of
-from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
+from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.authorizer import Authorizer
+from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
 
 _COUNT_EVERY_MS = 100
 
 
 class DelayManager:
-    def __init__(self, parts: Delivery) -> None:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        replicas: ReplicaManager,
+        brokers: InternalClient,
+    ) -> None:
         self.deliverers: dict[Partition, DelayPartition] = {}
-        self._parts = parts
+        self._config, self._scheduler, self._image = config, scheduler, image
+        self._replicas, self._brokers = replicas, brokers
         self._tasks: dict[Partition, asyncio.Task[None]] = {}
         self._watchers: dict[Partition, Callable[[], None]] = {}
         self._targets: dict[str, TopicConfig] = {}
         self._waiting, self._counted_ms = 0, -float("inf")
         self._is_closed = False
 
-    def follow(self, topics: Iterable[TopicImage]) -> None:
+    def on_topics_changed(self, topics: Iterable[TopicImage]) -> None:
         self._targets.clear()
         for topic in topics:
-            for partition in self._parts.replicas.of_topic(topic.id):
-                if partition.is_hosted and partition.log.config.delay_target:
+            for partition in self._replicas.of_topic(topic.id):
+                if partition.is_hosted and partition.log.config[TARGET]:
                     watcher = self._watchers.setdefault(partition, partial(self._review, partition))
                     partition.watchers.add(watcher)
                 if partition in self._watchers:
@@ -46,11 +58,11 @@ class DelayManager:
 
     def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
         """The check of a batch that is produced to a delay topic."""
-        parts, name = self._parts, config.delay_target
-        if name not in self._targets and (target := parts.image.topics.get(name)):
-            layers = broker_layers(parts.image, parts.config)
+        name = config[TARGET]
+        if name not in self._targets and (target := self._image.topics.get(name)):
+            layers = broker_layers(self._image, self._config)
             self._targets[name] = topic_config(target.configs, layers)
-        now_ms = parts.scheduler.clock.now_ms()
+        now_ms = self._scheduler.clock.now_ms()
         return check_batch(scanner_of(header, body), self._targets.get(name), now_ms)
 
     def check_append(
@@ -69,19 +81,18 @@ class DelayManager:
             and self._delivers_to(topic, transactional_id or "")
         ):
             return
-        parts = self._parts
-        if (now_ms := parts.scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
+        if (now_ms := self._scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
             self._waiting = sum(len(each.timetable) for each in self.deliverers.values())
             self._counted_ms = now_ms
-        if self._waiting >= (most := parts.config.max_delayed_records):
+        if self._waiting >= (most := self._config[MAX_WAITING_RECORDS]):
             raise ApiError(Error.POLICY_VIOLATION, f"delay.max.waiting.records is {most}.")
 
     def _delivers_to(self, topic: str, transactional_id: str) -> bool:
         """Whether the id is that of a delay partition whose target is `topic`. The transaction
         coordinator has confirmed that the producer holds the id."""
         name, _, index = transactional_id.rpartition("-")
-        source = self._parts.image.topics.get(name.removeprefix(DELAY_PREFIX))
-        target = trim(source.configs.get(DELAY_TARGET, "")) if source else None
+        source = self._image.topics.get(name.removeprefix(DELAY_PREFIX))
+        target = trim(source.configs.get(TARGET.name, "")) if source else None
         return name.startswith(DELAY_PREFIX) and index.isdigit() and target == topic
 
     def needed_from(self, partition: Partition) -> int:
@@ -93,7 +104,7 @@ class DelayManager:
             self._review(partition)
 
     def _review(self, partition: Partition) -> None:
-        is_due = partition.is_hosted and partition.log.config.delay_target and not self._is_closed
+        is_due = partition.is_hosted and partition.log.config[TARGET] and not self._is_closed
         term = (partition.log, partition.leader_epoch) if is_due and not partition.error else None
         running = self.deliverers.get(partition)
         if running and (running.log, running.leader_epoch) != term:
@@ -102,7 +113,9 @@ class DelayManager:
         if partition in self.deliverers:
             self.deliverers[partition].woken.set()
         elif term:
-            self.deliverers[partition] = DelayPartition(partition, self._parts)
-            self._tasks[partition] = self._parts.scheduler.spawn(self.deliverers[partition].run())
+            self.deliverers[partition] = DelayPartition(
+                partition, self._config, self._scheduler, self._image, self._brokers
+            )
+            self._tasks[partition] = self._scheduler.spawn(self.deliverers[partition].run())
         elif not is_due and (watcher := self._watchers.pop(partition, None)):
             partition.watchers.discard(watcher)

@@ -4,14 +4,16 @@ import asyncio
 import logging
 from collections import defaultdict
 
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import topic_config
 from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.config_rules import broker_layers
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.delays.due_index import DueIndex, Slot
 from kbroker.extensions.delays.due_time import batch_room, delay_headers, due_ms
 from kbroker.extensions.delays.producer import DelayProducer
 from kbroker.extensions.delays.progress import DelayProgress, ProgressStep
-from kbroker.extensions.parts import Delivery
+from kbroker.extensions.delays.settings import PARTITIONER, TARGET
 from kbroker.log.aborted_transactions import is_aborted
 from kbroker.log.batch_bodies import open_batch
 from kbroker.protocol.batch import CONTROL, BatchHeader
@@ -20,9 +22,10 @@ from kbroker.protocol.records import Record
 from kbroker.replication.local_reads import end_in_epoch, read_batch, read_offsets
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.partitioners import PARTITIONERS
 from kbroker.system.backoff import ExponentialBackoff
-from kbroker.system.scheduler import Pacer
+from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.steps import Steps, begin, paced
 
 logger = logging.getLogger(__name__)
@@ -34,7 +37,14 @@ _BACKOFF = ExponentialBackoff(20, 1000)
 
 
 class DelayPartition:
-    def __init__(self, partition: Partition, parts: Delivery) -> None:
+    def __init__(
+        self,
+        partition: Partition,
+        config: BrokerConfig,
+        scheduler: Scheduler,
+        image: MetadataImage,
+        brokers: InternalClient,
+    ) -> None:
         self.log, self.leader_epoch = partition.log, partition.leader_epoch
         self.timetable = DueIndex()
         self.in_flight: list[Slot] = []
@@ -42,9 +52,9 @@ class DelayPartition:
         self.problem: str | None = None
         self.woken = asyncio.Event()
         self._partition = partition
-        self._parts = parts
-        self._clock = parts.scheduler.clock
-        self._producer = DelayProducer(partition, parts)
+        self._config, self._scheduler, self._image = config, scheduler, image
+        self._clock = scheduler.clock
+        self._producer = DelayProducer(partition, brokers, config.max_transaction_timeout_ms)
         self._progress: DelayProgress | None = None
         self._proposed: DelayProgress | None = None  # That of the records in flight.
         self._scanned = 0  # What waits below this offset is in the timetable, or in flight.
@@ -70,7 +80,7 @@ class DelayPartition:
                 logger.warning("the delayed records of %s wait: %s", self.log.folder, problem)
                 self.problem = problem
             if self._pause_ms:
-                await self._parts.scheduler.sleep(self._pause_ms)
+                await self._scheduler.sleep(self._pause_ms)
             self._pause_ms = _BACKOFF.after(self._pause_ms)
 
     async def _resume(self) -> None:
@@ -149,16 +159,16 @@ class DelayPartition:
                 self._scanned = offset + 1
 
     async def _deliver(self, progress: DelayProgress, now_ms: int) -> None:
-        parts, config = self._parts, self.log.config
-        if (target := parts.image.topics.get(config.delay_target)) is None:
-            raise ClientError(f"there is no topic {config.delay_target!r}; create it")
+        config = self.log.config
+        if (target := self._image.topics.get(config[TARGET])) is None:
+            raise ClientError(f"there is no topic {config[TARGET]!r}; create it")
         while (records := await self._read(self.in_flight)) is None:
             half = len(self.in_flight) // 2
             for slot in self.in_flight[half:]:
                 self.timetable.add(slot)
             del self.in_flight[half:]
         shares, count = defaultdict[int, list[Record]](list), len(target.partitions)
-        partitioner = PARTITIONERS[config.delay_partitioner]
+        partitioner = PARTITIONERS[config[PARTITIONER]]
         for record in filter(None, (records.get(offset) for _, offset in self.in_flight)):
             spot = self._partition.index if record.key is None else partitioner(record.key)
             # With its own time, the target's retention would count the wait too.
@@ -166,7 +176,7 @@ class DelayPartition:
         first = self.timetable.first
         through = self.in_flight[-1] if first and first[0] <= now_ms else (now_ms, LONG_MAX)
         self._proposed = progress.advanced(self._floor(), ProgressStep(self._scanned, through))
-        layers = broker_layers(parts.image, parts.config)
+        layers = broker_layers(self._image, self._config)
         max_bytes = batch_room(topic_config(target.configs, layers))
         await self._producer.deliver(target, shares, max_bytes, self._proposed, self.leader_epoch)
         self._progress, self.needed_from = self._proposed, self._proposed.floor
@@ -187,9 +197,7 @@ class DelayPartition:
     async def _sleep(self, delay_ms: int | None) -> None:
         timer = None
         if delay_ms is not None:
-            timer = self._parts.scheduler.call_later(
-                min(delay_ms, _LONGEST_SLEEP_MS), self.woken.set
-            )
+            timer = self._scheduler.call_later(min(delay_ms, _LONGEST_SLEEP_MS), self.woken.set)
         try:
             await self.woken.wait()
             self.woken.clear()

@@ -4,18 +4,18 @@ partition's earlier leaders."""
 from collections.abc import Mapping
 from typing import Any
 
+from kbroker.client.delay_topics import DELAY_PREFIX
 from kbroker.controller.image import OFFSETS_TOPIC, TopicImage
 from kbroker.extensions.delays.progress import DelayProgress
-from kbroker.extensions.parts import Delivery
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchTopic
 from kbroker.protocol.messages.txn_offset_commit import (
     TxnCommitPartition,
     TxnCommitTopic,
 )
 from kbroker.protocol.records import Record
-from kbroker.protocol.resources import DELAY_PREFIX
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import check
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.retry import gather_all
 from kbroker.rpc.transactional_producer import TransactionalProducer, retry_while_busy
 
@@ -25,10 +25,10 @@ _TRANSACTION_TIMEOUT_MS = 30_000
 class DelayProducer:
     """After a `ClientError`, call `begin` again."""
 
-    def __init__(self, partition: Partition, parts: Delivery) -> None:
+    def __init__(self, partition: Partition, brokers: InternalClient, max_timeout_ms: int) -> None:
         self._partition = partition
-        self._brokers = parts.brokers
-        self._timeout_ms = min(_TRANSACTION_TIMEOUT_MS, parts.config.max_transaction_timeout_ms)
+        self._brokers = brokers
+        self._timeout_ms = min(_TRANSACTION_TIMEOUT_MS, max_timeout_ms)
         self._group_id = DELAY_PREFIX + partition.topic
         self._producer = TransactionalProducer(self._brokers, f"{self._group_id}-{partition.index}")
 

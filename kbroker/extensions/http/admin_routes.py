@@ -17,7 +17,7 @@ _MAX_WATCH_S = 30
 
 
 async def cluster(context: RequestContext) -> object:
-    about = {"node": context.services.config.node_id, "user": context.authorizer.user}
+    about = {"node": context.node_id, "user": context.authorizer.user}
     return await overview.cluster_status(context.cluster) | about
 
 
@@ -110,7 +110,7 @@ async def list_queues(context: RequestContext) -> object:
 
 async def redrive(context: RequestContext) -> object:
     execute = (await context.body(execute=bool)).get("execute", False)
-    now_ms = context.services.scheduler.clock.now_ms()
+    now_ms = context.clock.now_ms()
     return await queues.redrive(context.cluster, context.named("group"), now_ms, execute=execute)
 
 

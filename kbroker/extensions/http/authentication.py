@@ -7,37 +7,46 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from kbroker.api.call import Services
+from kbroker.config.broker import BrokerConfig
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.http.errors import HttpError
-from kbroker.observe.event_bus import REFUSAL
+from kbroker.observe.event_bus import REFUSAL, EventBus
 from kbroker.security.authorizer import ANONYMOUS, Authorizer
+from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.credentials import SCRAM_CODES
 from kbroker.security.listeners import ListenerSecurity
 from kbroker.security.principals import distinguished_name
 from kbroker.security.sasl import LoginError
+from kbroker.system.scheduler import Scheduler
 
 _MAX_REMEMBERED = 1000
 
 
 class HttpAuthenticator:
     def __init__(
-        self, security: ListenerSecurity, services: Services, complain: Callable[[str], None]
+        self,
+        security: ListenerSecurity,
+        config: BrokerConfig,
+        image: MetadataImage,
+        credentials: CredentialProvider,
+        bus: EventBus,
+        scheduler: Scheduler,
+        complain: Callable[[str], None],
     ) -> None:
-        self.are_asked_for = security.authenticates
-        self._complain = complain
-        self._security = security
-        self._services = services
+        self.requires_login = security.authenticates
+        self._security, self._config, self._image = security, config, image
+        self._credentials, self._bus = credentials, bus
+        self._scheduler, self._complain = scheduler, complain
         # Hashing a password takes milliseconds. A login holds while its user's credentials do.
         self._remembered: dict[bytes, tuple[str, object]] = {}
         self._secret = secrets.token_bytes(32)
 
-    async def access_of(self, request: web.Request) -> Authorizer:
-        return self.access_for(await self._user_of(request), request.remote or "")
+    async def authenticate(self, request: web.Request) -> Authorizer:
+        return self.authorizer_for(await self._user_of(request), request.remote or "")
 
-    def access_for(self, user: str, host: str) -> Authorizer:
-        services = self._services
-        acls = services.image.security.acls
-        authorizer = Authorizer(acls, services.config, host, self._complain, services.bus)
+    def authorizer_for(self, user: str, host: str) -> Authorizer:
+        acls = self._image.security.acls
+        authorizer = Authorizer(acls, self._config, host, self._complain, self._bus)
         authorizer.become(user)
         return authorizer
 
@@ -59,22 +68,22 @@ class HttpAuthenticator:
             given = b""
         if scheme.lower() != "basic" or b":" not in given:
             raise HttpError(401, "log in with HTTP Basic, as a user of the broker")
-        digest, services = hmac.digest(self._secret, given, "sha256"), self._services
+        digest = hmac.digest(self._secret, given, "sha256")
         user = given.partition(b":")[0].decode(errors="replace")
-        stored = services.image.security.credentials
+        stored = self._image.security.credentials
         proof = user, [stored.get((user, mechanism)) for mechanism in SCRAM_CODES]
         if self._remembered.get(digest) == proof:
             return user
         try:
             token = b"\0" + given.replace(b":", b"\0", 1)
-            user = await services.credentials.plain_user(
+            user = await self._credentials.plain_user(
                 self._security, token, lambda: not request.transport
             )
         except LoginError:
-            services.bus.publish(
+            self._bus.publish(
                 REFUSAL, user=ANONYMOUS, host=request.remote, operation="LOGIN", mechanism="HTTP"
             )
-            await services.scheduler.sleep(services.config.failed_login_delay_ms)
+            await self._scheduler.sleep(self._config.failed_login_delay_ms)
             raise HttpError(401, "the name or the password is wrong") from None
         if len(self._remembered) >= _MAX_REMEMBERED:
             self._remembered.clear()

@@ -40,20 +40,20 @@ class IdleTimeoutProtocol(asyncio.Protocol):
         self._inner.pause_writing()
 
     def resume_writing(self) -> None:
-        self.note_life()
+        self.cancel_timeout()
         self._inner.resume_writing()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.note_life()
+        self.cancel_timeout()
         self.ended.set()
         self._inner.connection_lost(error)
 
-    def note_life(self) -> None:
+    def cancel_timeout(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     def _abort_after(self, delay_ms: int) -> None:
-        self.note_life()
+        self.cancel_timeout()
         self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, abort, self.transport)
 
 

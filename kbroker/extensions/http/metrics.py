@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain
 from operator import attrgetter
@@ -21,14 +22,20 @@ from prometheus_client.core import (
 
 from kbroker.client import offsets
 from kbroker.extensions.http.request_context import RequestContext
-from kbroker.extensions.queue_status import delays_of, queues_of
+from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.share.partition_states import lag_of
-from kbroker.observe.metrics import BOUNDS_S, DurationHistogram
+from kbroker.log.data_directory import DataDirectory
+from kbroker.observe.metrics import BOUNDS_S, DurationHistogram, MetricFamily, RequestMetrics
 from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
-from kbroker.protocol.resources import DELAY_PREFIX
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.security.acls import Operation, Resource
+from kbroker.security.authorizer import Authorizer
+from kbroker.share.queue_status import describe_queues
+from kbroker.share.share_partition_manager import SharePartitionManager
+from kbroker.system.lazy import Lazy
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -36,8 +43,8 @@ _STALL_LOOK_S = 0.1
 _LAG_TIMEOUT_S = 3
 SAMPLES_PER_PART = 64
 _Series = Mapping[Any, float]  # By label values.
-# A large family comes in several parts. None allows a pause.
-_Families = Iterator[Metric | None]
+_Families = Iterator[MetricFamily | Metric | None]  # None allows a pause.
+_GROUP_AND_TOPIC = "group", "topic"
 
 
 async def watch_for_stalls(stalls: DurationHistogram) -> None:
@@ -52,35 +59,43 @@ class _Collected(list[Metric]):
         return self
 
 
-async def metrics(context: RequestContext) -> web.Response:
-    context.authorizer.require(Operation.DESCRIBE, Resource.CLUSTER)
-    lag = _gauge(
-        "group_lag",
-        "Offsets behind, for the groups that this node coordinates.",
-        await _lags(context),
-        "group",
-        "topic",
-    )
-    depth = _gauge(
-        "queue_depth",
-        "Records not yet settled, for the share groups that this node coordinates.",
-        await _depths(context),
-        "group",
-        "topic",
-    )
-    families = chain(
-        _of_topics(context),
-        lag,
-        depth,
-        _of_queues(context),
-        _of_channels(context),
-        _of_the_node(context),
-        ProcessCollector(registry=CollectorRegistry()).collect(),
-    )
-    return web.Response(
-        body=await paced(_rendered(families), context.services.threads),
-        headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
-    )
+@dataclass
+class MetricsExporter:
+    replicas: ReplicaManager
+    groups: GroupCoordinator
+    shares: Lazy[SharePartitionManager]
+    brokers: Lazy[InternalClient]
+    directory: DataDirectory
+    requests: RequestMetrics
+    extension_metrics: list[Callable[[Authorizer], Iterable[MetricFamily | None]]]
+
+    async def scrape(self, context: RequestContext) -> web.Response:
+        authorizer = context.authorizer
+        authorizer.require(Operation.DESCRIBE, Resource.CLUSTER)
+        lag = MetricFamily(
+            "group_lag",
+            "Offsets behind, for the groups that this node coordinates.",
+            await _lags(context, self.groups),
+            _GROUP_AND_TOPIC,
+        )
+        depth = MetricFamily(
+            "queue_depth",
+            "Records not yet settled, for the share groups that this node coordinates.",
+            await _depths(context, self.groups, self.brokers()),
+            _GROUP_AND_TOPIC,
+        )
+        families = chain[MetricFamily | Metric | None](
+            _of_topics(self.replicas, authorizer),
+            (lag, depth),
+            _of_queues(self.shares(), authorizer),
+            *(metrics(authorizer) for metrics in self.extension_metrics),
+            _of_the_node(context, self.replicas, self.directory, self.requests),
+            ProcessCollector(registry=CollectorRegistry()).collect(),
+        )
+        return web.Response(
+            body=await paced(_rendered(_in_parts(families)), context.threads),
+            headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
+        )
 
 
 def _rendered(families: Iterable[Metric | None]) -> Steps[bytes]:
@@ -96,8 +111,8 @@ def _rendered(families: Iterable[Metric | None]) -> Steps[bytes]:
     return b"".join(texts)
 
 
-def _of_topics(context: RequestContext) -> _Families:
-    replicas, may_see = context.services.replicas, context.authorizer.may_see
+def _of_topics(replicas: ReplicaManager, authorizer: Authorizer) -> _Families:
+    may_see = authorizer.may_see
     traffic = {}
     for name, each in replicas.traffic.copy().items():
         if may_see(name):
@@ -109,18 +124,17 @@ def _of_topics(context: RequestContext) -> _Families:
         ("bytes_out", "Bytes fetched from this node, by consumers and followers."),
     ]:
         counts = dict(zip(traffic, map(attrgetter(field), traffic.values()), strict=True))
-        yield from _counter(f"topic_{field}", meaning, counts, "topic")
+        yield MetricFamily(f"topic_{field}", meaning, counts, ("topic",), is_counter=True)
     sizes = Counter[tuple[str]]()
     for partition in replicas:
         if partition.is_hosted and may_see(partition.topic):
             sizes[partition.topic,] += partition.log.size_bytes
         yield None
-    yield from _gauge("topic_size_bytes", "Of the replicas on this node.", sizes, "topic")
+    yield MetricFamily("topic_size_bytes", "Of the replicas on this node.", sizes, ("topic",))
 
 
-def _of_queues(context: RequestContext) -> _Families:
-    parts, authorizer = context.services.delivery, context.authorizer
-    queues = queues_of(parts, authorizer)
+def _of_queues(shares: SharePartitionManager, authorizer: Authorizer) -> _Families:
+    queues = describe_queues(shares, authorizer)
     for field, meaning in [
         ("in_flight", "Records that members have locked."),
         ("retrying", "Records that wait out their back-off."),
@@ -130,79 +144,58 @@ def _of_queues(context: RequestContext) -> _Families:
         for queue in queues:
             counts[queue.group_id, queue.topic] += getattr(queue, field)
             yield None
-        yield from _gauge(f"queue_{field}", meaning, counts, "group", "topic")
+        yield MetricFamily(f"queue_{field}", meaning, counts, _GROUP_AND_TOPIC)
     buried = {}
-    for (group, topic), count in parts.queues.dead_letters.counts.copy().items():
+    for (group, topic), count in shares.dead_letters.counts.copy().items():
         if authorizer.may(Operation.DESCRIBE, Resource.GROUP, group) and authorizer.may_see(topic):
             buried[group, topic] = count
         yield None
     meaning = "Records that went to a dead-letter topic."
-    yield from _counter("queue_dead_letters", meaning, buried, "group", "topic")
-    waiting, overdue = Counter[tuple[str]](), dict[tuple[str], float]()
-    for delay in delays_of(parts, authorizer):
-        waiting[delay.topic,] += delay.waiting
-        late_ms = parts.scheduler.clock.now_ms() - delay.next_due_ms if delay.waiting else 0
-        overdue[delay.topic,] = max(overdue.get((delay.topic,), 0), late_ms / 1000)
-        yield None
-    yield from _gauge("delay_waiting_records", "Not delivered yet.", waiting, "topic")
-    yield from _gauge("delay_overdue_seconds", "How late the next record is.", overdue, "topic")
+    yield MetricFamily("queue_dead_letters", meaning, buried, _GROUP_AND_TOPIC, is_counter=True)
 
 
-def _of_channels(context: RequestContext) -> _Families:
-    if (service := context.services.delivery.channels.service) is None:
-        return
-    if ledger := service.reader.ledger:
-        count = len(ledger.warm) + len(ledger.cold)
-        yield from _gauge("channels", "That have a position.", {(): count})
-        yield from _gauge("channel_history_bytes", "Of all channels.", {(): ledger.history_bytes})
-    yield from _gauge(
-        "channel_connections", "That this node pushes to.", {(): len(context.broadcaster.outlets)}
-    )
-    for name, meaning, count in [
-        ("deliveries", "Events pushed live.", context.broadcaster.delivered),
-        ("dropped_clients", "Disconnected for being slow.", context.broadcaster.dropped),
-        ("skipped_records", "That did not decode.", service.reader.skipped),
-    ]:
-        yield CounterMetricFamily(f"kbroker_channel_{name}", meaning, count)
-
-
-def _of_the_node(context: RequestContext) -> _Families:
-    services, measures = context.services, context.services.metrics
-    assert measures
+def _of_the_node(
+    context: RequestContext,
+    replicas: ReplicaManager,
+    directory: DataDirectory,
+    measures: RequestMetrics,
+) -> _Families:
     short = leaderless = failed = 0
-    for topic in list(services.image.topics.values()):
+    for topic in list(context.image.topics.values()):
         for state in topic.partitions[:]:
-            is_own = state.leader == services.config.node_id
+            is_own = state.leader == context.node_id
             short += is_own and len(state.isr) < len(state.replicas)
             leaderless += state.leader < 0
             yield None
-    for partition in services.replicas:
+    for partition in replicas:
         failed += partition.has_failed
         yield None
-    yield from _gauge("under_replicated_partitions", "Of those that this node leads.", {(): short})
-    yield from _gauge("offline_partitions", "Without a leader, in the cluster.", {(): leaderless})
-    yield from _gauge("failed_logs", "Offline on this node.", {(): failed})
+    yield MetricFamily("under_replicated_partitions", "Of those that this node leads.", {(): short})
+    yield MetricFamily("offline_partitions", "Without a leader, in the cluster.", {(): leaderless})
+    yield MetricFamily("failed_logs", "Offline on this node.", {(): failed})
     with suppress(OSError):
-        total, usable = services.directory.space()
-        yield from _gauge("disk_free_bytes", "Of the data directory's disk.", {(): usable})
-        yield from _gauge("disk_size_bytes", "Of the data directory's disk.", {(): total})
+        total, usable = directory.space()
+        yield MetricFamily("disk_free_bytes", "Of the data directory's disk.", {(): usable})
+        yield MetricFamily("disk_size_bytes", "Of the data directory's disk.", {(): total})
     requests = {
         (api.title,): measures.requests[api.key] for api in Api if api.key in measures.requests
     }
     yield _histogram("request", "Until the reply is ready, with any wait.", requests, "api")
     errors = {(api, Error(code).name): count for (api, code), count in measures.errors.items()}
-    yield from _counter("request_errors", "Replies with this error.", errors, "api", "error")
-    yield _histogram("sync", "Syncs of a log.", {(): services.replicas.logs.syncs.durations})
+    yield MetricFamily(
+        "request_errors", "Replies with this error.", errors, ("api", "error"), is_counter=True
+    )
+    yield _histogram("sync", "Syncs of a log.", {(): replicas.logs.syncs.durations})
     yield _histogram("loop_stall", "How late the loop ran a timer.", {(): measures.stalls})
     yield CounterMetricFamily(
-        "kbroker_dropped_events", "Lost by slow subscribers.", services.bus.dropped
+        "kbroker_dropped_events", "Lost by slow subscribers.", replicas.bus.dropped
     )
 
 
-async def _lags(context: RequestContext) -> _Series:
+async def _lags(context: RequestContext, groups: GroupCoordinator) -> _Series:
     """Left out where a leader does not answer, so that the rest still arrives."""
     lags, pacer = Counter[tuple[str, str]](), Pacer()
-    commits = await paced(_commits(context), context.services.threads)
+    commits = await paced(_commits(context, groups), context.threads)
     with suppress(ClientError, TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
             keys = await context.cluster.partitions({topic for topic, _ in commits})
@@ -215,14 +208,16 @@ async def _lags(context: RequestContext) -> _Series:
     return lags
 
 
-def _commits(context: RequestContext) -> Steps[dict[tuple[str, int], dict[str, int]]]:
+def _commits(
+    context: RequestContext, groups: GroupCoordinator
+) -> Steps[dict[tuple[str, int], dict[str, int]]]:
     """The committed offsets that the client may see, by partition and group."""
-    authorizer, image = context.authorizer, context.services.image
+    authorizer, image = context.authorizer, context.image
     commits: dict[tuple[str, int], dict[str, int]] = {}
-    for shard in context.services.groups.shards.serving:
+    for shard in groups.shards.serving:
         for group in set(shard.offsets.group_ids()):
             is_visible = authorizer.may(Operation.DESCRIBE, Resource.GROUP, group)
-            if is_visible and not group.startswith(DELAY_PREFIX):
+            if is_visible and not groups.reserved.keeps_offsets(group):
                 for key, stored in dict(shard.offsets.of(group)).items():
                     if authorizer.may_see(key[0]) and image.has_partition(*key):
                         commits.setdefault(key, {})[group] = stored.offset
@@ -231,14 +226,12 @@ def _commits(context: RequestContext) -> Steps[dict[tuple[str, int], dict[str, i
     return commits
 
 
-async def _depths(context: RequestContext) -> _Series:
-    authorizer, image, depths = (
-        context.authorizer,
-        context.services.image,
-        Counter[tuple[str, str]](),
-    )
+async def _depths(
+    context: RequestContext, groups: GroupCoordinator, brokers: InternalClient
+) -> _Series:
+    authorizer, image, depths = context.authorizer, context.image, Counter[tuple[str, str]]()
     heads, keys, pacer = [], set(), Pacer()
-    for shard in context.services.groups.shards.serving:
+    for shard in groups.shards.serving:
         for group in list(shard.share_groups.values()):
             is_visible = authorizer.may(Operation.DESCRIBE, Resource.GROUP, group.id)
             for key, head in group.heads.copy().items() if is_visible else ():
@@ -250,7 +243,7 @@ async def _depths(context: RequestContext) -> _Series:
             await pacer.breathe()
     with suppress(TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
-            ends = await context.services.delivery.brokers.high_watermarks(keys)
+            ends = await brokers.high_watermarks(keys)
         for group_id, name, key, head in heads:
             if key in ends:
                 depths[group_id, name] += lag_of(head, ends[key])
@@ -258,25 +251,21 @@ async def _depths(context: RequestContext) -> _Series:
     return depths
 
 
-def _gauge(name: str, meaning: str, series: _Series, *labels: str) -> _Families:
-    return _in_parts(partial(GaugeMetricFamily, f"kbroker_{name}", meaning, labels=labels), series)
-
-
-def _counter(name: str, meaning: str, series: _Series, *labels: str) -> _Families:
-    make = partial(CounterMetricFamily, f"kbroker_{name}", meaning, labels=labels)
-    return _in_parts(make, series)
-
-
-def _in_parts(
-    make: Callable[[], GaugeMetricFamily | CounterMetricFamily], series: _Series
-) -> _Families:
-    family = make()
-    for labels, value in series.items():
-        if len(family.samples) == SAMPLES_PER_PART:
+def _in_parts(families: _Families) -> Iterator[Metric | None]:
+    """Converts families to Prometheus's classes, and splits those with many samples."""
+    for family in families:
+        if not isinstance(family, MetricFamily):
             yield family
-            family = make()
-        family.add_metric(labels, value)
-    yield family
+            continue
+        kind = CounterMetricFamily if family.is_counter else GaugeMetricFamily
+        new_part = partial(kind, f"kbroker_{family.name}", family.help, labels=family.labels)
+        part = new_part()
+        for labels, value in family.samples.items():
+            if len(part.samples) == SAMPLES_PER_PART:
+                yield part
+                part = new_part()
+            part.add_metric(labels, value)
+        yield part
 
 
 def _histogram(

@@ -7,31 +7,35 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from kbroker.api.call import Services
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestContext
+from kbroker.observe.event_bus import EventBus
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.security.acls import Operation, Resource
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-def alive(_: Services) -> object:
-    return {"status": "ok"}
+async def alive(_: web.Request) -> web.Response:
+    """Like `ready`, this probe needs no login and reveals nothing."""
+    return web.json_response({"status": "ok"})
 
 
-def ready(services: Services) -> object:
-    if not (services.replicas.is_registered and services.config.node_id in services.image.live):
+async def ready(
+    node_id: int, image: MetadataImage, replicas: ReplicaManager, request: web.Request
+) -> web.Response:
+    if not (replicas.is_registered and node_id in image.live):
         raise HttpError(503, "the cluster does not count this node as up")
-    return {"status": "ok"}
+    return await alive(request)
 
 
-async def events(context: RequestContext) -> web.StreamResponse:
-    context.authorizer.require(
-        Operation.ALTER, Resource.CLUSTER
-    )  # They tell of all users and topics.
+async def events(bus: EventBus, context: RequestContext) -> web.StreamResponse:
+    """Events concern all users and topics, so they take ALTER on the cluster."""
+    context.authorizer.require(Operation.ALTER, Resource.CLUSTER)
     kinds = context.parameter("kinds", lambda text: text.split(",")) or []
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
-    with context.services.bus.subscribe(kinds) as subscription, suppress(ConnectionError):
+    with bus.subscribe(kinds) as subscription, suppress(ConnectionError):
         await response.prepare(context.request)
         async for event in subscription:
             if not context.authorizer.may(Operation.ALTER, Resource.CLUSTER):

@@ -1,9 +1,8 @@
 """The HTTP API's description. A route takes the query parameters that it lists here."""
 
 import re
+from collections import defaultdict
 
-from kbroker.config.times import TIME_FORMS
-from kbroker.extensions.channels.http.openapi import CHANNEL_PATHS
 from kbroker.extensions.http.schemas import (
     FLAG,
     NUMBER,
@@ -68,19 +67,7 @@ _TOPIC = object_of(
     config=map_of(_MAYBE_TEXT),
     defaults=map_of(_MAYBE_TEXT),
 )
-_HEADER = object_of("value value_base64", key=TEXT, value=_MAYBE_TEXT, value_base64=TEXT)
-_RECORD = object_of(
-    "key key_base64 value value_base64 header_list",
-    **_PLACE,
-    offset=NUMBER,
-    timestamp=NUMBER,
-    key=_MAYBE_TEXT,
-    key_base64=TEXT,
-    value=_MAYBE_TEXT,
-    value_base64=TEXT,
-    headers=map_of(_MAYBE_TEXT),
-    header_list=list_of(_HEADER),
-)
+RECORD_HEADER = object_of("value value_base64", key=TEXT, value=_MAYBE_TEXT, value_base64=TEXT)
 _NEW_RECORD = object_of(
     "*",
     key=_ANY,
@@ -89,7 +76,7 @@ _NEW_RECORD = object_of(
     value_base64=TEXT,
     partition=NUMBER,
     timestamp=NUMBER,
-    headers={"oneOf": [map_of(_ANY), list_of(_HEADER)]},
+    headers={"oneOf": [map_of(_ANY), list_of(RECORD_HEADER)]},
 )
 _LISTED_GROUP = object_of(
     group=TEXT, state=TEXT, members=_MAYBE_NUMBER, lag=NUMBER, topics=list_of(TEXT)
@@ -139,7 +126,7 @@ _DELAY = object_of(
     topic=TEXT, target=TEXT, waiting=NUMBER, next_due_ms=_MAYBE_NUMBER, problem=_MAYBE_TEXT
 )
 
-_PATHS: dict[str, Json] = {
+PATHS: dict[str, Json] = {
     "/": {"get": operation("The console.", "text/html")},
     "/console/{file}": {"get": operation("A file of the console.", "*/*")},
     "/openapi.json": {"get": operation("This description.", {"type": "object"})},
@@ -183,28 +170,6 @@ _PATHS: dict[str, Json] = {
         "delete": operation("Delete a topic and its records.", _DELETED),
     },
     "/v1/topics/{topic}/records": {
-        "get": operation(
-            "Read or find committed records. While `remaining` is above 0, go on with `cursor`.",
-            object_of(
-                records=list_of(_RECORD),
-                cursor=TEXT,
-                remaining=NUMBER,
-                scanned=NUMBER,
-                unreadable=NUMBER,
-            ),
-            key=(TEXT, "Only records with this key."),
-            key_base64=(TEXT, "The same, for a key that is not text."),
-            tag=(TEXT, "Only records whose `tag` header is one of these, such as `a,b`."),
-            from_=(TEXT, f"From this time on: {TIME_FORMS}."),
-            to=(TEXT, "Up to, and not including, this time."),
-            partition=(NUMBER, "Only this partition."),
-            offset=(NUMBER, "From this offset on."),
-            id=(TEXT, "One record, as PARTITION:OFFSET."),
-            cursor=(TEXT, "From an earlier reply. Give the same key, tag, times and partition."),
-            newest=(FLAG, "The last records."),
-            limit=(NUMBER, "100 unless given; at most 10000."),
-            scan=(NUMBER, "The most records to go through without an index; 1000000."),
-        ),
         "post": operation(
             "Write records, with acks=all.",
             object_of(records=list_of(object_of(partition=NUMBER, offset=NUMBER))),
@@ -264,20 +229,26 @@ def _with_names(path: str, operations: Json) -> Json:
     }
 
 
-DESCRIPTION: Json = {
-    "openapi": "3.1.0",
-    "info": {"title": "kbroker", "version": "1"},
-    "security": [{}, {"basic": []}],
-    "paths": {
-        path: _with_names(path, operations) for path, operations in (_PATHS | CHANNEL_PATHS).items()
-    },
-    "components": {
-        "securitySchemes": {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")},
-        "responses": {
-            "Error": {
-                "description": "The cause, in words.",
-                "content": {"application/json": {"schema": object_of(error=TEXT)}},
-            }
+def describe(*parts: dict[str, Json]) -> Json:
+    """Joins paths into an OpenAPI document. Two parts may each have methods of the same path."""
+    paths = defaultdict[str, Json](dict)
+    for part in parts:
+        for path, operations in part.items():
+            paths[path] |= operations
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "kbroker", "version": "1"},
+        "security": [{}, {"basic": []}],
+        "paths": {path: _with_names(path, operations) for path, operations in paths.items()},
+        "components": {
+            "securitySchemes": {
+                name: {"type": "http", "scheme": name} for name in ("basic", "bearer")
+            },
+            "responses": {
+                "Error": {
+                    "description": "The cause, in words.",
+                    "content": {"application/json": {"schema": object_of(error=TEXT)}},
+                }
+            },
         },
-    },
-}
+    }

@@ -1,12 +1,14 @@
 """Keeps pages from elsewhere out, which a browser would otherwise let reach this machine."""
 
 import socket
+from collections.abc import Callable
 from ipaddress import ip_address
 
 from aiohttp import web
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.settings import ALLOWED_HOSTS, http_address
 
 _ALLOWED = web.RequestKey("allowed origin", str)
 _HEADERS = {
@@ -25,15 +27,15 @@ _HEADERS = {
 class OriginPolicy:
     def __init__(self, config: BrokerConfig) -> None:
         addresses = (
-            config.http_address,
+            http_address(config),
             *(a for each in config.listeners for a in (each.bind, each.advertised)),
         )
         names = "localhost", socket.gethostname(), *(each.host for each in addresses if each)
-        self._hosts = {name.lower() for name in (*names, *config.http_hosts)}
-        self._pages = {origin.lower() for origin in config.channel_origins}
+        self._hosts = {name.lower() for name in (*names, *config[ALLOWED_HOSTS])}
 
-    def check(self, request: web.Request, *, is_for_pages: bool = False) -> bool:
-        """Returns whether it comes from one of `channels.allowed.origins`."""
+    def check(self, request: web.Request, allow_origin: Callable[[str], str] | None = None) -> bool:
+        """Returns whether the request is cross-origin, which only a route with `allow_origin`
+        accepts. That function returns Access-Control-Allow-Origin's value, or raises."""
         authority = request.headers.get("Host", "localhost").lower()
         host = (
             authority.partition("]")[0][1:] if authority[:1] == "[" else authority.partition(":")[0]
@@ -44,17 +46,15 @@ class OriginPolicy:
         origin = request.headers.get("Origin")
         is_foreign = origin is not None and origin.lower().partition("://")[2] != authority
         is_from_elsewhere = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-        if is_foreign and is_for_pages and origin is not None:
-            if self._pages.isdisjoint(["*", origin.lower()]):
-                raise HttpError(403, f"add {origin[:100]!r} to channels.allowed.origins")
-            request[_ALLOWED] = "*" if "*" in self._pages else origin
+        if is_foreign and allow_origin and origin is not None:
+            request[_ALLOWED] = allow_origin(origin)
             return True
         if is_foreign or (is_from_elsewhere and request.path != "/"):  # A link may lead here.
             raise HttpError(403, "a page from another origin may not use this broker")
         return False
 
 
-async def protect(request: web.Request, response: web.StreamResponse) -> None:
+async def add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
     if allowed := request.get(_ALLOWED):
         response.headers["Access-Control-Allow-Origin"] = allowed

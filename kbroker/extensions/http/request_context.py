@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from kbroker.api.call import Services
-from kbroker.extensions.channels.http.broadcaster import Broadcaster
+from kbroker.controller.image import MetadataImage
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.user_clients import UserClient
 from kbroker.security.authorizer import Authorizer
+from kbroker.system.clock import Clock
+from kbroker.system.threads import Threads
 
 T = TypeVar("T")
 
@@ -56,10 +57,12 @@ class RequestInputs:
 
 @dataclass
 class RequestContext(RequestInputs):
-    services: Services
     authorizer: Authorizer
     cluster: UserClient
-    broadcaster: Broadcaster
+    node_id: int
+    image: MetadataImage
+    clock: Clock
+    threads: Threads
 
 
 def fields_of(content: object, title: str, /, **kinds: type) -> dict[str, Any]:

@@ -2,13 +2,12 @@
 
 import logging
 from array import array
-from collections.abc import Iterable
 from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from kbroker.controller.image import TopicImage
 from kbroker.extensions.search.key_index import KeyIndex, hash_of
+from kbroker.extensions.search.settings import KEY_INDEX
 from kbroker.log import file_names
 from kbroker.log.batch_bodies import open_batch
 from kbroker.log.log import Log
@@ -53,14 +52,10 @@ class KeyIndexer:
         self._is_running = False
         self._logs: WeakKeyDictionary[Log, _Indexes] = WeakKeyDictionary()
 
-    async def on_topics_changed(self, topics: Iterable[TopicImage]) -> None:
-        pacer = Pacer()
-        for topic in topics:
-            for partition in self._replicas.of_topic(topic.id):
-                await pacer.breathe()
-                if partition.is_hosted and partition.log.config.has_key_index:
-                    self._partitions[partition] = None
-        if self._partitions and not self._is_running:
+    def watch(self, partition: Partition) -> None:
+        """Indexes the partition until it leaves this broker or its index is turned off."""
+        self._partitions[partition] = None
+        if not self._is_running:
             self._is_running = True
             self._scheduler.spawn(self._run())
 
@@ -85,14 +80,14 @@ class KeyIndexer:
 
     async def _look_at(self, partition: Partition, pacer: Pacer) -> None:
         log, now_ms = partition.log, self._scheduler.clock.monotonic_ms()
-        if not (partition.is_hosted and log.config.has_key_index):
+        if not (partition.is_hosted and log.config[KEY_INDEX]):
             del self._partitions[partition]
         if not _is_usable(partition, log):
             return
         indexes = self._logs.setdefault(log, _Indexes())
         state = partition.high_watermark, log.segments[:]
         try:
-            if not log.config.has_key_index:
+            if not log.config[KEY_INDEX]:
                 self.discard(log)
                 _remove_files(log, keeping=[])
             elif state != indexes.seen and now_ms >= indexes.rests_until_ms:
@@ -117,7 +112,7 @@ class KeyIndexer:
 
         async def run(segment: Segment, steps: Steps[T]) -> T:
             def check() -> None:
-                is_current = self._logs.get(log) is indexes and log.config.has_key_index
+                is_current = self._logs.get(log) is indexes and log.config[KEY_INDEX]
                 if not (is_current and _is_usable(partition, log)):
                     raise _OvertakenError
                 if log.segment_with(segment.base_offset) is not segment:

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from kbroker.extensions.channels.http import messages
 from kbroker.extensions.channels.http.messages import ChannelMessage, Framing
 from kbroker.extensions.channels.state import ChannelEvicted, Notice, Publication
 from kbroker.extensions.http.aborting import abort
-from kbroker.system.scheduler import Scheduler
+from kbroker.system.scheduler import Pacer, Scheduler
 
 MAX_UNSENT_BYTES_IN_ALL = 256 * 1024 * 1024
 _WRITES_PER_TURN = 32
@@ -39,6 +39,12 @@ class SubscriberTransport:
         self.unsent_bytes = 0  # At most.
 
 
+class LiveSubscriber(Protocol):
+    def check_rights(self) -> None: ...
+
+    def beat(self) -> None: ...
+
+
 class Broadcaster:
     def __init__(self, buffer_bytes: int, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -46,6 +52,7 @@ class Broadcaster:
         self._backlog_bytes = 0  # Heard since this round of writes began.
         self._round_began = asyncio.Event()
         self.outlets: set[SubscriberTransport] = set()
+        self.subscribers: set[LiveSubscriber] = set()  # Those whose streams have begun.
         self.views: dict[str, dict[SubscriberView, set[SubscriberTransport]]] = {}
         self.delivered = self.dropped = 0
         self._buffer_bytes = buffer_bytes
@@ -104,6 +111,14 @@ class Broadcaster:
         if self._writing and self._backlog_bytes > _MAX_BACKLOG_BYTES:
             self._round_began.clear()
             await self._round_began.wait()
+
+    async def send_heartbeats(self) -> None:
+        pacer = Pacer()
+        for each in list(self.subscribers):
+            if each in self.subscribers:
+                each.beat()
+                await self.flush()
+                await pacer.breathe()
 
     def dismiss(self) -> None:
         """They come back with their positions, and learn then what holds."""

@@ -4,21 +4,20 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from kbroker.api.call import Services
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.value_types import trim
 from kbroker.extensions.channels import events
 from kbroker.extensions.channels.http.broadcaster import Broadcaster
 from kbroker.extensions.channels.http.principal import ChannelPrincipal
+from kbroker.extensions.channels.manager import ChannelManager
 from kbroker.extensions.channels.state import ChannelPosition, ChannelState
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestInputs
 from kbroker.security.acls import Operation
-
-if TYPE_CHECKING:
-    from kbroker.extensions.channels.http.subscriber import Subscriber
+from kbroker.system.scheduler import Scheduler
 
 T = TypeVar("T")
 
@@ -27,10 +26,11 @@ PUBLICATION_FIELDS: dict[str, type] = {"data": object, "tag": str, "idempotency_
 
 @dataclass
 class ChannelRequestContext(RequestInputs):
-    services: Services
     principal: ChannelPrincipal
+    config: BrokerConfig
+    scheduler: Scheduler
+    channels: ChannelManager
     broadcaster: Broadcaster
-    listening: "set[Subscriber]"  # Those whose streams have begun.
 
     def channel(self, operation: Operation) -> str:
         if "%" in self.request.match_info["channel"]:  # aiohttp leaves bad escapes as they are.
@@ -40,10 +40,10 @@ class ChannelRequestContext(RequestInputs):
         return name
 
     async def ledger(self) -> ChannelState:
-        return await (await self.services.delivery.channels.open()).reader.current()
+        return await (await self.channels.open()).reader.current()
 
     async def write(self, event: events.Event) -> ChannelPosition | None:
-        return await (await self.services.delivery.channels.open()).writer.write(event)
+        return await (await self.channels.open()).writer.write(event)
 
     async def publish(self, channel: str, fields: dict[str, Any]) -> ChannelPosition:
         if "data" not in fields:

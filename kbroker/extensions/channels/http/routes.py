@@ -13,6 +13,7 @@ from kbroker.extensions.channels.http.request_context import (
     ChannelRequestContext,
     valid,
 )
+from kbroker.extensions.channels.settings import TOKEN_SECRET
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import flag, number
 from kbroker.security.acls import Operation
@@ -42,7 +43,7 @@ async def read_history(context: ChannelRequestContext) -> web.Response:
         await context.ledger(),
         channel,
         since,
-        context.services.scheduler.clock.now_ms(),
+        context.scheduler.clock.now_ms(),
         limit=MAX_LIMIT if limit is None else limit,
         max_bytes=_PAGE_BYTES,
         reverse=bool(reverse),
@@ -80,9 +81,9 @@ async def list_channels(context: ChannelRequestContext) -> object:
         context.parameter("prefix", str),
         context.parameter("limit", number(1, MAX_LIMIT)),
     )
-    if (service := context.services.delivery.channels.service) is None:
+    if (service := context.channels.service) is None:
         return {"channels": []}
-    ledger, now_ms = await service.reader.current(), context.services.scheduler.clock.now_ms()
+    ledger, now_ms = await service.reader.current(), context.scheduler.clock.now_ms()
     found, pacer = dict[str, object](), Pacer()
     for name in chain(list(ledger.warm)[::-1], list(ledger.members), list(ledger.cold)[::-1]):
         if name.startswith(prefix or "") and context.principal.may(Operation.DESCRIBE, name):
@@ -100,8 +101,8 @@ async def list_channels(context: ChannelRequestContext) -> object:
 
 
 async def issue_token(context: ChannelRequestContext) -> object:
-    services, authorizer = context.services, context.principal.authorizer
-    if not (secret := services.config.channel_secret):
+    authorizer = context.principal.authorizer
+    if not (secret := context.config[TOKEN_SECRET]):
         raise HttpError(400, "to issue tokens, set channels.token.secret")
     body = await context.body(user=str, subscribe=list, publish=list, info=dict, ttl_s=int)
     if not 0 < (lifetime_s := body.get("ttl_s", _TOKEN_LIFETIME_S)) <= tokens.MAX_LIFETIME_S:
@@ -111,7 +112,7 @@ async def issue_token(context: ChannelRequestContext) -> object:
         "issuer": authorizer.user,
         "issuer_host": authorizer.host,
     }
-    claims["exp"] = -(-services.scheduler.clock.now_ms() // 1000) + lifetime_s
+    claims["exp"] = -(-context.scheduler.clock.now_ms() // 1000) + lifetime_s
     grant = valid("the token", tokens.grant_of, claims)
     token = tokens.sign(grant, secret)
     for name in *grant.subscribe, *grant.publish:

@@ -45,14 +45,14 @@ async def server_sent_events(context: ChannelRequestContext) -> web.StreamRespon
             position = await subscriber.enter(channel, tags or (), is_present)
             await response.prepare(request)
             await response.write(b"retry: 1000\n\n")
-            context.listening.add(subscriber)
+            context.broadcaster.subscribers.add(subscriber)
             await subscriber.begin(channel, since or position)
             await asyncio.Future()  # Until the peer leaves.
         except ClientError as error:
             await response.prepare(request)  # A browser gives up for good at any other status.
             subscriber.send(message("error", channel, status=status_of(error), error=str(error)))
         finally:
-            context.listening.discard(subscriber)
+            context.broadcaster.subscribers.discard(subscriber)
     return response
 
 
@@ -63,14 +63,14 @@ async def websocket(context: ChannelRequestContext) -> web.StreamResponse:
     with suppress(ConnectionError):
         await socket.prepare(context.request)
         with Subscriber(context, messages.WEBSOCKET) as subscriber:
-            context.listening.add(subscriber)
+            context.broadcaster.subscribers.add(subscriber)
             try:
                 async for received in socket:
                     if received.type is not WSMsgType.ERROR:
                         await _answer(context, subscriber, received.data)
                         await asyncio.sleep(0)  # It may have sent thousands.
             finally:
-                context.listening.discard(subscriber)
+                context.broadcaster.subscribers.discard(subscriber)
     return socket
 
 

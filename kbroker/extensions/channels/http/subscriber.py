@@ -45,7 +45,7 @@ class Subscriber:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAD_PEER_MS)
 
     def __enter__(self) -> Self:
-        scheduler, grant = self._context.services.scheduler, self._context.principal.grant
+        scheduler, grant = self._context.scheduler, self._context.principal.grant
         self._broadcaster.outlets.add(self._outlet)
         if grant:
             left_ms = grant.exp * 1000 - scheduler.clock.now_ms()
@@ -64,20 +64,20 @@ class Subscriber:
 
     async def enter(self, channel: str, tags: tuple[str, ...], is_present: bool) -> ChannelPosition:
         """The first half of subscribing, which sends nothing. Returns the channel's position."""
-        principal, services = self._context.principal, self._context.services
+        principal, node_id = self._context.principal, self._context.config.node_id
         principal.require(Operation.READ, channel)
         if channel in self._subscriptions:
             raise HttpError(409, "this connection is subscribed to that channel already")
         if len(self._subscriptions) >= MAX_SUBSCRIPTIONS or len(tags) > MAX_TAGS:
             limits = f"{MAX_SUBSCRIPTIONS} channels, each with {MAX_TAGS} tags"
             raise HttpError(400, f"a connection may have {limits}")
-        service = await services.delivery.channels.open()
+        service = await self._context.channels.open()
         view = SubscriberView(self._outlet.framing, frozenset(tags), is_present)
         self._subscriptions[channel] = _Subscription(service, view)
         try:
             if is_present:
                 info = principal.grant.info if principal.grant else {}
-                member = Joined(channel, self.client, services.config.node_id, principal.user, info)
+                member = Joined(channel, self.client, node_id, principal.user, info)
                 await service.presence.join(member)
             reader = service.reader
             is_current = is_present and not reader.owes_break
@@ -96,7 +96,7 @@ class Subscriber:
                 self._ledger_for(channel),
                 channel,
                 since,
-                self._context.services.scheduler.clock.now_ms(),
+                self._context.scheduler.clock.now_ms(),
                 limit=_RECOVERY_STEP,
                 max_bytes=_RECOVERY_STEP_BYTES,
             )

@@ -1,10 +1,12 @@
-"""FindRecords."""
+"""FindRecords, kbroker's own API: searches the partitions that this broker leads."""
 
+from functools import partial
 from math import inf
 
-from kbroker.api.call import Call
+from kbroker.api.call import CallContext
 from kbroker.api.handler import ApiHandler, in_task
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
+from kbroker.extensions.search.key_indexer import KeyIndexer
 from kbroker.extensions.search.log_search import LogSearch, size_of
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.find_records import (
@@ -12,20 +14,22 @@ from kbroker.protocol.messages.find_records import (
     FindRecordsResponse,
     FoundPartition,
 )
+from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
 
-@in_task
-async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse:
+async def _handle(
+    replicas: ReplicaManager, indexer: KeyIndexer, request: FindRecordsRequest, call: CallContext
+) -> FindRecordsResponse:
     quota = read_quota(call)
     # A search passes its limit by one record, so half of the allowance is left for that.
-    search = LogSearch(request, call.indexer, quota.allowance_bytes / 2 if quota else inf)
+    search = LogSearch(request, indexer, quota.allowance_bytes / 2 if quota else inf)
     response = FindRecordsResponse()
     for wanted in {each.index: each for each in request.partitions}.values():
         try:
-            partition = call.replicas.leading(request.topic, wanted.index)
+            partition = replicas.leading(request.topic, wanted.index)
             found = await search.through(partition, wanted)
             found.topic_id = partition.log.topic_id
             response.partitions.append(found)
@@ -41,7 +45,7 @@ async def handle(request: FindRecordsRequest, call: Call) -> FindRecordsResponse
 
 
 def error_response(
-    request: FindRecordsRequest, error: ApiError, call: Call
+    request: FindRecordsRequest, error: ApiError, call: CallContext
 ) -> Steps[FindRecordsResponse]:
     refused = yield from list_in_steps(
         FoundPartition(each.index, error.code, error.message) for each in request.partitions
@@ -57,10 +61,13 @@ def _size(response: FindRecordsResponse) -> Steps[int]:
     return size
 
 
-def _authorize(request: FindRecordsRequest, call: Call) -> None:
+def _authorize(request: FindRecordsRequest, call: CallContext) -> None:
     call.require(Operation.READ, Resource.TOPIC, request.topic)
 
 
-HANDLER = ApiHandler[FindRecordsRequest, FindRecordsResponse](
-    handle, error_response, acl=_authorize
-)
+def new_handler(
+    replicas: ReplicaManager, indexer: KeyIndexer
+) -> ApiHandler[FindRecordsRequest, FindRecordsResponse]:
+    return ApiHandler[FindRecordsRequest, FindRecordsResponse](
+        in_task(partial(_handle, replicas, indexer)), error_response, acl=_authorize
+    )

@@ -1,4 +1,6 @@
-"""How far the groups of `retention.acked.groups` have got."""
+"""Asks coordinators for consumer groups' committed offsets and share groups' start offsets."""
+
+from collections.abc import Iterable
 
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.protocol.messages.describe_share_group_offsets import (
@@ -12,9 +14,11 @@ from kbroker.rpc.errors import ClientError
 from kbroker.rpc.internal_client import InternalClient
 
 
-async def passed_by_all(brokers: InternalClient, partition: Partition) -> int:
+async def lowest_offset(
+    brokers: InternalClient, groups: Iterable[str], partition: Partition
+) -> int:
     """A group that has committed nothing, or cannot be asked, has passed nothing."""
-    groups, passed = partition.log.config.acked_groups, partition.high_watermark
+    passed = partition.high_watermark
     for group_id in groups:
         if passed <= partition.log.start_offset:
             break
@@ -22,7 +26,7 @@ async def passed_by_all(brokers: InternalClient, partition: Partition) -> int:
             passed = min(passed, await _position(brokers, group_id, partition))
         except ClientError:
             return 0
-    return passed if groups == partition.log.config.acked_groups else 0
+    return passed
 
 
 async def _position(brokers: InternalClient, group_id: str, partition: Partition) -> int:

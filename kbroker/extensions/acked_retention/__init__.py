@@ -1,0 +1,1 @@
+"""Deletes segments early, once chosen groups have consumed them."""

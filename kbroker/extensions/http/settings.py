@@ -1,0 +1,19 @@
+"""The broker's settings for HTTP."""
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address, parse_address
+from kbroker.config.setting import Setting
+from kbroker.config.value_types import LIST, TEXT
+
+# fmt: off
+LISTENER = Setting(
+    "http.listener", TEXT, "",
+    "`HOST:PORT` of the console, the HTTP API and the metrics. It needs the `web` extra.")
+ALLOWED_HOSTS = Setting[tuple[str, ...]](
+    "http.allowed.hosts", LIST, (),
+    "Names under which HTTP is served, beside addresses and the broker's own names.")
+# fmt: on
+
+
+def http_address(config: BrokerConfig) -> Address | None:
+    return parse_address(config[LISTENER], "--http (http.listener)") if config[LISTENER] else None

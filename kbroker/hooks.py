@@ -1,0 +1,86 @@
+"""How an extension plugs into a broker. The core knows extensions only through this interface."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address
+from kbroker.observe.metrics import MetricFamily, RequestMetrics
+from kbroker.system.lazy import Lazy
+
+if TYPE_CHECKING:  # Offline tools load the extensions for their settings, and need none of these.
+    from kbroker.api.router import Router
+    from kbroker.controller.image import MetadataImage, TopicImage
+    from kbroker.controller.topic_manager import TopicManager
+    from kbroker.group_coordinator.coordinator import GroupCoordinator
+    from kbroker.log.data_directory import DataDirectory
+    from kbroker.network.server import SocketServer
+    from kbroker.replication.replica_manager import ReplicaManager
+    from kbroker.rpc.internal_client import InternalClient
+    from kbroker.security.authorizer import Authorizer
+    from kbroker.security.credential_provider import CredentialProvider
+    from kbroker.security.listeners import ListenerSecurity
+    from kbroker.share.share_partition_manager import SharePartitionManager
+    from kbroker.system.scheduler import Scheduler
+
+
+class CoreParts(NamedTuple):
+    """Only for wiring: an `Extension` passes each of its components the few parts that it needs."""
+
+    config: BrokerConfig
+    scheduler: "Scheduler"
+    image: "MetadataImage"
+    topics: "TopicManager"
+    directory: "DataDirectory"
+    replicas: "ReplicaManager"
+    groups: "GroupCoordinator"
+    shares: Lazy["SharePartitionManager"]
+    brokers: Lazy["InternalClient"]
+    credentials: "CredentialProvider"
+    router: "Router"
+    request_metrics: RequestMetrics | None
+    extensions: Sequence["Extension"]
+
+
+class Extension:
+    """Each broker makes one instance, and calls its methods in the order in which they stand here.
+    An extension imports its heavy modules on first use."""
+
+    exports_metrics = False  # If `bind` sets this, the broker measures its requests.
+
+    @staticmethod
+    def declare() -> None:
+        """Declares settings and topic policies, once for the process."""
+
+    @staticmethod
+    def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:
+        """The addresses that `bind` takes, by setting. Each worker process gets its own port."""
+        return {}
+
+    def bind(
+        self,
+        config: BrokerConfig,
+        server: "SocketServer",
+        listeners: Mapping[str, "ListenerSecurity"],
+    ) -> None:
+        """Takes ports before the data directory is touched. Raises `StartupError`."""
+
+    def attach(self, core: CoreParts) -> None:
+        """Registers hooks, once the logs are open and before the coordinators load:
+        `replicas.add_batch_check`, `replicas.retention_hooks`, `groups.reserved`, `router.add`."""
+
+    def start(self) -> None:
+        """The broker now serves requests."""
+
+    async def on_topics_changed(self, topics: list["TopicImage"]) -> None:
+        """Gets every topic after `start`, and then the topics that each metadata change touches."""
+
+    def metrics(self, authorizer: "Authorizer") -> Iterable[MetricFamily | None]:
+        """Yields the metrics that this user may see. None allows a pause."""
+        return ()
+
+    def close(self) -> None:
+        """Ends work at once, just before the connections close. It may be called twice."""
+
+    async def stop(self) -> None:
+        """Frees what remains. It is also called after a start that failed part way."""
