@@ -19,7 +19,7 @@ from kbroker.log.inspection import (
     mapped,
     problem_in,
 )
-from kbroker.log.repair import repair_front, repair_segment
+from kbroker.log.repair import drop_adjacent_empty_batches, repair_front, repair_segment
 from kbroker.log.segment_swap import finish_interrupted_swap
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
 from kbroker.protocol.errors import ApiError
@@ -64,6 +64,8 @@ def repair(options: Options) -> None:
                     repair_front(disk, folder, hole)
                 else:
                     copies += repair_segment(disk, folder, base)
+            if found:
+                drop_adjacent_empty_batches(disk, LogInspector(folder.path))
     report(
         options,
         {"repaired": [hole._asdict() for hole in mended], "copies": copies},

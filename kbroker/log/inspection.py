@@ -28,6 +28,10 @@ class ValidBatch(NamedTuple):
     position: int
     header: BatchHeader
 
+    @property
+    def size(self) -> int:
+        return self.header.size
+
 
 class LogGap(NamedTuple):
     """Bytes that are no batch, offsets that no batch has, or both."""
@@ -68,7 +72,7 @@ class LogInspector:
         self.recovery_point = max(self.snapshots, default=0)
         self.start_offset = self._number_in(file_names.START_OFFSET)
         self._may_be_compacted = file_names.CLEAN_OFFSET in listing
-        self._gaps_below = self._number_in(file_names.GAPS_BELOW)
+        self.gaps_below = self._number_in(file_names.GAPS_BELOW)
         self.is_mid_swap = file_names.SWAP in listing
 
     def segment_path(self, base: int) -> str:
@@ -89,7 +93,7 @@ class LogInspector:
         position, offset = 0, base
         while found := _next_batch(content, position, offset, limit):
             at, header = found
-            may_have_gaps = is_compacted or header.last_offset < self._gaps_below
+            may_have_gaps = is_compacted or header.last_offset < self.gaps_below
             is_last = at + header.size + HEADER_BYTES > len(content)
             if is_last and at == position and header.base_offset > offset and not may_have_gaps:
                 break  # Its base offset is damaged: no batch behind it bears out the gap.
@@ -100,7 +104,7 @@ class LogInspector:
             yield found
             position, offset = at + header.size, header.last_offset + 1
         end_offset = max(offset, self.recovery_point if next_base is None else next_base)
-        may_have_gaps = is_compacted or (next_base is not None and next_base < self._gaps_below)
+        may_have_gaps = is_compacted or (next_base is not None and next_base < self.gaps_below)
         if position < len(content) or (offset < end_offset and not may_have_gaps):
             is_torn = next_base is None and offset >= self.recovery_point
             yield LogGap(path, position, len(content) - position, offset, end_offset, is_torn)

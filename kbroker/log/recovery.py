@@ -61,16 +61,18 @@ def recovering(log: Log) -> Steps[int]:
     start_offset = _read_start_offset(log)
     while expired := log.detach_segments_below(start_offset):
         yield from on_thread(partial(_remove_expired, disk, log.folder, expired))
-    gaps_below = _read_gaps_below(log) if file_names.GAPS_BELOW in listing else 0
+    log.gaps_below = (
+        _read_offset(log, file_names.GAPS_BELOW) if file_names.GAPS_BELOW in listing else 0
+    )
     # The log was synced up to there, which stands in for the snapshots if they are lost.
-    recovery_point = max(recovery_point or gaps_below, _restore_clean_offset(log))
-    log.gaps_below = min(gaps_below, recovery_point)
+    recovery_point = max(recovery_point or log.gaps_below, _restore_clean_offset(log))
     log.end_offset = recovery_point
     unchecked = log.segments_from(recovery_point)
-    position = yield from _index_trusted_part(unchecked[0], recovery_point)
+    position = yield from _index_trusted_part(log, unchecked[0], recovery_point)
     yield from _restore_state(log, snapshots, unchecked[0], position)
     yield from _restore_abort_indexes(log, set(listing), recovery_point)
     yield from _check_tail(log, unchecked, position)
+    log.gaps_below = min(log.gaps_below, log.end_offset)
     log.advance_start(min(log.end_offset, max(start_offset, log.segments[0].base_offset)))
     if log.clean_offset or file_names.COMPACTION_MARKS in listing:
         log.marks = read_marks(disk, log.folder, log.clean_offset, log.end_offset)
@@ -98,15 +100,15 @@ def _restore_clean_offset(log: Log) -> int:
     """Returns where the compacted segments end. They were synced, so even if the snapshots are
     lost, their gaps are not torn writes."""
     # If this one is lost or damaged, the log is merely compacted again from its start.
-    content = (log.files.disk.read(log.path_of(file_names.CLEAN_OFFSET)) or b"").strip()[:20]
-    if not content.isdigit() or not 0 < int(content) <= log.segments[-1].base_offset:
+    clean_offset = _read_offset(log, file_names.CLEAN_OFFSET)
+    if not 0 < clean_offset <= log.segments[-1].base_offset:
         return 0
-    log.clean_offset = int(content)
+    log.clean_offset = clean_offset
     return next(s.base_offset for s in log.segments if s.base_offset >= log.clean_offset)
 
 
-def _read_gaps_below(log: Log) -> int:
-    content = (log.files.disk.read(log.path_of(file_names.GAPS_BELOW)) or b"").strip()[:20]
+def _read_offset(log: Log, name: str) -> int:
+    content = (log.files.disk.read(log.path_of(name)) or b"").strip()[:20]
     return int(content) if content.isdigit() else 0
 
 
@@ -118,13 +120,18 @@ def _read_start_offset(log: Log) -> int:
     return int(content)
 
 
-def _index_trusted_part(segment: Segment, recovery_point: int) -> Steps[int]:
+def _index_trusted_part(log: Log, segment: Segment, recovery_point: int) -> Steps[int]:
     """Returns the position of the recovery point."""
     segment.load_index_below(recovery_point)
     position, reached = segment.index.last_position, segment.base_offset
     batches = segment.walk(position)
     while reached < recovery_point:
         position, header = next(batches, (position, None))
+        is_beyond = (
+            header.base_offset >= recovery_point if header else segment is not log.segments[-1]
+        )
+        if is_beyond and recovery_point < log.gaps_below:
+            break  # A repair left a gap across the recovery point.
         if header is None:
             problem = f"it ends there, but {recovery_point} was synced; see 'kbroker log verify'"
             raise CorruptLogError(segment.path, position, problem, reached)
@@ -194,14 +201,14 @@ def _check_tail(log: Log, segments: list[Segment], position: int) -> Steps[None]
         log.end_offset = segments[0].base_offset
     for number, segment in enumerate(segments):
         if number:
-            if segment.base_offset != log.end_offset:
+            if not _may_follow(log, segment.base_offset, segment.base_offset):
                 yield from _drop_segments(log, segments[number:])
                 break
             segments[number - 1].index.seal()
             segments[number - 1].index.save()
             segment.load_index_below(segment.base_offset)
-            position = 0
-        for header, batch in _intact_batches(segment, position, log.end_offset):
+            position, log.end_offset = 0, segment.base_offset
+        for header, batch in _intact_batches(log, segment, position):
             _index(segment, position, header)
             _replay_epoch(log, header)
             if header.producer_id >= 0:
@@ -218,17 +225,23 @@ def _check_tail(log: Log, segments: list[Segment], position: int) -> Steps[None]
         log.segments[-1].create()
 
 
+def _may_follow(log: Log, first_offset: int, last_offset: int) -> bool:
+    """Whether those offsets can come next. Below `gaps_below`, a gap is not a torn write."""
+    is_after_gap = log.end_offset < first_offset and last_offset < log.gaps_below
+    return first_offset == log.end_offset or is_after_gap
+
+
 def _intact_batches(
-    segment: Segment, position: int, next_offset: int
+    log: Log, segment: Segment, position: int
 ) -> Iterator[tuple[BatchHeader, memoryview]]:
+    """The caller moves the log's end past each batch."""
     with suppress(CorruptLogError):
         for _, header, batch in segment.checked_batches(position):
             # The CRC does not cover the base offset, so that is checked by itself.
             is_in_range = header.last_offset - segment.base_offset <= MAX_RELATIVE_OFFSET
-            if header.base_offset != next_offset or not is_in_range:
+            if not (is_in_range and _may_follow(log, header.base_offset, header.last_offset)):
                 return
             yield header, batch
-            next_offset = header.last_offset + 1
 
 
 def _index(segment: Segment, position: int, header: BatchHeader) -> None:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from kbroker.protocol.batch import split_batches, stamp
+from kbroker.protocol.batch import stamp
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.fetch_results import take_in
@@ -21,16 +21,6 @@ from tests.support.waiting import wait_until
 IDEMPOTENT = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
 
 
-def shape(wire):
-    """Each served batch's first offset and number of records."""
-    found, offset, end = [], 0, requests.list_offset(wire, "t", -1).offset
-    while offset < end:
-        for header, _ in split_batches(requests.fetch(wire, "t", offset).records):
-            found.append((header.base_offset, header.record_count))
-            offset = header.last_offset + 1
-    return found
-
-
 @pytest.mark.parametrize("way", ["backup", "import-kafka"])
 def test_a_copy_has_the_batches_of_its_source(tmp_path, way):
     folder = tmp_path / "copy"
@@ -40,7 +30,7 @@ def test_a_copy_has_the_batches_of_its_source(tmp_path, way):
         topic.put((b"k", b"2"))
         topic.put_segment((b"k", b"3"))
         topic.compact()
-        assert shape(topic.wire) == [(1, 0), (3, 1)]
+        assert requests.batch_shapes(topic.wire, "t") == [(1, 0), (3, 1)]
         if way == "backup":
             Commands(topic.node.address)("backup", tmp_path / "file")
             Commands()("restore", tmp_path / "file", "--data-dir", folder)
@@ -49,7 +39,7 @@ def test_a_copy_has_the_batches_of_its_source(tmp_path, way):
     assert Commands().run("log", "verify", folder).returncode == 0
     for _ in "as it was copied", "without its snapshots":
         with RunningNode(folder) as node:
-            assert shape(node.connect()) == [(1, 0), (3, 1)]
+            assert requests.batch_shapes(node.connect(), "t") == [(1, 0), (3, 1)]
         for path in folder.glob("t-0/*.snapshot"):
             path.unlink()
 
@@ -68,10 +58,10 @@ def test_a_new_follower_serves_the_batches_of_its_leader(tmp_path):
 
         wait_until(is_compacted)
         with nodes.connect(1) as wire:
-            original = shape(wire)
+            original = requests.batch_shapes(wire, "t")
         nodes.move_leader("t", 0, 2)
         with nodes.connect(2) as wire:
-            assert shape(wire) == original == [(1, 0), (3, 1)]
+            assert requests.batch_shapes(wire, "t") == original == [(1, 0), (3, 1)]
 
 
 def follow(topic, offsets):
@@ -95,7 +85,7 @@ def test_what_a_follower_confirms_behind_a_gap_outlasts_a_power_cut(tmp_path, of
 
         topic.finish(topic.node.on_loop(asyncio.ensure_future, follow_until_confirmed()))
         topic.cut_power()
-        assert shape(topic.wire) == [(offset, 1) for offset in offsets]
+        assert requests.batch_shapes(topic.wire, "t") == [(offset, 1) for offset in offsets]
         topic.put_segment((b"next", b"v"))
         topic.compact()
         assert [each.offset for each in topic.records()] == [*offsets, offsets[-1] + 1]
@@ -107,4 +97,4 @@ def test_passes_of_compaction_leave_no_empty_batches_behind(tmp_path):
         for number in range(4):
             topic.put_segment((b"%d" % number, None))
             topic.compact()
-        assert shape(topic.wire) == [(3, 1)]
+        assert requests.batch_shapes(topic.wire, "t") == [(3, 1)]

@@ -77,3 +77,13 @@ def read_all(wire, topic, partition=0):
         assert headers, f"no whole batch is served at offset {offset}"
         records += [record for record in records_in(fetched.records) if record.offset >= offset]
         offset = max(header.last_offset for header in headers) + 1
+
+
+def batch_shapes(wire, topic):
+    """Each served batch's first offset and number of records."""
+    found, offset, end = [], 0, list_offset(wire, topic, -1).offset
+    while offset < end:
+        for header, _ in split_batches(fetch(wire, topic, offset).records):
+            found.append((header.base_offset, header.record_count))
+            offset = header.last_offset + 1
+    return found
