@@ -1,7 +1,7 @@
-"""Committing the changes of ACLs, credentials or quotas that one request asks for."""
+"""Commits one request's changes to ACLs, credentials or quotas."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 from kbroker.api.call import Call
@@ -26,8 +26,8 @@ async def commit_acls(
     result_of: Callable[[Item, object], Result],
     call: Call,
 ) -> list[Result]:
-    """Commits first the changes that take rights away. Between two parts, and after a failure,
-    nobody then has a right that neither the old rules nor the new ones give."""
+    """Commits the restricting changes first. Between two commits, and after a failure, nobody
+    can then do what neither the old ACLs nor the new ones allow."""
     threads, places = call.threads, range(len(items))
     order = await paced(filter_in_steps(lambda at: restricts(items[at]), places), threads)
     order += await paced(filter_in_steps(lambda at: not restricts(items[at]), places), threads)
@@ -48,16 +48,13 @@ async def commit_in_parts(
     *,
     validate_only: bool = False,
 ) -> list[Result]:
-    """`plan` is told how many earlier plans the rights do not show yet. `result_of` is given each
-    item's record or refusal. A long request makes several commits, so that others get between."""
+    """`plan` is told how many earlier plans the image does not show yet. `result_of` gets each
+    item's record or error. A long request makes several commits, so that it blocks no other."""
     results: list[Result] = []
     pacer, unapplied = Pacer(), 0
 
     def plan_one(item: Item, image: MetadataImage, plans: list[MetadataRecord]) -> MetadataRecord:
         return plan(item, image.security, unapplied + len(plans))
-
-    def refused(refusal: ApiError, item: Item) -> Result:
-        return result_of(item, refusal)
 
     for start in range(0, len(items), ITEMS_PER_COMMIT):
         part = items[start : start + ITEMS_PER_COMMIT]
@@ -65,11 +62,11 @@ async def commit_in_parts(
             outcomes = await call.controller.commit_each(
                 part, plan_one, lambda record: [] if validate_only else [record]
             )
-        except ApiError as refusal:
+        except ApiError:
             if not start:
                 raise
-            # The earlier parts are committed, so only the rest is refused.
-            rest = list_in_steps(map(partial(refused, refusal), items[start:]))
+            # The earlier parts are committed, so only the rest fails.
+            rest = list_in_steps(map(result_of, items[start:], repeat(error)))
             return results + await paced(rest, call.threads, pacer)
         results += map(result_of, part, outcomes)
         if validate_only:

@@ -1,4 +1,4 @@
-"""From a connection's frame to a shortcut or a route."""
+"""Dispatches each of a connection's frames to a fast path or to its API's route."""
 
 from collections.abc import Callable, Generator
 from functools import partial
@@ -54,7 +54,11 @@ class Dispatcher:
         self._produce_times = (
             services.metrics.requests[_PRODUCE_KEY] if services.metrics else DurationHistogram()
         )
-        self._quotas, config, logins = services.quotas.rates, services.config, services.credentials
+        self._quotas, config, credentials = (
+            services.quotas.rates,
+            services.config,
+            services.credentials,
+        )
         self._authorizer = Authorizer(
             services.image.security.acls, config, peer.host, complain, services.bus
         )
@@ -62,30 +66,30 @@ class Dispatcher:
         if peer.is_own:
             self._authorizer.become(OWN_USER)
             self._authorizer.is_checked = False
-        elif logins.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
+        elif credentials.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
             delay_ms = config.failed_login_delay_ms
             self._authenticator = SaslAuthenticator(
-                peer, self._authorizer, logins, services.scheduler, delay_ms
+                peer, self._authorizer, credentials, services.scheduler, delay_ms
             )
 
     def dispatch(self, frame: memoryview, error: Error = Error.NONE, alone: bool = False) -> Answer:
-        """With an error, the request is refused instead of applied. Unless it is to be applied
-        `alone`, the frames behind it in the inbox may be taken with it."""
+        """With an error, the request fails instead of being applied. Unless `alone` is set,
+        the produce fast path may take the following frames in the receive buffer too."""
         if self._authenticator and (token := self._authenticator.screen(frame)):
             return token
-        measures = self.services.metrics
-        began_s = perf_counter() if measures else 0
+        metrics = self.services.metrics
+        began_s = perf_counter() if metrics else 0
         reply: Answer = None
         if not (error or self._quotas):
             if self._produces and (reply := self._produces.attempt(frame, alone)) is not None:
-                if measures and self._is_untimed(self._produces.taken):
+                if metrics and self._is_untimed(self._produces.taken):
                     return reply or None  # Empty for `acks=0`.
             elif self._commits:
                 reply = self._commits.attempt(frame)
         if reply is None:
             reply = self._serve(frame, error)
-        if measures:
-            _time(measures.requests[int.from_bytes(frame[:2])], began_s, reply)
+        if metrics:
+            _time(metrics.requests[int.from_bytes(frame[:2])], began_s, reply)
         return reply or None
 
     def _is_untimed(self, count: int) -> bool:
@@ -121,16 +125,16 @@ class Dispatcher:
         except MalformedError as fault:
             raise CloseConnectionError(f"a malformed request: {fault}") from None
         except ApiVersionsTooNewError:
-            route, refusal = self._router.route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
+            route, failure = self._router.route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
             call = Call(self.services, self._peer, client_id, 0, self._authorizer)
-            return (yield from route.answer_with(refusal, None, call, correlation_id))
+            return (yield from route.answer_with(failure, None, call, correlation_id))
         call = Call(
             self.services, self._peer, client_id, version, self._authorizer, self._authenticator
         )
         call.is_large, call.has_permit = items > _LARGE_ITEMS, has_permit
         if error:
-            refusal = ApiError(error)
-            return (yield from route.answer_with(refusal, request, call, correlation_id))
+            failure = ApiError(error)
+            return (yield from route.answer_with(failure, request, call, correlation_id))
         if key == _PRODUCE_KEY:
             self._produces = self._produces or ProduceFastPath(self._peer.receive_buffer)
             self._produces.learn(request, call, route.encode)
@@ -141,7 +145,7 @@ class Dispatcher:
 
 
 def _decode(reading: Generator[None, None, T]) -> Steps[tuple[T, bool]]:
-    """Also returns whether it took a permit."""
+    """Returns the decoded request, and whether a permit for its memory was taken."""
     try:
         for _ in range(STEPS_WITHOUT_PERMIT):
             yield next(reading)

@@ -1,4 +1,4 @@
-"""Keeps a small request from drawing a huge reply by naming one thing again and again."""
+"""Bounds duplicates, so that a small request cannot draw a huge reply by repeating a name."""
 
 from collections.abc import Hashable, Iterable
 from itertools import chain

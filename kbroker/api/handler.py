@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from kbroker.api.call import Call, CallContext
 from kbroker.network.replies import DeferredResponse
-from kbroker.protocol.errors import ApiError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.steps import Steps
 
 Request = TypeVar("Request")
@@ -85,6 +85,11 @@ def code_and_message(
         return response
 
     return error_response
+
+
+def status_of(outcome: object) -> tuple[Error, str | None]:
+    """The error code and message for an item whose outcome is an `ApiError` or a success."""
+    return (outcome.code, outcome.message) if isinstance(outcome, ApiError) else (Error.NONE, None)
 
 
 def always(request: object, call: CallContext) -> bool:

@@ -1,12 +1,12 @@
-"""Telling the requests of another broker from those of clients."""
+"""Tells the requests of another broker from those of clients."""
 
 from kbroker.api.call import Call
 from kbroker.security.acls import Operation, Resource
 
 
 def is_other_broker(call: Call) -> bool:
-    """A client id proves nothing, so the caller must also have a broker's listener and a broker's
-    right. With those it could pose as a follower too."""
+    """A client id proves nothing, so the caller must also have the inter-broker listener and
+    CLUSTER_ACTION. With those it could pose as a follower too."""
     config = call.config
     others = (node for node in call.image.brokers if node != config.node_id)
     return (

@@ -1,4 +1,4 @@
-"""Telling a client that came to the wrong broker where the leader is (KIP-951)."""
+"""Leader hints tell a client that came to the wrong broker where the leader is (KIP-951)."""
 
 from kbroker.api.call import Call
 from kbroker.protocol.messages.common import LeaderIdAndEpoch, NodeEndpoint

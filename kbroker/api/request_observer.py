@@ -1,4 +1,4 @@
-"""What requests add to the measures and to the audit."""
+"""Counts each response's errors for the metrics, and reports changes to the audit log."""
 
 import re
 from copy import copy
@@ -15,7 +15,7 @@ from kbroker.system.bulk import distinct_in_steps, filter_in_steps, free_in_step
 from kbroker.system.ids import id_text
 from kbroker.system.steps import Steps
 
-_TOLD_FIELDS_PER_CHANGE, _MAX_TOLD_CHARS = 100, 300
+_FIELDS_PER_CHANGE, _MAX_CHARS = 100, 300
 _SECRET = re.compile(r"password|secret|jaas|token|credential|\.key$", re.IGNORECASE)
 _NAMES = {error.value: error.name for error in Error}
 
@@ -23,11 +23,11 @@ _NAMES = {error.value: error.name for error in Error}
 def observe(
     api: Api, handler: ApiHandler[Any, Any], request: Any, call: Call
 ) -> Steps[ResponseHook[Any]]:
-    """Returns what is to be given the response, or None if the client has left before it."""
-    measures, image = call.metrics, call.image
+    """Returns a hook for the response. The hook gets None if the client has left before it."""
+    metrics, image = call.metrics, call.image
     is_audited = CHANGE in call.bus.wanted
-    # A copy, since a guard takes out of the request what it denies.
-    asked = (
+    # A copy, since the ACL rule removes the denied items from the request.
+    audited = (
         [copy(request)]
         if is_audited and handler.is_audited and handler.is_audited(request, call)
         else []
@@ -38,34 +38,34 @@ def observe(
         absent = yield from filter_in_steps(lambda name: name not in image.topics, names)
 
     def tell(kind: str, **fields: object) -> None:
-        call.authorizer.tell(kind, client=call.client_id[:_MAX_TOLD_CHARS], api=api.title, **fields)
+        call.authorizer.tell(kind, client=call.client_id[:_MAX_CHARS], api=api.title, **fields)
 
-    def note(response: Any) -> Steps[None]:
+    def on_response(response: Any) -> Steps[None]:
         codes: dict[int, int] = {}
         if response is not None:
             yield from _count_codes([response], codes)
         errors = codes.keys() - {Error.NONE}
-        if measures and errors:
-            measures.errors.update((api.title, code) for code in errors)
-        if asked:
-            # Only work that was done makes a line long.
-            room = _TOLD_FIELDS_PER_CHANGE * (1 + codes.get(Error.NONE, 0))
+        if metrics and errors:
+            metrics.errors.update((api.title, code) for code in errors)
+        if audited:
+            # Only items that succeeded can make an audit line long.
+            max_fields = _FIELDS_PER_CHANGE * (1 + codes.get(Error.NONE, 0))
             outcome = ",".join(sorted(_NAMES[code] for code in errors))
-            summary = yield from _Summary(room).of(asked[0])
-            reply = {"reply": (yield from _Summary(room).of(response))} if errors else {}
+            summary = yield from _Summary(max_fields).of(audited[0])
+            reply = {"reply": (yield from _Summary(max_fields).of(response))} if errors else {}
             tell(
                 REFUSAL if errors and all(codes) else CHANGE,
                 request=summary,
                 outcome=outcome or ("unknown" if response is None else "done"),
                 **reply,
             )
-            yield from free_in_steps(asked)
+            yield from free_in_steps(audited)
         for name in absent:
             if name in image.topics:
                 tell(CHANGE, request={"topics": [{"name": name}]}, outcome="done")
             yield None
 
-    return note
+    return on_response
 
 
 def _count_codes(messages: list[Any], counts: dict[int, int]) -> Steps[None]:
@@ -83,7 +83,7 @@ def _count_codes(messages: list[Any], counts: dict[int, int]) -> Steps[None]:
 
 @cache
 def _layout(cls: type) -> tuple[list[str], list[str]]:
-    """Its fields that are error codes, and its lists of what may hold some."""
+    """A message's error-code fields, and its lists whose items may hold error codes."""
     fields = fields_of(cls)
     return (
         [each.name for each in fields if each.name.endswith("error_code")],
@@ -95,32 +95,32 @@ class _Summary:
     """A message as JSON, of a bounded size and without secrets."""
 
     def __init__(self, fields: int) -> None:
-        self._room = fields
+        self._fields_left = fields
 
     def of(self, value: Any) -> Steps[Any]:
-        self._room -= 1
+        self._fields_left -= 1
         if isinstance(value, list):
             items: list[object] = []
-            # What was done comes first, so that what failed cannot hide it.
+            # Successes come first, so that many failures cannot hide them.
             for has_failed in (False, True):
                 for item in value:
-                    if self._room <= 0 and len(items) < len(value):
+                    if self._fields_left <= 0 and len(items) < len(value):
                         return [*items, f"and {len(value) - len(items)} more"]
                     if bool(getattr(item, "error_code", 0)) == has_failed:
                         items.append((yield from self.of(item)))
                     yield None
             return items
         if isinstance(value, str | float):  # JSON has no NaN.
-            return str(value)[:_MAX_TOLD_CHARS]
+            return str(value)[:_MAX_CHARS]
         if value is None or isinstance(value, int):
             return value
-        told: dict[str, object] = {}
+        summary: dict[str, object] = {}
         for field in fields_of(value.__class__):
             content = getattr(value, field.name)
             if field.type.format == "16s" and content != NO_UUID:
-                told[field.name] = id_text(content)
+                summary[field.name] = id_text(content)
             elif not isinstance(content, bytes) and field.name != "error_message":
-                told[field.name] = yield from self.of(content)
-        if "value" in told and _SECRET.search(getattr(value, "name", "")):
-            told["value"] = "(hidden)"
-        return told
+                summary[field.name] = yield from self.of(content)
+        if "value" in summary and _SECRET.search(getattr(value, "name", "")):
+            summary["value"] = "(hidden)"
+        return summary

@@ -1,8 +1,9 @@
-"""Holding a client to its quotas.
+"""Client quotas throttle produces and reads (KIP-13, KIP-219).
 
 A produce has arrived already, so it is stored and charged. A read is charged before its records go
 out, and gets none if they would pass the quota: otherwise each new connection would get a full
-reply. Either way the reply goes out at once and names a time, for which its connection is not read.
+reply. Either way the reply goes out at once and names the throttle time, during which the
+connection is muted.
 """
 
 from functools import partial
@@ -20,7 +21,7 @@ def charge_produce(
     if not isinstance(request, ProduceRequest) or _is_exempt(call):
         return None
     delay_ms = call.quotas.charge(PRODUCED, call.authorizer.user, call.client_id, size)
-    return partial(_tell_producer, _mute(call, delay_ms))
+    return partial(_set_throttle_time, _mute(call, delay_ms))
 
 
 def read_quota(call: CallContext) -> QuotaMeter | None:
@@ -31,7 +32,7 @@ def read_quota(call: CallContext) -> QuotaMeter | None:
 
 
 def throttle_read(quota: QuotaMeter, size: int, call: CallContext) -> int:
-    """Mutes the connection until the quota has room for so many bytes, and returns that time."""
+    """Mutes the connection until the quota allows `size` bytes, and returns that time."""
     return _mute(call, quota.wait_for(size))
 
 
@@ -45,7 +46,7 @@ def _is_exempt(call: CallContext) -> bool:
     return call.peer.is_own and not call.authorizer.via
 
 
-def _tell_producer(delay_ms: int, response: ProduceResponse | None) -> None:
+def _set_throttle_time(delay_ms: int, response: ProduceResponse | None) -> None:
     if response:
         response.throttle_time_ms = delay_ms
 

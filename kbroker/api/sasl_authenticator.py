@@ -1,4 +1,4 @@
-"""Holds a connection back until its client has shown who it is."""
+"""SASL and TLS authentication of one connection, with re-authentication (KIP-368)."""
 
 from enum import Enum, auto
 from functools import partial
@@ -16,13 +16,13 @@ from kbroker.security.principals import distinguished_name
 from kbroker.security.sasl import LoginError, ScramServer
 from kbroker.system.scheduler import Scheduler
 
-_MAX_GREETINGS = 4  # A client may have to try an older ApiVersions.
+_MAX_API_VERSIONS = 4  # A client may have to try an older ApiVersions.
 
 
 class _State(Enum):
     NEW = auto()
     TOKENS = auto()
-    BARE_TOKENS = auto()  # After SaslHandshake v0, they come without Kafka's header.
+    BARE_TOKENS = auto()  # After SaslHandshake v0, tokens come without Kafka's header.
     OPEN = auto()
 
 
@@ -31,21 +31,21 @@ class SaslAuthenticator:
         self,
         peer: ClientConnection,
         authorizer: Authorizer,
-        logins: CredentialProvider,
+        credentials: CredentialProvider,
         scheduler: Scheduler,
         failure_ms: int,
     ) -> None:
         self._peer = peer
         self._authorizer = authorizer
-        self._credentials = logins
+        self._credentials = credentials
         self._scheduler = scheduler
         self._failure_ms = failure_ms
-        self._security = logins.listeners[peer.listener_name]
+        self._security = credentials.listeners[peer.listener_name]
         self.mechanisms = list(self._security.session_ms)
         self._state = _State.NEW
         self._mechanism = ""
         self._scram: ScramServer | None = None
-        self._greetings = 0
+        self._early_requests = 0
         self._has_logged_in = False
         self._expires_ms = inf
 
@@ -66,9 +66,11 @@ class SaslAuthenticator:
         if state is _State.TOKENS:
             is_allowed = key == Api.SASL_AUTHENTICATE.key
         elif state is _State.NEW:
-            self._greetings += 1
-            is_greeting = key == Api.API_VERSIONS.key and self._greetings <= _MAX_GREETINGS
-            is_allowed = is_greeting or key == Api.SASL_HANDSHAKE.key
+            self._early_requests += 1
+            is_api_versions = (
+                key == Api.API_VERSIONS.key and self._early_requests <= _MAX_API_VERSIONS
+            )
+            is_allowed = is_api_versions or key == Api.SASL_HANDSHAKE.key
         else:
             is_current = self._scheduler.clock.monotonic_ms() < self._expires_ms
             is_allowed = is_current or key == Api.SASL_HANDSHAKE.key
@@ -92,7 +94,7 @@ class SaslAuthenticator:
         return self._state is _State.TOKENS
 
     async def answer(self, token: bytes) -> tuple[bytes, int]:
-        """Returns the reply and, once the login is complete, how long it lasts."""
+        """Returns the reply and, once authentication is complete, the session's lifetime."""
         try:
             if self._scram is None:
                 has_left = self._peer.connection.has_left

@@ -1,4 +1,4 @@
-"""The coordinator's refusals, in the codes that each API and version knows."""
+"""Maps the transaction coordinator's errors to the codes that each API and version knows."""
 
 from kbroker.protocol.errors import ApiError, Error
 
@@ -10,16 +10,16 @@ _COORDINATOR_IS_BUSY = (
 )
 
 
-def fenced_as(refusal: ApiError, *, knows_fenced: bool) -> Error:
-    is_unknown = refusal.code == Error.PRODUCER_FENCED and not knows_fenced
-    return Error.INVALID_PRODUCER_EPOCH if is_unknown else refusal.code
+def fenced_as(error: ApiError, *, knows_fenced: bool) -> Error:
+    is_unknown = error.code == Error.PRODUCER_FENCED and not knows_fenced
+    return Error.INVALID_PRODUCER_EPOCH if is_unknown else error.code
 
 
-def for_write(refusal: ApiError, *, adds: bool, knows_abortable: bool, busy: Error) -> ApiError:
-    """For Produce and TxnOffsetCommit. `busy` is a code on which their old clients try again."""
-    code = fenced_as(refusal, knows_fenced=False)
+def for_write(error: ApiError, *, adds: bool, knows_abortable: bool, busy: Error) -> ApiError:
+    """For Produce and TxnOffsetCommit. `busy` is a code on which their older clients retry."""
+    code = fenced_as(error, knows_fenced=False)
     if not knows_abortable and code == Error.TRANSACTION_ABORTABLE:
         code = Error.INVALID_TXN_STATE
     elif code in _COORDINATOR_IS_BUSY and not (adds and code == Error.CONCURRENT_TRANSACTIONS):
         code = busy
-    return ApiError(code, refusal.message)
+    return ApiError(code, error.message)

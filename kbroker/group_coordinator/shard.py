@@ -292,7 +292,11 @@ class GroupCoordinatorShard(CoordinatorShard):
         self.ensure_group(group_id).check_commit(committer, offsets)
         if offsets:
             self.log.append_draft(draft, producer)
-            self.offsets.commit(group_id, offsets, producer[0] if producer else None)
+            try:
+                self.offsets.commit(group_id, offsets, producer[0] if producer else None)
+            except Exception as error:
+                self.scheduler.fail(error)  # Memory now differs from the log.
+                raise
 
     def write(self, records: Sequence[GroupRecord]) -> None:
         if records:
@@ -303,8 +307,12 @@ class GroupCoordinatorShard(CoordinatorShard):
             draft.add(encode_group_record(record))
         if draft.record_count:
             self.log.append_draft(draft)
-        for record in records:
-            self._replay(record, None)
+        try:
+            for record in records:
+                self._replay(record, None)
+        except Exception as error:
+            self.scheduler.fail(error)  # Memory now differs from the log.
+            raise
 
     def _replay(self, record: GroupRecord, producer_id: int | None) -> None:
         key, value = record

@@ -1,1 +1,1 @@
-"""The reactor. It knows frames, not APIs."""
+"""The socket server. It reads and writes size-prefixed frames, and knows no API."""

@@ -11,8 +11,8 @@ from kbroker.network.sockets import OwnedSocket
 _BACKLOG = 4096
 _FREE_PORT_ATTEMPTS = 20
 _NO_SUCH_FAMILY = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EPROTONOSUPPORT)
-_BOTH_FAMILIES = {"localhost": ["127.0.0.1", "::1"], "": ["0.0.0.0", "::"]}
-_CURES = {
+BOTH_FAMILIES = {"localhost": ["127.0.0.1", "::1"], "": ["0.0.0.0", "::"]}
+_REMEDIES = {
     errno.EADDRINUSE: "stop the program that uses the port, or choose another",
     errno.EACCES: "choose a port above 1023",
 }
@@ -31,15 +31,15 @@ def listen(address: Address) -> list[socket.socket]:
             # The port that was free on the first address may be taken on the second.
             if error.errno == errno.EADDRINUSE and attempts_left:
                 continue
-            cure = _CURES.get(error.errno or 0, "choose an address of this machine")
+            remedy = _REMEDIES.get(error.errno or 0, "choose an address of this machine")
             raise StartupError(
-                f"cannot listen on {address}: {error.strerror}; {cure} with --listen"
+                f"cannot listen on {address}: {error.strerror}; {remedy} with --listen"
             ) from None
 
 
 def _hosts_of(name: str) -> list[str]:
-    if name in _BOTH_FAMILIES:
-        return _BOTH_FAMILIES[name]
+    if name in BOTH_FAMILIES:
+        return BOTH_FAMILIES[name]
     found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 

@@ -1,4 +1,4 @@
-"""One peer: its frames are applied, and answered, in the order in which they arrived."""
+"""A client connection. As in Kafka, requests are applied and answered in order of arrival."""
 
 import asyncio
 import logging
@@ -44,7 +44,7 @@ class Connection:
         on_close: Callable[["Connection"], None],
         budget: ConnectionBudget,
     ) -> None:
-        self.is_unauthenticated = False  # Until it has logged in, on a listener that asks for that.
+        self.is_unauthenticated = False  # On a SASL listener, until authentication ends.
         self.active_tick = budget.tick
         self._budget = budget
         self._held_bytes = self._paused_bytes = 0
@@ -63,7 +63,7 @@ class Connection:
         self._paused_by: DeferredResponse[Reply] | None = None
         self._applying_bytes = 0  # The size of the request that is being applied in slices.
         self._awaits_turn = False
-        self._has_backlog = False  # Whether the inbox may hold a whole frame.
+        self._has_backlog = False  # Whether the receive buffer may hold a whole frame.
         self._reading = False
         self._writing = False
         self._hanging_up = False
@@ -79,18 +79,18 @@ class Connection:
         )
 
     def has_left(self) -> bool:
-        """It sees the peer's close even behind frames that are not being read."""
+        """Whether the peer has closed, even if unread frames lie before the close."""
         poller = select.poll()
         poller.register(self._descriptor, getattr(select, "POLLRDHUP", select.POLLHUP))
         return self._closed or bool(poller.poll(0))
 
-    def expel(self, cause: object) -> None:
+    def evict(self, cause: object) -> None:
         if not self._closed:
             self._complain(cause)
             self.close()
 
     def mute(self, schedule_end: Callable[[Callable[[], None]], Timer]) -> None:
-        """Meanwhile no frame is applied. Replies still go out."""
+        """Applies no frame until the timer fires. Replies still go out."""
         if not (self._muting or self._closed):
             self._muting = schedule_end(self._unmute)
 
@@ -115,7 +115,7 @@ class Connection:
 
     def _on_readable(self) -> None:
         # Reading stops only here, when more arrives: a client that waits for its reply costs no
-        # change to the selector, and its leaving is noticed while its fetch is parked. A client
+        # change to the selector, and its leaving is noticed while its fetch is delayed. A client
         # that leaves while its request is being applied still counts against the limits.
         if self._has_backlog or self._hanging_up or self._applying_bytes:
             self._set_reading(False)
@@ -152,7 +152,7 @@ class Connection:
         self._advance()
 
     def _render(self, reply: DeferredResponse[Reply]) -> None:
-        self._budget.room_to_wait += 1
+        self._budget.deferred_slots += 1
         try:
             rendered = reply.render(reply.future)
         except Exception as error:  # noqa: BLE001
@@ -160,7 +160,7 @@ class Connection:
             self.hang_up(error)
             return
         if isinstance(rendered, DeferredResponse):
-            self._budget.room_to_wait -= 1
+            self._budget.deferred_slots -= 1
             self._waiting.appendleft(rendered)
             rendered.future.add_done_callback(self._on_reply_known)
             if reply is self._paused_by:
@@ -274,10 +274,10 @@ class Connection:
             if reply.pauses:
                 self._paused_by = reply
                 self._paused_bytes = request_bytes if request_bytes > _SMALL_BYTES else 0
-            self._budget.room_to_wait -= 1
-            if self._closed or self._budget.room_to_wait < 0:
+            self._budget.deferred_slots -= 1
+            if self._closed or self._budget.deferred_slots < 0:
                 self._drop_waiting()
-                self.expel("parked.requests.max.count is used up")
+                self.evict("parked.requests.max.count is used up")
         elif self._waiting:
             self._waiting.append(reply)
             # Held replies are not counted as unsent, so a large one must stop the flow itself.
@@ -290,7 +290,7 @@ class Connection:
             self._send_buffer.add(reply)
 
     def hang_up(self, cause: Exception) -> None:
-        """It closes once the replies to the frames so far are sent."""
+        """Closes the connection once the replies to the earlier frames are sent."""
         if isinstance(cause, CloseConnectionError):
             self._complain(cause)
         else:
@@ -305,7 +305,7 @@ class Connection:
     def _drop_waiting(self) -> None:
         dropped = [reply for reply in self._waiting if isinstance(reply, DeferredResponse)]
         self._waiting.clear()
-        self._budget.room_to_wait += len(dropped)
+        self._budget.deferred_slots += len(dropped)
         self._has_dropped_replies = True
         for reply in dropped:
             _abandon(reply)

@@ -1,4 +1,4 @@
-"""What all connections of a broker draw on: memory, room to wait, and the log."""
+"""The bounds that all connections share: buffer memory, deferred responses and log lines."""
 
 import logging
 import time
@@ -17,13 +17,13 @@ _LARGEST_REQUESTS = 3
 class BufferHolder(Protocol):
     is_unauthenticated: bool
 
-    def expel(self, cause: str) -> None: ...
+    def evict(self, cause: str) -> None: ...
 
 
 class ConnectionBudget:
     def __init__(self, limits: LimitSettings) -> None:
         self.tick = 0  # A coarse clock, cheap enough to note at every read.
-        self.room_to_wait = limits.max_parked
+        self.deferred_slots = limits.max_parked
         self.held_bytes = 0
         self._held: dict[BufferHolder, int] = {}
         floor = _LARGEST_REQUESTS * limits.max_request_bytes
@@ -33,18 +33,18 @@ class ConnectionBudget:
         self._complaints, self._period_end_s = 0, 0.0
 
     def hold(self, holder: BufferHolder, size: int) -> None:
-        """It may close any connection, this one too. Those that have not logged in go first."""
+        """Sets the holder's bytes. Over the bound it closes the largest, unauthenticated first."""
         self.held_bytes += size - self._held.pop(holder, 0)
         if size:
             self._held[holder] = size
         while size and self.held_bytes > self._max_bytes:
             largest = max(self._held, key=lambda each: (each.is_unauthenticated, self._held[each]))
-            largest.expel(
+            largest.evict(
                 f"it holds {self._held[largest]} bytes, and queued.max.request.bytes is used up"
             )
 
     def complain(self, text: str) -> None:
-        """Peers decide how often there is cause, so they could otherwise fill the disk."""
+        """Logs a warning at a bounded rate, so that clients cannot fill the disk with them."""
         if (now_s := time.monotonic()) >= self._period_end_s:
             self._complaints, self._period_end_s = 0, now_s + _PERIOD_S
         self._complaints += 1

@@ -1,4 +1,4 @@
-"""Counts connections, in all and by address."""
+"""Connection quotas: `max.connections` and `max.connections.per.ip`."""
 
 from collections import Counter
 
@@ -20,7 +20,7 @@ class ConnectionQuotas:
             self._overrides |= dict.fromkeys(["127.0.0.1", "::1"], self._overrides["localhost"])
 
     def objection_to(self, host: str, *, is_for_brokers: bool) -> str | None:
-        """As in Kafka, a listener that brokers have to themselves is not held to the total."""
+        """As in Kafka, a dedicated inter-broker listener is exempt from the total."""
         most = self._overrides.get(host, self._counts.max_per_address)
         if self._by_host[host] >= most:
             return f"its address has {most} already, and max.connections.per.ip allows no more"

@@ -1,4 +1,4 @@
-"""Cuts a connection's incoming bytes into frames."""
+"""Splits a connection's incoming bytes into frames."""
 
 import mmap
 import struct
@@ -25,7 +25,7 @@ class BufferPool:
     def take(self) -> memoryview:
         return self._spare.pop() if self._spare else memoryview(bytearray(BUFFER_BYTES))
 
-    def give_back(self, buffer: memoryview) -> None:
+    def release(self, buffer: memoryview) -> None:
         if len(buffer) == BUFFER_BYTES and len(self._spare) < _MAX_SPARE_BUFFERS:
             self._spare.append(buffer)
 
@@ -50,7 +50,7 @@ class ReceiveBuffer:
         if self._buffer is _NOTHING:
             self._buffer = self._pool.take()
         elif len(self._buffer) - self._end < _KEEP_BUFFER_BYTES or len(self._buffer) < BUFFER_BYTES:
-            self._make_room()
+            self._grow()
         received = peer.recv_into(
             self._buffer[self._end : self._end + BUFFER_BYTES] if self._end else self._buffer
         )
@@ -80,11 +80,11 @@ class ReceiveBuffer:
         self.frames += frames
 
     def keep_frames(self) -> None:
-        """Makes the frames taken so far valid for good: their buffer is never used again."""
+        """Keeps the frames taken so far valid: their buffer never returns to the pool."""
         self._is_kept = True
 
     def tidy(self) -> None:
-        """Gives the buffer back unless much of it is in use."""
+        """Returns the buffer to the pool unless much of it is in use."""
         left = self._end - self._start
         if not left:
             self.clear()
@@ -95,10 +95,10 @@ class ReceiveBuffer:
         self.held_bytes = self._end if is_mapped else len(self._buffer)
 
     def clear(self) -> None:
-        self._let_go()
+        self._release()
         self._buffer, self._start, self._end, self.held_bytes = _NOTHING, 0, 0, 0
 
-    def _make_room(self) -> None:
+    def _grow(self) -> None:
         left = self._end - self._start
         if left <= BUFFER_BYTES - _KEEP_BUFFER_BYTES:
             self._move_to(self._pool.take())
@@ -108,18 +108,18 @@ class ReceiveBuffer:
             # Doubling further would copy too much in one step. A mapping has room for the whole
             # frame, and takes memory only as the bytes arrive.
             (size,) = _SIZE.unpack_from(self._buffer, self._start)
-            room = max(left, _SIZE.size + min(size, self.max_frame_bytes)) + _KEEP_BUFFER_BYTES
-            self._move_to(memoryview(mmap.mmap(-1, room, mmap.MAP_PRIVATE)))
+            capacity = max(left, _SIZE.size + min(size, self.max_frame_bytes)) + _KEEP_BUFFER_BYTES
+            self._move_to(memoryview(mmap.mmap(-1, capacity, mmap.MAP_PRIVATE)))
 
     def _move_to(self, buffer: memoryview) -> None:
         left = self._end - self._start
         buffer[:left] = self._buffer[self._start : self._end]
-        self._let_go()
+        self._release()
         self._buffer, self._start, self._end = buffer, 0, left
 
-    def _let_go(self) -> None:
+    def _release(self) -> None:
         if not self._is_kept:
-            self._pool.give_back(self._buffer)
+            self._pool.release(self._buffer)
         self._is_kept = False
 
     def _explain_size(self, size: int) -> str:

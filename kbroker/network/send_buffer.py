@@ -17,7 +17,7 @@ class SendBuffer:
     def __init__(self) -> None:
         self._parts: deque[bytes | memoryview | FileRegion] = deque()
         self.size = 0
-        self.file_bytes = 0  # Of `size`, those that are not in memory.
+        self.file_bytes = 0  # The part of `size` that is in files, not in memory.
 
     def add(self, reply: Reply) -> None:
         if not reply:
@@ -31,7 +31,7 @@ class SendBuffer:
             self.file_bytes += sum(part.size for part in reply if isinstance(part, FileRegion))
 
     def send(self, peer: Stream) -> None:
-        """Sends until the outbox is empty, the socket is full, or the turn is used up."""
+        """Sends until the buffer is empty, the socket is full, or the turn is used up."""
         parts, has_copied = self._parts, False
         try:
             is_small = self.size <= _MAX_BYTES_PER_TURN

@@ -1,4 +1,4 @@
-"""The listeners and their connections."""
+"""The socket server accepts connections on each listener, and closes idle ones."""
 
 import asyncio
 import socket
@@ -29,7 +29,7 @@ class ClientConnection:
 
     connection: Connection
     receive_buffer: ReceiveBuffer
-    admit: Callable[[], None]  # Once it has logged in.
+    admit: Callable[[], None]  # Lifts the limits that hold until authentication.
     tls: TlsStream | None = None
     is_own = False  # The broker's own code, which needs no login.
     audited_commit_ms = -inf
@@ -47,7 +47,7 @@ class Endpoint(NamedTuple):
 
 class SocketServer:
     def __init__(self, config: BrokerConfig, scheduler: Scheduler) -> None:
-        """Its timeouts are in real time: a test that moves the clock keeps its connections."""
+        """Timeouts use real time, so a test that moves the clock keeps its connections."""
         self.budget = ConnectionBudget(config)
         self.connection_quotas = ConnectionQuotas(config)
         self.endpoints: dict[str, Endpoint] = {}
@@ -190,4 +190,4 @@ def _admit(
 
 def _check_handshake(peer: ClientConnection) -> None:
     if peer.connection.is_unauthenticated or (peer.tls and not peer.tls.is_ready):
-        peer.connection.expel("it did not get in within connection.handshake.timeout.ms")
+        peer.connection.evict("it did not get in within connection.handshake.timeout.ms")

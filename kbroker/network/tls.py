@@ -23,11 +23,11 @@ class TlsStream:
 
     @property
     def subject(self) -> Any:
-        """That of the client's certificate, which has been checked, or None."""
+        """The subject of the client's verified certificate, or None."""
         return (self._socket.getpeercert() or {}).get("subject")
 
     def recv_into(self, buffer: memoryview) -> int:
-        """It takes whole records only: no selector would report a rest that OpenSSL held."""
+        """Reads only whole TLS records: no selector reports bytes that OpenSSL still holds."""
         received, last_start = 0, min(len(buffer), _MAX_BYTES_PER_TURN) - _RECORD_BYTES
         try:
             if not self.is_ready:
@@ -43,7 +43,7 @@ class TlsStream:
         return received
 
     def send(self, data: bytes | memoryview, _flags: int) -> int:
-        """After a short write, the next must begin with the rest."""
+        """After a short write, the next call must begin with the unsent bytes."""
         sent, view = 0, memoryview(data)
         try:
             while sent < min(len(view), _MAX_BYTES_PER_TURN):

@@ -1,1 +1,1 @@
-"""What the broker tells about itself: events, measures and the audit log."""
+"""Observability: events, metrics and the audit log."""

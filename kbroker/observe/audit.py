@@ -1,4 +1,4 @@
-"""Writes who changed what, and who was refused, as JSON lines."""
+"""The audit log records who changed what, and who was denied, as JSON lines."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""Events for whoever asks. A slow subscriber loses some, counted, and never slows the broker."""
+"""The event bus. A slow subscriber never slows the broker: its lost events are counted."""
 
 import asyncio
 from collections import deque
@@ -20,7 +20,7 @@ Event = dict[str, Any]
 class EventBus:
     def __init__(self, clock: Clock) -> None:
         self.dropped = 0
-        self.wanted: set[str] = set()  # Look here before making an event on a busy path.
+        self.wanted: set[str] = set()  # A hot path checks this before building an event.
         self._clock = clock
         self._refusals = self._period_end_ms = 0
         self._subscriptions: list[EventSubscription] = []
@@ -29,7 +29,7 @@ class EventBus:
         if kind not in self.wanted:
             return
         now_ms = self._clock.now_ms()
-        if kind == REFUSAL:  # Anyone can get refused, and could so crowd out the rest.
+        if kind == REFUSAL:  # Any client can cause these, and so crowd out other events.
             if now_ms >= self._period_end_ms:
                 self._refusals, self._period_end_ms = 0, now_ms + _PERIOD_MS
             self._refusals += 1
@@ -93,7 +93,7 @@ class EventSubscription:
         return self._queue.popleft()
 
     def _offer(self, event: Event) -> bool:
-        """What finds no room is counted by an event in its place."""
+        """If the queue is full, counts the event in a `dropped` event and returns False."""
         queue = self._queue
         if len(queue) < MAX_QUEUED_EVENTS:
             queue.append(event)

@@ -1,4 +1,4 @@
-"""Counters that the broker keeps as it works. They are plain numbers, to cost next to nothing."""
+"""The broker's metrics. They are plain numbers, so that updating them is cheap."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ class DurationHistogram:
     def __init__(self) -> None:
         self.counts = [0] * (len(BOUNDS_S) + 1)
         self.total_s = self._last_s = 0.0
-        self.untimed = 0  # Each is taken to be as long as the last that was timed.
+        self.untimed = 0  # Each counts with the duration of the last timed request.
 
     def add(self, seconds: float) -> None:
         self.settle()
@@ -38,9 +38,8 @@ class TopicMetrics:
 
 class RequestMetrics:
     def __init__(self) -> None:
-        self.requests: defaultdict[int, DurationHistogram] = defaultdict(
-            DurationHistogram
-        )  # By API key.
+        # By API key.
+        self.requests: defaultdict[int, DurationHistogram] = defaultdict(DurationHistogram)
         self.errors: Counter[tuple[str, int]] = Counter()  # By API name and code.
         self.stalls = DurationHistogram()
 

@@ -1,1 +1,1 @@
-"""Who a client is and what it may do: certificates, logins, ACLs and quotas."""
+"""Authentication and authorization: TLS certificates, SASL, ACLs and quotas."""

@@ -1,4 +1,4 @@
-"""Kafka's access rules, and finding those that name a resource."""
+"""ACLs, their filters, and an index by resource pattern (KIP-290)."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 CLUSTER_NAME = "kafka-cluster"
 WILDCARD = "*"
-# Kafka's tools know no other kinds of resource, so a channel is a topic whose name none can have.
+# Kafka's tools know no other kinds of resource, so a channel is a topic with an illegal name.
 CHANNEL_PREFIX = "#"
 ANY = 1  # In a filter, for each of the codes below.
 MATCH = 2  # In a filter, for every pattern that covers the name.
@@ -92,7 +92,7 @@ class AclIndex:
     def __init__(self) -> None:
         self.version = 0  # Rises with each change.
         self._all: dict[Acl, None] = {}
-        # Then by principal, so that a verdict does not walk the rules of other users.
+        # Indexed by principal too, so that a decision skips the ACLs of other users.
         self._by_pattern: dict[tuple[int, str, int], dict[str, dict[Acl, None]]] = {}
         self._prefix_lengths: Counter[int] = Counter()
 
@@ -125,7 +125,7 @@ class AclIndex:
         self.version += 1
 
     def covering(self, resource: int, name: str, principals: Iterable[str]) -> list[Acl] | None:
-        """The rules for these principals, or None if the resource has no rule for anyone."""
+        """The ACLs of these principals, or None if the resource has no ACL for anyone."""
         keys = {(resource, each, PatternType.LITERAL) for each in (name, WILDCARD)}
         keys |= {(resource, name[:length], PatternType.PREFIXED) for length in self._prefix_lengths}
         found = [self._by_pattern[key] for key in keys if key in self._by_pattern]

@@ -1,4 +1,4 @@
-"""What the principal of one connection may do, by the rules of Kafka's StandardAuthorizer."""
+"""The authorizer of one connection's principal. It decides like Kafka's StandardAuthorizer."""
 
 from collections.abc import Callable
 from copy import copy
@@ -78,25 +78,25 @@ class Authorizer:
 
     def become(self, user: str) -> None:
         self.user, self._principal = user, f"User:{user}"
-        # Otherwise it may do anything, and nothing needs to be looked at.
+        # An unchecked principal may do anything, so callers can skip their checks.
         self.is_checked = bool(self._config.authorizer) and (
             self._principal not in self._config.super_users
         )
-        self._verdicts: dict[tuple[int, int, str], bool] = {}
+        self._decisions: dict[tuple[int, int, str], bool] = {}
         self._version = self._acls.version
 
     def may(self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME) -> bool:
         if not self.is_checked:
             return True
-        if self._version != self._acls.version or len(self._verdicts) > _MAX_REMEMBERED:
-            self._verdicts, self._version = {}, self._acls.version
-        verdict = self._verdicts.get(key := (operation, resource, name))
-        if verdict is None:
+        if self._version != self._acls.version or len(self._decisions) > _MAX_REMEMBERED:
+            self._decisions, self._version = {}, self._acls.version
+        decision = self._decisions.get(key := (operation, resource, name))
+        if decision is None:
             acls = self._acls.covering(resource, name, (self._principal, _ANY_USER))
-            verdict = self._judge(operation, acls)
+            decision = self._decide(operation, acls)
             if len(name) <= _MAX_REMEMBERED_CHARS:
-                self._verdicts[key] = verdict
-        return verdict
+                self._decisions[key] = decision
+        return decision
 
     def silent(self) -> "Authorizer":
         """A copy for a trial run, whose denials are neither logged nor audited."""
@@ -114,7 +114,7 @@ class Authorizer:
     def denial(
         self, operation: Operation, resource: Resource, name: str = CLUSTER_NAME
     ) -> ApiError:
-        """The log has the name, which the client may know only as an id."""
+        """Logs a denial. The error omits the name, because the client may know only an id."""
         right = f"{operation.name} on {resource.name}"
         self._complain(f"{quote(self._principal)} at {self.host} lacks {right} {quote(name)}")
         shown = name[:_MAX_REMEMBERED_CHARS]
@@ -122,13 +122,13 @@ class Authorizer:
         return ApiError(_ERRORS[resource], f"This takes the right {right}.")
 
     def operations_on(self, resource: Resource, name: str = CLUSTER_NAME) -> int:
-        """As the bit set that replies carry."""
+        """The authorized operations, as the bit set that responses carry (KIP-430)."""
         if resource is Resource.CLUSTER and not self.may(Operation.DESCRIBE, resource):
             return 0
         return sum(1 << each for each in _APPLICABLE[resource] if self.may(each, resource, name))
 
     def may_write_some_topic(self) -> Steps[bool]:
-        # No topic has such a name, so only rules for all topics, or for the prefix, cover it.
+        # No topic has such a name, so only ACLs for all topics, or for the prefix, cover it.
         other = "\0"
         if self.may(Operation.WRITE, Resource.TOPIC, other):
             return True
@@ -140,7 +140,7 @@ class Authorizer:
             yield None
         return False
 
-    def _judge(self, operation: Operation, acls: list[Acl] | None) -> bool:
+    def _decide(self, operation: Operation, acls: list[Acl] | None) -> bool:
         if acls is None:
             return self._config.allows_unlisted
         own, named = list(filter(self._is_for_me, acls)), (operation, Operation.ALL)
@@ -156,7 +156,7 @@ class Authorizer:
 
 
 def _includes(network: str, host: str) -> bool:
-    """Also for another spelling of an IPv6 address."""
+    """Whether the host is in the network, or is another spelling of the same IPv6 address."""
     if ":" not in network and "/" not in network:
         return False
     from ipaddress import ip_address, ip_network

@@ -1,4 +1,4 @@
-"""TLS contexts from PEM files, made anew when a file changes."""
+"""TLS contexts from PEM files, reloaded when a file changes."""
 
 import logging
 import os
@@ -12,7 +12,7 @@ from kbroker.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
-_LOOK_EVERY_S = 1.0
+RELOAD_CHECK_S = 1.0
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CHECKS = {"none": ssl.CERT_NONE, "requested": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 _PEM_BLOCK = re.compile(r"(-----BEGIN [A-Z ]+-----)(.*?)(-----END [A-Z ]+-----)", re.DOTALL)
@@ -22,19 +22,19 @@ class Certificates:
     def __init__(self, settings: ListenerSettings, *, is_server: bool, key_file: str = "") -> None:
         """`key_file` is for a key that is not with its certificate. Raises `ConfigError`."""
         self._settings, self._is_server, self._key_file = settings, is_server, key_file
-        self._stamps, self._next_look_s = self._stamp_files(), 0.0
+        self._stamps, self._next_check_s = self._stamp_files(), 0.0
         self._context = self._load()
 
     def context(self) -> ssl.SSLContext:
-        """For a new connection. Those that are open keep theirs."""
-        if (now_s := time.monotonic()) >= self._next_look_s:
-            self._next_look_s = now_s + _LOOK_EVERY_S
+        """The context for a new connection. Open connections keep theirs."""
+        if (now_s := time.monotonic()) >= self._next_check_s:
+            self._next_check_s = now_s + RELOAD_CHECK_S
             if (stamps := self._stamp_files()) != self._stamps:
                 try:
                     self._context, self._stamps = self._load(), stamps
                     logger.info("loaded the changed TLS files")
                 except ConfigError as error:
-                    self._next_look_s += 4 * _LOOK_EVERY_S
+                    self._next_check_s += 4 * RELOAD_CHECK_S
                     logger.warning("the old TLS files stay in use: %s", error)
         return self._context
 
@@ -72,7 +72,7 @@ class Certificates:
     def _load_own(self, context: ssl.SSLContext) -> None:
         settings = self._settings
         try:
-            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            # Without a password, OpenSSL would prompt on the terminal for an encrypted key.
             if settings.key_text:
                 from tempfile import NamedTemporaryFile
 
@@ -98,7 +98,7 @@ class Certificates:
                 context.load_verify_locations(
                     path or None, cadata=pem_lines(text) if text else None
                 )
-            elif self._is_server:  # Or any certificate from a public authority would do.
+            elif self._is_server:  # The defaults would accept any public certificate.
                 raise ConfigError("ssl.client.auth needs ssl.truststore.location")
             else:
                 context.load_default_certs()
@@ -108,7 +108,7 @@ class Certificates:
 
 
 def pem_lines(pem: str) -> str:
-    """A properties file joins its lines."""
+    """Restores the line breaks of PEM text, which a properties file removes."""
     blocks = _PEM_BLOCK.findall(pem)
     return "".join("\n".join([begin, *body.split(), end, ""]) for begin, body, end in blocks)
 

@@ -1,4 +1,4 @@
-"""What kbroker's own client needs to enter a secured listener."""
+"""The TLS and SASL settings with which kbroker's own client connects."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class ClientSecurity(NamedTuple):
 
     @classmethod
     def of(cls, given: Mapping[str, str]) -> Self:
-        """From the Java client's settings, or librdkafka's."""
+        """Reads the Java client's settings, or librdkafka's."""
         values = {_LIBRDKAFKA_NAMES.get(name, name): value.strip() for name, value in given.items()}
         protocol = values.get("security.protocol", "PLAINTEXT").upper()
         if protocol not in PROTOCOLS:

@@ -1,4 +1,4 @@
-"""Where a login finds a user's credential."""
+"""Looks up a user's credential for SASL authentication."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ class CredentialProvider:
         secret: str,
         threads: Threads,
     ) -> None:
-        """`secret` is any text that all brokers know, and nobody who has not logged in."""
+        """`secret` is any text that all brokers know, and no unauthenticated client does."""
         self.listeners = listeners
         self._stored = stored
         self._secret = secret
@@ -34,7 +34,7 @@ class CredentialProvider:
     async def plain_user(
         self, listener: ListenerSecurity, token: bytes, has_left: Callable[[], bool]
     ) -> str:
-        """Raises `LoginError`."""
+        """Checks a PLAIN token and returns its user, or raises `LoginError`."""
         user, password = parse_plain(token)
         mechanism = min(SCRAM_CODES, key=lambda each: (user, each) not in self._stored)
         credential = listener.plain_users.get(user) or self.credential(mechanism, user)

@@ -1,4 +1,4 @@
-"""What is kept of a password: enough to check it, and not enough to log in with."""
+"""SCRAM credentials (RFC 5802), which can verify a password but cannot replace it."""
 
 import hashlib
 import hmac
@@ -6,7 +6,7 @@ import os
 from base64 import b64decode, b64encode
 from typing import NamedTuple, Self
 
-MIN_ITERATIONS, MAX_ITERATIONS = 4096, 16_384  # Kafka's.
+MIN_ITERATIONS, MAX_ITERATIONS = 4096, 16_384  # As in Kafka.
 SALT_BYTES = 24
 SCRAM_CODES = {"SCRAM-SHA-256": 1, "SCRAM-SHA-512": 2}
 SCRAM_NAMES = {code: name for name, code in SCRAM_CODES.items()}
@@ -17,7 +17,7 @@ def digest_of(mechanism: str) -> str:
 
 
 def salted(mechanism: str, password: bytes, salt: bytes, iterations: int) -> bytes:
-    """It takes milliseconds, without the GIL."""
+    """Derives the salted password. That takes milliseconds, without the GIL."""
     return hashlib.pbkdf2_hmac(digest_of(mechanism), password, salt, iterations)
 
 

@@ -8,7 +8,7 @@ from kbroker.security.listeners import ListenerSecurity
 
 logger = logging.getLogger(__name__)
 
-_CURE = "see docs/security.md"
+_REMEDY = "see docs/security.md"
 
 
 def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConfig) -> None:
@@ -17,7 +17,7 @@ def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConf
     if not any(each.authenticates for each in listeners):
         return
     if not config.authorizer:
-        logger.warning("without authorizer.class.name, every user may do anything; %s", _CURE)
+        logger.warning("without authorizer.class.name, every user may do anything; %s", _REMEDY)
     elif config.allows_unlisted:
         logger.info("until the cluster has an ACL, every user may administer it")
 
@@ -26,9 +26,9 @@ def warn_of_door(name: str, host: str, security: ListenerSecurity, config: Broke
     if host in ("localhost", "::1") or (host[:4] == "127." and host.replace(".", "").isdigit()):
         return
     if not security.authenticates:
-        rights = (
+        access = (
             "has User:ANONYMOUS's rights" if config.authorizer else "can read, write and delete all"
         )
-        logger.warning("%s has no authentication: whoever reaches it %s; %s", name, rights, _CURE)
+        logger.warning("%s has no authentication: whoever reaches it %s; %s", name, access, _REMEDY)
     elif not security.listener.is_tls:
-        logger.warning("%s has no TLS: its traffic can be read; %s", name, _CURE)
+        logger.warning("%s has no TLS: its traffic can be read; %s", name, _REMEDY)

@@ -1,4 +1,4 @@
-"""How one listener tells who its clients are."""
+"""One listener's TLS and SASL settings."""
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Listener
@@ -37,7 +37,7 @@ class ListenerSecurity:
         return listener.uses_sasl or (listener.is_tls and self._settings.client_auth == "required")
 
     def for_peers(self) -> ClientSecurity:
-        """How this broker enters the same listener of another."""
+        """The settings with which this broker connects to the same listener of another broker."""
         listener = self.listener
         certificates = Certificates(self._settings, is_server=False) if listener.is_tls else None
         return ClientSecurity(certificates, self._own_login() if listener.uses_sasl else None)

@@ -1,4 +1,4 @@
-"""From a certificate's subject to a user's name, as Kafka derives it."""
+"""Maps a certificate's subject to a user by `ssl.principal.mapping.rules` (KIP-371)."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _SPECIAL = re.compile(r"""[,=+<>#;"\\]|^ | $""")
 
 
 def distinguished_name(subject: Subject) -> str:
-    """In the form of RFC 2253."""
+    """The subject in the form of RFC 2253."""
     return ",".join("+".join(_attribute(*each) for each in part) for part in reversed(subject))
 
 
@@ -53,7 +53,7 @@ class PrincipalRules:
             raise ConfigError(f"ssl.principal.mapping.rules is not valid: {error}") from None
 
     def user_of(self, name: str) -> str | None:
-        """None if no rule applies."""
+        """Returns None if no rule applies."""
         for pattern, replacement, case in self._rules:
             if pattern is None:
                 return name

@@ -1,4 +1,4 @@
-"""Byte rates per user and client id, and how long one that is ahead of its rate must wait."""
+"""Client quotas: byte rates per user and client id, and their throttle times (KIP-13, KIP-55)."""
 
 from collections.abc import Mapping
 from math import ceil
@@ -17,7 +17,7 @@ Rates = Mapping[Entity, Mapping[str, float]]
 
 
 class QuotaMeter:
-    """The bytes that one user or client has had and has not earned yet."""
+    """A token bucket that tracks how far one user or client is ahead of its rate."""
 
     __slots__ = ("_allowance_ms", "_clock", "_least_owed", "_owed", "_since_ms", "bytes_per_ms")
 
@@ -33,8 +33,8 @@ class QuotaMeter:
         """How far the client may be ahead of its rate."""
         return self.bytes_per_ms * self._allowance_ms
 
-    def room_bytes(self) -> float:
-        """What the client may have now. It is negative if the client is too far ahead."""
+    def available_bytes(self) -> float:
+        """The bytes that the client may use now, negative if the client is too far ahead."""
         now_ms = self._clock.monotonic_ms()
         earned = (now_ms - self._since_ms) * self.bytes_per_ms
         self._owed, self._since_ms = max(self._least_owed, self._owed - earned), now_ms
@@ -42,19 +42,19 @@ class QuotaMeter:
 
     def charge(self, size: int) -> int:
         """Counts bytes that have passed, and returns the milliseconds to wait."""
-        excess = size - self.room_bytes()
+        excess = size - self.available_bytes()
         self._owed += size
         if size > self.allowance_bytes:
             self._least_owed = 0.0
         return self._time_to_earn(excess)
 
     def wait_for(self, size: int) -> int:
-        """Returns the milliseconds until there is room for so many bytes, and charges nothing.
+        """Returns the milliseconds until `size` bytes are allowed, and charges nothing.
 
         Kafka never serves a batch that is larger than the allowance. Here the client may earn it
         in advance, so that its consumer is slow but not stuck.
         """
-        excess = size - self.room_bytes()
+        excess = size - self.available_bytes()
         self._least_owed = min(self._least_owed, self.allowance_bytes - size)
         return self._time_to_earn(excess)
 
@@ -71,7 +71,7 @@ class ClientQuotaManager:
 
     def meter(self, kind: str, user: str, client: str) -> QuotaMeter | None:
         """Returns None if no quota applies."""
-        for entity in _strongest_first(user, client):
+        for entity in _by_precedence(user, client):
             if rate := self.rates.get(entity, {}).get(kind):
                 break
         else:
@@ -92,7 +92,7 @@ class ClientQuotaManager:
         return meter.charge(size) if meter else 0
 
 
-def _strongest_first(user: str, client: str) -> list[Entity]:
+def _by_precedence(user: str, client: str) -> list[Entity]:
     clients: list[Entity] = [((CLIENT, client),), ((CLIENT, None),)]
     with_users = [(*each, (USER, name)) for name in (user, None) for each in (*clients, ())]
     return [*with_users, *clients]

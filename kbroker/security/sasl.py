@@ -29,7 +29,7 @@ _WRONG = "the name or the password is wrong"
 
 
 class LoginError(Exception):
-    """Its text may be told to the other end."""
+    """Its message is safe to send to the peer."""
 
 
 def plain_token(user: str, password: str) -> bytes:
@@ -63,7 +63,7 @@ class ScramServer:
         _check_identity(identity, name)
         self.user = _text(name).replace("=2C", ",").replace("=3D", "=")
         self._credential = credential = self._credential_of(self.user)
-        self._nonce = nonce + _new_nonce()
+        self._nonce = nonce + new_nonce()
         reply = b"r=%b,s=%b,i=%d" % (self._nonce, b64encode(credential.salt), credential.iterations)
         self._said = b"%b,%b," % (bare, reply)
         return reply
@@ -84,7 +84,7 @@ class ScramServer:
 
 class ScramClient:
     def __init__(self, mechanism: str, user: str, password: str) -> None:
-        self._mechanism, self._password, self._nonce = mechanism, password.encode(), _new_nonce()
+        self._mechanism, self._password, self._nonce = mechanism, password.encode(), new_nonce()
         name = user.replace("=", "=3D").replace(",", "=2C").encode()
         self._bare = b"n=%b,r=%b" % (name, self._nonce)
 
@@ -126,7 +126,7 @@ def _text(name: bytes) -> str:
         raise LoginError("the name is not UTF-8") from None
 
 
-def _new_nonce() -> bytes:
+def new_nonce() -> bytes:
     return os.urandom(18).hex().encode()
 
 

@@ -17,8 +17,8 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# The shortest is about what a record takes to get from a producer to a consumer.
-_SHORTEST_SLICE_S, _LONGEST_SLICE_S = 0.0002, 0.002
+# The shortest slice is about the time that a record takes to get from a producer to a consumer.
+SHORTEST_SLICE_S, LONGEST_SLICE_S = 0.0002, 0.002
 # A turn of the loop costs a tenth of the shortest slice, a waste while nobody else has work.
 _IDLE_TURN_S, _IDLE_TURNS, _IDLE_SLICE_S = 0.00008, 50, 0.001
 
@@ -45,7 +45,8 @@ def new_task(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
 
 class Scheduler:
     """An exception in a callback or a background task means that an invariant is broken:
-    nothing further runs, and `on_failure` is told so that it can stop the broker."""
+    nothing further runs, and `on_failure` stops the broker. Code that answers a request catches its
+    own exceptions, and closes only that connection."""
 
     def __init__(self, clock: Clock, on_failure: Callable[[BaseException], None]) -> None:
         self.clock = clock
@@ -70,15 +71,15 @@ class Scheduler:
         asyncio.get_running_loop().call_soon(self.run, callback)
 
     def defer(self, callback: Callable[[], None]) -> None:
-        """Runs it at the next `settle`, or in a later turn of the loop if many are waiting."""
+        """Runs the callback at the next `settle`, or in a later turn if many are waiting."""
         self._ask_for_turn()
         self._deferred.append(callback)
 
     def settle(self) -> None:
-        """Call it where no change of state is half done."""
+        """Runs the deferred callbacks. Call it only where no change of state is half done."""
         if self._deferred and not self._is_settling:
             self._is_settling = True
-            deadline = time.perf_counter() + _LONGEST_SLICE_S
+            deadline = time.perf_counter() + LONGEST_SLICE_S
             for _ in range(len(self._deferred)):
                 self.run(self._deferred.popleft())
                 if time.perf_counter() >= deadline:
@@ -108,7 +109,7 @@ class Scheduler:
             timer.cancel()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """A task whose outcome the caller looks at."""
+        """Starts a task whose outcome, and failure, the caller handles."""
         task = new_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -117,16 +118,16 @@ class Scheduler:
         return task
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task that nobody waits for."""
+        """Starts a background task, whose failure stops the broker."""
         task = self.start(work)
         task.add_done_callback(self._check)
         return task
 
-    def every(self, interval_ms: float, chore: Callable[[], Awaitable[None]]) -> None:
+    def every(self, interval_ms: float, action: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
             while True:
                 await self.sleep(interval_ms)
-                await chore()
+                await action()
 
         self.spawn(repeat())
 
@@ -135,7 +136,7 @@ class Scheduler:
             task.cancel()
 
     async def cancel_tasks(self) -> None:
-        """Also those that are started while the others end."""
+        """Cancels and awaits all tasks, including those that start meanwhile."""
         while cancelled := list(self._tasks):
             self.abandon_tasks()
             await asyncio.gather(*cancelled, return_exceptions=True)
@@ -165,7 +166,7 @@ class Pacer:
     """Lets long Python work share the loop. On a thread it would starve the loop of the GIL."""
 
     def __init__(self) -> None:
-        self._deadline = time.perf_counter() + _SHORTEST_SLICE_S
+        self._deadline = time.perf_counter() + SHORTEST_SLICE_S
         self._idle_turns = 0
 
     @property
@@ -178,15 +179,15 @@ class Pacer:
             collect_young()
             left_s = time.perf_counter()
             await asyncio.sleep(0)
-            # As long as the others took, so that it still gets on when the loop is busy.
+            # Take as long as the others did, so that this work progresses on a busy loop.
             away_s = (now_s := time.perf_counter()) - left_s
             self._idle_turns = self._idle_turns + 1 if away_s < _IDLE_TURN_S else 0
-            least_s = _SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
-            self._deadline = now_s + min(max(away_s, least_s), _LONGEST_SLICE_S)
+            least_s = SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
+            self._deadline = now_s + min(max(away_s, least_s), LONGEST_SLICE_S)
 
 
 def resolve(future: asyncio.Future[T], result: T) -> None:
-    """Does nothing if whoever waited has gone."""
+    """Sets the result, unless the future is already done or cancelled."""
     if not future.done():
         future.set_result(result)
 

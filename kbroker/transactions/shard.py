@@ -52,8 +52,12 @@ class TransactionShard(CoordinatorShard):
         if txn is not self.transactions.get(transactional_id):
             self.log.append([to_entry(transactional_id, txn)])
             self._end_offsets[transactional_id] = self.log.partition.log.end_offset
-            self._replay(transactional_id, txn)
-            self._schedule_next_step(transactional_id)
+            try:
+                self._replay(transactional_id, txn)
+                self._schedule_next_step(transactional_id)
+            except Exception as error:
+                self.scheduler.fail(error)  # Memory now differs from the log.
+                raise
 
     def is_committed(self, transactional_id: str) -> bool:
         """Whether the id's state would survive a crash."""

@@ -50,8 +50,8 @@ def node(tmp_path):
 @pytest.fixture(autouse=True)
 def shortest_slices(monkeypatch):
     monkeypatch.setattr(steps, "FIRST_SLICE_S", 0)
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE_S", 0)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE_S", 0)
+    monkeypatch.setattr(scheduler, "SHORTEST_SLICE_S", 0)
+    monkeypatch.setattr(scheduler, "LONGEST_SLICE_S", 0)
 
 
 class Hold:

@@ -302,7 +302,7 @@ def test_the_loop_gets_turns_inside_a_large_batch(tmp_path, monkeypatch, codec):
 
     with CompactedTopic(tmp_path) as topic:
         topic.put_segment(*[(b"%d" % (n % 15_000), b"") for n in range(25_000)], attributes=codec)
-        for bound in "_SHORTEST_SLICE_S", "_LONGEST_SLICE_S":
+        for bound in "SHORTEST_SLICE_S", "LONGEST_SLICE_S":
             monkeypatch.setattr(f"kbroker.system.scheduler.{bound}", 0)
         for name in "map_keys", "select", "copy_selected":
             note_turns(name)

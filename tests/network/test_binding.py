@@ -55,7 +55,7 @@ def test_localhost_works_without_ipv6(monkeypatch):
 
 
 def test_empty_host_is_shown_as_every_address(tmp_path, monkeypatch):
-    monkeypatch.setitem(binding._BOTH_FAMILIES, "", ["127.0.0.1"])  # Tests stay on loopback.
+    monkeypatch.setitem(binding.BOTH_FAMILIES, "", ["127.0.0.1"])  # Tests stay on loopback.
     with RunningNode(tmp_path, {"listeners": "PLAINTEXT://:0"}) as node:
         bound, advertised = node.node.endpoint
         assert (bound.host, advertised.host) == ("0.0.0.0", socket.gethostname())

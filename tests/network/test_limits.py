@@ -99,13 +99,13 @@ def test_a_parked_request_too_many_closes_its_connection(broker):
         requests.create_topic(first, "t")
         park(first)
         park(second)
-        wait_until(lambda: not commons_of(node).room_to_wait)
+        wait_until(lambda: not commons_of(node).deferred_slots)
         park(third)
         assert third.is_closed_by_peer()
         second.close()
         node.advance(1000)
         assert first.receive().responses
-        wait_until(lambda: commons_of(node).room_to_wait == 2)
+        wait_until(lambda: commons_of(node).deferred_slots == 2)
 
 
 def test_buffered_bytes_are_bounded_in_all(broker, caplog):
@@ -133,7 +133,7 @@ def test_replies_that_are_never_read_count_too(broker):
         deaf = [node.connect() for _ in range(4)]
         for wire in deaf:
             wire.socket.sendall(b"".join(wire.frame(*fetch) for _ in range(400)))
-        wait_until(lambda: len(node.node._server._connections) < 5)
+        wait_until(lambda: node.node._server.connection_quotas.connection_count < 5)
         assert node.on_loop(lambda: commons_of(node).held_bytes) <= 3 * MIB
 
 

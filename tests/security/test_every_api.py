@@ -16,7 +16,7 @@ from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsReques
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.security.authorizer import DENIALS
-from tests.api.test_refusals import codes_in
+from tests.api.test_error_responses import codes_in
 from tests.security.cases import CASES, OPEN, Names
 from tests.support import groups, requests
 from tests.support.secured import SecuredNode, add_acls, allowing

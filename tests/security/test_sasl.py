@@ -55,7 +55,7 @@ def test_the_exchange_of_rfc_7677(monkeypatch):
     salt, own = b64decode("W22ZaJ0SNY7soEsUEjb6gQ=="), b"%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0"
     secret = salted("SCRAM-SHA-256", b"pencil", salt, 4096)
     server = ScramServer(lambda _: ScramCredential.from_salted("SCRAM-SHA-256", 4096, salt, secret))
-    monkeypatch.setattr(sasl, "_new_nonce", iter([b"rOprNGfwEbeRWgbNEkqO", own]).__next__)
+    monkeypatch.setattr(sasl, "new_nonce", iter([b"rOprNGfwEbeRWgbNEkqO", own]).__next__)
     client = ScramClient("SCRAM-SHA-256", "user", "pencil")
     final = client.final(server.answer(client.first()))
     assert final.endswith(b",p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=")

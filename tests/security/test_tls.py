@@ -101,7 +101,7 @@ def test_a_subject_that_no_rule_fits_has_no_user():
 def test_changed_files_are_loaded_and_broken_ones_are_not(
     broker, authority, tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setattr("kbroker.security.certificates._LOOK_EVERY_S", 0)
+    monkeypatch.setattr("kbroker.security.certificates.RELOAD_CHECK_S", 0)
     successor = Authority(tmp_path, "successor")
     with broker() as node:
         earlier = node.connect(tls=trusting(authority))

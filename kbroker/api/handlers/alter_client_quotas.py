@@ -1,11 +1,11 @@
-"""AlterClientQuotas."""
+"""AlterClientQuotas sets and removes the byte rates of users and client ids (KIP-546)."""
 
 from collections.abc import Hashable
 
 from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, status_of, unless_validate_only
 from kbroker.controller.access_rules import plan_quotas
 from kbroker.controller.records import ClientQuotaRecord
 from kbroker.controller.security_image import SecurityImage
@@ -27,12 +27,12 @@ _MAX_PARTS = 64  # Of one entry. There are only two types of entity and two quot
 async def handle(request: AlterClientQuotasRequest, call: Call) -> AlterClientQuotasResponse:
     repeated = await paced(_repeated(request.entries), call.threads)
 
-    def plan(changes: QuotaChanges, rights: SecurityImage, planned: int) -> ClientQuotaRecord:
+    def plan(changes: QuotaChanges, security: SecurityImage, planned: int) -> ClientQuotaRecord:
         if len(changes.entity) + len(changes.ops) > _MAX_PARTS:
             raise ApiError(Error.INVALID_REQUEST, "It names too many entities or quotas.")
         if _key(changes) in repeated:
             raise ApiError(Error.INVALID_REQUEST, "The request names this entity twice.")
-        return plan_quotas(changes, rights, planned)
+        return plan_quotas(changes, security, planned)
 
     entries = await commit_in_parts(
         request.entries, plan, _result, call, validate_only=request.validate_only
@@ -62,9 +62,7 @@ def _key(changes: QuotaChanges) -> frozenset[tuple[str, str | None]]:
 
 
 def _result(changes: QuotaChanges, outcome: object) -> AlteredQuotas:
-    if isinstance(outcome, ApiError):
-        return AlteredQuotas(outcome.code, outcome.message, changes.entity)
-    return AlteredQuotas(Error.NONE, None, changes.entity)
+    return AlteredQuotas(*status_of(outcome), changes.entity)
 
 
 HANDLER = ApiHandler[AlterClientQuotasRequest, AlterClientQuotasResponse](

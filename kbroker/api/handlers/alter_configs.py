@@ -1,4 +1,4 @@
-"""AlterConfigs."""
+"""AlterConfigs replaces all the configs of a topic, a broker or a group (KIP-133)."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from kbroker.api.acl_rules import check_config_acls, on_config_resource, per_item
 from kbroker.api.call import Call
 from kbroker.api.dead_letter_settings import alter_if_allowed
-from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, status_of, unless_validate_only
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
-from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.alter_configs import (
     AlterConfigsRequest,
     AlterConfigsResponse,
@@ -41,9 +41,7 @@ def results_of(
     alterations: list[ConfigAlteration], outcomes: Iterable[object]
 ) -> Iterator[AlteredResource]:
     return (
-        AlteredResource(outcome.code, outcome.message, *alteration[:2])
-        if isinstance(outcome, ApiError)
-        else AlteredResource(Error.NONE, None, *alteration[:2])
+        AlteredResource(*status_of(outcome), *alteration[:2])
         for alteration, outcome in zip(alterations, outcomes, strict=True)
     )
 

@@ -1,13 +1,13 @@
-"""AlterPartitionReassignments."""
+"""AlterPartitionReassignments starts or cancels moves of replicas between brokers (KIP-455)."""
 
 from collections.abc import Iterator
 from itertools import repeat
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always, in_task
+from kbroker.api.handler import ApiHandler, always, in_task, status_of
 from kbroker.controller.administration import ClusterAdministration
-from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
     AlterPartitionReassignmentsResponse,
@@ -51,15 +51,10 @@ def error_response(
 def _results(
     request: AlterPartitionReassignmentsRequest, outcomes: Iterator[ApiError | None]
 ) -> Steps[list[MovedTopic]]:
-    def result(index: int) -> MovedPartition:
-        if error := next(outcomes):
-            return MovedPartition(index, error.code, error.message)
-        return MovedPartition(index, Error.NONE, None)
-
     topics = []
     for topic in request.topics:
         results = yield from list_in_steps(
-            result(each.partition_index) for each in topic.partitions
+            MovedPartition(p.partition_index, *status_of(next(outcomes))) for p in topic.partitions
         )
         topics.append(MovedTopic(topic.name, results))
         yield None

@@ -1,4 +1,4 @@
-"""AlterReplicaLogDirs. A broker has one folder, so a replica can only stay where it is."""
+"""AlterReplicaLogDirs (KIP-113) moves nothing, because a broker has only one log directory."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""AlterUserScramCredentials."""
+"""AlterUserScramCredentials sets and deletes users' SCRAM credentials (KIP-554)."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -6,9 +6,9 @@ from itertools import chain
 from kbroker.api.access_changes import commit_in_parts
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always, in_task
+from kbroker.api.handler import ApiHandler, always, in_task, status_of
 from kbroker.controller.access_rules import plan_credential
-from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.alter_user_scram_credentials import (
     AlteredUser,
     AlterUserScramCredentialsRequest,
@@ -49,10 +49,7 @@ def _by_user(request: AlterUserScramCredentialsRequest) -> Steps[list[list[_Chan
 
 
 def _result(changes: list[_Change], outcome: object) -> AlteredUser:
-    user = changes[0].name
-    if isinstance(outcome, ApiError):
-        return AlteredUser(user, outcome.code, outcome.message)
-    return AlteredUser(user, Error.NONE, None)
+    return AlteredUser(changes[0].name, *status_of(outcome))
 
 
 HANDLER = ApiHandler[AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse](

@@ -1,4 +1,4 @@
-"""ApiVersions."""
+"""ApiVersions lists the APIs, versions and features that this broker serves (KIP-35)."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""CreateAcls."""
+"""CreateAcls adds ACLs (KIP-140)."""
 
 from dataclasses import astuple
 
@@ -21,7 +21,7 @@ async def handle(request: CreateAclsRequest, call: Call) -> CreateAclsResponse:
     results = await commit_acls(
         request.creations,
         lambda creation: creation.permission_type == Permission.DENY,
-        lambda creation, rights, planned: plan_acl(Acl(*astuple(creation)), rights, planned),
+        lambda creation, security, planned: plan_acl(Acl(*astuple(creation)), security, planned),
         _result,
         call,
     )

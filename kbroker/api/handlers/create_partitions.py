@@ -1,4 +1,4 @@
-"""CreatePartitions."""
+"""CreatePartitions adds partitions to existing topics (KIP-195)."""
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
@@ -20,18 +20,18 @@ from kbroker.system.steps import Steps, paced
 @in_task
 async def handle(request: CreatePartitionsRequest, call: Call) -> CreatePartitionsResponse:
     counts = await paced(count_in_steps(topic.name for topic in request.topics))
-    growths, repeats, pacer = [], {}, Pacer()
+    increases, duplicates, pacer = [], {}, Pacer()
     repeated = ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
     for topic in request.topics:
         if counts[topic.name] == 1:
-            growths.append(await paced(_growth_of(topic), pacer=pacer))
+            increases.append(await paced(_increase_of(topic), pacer=pacer))
         else:
-            repeats[topic.name] = _result(topic.name, repeated)
+            duplicates[topic.name] = _result(topic.name, repeated)
         await pacer.breathe()
-    outcomes = await call.topics.create_partitions(growths, validate_only=request.validate_only)
-    results = list(repeats.values())
+    outcomes = await call.topics.create_partitions(increases, validate_only=request.validate_only)
+    results = list(duplicates.values())
     results += await paced(
-        list_in_steps(_result(g.name, each) for g, each in zip(growths, outcomes, strict=True))
+        list_in_steps(_result(g.name, each) for g, each in zip(increases, outcomes, strict=True))
     )
     return CreatePartitionsResponse(results=results)
 
@@ -43,7 +43,7 @@ def error_response(
     return CreatePartitionsResponse(results=results)
 
 
-def _growth_of(topic: CreatePartitionsTopic) -> Steps[PartitionIncrease]:
+def _increase_of(topic: CreatePartitionsTopic) -> Steps[PartitionIncrease]:
     if topic.assignments is None:
         return PartitionIncrease(topic.name, topic.count)
     assignments = yield from list_in_steps(each.broker_ids for each in topic.assignments)

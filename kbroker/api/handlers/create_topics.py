@@ -1,4 +1,4 @@
-"""CreateTopics."""
+"""CreateTopics creates topics, and reports the configs that each will have."""
 
 from kbroker.api.acl_rules import check_config_acls, per_item
 from kbroker.api.call import Call
@@ -23,13 +23,13 @@ from kbroker.system.steps import Steps, paced
 @in_task
 async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsResponse:
     counts = await paced(count_in_steps(topic.name for topic in request.topics))
-    specs, repeats, pacer = [], {}, Pacer()
+    specs, duplicates, pacer = [], {}, Pacer()
     repeated = ApiError(Error.INVALID_REQUEST, "The request names this topic twice.")
     for topic in request.topics:
         if counts[topic.name] == 1:
             specs.append(await paced(_spec_of(topic), pacer=pacer))
         else:
-            repeats[topic.name] = _refused(topic.name, repeated)
+            duplicates[topic.name] = _error_result(topic.name, repeated)
         await pacer.breathe()
     await paced(check_request_size(specs, call.config))
     outcomes = await call.topics.create(specs, validate_only=request.validate_only)
@@ -38,17 +38,17 @@ async def handle(request: CreateTopicsRequest, call: Call) -> CreateTopicsRespon
         results.append(
             _created(outcome, call)
             if isinstance(outcome, TopicPlan)
-            else _refused(spec.name, outcome)
+            else _error_result(spec.name, outcome)
         )
         await pacer.breathe()
-    results += repeats.values()
+    results += duplicates.values()
     return CreateTopicsResponse(topics=results)
 
 
 def error_response(
     request: CreateTopicsRequest, error: ApiError, call: Call
 ) -> Steps[CreateTopicsResponse]:
-    topics = yield from list_in_steps(_refused(topic.name, error) for topic in request.topics)
+    topics = yield from list_in_steps(_error_result(topic.name, error) for topic in request.topics)
     return CreateTopicsResponse(topics=topics)
 
 
@@ -90,7 +90,7 @@ def _created(plan: TopicPlan, call: Call) -> CreatedTopic:
     )
 
 
-def _refused(name: str, error: ApiError) -> CreatedTopic:
+def _error_result(name: str, error: ApiError) -> CreatedTopic:
     return CreatedTopic(name, error_code=error.code, error_message=error.message)
 
 

@@ -1,4 +1,4 @@
-"""DeleteAcls."""
+"""DeleteAcls removes the ACLs that match some filters (KIP-140)."""
 
 from dataclasses import astuple
 
@@ -39,7 +39,7 @@ async def handle(request: DeleteAclsRequest, call: Call) -> DeleteAclsResponse:
         steps = _match(AclFilter(*astuple(each)), call)
         results.append(await paced(steps, call.threads, pacer))
         matched += results[-1].matching_acls
-    await commit_acls(matched, _is_allowance, _plan_removal, _note_outcome, call)
+    await commit_acls(matched, _is_allow_acl, _plan_removal, _note_outcome, call)
     return DeleteAclsResponse(filter_results=results)
 
 
@@ -61,12 +61,12 @@ def _match(wanted: AclFilter, call: Call) -> Steps[DeletedAcls]:
     return DeletedAcls(Error.NONE, None, matched)
 
 
-def _is_allowance(matched: DeletedAcl) -> bool:
+def _is_allow_acl(matched: DeletedAcl) -> bool:
     return matched.permission_type == Permission.ALLOW
 
 
 def _plan_removal(
-    matched: DeletedAcl, _rights: SecurityImage, _planned: int
+    matched: DeletedAcl, _security: SecurityImage, _planned: int
 ) -> AccessControlEntryRecord:
     _, _, *rule = astuple(matched)
     return AccessControlEntryRecord(rule, False)

@@ -1,4 +1,4 @@
-"""DeleteRecords."""
+"""DeleteRecords advances the log start offset of partitions (KIP-107)."""
 
 from functools import partial
 from math import ceil
@@ -24,16 +24,16 @@ from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
 _HIGH_WATERMARK = -1
-_Shortened = dict[Partition, DeleteRecordsPartitionResult]
+_Deleted = dict[Partition, DeleteRecordsPartitionResult]
 
 
 @in_task
 async def handle(request: DeleteRecordsRequest, call: Call) -> DeleteRecordsResponse:
-    shortened: _Shortened = {}
-    response = await paced(_cut_all(request, shortened, call), call.threads)
-    await checkpoint_each(shortened)
-    await _await_followers(shortened, request.timeout_ms, call)
-    await paced(_note_outcomes(shortened), call.threads)
+    deleted: _Deleted = {}
+    response = await paced(_delete_all(request, deleted, call), call.threads)
+    await checkpoint_each(deleted)
+    await _await_followers(deleted, request.timeout_ms, call)
+    await paced(_note_outcomes(deleted), call.threads)
     return response
 
 
@@ -42,37 +42,39 @@ def error_response(
 ) -> Steps[DeleteRecordsResponse]:
     response = DeleteRecordsResponse()
     for topic in request.topics:
-        results = yield from list_in_steps(map(partial(_refused, error=error), topic.partitions))
+        results = yield from list_in_steps(
+            map(partial(_error_result, error=error), topic.partitions)
+        )
         response.topics.append(DeleteRecordsTopicResult(topic.name, results))
         yield None
     return response
 
 
-def _cut_all(
-    request: DeleteRecordsRequest, shortened: _Shortened, call: Call
+def _delete_all(
+    request: DeleteRecordsRequest, deleted: _Deleted, call: Call
 ) -> Steps[DeleteRecordsResponse]:
     response = DeleteRecordsResponse()
     named = yield from filter_in_steps(lambda topic: topic.partitions, request.topics)
     for same_name in (yield from group_in_steps(named, lambda topic: topic.name)):
         name, results = same_name[0].name, []
-        asked = (cut for topic in same_name for cut in topic.partitions)
-        # Of a partition that is named twice, the last cut counts.
-        for cut in (yield from distinct_in_steps(asked, lambda cut: cut.partition_index)):
+        asked = (wanted for topic in same_name for wanted in topic.partitions)
+        # If a partition is named twice, its last offset counts.
+        for wanted in (yield from distinct_in_steps(asked, lambda wanted: wanted.partition_index)):
             try:
-                partition = _cut(name, cut, call)
-                shortened[partition] = DeleteRecordsPartitionResult(
-                    cut.partition_index, partition.log.start_offset
+                partition = _wanted(name, wanted, call)
+                deleted[partition] = DeleteRecordsPartitionResult(
+                    wanted.partition_index, partition.log.start_offset
                 )
-                results.append(shortened[partition])
+                results.append(deleted[partition])
             except ApiError as error:
-                results.append(_refused(cut, error))
+                results.append(_error_result(wanted, error))
             yield None
         response.topics.append(DeleteRecordsTopicResult(name, results))
     return response
 
 
-def _note_outcomes(shortened: _Shortened) -> Steps[None]:
-    for partition, result in shortened.items():
+def _note_outcomes(deleted: _Deleted) -> Steps[None]:
+    for partition, result in deleted.items():
         if partition.error:
             result.low_watermark, result.error_code = -1, partition.error
         elif _awaits_followers(partition, result):
@@ -80,15 +82,15 @@ def _note_outcomes(shortened: _Shortened) -> Steps[None]:
         yield None
 
 
-async def _await_followers(shortened: _Shortened, timeout_ms: int, call: Call) -> None:
-    """Or the records could come back with a new leader. It waits for one partition at a time."""
+async def _await_followers(deleted: _Deleted, timeout_ms: int, call: Call) -> None:
+    """Until the followers have deleted the records too, a new leader could bring them back."""
     scheduler, pacer = call.scheduler, Pacer()
     deadline_ms = scheduler.clock.monotonic_ms() + timeout_ms
 
     def attempt(partition: Partition, time_is_up: bool) -> bool | None:
-        return time_is_up or not _awaits_followers(partition, shortened[partition]) or None
+        return time_is_up or not _awaits_followers(partition, deleted[partition]) or None
 
-    for partition in shortened:
+    for partition in deleted:
         left_ms = ceil(deadline_ms - scheduler.clock.monotonic_ms())
         if not attempt(partition, left_ms <= 0):
             await DelayedFetch([partition], left_ms, partial(attempt, partition), scheduler).future
@@ -100,22 +102,22 @@ def _awaits_followers(partition: Partition, result: DeleteRecordsPartitionResult
     return followers is not None and followers.low_watermark(wanted) < wanted
 
 
-def _cut(topic: str, cut: DeleteRecordsPartition, call: Call) -> Partition:
-    partition = call.replicas.leading(topic, cut.partition_index)
+def _wanted(topic: str, wanted: DeleteRecordsPartition, call: Call) -> Partition:
+    partition = call.replicas.leading(topic, wanted.partition_index)
     if topic in INTERNAL_TOPICS:
         raise ApiError(Error.INVALID_TOPIC_EXCEPTION)
     config = partition.log.config
     if config.is_compacted and "delete" not in config.cleanup_policy:
         raise ApiError(Error.POLICY_VIOLATION)
-    offset = partition.high_watermark if cut.offset == _HIGH_WATERMARK else cut.offset
+    offset = partition.high_watermark if wanted.offset == _HIGH_WATERMARK else wanted.offset
     if not 0 <= offset <= partition.high_watermark:
         raise ApiError(Error.OFFSET_OUT_OF_RANGE)
     partition.delete_before(offset)
     return partition
 
 
-def _refused(cut: DeleteRecordsPartition, error: ApiError) -> DeleteRecordsPartitionResult:
-    return DeleteRecordsPartitionResult(cut.partition_index, -1, error.code)
+def _error_result(wanted: DeleteRecordsPartition, error: ApiError) -> DeleteRecordsPartitionResult:
+    return DeleteRecordsPartitionResult(wanted.partition_index, -1, error.code)
 
 
 HANDLER = ApiHandler[DeleteRecordsRequest, DeleteRecordsResponse](

@@ -1,4 +1,4 @@
-"""DeleteTopics."""
+"""DeleteTopics deletes topics by name or by id."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -45,9 +45,9 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
                 found.append(topic)
             else:
                 denial = call.authorizer.denial(Operation.DELETE, Resource.TOPIC, topic.name)
-                results.append(_refused((topic.name, wanted[1]), denial))
+                results.append(_error_result((topic.name, wanted[1]), denial))
         except ApiError as error:
-            results += [_refused(wanted, error)] * (1 if _is_well_formed(wanted) else times)
+            results += [_error_result(wanted, error)] * (1 if _is_well_formed(wanted) else times)
     counts = Counter(found)
     topic_ids = [topic.id for topic in counts if counts[topic] == 1]
     await call.topics.delete(topic_ids, call.scheduler.clock.now_ms())
@@ -55,14 +55,16 @@ async def handle(request: DeleteTopicsRequest, call: Call) -> DeleteTopicsRespon
     for topic, times in counts.items():
         await pacer.breathe()
         identity = topic.name, topic.id
-        results.append(DeletedTopic(*identity) if times == 1 else _refused(identity, both_ways))
+        results.append(
+            DeletedTopic(*identity) if times == 1 else _error_result(identity, both_ways)
+        )
     return DeleteTopicsResponse(responses=results)
 
 
 def error_response(
     request: DeleteTopicsRequest, error: ApiError, call: Call
 ) -> Steps[DeleteTopicsResponse]:
-    results = yield from list_in_steps(_refused(each, error) for each in _wanted(request))
+    results = yield from list_in_steps(_error_result(each, error) for each in _wanted(request))
     return DeleteTopicsResponse(responses=results)
 
 
@@ -89,7 +91,7 @@ def _find(wanted: _Wanted, call: Call) -> TopicImage:
     return topic
 
 
-def _refused(wanted: _Wanted, error: ApiError) -> DeletedTopic:
+def _error_result(wanted: _Wanted, error: ApiError) -> DeletedTopic:
     return DeletedTopic(*wanted, error.code, error.message)
 
 

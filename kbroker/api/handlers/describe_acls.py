@@ -1,11 +1,11 @@
-"""DescribeAcls."""
+"""DescribeAcls lists the ACLs that match a filter (KIP-140)."""
 
 from contextlib import suppress
 from dataclasses import astuple
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, in_task
+from kbroker.api.handler import ApiHandler, code_and_message, in_task
 from kbroker.controller.access_rules import matching_acls
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.describe_acls import (
@@ -22,7 +22,7 @@ from kbroker.system.steps import Steps, paced
 @in_task
 async def handle(request: DescribeAclsRequest, call: Call) -> DescribeAclsResponse:
     require_authorizer(call)
-    with suppress(ApiError):  # While the store is away, the rules that are in force here.
+    with suppress(ApiError):  # Without the store, list the ACLs that are in force here.
         await call.controller.refresh()
     return await paced(_describe(AclFilter(*astuple(request)), call), call.threads)
 
@@ -39,17 +39,11 @@ def _describe(wanted: AclFilter, call: Call) -> Steps[DescribeAclsResponse]:
     return response
 
 
-def error_response(
-    request: DescribeAclsRequest, error: ApiError, call: Call
-) -> DescribeAclsResponse:
-    return DescribeAclsResponse(0, error.code, error.message)
-
-
 def require_authorizer(call: Call) -> None:
     if not call.config.authorizer:
         raise ApiError(Error.SECURITY_DISABLED, "The broker has no authorizer.class.name.")
 
 
 HANDLER = ApiHandler[DescribeAclsRequest, DescribeAclsResponse](
-    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+    handle, code_and_message(DescribeAclsResponse), acl=on_cluster(Operation.DESCRIBE)
 )

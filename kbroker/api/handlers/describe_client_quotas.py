@@ -1,4 +1,4 @@
-"""DescribeClientQuotas."""
+"""DescribeClientQuotas lists the quotas of the users and client ids that match (KIP-546)."""
 
 from contextlib import suppress
 

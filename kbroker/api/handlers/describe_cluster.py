@@ -1,4 +1,4 @@
-"""DescribeCluster."""
+"""DescribeCluster gives the cluster's id, controller and brokers (KIP-700)."""
 
 from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call

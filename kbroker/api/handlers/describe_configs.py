@@ -1,4 +1,4 @@
-"""DescribeConfigs."""
+"""DescribeConfigs lists the configs of topics, brokers and groups (KIP-133)."""
 
 from collections.abc import Hashable, Iterator
 from functools import partial
@@ -50,7 +50,7 @@ def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigs
             resource = wanted.resource_type, wanted.resource_name
             results.append(DescribedResource(Error.NONE, "", *resource, configs))
         except ApiError as error:
-            results.append(_refused(wanted, error))
+            results.append(_error_result(wanted, error))
         yield None
     return DescribeConfigsResponse(results=results)
 
@@ -58,7 +58,7 @@ def handle(request: DescribeConfigsRequest, call: Call) -> Steps[DescribeConfigs
 def error_response(
     request: DescribeConfigsRequest, error: ApiError, call: Call
 ) -> Steps[DescribeConfigsResponse]:
-    results = yield from list_in_steps(map(partial(_refused, error=error), request.resources))
+    results = yield from list_in_steps(map(partial(_error_result, error=error), request.resources))
     return DescribeConfigsResponse(results=results)
 
 
@@ -120,9 +120,8 @@ def _to_wire(setting: ConfigEntry, request: DescribeConfigsRequest) -> Described
     )
 
 
-def _refused(wanted: WantedConfigs, error: ApiError) -> DescribedResource:
-    resource = wanted.resource_type, wanted.resource_name
-    return DescribedResource(error.code, error.message, *resource)
+def _error_result(wanted: WantedConfigs, error: ApiError) -> DescribedResource:
+    return DescribedResource(error.code, error.message, wanted.resource_type, wanted.resource_name)
 
 
 def _duplicate_keys(request: DescribeConfigsRequest) -> Iterator[Hashable]:

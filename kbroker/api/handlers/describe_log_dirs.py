@@ -1,4 +1,4 @@
-"""DescribeLogDirs."""
+"""DescribeLogDirs gives the size of each replica, and the disk's free space (KIP-113)."""
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call

@@ -1,4 +1,4 @@
-"""DescribeMetadataVersion."""
+"""DescribeMetadataVersion (kbroker's own) gives the cluster's version and each broker's."""
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call

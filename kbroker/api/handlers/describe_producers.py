@@ -1,4 +1,4 @@
-"""DescribeProducers."""
+"""DescribeProducers lists the active producers of partitions (KIP-664)."""
 
 from collections.abc import Callable, Hashable, Iterator
 

@@ -1,4 +1,4 @@
-"""DescribeQuorum. The controller stands for the store, whose own members are not brokers."""
+"""DescribeQuorum names the controller in place of the metadata store, which is not a broker."""
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call

@@ -1,4 +1,4 @@
-"""DescribeTopicPartitions."""
+"""DescribeTopicPartitions gives topics' partitions, one page at a time (KIP-966)."""
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
@@ -31,7 +31,7 @@ def handle(
     is_cursor_unasked = request.cursor and names and due[:1] != [cursor.topic_name]
     if cursor.partition_index < 0 or is_cursor_unasked:
         raise ApiError(Error.INVALID_REQUEST)
-    room = max(1, min(request.response_partition_limit, call.config.max_page_partitions))
+    remaining = max(1, min(request.response_partition_limit, call.config.max_page_partitions))
     response, denied = DescribeTopicPartitionsResponse(), []
     for name in due:
         yield None
@@ -42,20 +42,20 @@ def handle(
         elif response.next_cursor:
             if not names:
                 break
-        elif not room:
+        elif not remaining:
             response.next_cursor = Cursor(name, 0)
         elif topic:
             first = cursor.partition_index if name == cursor.topic_name else 0
-            if first + room < len(topic.partitions):
-                response.next_cursor = Cursor(name, first + room)
-            states = topic.partitions[first : first + room]
+            if first + remaining < len(topic.partitions):
+                response.next_cursor = Cursor(name, first + remaining)
+            states = topic.partitions[first : first + remaining]
             response.topics.append((yield from _describe(topic, states, call)))
-            room -= len(states)
+            remaining -= len(states)
         elif names:  # Otherwise the topic was deleted in a pause.
             response.topics.append(DescribedTopic(describe_missing(name).error_code, name))
     for described in response.topics:
-        rights = call.authorizer.operations_on(Resource.TOPIC, described.name or "")
-        described.topic_authorized_operations = rights
+        operations = call.authorizer.operations_on(Resource.TOPIC, described.name or "")
+        described.topic_authorized_operations = operations
         yield None
     response.topics += denied
     return response

@@ -1,4 +1,4 @@
-"""DescribeUserScramCredentials."""
+"""DescribeUserScramCredentials lists users' SCRAM mechanisms, and no secrets (KIP-554)."""
 
 from contextlib import suppress
 

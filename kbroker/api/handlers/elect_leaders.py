@@ -1,10 +1,10 @@
-"""ElectLeaders."""
+"""ElectLeaders holds preferred or unclean leader elections (KIP-460)."""
 
 from collections.abc import Iterable, Iterator
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always, in_task
+from kbroker.api.handler import ApiHandler, always, in_task, status_of
 from kbroker.controller.administration import ClusterAdministration, TopicPartition
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.elect_leaders import (
@@ -56,7 +56,7 @@ def _respond(
 ) -> Steps[ElectLeadersResponse]:
     results = dict((yield from list_in_steps((name, TopicElections(name)) for name in topics)))
     for (name, index), error in outcomes:
-        code, message = (error.code, error.message) if error else (Error.NONE, None)
+        code, message = status_of(error)
         if not (is_for_all and code == Error.ELECTION_NOT_NEEDED):
             results[name].partition_result.append(PartitionElection(index, code, message))
         yield None

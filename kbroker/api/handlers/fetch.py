@@ -1,4 +1,4 @@
-"""Fetch."""
+"""Fetch reads batches for a consumer or a follower, and may wait until there are enough."""
 
 from collections.abc import Coroutine
 from functools import partial
@@ -59,11 +59,11 @@ def handle(request: FetchRequest, call: Call) -> Steps[Outcome[FetchResponse]]:
     changes_before = watched.changes
     response = yield from fetch.attempt(request.max_wait_ms <= 0)
     if response is None:
-        parked = DelayedFetch([watched], request.max_wait_ms, fetch.retry, call.scheduler)
-        parked.future.add_done_callback(fetch.end)
+        delayed = DelayedFetch([watched], request.max_wait_ms, fetch.retry, call.scheduler)
+        delayed.future.add_done_callback(fetch.end)
         if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
-            parked.wake()  # A partition changed in a pause, after it had been read.
-        return call.defer(parked.future)
+            delayed.wake()  # A partition changed in a pause, after it had been read.
+        return call.defer(delayed.future)
     fetch.end()
     if not fetch.regions:
         return response
@@ -79,7 +79,7 @@ def error_response(request: FetchRequest, error: ApiError, call: Call) -> Steps[
 
 
 class _Fetch:
-    """What the attempts to answer one request share."""
+    """The state that all attempts to answer one request share."""
 
     def __init__(
         self,
@@ -99,25 +99,29 @@ class _Fetch:
 
     def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
         call, session = self._call, self._session
-        look = FetchPass(call.replicas, self._limits, must_answer=time_is_up)
+        fetch_pass = FetchPass(call.replicas, self._limits, must_answer=time_is_up)
         wanted = self._wanted if session is None else session.to_read()
-        yield from look.run(wanted, self._tolerated_unknown, self.watched.watch)
-        self._tolerated_unknown, response = look.unknown, None
-        if look.is_answer and call.quotas.rates:
-            response = yield from self._throttled(look.reads)
-        if look.is_answer and response is None:
-            news = look.reads if session is None else (yield from session.report(look.reads))
+        yield from fetch_pass.run(wanted, self._tolerated_unknown, self.watched.watch)
+        self._tolerated_unknown, response = fetch_pass.unknown, None
+        if fetch_pass.is_answer and call.quotas.rates:
+            response = yield from self._throttled(fetch_pass.reads)
+        if fetch_pass.is_answer and response is None:
+            changed = (
+                fetch_pass.reads
+                if session is None
+                else (yield from session.report(fetch_pass.reads))
+            )
             response = FetchResponse(session_id=session.id if session else NO_SESSION)
-            yield from _fill(response, news, self.regions, call)
+            yield from _fill(response, changed, self.regions, call)
             if self._limits.replica_id >= 0:
                 response.node_endpoints.clear()  # A follower knows where the brokers are.
-        if len(look.reads) > _MANY_PARTITIONS:
-            yield from free_in_steps(look.reads)
+        if len(fetch_pass.reads) > _MANY_PARTITIONS:
+            yield from free_in_steps(fetch_pass.reads)
         return response
 
     def _throttled(self, reads: list[PartitionRead]) -> Steps[FetchResponse | None]:
-        """Charges the reads, or returns the empty reply that Kafka gives in their place. A session
-        has not been told of them yet, so its next fetch reads them again."""
+        """Charges the reads, or returns the empty reply that Kafka sends instead. The session
+        has not recorded the reads yet, so its next fetch repeats them."""
         call, session, size = self._call, self._session, 0
         for count, read in enumerate(reads, 1):
             size += len(read.entry.records or b"")
@@ -202,12 +206,13 @@ def _quota(request: FetchRequest, call: Call) -> QuotaMeter | None:
 
 
 def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
-    """At each read: a session outlasts both a right and the time when its topic was unknown."""
+    """Runs at each read, since during a session an ACL may be revoked or a topic be created."""
     if replica_id >= 0:
         config = call.config
-        is_at_right_door = call.peer.listener_name == config.peer_listener
+        is_inter_broker_listener = call.peer.listener_name == config.peer_listener
         if not (
-            is_at_right_door and call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+            is_inter_broker_listener
+            and call.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
         ):
             call.authorizer.denial(Operation.CLUSTER_ACTION, Resource.CLUSTER)
             raise ApiError(Error.TOPIC_AUTHORIZATION_FAILED)

@@ -1,4 +1,4 @@
-"""HoldCompaction."""
+"""HoldCompaction (kbroker's own) keeps compaction away from the records that a backup reads."""
 
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
@@ -28,7 +28,7 @@ def handle(request: HoldCompactionRequest, call: Call) -> Steps[HoldCompactionRe
 
 
 def _partitions_to_hold(topics: list[str], call: Call) -> Steps[list[Partition]]:
-    """A hold takes the rights that a backup of its topics takes. Only its owner knows its id."""
+    """A hold needs the same ACLs as a backup of its topics. Only its owner knows its id."""
     partitions: list[Partition] = []
     seen: set[str] = set()
     for name in topics:

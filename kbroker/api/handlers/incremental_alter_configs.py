@@ -1,4 +1,4 @@
-"""IncrementalAlterConfigs."""
+"""IncrementalAlterConfigs changes single configs of topics, brokers and groups (KIP-339)."""
 
 from kbroker.api.acl_rules import per_item
 from kbroker.api.call import Call

@@ -1,4 +1,4 @@
-"""ListConfigResources."""
+"""ListConfigResources lists the brokers, topics and groups that have configs."""
 
 from itertools import chain
 

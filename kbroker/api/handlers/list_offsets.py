@@ -1,4 +1,4 @@
-"""ListOffsets."""
+"""ListOffsets finds a partition's start, its end, or the offset of a timestamp."""
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
@@ -77,7 +77,7 @@ def _look_up(
     partition.check_epoch(wanted.current_leader_epoch)
     log = partition.log
     end_offset = partition.last_stable_offset if read_committed else partition.high_watermark
-    # The leader before may have shown more, and an end must never move back.
+    # The previous leader may have shown a later end offset, which must never move back (KIP-207).
     is_behind = partition.followers and partition.high_watermark < partition.followers.epoch_start
     knows_code = call.version >= _NOT_AVAILABLE_SINCE
     too_early = Error.OFFSET_NOT_AVAILABLE if knows_code else Error.LEADER_NOT_AVAILABLE

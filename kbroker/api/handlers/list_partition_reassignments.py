@@ -1,11 +1,10 @@
-"""ListPartitionReassignments."""
+"""ListPartitionReassignments lists the reassignments that are under way (KIP-455)."""
 
 from collections.abc import Iterable
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, in_task
-from kbroker.protocol.errors import ApiError
+from kbroker.api.handler import ApiHandler, code_and_message, in_task
 from kbroker.protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
     ListPartitionReassignmentsResponse,
@@ -20,7 +19,7 @@ from kbroker.system.scheduler import Pacer
 async def handle(
     request: ListPartitionReassignmentsRequest, call: Call
 ) -> ListPartitionReassignmentsResponse:
-    await call.controller.refresh()  # Or a move that has just begun would seem over.
+    await call.controller.refresh()  # A stale image would hide a move that has just begun.
     image, pacer = call.image, Pacer()
     wanted: Iterable[tuple[str, Iterable[int]]]
     if request.topics is None:
@@ -45,12 +44,6 @@ async def handle(
     return response
 
 
-def error_response(
-    request: ListPartitionReassignmentsRequest, error: ApiError, call: Call
-) -> ListPartitionReassignmentsResponse:
-    return ListPartitionReassignmentsResponse(0, error.code, error.message)
-
-
 HANDLER = ApiHandler[ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse](
-    handle, error_response, acl=on_cluster(Operation.DESCRIBE)
+    handle, code_and_message(ListPartitionReassignmentsResponse), acl=on_cluster(Operation.DESCRIBE)
 )

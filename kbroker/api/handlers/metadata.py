@@ -1,4 +1,4 @@
-"""Metadata, which also creates the topics that it is asked about."""
+"""Metadata lists brokers, topics and leaders, and may create the topics that it is asked about."""
 
 import logging
 from collections.abc import Container, Iterable, Iterator
@@ -47,8 +47,8 @@ def handle(request: MetadataRequest, call: Call) -> Steps[Outcome[MetadataRespon
     if request.include_topic_authorized_operations:
         for topic in response.topics:
             if topic.name is not None and topic.error_code != _DENIED:
-                rights = call.authorizer.operations_on(Resource.TOPIC, topic.name)
-                topic.topic_authorized_operations = rights
+                operations = call.authorizer.operations_on(Resource.TOPIC, topic.name)
+                topic.topic_authorized_operations = operations
             yield None
     may_create = request.allow_auto_topic_creation and call.config.auto_create_topics
     if may_create and (missing := (yield from _to_create(response.topics, call))):
@@ -96,7 +96,7 @@ def _topics(
     elif with_id := (yield from filter_in_steps(lambda each: each.topic_id != NO_UUID, wanted)):
         if call.version < _IDS_SINCE:
             raise ApiError(Error.INVALID_REQUEST)
-        # Like Kafka, then ignore the names.
+        # As in Kafka, the names are then ignored.
         ids = yield from distinct_in_steps(each.topic_id for each in with_id)
         found = (_by_id(topic_id, call) for topic_id in ids)
     elif (yield from filter_in_steps(lambda each: each.name is None, wanted)):
@@ -123,7 +123,7 @@ def _topics(
 
 
 def _by_id(topic_id: bytes, call: Call) -> TopicImage | MetadataTopic:
-    """Returns the topic, or the entry that refuses it."""
+    """Returns the topic, or its error entry."""
     topic = call.image.topics_by_id.get(topic_id)
     if topic and call.authorizer.may_see(topic.name):
         return topic
@@ -139,7 +139,7 @@ def _by_name(name: str, call: Call) -> TopicImage | MetadataTopic:
 
 
 def _to_create(topics: list[MetadataTopic], call: Call) -> Steps[list[str]]:
-    """Those that the client may not create are marked as refused."""
+    """The missing topics that the client may create. The others get an authorization error."""
     names, may = [], call.authorizer.may
     missing = yield from filter_in_steps(
         lambda topic: topic.error_code == Error.UNKNOWN_TOPIC_OR_PARTITION, topics

@@ -1,4 +1,4 @@
-"""OffsetForLeaderEpoch."""
+"""OffsetForLeaderEpoch gives the end offset of a leader epoch (KIP-101, KIP-320)."""
 
 from collections.abc import Callable
 from functools import partial

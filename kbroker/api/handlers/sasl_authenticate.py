@@ -1,4 +1,4 @@
-"""SaslAuthenticate."""
+"""SaslAuthenticate carries one step of a SASL exchange (KIP-152)."""
 
 from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call

@@ -1,4 +1,4 @@
-"""SaslHandshake."""
+"""SaslHandshake chooses the connection's SASL mechanism (KIP-43)."""
 
 from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call

@@ -2,9 +2,8 @@
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, Outcome
+from kbroker.api.handler import ApiHandler, Outcome, code_and_message
 from kbroker.api.share_requests import Acknowledgements, group_and_member, leader_if_moved
-from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.share_acknowledge import (
     AcknowledgedPartition,
     AcknowledgedTopic,
@@ -41,12 +40,6 @@ def handle(
     return call.defer(acknowledgements.when_persisted(respond))
 
 
-def error_response(
-    request: ShareAcknowledgeRequest, error: ApiError, call: Call
-) -> ShareAcknowledgeResponse:
-    return ShareAcknowledgeResponse(0, error.code, error.message)
-
-
 HANDLER = ApiHandler[ShareAcknowledgeRequest, ShareAcknowledgeResponse](
-    handle, error_response, acl=on_group(Operation.READ)
+    handle, code_and_message(ShareAcknowledgeResponse), acl=on_group(Operation.READ)
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from kbroker.api.acl_rules import on_group
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, Outcome
+from kbroker.api.handler import ApiHandler, Outcome, code_and_message
 from kbroker.api.request_quotas import read_quota, throttle_read
 from kbroker.api.share_requests import (
     Acknowledgements,
@@ -65,10 +65,6 @@ def handle(request: ShareFetchRequest, call: Call) -> Steps[Outcome[ShareFetchRe
         return _respond(session, entries, fetch.throttle_ms, call)
 
     return call.defer(acknowledgements.when_persisted(respond, delayed))
-
-
-def error_response(request: ShareFetchRequest, error: ApiError, call: Call) -> ShareFetchResponse:
-    return ShareFetchResponse(0, error.code, error.message)
 
 
 def _session_for(
@@ -204,7 +200,7 @@ class _Fetch:
         """The quota is applied before any record is acquired. Kafka applies it afterwards, and so
         counts a delivery that the member never saw."""
         if quota:
-            limits.quota_bytes = quota.room_bytes()
+            limits.quota_bytes = quota.available_bytes()
         entry = share_partition.acquire(self._session.member_id, limits)
         if quota and entry:
             quota.charge(len(entry.records or b""))
@@ -229,5 +225,8 @@ def _respond(
 
 
 HANDLER = ApiHandler[ShareFetchRequest, ShareFetchResponse](
-    handle, error_response, acl=on_group(Operation.READ), sends_file_regions=True
+    handle,
+    code_and_message(ShareFetchResponse),
+    acl=on_group(Operation.READ),
+    sends_file_regions=True,
 )

@@ -1,10 +1,9 @@
-"""UnregisterBroker."""
+"""UnregisterBroker removes a broker from the cluster's metadata."""
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, always, in_task
+from kbroker.api.handler import ApiHandler, always, code_and_message, in_task
 from kbroker.controller.administration import ClusterAdministration
-from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.unregister_broker import (
     UnregisterBrokerRequest,
     UnregisterBrokerResponse,
@@ -18,12 +17,9 @@ async def handle(request: UnregisterBrokerRequest, call: Call) -> UnregisterBrok
     return UnregisterBrokerResponse()
 
 
-def error_response(
-    request: UnregisterBrokerRequest, error: ApiError, call: Call
-) -> UnregisterBrokerResponse:
-    return UnregisterBrokerResponse(0, error.code, error.message)
-
-
 HANDLER = ApiHandler[UnregisterBrokerRequest, UnregisterBrokerResponse](
-    handle, error_response, acl=on_cluster(Operation.ALTER), is_audited=always
+    handle,
+    code_and_message(UnregisterBrokerResponse),
+    acl=on_cluster(Operation.ALTER),
+    is_audited=always,
 )

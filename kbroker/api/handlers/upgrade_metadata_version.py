@@ -1,4 +1,4 @@
-"""UpgradeMetadataVersion."""
+"""UpgradeMetadataVersion (kbroker's own) raises the cluster's metadata.version."""
 
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
