@@ -62,7 +62,7 @@ async def commit_in_parts(
             outcomes = await call.controller.commit_each(
                 part, plan_one, lambda record: [] if validate_only else [record]
             )
-        except ApiError:
+        except ApiError as error:
             if not start:
                 raise
             # The earlier parts are committed, so only the rest fails.

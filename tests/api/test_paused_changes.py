@@ -7,13 +7,13 @@ import weakref
 import pytest
 
 from kbroker.api.access_changes import ITEMS_PER_COMMIT
-from kbroker.api.handlers import produce
 from kbroker.config.security import AUTHORIZER
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_acls import AclsToDelete, DeleteAclsRequest
 from kbroker.protocol.records import Record, build_batch
+from kbroker.replication.refused_batches import RefusedBatches
 from kbroker.security.acls import ANY, Operation, PatternType, Permission, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.system import scheduler
@@ -94,13 +94,13 @@ def test_writes_to_a_large_new_topic_keep_their_order(node, monkeypatch, has_par
 
 def test_a_refused_batch_is_freed_without_a_collection(node, monkeypatch):
     """Full collections go by the count of objects, so a cycle must not hold a request's buffer."""
-    refusals, refused = [], produce._refused
+    refusals, real_note = [], RefusedBatches.note
 
-    def note(index, refusal, *rest):
-        refusals.append(weakref.ref(refusal))
-        return refused(index, refusal, *rest)
+    def note(*arguments):
+        refusals.append(weakref.ref(arguments[-1]))
+        return real_note(*arguments)
 
-    monkeypatch.setattr(produce, "_refused", note)
+    monkeypatch.setattr(RefusedBatches, "note", note)
     requests.create_topic(wire := node.connect(), "t", 1, {"cleanup.policy": "compact"})
     gc.disable()
     try:
