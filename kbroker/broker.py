@@ -34,7 +34,7 @@ class Broker:
     def events(self, *kinds: str) -> EventSubscription:
         """Those of the given kinds, or all, from now on: `with broker.events() as events:`, and
         then `async for event in events:`. Each is a dict, as docs/observing.md describes."""
-        return self._running().services.bus.subscribe(kinds)
+        return self._running().replicas.bus.subscribe(kinds)
 
     def _running(self) -> Node:
         if self._node is None:

@@ -9,7 +9,7 @@ from kbroker.observe.metrics import MetricFamily, RequestMetrics
 from kbroker.system.lazy import Lazy
 
 if TYPE_CHECKING:  # Offline tools load the extensions for their settings, and need none of these.
-    from kbroker.api.router import Router
+    from kbroker.api.router import ApiRouter
     from kbroker.controller.image import MetadataImage, TopicImage
     from kbroker.controller.topic_manager import TopicManager
     from kbroker.group_coordinator.coordinator import GroupCoordinator
@@ -37,7 +37,7 @@ class CoreParts(NamedTuple):
     shares: Lazy["SharePartitionManager"]
     brokers: Lazy["InternalClient"]
     credentials: "CredentialProvider"
-    router: "Router"
+    router: "ApiRouter"
     request_metrics: RequestMetrics | None
     extensions: Sequence["Extension"]
 

@@ -7,15 +7,15 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kbroker.api.call import Services
+from kbroker.api.call import Call
 from kbroker.api.dispatch import Dispatcher
-from kbroker.api.router import Router
+from kbroker.api.router import ApiRouter
+from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.cluster.membership import Membership
 from kbroker.cluster.standalone import StandaloneMembership
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
-from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.metadata_version import LATEST
@@ -38,6 +38,7 @@ from kbroker.replication.log_cleaner import LogCleaner
 from kbroker.replication.log_maintenance import LogMaintenance
 from kbroker.replication.offline_log_recovery import OfflineLogRecovery
 from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.security.authorizer import Authorizer
 from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.exposure import warn_of_exposure
 from kbroker.security.listeners import ListenerSecurity
@@ -75,27 +76,27 @@ class Node:
         self._backend = backend
         self._membership: Membership | None = None
         self.extensions = [each() for each in extensions]
-        self._shares = Lazy(self._new_share_partition_manager)
-        self._brokers = Lazy(self._new_internal_client)
+        self.shares = Lazy(self._new_share_partition_manager)
+        self.brokers = Lazy(self._new_internal_client)
         self.failure: BaseException | None = None
         self.failed = asyncio.Event()
-        self._config = config
+        self.config = config
         self._disk = disk
-        self._scheduler = Scheduler(clock, self.fail)
+        self.scheduler = Scheduler(clock, self.fail)
         self._directory = DataDirectory(disk, config.data_dir)
-        self._server = SocketServer(config, self._scheduler)
+        self.server = SocketServer(config, self.scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
-        self.router = Router()
+        self.router = ApiRouter()
         self._teardown = AsyncExitStack()
 
     @property
     def endpoints(self) -> dict[str, Endpoint]:
-        return self._server.endpoints
+        return self.server.endpoints
 
     @property
     def endpoint(self) -> Endpoint:
         """That of the first listener."""
-        return next(iter(self._server.endpoints.values()))
+        return next(iter(self.server.endpoints.values()))
 
     @property
     def address(self) -> Address:
@@ -134,7 +135,7 @@ class Node:
         membership, self._membership = self._membership, None
         # These run last to first, each even if an earlier one fails, so the lock is always freed.
         async with self._teardown as on_stop:
-            on_stop.push_async_callback(self._scheduler.cancel_tasks)
+            on_stop.push_async_callback(self.scheduler.cancel_tasks)
             for extension in self.extensions:
                 on_stop.push_async_callback(extension.stop)
             on_stop.callback(self._close_connections)
@@ -150,34 +151,35 @@ class Node:
         replicas = await self._open_logs(membership, ever_stored)
         log_recovery = self._recover_offline_logs(replicas, membership.controller.image)
         self._ask_peer = membership.ask_peer
-        services = self.services = self._new_services(membership, replicas)
-        log_recovery.on_revived = services.transactions.on_revived
-        self._attach_extensions(services)
+        self._build_components(membership, replicas)
+        log_recovery.on_revived = self.transactions.on_revived
+        self._attach_extensions()
         # Groups load first, since they must see the markers that transactions may write.
-        for coordinator in services.groups, services.transactions:
+        for coordinator in self.groups, self.transactions:
             self._teardown.callback(coordinator.shards.close)
             await coordinator.start()
-            services.controller.subscribe(coordinator.on_topics_changed)
-        if self._config.cleaner_is_enabled:
-            self._scheduler.spawn(LogCleaner(replicas, self._config, self._scheduler).run())
+            self.controller.subscribe(coordinator.on_topics_changed)
+        if self.config.cleaner_is_enabled:
+            self.scheduler.spawn(LogCleaner(replicas, self.config, self.scheduler).run())
         await self._apply_connection_counts(None)
-        services.controller.subscribe(self._apply_connection_counts)
-        await membership.join(replicas, services.producer_ids)
+        self.controller.subscribe(self._apply_connection_counts)
+        await membership.join(replicas, self.transactions.producer_ids)
+        self.controller.on_failure = self.scheduler.fail  # Until here, the start itself fails.
         if topics:
-            await services.topics.ensure(topics)
+            await self.topics.ensure(topics)
 
     def _bind(self) -> None:
-        for listener in self._config.listeners:
+        for listener in self.config.listeners:
             certificates = self.security[listener.name].certificates
-            self._server.bind(listener, certificates.context if certificates else None)
+            self.server.bind(listener, certificates.context if certificates else None)
         for extension in self.extensions:
-            extension.bind(self._config, self._server, self.security)
-        BROKERS.add(self._server.connection_quotas)
-        self._teardown.callback(BROKERS.discard, self._server.connection_quotas)
+            extension.bind(self.config, self.server, self.security)
+        BROKERS.add(self.server.connection_quotas)
+        self._teardown.callback(BROKERS.discard, self.server.connection_quotas)
 
     def _open_resources(self) -> Membership:
         """Has the stop free, last of all, what the membership and every later part will use."""
-        scheduler, on_stop = self._scheduler, self._teardown
+        scheduler, on_stop = self.scheduler, self._teardown
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
         on_stop.push_async_callback(scheduler.cancel_tasks)  # Those that the closing parts began.
@@ -189,8 +191,8 @@ class Node:
     async def _open_logs(
         self, membership: Membership, ever_stored: list[TopicImage]
     ) -> ReplicaManager:
-        config, controller = self._config, membership.controller
-        logs = LogManager(self._directory, self._disk, self._scheduler, config.reserved_disk_bytes)
+        config, controller = self.config, membership.controller
+        logs = LogManager(self._directory, self._disk, self.scheduler, config.reserved_disk_bytes)
         replicas = ReplicaManager(controller.image, config, logs, membership.incarnation)
         self._teardown.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
@@ -201,59 +203,43 @@ class Node:
     def _recover_offline_logs(
         self, replicas: ReplicaManager, image: MetadataImage
     ) -> OfflineLogRecovery:
-        recovery = OfflineLogRecovery(replicas, image, self._scheduler)
+        recovery = OfflineLogRecovery(replicas, image, self.scheduler)
         replicas.on_failure = recovery.watch
         for partition in replicas:
             recovery.watch(partition)
         return recovery
 
-    def _new_services(self, membership: Membership, replicas: ReplicaManager) -> Services:
-        config, scheduler, controller = self._config, self._scheduler, membership.controller
+    def _build_components(self, membership: Membership, replicas: ReplicaManager) -> None:
+        config, scheduler, controller = self.config, self.scheduler, membership.controller
         image, threads = controller.image, self._disk.threads
-        matcher, producer_ids = RegexMatcher(threads), ProducerIdManager(controller)
-        is_measured = any(each.exports_metrics for each in self.extensions)
-        return Services(
-            config=config,
-            scheduler=scheduler,
-            threads=threads,
-            image=image,
-            controller=controller,
-            topics=TopicManager(controller, config),
-            configs=ConfigManager(controller, config),
-            producer_ids=producer_ids,
-            directory=self._directory,
-            replicas=replicas,
-            fetch_sessions=FetchSessionCache(config.max_fetch_sessions, scheduler.clock),
-            groups=GroupCoordinator(image, replicas, matcher, config, scheduler),
-            transactions=TransactionCoordinator(
-                image, replicas, producer_ids, membership.ask_peer, config, scheduler
-            ),
-            patterns=matcher,
-            credentials=CredentialProvider(
-                self.security, image.security.credentials, image.cluster_id, threads
-            ),
-            quotas=ClientQuotaManager(image.security.quotas, config, scheduler.clock),
-            shares=self._shares,
-            brokers=self._brokers,
-            bus=replicas.bus,
-            metrics=RequestMetrics() if is_measured else None,
-            served_apis=self.router.apis.values(),
+        self.controller, self.image, self.replicas = controller, image, replicas
+        self.topics = TopicManager(controller, config)
+        self.fetch_sessions = FetchSessionCache(config.max_fetch_sessions, scheduler.clock)
+        self.groups = GroupCoordinator(image, replicas, RegexMatcher(threads), config, scheduler)
+        self.transactions = TransactionCoordinator(
+            image, replicas, ProducerIdManager(controller), membership.ask_peer, config, scheduler
         )
+        self._credentials = CredentialProvider(
+            self.security, image.security.credentials, image.cluster_id, threads
+        )
+        self._quotas = ClientQuotaManager(image.security.quotas, config, scheduler.clock)
+        is_measured = any(each.exports_metrics for each in self.extensions)
+        self._metrics = RequestMetrics() if is_measured else None
 
-    def _attach_extensions(self, services: Services) -> None:
+    def _attach_extensions(self) -> None:
         core = CoreParts(
-            self._config,
-            self._scheduler,
-            services.image,
-            services.topics,
+            self.config,
+            self.scheduler,
+            self.image,
+            self.topics,
             self._directory,
-            services.replicas,
-            services.groups,
-            self._shares,
-            self._brokers,
-            services.credentials,
+            self.replicas,
+            self.groups,
+            self.shares,
+            self.brokers,
+            self._credentials,
             self.router,
-            services.metrics,
+            self._metrics,
             self.extensions,
         )
         for extension in self.extensions:
@@ -262,21 +248,21 @@ class Node:
     def _new_internal_client(self) -> "InternalClient":
         from kbroker.rpc.internal_client import InternalClient
 
-        image, topics = self.services.image, self.services.topics
+        image, topics = self.image, self.topics
         return InternalClient(
-            self._config.node_id, image, topics, self._server.connect_own, self._ask_peer
+            self.config.node_id, image, topics, self.server.connect_own, self._ask_peer
         )
 
     def _new_share_partition_manager(self) -> "SharePartitionManager":
         from kbroker.share.share_partition_manager import SharePartitionManager
 
-        image, topics, groups = self.services.image, self.services.topics, self.services.groups
+        image, topics, groups = self.image, self.topics, self.groups
         return SharePartitionManager(
-            self._config, self._scheduler, image, topics, groups, self._brokers()
+            self.config, self.scheduler, image, topics, groups, self.brokers()
         )
 
     def _new_membership(self) -> Membership:
-        config, directory = self._config, self._directory
+        config, directory = self.config, self._directory
         if not (self._backend or config.etcd_endpoints):
             return StandaloneMembership(config, directory, self._disk)
         from kbroker.cluster.cluster_membership import (
@@ -285,44 +271,74 @@ class Node:
 
         security = self.security[config.peer_listener].for_peers()
         if self._backend:
-            return ClusterMembership(self._backend(directory), config, self._scheduler, security)
+            return ClusterMembership(self._backend(directory), config, self.scheduler, security)
         from kbroker.cluster.etcd_backend import EtcdBackend
 
         return ClusterMembership(
-            EtcdBackend(config, directory, self._disk), config, self._scheduler, security
+            EtcdBackend(config, directory, self._disk), config, self.scheduler, security
         )
 
     async def _apply_connection_counts(self, _: object) -> None:
         with suppress(ConfigError):  # An older release stored such a value unchecked.
-            layers = broker_layers(self.services.image, self._config)
-            self._server.connection_quotas.configure(connection_counts(layers))
+            layers = broker_layers(self.image, self.config)
+            self.server.connection_quotas.configure(connection_counts(layers))
+
+    def new_call(
+        self,
+        peer: ClientConnection,
+        client_id: str,
+        version: int,
+        authorizer: Authorizer,
+        authenticator: SaslAuthenticator | None = None,
+    ) -> Call:
+        return Call(
+            peer,
+            client_id,
+            version,
+            authorizer,
+            authenticator,
+            self.image,
+            self.scheduler,
+            self._quotas,
+            self.config,
+            self.controller,
+            self.replicas,
+            self.fetch_sessions,
+            self.groups,
+            self.transactions,
+            self.shares,
+            self.brokers,
+            self._metrics,
+            self.router.apis,
+        )
 
     def _handler_for(self, peer: ClientConnection) -> FrameHandler:
-        complain = self._server.budget.complain
-        dispatcher = Dispatcher(self.services, self.router, peer, complain)
+        acls, complain = self.image.security.acls, self.server.budget.complain
+        authorizer = Authorizer(acls, self.config, peer.host, complain, self.replicas.bus)
+        dispatcher = Dispatcher(peer, authorizer, self._credentials, self.router, self.new_call)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
     async def _serve(self) -> None:
-        config, services = self._config, self.services
+        config = self.config
         if config.audit_path:
             from kbroker.observe.audit import AuditLog
 
-            audit = AuditLog(services.bus, config.audit_path, config.audit_max_bytes)
+            audit = AuditLog(self.replicas.bus, config.audit_path, config.audit_max_bytes)
             self._teardown.push_async_callback(audit.close)
-            self._scheduler.spawn(audit.run())
-        self._server.serve(self._handler_for)
+            self.scheduler.spawn(audit.run())
+        self.server.serve(self._handler_for)
         # These send requests, also to this broker.
-        LogMaintenance(services.replicas, config, self._scheduler).start()
+        LogMaintenance(self.replicas, config, self.scheduler).start()
         for extension in self.extensions:
             extension.start()
         for extension in self.extensions:
-            services.controller.subscribe(extension.on_topics_changed)
-            await extension.on_topics_changed(list(services.image.topics.values()))
-        warn_of_exposure(self.security.values(), self._config)
-        for name, (bound, advertised) in self._server.endpoints.items():
+            self.controller.subscribe(extension.on_topics_changed)
+            await extension.on_topics_changed(list(self.image.topics.values()))
+        warn_of_exposure(self.security.values(), self.config)
+        for name, (bound, advertised) in self.server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
         logger.info("data is in %s", self._directory.path)
-        if (version := services.image.metadata_version) < LATEST:
+        if (version := self.image.metadata_version) < LATEST:
             logger.info("metadata.version is %s; see 'kbroker features describe'", version.release)
         if not has_all_codecs():
             logger.warning(
@@ -335,22 +351,22 @@ class Node:
         await self._disk.threads.drain()
         if self.failure is None:
             # With the recovery point at the end, the next start has nothing to scan.
-            checkpoints = self._scheduler.spawn(replicas.checkpoint_all())
+            checkpoints = self.scheduler.spawn(replicas.checkpoint_all())
             await asyncio.wait([checkpoints])
-        self._scheduler.close()
+        self.scheduler.close()
         await self._disk.threads.drain()
         replicas.close()
 
     def _close_connections(self) -> None:
         """Share partitions close before the server, or each lock would end as a failed delivery."""
-        for part in *self.extensions, self._shares.built, self._brokers.built:
+        for part in *self.extensions, self.shares.built, self.brokers.built:
             if part is not None:
                 part.close()
-        self._server.close()
+        self.server.close()
 
     def fail(self, error: BaseException) -> None:
         """Memory can no longer be trusted, so nothing more is served or stored."""
         self.failure = error
         self._close_connections()
-        self._scheduler.abandon_tasks()  # Its session must end, so that others take over.
+        self.scheduler.abandon_tasks()  # Its session must end, so that others take over.
         self.failed.set()

@@ -12,7 +12,6 @@ from collections import Counter
 from itertools import pairwise
 
 from compat.bench.row import expect
-from kbroker.api.call import Call
 from kbroker.api.handlers import consumer_group_heartbeat
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
@@ -37,15 +36,15 @@ SHAPES = [(10, 10), (10, 5), (1000, 1000), (1000, 500)]
 
 
 class LargeGroup:
-    def __init__(self, services, assignor):
-        self._services, self._assignor = services, assignor
-        self._call = Call(
-            services, ClientConnection("127.0.0.1", "PLAINTEXT"), "bench", 1, UNCHECKED
+    def __init__(self, broker, assignor):
+        self._broker, self._assignor = broker, assignor
+        self._call = broker.new_call(
+            ClientConnection("127.0.0.1", "PLAINTEXT"), "bench", 1, UNCHECKED
         )
 
     @property
     def _group(self):
-        return self._services.groups.shard_of(GROUP).groups[GROUP]
+        return self._broker.groups.shard_of(GROUP).groups[GROUP]
 
     def gather(self, subscriptions):
         """Stores the members directly, since each join would compute an assignment."""
@@ -74,9 +73,9 @@ class LargeGroup:
         """Assigning needs only the topics' metadata, so they get no logs."""
         for name in topics:
             topic_id = id_text(new_id())
-            self._services.image.apply(TopicRecord(topic_id, name, {}))
+            self._broker.image.apply(TopicRecord(topic_id, name, {}))
             for index in range(PARTITIONS // len(topics)):
-                self._services.image.apply(PartitionRecord(topic_id, index, [1], [1], 1, 0))
+                self._broker.image.apply(PartitionRecord(topic_id, index, [1], [1], 1, 0))
 
     async def measure(self, change):
         """The CPU milliseconds until the assignment for `change` is installed, those of the longest
@@ -127,7 +126,7 @@ async def run(assignor, topic_count, picked):
         try:
             with Wire(str(node.endpoint.advertised)) as wire:
                 await asyncio.to_thread(find_coordinator, wire, GROUP)
-            return await measure(LargeGroup(node.services, assignor), topic_count, picked)
+            return await measure(LargeGroup(node, assignor), topic_count, picked)
         finally:
             await node.stop()
 

@@ -1,32 +1,26 @@
-"""What a handler is given beside its request."""
+"""A request's context, which its handler gets along with the request."""
 
 import asyncio
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from types import CoroutineType
 from typing import TYPE_CHECKING, TypeVar
 
 from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
-from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.group import ClientInfo
-from kbroker.log.data_directory import DataDirectory
 from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
-from kbroker.observe.event_bus import EventBus
 from kbroker.observe.metrics import RequestMetrics
-from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.apis import Api
 from kbroker.replication.fetch_sessions import FetchSessionCache
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
 from kbroker.security.authorizer import Authorizer
-from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.quotas import ClientQuotaManager
 from kbroker.system.completion import Completion
 from kbroker.system.lazy import Lazy
@@ -35,65 +29,31 @@ from kbroker.system.steps import Steps, take_permit
 from kbroker.system.threads import ConcurrencyLimit, Threads
 from kbroker.transactions.coordinator import TransactionCoordinator
 
-T = TypeVar("T")
-
-_FUTURE_TYPES = asyncio.Future, Completion
 if TYPE_CHECKING:
     from kbroker.rpc.internal_client import InternalClient
     from kbroker.share.share_partition_manager import SharePartitionManager
 
+T = TypeVar("T")
+
+_FUTURE_TYPES = asyncio.Future, Completion
 _LARGE_REPLIES = ConcurrencyLimit("large replies", 4)
 
 
-@dataclass(frozen=True, slots=True)
-class Services:
-    config: BrokerConfig
-    scheduler: Scheduler
-    threads: Threads
-    image: MetadataImage
-    controller: Controller
-    topics: TopicManager
-    configs: ConfigManager
-    producer_ids: ProducerIdManager
-    directory: DataDirectory
-    replicas: ReplicaManager
-    fetch_sessions: FetchSessionCache
-    groups: GroupCoordinator
-    transactions: TransactionCoordinator
-    patterns: RegexMatcher
-    credentials: CredentialProvider
-    quotas: ClientQuotaManager
-    shares: Lazy["SharePartitionManager"]
-    brokers: Lazy["InternalClient"]
-    bus: EventBus
-    metrics: RequestMetrics | None  # Only where something can show them.
-    served_apis: Collection[Api]
-
-
+@dataclass(eq=False, repr=False)
 class CallContext:
     """Who sent a request, and how. It is all that an extension's handler needs from the core."""
 
-    def __init__(
-        self,
-        services: Services,
-        peer: ClientConnection,
-        client_id: str,
-        version: int,
-        authorizer: Authorizer,
-        authenticator: SaslAuthenticator | None = None,
-    ) -> None:
-        self._services = services
-        self.image, self.scheduler, self.quotas = (
-            services.image,
-            services.scheduler,
-            services.quotas,
-        )
-        self.peer, self.client_id, self.version = peer, client_id, version
-        self.authorizer = authorizer
-        self.authenticator = authenticator  # On a listener with TLS or SASL.
-        self.is_large = False  # Whether the request has so many items that freeing it takes long.
-        self.is_pipelined = False
-        self.has_permit = False  # For the memory of a huge request or a large reply.
+    peer: ClientConnection
+    client_id: str
+    version: int
+    authorizer: Authorizer
+    authenticator: SaslAuthenticator | None  # On a listener with TLS or SASL.
+    image: MetadataImage
+    scheduler: Scheduler
+    quotas: ClientQuotaManager
+    is_pipelined = False
+    is_large = False  # Whether the request has so many items that freeing it takes long.
+    has_permit = False  # For the memory of a huge request or a large reply.
 
     def defer(self, outcome: T | Awaitable[T]) -> T | DeferredResponse[T]:
         """Returns a response as it is, and defers a future or a coroutine of one. A coroutine has
@@ -116,80 +76,36 @@ class CallContext:
             yield from take_permit(_LARGE_REPLIES)
 
 
+@dataclass(eq=False, repr=False)
 class Call(CallContext):
-    """The context of a core handler, which also reaches the broker's components."""
+    """The context of a core handler, which also reaches the broker's top-level components."""
 
-    @property
-    def config(self) -> BrokerConfig:
-        return self._services.config
-
-    @property
-    def threads(self) -> Threads:
-        return self._services.threads
-
-    @property
-    def controller(self) -> Controller:
-        return self._services.controller
-
-    @property
-    def topics(self) -> TopicManager:
-        return self._services.topics
-
-    @property
-    def configs(self) -> ConfigManager:
-        return self._services.configs
-
-    @property
-    def producer_ids(self) -> ProducerIdManager:
-        return self._services.producer_ids
-
-    @property
-    def directory(self) -> DataDirectory:
-        return self._services.directory
-
-    @property
-    def replicas(self) -> ReplicaManager:
-        return self._services.replicas
-
-    @property
-    def fetch_sessions(self) -> FetchSessionCache:
-        return self._services.fetch_sessions
-
-    @property
-    def groups(self) -> GroupCoordinator:
-        return self._services.groups
-
-    @property
-    def transactions(self) -> TransactionCoordinator:
-        return self._services.transactions
-
-    @property
-    def patterns(self) -> RegexMatcher:
-        return self._services.patterns
-
-    @property
-    def credentials(self) -> CredentialProvider:
-        return self._services.credentials
+    config: BrokerConfig
+    controller: Controller
+    replicas: ReplicaManager
+    fetch_sessions: FetchSessionCache
+    groups: GroupCoordinator
+    transactions: TransactionCoordinator
+    lazy_shares: Lazy["SharePartitionManager"]
+    lazy_brokers: Lazy["InternalClient"]
+    metrics: RequestMetrics | None  # Only if an extension exports them.
+    served_apis: Mapping[int, Api]
 
     @property
     def shares(self) -> "SharePartitionManager":
-        return self._services.shares()
+        return self.lazy_shares()
 
     @property
     def brokers(self) -> "InternalClient":
-        return self._services.brokers()
+        return self.lazy_brokers()
 
     @property
-    def bus(self) -> EventBus:
-        return self._services.bus
+    def topics(self) -> TopicManager:
+        return TopicManager(self.controller, self.config)
 
     @property
-    def metrics(self) -> RequestMetrics | None:
-        return self._services.metrics
-
-    @property
-    def served_apis(self) -> Collection[Api]:
-        return self._services.served_apis
+    def threads(self) -> Threads:
+        return self.replicas.threads
 
     @property
     def client(self) -> ClientInfo:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from kbroker.api.call import Call
 from kbroker.config.group import DEAD_LETTER_COPY, DEAD_LETTER_TOPIC, DEAD_LETTERS_SET_BY
 from kbroker.config.value_types import trim
+from kbroker.controller.config_manager import ConfigManager
 from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
 from kbroker.controller.image import OFFSETS_TOPIC
 from kbroker.controller.records import ConfigRecord, MetadataVersion
@@ -47,7 +48,11 @@ async def alter_if_allowed(
         except ApiError as error:
             errors.append(error.with_traceback(None))
         await pacer.breathe()
-    outcomes = iter(await call.configs.alter(allowed, validate_only=validate_only))
+    outcomes = iter(
+        await ConfigManager(call.controller, call.config).alter(
+            allowed, validate_only=validate_only
+        )
+    )
     return await paced(list_in_steps(error or next(outcomes) for error in errors))
 
 

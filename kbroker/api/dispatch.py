@@ -6,10 +6,10 @@ from time import perf_counter
 from types import CoroutineType
 from typing import TypeVar, cast
 
-from kbroker.api.call import Call, Services
+from kbroker.api.call import Call
 from kbroker.api.offset_commit_fast_path import OffsetCommitFastPath
 from kbroker.api.produce_fast_path import ProduceFastPath
-from kbroker.api.router import ApiVersionsTooNewError, Router
+from kbroker.api.router import ApiRouter, ApiVersionsTooNewError
 from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.network.replies import Answer, CloseConnectionError, DeferredResponse
 from kbroker.network.server import ClientConnection
@@ -19,6 +19,7 @@ from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
 from kbroker.security.authorizer import OWN_USER, Authorizer
+from kbroker.security.credential_provider import CredentialProvider
 from kbroker.system.completion import Pending
 from kbroker.system.steps import Steps, begin, take_permit
 from kbroker.system.threads import ConcurrencyLimit
@@ -33,6 +34,7 @@ _PRODUCE_KEY, _COMMIT_KEY = Api.PRODUCE.key, Api.OFFSET_COMMIT.key
 _PRODUCE_KEY_BYTES = _PRODUCE_KEY.to_bytes(2)
 
 T = TypeVar("T")
+CallFactory = Callable[[ClientConnection, str, int, Authorizer, SaslAuthenticator | None], Call]
 
 
 class Dispatcher:
@@ -40,36 +42,31 @@ class Dispatcher:
 
     def __init__(
         self,
-        services: Services,
-        router: Router,
         peer: ClientConnection,
-        complain: Callable[[str], None],
+        authorizer: Authorizer,
+        credentials: CredentialProvider,
+        router: ApiRouter,
+        new_call: CallFactory,
     ) -> None:
+        self._peer, self._authorizer = peer, authorizer
+        self._router, self._new_call = router, new_call
+        call = new_call(peer, "", 0, authorizer, None)
+        self.scheduler, self._threads = call.scheduler, call.threads
+        self._metrics, self._quotas = call.metrics, call.quotas.rates
         self._commits: OffsetCommitFastPath | None = None
-        self.services = services
-        self._router = router
-        self._peer = peer
         self._produces: ProduceFastPath | None = None
         self._untimed_left = 0
         self._produce_times = (
-            services.metrics.requests[_PRODUCE_KEY] if services.metrics else DurationHistogram()
-        )
-        self._quotas, config, credentials = (
-            services.quotas.rates,
-            services.config,
-            services.credentials,
-        )
-        self._authorizer = Authorizer(
-            services.image.security.acls, config, peer.host, complain, services.bus
+            call.metrics.requests[_PRODUCE_KEY] if call.metrics else DurationHistogram()
         )
         self._authenticator: SaslAuthenticator | None = None
         if peer.is_own:
-            self._authorizer.become(OWN_USER)
-            self._authorizer.is_checked = False
+            authorizer.become(OWN_USER)
+            authorizer.is_checked = False
         elif credentials.listeners[peer.listener_name].listener.protocol != "PLAINTEXT":
-            delay_ms = config.failed_login_delay_ms
+            delay_ms = call.config.failed_login_delay_ms
             self._authenticator = SaslAuthenticator(
-                peer, self._authorizer, credentials, services.scheduler, delay_ms
+                peer, authorizer, credentials, call.scheduler, delay_ms
             )
 
     def dispatch(self, frame: memoryview, error: Error = Error.NONE, alone: bool = False) -> Answer:
@@ -77,7 +74,7 @@ class Dispatcher:
         the produce fast path may take the following frames in the receive buffer too."""
         if self._authenticator and (token := self._authenticator.screen(frame)):
             return token
-        metrics = self.services.metrics
+        metrics = self._metrics
         began_s = perf_counter() if metrics else 0
         reply: Answer = None
         if not (error or self._quotas):
@@ -104,12 +101,12 @@ class Dispatcher:
         is_view = len(frame) > _MAX_COPIED_BYTES or frame[:2] == _PRODUCE_KEY_BYTES
         if len(frame) > PLAIN_READER_BYTES and not is_view:
             frame = memoryview(bytes(frame))
-        answer = begin(self._answer(frame, error), self.services.threads)
+        answer = begin(self._answer(frame, error), self._threads)
         if not isinstance(answer, CoroutineType):
             return cast(Answer, answer)
         if is_view:
             self._peer.receive_buffer.keep_frames()
-        return DeferredResponse(self.services.scheduler.start(answer), is_applying=True)
+        return DeferredResponse(self.scheduler.start(answer), is_applying=True)
 
     def _answer(self, frame: memoryview, error: Error) -> Steps[Answer]:
         try:
@@ -126,11 +123,9 @@ class Dispatcher:
             raise CloseConnectionError(f"a malformed request: {fault}") from None
         except ApiVersionsTooNewError:
             route, failure = self._router.route_for(key, 0), ApiError(Error.UNSUPPORTED_VERSION)
-            call = Call(self.services, self._peer, client_id, 0, self._authorizer)
+            call = self._new_call(self._peer, client_id, 0, self._authorizer, None)
             return (yield from route.answer_with(failure, None, call, correlation_id))
-        call = Call(
-            self.services, self._peer, client_id, version, self._authorizer, self._authenticator
-        )
+        call = self._new_call(self._peer, client_id, version, self._authorizer, self._authenticator)
         call.is_large, call.has_permit = items > _LARGE_ITEMS, has_permit
         if error:
             failure = ApiError(error)

@@ -26,7 +26,7 @@ AclRule = Callable[
 @dataclass(frozen=True)
 class ApiHandler(Generic[Request, Response]):
     """Each module in `handlers` ends in one, named `HANDLER`. An extension gives its own to
-    `Router.add`. A function whose work can be long must be written as `Steps`."""
+    `ApiRouter.add`. A function whose work can be long must be written as `Steps`."""
 
     handle: Callable[[Request, Call], Steps[Outcome[Response]] | Outcome[Response]]
     error_response: ErrorResponse[Request, Response]  # For an `ApiError` from `acl` or `handle`.

@@ -135,7 +135,7 @@ class _CommitTemplate:
         fields = expected.layout.unpack_from(frame, _HEAD.size)
         if key_and_version != self._key_and_version or fields[::2] != expected.fixed:
             return None
-        is_audited = committer.epoch < 0 and CHANGE in call.bus.wanted
+        is_audited = committer.epoch < 0 and CHANGE in call.replicas.bus.wanted
         if is_audited or call.authorizer.via != self._via:
             return None
         now_ms, offsets = call.scheduler.clock.now_ms(), fields[1::2]

@@ -25,7 +25,7 @@ def observe(
 ) -> Steps[ResponseHook[Any]]:
     """Returns a hook for the response. The hook gets None if the client has left before it."""
     metrics, image = call.metrics, call.image
-    is_audited = CHANGE in call.bus.wanted
+    is_audited = CHANGE in call.replicas.bus.wanted
     # A copy, since the ACL rule removes the denied items from the request.
     audited = (
         [copy(request)]

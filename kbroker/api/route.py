@@ -57,7 +57,7 @@ class Route:
         """The reply is empty if the request needs none."""
         handler, hook, observer = self._handler, None, None
         call.is_pipelined = handler.is_pipelined
-        if call.metrics or CHANGE in call.bus.wanted:
+        if call.metrics or CHANGE in call.replicas.bus.wanted:
             observer = yield from _observer_module().observe(self.api, handler, request, call)
         try:
             if call.authorizer.is_checked:

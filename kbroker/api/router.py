@@ -18,7 +18,7 @@ class ApiVersionsTooNewError(Exception):
     """A newer client learns our versions from the reply to such a request (KIP-511)."""
 
 
-class Router:
+class ApiRouter:
     """The APIs of one broker. A handler is loaded on first use, which keeps start-up short."""
 
     def __init__(self) -> None:

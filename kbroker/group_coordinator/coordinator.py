@@ -57,6 +57,7 @@ class GroupCoordinator:
                 each, image, config, scheduler, self.configs, self.reserved, self._count_groups
             ),
         )
+        self.matcher = matcher
         self._image = image
         self._patterns = TopicPatterns(image, matcher)
         self._config = config

@@ -19,12 +19,12 @@ class ConnectionQuotas:
         if "localhost" in self._overrides:
             self._overrides |= dict.fromkeys(["127.0.0.1", "::1"], self._overrides["localhost"])
 
-    def objection_to(self, host: str, *, is_for_brokers: bool) -> str | None:
+    def rejection_reason(self, host: str, *, is_inter_broker: bool) -> str | None:
         """As in Kafka, a dedicated inter-broker listener is exempt from the total."""
         most = self._overrides.get(host, self._counts.max_per_address)
         if self._by_host[host] >= most:
             return f"its address has {most} already, and max.connections.per.ip allows no more"
-        if is_for_brokers:
+        if is_inter_broker:
             return None
         if self.connection_count >= self._counts.max_connections:
             return f"max.connections is {self._counts.max_connections}"

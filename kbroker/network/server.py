@@ -110,11 +110,11 @@ class SocketServer:
 
     def _adopt(self, client: socket.socket, address: Address, listener: Listener) -> None:
         config, peer = self._config, ClientConnection(address.host, listener.name)
-        is_for_brokers = listener.name == config.peer_listener and listener != config.listeners[0]
-        if objection := self.connection_quotas.objection_to(
-            peer.host, is_for_brokers=is_for_brokers
+        is_inter_broker = listener.name == config.peer_listener and listener != config.listeners[0]
+        if reason := self.connection_quotas.rejection_reason(
+            peer.host, is_inter_broker=is_inter_broker
         ):
-            self.budget.complain(f"closing the connection from {address}: {objection}")
+            self.budget.complain(f"closing the connection from {address}: {reason}")
             client.close()
             return
         try:

@@ -13,7 +13,7 @@ _REMEDY = "see docs/security.md"
 
 def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConfig) -> None:
     for each in listeners:
-        warn_of_door(f"listener {each.listener.name}", each.listener.bind.host, each, config)
+        warn_of_listener(f"listener {each.listener.name}", each.listener.bind.host, each, config)
     if not any(each.authenticates for each in listeners):
         return
     if not config.authorizer:
@@ -22,7 +22,9 @@ def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConf
         logger.info("until the cluster has an ACL, every user may administer it")
 
 
-def warn_of_door(name: str, host: str, security: ListenerSecurity, config: BrokerConfig) -> None:
+def warn_of_listener(
+    name: str, host: str, security: ListenerSecurity, config: BrokerConfig
+) -> None:
     if host in ("localhost", "::1") or (host[:4] == "127." and host.replace(".", "").isdigit()):
         return
     if not security.authenticates:

@@ -46,7 +46,7 @@ class ClusterHost(BrokerHost):
             await self._open_shared_store()
             for number in range(1, len(self._test_nodes) + 1):
                 await self.start_node(number)
-            await self._node.services.topics.ensure(self._specs)
+            await self._node.topics.ensure(self._specs)
             await self._refresh_metadata()
         except BaseException as error:
             await self.stop()
@@ -83,7 +83,7 @@ class ClusterHost(BrokerHost):
         return str(self._test_node(node_id).advertised)
 
     async def is_seen_as_up(self, node_id: int) -> bool:
-        return any(s.node and node_id in s.node.services.image.live for s in self._test_nodes)
+        return any(s.node and node_id in s.node.image.live for s in self._test_nodes)
 
     async def create_topic(self, name: str, partitions: int, configs: dict[str, str]) -> None:
         await super().create_topic(name, partitions, configs)
@@ -95,13 +95,13 @@ class ClusterHost(BrokerHost):
 
     async def state(self, topic: str, index: int) -> PartitionRecord:
         await self._refresh_metadata()
-        if state := self._node.services.image.state_of(topic, index):
+        if state := self._node.image.state_of(topic, index):
             return state
         raise KbrokerError(f"there is no partition {index} of topic {topic!r}; check the name")
 
     async def out_of_sync(self) -> list[str]:
         await self._refresh_metadata()
-        image = self._node.services.image
+        image = self._node.image
         return [
             f"{topic.name}-{state.index}"
             for topic in image.topics.values()
@@ -114,9 +114,7 @@ class ClusterHost(BrokerHost):
         if not self._test_node(node_id).node:
             raise KbrokerError(f"node {node_id} is not running")
         state, key = await self.state(topic, index), (topic, index)
-        administration = ClusterAdministration(
-            self._node.services.controller, self._node.services.config
-        )
+        administration = ClusterAdministration(self._node.controller, self._node.config)
         if state.replicas[0] != node_id:
             staying = [node for node in state.replicas if node not in state.removing_replicas]
             replaced = state.leader if state.leader in staying else staying[0]
@@ -140,7 +138,7 @@ class ClusterHost(BrokerHost):
 
     async def _refresh_metadata(self) -> None:
         for node in self._nodes:
-            await node.services.controller.refresh()
+            await node.controller.refresh()
 
     def _test_node(self, node_id: int) -> TestNode:
         if not 1 <= node_id <= len(self._test_nodes):

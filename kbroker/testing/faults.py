@@ -40,7 +40,7 @@ class Faults:
             return dispatcher.dispatch(frame, fault.error)
         if fault.delay_ms is not None:
             copy = memoryview(bytearray(frame))
-            work = dispatcher.services.scheduler.start(_delayed(dispatcher, copy, fault.delay_ms))
+            work = dispatcher.scheduler.start(_delayed(dispatcher, copy, fault.delay_ms))
             # Like a slow broker, it is applied even if its client has given up.
             return DeferredResponse(asyncio.shield(work))
         return _drop_once_known(dispatcher.dispatch(frame, alone=True))
@@ -81,7 +81,7 @@ def _spelt_as(given: str, names: list[str], kind: str) -> str:
 
 
 async def _delayed(dispatcher: Dispatcher, frame: memoryview, delay_ms: float) -> Reply:
-    await dispatcher.services.scheduler.sleep(delay_ms)
+    await dispatcher.scheduler.sleep(delay_ms)
     reply = dispatcher.dispatch(frame, alone=True)
     return (await reply.wait() if isinstance(reply, DeferredResponse) else reply) or b""
 

@@ -79,7 +79,7 @@ class BrokerHost:
 
     async def read(self, topic: str) -> list[Message] | None:
         """Returns the committed records, or None if there is no such topic."""
-        if topic not in self._node.services.image.topics:
+        if topic not in self._node.image.topics:
             return None
         cluster = self._client()
         keys = await cluster.partitions([topic])
@@ -97,7 +97,7 @@ class BrokerHost:
     async def unread(self, name: str, names: list[str]) -> list[str] | None:
         """The partitions with a record past the group's commit, or None if the group has none."""
         cluster = self._client()
-        if not self._node.services.image.topics.keys() >= set(names):
+        if not self._node.image.topics.keys() >= set(names):
             return None
         found = await lags(cluster, name, await groups.describe(cluster, name), names)
         behind = []
@@ -131,14 +131,14 @@ class BrokerHost:
         group = None
         for node in self._nodes:
             with suppress(ApiError):
-                group = node.services.groups.shard_of(name).groups.get(name)
+                group = node.groups.shard_of(name).groups.get(name)
         if group is None or group.is_empty or not group.force_rebalance("a test asked for it"):
             raise KbrokerError(f"group {name!r} has no members; wait for its assignment first")
 
     def _client(self) -> ClusterClient:
         node = self._node
         if self._cluster is None:
-            security = node.security[node.services.config.peer_listener].for_peers()
+            security = node.security[node.config.peer_listener].for_peers()
             addresses = ",".join(str(test_node.own_address) for test_node in self._test_nodes)
             self._cluster = ClusterClient(addresses, OWN_CLIENT_ID, security)
             for test_node in self._test_nodes:

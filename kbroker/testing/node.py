@@ -47,7 +47,7 @@ class TestNode:
         await node.start(specs)
         self.node, self.disk = node, disk
         bound = [f"{name}://{endpoint.bound}" for name, endpoint in node.endpoints.items()]
-        identity = {"listeners": ",".join(bound), "cluster.id": node.services.image.cluster_id}
+        identity = {"listeners": ",".join(bound), "cluster.id": node.image.cluster_id}
         self._settings |= identity
         self.advertised = node.endpoint.advertised
         # The kit's own calls come in as another broker's would.

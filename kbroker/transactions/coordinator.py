@@ -50,7 +50,7 @@ class TransactionCoordinator:
         )
         self._image = image
         self._replicas = replicas
-        self._producer_ids = producer_ids
+        self.producer_ids = producer_ids
         self._config = config
         self._scheduler = scheduler
         self._unreconciled: set[Partition] = set()
@@ -186,7 +186,7 @@ class TransactionCoordinator:
             except transitions.NeedsNewIdError:
                 if transactional_id not in shard.transactions:
                     self._check_max_ids()
-                new_id = await self._producer_ids.take()
+                new_id = await self.producer_ids.take()
                 continue
             shard.log.check_replicas()
             shard.store(transactional_id, txn)

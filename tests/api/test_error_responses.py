@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from kbroker.api.call import Call
 from kbroker.api.route import Route
 from kbroker.api.router import core_handler
 from kbroker.api.table import SERVED
@@ -43,7 +42,7 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
     for version in api.versions:
         route, call = (
             Route(api, version, core_handler(api)),
-            Call(node.node.services, None, "test", version, UNCHECKED),
+            node.node.new_call(None, "test", version, UNCHECKED),
         )
         codes = set()
         # Some random requests name nothing, which leaves no place for a code.

@@ -53,7 +53,7 @@ def topic_id(wire):
 
 
 def partition_of(node, topic="t"):
-    return node.node.services.replicas.leading(topic, 0)
+    return node.node.replicas.leading(topic, 0)
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def stopping_the_broker(node):
 
 
 def test_bug_in_a_metadata_subscriber_stops_the_broker(node, wire):
-    node.on_loop(node.node.services.controller.subscribe, bug)
+    node.on_loop(node.node.controller.subscribe, bug)
     with stopping_the_broker(node):
         requests.create_topic(wire, "new")
     node.start()

@@ -32,7 +32,7 @@ def first_entry(response):
 def park(node, topic, **options):
     waiter = node.connect()
     waiter.send(fetch_request(topic, 0, **PATIENT | options), FETCH_VERSION)
-    wait_until(lambda: node.node.services.replicas.leading(topic, 0).watchers)
+    wait_until(lambda: node.node.replicas.leading(topic, 0).watchers)
     return waiter
 
 
@@ -121,7 +121,7 @@ def test_parked_fetch_wakes_on_deletion(node, wire, topic):
 
 def test_parked_fetch_goes_with_its_connection(node, topic):
     park(node, topic).close()
-    wait_until(lambda: not node.node.services.replicas.leading(topic, 0).watchers)
+    wait_until(lambda: not node.node.replicas.leading(topic, 0).watchers)
 
 
 def test_unknown_session_is_refused(wire):

@@ -53,7 +53,7 @@ def test_a_deletion_is_remembered_for_as_long_as_a_producer_is(tmp_path):
         node.advance(1)
         assert write(wire, "b", 5) == [OUT_OF_ORDER]
         delete_topic(wire, "a")
-        assert deleted_topics.last_deletion(node.node.services.image, "b") is None
+        assert deleted_topics.last_deletion(node.node.image, "b") is None
 
 
 def test_only_the_latest_deleted_names_are_kept(tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_only_the_latest_deleted_names_are_kept(tmp_path, monkeypatch):
             create_topic(wire, name)
             delete_topic(wire, name)
             node.advance(1)
-        image = node.node.services.image
+        image = node.node.image
         assert [name for name in "abc" if deleted_topics.last_deletion(image, name)] == ["a", "c"]
 
 

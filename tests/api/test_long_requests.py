@@ -217,7 +217,7 @@ def test_records_that_were_found_before_a_pause_are_looked_up_again(node, hold_a
 
 def test_client_that_leaves_during_a_long_fetch_leaves_no_watcher(node, hold_after_partition):
     def watchers():
-        partitions = node.node.services.replicas.of_topic("t")
+        partitions = node.node.replicas.of_topic("t")
         return node.on_loop(lambda: sum(len(each.watchers) for each in partitions))
 
     hold, wire = hold_after_partition(fetch_pass.PARTITIONS_PER_STEP), node.connect()

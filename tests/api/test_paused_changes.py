@@ -35,30 +35,30 @@ def test_an_allowance_is_never_in_force_without_its_denial(node, order):
         rule = principal, "*", Operation.READ, permission
         return NewAcl(Resource.TOPIC, name, PatternType.LITERAL, *rule)
 
-    services, wire, verdicts = node.node.services, node.connect(), []
+    broker, wire, verdicts = node.node, node.connect(), []
     wire.call(CreateAclsRequest([acl("secret", "User:owner", Permission.ALLOW)]))
     authorizer = Authorizer(
-        services.image.security.acls, services.config, "::1", print, services.bus
+        broker.image.security.acls, broker.config, "::1", print, broker.replicas.bus
     )
 
     async def judge(_):
         verdicts.append(authorizer.may(Operation.READ, Resource.TOPIC, "secret"))
 
-    node.on_loop(services.controller.subscribe, judge)
+    node.on_loop(broker.controller.subscribe, judge)
     others = [acl(f"n{n}", "User:*", Permission.ALLOW) for n in range(ITEMS_PER_COMMIT)]
     acls = [acl("secret", "User:*", Permission.ALLOW), *others]
     acls = [*acls, acl("secret", "User:*", Permission.DENY), acl("", "User:*", Permission.DENY)]
     results = wire.call(CreateAclsRequest(acls[::order])).results[::order]
     assert [each.error_code for each in results] == [0] * (len(acls) - 1) + [Error.INVALID_REQUEST]
     wire.call(DeleteAclsRequest([AclsToDelete(ANY, None, ANY, "User:*", None, ANY, ANY)]))
-    assert len(services.image.security.acls) == 1
+    assert len(broker.image.security.acls) == 1
     assert verdicts == [False] * 4
 
 
 @pytest.mark.parametrize("has_partitions", [False, True])
 def test_writes_to_a_large_new_topic_keep_their_order(node, monkeypatch, has_partitions):
     """If the first were refused, the second could be stored behind another producer's batch."""
-    replicas, count = node.node.services.replicas, 100
+    replicas, count = node.node.replicas, 100
     held, released, breathe = [], asyncio.Event(), scheduler.Pacer.breathe
 
     async def hold_the_change(pacer):

@@ -173,7 +173,7 @@ def test_a_run_is_refused_while_too_few_replicas_are_in_sync(tmp_path, monkeypat
     with RunningNode(tmp_path) as node:
         create_topic(wire := node.connect(), "t")
         assert [produce(wire, "t", BATCH).base_offset for _ in range(2)] == [0, 1]
-        partition = node.node.services.replicas.leading("t", 0)
+        partition = node.node.replicas.leading("t", 0)
         monkeypatch.setattr(partition, "followers", Mock(committed_end=lambda end: end))
         monkeypatch.setattr(Partition, "check_replicas", refuse)
         wire.socket.sendall(encode_request(produce_request("t", BATCH), PRODUCE_VERSION, 0) * 5)
@@ -221,7 +221,7 @@ def test_a_delay_topic_refuses_a_bad_record_on_the_fast_path(tmp_path, hits, mod
         errors = pipelined_errors(wire, [good, good, bad, good])
         assert errors == [Error.NONE, Error.NONE, Error.INVALID_RECORD, Error.NONE]
         assert hits() == 2
-        assert node.node.services.replicas.leading("t", 0).log.end_offset == 3
+        assert node.node.replicas.leading("t", 0).log.end_offset == 3
 
 
 class RefusingCheck:
@@ -246,7 +246,7 @@ def test_an_extensions_check_needs_no_setting_to_hold_on_the_fast_path(tmp_path,
     with RunningNode(tmp_path) as node:
         create_topic(wire := node.connect(), "t", 1, {"produce.validation": "headers"})
         assert not any(pipelined_errors(wire, [good, bad, two]))
-        replicas, before = node.node.services.replicas, hits()
+        replicas, before = node.node.replicas, hits()
         node.on_loop(replicas.add_batch_check, lambda config: RefusingCheck())
         errors = pipelined_errors(wire, [good, bad, two, good])
         assert errors == [Error.NONE, Error.INVALID_RECORD, Error.POLICY_VIOLATION, Error.NONE]

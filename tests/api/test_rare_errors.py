@@ -98,7 +98,7 @@ def test_a_fetch_with_an_old_epoch_is_told_the_leader(stored):
     request.topics[0].partitions[0].current_leader_epoch = 0
     (entry,) = stored.wire.call(request).responses[0].partitions
     assert entry.error_code == Error.FENCED_LEADER_EPOCH
-    assert entry.current_leader.leader_id == stored.node.node.services.config.node_id
+    assert entry.current_leader.leader_id == stored.node.node.config.node_id
 
 
 def test_a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone(stored, monkeypatch):

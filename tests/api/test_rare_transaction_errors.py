@@ -74,7 +74,7 @@ def test_a_write_is_retried_until_its_coordinator_serves(stored, monkeypatch):
 
 
 def test_no_write_passes_before_its_partition_is_durably_added(stored):
-    producer, coordinator = Transactor(stored), stored.node.node.services.transactions
+    producer, coordinator = Transactor(stored), stored.node.node.transactions
     arguments = "tx", ProducerIdAndEpoch(producer.id, producer.epoch), stored.partition, {}
     request = AddPartitionsToTxnRequest([], "tx", producer.id, producer.epoch, [TxnTopic("t", [0])])
     with stored.disk.holding_syncs():

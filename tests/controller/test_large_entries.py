@@ -58,26 +58,26 @@ def test_text_that_is_no_list_of_records_is_refused(text):
 def test_a_large_topic_comes_and_goes_whole_while_the_loop_turns(tmp_path):
     count, sizes, answers = 2000, set(), set()
 
-    async def watch(services, work):
+    async def watch(broker, work):
         task = asyncio.ensure_future(work)
         while not task.done():
-            topic = services.image.topics.get("t")
+            topic = broker.image.topics.get("t")
             sizes.update(
-                [len(topic.partitions) if topic else 0, len(services.replicas.of_topic("t"))]
+                [len(topic.partitions) if topic else 0, len(broker.replicas.of_topic("t"))]
             )
             try:
-                services.replicas.leading("t", count - 1)
+                broker.replicas.leading("t", count - 1)
             except ApiError as refusal:
                 answers.add((bool(topic), refusal.code))
             await asyncio.sleep(0)
         return task.result()
 
     with RunningNode(tmp_path) as node:
-        services = node.node.services
-        (plan,) = node.run(watch(services, services.topics.create([TopicSpec("t", count)])))
-        assert not any(each.error for each in services.replicas)
-        node.run(watch(services, services.topics.delete([plan.id], node.clock.now_ms())))
-        assert not list(services.replicas)
+        broker = node.node
+        (plan,) = node.run(watch(broker, broker.topics.create([TopicSpec("t", count)])))
+        assert not any(each.error for each in broker.replicas)
+        node.run(watch(broker, broker.topics.delete([plan.id], node.clock.now_ms())))
+        assert not list(broker.replicas)
     assert sizes == {0, count}
     assert answers == {
         (False, Error.UNKNOWN_TOPIC_OR_PARTITION),

@@ -3,7 +3,6 @@ time. Nothing runs between steps, so a seed always tells the same story."""
 
 import asyncio
 
-from kbroker.api.call import Call
 from kbroker.api.router import core_handler
 from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.sources import SettingsSource, merge
@@ -54,7 +53,7 @@ class World:
             merge([SettingsSource("the test", self._settings)]), self.clock, Disk(), EXTENSIONS
         )
         await self.node.start()
-        self.image = self.node.services.image
+        self.image = self.node.image
         await self.call(FindCoordinatorRequest(coordinator_keys=[GROUP]))
         return self
 
@@ -69,7 +68,7 @@ class World:
 
     @property
     def shard(self):
-        return self.node.services.groups.shard_of(GROUP)
+        return self.node.groups.shard_of(GROUP)
 
     @property
     def group(self):
@@ -84,8 +83,7 @@ class World:
         """Returns the task that gives the response. It is done unless the request is parked."""
         api = Api.of(request)
         handler = core_handler(api)
-        call = Call(
-            self.node.services,
+        call = self.node.new_call(
             ClientConnection("127.0.0.1", "PLAINTEXT"),
             "test",
             api.versions[-1],

@@ -6,7 +6,6 @@ from inspect import isawaitable, isgenerator
 
 import pytest
 
-from kbroker.api.call import Call
 from kbroker.api.router import core_handler
 from kbroker.controller.records import PartitionRecord
 from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
@@ -77,8 +76,7 @@ def play(tmp_path):
 
 def handle(world, request, version=None):
     api = Api.of(request)
-    call = Call(
-        world.node.services,
+    call = world.node.new_call(
         ClientConnection("127.0.0.1", "PLAINTEXT"),
         "test",
         version or api.versions[-1],
@@ -447,7 +445,7 @@ def test_a_large_share_group_is_assigned_and_its_waiting_fetch_is_woken(play):
         request = ShareFetchRequest(GROUP, "ann", 0, max_wait_ms=1000, min_bytes=1, max_records=9)
         request.topics = [ShareTopic(topic.topic_id, [*map(SharePartition, topic.partitions)])]
         fetch = unpaced(handle(world, request))
-        await until(lambda: all(each.is_serving for each in world.node.services.shares()))
+        await until(lambda: all(each.is_serving for each in world.node.shares()))
         assert not fetch.done()
         produced = produce_request("t", build_batch([Record(None, b"job", 1)]), PARTITIONS - 1)
         await finish(as_steps(handle(world, produced, 12)))
@@ -463,9 +461,9 @@ def test_a_large_transaction_completes_if_a_topic_goes_between_its_markers(play)
     async def story(world):
         await world.create_topic("kept", 20)
         await world.call(FindCoordinatorRequest(key_type=1, coordinator_keys=["tx"]))
-        transactions = world.node.services.transactions
+        transactions = world.node.transactions
         producer = await transactions.init_producer("tx", 60_000, None)
-        doomed, kept = map(world.node.services.replicas.of_topic, ("t", "kept"))
+        doomed, kept = map(world.node.replicas.of_topic, ("t", "kept"))
         await transactions.add_partitions(
             "tx", producer, {(p.topic, p.index) for p in [*doomed, *kept]}
         )

@@ -53,7 +53,7 @@ def node(tmp_path):
 
 
 def partition_of(node):
-    return node.node.services.replicas.of_topic("t")[0]
+    return node.node.replicas.of_topic("t")[0]
 
 
 def test_a_snapshot_has_the_producers_as_they_were_at_its_start(log):

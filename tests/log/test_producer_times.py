@@ -91,7 +91,7 @@ def test_a_first_batch_that_a_full_disk_refused_is_forgotten_too(tmp_path, then)
     with stored_topic(tmp_path) as topic:
         topic.write(b"of no producer")
         topic.disk.usable_bytes = 1
-        topic.node.node.services.replicas.logs.reserve.allowance = 0
+        topic.node.node.replicas.logs.reserve.allowance = 0
         assert attempt(topic, 0)[0] == Error.KAFKA_STORAGE_ERROR
         topic.disk.usable_bytes = None
         if then != "given up":

@@ -37,9 +37,7 @@ def test_the_last_of_the_disk_is_kept_for_reading_committing_and_deleting(tmp_pa
     with StoredTopic(tmp_path) as topic:
         topic.write(b"a")
         topic.disk.usable_bytes = MIB
-        topic.node.node.services.replicas.logs.reserve.allowance = (
-            0  # As after a few more megabytes.
-        )
+        topic.node.node.replicas.logs.reserve.allowance = 0  # As after a few more megabytes.
         assert topic.attempt(b"b", sequence=0).error_code == Error.KAFKA_STORAGE_ERROR
         assert topic.values() == [b"a"]
         groups.find_coordinator(topic.wire, "g")
@@ -136,4 +134,4 @@ def test_groups_and_metadata_return_too(tmp_path, number):
         requests.create_topic(topic.wire, "later")
         topic.restart()
         assert groups.committed(topic.wire, "g", "t").committed_offset == 3
-        assert {"later", "refused"} & topic.node.node.services.image.topics.keys() == {"later"}
+        assert {"later", "refused"} & topic.node.node.image.topics.keys() == {"later"}

@@ -46,7 +46,7 @@ def test_readers_stop_at_the_oldest_open_transaction(topic):
 def test_a_marker_counts_only_once_it_is_on_disk(topic):
     producer, reader = Transactor(topic), topic.node.connect()
     producer.write(b"a")
-    (state,) = topic.node.node.services.replicas.of_topic("__transaction_state")
+    (state,) = topic.node.node.replicas.of_topic("__transaction_state")
     held = topic.disk.holding_syncs()
     decided_at = state.log.end_offset + 1
     topic.node.on_loop(state.when_committed, decided_at, lambda _: held.__enter__())

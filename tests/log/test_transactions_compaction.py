@@ -88,7 +88,7 @@ def test_a_power_cut_cannot_take_the_commit_that_replaced_a_value(tmp_path):
         async def sync_nothing():
             """The helper would sync the marker, where a running broker does not."""
 
-        topic.node.node.services.replicas.checkpoint_all = sync_nothing
+        topic.node.node.replicas.checkpoint_all = sync_nothing
         topic.compact()
         assert stored_values(topic) == [b"new"]
         topic.cut_power()

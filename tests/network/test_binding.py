@@ -48,7 +48,7 @@ def test_localhost_works_without_ipv6(monkeypatch):
                 raise OSError(errno.EADDRNOTAVAIL, "no such address")
             super().bind(address)
 
-    monkeypatch.setattr(socket, "socket", OnlyIpv4)
+    monkeypatch.setattr(binding, "OwnedSocket", OnlyIpv4)
     (listener,) = binding.listen(Address("localhost", 0))
     with listener:
         assert listener.getsockname()[0] == "127.0.0.1"

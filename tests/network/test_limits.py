@@ -49,7 +49,7 @@ def park(wire):
 
 
 def commons_of(node):
-    return node.node._server.budget
+    return node.node.server.budget
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_replies_that_are_never_read_count_too(broker):
         deaf = [node.connect() for _ in range(4)]
         for wire in deaf:
             wire.socket.sendall(b"".join(wire.frame(*fetch) for _ in range(400)))
-        wait_until(lambda: node.node._server.connection_quotas.connection_count < 5)
+        wait_until(lambda: node.node.server.connection_quotas.connection_count < 5)
         assert node.on_loop(lambda: commons_of(node).held_bytes) <= 3 * MIB
 
 

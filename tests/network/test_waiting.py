@@ -25,7 +25,7 @@ def batch_of(value):
 
 
 def partition_of(node, topic="t"):
-    return node.on_loop(node.node.services.replicas.leading, topic, 0)
+    return node.on_loop(node.node.replicas.leading, topic, 0)
 
 
 def park(node):

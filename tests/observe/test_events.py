@@ -136,7 +136,7 @@ def test_a_forced_abort_is_audited_whatever_its_client_id(tmp_path):
         host = SimpleNamespace(node=node, wire=node.connect())
         requests.create_topic(host.wire, "t")
         producer = transactional.Transactor(host)
-        for client_id in "admin", "42", f"kbroker-{node.node.services.config.node_id}":
+        for client_id in "admin", "42", f"kbroker-{node.node.config.node_id}":
             producer.write(b"stuck")
             marker = MarkerToWrite(producer.id, producer.epoch, False, [MarkerTopic("t", [0])], 9)
             node.connect(client_id=client_id).call(WriteTxnMarkersRequest([marker]))

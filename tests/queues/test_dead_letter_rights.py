@@ -127,7 +127,7 @@ def test_nobody_can_put_another_user_down_for_the_letters(node):
     assert not replace(node.eve, "g", {NAME: "dlq.pay", SET_BY: "admin@127.0.0.1"}).error_code
     for value in "admin@127.0.0.1", None:
         assert configure(node.eve, "g", {SET_BY: value}).error_code == Error.INVALID_CONFIG
-    stored = node.node.services.image.configs_of(ResourceType.GROUP, "g")
+    stored = node.node.image.configs_of(ResourceType.GROUP, "g")
     assert stored[SET_BY] == "eve@127.0.0.1"
 
 
@@ -135,7 +135,7 @@ def test_the_topic_is_not_named_while_the_groups_topics_cannot_be_found(node, mo
     monkeypatch.setattr("kbroker.api.dead_letter_settings.COORDINATOR_DELAYS_MS", [0])
     take_a_job(node)
     grant(node, Operation.ALL, "dlq.pay")
-    node.on_loop(node.node.services.brokers().close)
+    node.on_loop(node.node.brokers().close)
     outcome = configure(node.eve, "g", {NAME: "dlq.pay"})
     assert outcome.error_code == Error.COORDINATOR_NOT_AVAILABLE
 

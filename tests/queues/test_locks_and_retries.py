@@ -87,7 +87,7 @@ def test_a_restart_keeps_outcomes_counts_and_waits_and_ends_locks(broker):
     ann.settle((0, 4, RELEASE, ACCEPT, REJECT, RELEASE, ACCEPT))
     assert ann.take() == [(0, 0, 2), (3, 3, 2)]
     ann.settle((0, 0, RELEASE))
-    broker.node.on_loop(broker.node.node.services.shares().close)  # As a kill: before any hang-up.
+    broker.node.on_loop(broker.node.node.shares().close)  # As a kill: before any hang-up.
     broker.restart()
     bob = broker.worker("bob")
     assert bob.take() == [(3, 3, 2), (5, 5, 1)]
@@ -132,7 +132,7 @@ def test_a_deleted_topic_takes_its_state_along(broker):
     broker.wire.call(DeleteTopicsRequest(topic_names=["t"]), 5)
     assert ann.fetch().responses[0].partitions[0].error_code == Error.UNKNOWN_TOPIC_ID
     assert starts(broker.wire, "g").topics == []
-    (shard,) = broker.node.node.services.groups.shards.serving
+    (shard,) = broker.node.node.groups.shards.serving
     assert not shard.share_groups["g"].blocks
 
 
@@ -195,7 +195,7 @@ def test_a_rewind_reaches_a_session_that_stayed_open(broker, forgets_partition):
 
 def test_the_topic_of_the_queues_own_state_cannot_be_a_queue(broker):
     ann = broker.worker()
-    ann.topic_id = broker.node.node.services.image.topics["__consumer_offsets"].id
+    ann.topic_id = broker.node.node.image.topics["__consumer_offsets"].id
     assert ann.fetch().responses[0].partitions[0].error_code == Error.INVALID_TOPIC_EXCEPTION
 
 

@@ -50,11 +50,11 @@ def test_groups_of_both_protocols(node):
 def test_users_and_their_rights(node):
     ann = Channels(node.api.url, "ann")
     assert [each["topic"] for each in ann.get("/v1/topics")["topics"]] == ["t"]
-    assert list(node.node.services.image.security.quotas.values()) == [{PRODUCED: 10**6}]
+    assert list(node.node.image.security.quotas.values()) == [{PRODUCED: 10**6}]
 
 
 def test_a_queue_and_its_dead_letter(node):
-    topic_id = node.node.services.image.topics["jobs"].id
+    topic_id = node.node.image.topics["jobs"].id
     worker = Worker(node.connect_as("admin"), "crew", "bob", "jobs", topic_id).enter()
     assert wait_until(worker.take) == [(3, 3, 1)]
     node.advance(10_000)

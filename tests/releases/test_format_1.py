@@ -16,7 +16,7 @@ def test_format_1_opens_whole(tmp_path):
         host = SimpleNamespace(node=node, wire=node.connect())
         topics = host.wire.call(MetadataRequest(None, False)).topics
         assert {each.name: len(each.partitions) for each in topics}["t"] == 2
-        assert node.node.services.image.topics["t"].configs == {"retention.ms": "123456789"}
+        assert node.node.image.topics["t"].configs == {"retention.ms": "123456789"}
         assert stable_commit(host.wire) == 2
         writer = Transactor(host)  # It aborts the transaction that was left open.
         writer.write(b"new")

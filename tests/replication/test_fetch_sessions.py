@@ -87,7 +87,7 @@ def opened(node, indexes=range(4), topic="t"):
 
 
 def parked_on(node, session):
-    return len(node.node.services.fetch_sessions._sessions[session.id].watchers)
+    return len(node.node.fetch_sessions._sessions[session.id].watchers)
 
 
 def park(node, session, *arguments, **options):
@@ -96,7 +96,7 @@ def park(node, session, *arguments, **options):
 
 
 def watcher_counts(node):
-    partitions = node.node.services.replicas.of_topic("t")
+    partitions = node.node.replicas.of_topic("t")
     return node.on_loop(lambda: [len(partition.watchers) for partition in partitions])
 
 

@@ -29,14 +29,14 @@ def reply_with(count):
     ids=["nothing", "new leader", "offline", "elected"],
 )
 def test_the_rest_of_an_old_leaders_reply_is_dropped(tmp_path, change, kept, is_committed):
-    def follow(services):
-        (partition,) = services.replicas.of_topic("t")
+    def follow(broker):
+        (partition,) = broker.replicas.of_topic("t")
         partition.follow(0)
         next(steps := take_in(partition, reply_with(5)))
-        change(partition, services.image)
+        change(partition, broker.image)
         unpaced(steps)
         return partition.log.end_offset, partition.high_watermark
 
     with RunningNode(tmp_path, {"durability": "os"}) as node:
         requests.create_topic(node.connect(), "t")
-        assert node.on_loop(follow, node.node.services) == (kept, kept if is_committed else 0)
+        assert node.on_loop(follow, node.node) == (kept, kept if is_committed else 0)

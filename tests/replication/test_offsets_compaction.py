@@ -24,7 +24,7 @@ def test_the_bytes_replayed_stay_bounded(tmp_path):
             for offset in offsets:
                 group = GROUPS[offset % 3]
                 assert groups.commit(topic.wire, group, "t", offset, 0, METADATA) == Error.NONE
-            (partition,) = topic.node.node.services.replicas.of_topic("__consumer_offsets")
+            (partition,) = topic.node.node.replicas.of_topic("__consumer_offsets")
             wait_until(lambda log=partition.log: log.clean_offset == log.segments[-1].base_offset)
             topic.node.stop()
             topic.disk.bytes_read.clear()
@@ -41,7 +41,7 @@ def test_commits_spread_over_many_partitions_are_compacted_too(tmp_path):
         groups.find_coordinator(topic.wire, names[0])
         for offset, name in itertools.product(range(20), names):
             assert groups.commit(topic.wire, name, "t", offset, 0, METADATA) == Error.NONE
-        partitions = topic.node.node.services.replicas.of_topic("__consumer_offsets")
+        partitions = topic.node.node.replicas.of_topic("__consumer_offsets")
         topic.advance(15_000)
         live_bytes = len(names) * len(METADATA)
         wait_until(lambda: sum(each.log.size_bytes for each in partitions) < 2 * live_bytes)

@@ -44,9 +44,9 @@ def existing_names(wire):
 
 
 def state_of(node):
-    services = node.node.services
-    ends = [(each.topic, each.log.end_offset) for each in services.replicas]
-    return services.image.position, ends, [len(s.groups) for s in services.groups.shards.serving]
+    broker = node.node
+    ends = [(each.topic, each.log.end_offset) for each in broker.replicas]
+    return broker.image.position, ends, [len(s.groups) for s in broker.groups.shards.serving]
 
 
 def is_refused(case, names, reply):

@@ -127,7 +127,7 @@ def test_new_connections_get_no_more_than_the_quota(node, session_epoch):
     assert [(r.throttle_time_ms, r.session_id, r.responses) for r in others] == [
         (10_000, 0, [])
     ] * 4
-    assert node.node.services.replicas.traffic["t"].bytes_out == 20_000
+    assert node.node.replicas.traffic["t"].bytes_out == 20_000
     node.advance(10_000)
     assert size_in(greedy_fetch(node, **options)) == 20_000
 
@@ -159,7 +159,7 @@ def test_a_share_fetch_locks_only_what_its_quota_allows(node):
     fill(node, 100)
     limit(node, FETCHED, 2000)
     configure(node.admin, "g", FROM_THE_START)
-    topic_id = node.node.services.image.topics["t"].id
+    topic_id = node.node.image.topics["t"].id
 
     def fetch(name):
         wire = node.connect_as("admin", client_id="greedy")

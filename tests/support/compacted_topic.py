@@ -95,9 +95,9 @@ class CompactedTopic(StoredTopic):
                 self.finish(task)
 
     def begin(self):
-        services = self.node.node.services
-        replicas = services.replicas
-        cleaner = LogCleaner(replicas, services.config, services.scheduler)
+        broker = self.node.node
+        replicas = broker.replicas
+        cleaner = LogCleaner(replicas, broker.config, broker.scheduler)
 
         async def compact():
             await replicas.checkpoint_all()
@@ -109,7 +109,7 @@ class CompactedTopic(StoredTopic):
                     return count
             raise AssertionError("the cleaner spins")
 
-        return self.node.on_loop(services.scheduler.start, compact())
+        return self.node.on_loop(broker.scheduler.start, compact())
 
     @staticmethod
     def finish(task):

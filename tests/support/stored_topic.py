@@ -37,7 +37,7 @@ class StoredTopic:
 
     @property
     def partition(self):
-        return self.node.node.services.replicas.of_topic("t")[0]
+        return self.node.node.replicas.of_topic("t")[0]
 
     def files(self, suffix):
         return sorted(self.folder.glob(f"*{suffix}"))

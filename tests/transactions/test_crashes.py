@@ -89,7 +89,7 @@ def test_a_marker_for_an_offline_partition_is_written_at_the_next_start(tmp_path
 def test_a_commit_whose_marker_is_fenced_is_not_forgotten(tmp_path):
     with CompactedTopic(tmp_path, PLAIN, settings=SETTINGS) as topic:
         producer = Transactor(topic)
-        (state,) = topic.node.node.services.replicas.of_topic("__transaction_state")
+        (state,) = topic.node.node.replicas.of_topic("__transaction_state")
         by_hand = EndTransactionMarker(producer.id, producer.epoch, False, state.leader_epoch + 1)
         topic.node.on_loop(topic.partition.append_marker, by_hand, topic.now_ms)
         producer.write(b"a")
@@ -167,7 +167,7 @@ def test_a_log_that_returns_after_the_start_loses_its_orphan_too(tmp_path, v2, o
         topic.disk.error_number = errno.ENOSPC
         topic.disk.fail_at("remove", "leftover.cleaned")
         topic.start()
-        replicas = topic.node.node.services.replicas
+        replicas = topic.node.node.replicas
         assert [f"{each.topic}-0" for each in replicas if each.error] == [offline]
         wait_until(lambda: topic.advance(1000) or topic.partition.last_stable_offset == 2, 10)
         successor = Transactor(topic, v2=v2)

@@ -46,7 +46,7 @@ def delete(topic, name):
 
 def at_last_epoch(topic, v2):
     producer = Transactor(topic, v2=v2)
-    shard = topic.node.node.services.transactions.shard_of(producer.name)
+    shard = topic.node.node.transactions.shard_of(producer.name)
     producer.epoch = LAST_EPOCH
     txn = replace(
         shard.transactions[producer.name], producer=ProducerIdAndEpoch(producer.id, LAST_EPOCH)

@@ -14,7 +14,7 @@ GROUPS = ["ann", "bob"]
 
 
 def compact_internal_topics(topic):
-    replicas = topic.node.node.services.replicas
+    replicas = topic.node.node.replicas
     for name in ("__consumer_offsets", "__transaction_state"):
         (partition,) = replicas.of_topic(name)
         topic.node.on_loop(partition.storage.roll)

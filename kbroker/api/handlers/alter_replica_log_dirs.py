@@ -18,7 +18,7 @@ from kbroker.system.steps import Steps
 
 def handle(request: AlterReplicaLogDirsRequest, call: Call) -> Steps[AlterReplicaLogDirsResponse]:
     def outcome(path: str, topic: str, index: int) -> Error:
-        if path != call.directory.printable_path:
+        if path != call.replicas.logs.directory.printable_path:
             return Error.LOG_DIR_NOT_FOUND
         if not call.image.has_partition(topic, index):
             return Error.UNKNOWN_TOPIC_OR_PARTITION

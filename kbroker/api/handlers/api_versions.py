@@ -30,7 +30,7 @@ def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
     if request.cluster_id is not None and (request.cluster_id, request.node_id) != ours:
         raise ApiError(Error.REBOOTSTRAP_REQUIRED)
     lists_own = request.client_software_name == OWN_CLIENT
-    served = (api for api in call.served_apis if lists_own or not api.is_own)
+    served = (api for api in call.served_apis.values() if lists_own or not api.is_own)
     return ApiVersionsResponse(
         api_keys=[_range_of(api) for api in sorted(served, key=lambda api: api.key)],
         # Before v4, clients cannot read a feature whose lowest level is 0.

@@ -19,7 +19,7 @@ _TOP_LEVEL_ERROR_SINCE = 3
 
 
 def handle(request: DescribeLogDirsRequest, call: Call) -> Steps[DescribeLogDirsResponse]:
-    directory = call.directory
+    directory = call.replicas.logs.directory
     try:
         space = directory.space()
     except OSError:

@@ -18,7 +18,7 @@ async def handle(request: InitProducerIdRequest, call: Call) -> InitProducerIdRe
     if request.transactional_id == "" or (current.id == -1) != (current.epoch == -1):
         raise ApiError(Error.INVALID_REQUEST)
     if request.transactional_id is None:
-        return InitProducerIdResponse(producer_id=await call.producer_ids.take())
+        return InitProducerIdResponse(producer_id=await call.transactions.producer_ids.take())
     producer = await call.transactions.init_producer(
         request.transactional_id,
         request.transaction_timeout_ms,

@@ -41,7 +41,7 @@ async def handle(request: ListTransactionsRequest, call: Call) -> ListTransactio
     for shard in shards:
         await shard.log.committed()
     if pattern := request.transactional_id_pattern:
-        names = await call.patterns.matching(pattern, list(listed))
+        names = await call.groups.matcher.matching(pattern, list(listed))
         found = await paced(list_in_steps(map(listed.__getitem__, names)), call.threads)
     else:
         found = list(listed.values())

@@ -80,9 +80,9 @@ class HttpAcceptor:
                     self._server.budget.complain(f"cannot accept an HTTP connection: {error}")
                     await asyncio.sleep(_ACCEPT_RETRY_S)
                     continue
-                if objection := connection_quotas.objection_to(host, is_for_brokers=False):
+                if reason := connection_quotas.rejection_reason(host, is_inter_broker=False):
                     self._server.budget.complain(
-                        f"closing an HTTP connection from {host}: {objection}"
+                        f"closing an HTTP connection from {host}: {reason}"
                     )
                     client.close()
                 else:

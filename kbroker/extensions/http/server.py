@@ -25,7 +25,7 @@ from kbroker.extensions.http.user_clients import UserClientPool
 from kbroker.hooks import CoreParts
 from kbroker.network.binding import listen
 from kbroker.network.server import SocketServer
-from kbroker.security.exposure import warn_of_door
+from kbroker.security.exposure import warn_of_listener
 from kbroker.security.listeners import ListenerSecurity
 
 logger = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ class HttpServer:
         self._running = self._scheduler.spawn(self._run())
         self._running.add_done_callback(lambda _: self._close_sockets())
         logger.info("the console and the HTTP API are on %s", self.url)
-        warn_of_door("HTTP", self.address.host, self._security, self._config)
+        warn_of_listener("HTTP", self.address.host, self._security, self._config)
 
     async def stop(self) -> None:
         if self._running and not self._running.done():
