@@ -152,7 +152,7 @@ class Node:
         log_recovery = self._recover_offline_logs(replicas, membership.controller.image)
         self._ask_peer = membership.ask_peer
         self._build_components(membership, replicas)
-        log_recovery.on_revived = self.transactions.on_revived
+        log_recovery.on_reopened = self.transactions.on_reopened
         self._attach_extensions()
         # Groups load first, since they must see the markers that transactions may write.
         for coordinator in self.groups, self.transactions:

@@ -124,7 +124,7 @@ class _Shape:
 
 
 class ProduceFastPath:
-    """One per connection."""
+    """Remembers the shapes of one connection's requests."""
 
     def __init__(self, receive_buffer: ReceiveBuffer) -> None:
         self.taken = 1  # How many requests the last attempt answered.
@@ -134,7 +134,7 @@ class ProduceFastPath:
         self._key_and_version = -1
 
     def attempt(self, frame: memoryview, alone: bool) -> Reply | DeferredResponse[Reply] | None:
-        """None if the general path must serve it: nothing has changed then, unless the log has
+        """Returns None if the handler must serve it: nothing has changed then, unless the log has
         failed. With `acks=0` the reply is empty."""
         for start in self._prefix_ends:
             if shape := self._shapes.get(frame[_HEAD.size : start].tobytes()):

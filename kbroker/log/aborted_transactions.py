@@ -1,4 +1,4 @@
-"""Finding the aborted transactions in a range of a log, and rebuilding their indexes."""
+"""Finds the aborted transactions in a range of a log (KIP-98), and rebuilds their indexes."""
 
 import logging
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 
 
 def aborted_between(log: Log, start_offset: int, end_offset: int) -> Iterator[AbortedTransaction]:
-    """Each aborted transaction that overlaps the range, in the order of their markers. Use it up
-    before the log changes."""
+    """Yields each aborted transaction that overlaps the range, in the order of their markers.
+    Exhaust the iterator before the log changes."""
     if start_offset > log.last_abort_offset:
         return
     last_seen = start_offset - 1
@@ -34,7 +34,7 @@ def aborted_between(log: Log, start_offset: int, end_offset: int) -> Iterator[Ab
 def aborted_in(
     log: Log, batches: SegmentSlice, offset: int, below_offset: int
 ) -> list[AbortedTransaction]:
-    """For a read from `offset`, which went no further than `below_offset`."""
+    """Returns the aborted transactions of a read from `offset` that stopped by `below_offset`."""
     if offset > log.last_abort_offset:
         return []
     if batches.is_cut_short:
@@ -45,7 +45,7 @@ def aborted_in(
 
 
 def is_aborted(log: Log, header: BatchHeader) -> bool:
-    """For a batch below the stable offset. A marker is not."""
+    """The batch must be below the last stable offset. A marker never counts as aborted."""
     return header.attributes & (TRANSACTIONAL | CONTROL) == TRANSACTIONAL and any(
         each.producer_id == header.producer_id
         for each in list(aborted_between(log, header.base_offset, header.base_offset + 1))
@@ -53,8 +53,8 @@ def is_aborted(log: Log, header: BatchHeader) -> bool:
 
 
 def has_damaged_entry(segment: Segment, recovery_point: int) -> Steps[bool]:
-    """For the segment that holds the recovery point, whose index may also end in a torn write."""
-    offset = yield from segment.aborts.doubtful_from(recovery_point)
+    """Checks the index of the segment with the recovery point, which may end in a torn write."""
+    offset = yield from segment.aborts.malformed_from(recovery_point)
     if offset is None or offset >= recovery_point:
         return False
     for position, header in segment.walk_from_offset(offset):

@@ -1,4 +1,4 @@
-"""Decompressing and compressing a batch's records without holding the loop or much memory."""
+"""Decompresses and compresses a batch's records, within bounds on loop time and memory."""
 
 import io
 from contextlib import suppress
@@ -23,8 +23,8 @@ _KIB, _MIB = 1024, 1024 * 1024
 _INLINE_GZIP_BYTES, _INLINE_BYTES = (16 * _KIB, 256 * _KIB), (128 * _KIB, _MIB)
 _INLINE_SNAPPY_BLOCKS = 128  # Each takes microseconds, however small it is.
 _INLINE_COMPRESSION_BYTES = 8 * _KIB
-# A broker holds at most these larger results at once. Ordinary traffic never needs the second
-# kind, so it does not wait behind one.
+# A broker holds at most this many larger results at once. Ordinary traffic never needs a large
+# decompression, so it does not wait behind one.
 _MEDIUM_BYTES = 8 * _MIB
 _MEDIUM, _LARGE = (
     ConcurrencyLimit("medium decompressions", 4),

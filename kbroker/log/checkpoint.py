@@ -1,16 +1,21 @@
 """The recovery point: an offset below which the log and its indexes are known to be on disk.
 
-It is the name of the newest producer snapshot, which is written once all of that is synced.
+It is stored as the name of the newest producer snapshot, which is written after they are synced.
 """
 
+import logging
 import os
+from functools import partial
 from typing import NamedTuple
 
 from kbroker.log import file_names
 from kbroker.log.log import Log
-from kbroker.log.producer_snapshot import encode_snapshot
+from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
+from kbroker.log.producer_state import ProducerStateManager
 from kbroker.system.disk import Disk
-from kbroker.system.steps import Steps
+from kbroker.system.steps import Steps, on_thread
+
+logger = logging.getLogger(__name__)
 
 # The older one stands in if the newer is damaged.
 _KEPT_SNAPSHOTS = 2
@@ -27,7 +32,7 @@ class RecoveryCheckpoint(NamedTuple):
 
     @classmethod
     def capture(cls, log: Log, previous_offset: int) -> Steps["RecoveryCheckpoint"]:
-        """The log as of the first step."""
+        """Captures the log's state as of the first step."""
         log.segments[-1].partial_index.save()
         index_paths = [path for s in log.segments_from(previous_offset) for path in s.index_paths]
         known = log.folder, log.end_offset, log.start_offset, index_paths, log.epochs.encode()
@@ -56,3 +61,15 @@ class RecoveryCheckpoint(NamedTuple):
         path = os.path.join(self.folder, name)
         if disk.read(path) != content:
             disk.replace(path, content)
+
+
+def latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, ProducerStateManager]]:
+    """Returns the newest usable of these snapshots with its offset, or else an empty state at 0."""
+    for offset in reversed(offsets):
+        if offset < log.segments[0].base_offset:
+            break  # The batches since are gone, and a stale sequence would block its producer.
+        content = yield from on_thread(partial(log.files.disk.read, log.snapshot_path(offset)))
+        if producers := (yield from decode_snapshot(content or b"", log.producers.clock)):
+            return offset, producers
+        logger.warning("%s is damaged; rebuilding it from the log", log.snapshot_path(offset))
+    return 0, ProducerStateManager(log.producers.clock)

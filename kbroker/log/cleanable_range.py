@@ -1,4 +1,4 @@
-"""Whether a log is due for compaction, and over which offsets."""
+"""Decides whether a log is due for compaction, and over which offsets."""
 
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def is_overdue(log: Log, segment: Segment, now_ms: int) -> bool:
 
 
 def is_outgrown(log: Log, min_bytes: int) -> bool:
-    """Whether the open segment is the larger part of the log. A coordinator replays its log, and
+    """Whether the active segment is the larger part of the log. A coordinator replays its log, and
     closing such a segment keeps that time in proportion to its live state, not to its history."""
     open_bytes = log.segments[-1].size
     return open_bytes > min_bytes and 2 * open_bytes > log.size_bytes

@@ -1,6 +1,6 @@
-"""One pass of compaction over a log: map the dirty keys, then rewrite the segments up to there.
+"""One pass of Kafka's log cleaner: map the dirty keys, then rewrite the segments up to there.
 
-It runs on the loop in short slices, while the log is written, read, cut and even deleted.
+The pass runs on the loop in short slices, while the log is written, read, truncated or deleted.
 """
 
 import logging
@@ -101,11 +101,11 @@ class Compaction:
             if not self._storage.is_offline:
                 await disk.threads.run(partial(disk.sync_folder, self._log.folder))
                 if not disk.exists(path := self._log.path_of(file_names.CLEAN_OFFSET)):
-                    # Or `kbroker log verify` would take the gaps of half a pass for losses.
+                    # Otherwise `kbroker log verify` would report half a pass's gaps as losses.
                     await disk.threads.run(partial(disk.replace, path, b"0\n"))
 
     def _groups(self) -> list[tuple[list[Segment], int]]:
-        """Runs of segments that fit in one, each with the offset that it ends at."""
+        """Groups adjacent segments that fit in one, and gives each group's end offset."""
         log = self._log
         groups: list[tuple[list[Segment], int]] = []
         size = 0
@@ -174,7 +174,7 @@ class Compaction:
             copy.aborts.append(aborted)
 
     async def _discard(self, copy: Segment) -> None:
-        """After any other failure the log is offline, and recovery does this."""
+        """Removes an unfinished copy. If the log is offline, recovery removes it instead."""
         disk = self._log.files.disk
         copy.forget_files()
         async with self._storage.maintenance_lock:
@@ -197,7 +197,7 @@ class Compaction:
         return await paced(steps, self._log.files.disk.threads, self._pacer)
 
     def _check(self, segment: Segment) -> None:
-        """Segments leave only from the front, so a run is whole if its first is there."""
+        """Segments leave only from the front, so a group is whole if its first is there."""
         if self._storage.is_offline or segment.base_offset < self._log.segments[0].base_offset:
             raise _OvertakenError
         if _rules_of(self._log.config) != self._rules:

@@ -1,4 +1,4 @@
-"""Which records of a log one pass of compaction keeps."""
+"""Decides which records one pass of compaction retains."""
 
 from collections.abc import Callable
 
@@ -38,8 +38,8 @@ class CompactionFilter:
         self._mapped_from = 0  # From here to `mapped_below`, every batch could be opened.
 
     def take_removed_below(self) -> int:
-        """The end of the last batch that may have lost a tombstone or a marker since the last
-        call, or 0."""
+        """Returns the end of the last batch that may have lost a tombstone or a marker since the
+        last call, or 0."""
         removed_below, self._removed_below = self._removed_below, 0
         return removed_below
 
@@ -59,7 +59,7 @@ class CompactionFilter:
         return full_at is None
 
     def apply(self, header: BatchHeader, batch: Batch) -> Steps[Batch | None]:
-        """What is left of a batch. Batches must come in offset order."""
+        """Returns what is left of a batch. Batches must come in offset order."""
         if header.base_offset >= self.mapped_below:
             return batch
         if header.attributes & CONTROL:
@@ -129,7 +129,7 @@ class CompactionFilter:
         return self.first_unopened is None and header.last_offset < self._removable_below()
 
     def _must_stay(self, header: BatchHeader) -> bool:
-        """A reader needs the last batch to reach the end, and a producer's holds its sequence."""
+        """Readers need the last batch to reach the end. A producer's last holds its sequence."""
         if header.last_offset + 1 == self.mapped_below:
             return True
         producer = self._log.producers.by_id.get(header.producer_id)

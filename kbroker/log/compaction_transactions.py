@@ -1,4 +1,4 @@
-"""Following transactions through a log, as compaction walks it."""
+"""Kafka's CleanedTransactionMetadata: tracks transactions while compaction walks a log."""
 
 from collections import defaultdict, deque
 
@@ -8,7 +8,7 @@ from kbroker.log.transaction_index import AbortedTransaction
 from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader
 
 # Aborted transactions are looked up for this many offsets at a time, which bounds the memory.
-_WINDOW_OFFSETS = 4096
+WINDOW_OFFSETS = 4096
 
 
 class TransactionTracker:
@@ -46,7 +46,7 @@ class TransactionTracker:
         if offset in self._window:
             self._window = range(offset, self._window.stop)  # `abort_of` drops what lies behind.
             return
-        self._window = range(offset, offset + _WINDOW_OFFSETS)
+        self._window = range(offset, offset + WINDOW_OFFSETS)
         self._aborted.clear()
         for each in aborted_between(self._log, offset, self._window.stop):
             self._aborted[each.producer_id].append(each)

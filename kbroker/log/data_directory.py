@@ -16,7 +16,7 @@ from kbroker.system.ids import new_id
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-# That of a cluster's member, which a release without clusters must not serve by itself.
+# The format of a cluster member's directory. A release without clusters must not serve it alone.
 MEMBER_FORMAT_VERSION = 2
 _FORMAT_FILE = "kbroker.json"
 _COPYING_FILE = "unfinished-copy"
@@ -32,13 +32,13 @@ class DataDirectory:
         self.metadata_folder = os.path.join(self.path, _METADATA_FOLDER)
         self.is_new = self.is_member = False
         self.node_id = -1
-        self.cluster_id = ""  # If it is noted.
+        self.cluster_id = ""  # Empty unless the format file has it.
         self._disk = disk
         self._format_path = os.path.join(self.path, _FORMAT_FILE)
         self._lock: File | None = None
 
     def open(self, node_id: int | None, *, for_copy: bool = False) -> None:
-        """Without an id, it may be any node's."""
+        """Locks the directory. Without `node_id`, it may belong to any node."""
         try:
             self._disk.ensure_folder(self.path)
             if not self._disk.exists(self._format_path):
@@ -91,7 +91,7 @@ class DataDirectory:
         return self._disk.exists(os.path.join(self.path, _COPYING_FILE))
 
     def mark_copying(self, is_copying: bool) -> None:
-        """Meanwhile no broker starts here: it would give new records the missing ones' offsets."""
+        """No broker starts during a copy: it would give new records the missing ones' offsets."""
         path = os.path.join(self.path, _COPYING_FILE)
         if is_copying:
             self._disk.replace(path, b"")
@@ -114,7 +114,7 @@ class DataDirectory:
         return self._disk.space(self.path)
 
     def ignores_case(self) -> bool:
-        """Whether its file system does, as a Mac's does. The directory must have been opened."""
+        """Whether the file system ignores case, as on macOS. The directory must be open."""
         return self._disk.exists(os.path.join(self.path, _LOCK_FILE.upper()))
 
     def folder_of(self, topic: str, partition: int) -> str:
@@ -137,7 +137,7 @@ class DataDirectory:
         return self._matching(_DISCARDED_FOLDER)
 
     def claim(self, folder: str, topic_id: bytes) -> bool:
-        """Whether the folder exists with this topic's data. Another topic's is moved aside."""
+        """Whether the folder exists with this topic's data. Another topic's folder is renamed."""
         if not self._disk.exists(folder):
             return False
         if read_topic_id(self._disk, folder) in (topic_id, None):

@@ -1,4 +1,4 @@
-"""A log in service: it decides when to sync, moves the recovery point, and can go offline."""
+"""A log in service: decides when to sync, moves the recovery point, and takes it offline."""
 
 import asyncio
 import logging
@@ -62,7 +62,7 @@ class DurableLog:
 
     @property
     def durable_offset(self) -> int:
-        """The end of what is as safe as the topic asks for."""
+        """The offset below which records are as durable as the topic's settings require."""
         synced_offset = self._syncer.synced_offset
         offset = synced_offset if synced_offset < self._must_sync_below else self.log.end_offset
         if self.recovery_point < self.log.gaps_below:
@@ -82,7 +82,7 @@ class DurableLog:
         return self._syncer.synced_offset
 
     async def until_durable(self) -> None:
-        """Or until the log is offline."""
+        """Waits until all that was appended is durable, or the log is offline."""
         while self.durable_offset < self.log.end_offset and not self.is_offline:
             await self._progress()
 
@@ -92,7 +92,7 @@ class DurableLog:
         return has_files and self._extent() != self._stored_extent
 
     def resume(self, recovery_point: int) -> None:
-        """For a log that was just recovered. Follow with `checkpoint`, to sync what was kept."""
+        """Starts from a recovery. Follow with `checkpoint`, to sync what the recovery kept."""
         self.recovery_point = recovery_point
         self._syncer, self._must_sync_below = self._new_syncer(), self.log.end_offset
         self._stored_extent = self._extent()._replace(end_offset=self.recovery_point)
@@ -122,8 +122,8 @@ class DurableLog:
         return base_offset
 
     def append_after_gap(self, batch: memoryview, header: BatchHeader) -> None:
-        """For a batch of a compacted log, at its own offset. Recovery takes a gap past the recovery
-        point for a torn write, so the batch is durable only after the next checkpoint."""
+        """Appends a compacted log's batch at its own offset. Recovery takes a new gap past the
+        recovery point for a torn write, so the batch is durable only after a checkpoint."""
         if self.recovery_point >= self.log.gaps_below:
             self._first_gap = self.log.end_offset
         try:
@@ -150,7 +150,7 @@ class DurableLog:
         self.queue_checkpoint()
 
     def fail(self, error: Exception, passing: tuple[int, ...] = SHORTAGES) -> ApiError:
-        """The one place where a disk's failure takes a log offline. Returns what to answer."""
+        """The one place where a disk's failure takes a log offline. Returns the API's error."""
         if not isinstance(error, OSError):
             raise error
         if not self.is_offline or (self.is_recoverable and error.errno not in passing):

@@ -1,4 +1,4 @@
-"""How a log reports what it finds on disk."""
+"""The errors with which a log reports what it finds on disk."""
 
 
 class CorruptLogError(OSError):

@@ -1,4 +1,4 @@
-"""Bounds the number of open files, however many segments there are."""
+"""An LRU cache that bounds the number of open files, however many segments there are."""
 
 import os
 from collections import OrderedDict
@@ -46,7 +46,7 @@ class FileCache:
         self._cached.pop(path, None)
 
     def forget_folders(self, folders: set[str]) -> Steps[None]:
-        """By path, since a failed roll or recovery leaves files that no segment knows of."""
+        """Goes by path, because a failed roll or recovery leaves files that no segment owns."""
         for number, path in enumerate(list(self._cached), start=1):
             if path.rpartition(os.sep)[0] in folders:
                 self.forget(path)

@@ -1,4 +1,4 @@
-"""Reads a partition's segments without trusting or changing anything, and goes on past damage."""
+"""Reads a log for `kbroker log`: it trusts nothing, changes nothing, and goes on past damage."""
 
 import mmap
 import os
@@ -40,8 +40,8 @@ class LogGap(NamedTuple):
     position: int
     size: int
     offset: int
-    end_offset: int  # That of the next sound batch, or else as far as the log must reach.
-    is_torn_write: bool = False  # At the unsynced end, where a start cuts it off.
+    end_offset: int  # The next intact batch's base offset, or else as far as the log must reach.
+    is_torn_write: bool = False  # At the unsynced end, where recovery truncates it.
 
     def __str__(self) -> str:
         lost = self.end_offset - self.offset
@@ -79,7 +79,7 @@ class LogInspector:
         return file_names.numbered(self.path, base, file_names.LOG)
 
     def lost_front(self) -> LogGap | None:
-        """Whole segments that are gone from the start."""
+        """Returns the gap that missing segments leave at the log's start, if there is one."""
         first = self.bases[0] if self.bases else self.recovery_point
         if first <= self.start_offset:
             return None
@@ -118,15 +118,15 @@ class LogInspector:
 
 
 def problem_in(content: Content, found: ValidBatch) -> str | None:
-    """What is wrong with a batch's records. A batch whose codec is missing counts as sound."""
+    """Says what is wrong with a batch's records. Without its codec, a batch counts as valid."""
     position, header = found
     try:
         data = content[position + HEADER_BYTES : position + header.size]
         scanner = scanner_of(header, decompress(header.codec, data))
         while not scanner.is_done:
             scanner.finish_step()
-    except ApiError as refusal:
-        return None if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE else refusal.message
+    except ApiError as error:
+        return None if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE else error.message
     if not scanner.has_ordered_offsets or scanner.offset_delta > header.last_offset_delta:
         return "The records' offsets do not fit the batch's."
     if scanner.max_timestamp > max(header.max_timestamp, NO_TIMESTAMP):

@@ -1,4 +1,4 @@
-"""The offset at which each leader epoch began. A reader compares it to notice truncation."""
+"""The leader epoch cache (KIP-101): where each epoch began, which reveals a diverged log."""
 
 from bisect import bisect_right
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class LeaderEpochCache:
         return self._starts[count - 1].epoch if count else UNKNOWN
 
     def end_of(self, epoch: int, log_end_offset: int) -> tuple[int, int]:
-        """The newest epoch up to the given one, and the offset after its last record."""
+        """Returns the newest epoch up to the given one, and the offset after its last record."""
         if epoch == UNKNOWN or epoch > self.latest:
             return UNKNOWN, UNKNOWN
         if epoch == self.latest:
@@ -48,13 +48,13 @@ class LeaderEpochCache:
         return self._starts[count - 1].epoch if count else epoch, self._starts[count].offset
 
     def encode(self) -> bytes:
-        """Kafka's `leader-epoch-checkpoint`."""
+        """Returns the content of Kafka's `leader-epoch-checkpoint` file."""
         lines = [_FORMAT_VERSION, len(self._starts), *(f"{e} {o}" for e, o in self._starts)]
         return "".join(f"{line}\n" for line in lines).encode()
 
     @classmethod
     def decode(cls, data: bytes, below_offset: int) -> "LeaderEpochCache | None":
-        """None if the file is damaged."""
+        """Returns None if the file is damaged."""
         epochs = cls()
         try:
             version, count, *numbers = map(int, data.split())

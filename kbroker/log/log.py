@@ -1,4 +1,4 @@
-"""One partition's records: a row of segments that grows at one end and is cut at the other."""
+"""One partition's log: segments that are appended at the end and deleted from the start."""
 
 import os
 import zlib
@@ -37,7 +37,7 @@ class Log:
         self.topic_id = topic_id
         self.config = config
         self.files = files
-        self.segments: list[Segment] = []  # Empty, like the folder is absent, until a first write.
+        self.segments: list[Segment] = []  # The first write makes a segment, and the folder.
         self.start_offset = 0
         self.end_offset = 0
         self.clean_offset = 0  # Compaction has passed the records below it.
@@ -83,7 +83,7 @@ class Log:
         return base_offset
 
     def _append_run(self, batches: memoryview, headers: list[BatchHeader]) -> int:
-        """With one write, unless a segment ends among them."""
+        """Appends the batches with one write, unless the segment must roll among them."""
         first_offset = offset = self.end_offset
         places, position, epoch = [], 0, self.epochs.latest
         newest_ms = NO_TIMESTAMP
@@ -145,7 +145,7 @@ class Log:
         self.rolled_at_ms = self._clock.now_ms()
 
     def begin_at(self, offset: int) -> None:
-        """For an empty log that is to be a copy of another."""
+        """Sets the start offset of an empty log that is to be a copy of another."""
         assert not self.end_offset
         for segment in self.segments:
             segment.forget_files()
@@ -168,7 +168,7 @@ class Log:
         at_least_one: bool = True,
         waits: bool = True,
     ) -> SegmentSlice | None:
-        """Whole batches of one segment, from the one that holds `offset` or follows it.
+        """Finds whole batches of one segment, from the one that holds `offset` or follows it.
 
         `below_offset` must be where a batch starts, or the end of the log. Unless it `waits`,
         it raises `IndexRebuildingError` in place of a long rebuild.
@@ -199,8 +199,8 @@ class Log:
         raise CorruptLogError(segment.path, segment.size, problem)
 
     def indexing(self, offset: int) -> Steps[None]:
-        """Afterwards a lookup in the segment that holds `offset` has no index to rebuild. It ends
-        early if the log is retired."""
+        """Completes the index of the segment that holds `offset`, so that no lookup there has to.
+        It ends early if the log is retired."""
         while self.segments and not self.is_retired:
             segment = self.segment_with(offset)
             for _ in segment.indexing(offset):
@@ -220,7 +220,7 @@ class Log:
     def walk(
         self, offset: int, *, waits: bool = True
     ) -> Iterator[tuple[Segment, int, BatchHeader]]:
-        """Each batch's segment, position and header, from the one that holds `offset`."""
+        """Yields each batch's segment, position and header, from the one that holds `offset`."""
         for segment in self.segments_from(offset):
             for position, header in segment.walk(segment.position_of(offset, waits=waits)):
                 yield segment, position, header
@@ -244,7 +244,7 @@ class Log:
             self.epochs.drop_before(offset)
 
     def detach_segments_below(self, offset: int) -> list[str]:
-        """Lets go of the first few segments that end at or before `offset`, so call it until it
+        """Detaches the first few segments that end at or before `offset`, so call it until it
         returns nothing. Returns their files' paths."""
         count = min(self._segment_number(offset), _MAX_DETACHED_SEGMENTS)
         detached, self.segments = self.segments[:count], self.segments[count:]

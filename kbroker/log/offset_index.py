@@ -1,4 +1,4 @@
-"""A segment's `.index`: for some batches, the last offset and the position."""
+"""The offset index (`.index`): the last offset and the position of some batches."""
 
 import sys
 from array import array

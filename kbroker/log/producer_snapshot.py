@@ -24,7 +24,7 @@ _NO_BATCH = BatchMetadata(-1, -1, -1, -1, -1)
 
 
 def encode_snapshot(producers: ProducerStateManager) -> Steps[bytes]:
-    """The state as of the first step, whatever is appended during the pauses."""
+    """Encodes the state as of the first step, whatever is appended during the pauses."""
     start = _HEADER.size + _COUNT.size
     content, open_transactions = bytearray(start), producers.open_transactions.copy()
     with producers.frozen() as by_id:
@@ -50,7 +50,7 @@ def encode_snapshot(producers: ProducerStateManager) -> Steps[bytes]:
 
 
 def decode_snapshot(data: bytes, clock: Clock) -> Steps[ProducerStateManager | None]:
-    """None if the file is damaged. A producer without a time of writing counts from now."""
+    """Returns None if the file is damaged. A producer without a write time counts from now."""
     body = memoryview(data)[_HEADER.size :]
     if len(body) % _ENTRY.size != _COUNT.size or not data.startswith(
         _HEADER.pack(_VERSION, crc32c(body))

@@ -1,5 +1,4 @@
-"""What a partition remembers of producers: to store each batch once and in order, and to know
-which transactions are open."""
+"""Producer state (KIP-98): stores each batch once and in order, and tracks open transactions."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from kbroker.system.steps import Steps
 # Clients keep at most this many batches in flight, so any resend is among them.
 REMEMBERED_BATCHES = 5
 SEQUENCE_MODULUS = 2**31
-_MAX_TURNED_AWAY = 1000
+_MAX_REFUSED_SEQUENCES = 1000
 # After this long, no batch that was in flight with a producer's last one is still on its way.
 _IN_FLIGHT_MS = 300_000
 
@@ -30,7 +29,7 @@ class BatchMetadata(NamedTuple):
     timestamp: int
 
 
-class _TurnedAway(NamedTuple):
+class _RefusedSequence(NamedTuple):
     epoch: int
     sequence: int
     refused_ms: int
@@ -44,7 +43,7 @@ class ProducerStateEntry:
     may_lack_batches: bool = False  # Whether compaction may have removed later ones than `batches`.
     coordinator_epoch: int = -1
     last_marker_offset: int = -1  # Of this run only.
-    # Those of this epoch. There are none if a marker began it.
+    # This epoch's last batches. There are none if a marker began the epoch.
     batches: deque[BatchMetadata] = field(default_factory=lambda: deque(maxlen=REMEMBERED_BATCHES))
 
     @property
@@ -58,15 +57,15 @@ class ProducerStateManager:
         self.by_id: dict[int, ProducerStateEntry] = {}
         # Each open transaction's first offset, by producer id, the oldest first.
         self.open_transactions: dict[int, int] = {}
-        # The marker's offset and the first offset of those whose marker is not yet committed.
+        # The marker's offset and the first offset of transactions whose marker is uncommitted.
         self._ending: deque[tuple[int, int]] = deque()
         # The lowest sequence that a producer unknown here was refused at, by its id.
-        self._refused_sequences: dict[int, _TurnedAway] = {}
+        self._refused_sequences: dict[int, _RefusedSequence] = {}
         self._frozen: dict[int, ProducerStateEntry] = {}
 
     @contextmanager
     def frozen(self) -> Iterator[dict[int, ProducerStateEntry]]:
-        """`by_id` as it is now, for a reader that pauses while batches are appended."""
+        """Gives `by_id` as it is now, for a reader that pauses while batches are appended."""
         assert not self._frozen
         self._frozen = self.by_id.copy()
         try:
@@ -78,7 +77,7 @@ class ProducerStateManager:
         return producer_id in self.open_transactions and self.by_id[producer_id].epoch == epoch
 
     def last_stable_offset(self, high_watermark: int) -> int:
-        """Below it, the outcome of every transaction is known and committed."""
+        """Returns the offset below which every transaction's outcome is known and committed."""
         if not self.open_transactions and not self._ending:
             return high_watermark
         self.forget_endings(high_watermark)
@@ -121,14 +120,16 @@ class ProducerStateManager:
         return None
 
     def note_refused(self, header: BatchHeader) -> None:
-        """For a batch that its coordinator or a full disk refused. It may be sent again."""
+        """Notes a batch that its coordinator or a full disk refused, and that may be sent again."""
         producer_id, epoch = header.producer_id, header.producer_epoch
         earlier = self._refused_sequences.get(producer_id)
         if producer_id in self.by_id or (earlier and earlier.epoch > epoch):
             return
         sequence = self._first_sequence(header)
-        self._refused_sequences[producer_id] = _TurnedAway(epoch, sequence, self.clock.now_ms())
-        if len(self._refused_sequences) > _MAX_TURNED_AWAY:
+        self._refused_sequences[producer_id] = _RefusedSequence(
+            epoch, sequence, self.clock.now_ms()
+        )
+        if len(self._refused_sequences) > _MAX_REFUSED_SEQUENCES:
             del self._refused_sequences[next(iter(self._refused_sequences))]
 
     def check_first(self, header: BatchHeader, *, starts_at_zero: bool = False) -> None:
@@ -140,7 +141,7 @@ class ProducerStateManager:
             raise _out_of_order(header, first)
 
     def _first_sequence(self, header: BatchHeader) -> int:
-        """The batch's own sequence, unless an earlier batch of its epoch was turned away."""
+        """Returns the batch's own sequence, unless an earlier batch of its epoch was refused."""
         earlier, sequence = self._refused_sequences.get(header.producer_id), header.base_sequence
         if earlier is None or earlier.epoch != header.producer_epoch:
             return sequence
@@ -186,7 +187,7 @@ class ProducerStateManager:
         return AbortedTransaction(marker.producer_id, first_offset, offset, last_stable_offset)
 
     def replay(self, header: BatchHeader, read: Callable[[], bytes]) -> None:
-        """For a stored batch whose abort, if it is one, is indexed. Only a marker is read."""
+        """Applies a stored batch, without indexing an abort. Only a marker's bytes are read."""
         if header.attributes & CONTROL:
             self.end_transaction(read_marker(read()), header.base_offset, header.max_timestamp)
             self.forget_endings(header.base_offset + 1)

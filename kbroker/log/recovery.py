@@ -1,8 +1,8 @@
-"""Opens a log as a crash or a clean stop left it.
+"""Log recovery: opens a log as a crash or a clean shutdown left it.
 
-Past the recovery point every batch is checked, and the first bad one is where a write was torn:
-it is cut off with all that follows, and a copy is kept.
-Before that point nothing is ever cut; damage is an error.
+Past the recovery point every batch is checked, and the first bad one marks a torn write: the log
+is truncated there, and a copy of the removed bytes is kept.
+Before the recovery point nothing is ever truncated, and damage is an error.
 """
 
 import errno
@@ -14,11 +14,11 @@ from functools import partial
 
 from kbroker.log import file_names
 from kbroker.log.aborted_transactions import has_damaged_entry, rebuild_abort_indexes
+from kbroker.log.checkpoint import latest_snapshot
 from kbroker.log.compaction_marks import read_marks
 from kbroker.log.errors import CorruptLogError
 from kbroker.log.leader_epochs import LeaderEpochCache
 from kbroker.log.log import Log
-from kbroker.log.producer_snapshot import decode_snapshot
 from kbroker.log.removed_bytes import copy_path, keep_copy
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.segment_swap import finish_interrupted_swap
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def recover(log: Log) -> int:
-    """`recovering`, for a caller that serves nobody meanwhile."""
+    """Runs `recovering` without pauses, for a caller that serves nobody meanwhile."""
     return unpaced(recovering(log))
 
 
@@ -40,7 +40,7 @@ def recovering(log: Log) -> Steps[int]:
     """Fills a new `Log`, which nothing else may see yet, from its folder. Returns the recovery
     point; what lies past it is kept but not yet synced."""
     disk = log.files.disk
-    listing = yield from on_thread(partial(_tidy_up, disk, log.folder))
+    listing = yield from on_thread(partial(_remove_leftovers, disk, log.folder))
     snapshots = file_names.offsets_in(listing, file_names.SNAPSHOT)
     recovery_point = snapshots[-1] if snapshots else 0
     segments = (
@@ -79,7 +79,7 @@ def recovering(log: Log) -> Steps[int]:
     return recovery_point
 
 
-def _tidy_up(disk: Disk, folder: str) -> list[str]:
+def _remove_leftovers(disk: Disk, folder: str) -> list[str]:
     """Blocks. Returns the names in the folder."""
     finish_interrupted_swap(disk, folder)
     listing = disk.names_in(folder)
@@ -142,18 +142,9 @@ def _index_trusted_part(log: Log, segment: Segment, recovery_point: int) -> Step
 
 
 def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: int) -> Steps[None]:
-    """Producers and epochs as of the recovery point, from the log where a file is damaged."""
-    disk = log.files.disk
-    producers_from = 0
-    for offset in reversed(snapshots):
-        if offset < log.segments[0].base_offset:
-            break  # The batches since are gone, and a stale sequence would block its producer.
-        content = yield from on_thread(partial(disk.read, log.snapshot_path(offset)))
-        if producers := (yield from decode_snapshot(content or b"", log.producers.clock)):
-            log.producers, producers_from = producers, offset
-            break
-        logger.warning("%s is damaged; rebuilding it from the log", log.snapshot_path(offset))
-    stored = disk.read(log.path_of(file_names.LEADER_EPOCHS)) or b""
+    """Restores producers and epochs at the recovery point, from the log if a file is damaged."""
+    producers_from, log.producers = yield from latest_snapshot(log, snapshots)
+    stored = log.files.disk.read(log.path_of(file_names.LEADER_EPOCHS)) or b""
     epochs = LeaderEpochCache.decode(stored, below_offset=log.end_offset)
     log.epochs = epochs or LeaderEpochCache()
     replay_from = producers_from if epochs else 0
@@ -177,7 +168,7 @@ def _restore_state(log: Log, snapshots: list[int], last_segment: Segment, end: i
 def _restore_abort_indexes(log: Log, listing: set[str], recovery_point: int) -> Steps[None]:
     trusted = [segment for segment in log.segments if segment.base_offset < recovery_point]
     lost = [s for s in trusted if os.path.basename(s.aborts.path) not in listing]
-    # One that ends at the recovery point counts: a power cut can undo what the last start cut off.
+    # A segment that ends at the recovery point counts: a power cut can undo a recovery's trim.
     unsettled = log.segments_from(recovery_point - 1)
     last = unsettled[0]
     if (
@@ -191,7 +182,7 @@ def _restore_abort_indexes(log: Log, listing: set[str], recovery_point: int) -> 
     for segment in unsettled:
         yield from segment.aborts.keep_below(recovery_point)
         yield None
-    # Finding the last would cost a look at each file. A reader that is behind will do that.
+    # Finding the last abort would mean reading each file. A reader that is behind will do that.
     log.last_abort_offset = recovery_point - 1
 
 
@@ -219,7 +210,7 @@ def _check_tail(log: Log, segments: list[Segment], position: int) -> Steps[None]
             yield None
         if position < segment.size:
             yield from _drop_segments(log, segments[number + 1 :])
-            yield from _cut(log, segment, position)
+            yield from _truncate_torn_write(log, segment, position)
             break
     if not log.segments[-1].size:
         log.segments[-1].create()
@@ -254,7 +245,7 @@ def _replay_epoch(log: Log, header: BatchHeader) -> None:
         log.epochs.begin(header.leader_epoch, header.base_offset)
 
 
-def _cut(log: Log, segment: Segment, position: int) -> Steps[None]:
+def _truncate_torn_write(log: Log, segment: Segment, position: int) -> Steps[None]:
     copy = yield from on_thread(
         partial(keep_copy, log.files.disk, segment.path, position, segment.size)
     )
@@ -264,10 +255,10 @@ def _cut(log: Log, segment: Segment, position: int) -> Steps[None]:
     )
     file = log.files.get(segment.path)
     yield from on_thread(partial(file.truncate, position))
-    # Or a second power cut could bring back batches from beyond the tear, behind new ones.
+    # Without a sync, a second power cut could bring back truncated batches behind new ones.
     try:
         yield from on_thread(file.sync)
-    except OSError as error:  # Even for want of room, it must not be tried again.
+    except OSError as error:  # Even on a full disk, a failed sync must not be retried.
         raise OSError(errno.EIO, f"a sync failed ({error.strerror})", segment.path) from error
     segment.size = position
 

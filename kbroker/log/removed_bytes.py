@@ -1,4 +1,4 @@
-"""Copies of what is cut from a segment. Damage can look like a torn write, so none is lost."""
+"""Keeps copies of bytes removed from a segment, because damage can look like a torn write."""
 
 import os
 from contextlib import closing

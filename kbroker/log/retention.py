@@ -1,4 +1,4 @@
-"""Which records a log no longer has to keep."""
+"""Retention by time and by size: finds the segments that a log no longer has to keep."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,10 @@ from kbroker.system.steps import Steps
 
 
 class RetentionHolds(NamedTuple):
-    """What a log's readers say."""
+    """Limits on retention, which extensions set on behalf of a log's readers."""
 
-    acked_below: int = 0  # These records may go early,
-    needed_from: int = LONG_MAX  # and these must stay, whatever their age.
+    acked_below: int = 0  # Records below it may be deleted early.
+    needed_from: int = LONG_MAX  # Records from it on must stay, whatever their age.
 
 
 _NO_HOLDS = RetentionHolds()
@@ -21,7 +21,7 @@ _NO_HOLDS = RetentionHolds()
 def retained_from(
     log: Log, last_stable_offset: int, now_ms: int, holds: RetentionHolds = _NO_HOLDS
 ) -> Steps[int]:
-    """The offset that the log should start at. Only whole segments go, oldest first."""
+    """Returns the offset that the log should start at. Only whole segments go, oldest first."""
     config = log.config
     if "delete" not in config.cleanup_policy:
         return log.start_offset

@@ -1,4 +1,4 @@
-"""One `.log` file: batches, end to end, exactly as consumers get them."""
+"""A log segment: one `.log` file of batches, stored exactly as consumers get them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -91,11 +91,11 @@ class Segment:
 
     @cached_property
     def first_timestamp(self) -> int:
-        """That of the first batch, which must exist."""
+        """The first batch's maximum timestamp. The segment must not be empty."""
         return next(self.walk(0))[1].max_timestamp
 
     def load_index_below(self, offset: int) -> None:
-        """For recovery, which adds the remaining batches as it checks them."""
+        """Loads a part of the index for recovery, which adds later batches as it checks them."""
         self.partial_index, self._unindexed = self._new_index(), None
         self.partial_index.load(offset)
 
@@ -138,7 +138,7 @@ class Segment:
         return FileRegion(self.files.get(self.path), position, size)
 
     def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
-        """The position and header of each batch from `position` on."""
+        """Yields the position and header of each batch from `position` on."""
         chunk, chunk_position = b"", position
         while position < self.size:
             if position + HEADER_BYTES > chunk_position + len(chunk):
@@ -180,7 +180,7 @@ class Segment:
         return self._walk_from_entry(lambda index: index.entry_before_timestamp(timestamp))
 
     def position_of(self, offset: int, *, waits: bool = True) -> int:
-        """Of the batch that holds `offset`, or else the next one, or else the end. Unless it
+        """Finds the batch that holds `offset`, or else the next one, or else the end. Unless it
         `waits`, it raises `IndexRebuildingError` in place of a long rebuild."""
         if offset <= self.base_offset:
             return 0
@@ -196,7 +196,7 @@ class Segment:
         return self.size
 
     def end_of_batches(self, start: int, max_bytes: int, *, at_least_one: bool, waits: bool) -> int:
-        """Where the whole batches end that fit in `max_bytes` from `start`."""
+        """Returns the end position of the whole batches that fit in `max_bytes` from `start`."""
         limit = start + max_bytes
         if max_bytes < _WALK_CHUNK_BYTES:
             batches = self.walk(start)
@@ -216,7 +216,7 @@ class Segment:
         self._known_positions[offset] = position
 
     def _damage(self, position: int, problem: str) -> CorruptLogError:
-        """It names the offset that the sound batches before it lead up to."""
+        """The error names the offset that the intact batches before `position` lead up to."""
         problem += "; see 'kbroker log verify'"
         offset, at, file = self.base_offset, 0, self.files.get(self.path)
         index = vars(self).get("partial_index")
@@ -232,7 +232,7 @@ class Segment:
     def _walk_from_entry(
         self, look_up: Callable[[SegmentIndex], tuple[int, int] | None], waits: bool = True
     ) -> Iterator[tuple[int, BatchHeader]]:
-        """Never trusts an index entry that the log does not bear out."""
+        """Never trusts an index entry that the log does not confirm."""
         for _ in range(2):
             while self._unindexed is not None and not self._extend_index():
                 if not waits:

@@ -1,4 +1,4 @@
-"""A segment's two sparse indexes, kept in step. They can always be rebuilt from the log."""
+"""A segment's offset index and time index, kept in step. Both can be rebuilt from the log."""
 
 from collections.abc import Callable, Iterator
 from itertools import dropwhile
@@ -29,8 +29,8 @@ class SegmentIndex:
         self.size_bytes = 0  # Of the larger file.
 
     def load(self, below_offset: int) -> None:
-        """Takes from the files what they say about offsets below this one, if the log bears it
-        out, and otherwise nothing. The caller adds the batches from `last_position` on."""
+        """Loads the entries below that offset if the log confirms them, and otherwise loads
+        none. The caller adds the batches from `last_position` on."""
         self.clear()
         self._offsets.load(below_offset - self._base_offset)
         last = self._offsets.last()
@@ -72,7 +72,7 @@ class SegmentIndex:
         return self._absolute(self._offsets.at_or_before_position(position))
 
     def entry_before_timestamp(self, timestamp: int) -> tuple[int, int] | None:
-        """No batch before this one reaches `timestamp`, or the time index would say so."""
+        """Returns an entry such that no earlier batch reaches `timestamp`."""
         entries = self._times.entries_around(timestamp)
         if not all(self._has_batch(self._base_offset + offset, at) for at, offset in entries):
             return None  # A damaged entry could make the walk start past the answer.

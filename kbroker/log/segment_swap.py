@@ -1,4 +1,4 @@
-"""Replacing a run of segments with their compacted copy, so that a crash leaves one or the other.
+"""Swaps segments for their compacted copy, so that a crash leaves one or the other.
 
 The copy is written under other names and synced. A marker file then commits to the swap, and
 recovery finishes any swap whose marker it finds.
@@ -17,7 +17,7 @@ from kbroker.system.disk import Disk, File
 
 
 async def raise_marks(log: Log, marks: CompactionMarks) -> None:
-    """The caller holds the log's housekeeping lock."""
+    """The caller holds the log's maintenance lock."""
     if (marks := log.marks.raised_to(marks)) != log.marks:
         await log.files.disk.threads.run(partial(write_marks, log.files.disk, log.folder, marks))
         log.marks = marks
@@ -26,7 +26,7 @@ async def raise_marks(log: Log, marks: CompactionMarks) -> None:
 async def swap_in(
     log: Log, copy: Segment, old: list[Segment], end_offset: int, on_swapped: Callable[[], None]
 ) -> None:
-    """The caller holds the log's housekeeping lock. `on_swapped` is called before any reader can
+    """The caller holds the log's maintenance lock. `on_swapped` is called before any reader can
     see the copy."""
     disk, base_offset = log.files.disk, copy.base_offset
     await disk.threads.run(partial(_commit, disk, log.folder, copy.paths, base_offset, end_offset))

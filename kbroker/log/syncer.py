@@ -89,7 +89,7 @@ class Syncer:
         self._listed_segment: int | None = None
 
     def request(self, offset: int) -> None:
-        """Sees to it that `synced_offset` reaches `offset`."""
+        """Ensures that `synced_offset` reaches `offset`."""
         if offset > self._wanted_offset:
             self._wanted_offset = offset
             if not self._is_busy:

@@ -1,4 +1,4 @@
-"""A segment's `.timeindex`: the largest timestamp so far, and the batch that has it."""
+"""The time index (`.timeindex`, KIP-33): the largest timestamp so far, and its batch."""
 
 import struct
 from bisect import bisect_left, bisect_right

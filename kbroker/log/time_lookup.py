@@ -1,7 +1,7 @@
-"""Finding a record by its timestamp.
+"""Finds a record by its timestamp, for ListOffsets (KIP-33).
 
-The log may be written, compacted and cut at its start during a pause, so each step finds its place
-anew. The caller must end the steps if the log is truncated or goes offline.
+During a pause the log may be written, compacted or lose its first segments, so each step finds its
+place again. The caller must end the steps if the log is truncated or goes offline.
 """
 
 from itertools import islice
@@ -78,8 +78,8 @@ def _first_in(
             if scanner.is_done:
                 return None
             yield None
-    except ApiError as refusal:
-        _raise_unless_malformed(refusal)
+    except ApiError as error:
+        _raise_unless_malformed(error)
         return _by_header(header, offset)
     if scanner.offset_delta > header.last_offset_delta:
         return _by_header(header, offset)
@@ -99,8 +99,8 @@ def _largest_in(header: BatchHeader, batch: bytes, offset: int) -> Steps[list[in
         while not scanner.is_done:
             scanner.finish_step()
             yield None
-    except ApiError as refusal:
-        _raise_unless_malformed(refusal)
+    except ApiError as error:
+        _raise_unless_malformed(error)
         return [header.max_timestamp]
     return [scanner.max_timestamp]
 
@@ -111,7 +111,7 @@ def _by_header(header: BatchHeader, offset: int) -> TimestampAndOffset:
     )
 
 
-def _raise_unless_malformed(refusal: ApiError) -> None:
-    """A stored batch that cannot be read is answered for by its header, so nothing is skipped."""
-    if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
-        raise refusal
+def _raise_unless_malformed(error: ApiError) -> None:
+    """A malformed batch's header stands in for its records, so that a consumer skips nothing."""
+    if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+        raise error

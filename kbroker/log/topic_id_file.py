@@ -1,4 +1,4 @@
-"""Kafka's `partition.metadata`, which tells a folder from that of an earlier topic of its name."""
+"""Kafka's `partition.metadata` (KIP-516), which tells apart topics that had the same name."""
 
 import os
 import re
@@ -19,6 +19,6 @@ def write_topic_id(disk: Disk, folder: str, topic_id: bytes) -> None:
 
 
 def read_topic_id(disk: Disk, folder: str) -> bytes | None:
-    """None if the file is absent or torn."""
+    """Returns None if the file is absent or torn."""
     match = _CONTENT.fullmatch(disk.read(os.path.join(folder, file_names.TOPIC_ID)) or b"")
     return parse_id(match[1].decode()) if match else None

@@ -1,4 +1,4 @@
-"""A segment's `.txnindex`: the transactions whose abort markers are in it."""
+"""The transaction index (`.txnindex`): the transactions whose abort markers are in a segment."""
 
 import struct
 from bisect import bisect_left
@@ -18,7 +18,7 @@ _ENTRIES_PER_READ = 128
 class AbortedTransaction(NamedTuple):
     producer_id: int
     first_offset: int
-    last_offset: int  # That of the marker.
+    last_offset: int  # The abort marker's offset.
     # No transaction that is aborted later began below this, so a search can stop here.
     last_stable_offset: int
 
@@ -44,8 +44,8 @@ class TransactionIndex:
         self._files.get(self.path).write(self._count * _ENTRY.size, aborted.encode())
         self._count += 1
 
-    def doubtful_from(self, offset: int) -> Steps[int | None]:
-        """If an entry is unsound, the offset from which `keep_below` would leave none. The file
+    def malformed_from(self, offset: int) -> Steps[int | None]:
+        """If an entry is malformed, returns the offset after the last good one. The file alone
         cannot tell a torn write from past `offset` from damage below it."""
         _, previous, is_whole = yield from self._sound_below(offset)
         return None if is_whole else previous + 1
@@ -58,7 +58,7 @@ class TransactionIndex:
             file.truncate(self._count * _ENTRY.size)
 
     def _sound_below(self, offset: int) -> Steps[tuple[int, int, bool]]:
-        """How many entries, their last marker's offset, and whether the whole file is sound."""
+        """Returns the entries' count, their last marker's offset, and whether all are valid."""
         file = self._files.get(self.path, create=True)
         data, count, kept, previous = file.read(0, file.size()), 0, 0, 0
         for entry in _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]):

@@ -1,26 +1,25 @@
-"""Cutting off the end of a follower's log, where it parts from its leader's.
+"""Truncates a follower's log where it diverges from its leader's (KIP-101).
 
-The cut becomes the recovery point first, so a crash leaves a longer log and never a damaged one.
-It is made in place: what goes was not committed, so only a follower can still be sent it, and a
-follower checks each batch's CRC, offset and epoch.
+The new end becomes the recovery point first, so a crash leaves a longer log, never a damaged one.
+The file is truncated in place: the removed batches were not committed, so only a follower can still
+be sent them, and a follower checks each batch's CRC, offset and epoch.
 """
 
 from contextlib import closing
 from functools import partial
 
 from kbroker.log import file_names
-from kbroker.log.checkpoint import RecoveryCheckpoint
+from kbroker.log.checkpoint import RecoveryCheckpoint, latest_snapshot
 from kbroker.log.log import Log
-from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
-from kbroker.log.producer_state import ProducerStateManager
+from kbroker.log.producer_snapshot import encode_snapshot
 from kbroker.log.segment import Segment
 from kbroker.system.disk import Disk
 from kbroker.system.steps import Steps, on_thread, paced
 
 
 def can_truncate(log: Log, offset: int) -> Steps[bool]:
-    """It cannot in committed records, which may be compacted. They part only after an unclean
-    election, and the log must then be copied anew."""
+    """Committed records may be compacted, and then cannot be truncated. They diverge only after an
+    unclean election, and the follower must then copy the whole log again."""
     if offset < max(log.start_offset, log.clean_offset, log.marks.compacted_below) or not offset:
         return False
     segment = log.segments_from(offset)[0]
@@ -40,9 +39,7 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     yield from last.indexing(offset)
     position = last.position_of(offset)
     snapshots = file_names.offsets_in(disk.names_in(log.folder), file_names.SNAPSHOT)
-    known_from, producers = yield from _latest_snapshot(
-        log, [each for each in snapshots if each <= offset]
-    )
+    known_from, producers = yield from latest_snapshot(log, [n for n in snapshots if n <= offset])
     if known_from > log.segment_with(known_from).base_offset:
         yield from log.segment_with(known_from).indexing(known_from)
     for segment, at, header in log.walk(known_from):
@@ -65,20 +62,10 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     )
     later = [log.snapshot_path(each) for each in snapshots if each > offset]
     yield from log.files.forget_folders({log.folder})
-    yield from on_thread(partial(_cut, disk, checkpoint, later, last, position, dropped))
+    yield from on_thread(partial(_truncate_files, disk, checkpoint, later, last, position, dropped))
 
 
-def _latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, ProducerStateManager]]:
-    for offset in reversed(offsets):
-        content = yield from on_thread(partial(log.files.disk.read, log.snapshot_path(offset)))
-        if offset >= log.segments[0].base_offset and (
-            producers := (yield from decode_snapshot(content or b"", log.producers.clock))
-        ):
-            return offset, producers
-    return 0, ProducerStateManager(log.producers.clock)
-
-
-def _cut(
+def _truncate_files(
     disk: Disk,
     checkpoint: RecoveryCheckpoint,
     later_snapshots: list[str],

@@ -54,7 +54,7 @@ class RecordValidationError(ApiError):
 
 
 def only_batch(data: bytes | memoryview | None) -> tuple[memoryview, BatchHeader]:
-    """The one magic-2 batch that a partition's records must be, as a writable view."""
+    """Returns the one magic-2 batch that a partition's records must be, as a writable view."""
     if data is None or len(data) < HEADER_BYTES:
         raise _explain_framing(data or b"")
     header = read_header(data)
@@ -65,8 +65,8 @@ def only_batch(data: bytes | memoryview | None) -> tuple[memoryview, BatchHeader
             raise _explain_framing(data)
         if next(batches.split_batches(data[size:]), None):
             raise _invalid("A partition's records must be exactly one batch.")
-        if (refusal := _explain_framing(data[size:])).code == Error.CORRUPT_MESSAGE:
-            raise refusal
+        if (error := _explain_framing(data[size:])).code == Error.CORRUPT_MESSAGE:
+            raise error
         data = data[:size]
     if isinstance(data, bytes) or data.readonly:
         data = memoryview(bytearray(data))
@@ -74,7 +74,7 @@ def only_batch(data: bytes | memoryview | None) -> tuple[memoryview, BatchHeader
 
 
 def is_ordinary(batch: memoryview, header: BatchHeader, config: TopicConfig, now_ms: int) -> bool:
-    """Whether one step shows it to be a sound batch that is stored as it is. This is most of a
+    """Whether one step shows that the batch is valid and is stored as it is. This is most of a
     write's cost, so it only says yes or no, and `validate` decides all other cases."""
     base, length, _, magic, crc, flags, last, first_ms, last_ms, producer, _, sequence, count = (
         header
@@ -132,8 +132,8 @@ def validate(
     if must_open or config.checks_records or not header.codec:
         try:
             body = yield from body_of(header, batch)
-        except ApiError as refusal:
-            if must_open or refusal.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
+        except ApiError as error:
+            if must_open or error.code != Error.UNSUPPORTED_COMPRESSION_TYPE:
                 raise
     if body is not None:
         scanner = RecordScanner(body, header.record_count, header.base_timestamp, False)

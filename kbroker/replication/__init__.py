@@ -1,1 +1,1 @@
-"""Partitions as this broker serves them: leadership, the high watermark, and who waits on it."""
+"""Partitions as this broker serves them: roles, appends, fetches and the high watermark."""

@@ -65,20 +65,20 @@ class CompactionHolds:
         return hold_id in self._holds
 
     def held_below(self, hold_id: bytes, partition: Partition) -> int:
-        """A follower may have copied anything later from a leader that was not held, and so may
-        one whose log was replaced."""
+        """Returns the end of what the hold covers. A follower may have copied later records, or a
+        replaced log, from a leader that was not held."""
         log, end_offset = self._holds[hold_id].ends.get(partition, (None, 0))
         return end_offset if log and log() is partition.log else 0
 
     def admit_pass(self, partition: Partition) -> bool:
         """Whether a pass that is due may begin. It must then begin without a pause."""
         self._drop_expired()
-        if holding := [hold for hold in self._holds.values() if partition in hold.ends]:
+        if covering := [hold for hold in self._holds.values() if partition in hold.ends]:
             now_ms = self._clock.monotonic_ms()
             if now_ms - self._delayed_since_ms.setdefault(partition, now_ms) < MAX_DELAY_MS:
                 return False
             logger.warning("%s has waited too long for backups; compacting", partition.log.folder)
-            for hold in holding:
+            for hold in covering:
                 del hold.ends[partition]
         self._delayed_since_ms.pop(partition, None)
         return True

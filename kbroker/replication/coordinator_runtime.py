@@ -1,4 +1,4 @@
-"""What coordinators share: one shard of state per partition of an internal topic."""
+"""Kafka's CoordinatorRuntime: one shard of state for each led partition of an internal topic."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ _EXPIRIES_PER_TURN = 32  # Each may write a record.
 
 
 class CoordinatorShard(ABC):
-    """It lasts from gaining its partition to losing it."""
+    """The state of one partition, from when this broker becomes its leader until it resigns."""
 
     def __init__(self, partition: Partition, scheduler: Scheduler) -> None:
         self.log = StateLog(partition, scheduler.clock)
@@ -130,7 +130,7 @@ S = TypeVar("S", bound=CoordinatorShard)
 
 
 class CoordinatorRuntime(Generic[S]):
-    """Those of the partitions that this broker leads."""
+    """Loads a shard for each partition that this broker leads, and finds the shard for a key."""
 
     def __init__(
         self, topic: str, replicas: ReplicaManager, make: Callable[[Partition], S]
@@ -143,7 +143,7 @@ class CoordinatorRuntime(Generic[S]):
         self._loads: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
-        """Of the whole cluster."""
+        """Returns the number of shards in the whole cluster."""
         return len(self._replicas.of_topic(self._topic))
 
     @property
@@ -152,11 +152,11 @@ class CoordinatorRuntime(Generic[S]):
 
     @property
     def all_led(self) -> list[S]:
-        """Those that are loading too."""
+        """The shards that this broker leads, including those that are still loading."""
         return list(self._shards.values())
 
     def all_loaded(self) -> list[S]:
-        """For a listing, which would seem whole without one that is loading."""
+        """Raises while a shard is loading, because a listing without it would seem complete."""
         if len(serving := self.serving) < len(self._shards):
             raise ApiError(Error.COORDINATOR_LOAD_IN_PROGRESS)
         return serving
@@ -171,7 +171,7 @@ class CoordinatorRuntime(Generic[S]):
         return shard
 
     async def start(self) -> None:
-        """Returns when those of today are loaded. Later ones load in the background."""
+        """Returns once every shard that this broker now leads is loaded. Later ones follow."""
         self._replicas.leader_hooks.append(self._adopt)
         for partition in self._replicas.of_topic(self._topic):
             if not partition.error:

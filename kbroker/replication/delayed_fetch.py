@@ -1,4 +1,4 @@
-"""A fetch that waits for records."""
+"""Kafka's DelayedFetch: a fetch that waits for records, and is retried when a partition changes."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
@@ -37,7 +37,7 @@ class DelayedFetch(Generic[T]):
         self._timer = scheduler.call_later(max_wait_ms, self._expire)
         for each in self._watched:
             each.watchers.add(self.wake)
-        self.future.add_done_callback(self._unpark)
+        self.future.add_done_callback(self._stop_watching)
 
     def wake(self) -> None:
         # Deferred, so that one reply carries all that a producer's pipelined requests append.
@@ -75,7 +75,7 @@ class DelayedFetch(Generic[T]):
         elif self._is_woken:
             self._scheduler.defer(self._try)
 
-    def _unpark(self, _: object) -> None:
+    def _stop_watching(self, _: object) -> None:
         self._timer.cancel()
         if self._running:
             self._running.cancel()

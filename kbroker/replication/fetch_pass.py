@@ -1,4 +1,4 @@
-"""Reading several partitions for one fetch, within its byte limits."""
+"""Reads the partitions of one Fetch request, for a consumer or a follower, within its limits."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -62,16 +62,16 @@ class PartitionRead:
                 self.entry.records = self.batches.for_sending()
             except OSError as error:
                 code = self.partition.storage.fail_read(error).code
-                self.entry = refused_entry(self.entry.partition_index, code)
+                self.entry = error_entry(self.entry.partition_index, code)
 
 
-def refused_entry(index: int, code: Error) -> FetchedPartition:
+def error_entry(index: int, code: Error) -> FetchedPartition:
     # Null records would make librdkafka fail the whole response.
     return FetchedPartition(index, code, high_watermark=-1, records=b"")
 
 
 class FetchPass:
-    """One look at a fetch's partitions, in steps.
+    """One attempt to read a fetch's partitions, in steps.
 
     A slice of a segment is valid only until the next pause, since compaction or truncation may
     replace the file. So records are loaded in the step that finds them, or are looked up again.
@@ -90,7 +90,7 @@ class FetchPass:
         tolerated_unknown: int,
         watch: Callable[[list[PartitionRead], bool], None],
     ) -> Steps[None]:
-        """If it ends as an answer, every read is loaded. `watch` is given each step's reads before
+        """If `is_answer` ends up set, all reads are loaded. `watch` gets each step's reads before
         anything can change, and is told whether the fetch has its answer."""
         replicas, limits, reads = self._replicas, self._limits, self.reads
         unknown_ids: deque[PartitionRead] = deque()
@@ -153,9 +153,9 @@ def read_one(
             limits.check_access(topic)
         partition = replicas.leading(topic, position.partition, limits.may_read_follower)
         return _read(topic, partition, position, max_bytes, at_least_one, limits)
-    except ApiError as refusal:
-        entry = refused_entry(position.partition, refusal.code)
-        if refusal.code not in _UNKNOWN:
+    except ApiError as error:
+        entry = error_entry(position.partition, error.code)
+        if error.code not in _UNKNOWN:
             entry.aborted_transactions = None
         return PartitionRead(topic, position, entry, is_urgent=True)
 
@@ -209,7 +209,7 @@ def _read_for_follower(
     at_least_one: bool,
     limits: FetchLimits,
 ) -> PartitionRead:
-    """Its offset says how far its log is durable, and it is given all that follows."""
+    """A follower's fetch offset says how far its log is durable. It reads up to the log's end."""
     log, followers, node = partition.log, partition.followers, limits.replica_id
     if followers is None or node not in followers.by_id:
         has_epoch = position.current_leader_epoch >= 0
@@ -224,20 +224,16 @@ def _read_for_follower(
             raise ApiError(Error.OFFSET_OUT_OF_RANGE)
         if not followers.can_resume(node, limits.replica_epoch, position, log):
             _refuse_unless_trusted(partition, followers, limits)
-    except ApiError as refusal:
-        read.entry.error_code = refusal.code  # With the log's start, where it is to begin anew.
+    except ApiError as error:
+        read.entry.error_code = error.code  # The entry has the offset to start again from.
         return read
     follower = followers.by_id[node]
     has_new_start = follower.start_offset != position.log_start_offset
     if followers.note_fetch(node, limits.replica_epoch, position, log, partition.high_watermark):
         partition.ask_review(partition)
     partition.advance_high_watermark()
-    if (
-        start_offset := min(position.log_start_offset, partition.high_watermark)
-    ) > log.start_offset:
-        # An earlier leader deleted these records, and this replica had not heard of it.
-        partition.delete_before(start_offset)
-        partition.storage.queue_checkpoint()
+    if position.log_start_offset > log.start_offset:  # It heard of an earlier leader's deletion.
+        partition.adopt_start_offset(position.log_start_offset)
     if has_new_start:
         partition.notify_watchers()
     try:
@@ -245,8 +241,8 @@ def _read_for_follower(
     except OSError as error:
         raise partition.storage.fail_read(error) from error
     # Only where consumers read from followers is a new high watermark worth a round trip.
-    is_news = limits.sends_to_own_rack and follower.told_high_watermark != partition.high_watermark
-    follower.told_high_watermark = partition.high_watermark
+    is_news = limits.sends_to_own_rack and follower.sent_high_watermark != partition.high_watermark
+    follower.sent_high_watermark = partition.high_watermark
     return PartitionRead(
         topic, position, _entry_for(partition, limits), partition, batches, offset >= end, is_news
     )
@@ -281,7 +277,7 @@ def _entry_for(partition: Partition, limits: FetchLimits) -> FetchedPartition:
 
 
 def _divergence(partition: Partition, position: FetchPartition) -> DivergingEpoch | None:
-    """Where the reader's history and this log part, if they do."""
+    """Returns where the reader's log diverges from this one, if it does (KIP-320, KIP-595)."""
     log = partition.log
     epoch, end_offset = log.epochs.end_of(position.last_fetched_epoch, log.end_offset)
     if epoch == UNKNOWN or position.fetch_offset < log.start_offset:

@@ -1,4 +1,4 @@
-"""What a follower does with its leader's answer for one partition."""
+"""Applies a leader's fetch response for one partition to the follower's log."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from kbroker.system.steps import Steps
 
 
 class BadBatchError(Exception):
-    """The batches before it were kept."""
+    """The leader sent a batch that cannot be appended. The batches before it were kept."""
 
 
 class Truncation(NamedTuple):
@@ -28,8 +28,8 @@ class Truncation(NamedTuple):
     batches: bytes | memoryview = b""  # What a log that restarts begins with.
 
 
-def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Truncation | None]:
-    """It gives up if the replica takes another role or epoch during a pause."""
+def apply_fetched(partition: Partition, fetched: FetchedPartition) -> Steps[Truncation | None]:
+    """Gives up if the replica's role or leader epoch changes during a pause."""
     log, role = partition.log, _role_of(partition)
     if fetched.error_code:  # The logs do not overlap.
         return Truncation(max(0, fetched.log_start_offset), restarts=True)
@@ -45,19 +45,18 @@ def take_in(partition: Partition, fetched: FetchedPartition) -> Steps[Truncation
         return Truncation(log.start_offset, restarts=True)
     records = fetched.records or b""
     assert isinstance(records, bytes | memoryview)
-    if records and (cut := (yield from append_batches(partition, records))):
-        return cut
+    if records and (truncation := (yield from append_batches(partition, records))):
+        return truncation
     if log.is_retired or _role_of(partition) != role:
         return None
     partition.set_high_watermark(max(partition.high_watermark, fetched.high_watermark))
-    if (start_offset := min(fetched.log_start_offset, partition.high_watermark)) > log.start_offset:
-        partition.delete_before(start_offset)
-        partition.storage.queue_checkpoint()
+    if fetched.log_start_offset > log.start_offset:
+        partition.adopt_start_offset(fetched.log_start_offset)
     return None
 
 
 def marks_for(partition: Partition, fetched: FetchedPartition) -> Steps[CompactionMarks | None]:
-    """The marks that the log needs before it takes these records, if compaction has thinned them.
+    """Returns the marks that the log needs before it takes these records, if they are compacted.
     A gap does not show what it held or what replaced that, only that both were committed."""
     log, records = partition.log, fetched.records
     next_offset, last_gap_end = log.end_offset, 0

@@ -51,10 +51,10 @@ class FetchSession:
         self.next_epoch = 1
         self.used_at_ms = 0.0
         self.is_closed = False
-        self.changes = 0  # Of its partitions, so far.
+        self.changes = 0  # How often its partitions have changed.
         self.watchers: set[Callable[[], None]] = set()
         self._entries: dict[tuple[TopicKey, int], _Entry] = {}
-        # Those that may have something to report, in the order in which they get their turn.
+        # The entries that may have something to report, in the order in which they are read.
         self._marked: dict[_Entry, None] = {}
 
     def __len__(self) -> int:
@@ -75,7 +75,7 @@ class FetchSession:
                 self._marked.pop(entry, None)
 
     def close(self) -> Steps[None]:
-        """It is empty from the first step on."""
+        """The session is empty from the first step on."""
         self.is_closed = True
         entries, self._entries, self._marked = self._entries, {}, {}
         while entries:
@@ -98,7 +98,7 @@ class FetchSession:
                 entry.watch(read.partition)
 
     def report(self, reads: list[PartitionRead]) -> Steps[list[PartitionRead]]:
-        """Those of the loaded reads that tell the client something new."""
+        """Returns the loaded reads that tell the client something new."""
         news = []
         for count, read in enumerate(reads, 1):
             if not count % _ENTRIES_PER_STEP:
@@ -129,9 +129,12 @@ class FetchSessionCache:
         self._sessions: OrderedDict[int, FetchSession] = OrderedDict()  # Least recently used first.
         self._partition_count = 0
 
+    def __getitem__(self, session_id: int) -> FetchSession:
+        return self._sessions[session_id]
+
     def open(self, wanted: list[Wanted], *, uses_topic_ids: bool) -> Steps[FetchSession | None]:
-        """None if there is no room. The client then goes on with full fetches."""
-        if not (yield from self._make_room(len(wanted))):
+        """Returns None if the cache is full. The client then goes on with full fetches."""
+        if not (yield from self._evict_for(len(wanted))):
             return None
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
@@ -187,7 +190,7 @@ class FetchSessionCache:
             self._partition_count -= len(session)
             yield from session.close()
 
-    def _make_room(self, partition_count: int) -> Steps[bool]:
+    def _evict_for(self, partition_count: int) -> Steps[bool]:
         stale_ms = self._clock.monotonic_ms() - _EVICTABLE_AFTER_MS
         while (
             len(self._sessions) >= self._max_sessions

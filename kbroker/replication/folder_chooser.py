@@ -66,7 +66,7 @@ class FolderChooser:
             return hashed if has_namesake or has_workers else plain
 
     def forget(self, topic: TopicImage) -> None:
-        """Its folders must be gone before the next `choose`."""
+        """The topic's folders must be gone before the next `choose`."""
         if spellings := self._spellings.get(topic.name.lower()):
             spellings.discard(topic.name)
             if not spellings:

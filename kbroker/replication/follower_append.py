@@ -1,4 +1,4 @@
-"""Appending another log's batches at their own offsets, as a follower or an import does."""
+"""Appends another log's batches at their own offsets, for a follower or an import."""
 
 from kbroker.log.durable_log import DurableLog
 from kbroker.log.segment import MAX_RELATIVE_OFFSET
@@ -6,7 +6,7 @@ from kbroker.protocol.batch import BatchHeader, read_header, seal
 
 
 def append_copy(storage: DurableLog, batch: memoryview, header: BatchHeader) -> None:
-    """It must not begin before the log's end. The batch keeps its epoch, and a gap stays a gap."""
+    """The batch must not begin before the log's end. It keeps its epoch, and any gap before it."""
     log = storage.log
     # A gap belongs to the epoch of what follows it. In the epoch before, it would let a follower
     # keep records that it had there and that the cluster has dropped.
@@ -19,7 +19,7 @@ def append_copy(storage: DurableLog, batch: memoryview, header: BatchHeader) -> 
 
 
 def skip_to(storage: DurableLog, offset: int) -> None:
-    """For an end that no batch reaches. A log must end with a batch, so this adds an empty one."""
+    """Moves the log's end to `offset` with an empty batch, since a log must end with a batch."""
     if (count := min(offset - storage.log.end_offset, MAX_RELATIVE_OFFSET)) > 0:
         filler = seal(BatchHeader(offset - count, last_offset_delta=count - 1), b"")
         append_copy(storage, filler, read_header(filler))

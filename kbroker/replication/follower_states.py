@@ -1,4 +1,4 @@
-"""What a leader knows of its followers in one epoch."""
+"""What a leader knows of its followers in one epoch, for the ISR and the high watermark."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -24,12 +24,12 @@ class Resumption(Enum):
 class FollowerState:
     broker_epoch: int = _UNKNOWN
     start_offset: int = _UNKNOWN
-    end_offset: int = _UNKNOWN  # Of what it has made durable.
-    offered_end: int = _UNKNOWN  # The leader's end at its fetch before.
-    told_high_watermark: int = _UNKNOWN
-    # It keeps up, so the high watermark waits for it. Or it might never be reached under load.
+    end_offset: int = _UNKNOWN  # The end of what it has made durable.
+    last_leader_end: int = _UNKNOWN  # The leader's log end offset at the follower's last fetch.
+    sent_high_watermark: int = _UNKNOWN
+    # It keeps up, so the high watermark waits for it. Otherwise it might never join under load.
     is_joining: bool = False
-    owed: tuple[int, float] | None = None  # An offset that it lacks, and since when.
+    behind_since: tuple[int, float] | None = None  # An offset that it lacks, and since when.
     # Set once it has fetched with an empty log. Only what compaction removes from then on can be
     # missing from its copy, so this stands in for the log's own mark.
     removed_below: int | None = None
@@ -46,7 +46,7 @@ class FollowerStates:
         self.outdated: set[int] = set()  # They are to leave `doubtful`, and be copied anew.
         self._image = image
         self._state = state
-        # Those that may be in the ISR already, because a change of it has had no answer.
+        # Followers that may be in the ISR already, because a proposed change has had no answer.
         self._proposed: set[int] = set()
         self._counted: list[FollowerState] = []
 
@@ -88,7 +88,7 @@ class FollowerStates:
         return position.fetch_offset >= removed_below or _is_empty(position)
 
     def settle(self, node: int, broker_epoch: int, log: Log, index: int) -> Resumption:
-        """For a follower that seems unable to resume. One that may be elected keeps its log."""
+        """Decides about a follower that seems unable to resume. An electable one keeps its log."""
         state = self._image.state_of(log.topic_id, index)
         is_current = state is not None and state.leader_epoch == self._state.leader_epoch
         if not (state and is_current and self._image.is_live_at(node, broker_epoch)):
@@ -105,7 +105,7 @@ class FollowerStates:
         return Resumption.COPY_ANEW
 
     def fetched_below(self, end_offset: int) -> int:
-        """The lowest position among the followers that are up and making progress."""
+        """Returns the lowest position among the followers that are up and making progress."""
         for node, follower in self.by_id.items():
             is_fetching = self._image.is_live_at(node, follower.broker_epoch)
             if is_fetching and not follower.is_stalled and follower.end_offset != _UNKNOWN:
@@ -120,12 +120,12 @@ class FollowerStates:
     def note_fetch(
         self, node: int, broker_epoch: int, position: FetchPartition, log: Log, high_watermark: int
     ) -> bool:
-        """For a fetch that does not diverge. Returns whether the follower is due for the ISR."""
+        """Notes a fetch that does not diverge. Returns whether the follower may join the ISR."""
         follower, offset = self.by_id[node], position.fetch_offset
         if (broker_epoch, offset) < (follower.broker_epoch, follower.end_offset):
             return False  # It was left behind on a closed connection.
         if broker_epoch != follower.broker_epoch:  # What its last run kept up with is long past.
-            follower.offered_end, follower.is_joining = _UNKNOWN, False
+            follower.last_leader_end, follower.is_joining = _UNKNOWN, False
             follower.removed_below = follower.progress = None
             follower.is_stalled = False
             self.recount()
@@ -133,20 +133,20 @@ class FollowerStates:
             follower.removed_below = 0
         if offset != follower.end_offset:
             follower.is_stalled = False
-        keeps_up = offset >= high_watermark or _UNKNOWN != follower.offered_end <= offset
-        follower.broker_epoch, follower.offered_end = broker_epoch, log.end_offset
+        keeps_up = offset >= high_watermark or _UNKNOWN != follower.last_leader_end <= offset
+        follower.broker_epoch, follower.last_leader_end = broker_epoch, log.end_offset
         follower.start_offset, follower.end_offset = position.log_start_offset, offset
         # As the next leader, one that starts earlier would bring deleted records back.
         if node in self._state.isr or position.log_start_offset < log.start_offset:
             return False
         if keeps_up and not follower.is_joining and offset >= self.epoch_start:
-            follower.is_joining, follower.owed = True, None
+            follower.is_joining, follower.behind_since = True, None
             self.recount()
         return follower.is_joining and offset >= high_watermark
 
     def propose(self, high_watermark: int) -> dict[int, int]:
-        """Those that are due for the ISR, with their brokers' epochs. They count as in it until
-        `withdraw` is called."""
+        """Returns the followers that may join the ISR, with their broker epochs. They count as in
+        the ISR until `withdraw` is called."""
         due = {
             node: follower.broker_epoch
             for node, follower in self.by_id.items()
@@ -167,10 +167,10 @@ class FollowerStates:
                 follower.progress = follower.end_offset, now_ms
             follower.is_stalled = now_ms - follower.progress[1] >= max_lag_ms
             if follower.end_offset >= end_offset:
-                follower.owed = None
-            elif follower.owed is None or follower.end_offset >= follower.owed[0]:
-                follower.owed = end_offset, now_ms
-            elif now_ms - follower.owed[1] >= max_lag_ms:
+                follower.behind_since = None
+            elif follower.behind_since is None or follower.end_offset >= follower.behind_since[0]:
+                follower.behind_since = end_offset, now_ms
+            elif now_ms - follower.behind_since[1] >= max_lag_ms:
                 if node in self._state.isr:
                     self.lagging.add(node)
                 elif follower.is_joining:
@@ -178,12 +178,12 @@ class FollowerStates:
                     self.recount()
 
     def low_watermark(self, start_offset: int) -> int:
-        """Below it, no replica that is up holds a record."""
+        """Returns the offset below which no live replica holds a record (KIP-107)."""
         live = self._image.live
         return min([start_offset, *(f.start_offset for n, f in self.by_id.items() if n in live)])
 
     def in_rack(self, rack: str, offset: int) -> int:
-        """The follower that a consumer there should read from, unless the leader is as near."""
+        """Picks a follower for a consumer in that rack, unless the leader is there (KIP-392)."""
         brokers = self._image.brokers
         near = [n for n in self._state.isr if n in self._image.live and brokers[n].rack == rack]
         if self._state.leader in near:

@@ -1,4 +1,4 @@
-"""Opening the batches of a leader's own log. Any of this may raise `OSError`."""
+"""Reads records from a leader's own log, without a Fetch. Each function may raise `OSError`."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -75,7 +75,7 @@ def _records_at(
 
 
 def end_in_epoch(log: Log, leader_epoch: int) -> int | None:
-    """Where the records of an earlier leader end in this log. A power cut or an unclean election
-    can take some back, and their offsets are then given to others."""
+    """Returns where an earlier leader's records end in this log. A power cut or an unclean
+    election can remove some, and their offsets are then given to others."""
     end_offset = log.epochs.end_of(leader_epoch, log.end_offset)[1]
     return end_offset if end_offset >= 0 else None

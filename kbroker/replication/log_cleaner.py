@@ -1,4 +1,4 @@
-"""Compacts the logs that need it, one at a time and the dirtiest first."""
+"""Kafka's LogCleaner: compacts the logs that need it, one at a time and the dirtiest first."""
 
 import logging
 
@@ -51,7 +51,7 @@ class LogCleaner:
         return sorted(due, key=due.__getitem__, reverse=True)
 
     async def _load_indexes(self, partition: Partition, pacer: Pacer) -> None:
-        """Those of the dirty segments, which `_need` and the compaction would load in one step."""
+        """Loads the dirty segments' indexes, which would otherwise be loaded without a pause."""
         log, storage = partition.log, partition.storage
         try:
             for segment in log.segments_from(log.clean_offset) if log.config.is_compacted else ():
@@ -76,7 +76,7 @@ class LogCleaner:
             return None
 
     def _should_roll(self, partition: Partition, now_ms: int) -> bool:
-        """The open segment is never compacted, and may get no more writes."""
+        """The active segment is never compacted, and may get no more writes."""
         log = partition.log
         # A roll wakes the cleaner, so without a pause old timestamps would keep it running.
         pause_ms = min(self._config.cleaner_backoff_ms, log.config.max_compaction_lag_ms)
@@ -102,7 +102,7 @@ class LogCleaner:
             return
         now_ms = self._scheduler.clock.now_ms()
         max_map_bytes = self._config.cleaner_buffer_bytes
-        storage = partition.storage  # A follower's is replaced when its log is cut.
+        storage = partition.storage  # A follower's is replaced at a truncation.
         try:
             await Compaction(storage, need.dirty, max_map_bytes, now_ms, partition).run()
         except OSError as error:

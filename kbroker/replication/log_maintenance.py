@@ -1,4 +1,4 @@
-"""What is done to every partition from time to time."""
+"""Periodic work on every log: retention, recovery points, producer expiry and disk warnings."""
 
 import logging
 
@@ -13,7 +13,7 @@ from kbroker.system.steps import paced
 logger = logging.getLogger(__name__)
 
 LOW_DISK_SHARE = 0.1
-_DISK_LOOK_MS = 10_000
+_DISK_CHECK_MS = 10_000
 
 
 class LogMaintenance:
@@ -30,7 +30,7 @@ class LogMaintenance:
         every(config.retention_check_interval_ms, self._apply_retention)
         every(config.checkpoint_interval_ms, self._move_recovery_points)
         every(config.producer_expiration_check_interval_ms, self._expire_producers)
-        every(_DISK_LOOK_MS, self._warn_of_low_disk)
+        every(_DISK_CHECK_MS, self._warn_of_low_disk)
 
     async def _warn_of_low_disk(self) -> None:
         share = self._replicas.logs.reserve.free_share()

@@ -1,4 +1,4 @@
-"""Brings back the logs that went offline for want of disk space or file descriptors."""
+"""Reopens the logs that went offline for lack of disk space or file descriptors."""
 
 import logging
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class OfflineLogRecovery:
         self._image = image
         self._scheduler = scheduler
         self._due: dict[Partition, tuple[int, int]] = {}  # With the offsets that each had.
-        self.on_revived: Callable[[Partition], None] = lambda _: None
+        self.on_reopened: Callable[[Partition], None] = lambda _: None
 
     def watch(self, partition: Partition) -> None:
         if partition.storage.is_recoverable and partition not in self._due:
@@ -50,7 +50,7 @@ class OfflineLogRecovery:
                     del self._due[partition]
 
     async def _reopen(self, partition: Partition) -> None:
-        """As a start would. What was half written is cut off."""
+        """Recovers the log as at start-up, which truncates what was half written."""
         start_offset, end_offset = self._due[partition]
         old = partition.storage
         # The offline log stays in its place until the new one is whole.
@@ -72,4 +72,4 @@ class OfflineLogRecovery:
         if state and partition.is_hosted and not storage.is_offline:
             logger.info("%s is back", log.folder)
             self._replicas.take_role(partition, state)
-            self.on_revived(partition)
+            self.on_reopened(partition)

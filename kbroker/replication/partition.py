@@ -32,8 +32,8 @@ Committed = Callable[[Error], None]
 
 class Partition:
     """A record is committed, and so acknowledged and readable, once it is below the high
-    watermark. That never passes what is durable here and on each follower in sync, so no reader
-    sees what a power cut or a new leader takes back."""
+    watermark. That never passes what is durable here and on each in-sync follower, so no
+    reader sees a record that a power cut or a new leader removes."""
 
     def __init__(
         self,
@@ -45,11 +45,11 @@ class Partition:
         traffic: TopicMetrics,
         bus: EventBus,
     ) -> None:
-        """`ask_review` is called when the cluster may have to hear of this replica."""
+        """`ask_review` is called when the ISR or this replica's state may need reporting."""
         self.topic = topic
         self.index = index
         self.ask_review = ask_review
-        self.traffic = traffic  # Of its whole topic.
+        self.traffic = traffic  # Shared by all partitions of the topic.
         self.bus = bus
         self._logs = logs
         self._use(log)
@@ -77,7 +77,7 @@ class Partition:
 
     @property
     def last_epoch(self) -> int:
-        """That of the last batch."""
+        """The leader epoch of the last batch."""
         return self.log.epochs.epoch_at(self.log.end_offset - 1)
 
     def open(self, loaded: LoadedLog | None) -> None:
@@ -145,7 +145,7 @@ class Partition:
         self._leaders_watermark = 0  # As far as this log reaches. A sync may be due below it.
 
     def set_high_watermark(self, offset: int) -> None:
-        """For a replica that does not lead."""
+        """Takes the leader's high watermark, as far as this replica's log is durable."""
         self._leaders_watermark = min(offset, self.log.end_offset)
         offset = max(self.log.start_offset, min(offset, self.storage.durable_offset))
         if offset != self.high_watermark:
@@ -154,14 +154,14 @@ class Partition:
             self.notify_watchers()
 
     def recount_followers(self) -> None:
-        """Call when brokers come or go. A fetch may have come before the news of its broker."""
+        """Call when brokers come or go. A follower may fetch before its registration is known."""
         if self.followers:
             self.followers.recount()
             self.advance_high_watermark()
             self.notify_watchers()
 
     def check_replicas(self) -> None:
-        """For a write that is to be acknowledged only once it is committed."""
+        """Enforces `min.insync.replicas`, for a write that is acknowledged once it is committed."""
         if self.followers and self.followers.is_under_min_isr:
             message = "Fewer replicas are in sync than min.insync.replicas asks for."
             raise ApiError(Error.NOT_ENOUGH_REPLICAS, message)
@@ -223,6 +223,12 @@ class Partition:
         self.log.advance_start(offset)
         self._find_stable_offset()
         self.notify_watchers()
+
+    def adopt_start_offset(self, offset: int) -> None:
+        """Deletes the committed records that another replica has deleted."""
+        if (offset := min(offset, self.high_watermark)) > self.log.start_offset:
+            self.delete_before(offset)
+            self.storage.queue_checkpoint()
 
     def removable_below(self) -> int:
         """Compaction keeps the tombstones and markers that a follower is about to fetch."""

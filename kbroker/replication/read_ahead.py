@@ -1,4 +1,4 @@
-"""Has a thread wait for the disk on behalf of a reader that is far behind, and not the loop."""
+"""Reads ahead on a thread for a consumer that is far behind, so the loop never waits for disk."""
 
 import asyncio
 from functools import partial
@@ -24,7 +24,7 @@ class ReadAhead:
     def reply(
         self, response: FetchResponse, regions: list[FileRegion]
     ) -> Steps[FetchResponse | asyncio.Future[FetchResponse]]:
-        """Holds it back while what the next fetch will ask for, after `regions`, is loaded."""
+        """Delays the response while the bytes after `regions` are loaded into the page cache."""
         cold = yield from filter_in_steps(_is_cold, regions)
         if not cold or self._loads >= MAX_LOADS_AT_ONCE:
             return response

@@ -1,4 +1,4 @@
-"""Copies the partitions that one other broker leads, over one connection."""
+"""Kafka's ReplicaFetcherThread: copies the partitions that one broker leads, on one connection."""
 
 import asyncio
 import logging
@@ -22,9 +22,9 @@ from kbroker.protocol.messages.fetch import (
 from kbroker.replication.fetch_results import (
     BadBatchError,
     Truncation,
+    apply_fetched,
     inherit_marks,
     marks_for,
-    take_in,
 )
 from kbroker.replication.partition import Partition
 from kbroker.rpc.connection import BrokerConnection
@@ -50,7 +50,7 @@ class _Entry:
     key: _Key
     partition: Partition
     leader_epoch: int
-    pause_ms: int = 0
+    backoff_ms: int = 0
     is_asked_for: bool = False  # Until then, a reply is about the entry that it replaced.
 
 
@@ -60,19 +60,19 @@ class ReplicaFetcher:
         leader: int,
         image: MetadataImage,
         peers: PeerConnections,
-        cut: Callable[[Partition, Truncation], Awaitable[None]],
+        truncate: Callable[[Partition, Truncation], Awaitable[None]],
         config: BrokerConfig,
         scheduler: Scheduler,
     ) -> None:
         self._leader = leader
         self._image = image
         self._peers = peers
-        self._cut = cut
+        self._truncate = truncate
         self._config = config
         self._scheduler = scheduler
         self._entries: dict[_Key, _Entry] = {}
         self._moved: dict[_Entry, None] = {}  # The leader's session has an older position.
-        self._resting: dict[_Entry, float] = {}  # After an error, until then.
+        self._delayed: dict[_Entry, float] = {}  # After an error, with the time to retry.
         self._forgotten: set[_Key] = set()
         self._session_id = self._session_epoch = 0
         self._connection: BrokerConnection | None = None
@@ -101,35 +101,35 @@ class ReplicaFetcher:
     def remove(self, partition: Partition) -> None:
         if entry := self._entries.pop((partition.log.topic_id, partition.index), None):
             self._moved.pop(entry, None)
-            self._resting.pop(entry, None)
+            self._delayed.pop(entry, None)
             self._forgotten.add(entry.key)
 
     def start_over(self) -> None:
-        """Has each position sent again, under this broker's new epoch."""
+        """Sends every position again, under this broker's new epoch."""
         self._moved |= {
-            entry: None for entry in self._entries.values() if entry not in self._resting
+            entry: None for entry in self._entries.values() if entry not in self._delayed
         }
         self._interrupt()
 
     def _interrupt(self) -> None:
-        """A parked fetch knows nothing of a new partition, whose writes would wait for its end."""
+        """Ends the delayed fetch, which lacks a new partition and would hold up its writes."""
         self._interrupted.set()
         if self._connection and self._is_waiting:
             self._connection.close()
 
     async def _run(self) -> None:
-        pause_ms = 0
+        backoff_ms = 0
         try:
             while self._entries:
                 try:
                     await self._fetch()
-                    pause_ms = 0
+                    backoff_ms = 0
                 except ClientError as error:
                     self._disconnect()
                     if not self._interrupted.is_set():
-                        if _BACKOFF.reaches_max_after(pause_ms):
+                        if _BACKOFF.reaches_max_after(backoff_ms):
                             logger.warning("cannot follow broker %d: %s", self._leader, error)
-                        await self._pause(pause_ms := _BACKOFF.after(pause_ms))
+                        await self._pause(backoff_ms := _BACKOFF.after(backoff_ms))
         finally:
             self._disconnect()
             self._task = None
@@ -138,15 +138,15 @@ class ReplicaFetcher:
         self._interrupted.clear()
         self._connection = self._connection or await self._peers.connect(self._leader)
         pacer = Pacer()
-        rest_ms = await self._wake_rested(pacer)
-        if len(self._resting) == len(self._entries):
-            await self._pause(min(rest_ms, _BACKOFF.max_ms))
+        delay_ms = await self._resume_delayed(pacer)
+        if len(self._delayed) == len(self._entries):
+            await self._pause(min(delay_ms, _BACKOFF.max_ms))
             return
         self._interrupted.clear()
         request = await self._request(pacer)
         # An entry that came meanwhile is not in it, and must not wait for its end.
         has_news = self._interrupted.is_set()
-        wait_ms = 0 if has_news else round(max(0, min(rest_ms, self._config.replica_wait_ms)))
+        wait_ms = 0 if has_news else round(max(0, min(delay_ms, self._config.replica_wait_ms)))
         request.max_wait_ms = wait_ms
         self._interrupted.clear()
         self._is_waiting = True
@@ -159,7 +159,7 @@ class ReplicaFetcher:
         # After an interruption, the reply may be about an entry that another has replaced.
         if response.error_code or self._interrupted.is_set():
             raise ClientError(f"it refuses the fetch with error {response.error_code}")
-        await self._take(response)
+        await self._apply_response(response)
 
     async def _request(self, pacer: Pacer) -> FetchRequest:
         config = self._config
@@ -170,9 +170,9 @@ class ReplicaFetcher:
             await pacer.breathe()
             partition = entry.partition
             # The offset of a fetch is a promise that all before it is safe here.
-            while self._holds(entry) and not _is_durable(partition):
+            while self._is_current(entry) and not _is_durable(partition):
                 await partition.storage.until_durable()
-            if not self._holds(entry) or entry in self._resting:
+            if not self._is_current(entry) or entry in self._delayed:
                 continue
             if partition.storage.is_offline:
                 self.remove(partition)
@@ -206,72 +206,72 @@ class ReplicaFetcher:
             forgotten_topics_data=forgotten_topics,
         )
 
-    def _holds(self, entry: _Entry) -> bool:
+    def _is_current(self, entry: _Entry) -> bool:
         return self._entries.get(entry.key) is entry
 
-    async def _take(self, response: FetchResponse) -> None:
+    async def _apply_response(self, response: FetchResponse) -> None:
         self._session_id = response.session_id
         self._session_epoch = self._session_id and self._session_epoch % _LAST_SESSION_EPOCH + 1
-        cuts, pacer = [], Pacer()
+        truncations, pacer = [], Pacer()
         for topic in response.responses:
             for fetched in topic.partitions:
                 await pacer.breathe()
                 entry = self._entries.get((topic.topic_id, fetched.partition_index))
                 if entry and not entry.is_asked_for:
-                    self._session_epoch = 0  # The leader takes this reply as heard.
-                elif entry and (cut := await self._take_one(entry, fetched, pacer)):
-                    cuts.append((entry, cut))
-        for entry, cut in cuts:
-            if self._holds(entry):  # Or its leader has changed meanwhile.
-                await self._cut(entry.partition, cut)
-                self._session_epoch = 0  # Or it would not be told the offsets that it dropped.
+                    self._session_epoch = 0  # The leader's session assumes that it was applied.
+                elif entry and (truncation := await self._apply_partition(entry, fetched, pacer)):
+                    truncations.append((entry, truncation))
+        for entry, truncation in truncations:
+            if self._is_current(entry):  # Otherwise its leader has changed meanwhile.
+                await self._truncate(entry.partition, truncation)
+                self._session_epoch = 0  # A full fetch brings the truncated offsets again.
 
-    async def _take_one(
+    async def _apply_partition(
         self, entry: _Entry, fetched: FetchedPartition, pacer: Pacer
     ) -> Truncation | None:
         log = entry.partition.log
         if fetched.error_code not in (Error.NONE, Error.OFFSET_OUT_OF_RANGE):
-            self._rest(entry)  # Most often, one side has yet to learn of a new leader.
+            self._delay(entry)  # Most often, one side has yet to learn of a new leader.
             return None
         storage = entry.partition.storage
         if marks := await paced(marks_for(entry.partition, fetched), pacer=pacer):
             await inherit_marks(storage, marks)
-        if not self._holds(entry) or entry.partition.storage is not storage:
-            self._session_epoch = 0  # The leader takes all of its reply as heard.
+        if not self._is_current(entry) or entry.partition.storage is not storage:
+            self._session_epoch = 0  # The leader's session assumes that the reply was applied.
             return None
         before = log.start_offset, log.end_offset
         try:
-            cut = await paced(take_in(entry.partition, fetched), pacer=pacer)
+            truncation = await paced(apply_fetched(entry.partition, fetched), pacer=pacer)
         except BadBatchError as error:
-            if entry.pause_ms < _BACKOFF.max_ms:
+            if entry.backoff_ms < _BACKOFF.max_ms:
                 logger.warning("broker %d's copy of %s: %s", self._leader, log.folder, error)
-            self._rest(entry)
+            self._delay(entry)
             return None
-        if not self._holds(entry):
-            self._session_epoch = 0  # The leader takes all of its reply as heard.
+        if not self._is_current(entry):
+            self._session_epoch = 0  # The leader's session assumes that the reply was applied.
             return None
-        entry.pause_ms = 0
-        if cut or before != (log.start_offset, log.end_offset) or entry.partition.has_failed:
+        entry.backoff_ms = 0
+        if truncation or before != (log.start_offset, log.end_offset) or entry.partition.has_failed:
             self._moved[entry] = None
             if not self._session_id:
                 # To the back, so that a busy partition cannot keep the others from the reply.
                 self._entries[entry.key] = self._entries.pop(entry.key)
-        return cut
+        return truncation
 
-    def _rest(self, entry: _Entry) -> None:
-        entry.pause_ms = _BACKOFF.after(entry.pause_ms)
-        self._resting[entry] = self._scheduler.clock.monotonic_ms() + entry.pause_ms
+    def _delay(self, entry: _Entry) -> None:
+        entry.backoff_ms = _BACKOFF.after(entry.backoff_ms)
+        self._delayed[entry] = self._scheduler.clock.monotonic_ms() + entry.backoff_ms
         self._forgotten.add(entry.key)
 
-    async def _wake_rested(self, pacer: Pacer) -> float:
-        """Returns the time until the next has rested."""
+    async def _resume_delayed(self, pacer: Pacer) -> float:
+        """Resumes the entries whose back-off is over. Returns the time until the next one's is."""
         now_ms = self._scheduler.clock.monotonic_ms()
-        for entry in list(self._resting):
-            if self._resting.get(entry, inf) <= now_ms:
-                del self._resting[entry]
+        for entry in list(self._delayed):
+            if self._delayed.get(entry, inf) <= now_ms:
+                del self._delayed[entry]
                 self._moved[entry] = None
             await pacer.breathe()
-        return min(self._resting.values(), default=inf) - now_ms
+        return min(self._delayed.values(), default=inf) - now_ms
 
     async def _pause(self, delay_ms: float) -> None:
         timer = self._scheduler.call_later(delay_ms, self._interrupted.set)

@@ -1,4 +1,4 @@
-"""This broker as a follower: one fetcher per leader, and the cuts that they call for."""
+"""Kafka's ReplicaFetcherManager: runs one fetcher per leader, and truncates diverged logs."""
 
 import logging
 from contextlib import suppress
@@ -36,7 +36,7 @@ class ReplicaFetcherManager:
     ) -> None:
         self._image = image
         self._replicas = replicas
-        self._parts = image, peers, self._cut, config, scheduler
+        self._parts = image, peers, self._truncate, config, scheduler
         self._fetchers: dict[int, ReplicaFetcher] = {}
         self._leaders: dict[Partition, int] = {}
         replicas.on_following = self._follow
@@ -54,21 +54,21 @@ class ReplicaFetcherManager:
                 self._fetchers[leader] = ReplicaFetcher(leader, *self._parts)
             self._leaders[partition] = leader
             self._fetchers[leader].add(partition)
-            if not self._replicas.is_changing:  # Or each of thousands would end a fetch.
+            if not self._replicas.is_changing:  # A change wakes the fetchers once, at its end.
                 self._wake()
 
     def _wake(self) -> None:
         for fetcher in self._fetchers.values():
             fetcher.wake()
 
-    async def _cut(self, partition: Partition, cut: Truncation) -> None:
-        """Meanwhile the log is offline without having failed, so it takes no role. Whatever role
-        comes next, the cut is right: nothing can be committed with a replica that is silent."""
+    async def _truncate(self, partition: Partition, truncation: Truncation) -> None:
+        """Meanwhile the partition neither leads nor follows. The truncation is right whatever role
+        comes next, because nothing can be committed with a replica that does not fetch."""
         if not partition.close(RoleEvent.TRUNCATE):
             return
         async with partition.storage.maintenance_lock:
             if partition.is_hosted:
-                await self._replace_log(partition, cut)
+                await self._replace_log(partition, truncation)
         if partition.is_hosted:
             partition.set_high_watermark(partition.high_watermark)
             await partition.storage.checkpoint()
@@ -77,12 +77,12 @@ class ReplicaFetcherManager:
         ):
             self._replicas.take_role(partition, state)
 
-    async def _replace_log(self, partition: Partition, cut: Truncation) -> None:
+    async def _replace_log(self, partition: Partition, truncation: Truncation) -> None:
         log, logs, failure = partition.log, self._replicas.logs, None
         try:
-            if not cut.restarts and not await paced(can_truncate(log, cut.offset)):
-                cut = Truncation(0, restarts=True)
-            if cut.restarts:
+            if not truncation.restarts and not await paced(can_truncate(log, truncation.offset)):
+                truncation = Truncation(0, restarts=True)
+            if truncation.restarts:
                 if log.end_offset > log.start_offset:
                     logger.warning(
                         "%s is copied anew: the leader's log does not go on from it", log.folder
@@ -90,14 +90,14 @@ class ReplicaFetcherManager:
                 failure = await logs.discard([log.folder])
             else:
                 logger.info(
-                    "cutting %s from offset %d to %d", log.folder, log.end_offset, cut.offset
+                    "cutting %s from offset %d to %d", log.folder, log.end_offset, truncation.offset
                 )
-                await truncate(log, cut.offset)
+                await truncate(log, truncation.offset)
         except OSError as error:
             failure = error
         if not partition.is_hosted:
             return
-        if cut.restarts or failure:
+        if truncation.restarts or failure:
             loaded = LoadedLog(logs.empty_like(log), failure=failure)
         else:
             loaded = await paced(logs.load(log), logs.disk.threads)
@@ -106,11 +106,11 @@ class ReplicaFetcherManager:
         partition.open(loaded)
         storage = partition.storage
         try:
-            if cut.restarts and cut.offset and not failure:
-                partition.log.begin_at(cut.offset)
-            if cut.batches:
+            if truncation.restarts and truncation.offset and not failure:
+                partition.log.begin_at(truncation.offset)
+            if truncation.batches:
                 await inherit_marks(storage, log.marks)
             with suppress(BadBatchError):  # The next fetch meets it again.
-                await paced(append_batches(partition, cut.batches))
+                await paced(append_batches(partition, truncation.batches))
         except OSError as error:
             storage.fail(error)

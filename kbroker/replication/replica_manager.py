@@ -1,4 +1,4 @@
-"""The partitions on this broker, kept in step with the cluster's metadata."""
+"""Kafka's ReplicaManager: keeps partitions in step with the metadata, and appends to them."""
 
 import asyncio
 from collections import defaultdict
@@ -82,7 +82,7 @@ class ReplicaManager:
         self.on_failure: Callable[[Partition], None] = lambda _: None  # Perhaps more than once.
 
     def __iter__(self) -> Iterator[Partition]:
-        """Those that this broker holds. A snapshot, safe to use across an `await`."""
+        """Gives a snapshot of the hosted partitions, which is safe to use across an `await`."""
         return iter(list(self._hosted))
 
     @property
@@ -101,7 +101,7 @@ class ReplicaManager:
             self._select_checks(partition)
 
     def leading(self, topic: str | bytes, index: int, or_following: bool = False) -> Partition:
-        """The partition of the topic with this name or id, if it can be served."""
+        """Finds a partition by its topic's name or id. Raises `ApiError` unless it is led here."""
         partitions = self._topics.get(topic)
         if partitions is None and isinstance(topic, bytes):
             raise ApiError(Error.UNKNOWN_TOPIC_ID)
@@ -181,7 +181,7 @@ class ReplicaManager:
         return index >= len(partitions) or bool(partitions[index].error)
 
     def of_topic(self, topic: str | bytes) -> list[Partition]:
-        """During a large change, it lags behind the image."""
+        """Returns all of a topic's partitions. During a large change, they lag behind the image."""
         return self._topics.get(topic, [])
 
     async def open(self, ever_stored: list[TopicImage]) -> None:
@@ -339,7 +339,7 @@ class ReplicaManager:
 
 
 class _TopicConfigs:
-    """For the length of one change. Most topics have the same settings, and share the result."""
+    """Caches topic configs during one change, because most topics have the same settings."""
 
     def __init__(self, image: MetadataImage, config: BrokerConfig) -> None:
         self._layers = broker_layers(image, config)

@@ -1,4 +1,4 @@
-"""A partition of an internal topic, as the coordinator that keeps its state there sees it."""
+"""A coordinator's view of its partition: it replays and appends records, and awaits commits."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -22,7 +22,7 @@ _ROLL_AT_ONCE_BYTES = 512 * 1024  # The cleaner closes smaller segments, at its 
 
 
 def encode_entry(entry: Entry) -> bytes:
-    """The part of a record that does not depend on its place in a batch."""
+    """Encodes the part of a record that does not depend on its place in a batch."""
     key, value = entry
     sized_value = b"\1" if value is None else varint.signed(len(value)) + value
     return b"".join((varint.signed(len(key)), key, sized_value, b"\0"))
@@ -51,8 +51,8 @@ class StateLog:
         self._clock = clock
 
     async def replay(self) -> AsyncIterator[tuple[BatchHeader, Record]]:
-        """Every stored record. Raises `OSError` if one cannot be read. The caller holds the log's
-        housekeeping lock, so that compaction replaces no segment meanwhile."""
+        """Yields every stored record, or raises `OSError`. The caller holds the log's
+        maintenance lock, so that compaction replaces no segment meanwhile."""
         log, pacer = self.partition.log, Pacer()
         # Markers may be appended meanwhile, and start a segment.
         number = len(log.segments) - len(log.segments_from(log.start_offset))
@@ -70,11 +70,11 @@ class StateLog:
             number += 1
 
     def check_replicas(self) -> None:
-        """For a request that writes, so that it is refused instead of left to time out."""
+        """Applies the partition's minimum ISR check, before the coordinator changes its state."""
         try:
             self.partition.check_replicas()
-        except ApiError as refusal:
-            raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, refusal.message) from None
+        except ApiError as error:
+            raise ApiError(Error.COORDINATOR_NOT_AVAILABLE, error.message) from None
 
     def append(self, entries: Sequence[Entry], producer: tuple[int, int] | None = None) -> None:
         """Stores all entries or none. A failure takes the partition offline, which is how the

@@ -69,7 +69,7 @@ class TransactionCoordinator:
         if self._is_standalone and any(topic.name == TRANSACTIONS_TOPIC for topic in topics):
             self._abort_orphans()
 
-    def on_revived(self, partition: Partition) -> None:
+    def on_reopened(self, partition: Partition) -> None:
         """Repeats `start`'s checks for a log that was offline, or for all logs if a shard's was."""
         if not self._is_standalone:
             return

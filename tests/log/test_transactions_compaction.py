@@ -106,7 +106,7 @@ def latest(records):
 def test_readers_end_with_each_keys_last_committed_value(tmp_path, monkeypatch, map_bytes, seed):
     random, committed = Random(f"{seed} {map_bytes}"), []
     window = random.choice([3, 4096])
-    monkeypatch.setattr("kbroker.log.compaction_transactions._WINDOW_OFFSETS", window)
+    monkeypatch.setattr("kbroker.log.compaction_transactions.WINDOW_OFFSETS", window)
     settings = SETTINGS | {"log.cleaner.dedupe.buffer.size": str(map_bytes)}
     with CompactedTopic(tmp_path, CONFIGS, settings=settings) as topic:
         pending = {Transactor(topic, f"tx{n}", v2=n == 0): [] for n in range(3)}

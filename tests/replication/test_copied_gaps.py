@@ -9,7 +9,7 @@ import pytest
 from kbroker.protocol.batch import stamp
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.fetch_results import take_in
+from kbroker.replication.fetch_results import apply_fetched
 from kbroker.system.steps import unpaced
 from tests.support import requests
 from tests.support.cluster import Replicated
@@ -70,7 +70,7 @@ def follow(topic, offsets):
     for offset, batch in zip(offsets, batches, strict=True):
         stamp(batch, offset, 0)
     topic.partition.follow(0)
-    unpaced(take_in(topic.partition, FetchedPartition(0, records=b"".join(batches))))
+    unpaced(apply_fetched(topic.partition, FetchedPartition(0, records=b"".join(batches))))
     return topic.partition.storage.durable_offset
 
 

@@ -86,13 +86,13 @@ def opened(node, indexes=range(4), topic="t"):
     return session
 
 
-def parked_on(node, session):
-    return len(node.node.fetch_sessions._sessions[session.id].watchers)
+def delayed_on(node, session):
+    return len(node.node.fetch_sessions[session.id].watchers)
 
 
 def park(node, session, *arguments, **options):
     session.send(*arguments, **WAITING | options)
-    wait_until(lambda: parked_on(node, session))
+    wait_until(lambda: delayed_on(node, session))
 
 
 def watcher_counts(node):
@@ -198,7 +198,7 @@ def test_no_watcher_outlives_its_use(node):
     session = opened(node)
     park(node, session)
     session.wire.close()
-    wait_until(lambda: not parked_on(node, session))
+    wait_until(lambda: not delayed_on(node, session))
     session.wire = node.connect()
     session.fetch(forget=[0])
     assert watcher_counts(node) == [0, 1, 1, 1]
@@ -209,7 +209,7 @@ def test_no_watcher_outlives_its_use(node):
     assert watcher_counts(node) == [0] * 4
 
 
-def test_a_fetch_that_is_parked_on_a_closed_session_leaves_no_watcher(node):
+def test_a_fetch_that_is_delayed_on_a_closed_session_leaves_no_watcher(node):
     session = opened(node)
     park(node, session, {0: 0})
     closer = Session(node)

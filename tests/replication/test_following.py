@@ -5,7 +5,7 @@ import pytest
 from kbroker.protocol.batch import stamp
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import Record, build_batch
-from kbroker.replication.fetch_results import take_in
+from kbroker.replication.fetch_results import apply_fetched
 from kbroker.system.steps import unpaced
 from tests.support import requests
 from tests.support.node import RunningNode
@@ -32,7 +32,7 @@ def test_the_rest_of_an_old_leaders_reply_is_dropped(tmp_path, change, kept, is_
     def follow(broker):
         (partition,) = broker.replicas.of_topic("t")
         partition.follow(0)
-        next(steps := take_in(partition, reply_with(5)))
+        next(steps := apply_fetched(partition, reply_with(5)))
         change(partition, broker.image)
         unpaced(steps)
         return partition.log.end_offset, partition.high_watermark

@@ -1,4 +1,4 @@
-"""DeleteRecords advances the log start offset of partitions (KIP-107)."""
+"""DeleteRecords (KIP-107): raises log start offsets, and waits until the followers have too."""
 
 from functools import partial
 from math import ceil
@@ -61,7 +61,7 @@ def _delete_all(
         # If a partition is named twice, its last offset counts.
         for wanted in (yield from distinct_in_steps(asked, lambda wanted: wanted.partition_index)):
             try:
-                partition = _wanted(name, wanted, call)
+                partition = _delete(name, wanted, call)
                 deleted[partition] = DeleteRecordsPartitionResult(
                     wanted.partition_index, partition.log.start_offset
                 )
@@ -102,7 +102,7 @@ def _awaits_followers(partition: Partition, result: DeleteRecordsPartitionResult
     return followers is not None and followers.low_watermark(wanted) < wanted
 
 
-def _wanted(topic: str, wanted: DeleteRecordsPartition, call: Call) -> Partition:
+def _delete(topic: str, wanted: DeleteRecordsPartition, call: Call) -> Partition:
     partition = call.replicas.leading(topic, wanted.partition_index)
     if topic in INTERNAL_TOPICS:
         raise ApiError(Error.INVALID_TOPIC_EXCEPTION)

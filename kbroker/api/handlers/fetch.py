@@ -1,4 +1,4 @@
-"""Fetch reads batches for a consumer or a follower, and may wait until there are enough."""
+"""Fetch: reads partitions for a consumer or a follower, and waits if too few bytes are there."""
 
 from collections.abc import Coroutine
 from functools import partial
@@ -26,7 +26,7 @@ from kbroker.replication.fetch_pass import (
     PartitionRead,
     TopicKey,
     Wanted,
-    refused_entry,
+    error_entry,
 )
 from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
 from kbroker.replication.partition_watch import PartitionWatch
@@ -73,7 +73,7 @@ def handle(request: FetchRequest, call: Call) -> Steps[Outcome[FetchResponse]]:
 def error_response(request: FetchRequest, error: ApiError, call: Call) -> Steps[FetchResponse]:
     wanted = [] if call.version >= _IDS_SINCE else (yield from _wanted(request, call))
     reads = yield from list_in_steps(
-        PartitionRead(*each, refused_entry(each[1].partition, error.code)) for each in wanted
+        PartitionRead(*each, error_entry(each[1].partition, error.code)) for each in wanted
     )
     return (yield from _fill(FetchResponse(error_code=error.code), reads, [], call))
 

@@ -1,4 +1,4 @@
-"""ListOffsets finds a partition's start, its end, or the offset of a timestamp."""
+"""ListOffsets: finds each partition's first or last offset, or the offset for a timestamp."""
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
