@@ -20,23 +20,23 @@ def handle(request: DeleteGroupsRequest, call: Call) -> Steps[Outcome[DeleteGrou
     response = DeleteGroupsResponse()
     logs = []
     for group_id in dict.fromkeys(request.groups_names):
-        error = Error.NONE
+        code = Error.NONE
         try:
             shard = call.groups.shard_of(group_id)
             logs.append(shard.log)
             yield from delete_group(shard, group_id)
-        except ApiError as refusal:
-            error = refusal.code
-        response.results.append(DeletedGroup(group_id, error))
+        except ApiError as error:
+            code = error.code
+        response.results.append(DeletedGroup(group_id, code))
         yield None
     return call.defer(reply_after_all(logs, response))
 
 
 def error_response(
-    request: DeleteGroupsRequest, refusal: ApiError, call: Call
+    request: DeleteGroupsRequest, error: ApiError, call: Call
 ) -> Steps[DeleteGroupsResponse]:
     names = yield from distinct_in_steps(request.groups_names)
-    results = yield from list_in_steps(DeletedGroup(each, refusal.code) for each in names)
+    results = yield from list_in_steps(DeletedGroup(each, error.code) for each in names)
     return DeleteGroupsResponse(results=results)
 
 

@@ -41,8 +41,8 @@ def handle(request: OffsetFetchRequest, call: Call) -> Steps[Outcome[OffsetFetch
             shard = call.groups.shard_of(group.group_id)
             if known := shard.groups.get(group.group_id):
                 known.check_fetch(group.member_id, group.member_epoch)
-        except ApiError as refusal:
-            results.append((yield from _group_error(group, refusal, call)))
+        except ApiError as error:
+            results.append((yield from _group_error(group, error, call)))
             continue
         shards.append(shard)
         offsets = shard.offsets.of(group.group_id)
@@ -68,11 +68,11 @@ def handle(request: OffsetFetchRequest, call: Call) -> Steps[Outcome[OffsetFetch
 
 
 def error_response(
-    request: OffsetFetchRequest, refusal: ApiError, call: Call
+    request: OffsetFetchRequest, error: ApiError, call: Call
 ) -> Steps[OffsetFetchResponse]:
     results = []
     for group in _groups(request, call):
-        results.append((yield from _group_error(group, refusal, call)))
+        results.append((yield from _group_error(group, error, call)))
         yield None
     return _respond(results, call)
 
@@ -132,13 +132,13 @@ def _read(
     return TopicOffsets(name, wanted.topic_id, entries)
 
 
-def _group_error(group: OffsetFetchGroup, refusal: ApiError, call: Call) -> Steps[GroupOffsets]:
+def _group_error(group: OffsetFetchGroup, error: ApiError, call: Call) -> Steps[GroupOffsets]:
     if call.version >= _GROUP_ERROR_SINCE:
-        return GroupOffsets(group.group_id, [], refusal.code)
+        return GroupOffsets(group.group_id, [], error.code)
     # Without the error on each partition, an old client would read "no offset" and reset.
     topics = []
     for topic in group.topics or []:
-        topics.append((yield from _without_offsets(topic, refusal.code)))
+        topics.append((yield from _without_offsets(topic, error.code)))
         yield None
     return GroupOffsets(group.group_id, topics)
 
