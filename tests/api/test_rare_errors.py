@@ -102,7 +102,7 @@ def test_a_fetch_with_an_old_epoch_is_told_the_leader(stored):
 
 
 def test_a_write_that_waits_for_its_sync_hears_that_its_topic_is_gone(stored, monkeypatch):
-    monkeypatch.setattr(Partition, "advance", lambda _: None)
+    monkeypatch.setattr(Partition, "advance_high_watermark", lambda _: None)
     stored.send(b"a")
     wait_until(lambda: stored.partition.log.end_offset)
     stored.node.connect().call(DeleteTopicsRequest(topic_names=["t"]), 5)
