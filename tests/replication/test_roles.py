@@ -37,9 +37,8 @@ EVENTS = {
 def test_the_role_decides_what_a_producer_is_told(tmp_path, events, role, answer):
     with RunningNode(tmp_path, {"durability": "os"}) as node:
         requests.create_topic(wire := node.connect(), "t")
-        services = node.node.services
-        (partition,) = services.replicas.of_topic("t")
+        (partition,) = node.node.replicas.of_topic("t")
         for event in events.split():
-            node.on_loop(EVENTS[event], partition, services.image)
+            node.on_loop(EVENTS[event], partition, node.node.image)
         assert partition.role is role
         assert requests.produce(wire, "t", build_batch([Record(None, b"v")])).error_code == answer
