@@ -32,7 +32,7 @@ class Broker:
         return str(self._running().endpoint.advertised)
 
     def events(self, *kinds: str) -> EventSubscription:
-        """Those of the given kinds, or all, from now on: `with broker.events() as events:`, and
+        """Subscribes to events of these kinds, or to all: `with broker.events() as events:`, and
         then `async for event in events:`. Each is a dict, as docs/observing.md describes."""
         return self._running().replicas.bus.subscribe(kinds)
 

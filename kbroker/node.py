@@ -70,8 +70,8 @@ class Node:
         handle: Callable[[Dispatcher, memoryview], Answer] | None = None,
         backend: "Callable[[DataDirectory], MetadataBackend] | None" = None,
     ) -> None:
-        """With `handle`, a test can come between a frame and its handler. `entrance` leads to a
-        shared store other than etcd."""
+        """With `handle`, a test can come between a frame and its handler. `backend` gives a
+        metadata store other than etcd."""
         self._handle = handle
         self._backend = backend
         self._membership: Membership | None = None
@@ -95,7 +95,7 @@ class Node:
 
     @property
     def endpoint(self) -> Endpoint:
-        """That of the first listener."""
+        """The first listener's endpoint."""
         return next(iter(self.server.endpoints.values()))
 
     @property
@@ -144,7 +144,7 @@ class Node:
 
     async def _start(self, topics: Sequence[TopicSpec]) -> None:
         self._bind()
-        membership = self._membership = self._open_resources()
+        membership = self._membership = self._prepare_membership()
         ever_stored = await membership.open(
             {name: endpoint.advertised for name, endpoint in self.endpoints.items()}
         )
@@ -177,8 +177,8 @@ class Node:
         BROKERS.add(self.server.connection_quotas)
         self._teardown.callback(BROKERS.discard, self.server.connection_quotas)
 
-    def _open_resources(self) -> Membership:
-        """Has the stop free, last of all, what the membership and every later part will use."""
+    def _prepare_membership(self) -> Membership:
+        """Creates the membership, and arranges that it and what it uses are freed last."""
         scheduler, on_stop = self.scheduler, self._teardown
         on_stop.callback(self._directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
@@ -346,7 +346,7 @@ class Node:
             )
 
     async def _close_logs(self, replicas: ReplicaManager) -> None:
-        replicas.on_failure = lambda _: None  # The next start brings it back.
+        replicas.on_failure = lambda _: None  # The next start recovers a log that fails now.
         # A cancelled checkpoint's job may still be running, and two must not write at once.
         await self._disk.threads.drain()
         if self.failure is None:
@@ -368,5 +368,5 @@ class Node:
         """Memory can no longer be trusted, so nothing more is served or stored."""
         self.failure = error
         self._close_connections()
-        self.scheduler.abandon_tasks()  # Its session must end, so that others take over.
+        self.scheduler.abandon_tasks()  # The session must end, so that others take over.
         self.failed.set()

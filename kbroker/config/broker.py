@@ -270,7 +270,7 @@ class BrokerConfig(
     # fmt: on
 
     def __init__(self, values: Mapping[str, str]) -> None:
-        """`values` holds only known names; `sources.merge` sees to that."""
+        """`values` holds only known names; `sources.merge` ensures that."""
         super().__init__(values)
         self.given = dict(values)
         TopicConfig(topic_defaults(values)).check_together()
@@ -355,7 +355,7 @@ def topic_defaults(broker_values: Mapping[str, str]) -> dict[str, str]:
 def _parse_default(setting: Setting[Any], name: str, text: str) -> Any:
     if setting.name != "retention.ms":
         return setting.parse(text, known_as=name)
-    # For a whole broker, Kafka takes any negative time as no limit, and zero as a slip.
+    # For a whole broker, Kafka takes any negative time as no limit, and zero as a mistake.
     if not (time := Setting(name, long(), 0, NO_EFFECT).parse(text)):
         raise ConfigError(f"{name} must be positive, or -1 for no limit")
     return max(time, -1)

@@ -1,4 +1,4 @@
-"""Settings as clients are told of them: each one's value, and where that came from."""
+"""Settings as DescribeConfigs reports them: each one's value, source and synonyms (KIP-226)."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -71,7 +71,7 @@ def describe_group(
 
 
 def describe_broker(layers: Layers) -> list[ConfigEntry]:
-    """Every setting, and any other name that was set while the broker ran."""
+    """Describes every setting, and any other name that was set while the broker ran."""
     names = {*BrokerConfig.declared, *TOPIC_DEFAULTS, *_flatten(layers)} - _UNLISTED
     dynamic = _flatten([layer for layer in layers if layer[0] is not ConfigSource.STATIC_BROKER])
     described = []
@@ -84,13 +84,13 @@ def describe_broker(layers: Layers) -> list[ConfigEntry]:
 
 
 def describe_cluster(layers: Layers) -> list[ConfigEntry]:
-    """Only what was set for all brokers while they ran."""
+    """Describes only the dynamic defaults for all brokers."""
     dynamic = [layer for layer in layers if layer[0] is ConfigSource.DYNAMIC_CLUSTER]
     return [_describe_broker_setting(n, _given([n], dynamic)) for n in sorted(_flatten(dynamic))]
 
 
 def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> ConfigSource:
-    """Of a topic's setting. Unlike `ConfigEntry.origin`, it counts a name in a coarser unit."""
+    """The source of a topic setting. Unlike `ConfigEntry.origin`, it counts coarser units too."""
     given = _given(TopicConfig.declared[name].broker_names, layers)
     return (
         ConfigSource.TOPIC

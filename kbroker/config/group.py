@@ -138,7 +138,7 @@ class GroupConfig(Settings):
 
     @property
     def reset_age_ms(self) -> int | None:
-        """With `by_duration`, that duration."""
+        """The duration in `by_duration:...`, or None for another strategy."""
         return _duration_ms(self.offset_reset) if ":" in self.offset_reset else None
 
     def check_together(self) -> None:

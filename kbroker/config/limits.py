@@ -1,4 +1,4 @@
-"""The settings that bound what clients can take."""
+"""The settings that bound the resources that clients can take."""
 
 from kbroker.config.setting import Setting, Settings
 from kbroker.config.value_types import INT_MAX, ConfigType, ValueType, integer, long, split_list

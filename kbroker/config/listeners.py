@@ -66,7 +66,7 @@ def resolve_listeners(
     protocol_map: Sequence[str],
     controller_names: Sequence[str],
 ) -> list[Listener]:
-    """The listeners for clients. Those for KRaft's controller are set aside."""
+    """Returns the listeners for clients, without those for KRaft's controller."""
     set_aside = {name.upper() for name in controller_names}
     pairs = (entry.upper().partition(":") for entry in protocol_map)
     protocols = {name.strip(): protocol.strip() for name, _, protocol in pairs}

@@ -92,7 +92,7 @@ class AccessSettings(Settings):
 
 
 def listener_setting(name: str) -> Setting[Any] | None:
-    """The one that a name for a single listener stands for."""
+    """The setting that a name of the form `listener.name.NAME.SETTING` stands for."""
     match = _OF_A_LISTENER.fullmatch(name)
     if not match or (match[1] and match[2] not in _OF_A_MECHANISM):
         return None

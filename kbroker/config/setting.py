@@ -105,12 +105,12 @@ def as_text(value: object) -> str:
 
 
 def quote(text: str) -> str:
-    """Someone's text, safe for one line of a log or a terminal."""
+    """Quotes untrusted text, so that it is safe in one line of a log or a terminal."""
     return repr(text[:_MAX_QUOTED_CHARS])
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A clause that names the setting which `name` is probably a slip for, or nothing."""
+    """A clause that names the setting of which `name` is probably a misspelling, or nothing."""
     from difflib import get_close_matches
 
     close = get_close_matches(name[:_MAX_QUOTED_CHARS].lower(), list(known), n=1, cutoff=0.8)

@@ -1,4 +1,4 @@
-"""Merging the places that settings come from into one checked `BrokerConfig`."""
+"""Merges settings from files, flags and the environment into one validated `BrokerConfig`."""
 
 import logging
 import re
@@ -24,7 +24,7 @@ _ENVIRONMENT_SEPARATORS = {"_": ".", "__": "_", "___": "-"}
 
 
 class OnUnknown(Enum):
-    REFUSE = auto()  # Typed for kbroker, so an unknown name is a slip.
+    REFUSE = auto()  # Typed for kbroker, so an unknown name is a mistake.
     WARN = auto()  # A file may have been written for another broker.
     IGNORE = auto()  # The environment is shared with applications.
 
@@ -97,7 +97,7 @@ def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
 
 
 def protocols_in(sources: Iterable[SettingsSource]) -> set[str]:
-    """Of the listeners. It is empty if their settings are faulty."""
+    """The listeners' security protocols, or none if the listeners' settings are invalid."""
     names = "listeners", "listener.security.protocol.map", _CONTROLLER_LISTENERS
     values = {n: as_text(s.values[n]) for s in sources for n in names if n in s.values}
     try:
@@ -107,7 +107,7 @@ def protocols_in(sources: Iterable[SettingsSource]) -> set[str]:
 
 
 def _without_unused_security(values: dict[str, str], source: SettingsSource) -> dict[str, str]:
-    """For a broker without TLS or SASL, such variables are an application's."""
+    """For a broker without TLS or SASL, security variables belong to an application."""
     is_shared = source.on_unknown is OnUnknown.IGNORE
     return {
         name: value
@@ -125,7 +125,7 @@ def _setting(name: str) -> Setting[Any]:
 
 
 def _check_listener_names(values: Mapping[str, str], config: BrokerConfig) -> None:
-    """After a slip in such a name, the listener would lack the protection that was meant."""
+    """With its name misspelled, a listener would lack the protection that was meant."""
     known = {each.name.lower() for each in config.listeners}
     for name in filter(listener_setting, values):
         if name.split(".")[2] not in known:

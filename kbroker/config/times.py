@@ -1,4 +1,4 @@
-"""Spans and moments as people write them."""
+"""Parses durations and times as people write them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def duration(text: str) -> float:
-    """In seconds."""
+    """Returns seconds."""
     if not (match := _DURATION.fullmatch(text)):
         raise ValueError(f"{text!r} is not a span such as 500ms, 30s, 5m, 2h or 7d")
     return float(match[1]) * _UNITS_S[match[2]]

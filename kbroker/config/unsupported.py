@@ -41,7 +41,7 @@ def is_without_effect(name: str) -> bool:
 
 
 def is_for_controller(name: str, controller_listeners: Iterable[str]) -> bool:
-    """That listener is never opened, so it needs no protection."""
+    """KRaft's controller listener is never opened, so its security settings do not matter."""
     match = _PER_LISTENER.fullmatch(name)
     if match is None:
         return name == "sasl.mechanism.controller.protocol"

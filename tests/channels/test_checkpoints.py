@@ -48,9 +48,11 @@ def random_event(chance):
     return publication if chance.random() < 0.7 else chance.choice(others)
 
 
-def content_of(ledger):
-    orders = [list(each.items()) for each in (ledger.warm, ledger.cold, ledger.keys)]
-    return orders, vars(ledger) | {"notices": []}
+def content_of(state):
+    orders = [
+        list(each.items()) for each in (state.with_history, state.without_history, state.keys)
+    ]
+    return orders, vars(state) | {"notices": []}
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -101,7 +103,7 @@ def test_a_purge_is_made_good_by_a_new_checkpoint(node, api):
 def test_without_its_start_and_a_checkpoint_the_epoch_changes_once(node, api, monkeypatch):
     last = api.publish_all("room", range(3))
     with monkeypatch.context() as patch:
-        patch.setattr(checkpointer.ChannelCheckpointer, "_next_chore", lambda _: None)
+        patch.setattr(checkpointer.ChannelCheckpointer, "next_task", lambda _: None)
         purge(node)
         node.restart()
     again = node.api.publish("room", 0)
@@ -181,7 +183,7 @@ def test_a_backup_keeps_positions_and_histories(node, api, tmp_path_factory):
 
 @pytest.mark.parametrize("node", [{"log.retention.check.interval.ms": 1000}], indirect=True)
 def test_retention_waits_for_a_checkpoint(node, api, monkeypatch):
-    monkeypatch.setattr(checkpointer.ChannelCheckpointer, "_next_chore", lambda _: None)
+    monkeypatch.setattr(checkpointer.ChannelCheckpointer, "next_task", lambda _: None)
     api.publish("room", 0)
     api("PATCH", TOPIC, {"config": {"retention.ms": 1}})
     api("POST", "/v1/topics", {"name": "witness", "config": {"retention.ms": 1}})

@@ -1,5 +1,5 @@
-"""What the leader of the channels' partition writes for all: settings, checkpoints, and the leaves
-of members whose node is gone."""
+"""Writes what the channels topic's leader owes all nodes: the settings, checkpoints, and a leave
+event for each member whose node is gone."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ from kbroker.system.steps import unpaced
 
 logger = logging.getLogger(__name__)
 
-# A start reads a checkpoint and what follows it. This keeps the two of a like size.
+# A start reads a checkpoint and what follows it. This keeps both of a similar size.
 MIN_BYTES_BETWEEN_CHECKPOINTS = 16 * 1024 * 1024
 _RETRY_S, _LONG_RETRY_MS = 0.5, 60_000
 
@@ -53,17 +53,18 @@ class ChannelCheckpointer:
         )
         self._woken = asyncio.Event()
         self._may_checkpoint = True
-        self._checkpointed_bytes = -1  # The reader's count at the last one.
+        self._checkpointed_bytes = -1  # The reader's byte count at the last checkpoint.
         self._holds_retention_back = self._had_history = False
 
     def review(self) -> None:
-        if self._next_chore():
+        if self.next_task():
             self._woken.set()
 
     def needed_from(self, partition: Partition) -> int:
-        """Retention asks this. If it wants more, a new checkpoint lets it have that next time."""
+        """The offset that retention must keep. If retention could delete more, a new checkpoint
+        allows that at its next run."""
         reader, now_ms = self._reader, self._scheduler.clock.now_ms()
-        if reader.ledger is None:
+        if reader.state is None:
             return 0
         if reader.read_bytes != self._checkpointed_bytes or self._had_history:
             try:
@@ -78,9 +79,9 @@ class ChannelCheckpointer:
         while True:
             await self._woken.wait()
             self._woken.clear()
-            while (chore := self._next_chore()) and self._reader.ledger:
+            while (task := self.next_task()) and self._reader.state:
                 try:
-                    await chore(self._reader.ledger)
+                    await task(self._reader.state)
                 except ClientError as error:
                     if not error.is_retriable:
                         logger.warning("cannot keep the channels' topic: %s", error)
@@ -92,20 +93,22 @@ class ChannelCheckpointer:
         self._may_checkpoint = True
         self.review()
 
-    def _next_chore(self) -> Callable[[ChannelState], Awaitable[None]] | None:
+    def next_task(self) -> Callable[[ChannelState], Awaitable[None]] | None:
         reader, partitions = self._reader, self._replicas.of_topic(self._topic_id)
-        if (ledger := reader.ledger) is None or not partitions:
+        if (state := reader.state) is None or not partitions:
             return None
-        if reader.owes_break:  # The leader cannot know, so this falls to any node.
-            return self._break
+        if reader.must_record_divergence:  # Any node does it: the leader cannot know.
+            return self._record_divergence
         if partitions[0].error:
             return None
-        if ledger.settings != self._settings:
-            return self._announce_settings
-        if ledger.members_on.keys() - self._image.live:
-            return self._dismiss_strays
+        if state.settings != self._settings:
+            return self._write_settings
+        if state.members_on.keys() - self._image.live:
+            return self._remove_orphaned_members
         since_bytes = reader.read_bytes - self._checkpointed_bytes
-        size_bytes = ledger.history_bytes + 100 * (len(ledger.warm) + len(ledger.cold))
+        size_bytes = state.history_bytes + 100 * (
+            len(state.with_history) + len(state.without_history)
+        )
         if self._may_checkpoint and (
             self._holds_retention_back
             or reader.checkpoint_base < partitions[0].log.start_offset
@@ -114,22 +117,22 @@ class ChannelCheckpointer:
             return self._checkpoint
         return None
 
-    async def _break(self, _: ChannelState) -> None:
+    async def _record_divergence(self, _: ChannelState) -> None:
         await self._writer.write(LogDiverged())
 
-    async def _announce_settings(self, _: ChannelState) -> None:
+    async def _write_settings(self, _: ChannelState) -> None:
         await self._writer.write(self._settings)
 
-    async def _dismiss_strays(self, ledger: ChannelState) -> None:
-        strays = ledger.members_on[min(ledger.members_on.keys() - self._image.live)]
-        await self._writer.write(*(Left(*key) for key in islice(strays, MAX_EVENTS_AT_ONCE)))
+    async def _remove_orphaned_members(self, state: ChannelState) -> None:
+        orphans = state.members_on[min(state.members_on.keys() - self._image.live)]
+        await self._writer.write(*(Left(*key) for key in islice(orphans, MAX_EVENTS_AT_ONCE)))
 
-    async def _checkpoint(self, ledger: ChannelState) -> None:
+    async def _checkpoint(self, state: ChannelState) -> None:
         reader = self._reader
-        await self._announce_settings(ledger)  # Its time ends the histories that are too old.
-        base, read_bytes, has_history = reader.offset, reader.read_bytes, bool(ledger.warm)
-        for event in snapshot(ledger, base, secrets.token_hex(8)):
-            if reader.ledger is not ledger and not isinstance(event, CheckpointPart):
+        await self._write_settings(state)  # Its timestamp expires the old histories.
+        base, read_bytes, has_history = reader.offset, reader.read_bytes, bool(state.with_history)
+        for event in snapshot(state, base, secrets.token_hex(8)):
+            if reader.state is not state and not isinstance(event, CheckpointPart):
                 return
             await self._writer.write(event)
         reader.checkpoint_base, self._checkpointed_bytes = base, read_bytes

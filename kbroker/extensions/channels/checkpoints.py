@@ -1,4 +1,4 @@
-"""A ledger as records, so that what came before them may be deleted."""
+"""Encodes the channel state as checkpoint records, so that earlier records can be deleted."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -19,17 +19,17 @@ VERSION = 1
 _PART_BYTES = 32 * 1024
 
 
-def snapshot(
-    ledger: ChannelState, base: int, name: str
-) -> Iterator[CheckpointPart | CheckpointEnd]:
-    """Of the ledger as it is at this call, however it changes while the records are taken."""
+def snapshot(state: ChannelState, base: int, name: str) -> Iterator[CheckpointPart | CheckpointEnd]:
+    """Encodes the state as of this call, even if it changes while the records are consumed."""
     rows = chain(
-        [("settings", *ledger.settings)],
-        chain.from_iterable(map(_rows_of, [*ledger.cold.values(), *ledger.warm.values()])),
-        (("key", *each) for each in list(ledger.keys.values())),
-        (("member", *each) for each in [m for c in ledger.members.values() for m in c.values()]),
+        [("settings", *state.settings)],
+        chain.from_iterable(
+            map(_rows_of, [*state.without_history.values(), *state.with_history.values()])
+        ),
+        (("key", *each) for each in list(state.keys.values())),
+        (("member", *each) for each in [m for c in state.members.values() for m in c.values()]),
     )
-    end = CheckpointEnd(VERSION, name, 0, base, ledger.origin, ledger.generation, ledger.time_ms)
+    end = CheckpointEnd(VERSION, name, 0, base, state.origin, state.generation, state.time_ms)
     return _records(rows, end)
 
 
@@ -45,7 +45,7 @@ def _records(
     count = 0
     for texts in _in_parts(json.dumps(row, ensure_ascii=False) for row in rows):
         count += 1
-        # Escaping all could make the largest publication too long for a record.
+        # Escaping all non-ASCII text could make the largest publication too long for a record.
         content = f"[{','.join(texts)}]".encode(errors="backslashreplace")
         yield CheckpointPart(end.id.encode(), content)
     yield end._replace(parts=count)
@@ -63,12 +63,12 @@ def _in_parts(texts: Iterable[str]) -> Iterator[list[str]]:
 
 
 class CheckpointRestorer:
-    """Trusts nothing, since any producer can write to the topic. Raises `ValueError`."""
+    """Validates every row, since any producer can write to the topic. Raises `ValueError`."""
 
     def __init__(self, topic_id: bytes, end: CheckpointEnd) -> None:
         self._end = end
-        self._ledger = ChannelState(topic_id, end.origin)
-        self._ledger.generation, self._ledger.time_ms = end.generation, end.time_ms
+        self._state = ChannelState(topic_id, end.origin)
+        self._state.generation, self._state.time_ms = end.generation, end.time_ms
         self._history: list[Entry] = []
         self.parts = 0
 
@@ -87,11 +87,11 @@ class CheckpointRestorer:
     def finish(self) -> ChannelState:
         if not 0 < self.parts == self._end.parts or self._history:
             raise ValueError("a part is missing")
-        self._ledger.notices.clear()
-        return self._ledger
+        self._state.notices.clear()
+        return self._state
 
     def _take_row(self, row: Any) -> None:
-        ledger, label = self._ledger, events.label
+        state, label = self._state, events.label
         if any(
             isinstance(n, bool) or (isinstance(n, int) and not 0 <= n <= UNLIMITED) for n in row
         ):
@@ -101,13 +101,13 @@ class CheckpointRestorer:
                 self._history.append((time_ms, label(tag), label(user), events.one_line_json(data)))
             case ["channel", str(name), int(generation), int(offset), int(size), int(ms), int(at)]:
                 history, self._history = tuple(self._history), []
-                ledger.restore(Channel(label(name), generation, offset, size, ms, at, history))
+                state.restore(Channel(label(name), generation, offset, size, ms, at, history))
             case ["key", str(name), str(key), int(time_ms), int(offset), int(generation)]:
-                ledger.keys[name, key] = IdempotencyKey(name, key, time_ms, offset, generation)
+                state.keys[name, key] = IdempotencyKey(name, key, time_ms, offset, generation)
             case ["member", *fields]:
                 events.parse(json.dumps(fields))
-                ledger.admit(events.built(Joined, fields))
+                state.add_member(events.built(Joined, fields))
             case ["settings", *fields]:
-                ledger.settings = events.built(SettingsChanged, fields)
+                state.settings = events.built(SettingsChanged, fields)
             case _:
                 raise ValueError("a row is of no known form")

@@ -1,4 +1,4 @@
-"""What the records of the channels' topic say. docs/channels.md has the format."""
+"""The events that the channels topic's records encode. docs/channels.md has the format."""
 
 import json
 import math
@@ -54,7 +54,7 @@ class LimitsChanged(NamedTuple):
 
 
 class SettingsChanged(NamedTuple):
-    """They are in the log so that they change at the same place for every node."""
+    """Settings are in the log so that they change at the same offset on every node."""
 
     history_size: int
     history_ms: int
@@ -75,7 +75,7 @@ class CheckpointEnd(NamedTuple):
     version: int
     id: str
     parts: int
-    base: int  # It holds the state before this offset.
+    base: int  # The checkpoint holds the state before this offset.
     origin: int
     generation: int
     time_ms: int
@@ -176,7 +176,7 @@ def one_line_json(text: str) -> str:
 
 
 def parse(text: str, max_depth: int = MAX_DEPTH) -> Any:
-    """Only what a browser's JSON reads alike. Raises `ValueError`."""
+    """Accepts only JSON that a browser parses the same way. Raises `ValueError`."""
     if text.count("[") + text.count("{") > max_depth:
         steps = (1 if each in "[{" else -1 for each in _ALL_BUT_BRACKETS.sub("", text))
         if max(accumulate(steps), default=0) > max_depth:

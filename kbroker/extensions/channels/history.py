@@ -1,18 +1,23 @@
-"""Reading a channel's history from a position."""
+"""Reads a channel's history from a position."""
 
 from typing import NamedTuple
 
-from kbroker.extensions.channels.state import ChannelPosition, ChannelState, Publication, weight
+from kbroker.extensions.channels.state import (
+    ChannelPosition,
+    ChannelState,
+    Publication,
+    history_bytes_of,
+)
 
 
 class HistoryPage(NamedTuple):
     publications: list[Publication]
-    position: ChannelPosition  # The channel's.
-    is_lost: bool  # Whether the history does not join on to the position that was given.
+    position: ChannelPosition  # The channel's latest.
+    is_lost: bool  # Whether publications are missing between `since` and the history.
 
 
 def read(
-    ledger: ChannelState,
+    state: ChannelState,
     name: str,
     since: ChannelPosition | None,
     now_ms: int,
@@ -21,9 +26,9 @@ def read(
     max_bytes: int,
     reverse: bool = False,
 ) -> HistoryPage:
-    """What follows `since`, or with `reverse` what precedes it. An empty epoch is the channel's."""
-    channel = ledger.channel(name)
-    history, position = ledger.history_of(channel, now_ms), ledger.position_of(channel)
+    """Reads after `since`, or with `reverse` before it. An empty epoch means the current one."""
+    channel = state.channel(name)
+    history, position = state.history_of(channel, now_ms), state.position_of(channel)
     first, end = position.offset - len(history) + 1, position.offset + 1
     offsets, is_lost = range(first, end), False
     if since and (since.epoch not in ("", position.epoch) or since.offset >= end + reverse):
@@ -35,7 +40,7 @@ def read(
     publications: list[Publication] = []
     for offset in (offsets[::-1] if reverse else offsets)[:limit]:
         entry = history[offset - first]
-        if (max_bytes := max_bytes - weight((entry,))) < 0 and publications:
+        if (max_bytes := max_bytes - history_bytes_of((entry,))) < 0 and publications:
             break
         publications.append(Publication(name, ChannelPosition(offset, position.epoch), entry))
     return HistoryPage(publications, position, is_lost)

@@ -1,4 +1,4 @@
-"""The channels as this node serves them, for as long as their topic exists."""
+"""Runs this node's channel reader, writer, presence and checkpointer while the topic exists."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -53,24 +53,22 @@ class ChannelManager:
         self.service: ChannelService | None = None
         self._config, self._scheduler, self._image = config, scheduler, image
         self._topics, self._replicas, self._brokers = topics, replicas, brokers
-        self._audience: ChannelListener | None = None
+        self._listener: ChannelListener | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._is_closed = False
 
-    def serve(self, audience: ChannelListener) -> None:
-        self._audience = audience
+    def serve(self, listener: ChannelListener) -> None:
+        self._listener = listener
         if self.service:
-            self.service.reader.audiences.append(audience)
+            self.service.reader.listeners.append(listener)
 
     async def open(self) -> ChannelService:
         """Creates the topic at first use. Raises `ClientError`."""
         if self.service is None:
             try:
                 await self._topics.ensure([TopicSpec(CHANNELS_TOPIC)])
-            except ApiError as refusal:
-                raise ChannelsUnavailableError(
-                    f"cannot create {CHANNELS_TOPIC}: {refusal}"
-                ) from None
+            except ApiError as error:
+                raise ChannelsUnavailableError(f"cannot create {CHANNELS_TOPIC}: {error}") from None
             self.on_metadata_changed()
         if self.service is None:
             raise ChannelsUnavailableError(f"{CHANNELS_TOPIC} is not there yet; try again")
@@ -79,7 +77,7 @@ class ChannelManager:
     def on_metadata_changed(self) -> None:
         topic = None if self._is_closed else self._image.topics.get(CHANNELS_TOPIC)
         if self.service and not (topic and topic.id == self.service.topic_id):
-            self.service.reader.withdraw()
+            self.service.reader.drop_state()
             self.service = None
             while self._tasks:
                 self._tasks.pop().cancel()
@@ -100,20 +98,18 @@ class ChannelManager:
         self.on_metadata_changed()
 
     def _new_service(self, topic_id: bytes) -> ChannelService:
-        config, scheduler, image, replicas = (
-            self._config,
-            self._scheduler,
-            self._image,
-            self._replicas,
-        )
+        config = self._config
+        scheduler = self._scheduler
+        image = self._image
+        replicas = self._replicas
         source = ChannelPartitionClient(topic_id, image, replicas, self._brokers, scheduler.clock)
         writer = ChannelWriter(source, scheduler.clock)
-        reader = ChannelReader(source, writer, [self._audience] if self._audience else [])
+        reader = ChannelReader(source, writer, [self._listener] if self._listener else [])
         presence = Presence(config.node_id, image, reader, writer)
         checkpointer = ChannelCheckpointer(
             topic_id, config, scheduler, image, replicas, reader, writer
         )
         service = ChannelService(topic_id, writer, reader, presence, checkpointer)
-        reader.audiences.append(presence)
+        reader.listeners.append(presence)
         reader.on_progress = service.review
         return service

@@ -1,4 +1,4 @@
-"""Keeps the log's word on who is subscribed through this node true."""
+"""Keeps the members that the channels topic records for this node equal to its subscribers."""
 
 import asyncio
 from itertools import islice
@@ -20,63 +20,69 @@ class Presence:
     ) -> None:
         self._image, self._reader, self._writer = image, reader, writer
         self._node = node_id
-        self._here: dict[tuple[str, str], Joined] = {}
-        self._doubtful: set[tuple[str, str]] = set()
+        self._local_members: dict[tuple[str, str], Joined] = {}
+        self._unverified: set[tuple[str, str]] = set()
         self._reviewed: ChannelState | None = None
         self._woken = asyncio.Event()
 
     async def join(self, member: Joined) -> None:
-        """Follow with `leave`, whatever comes of it."""
-        self._here[member[:2]] = member
+        """The caller must call `leave` later, even if this raises."""
+        self._local_members[member[:2]] = member
         await self._writer.write(member)
 
     def leave(self, channel: str, client: str) -> None:
-        if self._here.pop((channel, client), None):
-            self._doubt((channel, client))
+        if self._local_members.pop((channel, client), None):
+            self._verify_later((channel, client))
 
     def review(self) -> None:
-        if self._reader.ledger is not self._reviewed:
+        if self._reader.state is not self._reviewed:
             self._woken.set()
 
-    def hear(self, notices: list[Notice]) -> None:
-        """A join may be stored after it is given up, and a leader may take this node for dead."""
+    def on_notices(self, notices: list[Notice]) -> None:
+        """A join may be stored after it timed out, and the leader may take this node for dead."""
         for each in notices:
-            if isinstance(each, Joined) and each.node == self._node and each[:2] not in self._here:
-                self._doubt(each[:2])
-            elif isinstance(each, MemberLeft) and each.member[:2] in self._here:
-                self._doubt(each.member[:2])
+            if (
+                isinstance(each, Joined)
+                and each.node == self._node
+                and each[:2] not in self._local_members
+            ):
+                self._verify_later(each[:2])
+            elif isinstance(each, MemberLeft) and each.member[:2] in self._local_members:
+                self._verify_later(each.member[:2])
 
     async def flush(self) -> None:
-        """It sends nothing."""
+        """Presence has no output to flush."""
 
-    def dismiss(self) -> None:
+    def on_reset(self) -> None:
         self._reviewed = None
 
     async def run(self) -> None:
         while True:
             await self._woken.wait()
             self._woken.clear()
-            if (ledger := self._reader.ledger) and ledger is not self._reviewed:
-                self._doubtful.update(self._here, ledger.members_on.get(self._node, ()))
-                self._reviewed = ledger
-            while self._doubtful and (ledger := self._reader.ledger):
-                keys = list(islice(self._doubtful, MAX_EVENTS_AT_ONCE))
-                self._doubtful.difference_update(keys)
-                if not await self._correct(ledger, keys):
-                    self._doubtful.update(keys)
+            if (state := self._reader.state) and state is not self._reviewed:
+                self._unverified.update(self._local_members, state.members_on.get(self._node, ()))
+                self._reviewed = state
+            while self._unverified and (state := self._reader.state):
+                keys = list(islice(self._unverified, MAX_EVENTS_AT_ONCE))
+                self._unverified.difference_update(keys)
+                if not await self._correct(state, keys):
+                    self._unverified.update(keys)
                     await asyncio.sleep(_RETRY_S)
 
-    def _doubt(self, key: tuple[str, str]) -> None:
-        self._doubtful.add(key)
+    def _verify_later(self, key: tuple[str, str]) -> None:
+        self._unverified.add(key)
         self._woken.set()
 
-    async def _correct(self, ledger: ChannelState, keys: list[tuple[str, str]]) -> bool:
-        wrong = [key for key in keys if (key in self._here) != bool(ledger.member(*key))]
+    async def _correct(self, state: ChannelState, keys: list[tuple[str, str]]) -> bool:
+        wrong = [key for key in keys if (key in self._local_members) != bool(state.member(*key))]
         if self._node not in self._image.live:  # The leader would undo each join.
             return False
         try:
             if wrong:
-                await self._writer.write(*(self._here.get(key) or Left(*key) for key in wrong))
+                await self._writer.write(
+                    *(self._local_members.get(key) or Left(*key) for key in wrong)
+                )
         except ClientError:
             return False
         return True

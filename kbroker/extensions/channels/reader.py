@@ -1,4 +1,4 @@
-"""This node's one reader of the channels' topic, which keeps the ledger."""
+"""Tails the channels topic and applies its events to this node's channel state."""
 
 import asyncio
 import logging
@@ -35,13 +35,13 @@ _LONG_RETRY_S = 5
 
 
 class ChannelListener(Protocol):
-    def hear(self, notices: list[Notice]) -> None:
-        """Called before anything else can look at the ledger that has them."""
+    def on_notices(self, notices: list[Notice]) -> None:
+        """Called before anything else can see the state that includes these notices."""
 
     async def flush(self) -> None: ...
 
-    def dismiss(self) -> None:
-        """It may have missed notices, or its positions are void."""
+    def on_reset(self) -> None:
+        """The listener may have missed notices, or its positions are no longer valid."""
 
 
 class ChannelReader:
@@ -49,26 +49,26 @@ class ChannelReader:
         self,
         source: ChannelPartitionClient,
         writer: ChannelWriter,
-        audiences: list[ChannelListener],
+        listeners: list[ChannelListener],
     ) -> None:
-        self.ledger: ChannelState | None = None  # Once it has caught up.
+        self.state: ChannelState | None = None  # None until the reader has caught up.
         self.offset = 0
-        self.checkpoint_base = 0  # Of the last one that this node has loaded or written.
-        self.read_bytes = 0  # Not those of checkpoints.
+        self.checkpoint_base = 0  # Of the last checkpoint that this node has loaded or written.
+        self.read_bytes = 0  # Checkpoints do not count.
         self.skipped = 0
-        self.owes_break = False
+        self.must_record_divergence = False
         self.on_progress: Callable[[], None] = lambda: None
-        self._source, self._writer, self.audiences = source, writer, audiences
+        self._source, self._writer, self.listeners = source, writer, listeners
         self._problem = ""
         self._last_epoch = -1
         self._loaded_below = 0
         self._progress = asyncio.Event()
-        self._asking = asyncio.Lock()
-        self._questions = self._answered = self._latest = 0
+        self._list_offsets_lock = asyncio.Lock()
+        self._requests_sent = self._last_answered = self._latest = 0
 
     async def current(self) -> ChannelState:
-        """With all that any node had confirmed before this call. It waits for as long as the
-        reader gets nearer to that, and gives up after `PATIENCE_S` in which it did not."""
+        """Returns the state once it includes all that any node had confirmed before this call.
+        Gives up when the reader has made no progress for `PATIENCE_S`."""
         wanted: int | None = None
         while True:
             reached = self.offset
@@ -78,10 +78,10 @@ class ChannelReader:
                         # Later writes are not waited for, but a new leader's log may be shorter.
                         latest = await self._latest_offset()
                         wanted = latest if wanted is None else min(wanted, latest)
-                        if not (self.ledger and self.offset >= wanted):
+                        if not (self.state and self.offset >= wanted):
                             await self._progress.wait()
-                        if self.ledger and self.offset >= wanted and not self.owes_break:
-                            return self.ledger
+                        if self.state and self.offset >= wanted and not self.must_record_divergence:
+                            return self.state
             except TimeoutError:
                 if self._problem or wanted is None or reached >= min(self.offset, wanted):
                     raise ChannelsUnavailableError(
@@ -93,44 +93,46 @@ class ChannelReader:
             try:
                 await self._follow()
             except ClientError as error:
-                self.owes_break |= isinstance(error, DivergedError) and self.ledger is not None
-                self.withdraw()
+                self.must_record_divergence |= (
+                    isinstance(error, DivergedError) and self.state is not None
+                )
+                self.drop_state()
                 await self._pause(error)
 
-    def withdraw(self) -> None:
-        if self.ledger:
-            self.ledger = None
-            for each in self.audiences:
-                each.dismiss()
+    def drop_state(self) -> None:
+        if self.state:
+            self.state = None
+            for each in self.listeners:
+                each.on_reset()
 
-    def announce(self, ledger: ChannelState) -> None:
-        """The reader may pause with notices that nobody has heard. Call this before adding a
+    def deliver_notices(self, state: ChannelState) -> None:
+        """The reader may pause with undelivered notices. Call this before adding a
         subscriber, which would otherwise get what its position already includes."""
-        notices, ledger.notices = ledger.notices, []
-        if notices and self.ledger:
-            for each in self.audiences:
-                each.hear(notices)
+        notices, state.notices = state.notices, []
+        if notices and self.state:
+            for each in self.listeners:
+                each.on_notices(notices)
 
     async def _latest_offset(self) -> int:
-        """Callers that wait together share one question, asked after all of them came."""
-        needed = self._questions + 1
-        async with self._asking:
-            while self._answered < needed:
-                self._questions += 1
+        """Concurrent callers share one ListOffsets request, sent after all of them arrived."""
+        needed = self._requests_sent + 1
+        async with self._list_offsets_lock:
+            while self._last_answered < needed:
+                self._requests_sent += 1
                 try:
                     self._latest = await self._source.offset(LATEST)
-                    self._answered = self._questions
+                    self._last_answered = self._requests_sent
                 except ClientError as error:
                     self._problem = str(error)
                     await asyncio.sleep(RETRY_S)
         return self._latest
 
     async def _follow(self) -> None:
-        ledger, self.offset, self._loaded_below, self.checkpoint_base = await load(self._source)
+        state, self.offset, self._loaded_below, self.checkpoint_base = await load(self._source)
         self._last_epoch = -1
         while True:
             if self.offset >= self._loaded_below:
-                self.ledger, self._problem = ledger, ""
+                self.state, self._problem = state, ""
                 self._progress.set()
                 self._progress = asyncio.Event()
                 self.on_progress()
@@ -141,7 +143,7 @@ class ChannelReader:
                     raise
                 await self._pause(error)
             else:
-                await self._apply_all(ledger, batches)
+                await self._apply_all(state, batches)
 
     async def _pause(self, error: ClientError) -> None:
         is_brief = error.is_retriable or isinstance(error, BelowLogStartError | DivergedError)
@@ -150,7 +152,7 @@ class ChannelReader:
         self._problem = str(error)
         await asyncio.sleep(RETRY_S if is_brief else _LONG_RETRY_S)
 
-    async def _apply_all(self, ledger: ChannelState, batches: Iterable[Batch]) -> None:
+    async def _apply_all(self, state: ChannelState, batches: Iterable[Batch]) -> None:
         pacer = Pacer()
         for header, batch in batches:
             await pacer.breathe()
@@ -160,16 +162,16 @@ class ChannelReader:
                 self.skipped += header.record_count
             for record in records or ():
                 if record and record.offset >= self.offset:
-                    position = self._apply(ledger, record)
+                    position = self._apply(state, record)
                     if (number := record.offset - header.base_offset) < len(receipts):
                         resolve(receipts[number], position)
                 if pacer.is_due:
-                    await self._tell(ledger)
+                    await self._notify_listeners(state)
                     await pacer.breathe()
             self.offset, self._last_epoch = header.last_offset + 1, header.leader_epoch
-        await self._tell(ledger)
+        await self._notify_listeners(state)
 
-    def _apply(self, ledger: ChannelState, record: Record) -> ChannelPosition | None:
+    def _apply(self, state: ChannelState, record: Record) -> ChannelPosition | None:
         self.offset = record.offset + 1
         try:
             event = decode(record)
@@ -177,19 +179,19 @@ class ChannelReader:
             self.skipped += 1
             return None
         if isinstance(event, CheckpointEnd):
-            if event.origin != ledger.origin and record.offset >= self._loaded_below:
+            if event.origin != state.origin and record.offset >= self._loaded_below:
                 raise BelowLogStartError(f"the leader of {CHANNELS_TOPIC} counts from elsewhere")
         elif not isinstance(event, CheckpointPart):
             self.read_bytes += len(record.value or b"") + 100
-            if isinstance(event, LogDiverged) and self.ledger:
-                self.owes_break = False
-                for each in self.audiences:
-                    each.dismiss()
-            return ledger.apply(event, record.offset, record.timestamp)
+            if isinstance(event, LogDiverged) and self.state:
+                self.must_record_divergence = False
+                for each in self.listeners:
+                    each.on_reset()
+            return state.apply(event, record.offset, record.timestamp)
         return None
 
-    async def _tell(self, ledger: ChannelState) -> None:
-        self.announce(ledger)
-        if self.ledger:
-            for each in self.audiences:
+    async def _notify_listeners(self, state: ChannelState) -> None:
+        self.deliver_notices(state)
+        if self.state:
+            for each in self.listeners:
                 await each.flush()

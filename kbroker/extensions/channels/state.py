@@ -1,4 +1,4 @@
-"""All that the channels' topic has said so far. The same records give the same ledger anywhere."""
+"""The state of all channels, replayed from their topic. Every node computes the same state."""
 
 from collections import OrderedDict
 from functools import lru_cache
@@ -17,14 +17,14 @@ from kbroker.extensions.channels.events import (
     SettingsChanged,
 )
 
-# What holds before a log's first settings. Stored logs count on it, so it must never change.
+# These apply before a log's first settings. Stored logs depend on them, so they never change.
 FIRST_SETTINGS = SettingsChanged(1000, 86_400_000, 128 * 1024 * 1024, 1_000_000)
 KEY_LIFETIME_MS = 300_000
 MAX_KEYS = 100_000
 MAX_MEMBERS = 200_000
 _ENTRY_OVERHEAD_BYTES = 200
 
-# Time, tag, user and data. A plain tuple of these is not looked at by the garbage collector.
+# Time, tag, user and data. The garbage collector does not track a plain tuple of these.
 Entry = tuple[int, str, str, str]
 
 
@@ -66,7 +66,7 @@ class MemberLeft(NamedTuple):
 
 class ChannelEvicted(NamedTuple):
     channel: str
-    position: ChannelPosition  # Where it begins anew.
+    position: ChannelPosition  # Where the channel starts again.
 
 
 Notice = Publication | Joined | MemberLeft | ChannelEvicted
@@ -78,9 +78,9 @@ class ChannelState:
         self.generation = 0  # Of channels that begin now. It rises when one is forgotten.
         self.time_ms = 0
         self.settings = FIRST_SETTINGS
-        # With a history and without one, each with the longest unused first.
-        self.warm: OrderedDict[str, Channel] = OrderedDict()
-        self.cold: OrderedDict[str, Channel] = OrderedDict()
+        # Both are ordered least recently used first.
+        self.with_history: OrderedDict[str, Channel] = OrderedDict()
+        self.without_history: OrderedDict[str, Channel] = OrderedDict()
         self.history_bytes = 0
         self.keys: OrderedDict[tuple[str, str], IdempotencyKey] = OrderedDict()
         self.members: dict[str, dict[str, Joined]] = {}  # By channel and client.
@@ -90,7 +90,11 @@ class ChannelState:
         self._topic_id = topic_id
 
     def channel(self, name: str) -> Channel:
-        return self.warm.get(name) or self.cold.get(name) or Channel(name, self.generation)
+        return (
+            self.with_history.get(name)
+            or self.without_history.get(name)
+            or Channel(name, self.generation)
+        )
 
     def position_of(self, counted: Channel | IdempotencyKey) -> ChannelPosition:
         return ChannelPosition(
@@ -102,7 +106,7 @@ class ChannelState:
         return min(size, channel.history_size), min(age_ms, channel.history_ms)
 
     def history_of(self, channel: Channel, now_ms: int) -> tuple[Entry, ...]:
-        """Its last entry has the channel's offset."""
+        """The last entry has the channel's offset."""
         history, (size, age_ms) = channel.history, self.limits_of(channel)
         first, through_ms = max(0, len(history) - size), max(now_ms, self.time_ms) - age_ms
         while first < len(history) and history[first][0] <= through_ms:
@@ -120,11 +124,11 @@ class ChannelState:
             case Published():
                 position = self._publish(event, offset)
             case Joined():
-                self.admit(event)
+                self.add_member(event)
             case Left(name, client):
-                self._dismiss(name, client)
-            case Cleared(name) if name in self.warm:
-                self._cool(self.warm[name]._replace(used_at=offset))
+                self._remove_member(name, client)
+            case Cleared(name) if name in self.with_history:
+                self._clear_history(self.with_history[name]._replace(used_at=offset))
             case LimitsChanged(name, size, age_ms):
                 channel = self._trimmed(self.channel(name))  # A higher limit brings nothing back.
                 channel = channel._replace(history_size=size, history_ms=age_ms, used_at=offset)
@@ -136,7 +140,7 @@ class ChannelState:
         self._keep_within_bounds()
         return position
 
-    def admit(self, member: Joined) -> None:
+    def add_member(self, member: Joined) -> None:
         if self._member_count < MAX_MEMBERS and not self.member(*member[:2]):
             self.members.setdefault(member.channel, {})[member.client] = member
             self.members_on.setdefault(member.node, {})[member[:2]] = member
@@ -144,10 +148,10 @@ class ChannelState:
             self.notices.append(member)
 
     def restore(self, channel: Channel) -> None:
-        self.history_bytes += weight(channel.history)
+        self.history_bytes += history_bytes_of(channel.history)
         self._store(channel)
 
-    def _dismiss(self, name: str, client: str) -> None:
+    def _remove_member(self, name: str, client: str) -> None:
         if member := self.member(name, client):
             del self.members[name][client], self.members_on[member.node][name, client]
             if not self.members[name]:
@@ -162,7 +166,7 @@ class ChannelState:
         if key and (used := self._used_key(name, key)):
             return self.position_of(used)
         old, entry = self.channel(name), (self.time_ms, tag, user, data)
-        self.history_bytes += weight((entry,))
+        self.history_bytes += history_bytes_of((entry,))
         history = *old.history, entry
         channel = Channel(name, old.generation, old.offset + 1, *old[3:5], at, history)
         self._store(self._trimmed(channel))
@@ -184,43 +188,44 @@ class ChannelState:
         kept = self.history_of(channel, 0)
         if not (count := len(channel.history) - len(kept)):
             return channel
-        self.history_bytes -= weight(channel.history[:count])
+        self.history_bytes -= history_bytes_of(channel.history[:count])
         return channel._replace(history=kept)
 
     def _store(self, channel: Channel) -> None:
-        self.warm.pop(channel.name, None)
-        self.cold.pop(channel.name, None)
-        (self.warm if channel.history else self.cold)[channel.name] = channel
+        self.with_history.pop(channel.name, None)
+        self.without_history.pop(channel.name, None)
+        (self.with_history if channel.history else self.without_history)[channel.name] = channel
 
-    def _cool(self, channel: Channel) -> None:
-        self.history_bytes -= weight(channel.history)
+    def _clear_history(self, channel: Channel) -> None:
+        self.history_bytes -= history_bytes_of(channel.history)
         self._store(channel._replace(history=()))
 
     def _keep_within_bounds(self) -> None:
-        settings, warm = self.settings, self.warm
-        while warm:
-            oldest = next(iter(warm.values()))
+        settings, with_history = self.settings, self.with_history
+        while with_history:
+            oldest = next(iter(with_history.values()))
             if oldest.history[-1][0] <= self.time_ms - settings.history_ms:
-                self._cool(oldest)
+                self._clear_history(oldest)
             elif self.history_bytes <= settings.history_bytes:
                 break
             elif len(oldest.history) == 1:
-                self._cool(oldest)
+                self._clear_history(oldest)
             else:
-                self.history_bytes -= weight(oldest.history[:1])
-                warm[oldest.name] = oldest._replace(history=oldest.history[1:])
-        while len(warm) + len(self.cold) > settings.max_channels:
+                self.history_bytes -= history_bytes_of(oldest.history[:1])
+                with_history[oldest.name] = oldest._replace(history=oldest.history[1:])
+        while len(with_history) + len(self.without_history) > settings.max_channels:
             order = min(
-                filter(None, (self.cold, warm)), key=lambda o: next(iter(o.values())).used_at
+                filter(None, (self.without_history, with_history)),
+                key=lambda o: next(iter(o.values())).used_at,
             )
             name, channel = order.popitem(last=False)
-            self.history_bytes -= weight(channel.history)
+            self.history_bytes -= history_bytes_of(channel.history)
             self.generation += 1
             self.notices.append(ChannelEvicted(name, self.position_of(self.channel(name))))
 
 
-def weight(entries: tuple[Entry, ...]) -> int:
-    """At least their bytes, in memory or in UTF-8. Stored logs count on this too."""
+def history_bytes_of(entries: tuple[Entry, ...]) -> int:
+    """An upper bound on the entries' size, in memory or in UTF-8. Stored logs depend on it."""
     total = 0
     for _, tag, user, data in entries:
         size = len(tag) + len(user) + len(data)

@@ -1,4 +1,4 @@
-"""Finding the newest whole checkpoint, and building a ledger from it."""
+"""Restores the channel state from the newest complete checkpoint."""
 
 import logging
 from contextlib import suppress
@@ -19,9 +19,9 @@ _FIRST_SPAN = 1024
 
 
 class LoadedChannelState(NamedTuple):
-    ledger: ChannelState
-    offset: int  # Where reading goes on.
-    end_offset: int  # The log's, when this began.
+    state: ChannelState
+    offset: int  # Where the reader continues.
+    end_offset: int  # The log's end when loading began.
     checkpoint_base: int  # 0 without a checkpoint.
 
 
@@ -31,8 +31,8 @@ async def load(source: ChannelPartitionClient) -> LoadedChannelState:
     while below > start:
         first = max(start, below - span)
         for offset, last in reversed(await _ends_between(source, first, below)):
-            if start <= last.base <= offset and (ledger := await _restore(source, last, offset)):
-                return LoadedChannelState(ledger, last.base, end, last.base)
+            if start <= last.base <= offset and (state := await _restore(source, last, offset)):
+                return LoadedChannelState(state, last.base, end, last.base)
         below, span = first, 2 * span
     if start:
         logger.warning("%s lacks its start and a checkpoint: channels begin anew", CHANNELS_TOPIC)
@@ -62,13 +62,13 @@ async def _restore(
                 continue
             if isinstance(event, CheckpointPart):
                 restorer.take(event)
-        ledger = restorer.finish()
-    except ValueError as fault:
-        logger.warning("passing over the checkpoint at %s-0:%d: %s", CHANNELS_TOPIC, offset, fault)
+        state = restorer.finish()
+    except ValueError as error:
+        logger.warning("passing over the checkpoint at %s-0:%d: %s", CHANNELS_TOPIC, offset, error)
         return None
     if last.version > VERSION:
         raise ClientError(
             f"{CHANNELS_TOPIC} has a checkpoint of format {last.version}, and this release "
             f"reads up to {VERSION}; upgrade kbroker"
         )
-    return ledger
+    return state

@@ -18,8 +18,8 @@ _WORK_PER_RECORD = 64
 
 
 def delay_headers(scanner: RecordScanner) -> Iterator[Mapping[bytes, bytes | None] | None]:
-    """Moves the scanner through its records, and gives each one's delay headers. Of repeated ones
-    the last counts, so a retry may add one. None marks the end of a step."""
+    """Moves the scanner through its records, and gives each one's delay headers. The last of a
+    repeated header counts, so a retry may add one. None marks the end of a step."""
     scanner.watch(watch := HeaderWatch((AT, AFTER)))
     while not scanner.is_done:
         while scanner.next_record():
@@ -41,15 +41,15 @@ def due_ms(given: Mapping[bytes, bytes | None], timestamp: int) -> int:
     return max(0, min(int(digits) + (timestamp if name == AFTER else 0), LONG_MAX))
 
 
-def batch_room(target: TopicConfig) -> int:
+def max_plain_batch_bytes(target: TopicConfig) -> int:
     """The largest plain batch that is sure to fit. Snappy can grow one by a sixth."""
     is_plain = target.compression_type in ("producer", "uncompressed")
     return target.max_message_bytes if is_plain else (target.max_message_bytes - 64) * 6 // 7
 
 
 def check_batch(scanner: RecordScanner, target: TopicConfig | None, now_ms: int) -> Steps[None]:
-    """What the target would refuse is refused now, while its producer can still be told."""
-    faults = []
+    """Rejects what the target topic would reject, while the producer can still be told."""
+    errors = []
     for given in delay_headers(scanner):
         if given is None:
             yield None
@@ -59,20 +59,20 @@ def check_batch(scanner: RecordScanner, target: TopicConfig | None, now_ms: int)
                 raise ValueError("The record is due more than a year ahead.")
             if target:
                 _check_fit(scanner, target)
-        except ValueError as fault:
-            faults.append((scanner.scanned - 1, str(fault)))
-            if len(faults) == MAX_REPORTED_RECORDS:
+        except ValueError as error:
+            errors.append((scanner.scanned - 1, str(error)))
+            if len(errors) == MAX_REPORTED_RECORDS:
                 break
-    if faults:
-        raise RecordValidationError(Error.INVALID_RECORD, faults)
+    if errors:
+        raise RecordValidationError(Error.INVALID_RECORD, errors)
 
 
 def _check_fit(scanner: RecordScanner, target: TopicConfig) -> None:
     if target.is_compacted and scanner.key_size < 0:
         raise ValueError("The target topic is compacted, so a record needs a key.")
-    # Alone in a batch, its attributes and both of its deltas take a byte each.
+    # Alone in a batch, the record's attributes and both deltas take a byte each.
     size = 3 + len(varint.signed(scanner.key_size)) + scanner.end - scanner.key_start
-    if HEADER_BYTES + len(varint.signed(size)) + size > batch_room(target):
+    if HEADER_BYTES + len(varint.signed(size)) + size > max_plain_batch_bytes(target):
         raise ValueError(
             "The record, uncompressed, may exceed the target topic's max.message.bytes."
         )

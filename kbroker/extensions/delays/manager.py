@@ -1,4 +1,4 @@
-"""The delay partitions of this broker, each with a deliverer for as long as it leads."""
+"""Runs a `DelayPartition` for each partition of a delay topic that this broker leads."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -37,7 +37,7 @@ class DelayManager:
         replicas: ReplicaManager,
         brokers: InternalClient,
     ) -> None:
-        self.deliverers: dict[Partition, DelayPartition] = {}
+        self.partitions: dict[Partition, DelayPartition] = {}
         self._config, self._scheduler, self._image = config, scheduler, image
         self._replicas, self._brokers = replicas, brokers
         self._tasks: dict[Partition, asyncio.Task[None]] = {}
@@ -57,7 +57,7 @@ class DelayManager:
                     self._review(partition)
 
     def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
-        """The check of a batch that is produced to a delay topic."""
+        """Checks the records of a batch that is produced to a delay topic."""
         name = config[TARGET]
         if name not in self._targets and (target := self._image.topics.get(name)):
             layers = broker_layers(self._image, self._config)
@@ -82,7 +82,7 @@ class DelayManager:
         ):
             return
         if (now_ms := self._scheduler.clock.monotonic_ms()) >= self._counted_ms + _COUNT_EVERY_MS:
-            self._waiting = sum(len(each.timetable) for each in self.deliverers.values())
+            self._waiting = sum(len(each.due_index) for each in self.partitions.values())
             self._counted_ms = now_ms
         if self._waiting >= (most := self._config[MAX_WAITING_RECORDS]):
             raise ApiError(Error.POLICY_VIOLATION, f"delay.max.waiting.records is {most}.")
@@ -96,7 +96,7 @@ class DelayManager:
         return name.startswith(DELAY_PREFIX) and index.isdigit() and target == topic
 
     def needed_from(self, partition: Partition) -> int:
-        return self.deliverers[partition].needed_from if partition in self.deliverers else 0
+        return self.partitions[partition].needed_from if partition in self.partitions else 0
 
     def close(self) -> None:
         self._is_closed = True
@@ -104,18 +104,20 @@ class DelayManager:
             self._review(partition)
 
     def _review(self, partition: Partition) -> None:
-        is_due = partition.is_hosted and partition.log.config[TARGET] and not self._is_closed
-        term = (partition.log, partition.leader_epoch) if is_due and not partition.error else None
-        running = self.deliverers.get(partition)
-        if running and (running.log, running.leader_epoch) != term:
-            del self.deliverers[partition]
+        is_delayed = partition.is_hosted and partition.log.config[TARGET] and not self._is_closed
+        leadership = (
+            (partition.log, partition.leader_epoch) if is_delayed and not partition.error else None
+        )
+        running = self.partitions.get(partition)
+        if running and (running.log, running.leader_epoch) != leadership:
+            del self.partitions[partition]
             self._tasks.pop(partition).cancel()
-        if partition in self.deliverers:
-            self.deliverers[partition].woken.set()
-        elif term:
-            self.deliverers[partition] = DelayPartition(
+        if partition in self.partitions:
+            self.partitions[partition].woken.set()
+        elif leadership:
+            self.partitions[partition] = DelayPartition(
                 partition, self._config, self._scheduler, self._image, self._brokers
             )
-            self._tasks[partition] = self._scheduler.spawn(self.deliverers[partition].run())
-        elif not is_due and (watcher := self._watchers.pop(partition, None)):
+            self._tasks[partition] = self._scheduler.spawn(self.partitions[partition].run())
+        elif not is_delayed and (watcher := self._watchers.pop(partition, None)):
             partition.watchers.discard(watcher)

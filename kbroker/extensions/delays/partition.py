@@ -1,4 +1,4 @@
-"""Delivers the records of one delay partition, for one term of its leader."""
+"""Delivers the records of one delay partition, for one leader epoch."""
 
 import asyncio
 import logging
@@ -9,8 +9,8 @@ from kbroker.config.description import topic_config
 from kbroker.config.value_types import LONG_MAX
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage
-from kbroker.extensions.delays.due_index import DueIndex, Slot
-from kbroker.extensions.delays.due_time import batch_room, delay_headers, due_ms
+from kbroker.extensions.delays.due_index import DueEntry, DueIndex
+from kbroker.extensions.delays.due_time import delay_headers, due_ms, max_plain_batch_bytes
 from kbroker.extensions.delays.producer import DelayProducer
 from kbroker.extensions.delays.progress import DelayProgress, ProgressStep
 from kbroker.extensions.delays.settings import PARTITIONER, TARGET
@@ -46,8 +46,8 @@ class DelayPartition:
         brokers: InternalClient,
     ) -> None:
         self.log, self.leader_epoch = partition.log, partition.leader_epoch
-        self.timetable = DueIndex()
-        self.in_flight: list[Slot] = []
+        self.due_index = DueIndex()
+        self.in_flight: list[DueEntry] = []
         self.needed_from = 0
         self.problem: str | None = None
         self.woken = asyncio.Event()
@@ -56,24 +56,24 @@ class DelayPartition:
         self._clock = scheduler.clock
         self._producer = DelayProducer(partition, brokers, config.max_transaction_timeout_ms)
         self._progress: DelayProgress | None = None
-        self._proposed: DelayProgress | None = None  # That of the records in flight.
-        self._scanned = 0  # What waits below this offset is in the timetable, or in flight.
+        self._proposed: DelayProgress | None = None  # Includes the records in flight.
+        self._scanned = 0  # Each waiting record below this offset is indexed or in flight.
         self._log_start = self.log.start_offset
         self._pause_ms = 0  # The first failure is mostly an id that expired while it was idle.
 
     async def run(self) -> None:
-        """It must be cancelled as soon as the term ends."""
+        """The caller must cancel this as soon as the leader epoch ends."""
         while self.log.start_offset == self.log.end_offset:
             await self._sleep(None)
         while True:
             try:
                 await self._resume()
                 while True:
-                    await self._take_turn()
+                    await self._run_round()
             except ClientError as error:
                 problem = str(error)
-            except ApiError as refusal:
-                problem = f"cannot read offset {self._scanned}: {refusal.message}"
+            except ApiError as error:
+                problem = f"cannot read offset {self._scanned}: {error.message}"
             except OSError as error:
                 problem = str(self._partition.storage.fail_read(error))
             if self._pause_ms == _BACKOFF.max_ms and problem != self.problem:
@@ -89,37 +89,37 @@ class DelayPartition:
         if epoch > self.leader_epoch:
             raise ClientError("the partition has a newer leader")
         if epoch < self.leader_epoch and (kept := end_in_epoch(self.log, epoch)) is not None:
-            progress = progress.cut_at(kept)
+            progress = progress.truncated_to(kept)
         if progress == self._progress:
-            for slot in self.in_flight:
-                self.timetable.add(slot)
+            for entry in self.in_flight:
+                self.due_index.add(entry)
         elif progress != self._proposed:
-            self.timetable, self._scanned = DueIndex(), progress.floor
+            self.due_index, self._scanned = DueIndex(), progress.floor
         self._progress, self._proposed, self.in_flight = progress, None, []
 
-    async def _take_turn(self) -> None:
+    async def _run_round(self) -> None:
         assert self._progress
         self.woken.clear()
         self._forget_purged(self._progress)
-        first = self.timetable.first
+        first = self.due_index.first
         is_behind = first is not None and first[0] <= self._clock.now_ms()
         # Records that arrive overdue could add steps without end.
         if not (is_behind and len(self._progress.steps) >= _MAX_STEPS):
             await self._scan(self._progress)
         self.needed_from = max(self._floor(), self._progress.floor)
         now_ms = self._clock.now_ms()
-        self.in_flight = self.timetable.pop_due(now_ms, _MAX_ROUND_RECORDS)
+        self.in_flight = self.due_index.pop_due(now_ms, _MAX_ROUND_RECORDS)
         if self.in_flight:
             await self._deliver(self._progress, now_ms)
         self.problem, self._pause_ms = None, 0
-        first = self.timetable.first
+        first = self.due_index.first
         if first is None or first[0] > self._clock.now_ms():
             await self._sleep(first and first[0] - self._clock.now_ms())
 
     def _forget_purged(self, progress: DelayProgress) -> None:
         before, self._log_start = self._log_start, self.log.start_offset
-        if before < self._log_start and self.timetable and self._floor() < self._log_start:
-            self.timetable, self._scanned = DueIndex(), progress.floor
+        if before < self._log_start and self.due_index and self._floor() < self._log_start:
+            self.due_index, self._scanned = DueIndex(), progress.floor
 
     async def _scan(self, progress: DelayProgress) -> None:
         log, pacer, end_offset = self.log, Pacer(), self._partition.last_stable_offset
@@ -130,17 +130,19 @@ class DelayPartition:
                     break
                 rest = None
                 if not header.attributes & CONTROL and not is_aborted(log, header):
-                    steps = self._enter(header, read_batch(segment, position, header), progress)
+                    steps = self._index_batch(
+                        header, read_batch(segment, position, header), progress
+                    )
                     if rest := begin(steps, log.files.disk.threads):
                         await rest
                 self._scanned = header.last_offset + 1
                 if rest or pacer.is_due:
-                    break  # Its segment may go during a pause.
+                    break  # The segment may be deleted during a pause.
             else:
                 self._scanned = end_offset
             await pacer.breathe()
 
-    def _enter(
+    def _index_batch(
         self, header: BatchHeader, batch: memoryview, progress: DelayProgress
     ) -> Steps[None]:
         scanner = yield from open_batch(header, batch)
@@ -151,11 +153,11 @@ class DelayPartition:
             offset = header.base_offset + scanner.offset_delta
             if max(self._scanned, self.log.start_offset) <= offset <= header.last_offset:
                 try:
-                    slot = due_ms(given, scanner.timestamp), offset
+                    entry = due_ms(given, scanner.timestamp), offset
                 except ValueError:
-                    slot = 0, offset  # It is from before the topic had a target.
-                if not progress.covers(slot):
-                    self.timetable.add(slot)
+                    entry = 0, offset  # The record is from before the topic had a target.
+                if not progress.covers(entry):
+                    self.due_index.add(entry)
                 self._scanned = offset + 1
 
     async def _deliver(self, progress: DelayProgress, now_ms: int) -> None:
@@ -164,34 +166,38 @@ class DelayPartition:
             raise ClientError(f"there is no topic {config[TARGET]!r}; create it")
         while (records := await self._read(self.in_flight)) is None:
             half = len(self.in_flight) // 2
-            for slot in self.in_flight[half:]:
-                self.timetable.add(slot)
+            for entry in self.in_flight[half:]:
+                self.due_index.add(entry)
             del self.in_flight[half:]
-        shares, count = defaultdict[int, list[Record]](list), len(target.partitions)
+        by_partition, count = defaultdict[int, list[Record]](list), len(target.partitions)
         partitioner = PARTITIONERS[config[PARTITIONER]]
         for record in filter(None, (records.get(offset) for _, offset in self.in_flight)):
-            spot = self._partition.index if record.key is None else partitioner(record.key)
-            # With its own time, the target's retention would count the wait too.
-            shares[spot % count].append(Record(record.key, record.value, now_ms, record.headers))
-        first = self.timetable.first
+            key_hash = self._partition.index if record.key is None else partitioner(record.key)
+            # With the record's own timestamp, the target's retention would count the wait too.
+            by_partition[key_hash % count].append(
+                Record(record.key, record.value, now_ms, record.headers)
+            )
+        first = self.due_index.first
         through = self.in_flight[-1] if first and first[0] <= now_ms else (now_ms, LONG_MAX)
         self._proposed = progress.advanced(self._floor(), ProgressStep(self._scanned, through))
         layers = broker_layers(self._image, self._config)
-        max_bytes = batch_room(topic_config(target.configs, layers))
-        await self._producer.deliver(target, shares, max_bytes, self._proposed, self.leader_epoch)
+        max_bytes = max_plain_batch_bytes(topic_config(target.configs, layers))
+        await self._producer.deliver(
+            target, by_partition, max_bytes, self._proposed, self.leader_epoch
+        )
         self._progress, self.needed_from = self._proposed, self._proposed.floor
         self._proposed, self.in_flight = None, []
 
-    async def _read(self, slots: list[Slot]) -> dict[int, Record] | None:
-        """None if they are too much for one round."""
-        found, offsets = list[Record](), sorted(offset for _, offset in slots)
+    async def _read(self, entries: list[DueEntry]) -> dict[int, Record] | None:
+        """Returns None if the records are too large for one round."""
+        found, offsets = list[Record](), sorted(offset for _, offset in entries)
         steps = read_offsets(self.log, offsets, found, _MAX_ROUND_BYTES)
         if await paced(steps, self.log.files.disk.threads) < len(offsets):
             return None
         return {record.offset: record for record in found}
 
     def _floor(self) -> int:
-        floor = self.timetable.floor
+        floor = self.due_index.floor
         return self._scanned if floor is None else floor
 
     async def _sleep(self, delay_ms: int | None) -> None:

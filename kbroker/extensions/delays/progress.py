@@ -3,21 +3,21 @@
 import re
 from typing import NamedTuple, Self
 
-from kbroker.extensions.delays.due_index import Slot
+from kbroker.extensions.delays.due_index import DueEntry
 
 _STEP = re.compile(r"([0-9]{1,19}):([0-9]{1,19}):([0-9]{1,19})")
 
 
 class ProgressStep(NamedTuple):
-    """Of the records below an offset, all are delivered up to a slot."""
+    """All records below `below_offset` that are due no later than `through` are delivered."""
 
     below_offset: int
-    through: Slot
+    through: DueEntry
 
 
 class DelayProgress(NamedTuple):
-    """Records go out in the order of their slots, so one step would do. But a record may arrive
-    when later ones have gone, and until the deliveries catch up with those it takes another."""
+    """Records go out in due order, so one step would do. But a record may arrive after later
+    ones were delivered, and that takes another step until the deliveries catch up."""
 
     floor: int = 0  # No record below it waits.
     steps: tuple[ProgressStep, ...] = ()
@@ -33,8 +33,8 @@ class DelayProgress(NamedTuple):
     def metadata(self) -> str:
         return " ".join(f"{end}:{due}:{last}" for end, (due, last) in self.steps)
 
-    def covers(self, slot: Slot) -> bool:
-        return any(slot[1] < end and slot <= through for end, through in self.steps)
+    def covers(self, entry: DueEntry) -> bool:
+        return any(entry[1] < end and entry <= through for end, through in self.steps)
 
     def advanced(self, floor: int, step: ProgressStep) -> "DelayProgress":
         kept = (
@@ -43,6 +43,6 @@ class DelayProgress(NamedTuple):
         floor = max(floor, self.floor)
         return DelayProgress(floor, tuple(s for s in (*kept, step) if s.below_offset > floor))
 
-    def cut_at(self, end_offset: int) -> "DelayProgress":
+    def truncated_to(self, end_offset: int) -> "DelayProgress":
         steps = (ProgressStep(min(end, end_offset), through) for end, through in self.steps)
         return DelayProgress(min(self.floor, end_offset), tuple(steps))

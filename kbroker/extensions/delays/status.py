@@ -49,10 +49,10 @@ def _describe(delays: DelayManager, authorizer: Authorizer) -> list[DescribedDel
             partition.topic,
             partition.index,
             target if authorizer.may_see(target := each.log.config[TARGET]) else "",
-            len(each.timetable) + len(each.in_flight),
-            next(filter(None, [*each.in_flight[:1], each.timetable.first]), (-1, -1))[0],
+            len(each.due_index) + len(each.in_flight),
+            next(filter(None, [*each.in_flight[:1], each.due_index.first]), (-1, -1))[0],
             visible_problem(each.problem, target, authorizer),
         )
-        for partition, each in delays.deliverers.items()
+        for partition, each in delays.partitions.items()
         if authorizer.may_see(partition.topic)
     ]

@@ -1,10 +1,10 @@
-"""Ending a connection that may have ended already."""
+"""Aborts a connection that may be closed already."""
 
 import asyncio
 from contextlib import suppress
 
 
 def abort(transport: asyncio.WriteTransport) -> None:
-    # asyncio trips over what it has let go of, if a close had to wait for the last bytes.
+    # asyncio raises this if an earlier close had to wait for the last bytes to be sent.
     with suppress(AttributeError):
         transport.abort()

@@ -42,10 +42,10 @@ async def describe_topic(context: RequestContext) -> object:
     found = {"topic": name, "partitions": await overview.topic_partitions(context.cluster, name)}
     try:
         every, own = await overview.topic_settings(context.cluster, name)
-    except BrokerError as refusal:
-        if refusal.code != Error.TOPIC_AUTHORIZATION_FAILED:
+    except BrokerError as error:
+        if error.code != Error.TOPIC_AUTHORIZATION_FAILED:
             raise
-        return found  # A consumer's rights do not cover the settings.
+        return found  # A consumer's ACLs do not cover the settings.
     return found | {"config": own, "defaults": {k: v for k, v in every.items() if k not in own}}
 
 

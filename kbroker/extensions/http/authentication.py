@@ -1,4 +1,4 @@
-"""Who sent a request, by the same users and certificates as on a Kafka listener."""
+"""Authenticates HTTP requests, with the same users and certificates as a Kafka listener."""
 
 import base64
 import hmac
@@ -37,7 +37,7 @@ class HttpAuthenticator:
         self._security, self._config, self._image = security, config, image
         self._credentials, self._bus = credentials, bus
         self._scheduler, self._complain = scheduler, complain
-        # Hashing a password takes milliseconds. A login holds while its user's credentials do.
+        # Hashing a password takes milliseconds. A login is cached until its credentials change.
         self._remembered: dict[bytes, tuple[str, object]] = {}
         self._secret = secrets.token_bytes(32)
 

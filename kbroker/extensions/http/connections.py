@@ -1,4 +1,4 @@
-"""Takes HTTP's connections under the Kafka listeners' limits and certificates."""
+"""Accepts HTTP connections under the Kafka listeners' limits and certificates."""
 
 import asyncio
 import socket
@@ -15,7 +15,7 @@ _ACCEPT_RETRY_S = 0.25
 
 
 class IdleTimeoutProtocol(asyncio.Protocol):
-    """Stands before aiohttp's protocol, and ends a connection that asks or reads nothing."""
+    """Wraps aiohttp's protocol, and aborts a connection that sends no request or stops reading."""
 
     def __init__(self, inner: Any, config: BrokerConfig) -> None:
         self.ended = asyncio.Event()

@@ -1,4 +1,4 @@
-"""Every failure as JSON with a status."""
+"""Turns every error into a JSON response with an HTTP status."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""This node's measures in Prometheus's text form."""
+"""Exports this node's metrics in Prometheus's text format."""
 
 import asyncio
 import time
@@ -145,20 +145,22 @@ def _of_queues(shares: SharePartitionManager, authorizer: Authorizer) -> _Famili
             counts[queue.group_id, queue.topic] += getattr(queue, field)
             yield None
         yield MetricFamily(f"queue_{field}", meaning, counts, _GROUP_AND_TOPIC)
-    buried = {}
+    dead_letters = {}
     for (group, topic), count in shares.dead_letters.counts.copy().items():
         if authorizer.may(Operation.DESCRIBE, Resource.GROUP, group) and authorizer.may_see(topic):
-            buried[group, topic] = count
+            dead_letters[group, topic] = count
         yield None
     meaning = "Records that went to a dead-letter topic."
-    yield MetricFamily("queue_dead_letters", meaning, buried, _GROUP_AND_TOPIC, is_counter=True)
+    yield MetricFamily(
+        "queue_dead_letters", meaning, dead_letters, _GROUP_AND_TOPIC, is_counter=True
+    )
 
 
 def _of_the_node(
     context: RequestContext,
     replicas: ReplicaManager,
     directory: DataDirectory,
-    measures: RequestMetrics,
+    request_metrics: RequestMetrics,
 ) -> _Families:
     short = leaderless = failed = 0
     for topic in list(context.image.topics.values()):
@@ -178,22 +180,26 @@ def _of_the_node(
         yield MetricFamily("disk_free_bytes", "Of the data directory's disk.", {(): usable})
         yield MetricFamily("disk_size_bytes", "Of the data directory's disk.", {(): total})
     requests = {
-        (api.title,): measures.requests[api.key] for api in Api if api.key in measures.requests
+        (api.title,): request_metrics.requests[api.key]
+        for api in Api
+        if api.key in request_metrics.requests
     }
     yield _histogram("request", "Until the reply is ready, with any wait.", requests, "api")
-    errors = {(api, Error(code).name): count for (api, code), count in measures.errors.items()}
+    errors = {
+        (api, Error(code).name): count for (api, code), count in request_metrics.errors.items()
+    }
     yield MetricFamily(
         "request_errors", "Replies with this error.", errors, ("api", "error"), is_counter=True
     )
     yield _histogram("sync", "Syncs of a log.", {(): replicas.logs.syncs.durations})
-    yield _histogram("loop_stall", "How late the loop ran a timer.", {(): measures.stalls})
+    yield _histogram("loop_stall", "How late the loop ran a timer.", {(): request_metrics.stalls})
     yield CounterMetricFamily(
         "kbroker_dropped_events", "Lost by slow subscribers.", replicas.bus.dropped
     )
 
 
 async def _lags(context: RequestContext, groups: GroupCoordinator) -> _Series:
-    """Left out where a leader does not answer, so that the rest still arrives."""
+    """Leaves out the lag if a leader does not answer, so that the other metrics still arrive."""
     lags, pacer = Counter[tuple[str, str]](), Pacer()
     commits = await paced(_commits(context, groups), context.threads)
     with suppress(ClientError, TimeoutError):

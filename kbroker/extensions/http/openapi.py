@@ -1,4 +1,4 @@
-"""The HTTP API's description. A route takes the query parameters that it lists here."""
+"""The OpenAPI description of these routes. A route takes only the query parameters listed."""
 
 import re
 from collections import defaultdict

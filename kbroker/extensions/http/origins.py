@@ -1,4 +1,4 @@
-"""Keeps pages from elsewhere out, which a browser would otherwise let reach this machine."""
+"""Rejects cross-origin and DNS-rebinding requests, by which a web page could reach the broker."""
 
 import socket
 from collections.abc import Callable

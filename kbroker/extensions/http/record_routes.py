@@ -41,11 +41,11 @@ async def produce(context: RequestContext) -> object:
 
 
 async def _writer(context: RequestContext, name: str, partitioner: str) -> TopicProducer:
-    """Kept between requests, since each new one is a producer that partitions must remember."""
-    session, topic = context.cluster, context.image.topics.get(name)
+    """Producers are reused between requests, since partitions must remember each producer id."""
+    client, topic = context.cluster, context.image.topics.get(name)
     shape = partitioner, name, topic and (topic.id, len(topic.partitions))
-    if topic is None or shape not in session.writers:
-        if len(session.writers) >= _MAX_WRITERS:
-            session.writers.clear()
-        session.writers[shape] = await TopicProducer.open(session, name, PARTITIONERS[partitioner])
-    return session.writers[shape]
+    if topic is None or shape not in client.writers:
+        if len(client.writers) >= _MAX_WRITERS:
+            client.writers.clear()
+        client.writers[shape] = await TopicProducer.open(client, name, PARTITIONERS[partitioner])
+    return client.writers[shape]

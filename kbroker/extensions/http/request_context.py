@@ -1,4 +1,4 @@
-"""One request of a known user, and its checked inputs."""
+"""One request of an authenticated user, and the validation of its inputs."""
 
 import asyncio
 import json
@@ -37,14 +37,14 @@ class RequestInputs:
         return checked(self.request.match_info[part], str, f"the {part}'s name")
 
     def parameter(self, name: str, parse: Callable[[str], T]) -> T | None:
-        """An empty one counts as absent."""
+        """Parses a query parameter. An empty value counts as absent."""
         try:
             return parse(given) if (given := self.request.query.get(name)) else None
         except ValueError as error:
             raise HttpError(400, f"{name}: {error}") from None
 
     async def body(self, **kinds: type) -> dict[str, Any]:
-        """A JSON object with no other fields than these."""
+        """Reads a JSON object that has no other fields than these."""
         try:
             async with asyncio.timeout(_BODY_TIMEOUT_S):
                 content = json.loads(await self.request.read())
@@ -77,7 +77,7 @@ def fields_of(content: object, title: str, /, **kinds: type) -> dict[str, Any]:
 
 
 def checked(value: Any, kind: type[T], name: str) -> T:
-    """Also that it fits the Kafka protocol."""
+    """Checks the value's type, and that the Kafka protocol can carry the value."""
     if type(value) is not kind:
         raise HttpError(400, f"{name} must be {_KINDS[kind]}")
     if isinstance(value, str):

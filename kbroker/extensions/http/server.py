@@ -35,7 +35,7 @@ _MAX_LINE_BYTES = 64 * 1024  # A cursor grows with the partitions.
 _NEVER_S = 10**9
 
 
-class _Complaints(logging.LoggerAdapter[logging.Logger]):
+class _RateLimitedLogger(logging.LoggerAdapter[logging.Logger]):
     """aiohttp logs a traceback for each malformed request, as often as peers like."""
 
     def __init__(self, complain: Callable[[str], None]) -> None:
@@ -130,7 +130,7 @@ class HttpServer:
 
     async def stop(self) -> None:
         if self._running and not self._running.done():
-            if not self._running.cancelling():  # A second time would cut its tidying short.
+            if not self._running.cancelling():  # A second cancel would interrupt its clean-up.
                 self._running.cancel()
             await asyncio.wait([self._running])
         self._close_sockets()
@@ -144,7 +144,7 @@ class HttpServer:
         runner = web.AppRunner(
             self.router.application,
             access_log=None,
-            logger=_Complaints(self._server.budget.complain),
+            logger=_RateLimitedLogger(self._server.budget.complain),
             handler_cancellation=True,
             auto_decompress=False,
             shutdown_timeout=0.1,

@@ -1,1 +1,1 @@
-"""Finding records by key, tag or time in a leader's log."""
+"""Finds records by key, tag or time in a leader's log."""

@@ -30,7 +30,7 @@ async def _handle(
     for wanted in {each.index: each for each in request.partitions}.values():
         try:
             partition = replicas.leading(request.topic, wanted.index)
-            found = await search.through(partition, wanted)
+            found = await search.search_partition(partition, wanted)
             found.topic_id = partition.log.topic_id
             response.partitions.append(found)
         except ApiError as error:

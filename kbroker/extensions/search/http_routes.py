@@ -75,10 +75,8 @@ async def read(context: RequestContext) -> object:
     partition = given("partition", number(0, 2**31 - 1))
     query.partitions = [] if partition is None else [partition]
     query.offset = given("offset", number(0, 2**62)) or 0
-    query.id, query.cursor = (
-        given("id", search.parse_offsets),
-        given("cursor", search.parse_offsets),
-    )
+    query.id = given("id", search.parse_offsets)
+    query.cursor = given("cursor", search.parse_offsets)
     query.newest = bool(given("newest", flag))
     query.limit = given("limit", number(1, MAX_RECORDS)) or query.limit
     query.scan = given("scan", number(1, 2**62)) or query.scan

@@ -1,9 +1,9 @@
 """One `.keyindex` file: which batches of a segment may hold a key.
 
-It is a row of runs, each for the offsets after those of the one before. A run is a header and
+The file is a sequence of runs, which cover consecutive offset ranges. A run is a header and
 sorted entries: a key's CRC-32 in the upper half, and its batch's last offset, from the segment's
-base, in the lower. Small runs are merged as they come. The file is never synced, and is believed
-only as far as its checksums and the segment bear it out. Numbers are in the machine's byte order,
+base, in the lower. Small runs are merged as they come. The file is never synced, and is trusted
+only as far as its checksums and the segment confirm it. Numbers are in the machine's byte order,
 so another kind of machine rebuilds it.
 """
 
@@ -29,7 +29,7 @@ _SORTED_AT_ONCE = 2048
 _IO_ENTRIES = 32_768
 _BLOCK_ENTRIES = 256
 _ENTRY_BYTES = 8
-# The CRC of all behind it, the number of entries, and then what tells the run's last batch apart:
+# The CRC of the rest of the run, the number of entries, and the identity of the run's last batch:
 # its last offset, position, leader epoch and CRC.
 _HEADER = struct.Struct("=IIqqiI")
 _CRC_BYTES = 4
@@ -65,7 +65,7 @@ class KeyIndex:
         return self._runs[-1].end_offset if self._runs else self.segment.base_offset
 
     def load_next_run(self) -> Steps[bool]:
-        """Returns whether there was a sound one."""
+        """Returns whether there was a valid run."""
         file, position = self.segment.files.get(self.path, create=True), self._end
         head = file.read(position, _HEADER.size)
         if len(head) < _HEADER.size:
@@ -83,12 +83,12 @@ class KeyIndex:
             return False
         found = next(self.segment.walk_from_offset(identity[0]), None)
         if not found or _identity(*found) != tuple(identity):
-            return False  # The segment was compacted or cut since.
+            return False  # The segment was compacted or truncated since.
         self._runs.append(_Run(position, size, identity[0] + 1, block_starts))
         return True
 
     def add(self, entries: "array[int]", last_position: int, last: BatchHeader) -> Steps[None]:
-        """For the batches from `end_offset` through `last`."""
+        """Adds the entries of the batches from `end_offset` through `last`."""
         runs, file = self._runs[:], self.segment.files.get(self.path, create=True)
         while runs and runs[-1].size <= min(2 * len(entries), MAX_RUN_ENTRIES - len(entries)):
             entries += array("Q", _read(file, runs[-1].position, 0, runs[-1].size))
@@ -110,7 +110,8 @@ class KeyIndex:
         runs.append(_Run(position, len(packed), last.last_offset + 1, packed[::_BLOCK_ENTRIES]))
 
     def batches_with(self, key: bytes, offset: int) -> Iterator[int]:
-        """The last offset of each, from `offset` on and in order. Use it up before any `await`."""
+        """Yields the last offset of each batch that may hold the key, in order, from `offset` on.
+        Exhaust it before any `await`."""
         base, hashed = self.segment.base_offset, hash_of(key)
         lowest, limit = hashed | max(0, offset - base), hashed + (1 << 32)
         file, needle = self.segment.files.get(self.path), (hashed >> 32).to_bytes(4, sys.byteorder)
@@ -128,7 +129,7 @@ class KeyIndex:
 
 
 def _sorted(entries: "array[int]") -> Steps["array[int]"]:
-    """Without repeats. Hashes spread evenly, so each range of them is a small sort."""
+    """Also drops duplicates. Hashes spread evenly, so each range of them is a small sort."""
     shift = 64 - (len(entries) // _SORTED_AT_ONCE).bit_length()
     ranges = defaultdict[int, "array[int]"](partial(array, "Q"))
     for first in range(0, len(entries), _SORTED_AT_ONCE):

@@ -1,4 +1,4 @@
-"""Keeps the key indexes in step with the logs, behind the writes and in short slices."""
+"""Keeps the key indexes in step with the logs, in the background and in short steps."""
 
 import logging
 from array import array
@@ -31,17 +31,17 @@ _WORK_PER_KEY = 8
 T = TypeVar("T")
 
 
-class _OvertakenError(Exception):
-    """The log or the segment was replaced meanwhile."""
+class _InterruptedError(Exception):
+    """The log or the segment was replaced during a pause, or the disk is nearly full."""
 
 
 class _Indexes:
-    """Those of one log."""
+    """The key indexes of one log."""
 
     def __init__(self) -> None:
         self.by_segment: dict[Segment, KeyIndex] = {}
         self.seen: tuple[int, list[Segment]] | None = None
-        self.rests_until_ms = 0.0
+        self.paused_until_ms = 0.0
 
 
 class KeyIndexer:
@@ -64,7 +64,7 @@ class KeyIndexer:
         return indexes.by_segment.get(segment) if indexes else None
 
     def discard(self, log: Log) -> None:
-        """They are loaded anew, or rebuilt."""
+        """Forgets the log's indexes, so that they are loaded again or rebuilt."""
         if indexes := self._logs.pop(log, None):
             for index in indexes.by_segment.values():
                 log.files.forget(index.path)
@@ -74,11 +74,11 @@ class KeyIndexer:
             await self._scheduler.sleep(PAUSE_MS)
             pacer = Pacer()
             for partition in list(self._partitions):
-                await self._look_at(partition, pacer)
+                await self._update_index(partition, pacer)
                 await pacer.breathe()
         self._is_running = False
 
-    async def _look_at(self, partition: Partition, pacer: Pacer) -> None:
+    async def _update_index(self, partition: Partition, pacer: Pacer) -> None:
         log, now_ms = partition.log, self._scheduler.clock.monotonic_ms()
         if not (partition.is_hosted and log.config[KEY_INDEX]):
             del self._partitions[partition]
@@ -90,17 +90,17 @@ class KeyIndexer:
             if not log.config[KEY_INDEX]:
                 self.discard(log)
                 _remove_files(log, keeping=[])
-            elif state != indexes.seen and now_ms >= indexes.rests_until_ms:
+            elif state != indexes.seen and now_ms >= indexes.paused_until_ms:
                 await self._catch_up(partition, indexes, pacer)
                 indexes.seen = state
-        except _OvertakenError:
+        except _InterruptedError:
             pass
-        except ApiError as refusal:
-            indexes.rests_until_ms = float("inf")
-            logger.warning("the key index of %s stops short: %s", log.folder, refusal.message)
+        except ApiError as error:
+            indexes.paused_until_ms = float("inf")
+            logger.warning("the key index of %s stops short: %s", log.folder, error.message)
         except OSError as error:
             self.discard(log)
-            self._logs.setdefault(log, _Indexes()).rests_until_ms = now_ms + _RETRY_MS
+            self._logs.setdefault(log, _Indexes()).paused_until_ms = now_ms + _RETRY_MS
             logger.warning("the key index of %s is out of use for a minute: %s", log.folder, error)
 
     async def _catch_up(self, partition: Partition, indexes: _Indexes, pacer: Pacer) -> None:
@@ -114,9 +114,9 @@ class KeyIndexer:
             def check() -> None:
                 is_current = self._logs.get(log) is indexes and log.config[KEY_INDEX]
                 if not (is_current and _is_usable(partition, log)):
-                    raise _OvertakenError
+                    raise _InterruptedError
                 if log.segment_with(segment.base_offset) is not segment:
-                    raise _OvertakenError
+                    raise _InterruptedError
 
             await pacer.breathe()
             check()
@@ -124,13 +124,13 @@ class KeyIndexer:
 
         for segment in log.segments[:]:
             if log.segment_with(segment.base_offset) is not segment:
-                raise _OvertakenError
+                raise _InterruptedError
             if segment not in known:
                 known[segment] = await run(segment, _load(segment))
             index, end_offset = known[segment], min(log.end_of(segment), partition.high_watermark)
             while index.end_offset < end_offset:
                 if self._replicas.logs.reserve.spare_bytes() <= 0:
-                    raise _OvertakenError
+                    raise _InterruptedError
                 if not await run(segment, _extend(index, end_offset)):
                     break
 
@@ -162,7 +162,7 @@ def _extend(index: KeyIndex, end_offset: int) -> Steps[bool]:
 
 
 def _add_keys(
-    header: BatchHeader, batch: memoryview, place: int, entries: "array[int]"
+    header: BatchHeader, batch: memoryview, relative_offset: int, entries: "array[int]"
 ) -> Steps[None]:
     """A null key counts as empty. A malformed batch gives the keys before its fault."""
     hashes = set[int]()
@@ -170,7 +170,7 @@ def _add_keys(
         scanner = yield from open_batch(header, batch)
         while not scanner.is_done:
             if not scanner.next_record():
-                entries.extend([each | place for each in hashes])
+                entries.extend([each | relative_offset for each in hashes])
                 hashes.clear()
                 yield None
             elif scanner.key_size > _LONG_KEY_BYTES:
@@ -178,10 +178,10 @@ def _add_keys(
             else:
                 hashes.add(hash_of(scanner.key() or b""))
                 scanner.spend(_WORK_PER_KEY + (scanner.key_size >> 6))
-    except ApiError as refusal:
-        if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+    except ApiError as error:
+        if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
             raise
-    entries.extend([each | place for each in hashes])
+    entries.extend([each | relative_offset for each in hashes])
 
 
 def _is_usable(partition: Partition, log: Log) -> bool:

@@ -38,7 +38,7 @@ def size_of(record: FoundRecord) -> int:
 
 
 class LogSearch:
-    """One request's. It gives way to others, so it finds its place anew after each pause."""
+    """Serves one request. It yields to other work, so it seeks again after each pause."""
 
     def __init__(
         self, request: FindRecordsRequest, indexer: KeyIndexer, max_bytes: float = MAX_FOUND_BYTES
@@ -48,9 +48,11 @@ class LogSearch:
         self._indexer = indexer
         self._pacer = Pacer()
         self._deadline_s = time.monotonic() + MAX_SEARCH_S
-        self._room_bytes = min(max_bytes, MAX_FOUND_BYTES)
+        self._remaining_bytes = min(max_bytes, MAX_FOUND_BYTES)
 
-    async def through(self, partition: Partition, wanted: SearchedPartition) -> FoundPartition:
+    async def search_partition(
+        self, partition: Partition, wanted: SearchedPartition
+    ) -> FoundPartition:
         found = FoundPartition(partition.index, next_offset=wanted.offset)
         found.end_offset = min(wanted.end_offset, partition.last_stable_offset)
         while True:
@@ -74,12 +76,12 @@ class LogSearch:
         return (
             len(found.records) >= self._request.max_records
             or found.scanned >= self._request.max_scanned
-            or self._room_bytes <= 0
+            or self._remaining_bytes <= 0
             or time.monotonic() > self._deadline_s
         )
 
     async def _advance(self, log: Log, found: FoundPartition) -> None:
-        """Through one segment, or until a pause."""
+        """Searches to the end of one segment, or until a pause."""
         segment, key = log.segment_with(found.next_offset), self._request.key
         index = self._indexer.index_of(log, segment)
         if key is not None and index and found.next_offset < index.end_offset:
@@ -88,26 +90,26 @@ class LogSearch:
             except OSError:
                 self._indexer.discard(log)
                 return
-            reach = offsets[-1] + 1 if len(offsets) == _HITS_AT_ONCE else index.end_offset
+            covered_below = offsets[-1] + 1 if len(offsets) == _HITS_AT_ONCE else index.end_offset
             batches, weight = (batch_at(segment, offset) for offset in offsets), 0
         else:
-            reach, weight = log.end_of(segment), 1
+            covered_below, weight = log.end_of(segment), 1
             scan = segment.checked_batches(segment.position_of(found.next_offset))
             batches = (each[1:] for each in scan)
         for header, batch in batches:
             if header.base_offset >= found.end_offset:
                 break
             found.scanned += weight * header.record_count
-            is_full = begin(self._look_into(log, header, batch, found), log.files.disk.threads)
+            is_full = begin(self._search_batch(log, header, batch, found), log.files.disk.threads)
             has_paused = not isinstance(is_full, bool)
             if is_full if isinstance(is_full, bool) else await is_full:
                 return
             found.next_offset = min(header.last_offset + 1, found.end_offset)
             if has_paused or self._pacer.is_due or found.scanned >= self._request.max_scanned:
                 return
-        found.next_offset = min(reach, found.end_offset)
+        found.next_offset = min(covered_below, found.end_offset)
 
-    def _look_into(
+    def _search_batch(
         self, log: Log, header: BatchHeader, batch: memoryview, found: FoundPartition
     ) -> Steps[bool]:
         """Returns whether the search stopped inside the batch."""
@@ -117,10 +119,10 @@ class LogSearch:
             return False
         try:
             return (yield from self._scan((yield from open_batch(header, batch)), header, found))
-        except ApiError as refusal:
-            if refusal.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
-                message = f"The batch at offset {header.base_offset}: {refusal.message}"
-                raise ApiError(refusal.code, message) from None
+        except ApiError as error:
+            if error.code == Error.UNSUPPORTED_COMPRESSION_TYPE:
+                message = f"The batch at offset {header.base_offset}: {error.message}"
+                raise ApiError(error.code, message) from None
             found.unreadable += 1
             return False
 
@@ -160,5 +162,5 @@ class LogSearch:
             headers.append(FoundHeader(*each))
             yield None
         found.records.append(FoundRecord(record.offset, record.timestamp, *record[:2], headers))
-        self._room_bytes -= max_size_of(record) + _OVERHEAD_BYTES * (1 + len(headers))
+        self._remaining_bytes -= max_size_of(record) + _OVERHEAD_BYTES * (1 + len(headers))
         yield None

@@ -81,18 +81,18 @@ class ChannelHttpApi:
         if self._acl_version != acl_version:
             self._acl_version = acl_version
             for each in self._broadcaster.subscribers:
-                each.check_rights()
+                each.check_acls()
 
     def metrics(self) -> Iterator[MetricFamily]:
         if (service := self._channels.service) is None:
             return
-        if ledger := service.reader.ledger:
-            count = len(ledger.warm) + len(ledger.cold)
+        if state := service.reader.state:
+            count = len(state.with_history) + len(state.without_history)
             yield MetricFamily("channels", "That have a position.", {(): count})
             yield MetricFamily(
-                "channel_history_bytes", "Of all channels.", {(): ledger.history_bytes}
+                "channel_history_bytes", "Of all channels.", {(): state.history_bytes}
             )
-        count = len(self._broadcaster.outlets)
+        count = len(self._broadcaster.connections)
         yield MetricFamily("channel_connections", "That this node pushes to.", {(): count})
         for name, meaning, count in [
             ("deliveries", "Events pushed live.", self._broadcaster.delivered),

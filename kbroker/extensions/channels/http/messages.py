@@ -1,4 +1,4 @@
-"""What subscribers are told, and its framing for each kind of connection."""
+"""The messages that subscribers get, framed for Server-Sent Events or WebSocket."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from kbroker.extensions.channels.state import ChannelPosition, MemberLeft, Notic
 class ChannelMessage(NamedTuple):
     event: str
     text: str  # JSON on one line.
-    position: ChannelPosition | None = None  # Where its receiver is afterwards.
+    position: ChannelPosition | None = None  # The subscriber's position after this message.
 
 
 class Framing(NamedTuple):
@@ -63,19 +63,19 @@ def parse_position(text: str) -> ChannelPosition:
     return ChannelPosition(int(offset), epoch)
 
 
-def _event(told: ChannelMessage) -> bytes:
-    at = told.position
+def _event(outgoing: ChannelMessage) -> bytes:
+    at = outgoing.position
     identity = f"id: {at.epoch}:{at.offset}\n" if at else ""
-    return f"event: {told.event}\n{identity}data: {told.text}\n\n".encode()
+    return f"event: {outgoing.event}\n{identity}data: {outgoing.text}\n\n".encode()
 
 
 def _chunk(content: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(content), content)
 
 
-def _text_frame(told: ChannelMessage) -> bytes:
+def _text_frame(outgoing: ChannelMessage) -> bytes:
     """A server's frames are not masked, so one serves every subscriber."""
-    size = len(content := told.text.encode())
+    size = len(content := outgoing.text.encode())
     if size < 126:
         return b"\x81%c%b" % (size, content)
     length = b"\x7e" + size.to_bytes(2) if size < 2**16 else b"\x7f" + size.to_bytes(8)
@@ -83,5 +83,5 @@ def _text_frame(told: ChannelMessage) -> bytes:
 
 
 EVENTS = Framing(_event, b":\n\n")  # For HTTP/1.0, which some proxies speak.
-CHUNKED_EVENTS = Framing(lambda told: _chunk(_event(told)), _chunk(EVENTS.heartbeat))
+CHUNKED_EVENTS = Framing(lambda outgoing: _chunk(_event(outgoing)), _chunk(EVENTS.heartbeat))
 WEBSOCKET = Framing(_text_frame, b"\x89\0")

@@ -1,4 +1,4 @@
-"""The description of the channels' routes."""
+"""The OpenAPI description of the channels' routes."""
 
 from kbroker.extensions.http.schemas import (
     FLAG,

@@ -1,4 +1,4 @@
-"""Who uses channels, and what they may do there."""
+"""A user of channels, authorized by ACLs and, if there is a token, by its claims."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,20 +12,20 @@ from kbroker.security.authorizer import ANONYMOUS, Authorizer
 
 @dataclass(slots=True)
 class ChannelPrincipal:
-    authorizer: Authorizer  # With a token, its issuer's.
-    grant: TokenClaims | None = None
+    authorizer: Authorizer  # With a token, this is the issuer's.
+    claims: TokenClaims | None = None
 
     @property
     def user(self) -> str:
-        """As others see it."""
-        if self.grant:
-            return self.grant.sub
+        """The user's name as other subscribers see it."""
+        if self.claims:
+            return self.claims.sub
         name = "".join(filter(str.isprintable, self.authorizer.user))
         return "" if name == ANONYMOUS else name.encode()[:MAX_LABEL_BYTES].decode(errors="ignore")
 
     def may(self, operation: Operation, channel: str) -> bool:
         name = CHANNEL_PREFIX + channel
-        if self.grant and not self.authorizer.may(Operation.ALTER, Resource.TOPIC, name):
+        if self.claims and not self.authorizer.may(Operation.ALTER, Resource.TOPIC, name):
             return False  # A prefix in a token may cover a channel that its issuer is denied.
         is_granted = self._is_granted(operation, channel)
         return is_granted and self.authorizer.may(operation, Resource.TOPIC, name)
@@ -38,11 +38,11 @@ class ChannelPrincipal:
             raise HttpError(403, f"this takes the right {operation.name} on the channel")
 
     def _is_granted(self, operation: Operation, channel: str) -> bool:
-        if self.grant is None:
+        if self.claims is None:
             return True
         if operation is Operation.READ:
-            return _covers(self.grant.subscribe, channel)
-        return operation is Operation.WRITE and _covers(self.grant.publish, channel)
+            return _covers(self.claims.subscribe, channel)
+        return operation is Operation.WRITE and _covers(self.claims.publish, channel)
 
 
 def _covers(names: Iterable[str], channel: str) -> bool:

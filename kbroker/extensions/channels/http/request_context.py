@@ -39,7 +39,7 @@ class ChannelRequestContext(RequestInputs):
         self.principal.require(operation, name)
         return name
 
-    async def ledger(self) -> ChannelState:
+    async def state(self) -> ChannelState:
         return await (await self.channels.open()).reader.current()
 
     async def write(self, event: events.Event) -> ChannelPosition | None:
@@ -64,8 +64,8 @@ class ChannelRequestContext(RequestInputs):
 def valid(name: str, check: Callable[[Any], T], value: object) -> T:
     try:
         return check(value)
-    except (ValueError, RecursionError) as fault:
-        raise HttpError(400, f"{name}: {fault}") from None
+    except (ValueError, RecursionError) as error:
+        raise HttpError(400, f"{name}: {error}") from None
 
 
 def _as_tag(text: str) -> str:

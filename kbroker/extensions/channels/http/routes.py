@@ -1,4 +1,4 @@
-"""The channels' routes that have one reply."""
+"""The channels' request-and-response routes. `streams` has those that push."""
 
 import json
 from itertools import chain, islice
@@ -31,16 +31,12 @@ async def publish(context: ChannelRequestContext) -> object:
 
 
 async def read_history(context: ChannelRequestContext) -> web.Response:
-    channel, since = (
-        context.channel(Operation.READ),
-        context.parameter("since", messages.parse_position),
-    )
-    limit, reverse = (
-        context.parameter("limit", number(0, MAX_LIMIT)),
-        context.parameter("reverse", flag),
-    )
+    channel = context.channel(Operation.READ)
+    since = context.parameter("since", messages.parse_position)
+    limit = context.parameter("limit", number(0, MAX_LIMIT))
+    reverse = context.parameter("reverse", flag)
     page = history.read(
-        await context.ledger(),
+        await context.state(),
         channel,
         since,
         context.scheduler.clock.now_ms(),
@@ -62,36 +58,34 @@ async def limit_history(context: ChannelRequestContext) -> object:
     channel, body = context.channel(Operation.ALTER), await context.body(size=int, ms=int)
     size, age_ms = (min(body.get(each, UNLIMITED), UNLIMITED) for each in ("size", "ms"))
     await context.write(LimitsChanged(channel, size, age_ms))
-    ledger = await context.ledger()
-    return dict(zip(("size", "ms"), ledger.limits_of(ledger.channel(channel)), strict=True))
+    state = await context.state()
+    return dict(zip(("size", "ms"), state.limits_of(state.channel(channel)), strict=True))
 
 
 async def presence(context: ChannelRequestContext) -> object:
-    channel, limit = (
-        context.channel(Operation.READ),
-        context.parameter("limit", number(0, MAX_LIMIT)),
-    )
-    members = (await context.ledger()).members.get(channel, {}).values()
+    channel = context.channel(Operation.READ)
+    limit = context.parameter("limit", number(0, MAX_LIMIT))
+    members = (await context.state()).members.get(channel, {}).values()
     listed = islice(members, 1000 if limit is None else limit)
     return {"members": list(map(messages.member_fields, listed)), "count": len(members)}
 
 
 async def list_channels(context: ChannelRequestContext) -> object:
-    prefix, limit = (
-        context.parameter("prefix", str),
-        context.parameter("limit", number(1, MAX_LIMIT)),
-    )
+    prefix = context.parameter("prefix", str)
+    limit = context.parameter("limit", number(1, MAX_LIMIT))
     if (service := context.channels.service) is None:
         return {"channels": []}
-    ledger, now_ms = await service.reader.current(), context.scheduler.clock.now_ms()
+    state, now_ms = await service.reader.current(), context.scheduler.clock.now_ms()
     found, pacer = dict[str, object](), Pacer()
-    for name in chain(list(ledger.warm)[::-1], list(ledger.members), list(ledger.cold)[::-1]):
+    for name in chain(
+        list(state.with_history)[::-1], list(state.members), list(state.without_history)[::-1]
+    ):
         if name.startswith(prefix or "") and context.principal.may(Operation.DESCRIBE, name):
-            kept = ledger.history_of(channel := ledger.channel(name), now_ms)
-            found[name] = ledger.position_of(channel)._asdict() | {
+            kept = state.history_of(channel := state.channel(name), now_ms)
+            found[name] = state.position_of(channel)._asdict() | {
                 "channel": name,
                 "history": len(kept),
-                "members": len(ledger.members.get(name, ())),
+                "members": len(state.members.get(name, ())),
                 "last_ms": kept[-1][0] if kept else None,
             }
             if len(found) == (limit or _LISTED):
@@ -107,14 +101,14 @@ async def issue_token(context: ChannelRequestContext) -> object:
     body = await context.body(user=str, subscribe=list, publish=list, info=dict, ttl_s=int)
     if not 0 < (lifetime_s := body.get("ttl_s", _TOKEN_LIFETIME_S)) <= tokens.MAX_LIFETIME_S:
         raise HttpError(400, f"ttl_s must be from 1 to {tokens.MAX_LIFETIME_S}")
-    claims = body | {
+    payload = body | {
         "sub": body.get("user", ""),
         "issuer": authorizer.user,
         "issuer_host": authorizer.host,
     }
-    claims["exp"] = -(-context.scheduler.clock.now_ms() // 1000) + lifetime_s
-    grant = valid("the token", tokens.grant_of, claims)
-    token = tokens.sign(grant, secret)
-    for name in *grant.subscribe, *grant.publish:
+    payload["exp"] = -(-context.scheduler.clock.now_ms() // 1000) + lifetime_s
+    claims = valid("the token", tokens.parse_claims, payload)
+    token = tokens.sign(claims, secret)
+    for name in *claims.subscribe, *claims.publish:
         context.principal.require(Operation.ALTER, name)  # A token can give its holder any name.
-    return {"token": token, "expires_ms": grant.exp * 1000}
+    return {"token": token, "expires_ms": claims.exp * 1000}

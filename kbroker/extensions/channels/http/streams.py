@@ -35,18 +35,18 @@ async def server_sent_events(context: ChannelRequestContext) -> web.StreamRespon
     request, channel = context.request, context.channel(Operation.READ)
     since, tags = context.parameter("since", parse_position), context.parameter("tag", split_list)
     is_present = context.parameter("presence", flag) is not False
-    if last := request.headers.get("Last-Event-ID"):  # It is newer than the address.
+    if last := request.headers.get("Last-Event-ID"):  # It is newer than the URL's `since`.
         since = valid("Last-Event-ID", parse_position, last)
     response = web.StreamResponse(headers=_EVENT_HEADERS)
     response.force_close()
     framing = messages.CHUNKED_EVENTS if request.version >= HttpVersion11 else messages.EVENTS
     with suppress(ConnectionError), Subscriber(context, framing) as subscriber:
         try:
-            position = await subscriber.enter(channel, tags or (), is_present)
+            position = await subscriber.prepare(channel, tags or (), is_present)
             await response.prepare(request)
             await response.write(b"retry: 1000\n\n")
             context.broadcaster.subscribers.add(subscriber)
-            await subscriber.begin(channel, since or position)
+            await subscriber.catch_up(channel, since or position)
             await asyncio.Future()  # Until the peer leaves.
         except ClientError as error:
             await response.prepare(request)  # A browser gives up for good at any other status.
@@ -68,7 +68,7 @@ async def websocket(context: ChannelRequestContext) -> web.StreamResponse:
                 async for received in socket:
                     if received.type is not WSMsgType.ERROR:
                         await _answer(context, subscriber, received.data)
-                        await asyncio.sleep(0)  # It may have sent thousands.
+                        await asyncio.sleep(0)  # The peer may have sent thousands of commands.
             finally:
                 context.broadcaster.subscribers.discard(subscriber)
     return socket
@@ -89,8 +89,8 @@ async def _answer(
         if op == "subscribe":
             since = valid("since", parse_position, fields["since"]) if "since" in fields else None
             tags = split_list(fields.get("tag", ""))
-            position = await subscriber.enter(channel, tags, fields.get("presence", True))
-            await subscriber.begin(channel, since or position, **echo)
+            position = await subscriber.prepare(channel, tags, fields.get("presence", True))
+            await subscriber.catch_up(channel, since or position, **echo)
         elif op == "unsubscribe":
             subscriber.unsubscribe(channel)
             subscriber.send(message("unsubscribed", channel, None, **echo))

@@ -1,4 +1,4 @@
-"""One connection that is pushed to, and its subscriptions."""
+"""One streaming connection and its subscriptions."""
 
 import secrets
 import socket
@@ -37,7 +37,7 @@ class Subscriber:
             raise ConnectionResetError
         self.client = secrets.token_hex(8)
         self._context, self._broadcaster = context, context.broadcaster
-        self._outlet = SubscriberTransport(transport, framing)
+        self._connection = SubscriberTransport(transport, framing)
         self._subscriptions: dict[str, _Subscription] = {}
         self._expiry: Timer | None = None
         with suppress(AttributeError, OSError):  # Elsewhere than on Linux, TCP takes minutes.
@@ -45,24 +45,26 @@ class Subscriber:
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAD_PEER_MS)
 
     def __enter__(self) -> Self:
-        scheduler, grant = self._context.scheduler, self._context.principal.grant
-        self._broadcaster.outlets.add(self._outlet)
-        if grant:
-            left_ms = grant.exp * 1000 - scheduler.clock.now_ms()
-            self._expiry = scheduler.call_later(left_ms, partial(abort, self._outlet.transport))
+        scheduler, claims = self._context.scheduler, self._context.principal.claims
+        self._broadcaster.connections.add(self._connection)
+        if claims:
+            left_ms = claims.exp * 1000 - scheduler.clock.now_ms()
+            self._expiry = scheduler.call_later(left_ms, partial(abort, self._connection.transport))
         return self
 
     def __exit__(self, *_: object) -> None:
         for channel in list(self._subscriptions):
             self.unsubscribe(channel)
-        self._broadcaster.remove(self._outlet)
+        self._broadcaster.remove(self._connection)
         if self._expiry:
             self._expiry.cancel()
 
-    def send(self, told: messages.ChannelMessage) -> None:
-        self._broadcaster.send(self._outlet, told)
+    def send(self, outgoing: messages.ChannelMessage) -> None:
+        self._broadcaster.send(self._connection, outgoing)
 
-    async def enter(self, channel: str, tags: tuple[str, ...], is_present: bool) -> ChannelPosition:
+    async def prepare(
+        self, channel: str, tags: tuple[str, ...], is_present: bool
+    ) -> ChannelPosition:
         """The first half of subscribing, which sends nothing. Returns the channel's position."""
         principal, node_id = self._context.principal, self._context.config.node_id
         principal.require(Operation.READ, channel)
@@ -72,28 +74,28 @@ class Subscriber:
             limits = f"{MAX_SUBSCRIPTIONS} channels, each with {MAX_TAGS} tags"
             raise HttpError(400, f"a connection may have {limits}")
         service = await self._context.channels.open()
-        view = SubscriberView(self._outlet.framing, frozenset(tags), is_present)
+        view = SubscriberView(self._connection.framing, frozenset(tags), is_present)
         self._subscriptions[channel] = _Subscription(service, view)
         try:
             if is_present:
-                info = principal.grant.info if principal.grant else {}
+                info = principal.claims.info if principal.claims else {}
                 member = Joined(channel, self.client, node_id, principal.user, info)
                 await service.presence.join(member)
             reader = service.reader
-            is_current = is_present and not reader.owes_break
-            ledger = (is_current and reader.ledger) or await reader.current()
+            is_current = is_present and not reader.must_record_divergence
+            state = (is_current and reader.state) or await reader.current()
         except BaseException:
             self.unsubscribe(channel)
             raise
-        return ledger.position_of(ledger.channel(channel))
+        return state.position_of(state.channel(channel))
 
-    async def begin(self, channel: str, since: ChannelPosition, **echo: object) -> None:
+    async def catch_up(self, channel: str, since: ChannelPosition, **echo: object) -> None:
         """Sends what follows `since`, as fast as the peer reads, and then goes on live."""
         view, is_recovered = self._subscriptions[channel].view, True
         while True:
-            self.check_rights()
+            self.check_acls()
             page = history.read(
-                self._ledger_for(channel),
+                self._state_for(channel),
                 channel,
                 since,
                 self._context.scheduler.clock.now_ms(),
@@ -105,42 +107,42 @@ class Subscriber:
                 is_recovered = False
                 break
             missed = filter(view.shows, page.publications)
-            self._broadcaster.send(self._outlet, *map(messages.of_notice, missed))
+            self._broadcaster.send(self._connection, *map(messages.of_notice, missed))
             if not page.publications or (since := page.publications[-1].position) == page.position:
                 break
             await self._context.request.writer.drain()
         fields = {"recovered": is_recovered, "client": self.client, **echo}
         self.send(messages.message("subscribed", channel, page.position, **fields))
-        self._broadcaster.attach(self._outlet, channel, view)
+        self._broadcaster.attach(self._connection, channel, view)
 
     def unsubscribe(self, channel: str) -> None:
         if subscription := self._subscriptions.pop(channel, None):
-            self._broadcaster.detach(self._outlet, channel, subscription.view)
+            self._broadcaster.detach(self._connection, channel, subscription.view)
             subscription.service.presence.leave(channel, self.client)
 
-    def check_rights(self) -> None:
-        """One that has lost a right is told so when it comes back."""
+    def check_acls(self) -> None:
+        """Disconnects a subscriber that may no longer read. It gets the error on reconnecting."""
         if not all(
             self._context.principal.may(Operation.READ, each) for each in self._subscriptions
         ):
-            abort(self._outlet.transport)
+            abort(self._connection.transport)
 
-    def beat(self) -> None:
-        """One with a filter learns how far it has got, or its position would age out."""
-        broadcaster, outlet = self._broadcaster, self._outlet
-        broadcaster.send_later(outlet, outlet.framing.heartbeat)
+    def send_heartbeat(self) -> None:
+        """A subscriber with a tag filter also gets its position, which would otherwise expire."""
+        broadcaster, connection = self._broadcaster, self._connection
+        broadcaster.send_later(connection, connection.framing.heartbeat)
         for channel, (service, view) in self._subscriptions.items():
-            is_live = view.tags and outlet in broadcaster.views.get(channel, {}).get(view, ())
-            if is_live and (ledger := service.reader.ledger):
-                at = ledger.position_of(ledger.channel(channel))
+            is_live = view.tags and connection in broadcaster.views.get(channel, {}).get(view, ())
+            if is_live and (state := service.reader.state):
+                at = state.position_of(state.channel(channel))
                 broadcaster.send_later(
-                    outlet, view.framing.frame(messages.message("position", channel, at))
+                    connection, view.framing.frame(messages.message("position", channel, at))
                 )
 
-    def _ledger_for(self, channel: str) -> ChannelState:
+    def _state_for(self, channel: str) -> ChannelState:
         reader = self._subscriptions[channel].service.reader
-        if (ledger := reader.ledger) is None:
+        if (state := reader.state) is None:
             self.unsubscribe(channel)
             raise ChannelsUnavailableError("channels are being loaded; try again")
-        reader.announce(ledger)
-        return ledger
+        reader.deliver_notices(state)
+        return state

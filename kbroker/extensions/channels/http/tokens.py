@@ -24,32 +24,32 @@ class TokenClaims(NamedTuple):
     subscribe: tuple[str, ...] = ()
     publish: tuple[str, ...] = ()
     info: dict[str, Any] = {}  # noqa: RUF012
-    # The user who asked the broker for it, and from where. It does no more than they still may.
+    # The user who asked the broker for it, and from where. Their ACLs still apply.
     issuer: str = ""
     issuer_host: str = ""
 
 
-def grant_of(claims: dict[str, Any]) -> TokenClaims:
+def parse_claims(payload: dict[str, Any]) -> TokenClaims:
     """Raises `ValueError`."""
-    grant = TokenClaims(
-        claims.get("exp", 0), **{n: claims[n] for n in TokenClaims._fields[1:] if n in claims}
+    claims = TokenClaims(
+        payload.get("exp", 0), **{n: payload[n] for n in TokenClaims._fields[1:] if n in payload}
     )
-    if type(grant.exp) not in (int, float) or not 0 < grant.exp < 2**53:
+    if type(claims.exp) not in (int, float) or not 0 < claims.exp < 2**53:
         raise ValueError("exp must be a time in seconds")
-    for names in grant.subscribe, grant.publish:
+    for names in claims.subscribe, claims.publish:
         if not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
             raise ValueError("subscribe and publish must be lists of names")
-    if not all(isinstance(each, str) for each in (grant.sub, grant.issuer, grant.issuer_host)):
+    if not all(isinstance(each, str) for each in (claims.sub, claims.issuer, claims.issuer_host)):
         raise ValueError("a user must be a string")
-    events.label(grant.sub)
-    events.parse(info := json.dumps(grant.info), events.MAX_DEPTH // 2)
-    if not isinstance(grant.info, dict) or len(info) > MAX_INFO_BYTES:
+    events.label(claims.sub)
+    events.parse(info := json.dumps(claims.info), events.MAX_DEPTH // 2)
+    if not isinstance(claims.info, dict) or len(info) > MAX_INFO_BYTES:
         raise ValueError(f"info must be an object of up to {MAX_INFO_BYTES} bytes")
-    return grant
+    return claims
 
 
-def sign(grant: TokenClaims, secret: str) -> str:
-    if len(token := jwt.encode(grant._asdict(), _key(secret), _ALGORITHM)) > MAX_TOKEN_CHARS:
+def sign(claims: TokenClaims, secret: str) -> str:
+    if len(token := jwt.encode(claims._asdict(), _key(secret), _ALGORITHM)) > MAX_TOKEN_CHARS:
         raise HttpError(400, "the token would be too long; name channels by a prefix, as in room:*")
     return token
 
@@ -59,23 +59,23 @@ def verify(token: str, secret: str, audience: str, now_ms: int) -> TokenClaims:
         raise HttpError(401, "this broker takes no tokens; set channels.token.secret")
     if len(token) > MAX_TOKEN_CHARS or not token.isascii():
         raise HttpError(401, "that is not a token")
-    claims = _claims_in(token, secret, audience)
+    payload = _decode(token, secret, audience)
     try:
-        grant = grant_of(claims)
-        if type(not_before := claims.get("nbf", 0)) not in (int, float) or not not_before < 2**53:
+        claims = parse_claims(payload)
+        if type(not_before := payload.get("nbf", 0)) not in (int, float) or not not_before < 2**53:
             raise ValueError("nbf must be a time in seconds")
-    except (ValueError, RecursionError) as fault:
-        raise HttpError(401, f"the token is malformed: {fault}") from None
-    if grant.exp * 1000 <= now_ms:
+    except (ValueError, RecursionError) as error:
+        raise HttpError(401, f"the token is malformed: {error}") from None
+    if claims.exp * 1000 <= now_ms:
         raise HttpError(401, "the token has expired")
     if not_before * 1000 > now_ms:
         raise HttpError(401, "the token is not valid yet")
-    if grant.exp - now_ms / 1000 > 2 * MAX_LIFETIME_S:  # Twice, for clocks that differ.
+    if claims.exp - now_ms / 1000 > 2 * MAX_LIFETIME_S:  # Twice, for clocks that differ.
         raise HttpError(401, f"a token may last {MAX_LIFETIME_S} s; exp is in seconds")
-    return grant
+    return claims
 
 
-def _claims_in(token: str, secret: str, audience: str) -> dict[str, Any]:
+def _decode(token: str, secret: str, audience: str) -> dict[str, Any]:
     """PyJWT checks the signature, `crit` and `aud`. It would check the times by the system's clock
     and not by the broker's, and `iat` and `jti` limit nothing."""
     try:
@@ -91,9 +91,9 @@ def _claims_in(token: str, secret: str, audience: str) -> dict[str, Any]:
     except jwt.InvalidAudienceError:
         message = "the token's aud does not name this broker's channels.token.audience"
     except jwt.MissingRequiredClaimError:  # A token without `aud` is for any audience.
-        return _claims_in(token, secret, "")
-    except (jwt.InvalidTokenError, RecursionError) as fault:
-        message = f"the token is malformed: {fault}"
+        return _decode(token, secret, "")
+    except (jwt.InvalidTokenError, RecursionError) as error:
+        message = f"the token is malformed: {error}"
     raise HttpError(401, message)
 
 
