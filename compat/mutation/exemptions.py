@@ -39,7 +39,7 @@ EXEMPT = {
     "api/dead_letter_settings.py:_topics_of:COORDINATOR_NOT_AVAILABLE": Exemption(
         _MOMENT, f"{_DEAD_LETTERS}the_topic_is_not_named_while_the_groups_topics_cannot_be_found"
     ),
-    "api/handlers/find_records.py:handle:THROTTLING_QUOTA_EXCEEDED": Exemption(
+    "extensions/search/find_records.py:_handle:THROTTLING_QUOTA_EXCEEDED": Exemption(
         "The API is kbroker's own.",
         "tests/security/test_quotas.py::test_a_search_past_the_quota_is_refused",
     ),
