@@ -5,7 +5,7 @@ from dataclasses import replace
 from compat.behaviour.consumer_requests import ConsumerGroup, known_topic
 from compat.behaviour.data import Topic, batch
 from kbroker.protocol.messages.share_group_describe import ShareGroupDescribeRequest
-from tests.support.sharing import FROM_THE_START, Worker
+from tests.support.sharing import FROM_THE_START, WireShareConsumer
 
 WAIT_MS = 10_000  # For records that are sure to come.
 BRIEF_MS = 100  # For records that must not.
@@ -35,7 +35,7 @@ class ShareGroup(ConsumerGroup):
 
     def outsider(self, name):
         wire = self.client.connect()
-        return Worker(wire, self.id, name, self.topic.name, self.topic.id, self.version)
+        return WireShareConsumer(wire, self.id, name, self.topic.name, self.topic.id, self.version)
 
     def worker(self, name):
         """One that has joined, and has its partitions."""

@@ -14,7 +14,7 @@ from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
 from tests.support.requests import create_topic
 from tests.support.secured import settings_for
-from tests.support.sharing import FROM_THE_START, REJECT, Worker, configure
+from tests.support.sharing import FROM_THE_START, REJECT, WireShareConsumer, configure
 from tests.support.shop import stuck_shop
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -176,7 +176,7 @@ def test_queues_are_shown_and_dead_letters_sent_back(page, api, node):
     configure(wire, MARKUP, FROM_THE_START | {"errors.deadletterqueue.topic.name": "dlq.g"})
     api.produce("jobs", {"value": "a"}, {"value": "b"})
     api.produce("later", {"value": "c", "headers": {"deliver-after-ms": "900000"}})
-    ann = Worker(wire, MARKUP, "ann", "jobs", topic_id).enter()
+    ann = WireShareConsumer(wire, MARKUP, "ann", "jobs", topic_id).enter()
     ann.take(max_wait_ms=20_000)
     ann.settle((0, 0, REJECT))
     page.get_by_role("link", name="Queues").click()

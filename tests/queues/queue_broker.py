@@ -4,7 +4,7 @@ from kbroker.protocol.records import Record, build_batch
 from tests.support import requests, transactional
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
-from tests.support.sharing import FROM_THE_START, Worker, configure
+from tests.support.sharing import FROM_THE_START, WireShareConsumer, configure
 from tests.support.waiting import wait_until
 
 SETTINGS = transactional.SETTINGS | {"group.share.session.timeout.ms": "2000000000"}
@@ -52,7 +52,7 @@ class QueueBroker:
         self.write(*(Record(b"k%d" % n, b"v%d" % n) for n in range(count)))
 
     def worker(self, name="ann", group="g"):
-        return Worker(self.node.connect(), group, name, "t", self.topic_id).enter()
+        return WireShareConsumer(self.node.connect(), group, name, "t", self.topic_id).enter()
 
     def read(self, topic, count=0, index=0):
         """The committed records, once there are as many."""

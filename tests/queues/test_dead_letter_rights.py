@@ -18,7 +18,7 @@ from tests.support import groups, requests
 from tests.support.clock import FakeClock
 from tests.support.http import WITH_HTTP, Http
 from tests.support.secured import SecuredNode, add_acls, allowing
-from tests.support.sharing import FROM_THE_START, REJECT, Worker, configure
+from tests.support.sharing import FROM_THE_START, REJECT, WireShareConsumer, configure
 from tests.support.waiting import wait_until
 
 DENIED = Error.TOPIC_AUTHORIZATION_FAILED
@@ -48,7 +48,7 @@ def replace(wire, group, settings):
 
 def take_a_job(node):
     requests.produce(node.admin, "t", build_batch([JOB]))
-    worker = Worker(node.connect_as("admin"), "g", "ann", "t", node.topic_id).enter()
+    worker = WireShareConsumer(node.connect_as("admin"), "g", "ann", "t", node.topic_id).enter()
     assert worker.take(max_wait_ms=20_000) == [(0, 0, 1)]
     return worker
 

@@ -12,7 +12,7 @@ from tests.support.sharing import (
     ACCEPT,
     REJECT,
     RELEASE,
-    Worker,
+    WireShareConsumer,
     configure,
     delivered,
     start_and_lag,
@@ -177,7 +177,9 @@ def test_letters_are_counted_for_their_own_group_and_topic(broker, monkeypatch):
     letters = 0
     for (group, topic), count in rejected.items():
         broker.configure({NAME: "dlq.g", "share.auto.offset.reset": "earliest"}, group)
-        worker = Worker(broker.node.connect(), group, f"of-{topic}", topic, ids[topic]).enter()
+        worker = WireShareConsumer(
+            broker.node.connect(), group, f"of-{topic}", topic, ids[topic]
+        ).enter()
         assert worker.take(max_wait_ms=20_000)
         worker.settle((0, 2, *[REJECT] * count, *[ACCEPT] * (3 - count)))
         broker.read("dlq.g", letters := letters + count)

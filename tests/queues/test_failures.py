@@ -22,7 +22,7 @@ from tests.support.sharing import (
     FROM_THE_START,
     REJECT,
     RELEASE,
-    Worker,
+    WireShareConsumer,
     configure,
     runs_in,
 )
@@ -49,7 +49,7 @@ def worker_at_leader(cluster, name):
         .topics[0]
         .topic_id
     )
-    worker = Worker(None, "g", name, "t", topic_id)
+    worker = WireShareConsumer(None, "g", name, "t", topic_id)
     wait_until(has_joined)
     worker.wire = cluster.connect(cluster.leader("t"))
     return worker
@@ -190,4 +190,7 @@ def test_a_backup_keeps_a_queues_start_and_what_was_delivered(broker, tmp_path_f
     Commands()("restore", folder / "file", "--data-dir", folder / "data")
     with EmbeddedBroker(data_dir=folder / "data") as copy, Wire(copy.bootstrap_servers) as wire:
         assert [each.value for each in copy.read("t", 4)][2:] == [b"delivered", b"waiting"]
-        assert Worker(wire, "g", "bob", "t", broker.topic_id).enter().take(**SURE)[0][0] == 1
+        assert (
+            WireShareConsumer(wire, "g", "bob", "t", broker.topic_id).enter().take(**SURE)[0][0]
+            == 1
+        )

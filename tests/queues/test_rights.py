@@ -20,7 +20,7 @@ from tests.queues.test_delays import TARGET, after
 from tests.support import requests
 from tests.support.clock import FakeClock
 from tests.support.secured import SecuredNode, add_acls, allowing
-from tests.support.sharing import ACCEPT, FROM_THE_START, Worker, configure, restart_at
+from tests.support.sharing import ACCEPT, FROM_THE_START, WireShareConsumer, configure, restart_at
 from tests.support.transactional import committed_values
 from tests.support.waiting import wait_until
 
@@ -51,7 +51,7 @@ def test_a_delay_target_takes_the_right_to_write_there(node):
 def test_a_queue_takes_the_right_to_its_topic(node):
     configure(node.admin, "g", FROM_THE_START)
     requests.produce(node.admin, "t", build_batch([after(0)]))
-    ann = Worker(node.admin, "g", "ann", "t", node.topic_id).enter()
+    ann = WireShareConsumer(node.admin, "g", "ann", "t", node.topic_id).enter()
     assert ann.take(max_wait_ms=20_000)
     ann.leave()
     ann.wire = wire = node.new_user("eve", allowing("eve", Operation.ALL, Resource.GROUP, "g"))

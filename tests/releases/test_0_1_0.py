@@ -14,7 +14,7 @@ from tests.support.channels import Channels
 from tests.support.clock import FakeClock
 from tests.support.http import WITH_HTTP
 from tests.support.secured import SecuredNode, add_acls, allowing
-from tests.support.sharing import Worker, configure
+from tests.support.sharing import WireShareConsumer, configure
 from tests.support.transactional import Transactor, committed_values
 from tests.support.waiting import wait_until
 
@@ -55,7 +55,7 @@ def test_users_and_their_rights(node):
 
 def test_a_queue_and_its_dead_letter(node):
     topic_id = node.node.image.topics["jobs"].id
-    worker = Worker(node.connect_as("admin"), "crew", "bob", "jobs", topic_id).enter()
+    worker = WireShareConsumer(node.connect_as("admin"), "crew", "bob", "jobs", topic_id).enter()
     assert wait_until(worker.take) == [(3, 3, 1)]
     node.advance(10_000)
     assert wait_until(worker.take) == [(2, 2, 2)]

@@ -24,7 +24,7 @@ from tests.support.commands import Commands
 from tests.support.http import WITH_HTTP
 from tests.support.node import RunningNode
 from tests.support.secured import SecuredNode
-from tests.support.sharing import FROM_THE_START, Worker, configure, runs_in
+from tests.support.sharing import FROM_THE_START, WireShareConsumer, configure, runs_in
 
 STRONGEST_FIRST = [
     {USER: "ann", CLIENT: "app"},
@@ -163,7 +163,7 @@ def test_a_share_fetch_locks_only_what_its_quota_allows(node):
 
     def fetch(name):
         wire = node.connect_as("admin", client_id="greedy")
-        reply = Worker(wire, "g", name, "t", topic_id).enter().fetch(max_wait_ms=60_000)
+        reply = WireShareConsumer(wire, "g", name, "t", topic_id).enter().fetch(max_wait_ms=60_000)
         return runs_in(reply), reply.throttle_time_ms
 
     assert [fetch(name) for name in "abc"] == [([(0, 19, 1)], 0), ([], 500), ([], 500)]

@@ -87,7 +87,7 @@ def restart_at(wire, group, topic, offset, index=0):
     )
 
 
-class Worker:
+class WireShareConsumer:
     """It reads partition 0 of one topic."""
 
     def __init__(self, wire, group, name, topic, topic_id, version=None):

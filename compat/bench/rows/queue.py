@@ -15,7 +15,7 @@ from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import ResourceType
 from tests.support.groups import find_coordinator
 from tests.support.requests import produce
-from tests.support.sharing import FROM_THE_START, Worker, configure
+from tests.support.sharing import FROM_THE_START, WireShareConsumer, configure
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
@@ -64,7 +64,7 @@ def measure_bystander(broker, scale):
                 configure(wire, jobs.name, {"delay.target.topic": "unused"}, ResourceType.TOPIC)
             waiting = Record(headers=[(b"deliver-after-ms", b"86400000")])
             expect(produce(wire, jobs.name, build_batch([waiting] * 1000)).error_code, 0, "Produce")
-            worker = Worker(wire, jobs.name, "idle", jobs.name, jobs.id).enter()
+            worker = WireShareConsumer(wire, jobs.name, "idle", jobs.name, jobs.id).enter()
             wait_until(lambda worker=worker: worker.beat() and worker.assigned, pause_s=0.05)
             wire.send(worker.fetch_request(max_wait_ms=60_000))
             beside_us.append(requests.measure(broker, scale / 3)[1])
