@@ -43,7 +43,7 @@ class FollowerStates:
         self.epoch_start = epoch_start
         self.is_under_min_isr = False
         self.lagging: set[int] = set()
-        self.outdated: set[int] = set()  # They are to leave `doubtful`, and be copied anew.
+        self.outdated: set[int] = set()  # They must leave `last_known_elr`, and be copied anew.
         self._image = image
         self._state = state
         # Followers that may be in the ISR already, because a proposed change has had no answer.
