@@ -44,12 +44,12 @@ def test_each_keys_latest_record_is_left_as_it_was(
     tmp_path, monkeypatch, form, has_flags, map_bytes, timestamp_type, seed
 ):
     def key_map(dirty, max_bytes):
-        keys = load("kbroker.log.offset_map", form).KeyMap(dirty, max_bytes)
+        keys = load("kbroker.log.offset_map", form).OffsetMap(dirty, max_bytes)
         if not has_flags:  # As in a dirty range that is longer than the flags reach.
             keys.flagged_below = keys.flagged_from
         return keys
 
-    monkeypatch.setattr("kbroker.log.compaction.KeyMap", key_map)
+    monkeypatch.setattr("kbroker.log.compaction.OffsetMap", key_map)
     for name in "map_keys", "select", "copy_selected":
         function = getattr(load("kbroker.log.compaction_records", form), name)
         monkeypatch.setattr(f"kbroker.log.compaction_filter.{name}", function)
