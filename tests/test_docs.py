@@ -23,6 +23,18 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_architecture_names_files_and_classes_that_exist():
+    text, package = (DOCS / "architecture.md").read_text(), DOCS.parent / "kbroker"
+    paths = set(re.findall(r"`([\w/]+(?:/|\.py))`", text))
+    assert {p for p in paths if not ((package / p).exists() or (DOCS.parent / p).exists())} == set()
+    words = {
+        word for file in package.rglob("*.py") for word in re.findall(r"\w+", file.read_text())
+    }
+    names = re.findall(r"`([A-Z]\w+)(?:\.(\w+))?`", text)
+    assert len(paths) > 50 and len(names) > 20
+    assert {word for name in names for word in name if word} - words == set()
+
+
 def test_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
