@@ -6,6 +6,8 @@ COMPILE := $(BIN)/python compile_modules.py
 # A build or a Spark may then get half a core, so a test has longer before it counts as hung.
 WORKERS ?= 4
 IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder --timeout=900
+# The tests start many Python processes, and each would otherwise compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run compile test quick lint faults fuzz demo bench compat mutations docs release
 

@@ -5,6 +5,8 @@ a hook that adds their errors to the response. As in Kafka, an ACL counts at the
 checked: revoking it does not stop a request that is under way.
 """
 
+from __future__ import annotations  # Or each request would evaluate its closures' annotations.
+
 from collections import deque
 from collections.abc import Callable, Sequence
 from copy import copy

@@ -1,5 +1,7 @@
 """Serves one version of one API: authorizes a request, calls its handler and encodes the reply."""
 
+from __future__ import annotations  # Or each request would evaluate its closures' annotations.
+
 import asyncio
 import logging
 import struct

@@ -61,11 +61,11 @@ sys.addaudithook(hook)
 """
 DURING_ENDLESS_RECOVERY = """
 import asyncio, os
-from kbroker.replication.replicas import Replicas
+from kbroker.replication.replica_manager import ReplicaManager
 async def recover(*_):
     os.kill(os.getpid(), {number})
     await asyncio.Event().wait()
-Replicas.open = recover
+ReplicaManager.open = recover
 """
 
 
