@@ -19,6 +19,7 @@ LEADER_EPOCHS = "leader-epoch-checkpoint"
 START_OFFSET = "log-start-offset"
 CLEAN_OFFSET = "cleaner-offset"
 GAPS_BELOW = "copied-gaps-offset"
+REPAIRED_GAPS = "repaired-gaps"
 COMPACTION_MARKS = "cleaner-marks"
 SWAP = "cleaner-swap"
 

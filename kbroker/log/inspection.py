@@ -3,7 +3,8 @@
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from kbroker.log import file_names
@@ -73,6 +74,7 @@ class LogInspector:
         self.start_offset = self._number_in(file_names.START_OFFSET)
         self._may_be_compacted = file_names.CLEAN_OFFSET in listing
         self.gaps_below = self._number_in(file_names.GAPS_BELOW)
+        self.gap_ranges = self._read_gap_ranges()
         self.is_mid_swap = file_names.SWAP in listing
 
     def segment_path(self, base: int) -> str:
@@ -93,7 +95,7 @@ class LogInspector:
         position, offset = 0, base
         while found := _next_batch(content, position, offset, limit):
             at, header = found
-            may_have_gaps = is_compacted or header.last_offset < self.gaps_below
+            may_have_gaps = is_compacted or self._allows_gap(offset, header.last_offset)
             is_last = at + header.size + HEADER_BYTES > len(content)
             if is_last and at == position and header.base_offset > offset and not may_have_gaps:
                 break  # Its base offset is damaged: no batch behind it bears out the gap.
@@ -104,10 +106,31 @@ class LogInspector:
             yield found
             position, offset = at + header.size, header.last_offset + 1
         end_offset = max(offset, self.recovery_point if next_base is None else next_base)
-        may_have_gaps = is_compacted or (next_base is not None and next_base < self.gaps_below)
+        may_have_gaps = is_compacted or (
+            next_base is not None and self._allows_gap(offset, next_base)
+        )
         if position < len(content) or (offset < end_offset and not may_have_gaps):
             is_torn = next_base is None and offset >= self.recovery_point
             yield LogGap(path, position, len(content) - position, offset, end_offset, is_torn)
+
+    def _allows_gap(self, offset: int, last_offset: int) -> bool:
+        """Whether `gap_ranges` covers all of those offsets."""
+        for first, end in self.gap_ranges:
+            if first <= offset < end:
+                offset = end
+        return offset > last_offset
+
+    def _read_gap_ranges(self) -> list[tuple[int, int]]:
+        """Returns the sorted ranges of offsets in which a gap is no loss. A repair lists its own,
+        and the list holds until a copy or a truncation moves `gaps_below`."""
+        path = Path(self.path, file_names.REPAIRED_GAPS)
+        with suppress(FileNotFoundError, ValueError):
+            ranges = sorted(
+                (int(a), int(b)) for a, b in map(str.split, path.read_text().splitlines())
+            )
+            if max(end for _, end in ranges) == self.gaps_below:
+                return ranges
+        return [(0, self.gaps_below)]
 
     def _number_in(self, name: str) -> int:
         try:

@@ -47,12 +47,16 @@ def repair_segment(disk: Disk, folder: LogInspector, base: int) -> list[str]:
 def drop_adjacent_empty_batches(disk: Disk, folder: LogInspector) -> None:
     """Of several empty batches in a row, at which kafka-go's reader panics, only the last stays.
     The others become a gap, as in the copy of a compacted log."""
-    dropped, gaps_below = dict[int, set[int]](), 0  # Positions, by their segment's base offset.
+    dropped: dict[int, set[int]] = {}  # Positions, by their segment's base offset.
+    ranges = list(folder.gap_ranges)
     for (base, (position, first)), (_, (_, second)) in pairwise(_batches_in(folder)):
         if not (first.record_count or second.record_count):
             dropped.setdefault(base, set()).add(position)
-            gaps_below = second.last_offset + 1
-    if gaps_below > folder.gaps_below:
+            ranges.append((first.base_offset, second.last_offset + 1))
+    if dropped:  # Without this list, `log verify` would take any later loss below for a gap too.
+        listed = b"".join(b"%d %d\n" % each for each in ranges)
+        disk.replace(os.path.join(folder.path, file_names.REPAIRED_GAPS), listed)
+    if (gaps_below := max(end for _, end in ranges)) > folder.gaps_below:
         # Recovery takes the log below this offset as synced. Without a snapshot, it would also
         # trust the transaction indexes, which may be behind; missing ones are rebuilt.
         for base in folder.bases:

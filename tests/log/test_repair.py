@@ -86,3 +86,26 @@ def test_damage_beside_a_batch_that_compaction_emptied(tmp_path):
         repair(topic)
         topic.start()
         assert batch_shapes(topic.wire, "t") == [(1, 0), (2, 1)]
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_verify_reports_a_later_loss_below_a_repaired_gap(tmp_path, capsys, is_removed):
+    with StoredTopic(tmp_path, {"segment.ms": 1}) as topic:
+        for value in VALUES:
+            topic.write(value)
+            topic.advance(10)
+        topic.node.stop()
+        damage(topic, VALUES[3:5])
+        repair(topic)
+        topic.start()
+        topic.node.stop()
+        assert not main(["log", "verify", str(topic.folder)])
+        second = sorted(topic.files(".log"))[1]
+        if is_removed:
+            second.unlink()
+        else:
+            second.write_bytes(b"")
+        assert main(["log", "verify", str(topic.folder)]) == 1
+        assert "offsets 1 to 1 are lost" in capsys.readouterr().out
+        repair(topic)
+        assert_serves(topic, [VALUES[0], VALUES[2], VALUES[5]], 6)
