@@ -2,20 +2,29 @@
 that connection. It makes no difference which request or timer meets the bug."""
 
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
 from kbroker.api.handlers import share_fetch
-from kbroker.controller.image import MetadataImage
+from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
+from kbroker.group_coordinator.offsets import OffsetMetadataManager
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.protocol.messages.share_acknowledge import SharePartition, ShareTopic
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest
+from kbroker.protocol.messages.write_txn_markers import (
+    MarkerTopic,
+    MarkerToWrite,
+    WriteTxnMarkersRequest,
+)
 from kbroker.protocol.records import Record, build_batch
 from kbroker.replication.fetch_pass import FetchPass
+from kbroker.transactions.shard import TransactionShard
 from tests.support import groups, requests
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
+from tests.support.transactional import Transactor
 from tests.support.waiting import wait_until
 
 BATCH = bytes(build_batch([Record(value=b"one", timestamp=1)]))
@@ -89,6 +98,33 @@ def test_bug_in_a_coordinators_replay_stops_the_broker(node, wire, monkeypatch):
     request.member_id = "bob"
     with stopping_the_broker(node):
         wire.call(request)
+
+
+@pytest.mark.usefixtures("topic_id")
+@pytest.mark.parametrize("earlier_commits", [0, 3])  # After two, commits take the fast path.
+def test_bug_in_an_offset_commit_stops_the_broker(node, wire, monkeypatch, earlier_commits):
+    for offset in range(earlier_commits):
+        groups.commit(wire, "g", "t", offset)
+    monkeypatch.setattr(OffsetMetadataManager, "commit", bug)
+    with stopping_the_broker(node):
+        groups.commit(wire, "g", "t", 7)
+
+
+@pytest.mark.usefixtures("topic_id")
+def test_bug_in_applying_a_marker_stops_the_broker(node, wire, monkeypatch):
+    """The marker comes in a request, whose failure alone would only close its connection."""
+    marker = MarkerToWrite(7, 0, False, [MarkerTopic(OFFSETS_TOPIC, [0])])
+    monkeypatch.setattr(OffsetMetadataManager, "end_transaction", bug)
+    with stopping_the_broker(node):
+        wire.call(WriteTxnMarkersRequest([marker]))
+
+
+@pytest.mark.usefixtures("topic_id")
+def test_bug_in_a_transactions_replay_stops_the_broker(node, wire, monkeypatch):
+    producer = Transactor(SimpleNamespace(node=node, wire=wire))
+    monkeypatch.setattr(TransactionShard, "set_timer", bug)
+    with stopping_the_broker(node):
+        producer.add()
 
 
 @pytest.mark.usefixtures("topic_id")

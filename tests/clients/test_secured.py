@@ -1,6 +1,7 @@
 """The stock Python clients over TLS, with each SASL mechanism."""
 
 import ssl
+from collections import Counter
 
 import pytest
 
@@ -66,19 +67,21 @@ def test_records_go_both_ways_with_the_least_rights(start, authority, client, me
 
 
 def test_librdkafka_renews_its_login_on_the_open_connection(start, authority, monkeypatch):
-    renewals, admit = [], SaslAuthenticator._admit
-    monkeypatch.setattr(
-        SaslAuthenticator,
-        "_admit",
-        lambda self, user: renewals.append(self._has_logged_in) or admit(self, user),
-    )
+    logins, answer = Counter(), SaslAuthenticator.answer
+
+    async def count_logins(authenticator, token):
+        reply, lifetime_ms = await answer(authenticator, token)
+        logins[authenticator] += lifetime_ms > 0  # Only the last step of a login has one.
+        return reply, lifetime_ms
+
+    monkeypatch.setattr(SaslAuthenticator, "answer", count_logins)
     node = start({"connections.max.reauth.ms": 1500})
     writer = stock.producer(node.address, **as_ann(CONFLUENT, authority, "SCRAM-SHA-256"))
 
     def has_renewed():
         writer.produce("t", b"v")
         assert writer.flush(TIMEOUT_S) == 0
-        return any(renewals)
+        return max(logins.values()) > 1
 
     wait_until(has_renewed)
     assert has_renewed()
