@@ -17,6 +17,7 @@ from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.observe.metrics import RequestMetrics
 from kbroker.protocol.apis import Api
+from kbroker.protocol.messages.common import LeaderIdAndEpoch, NodeEndpoint
 from kbroker.replication.fetch_sessions import FetchSessionCache
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
@@ -122,3 +123,26 @@ class Call(CallContext):
         name, image = self.peer.listener_name, self.image
         brokers = (image.brokers[n] for n in sorted(image.brokers if with_fenced else image.live))
         return {each.node_id: each.endpoints[name] for each in brokers if name in each.endpoints}
+
+    def name_leader(
+        self, topic: str | bytes, index: int, endpoints: list[NodeEndpoint]
+    ) -> LeaderIdAndEpoch:
+        """Tells a client where the leader is (KIP-951), and adds it to the reply's `endpoints`."""
+        state = self.image.state_of(topic, index)
+        if state is None or not (address := self.endpoints().get(state.leader)):
+            return LeaderIdAndEpoch()
+        endpoint = NodeEndpoint(state.leader, *address, self.image.brokers[state.leader].rack)
+        if endpoint not in endpoints:
+            endpoints.append(endpoint)
+        return LeaderIdAndEpoch(state.leader, state.leader_epoch)
+
+    def is_from_other_broker(self) -> bool:
+        """A client id proves nothing, so the caller must also have the inter-broker listener and
+        CLUSTER_ACTION. With those it could pose as a follower too."""
+        others = (node for node in self.image.brokers if node != self.config.node_id)
+        return (
+            self.peer.listener_name == self.config.peer_listener
+            and not self.authorizer.via
+            and self.authorizer.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
+            and any(self.client_id == f"kbroker-{node}" for node in others)
+        )

@@ -5,31 +5,32 @@ from __future__ import annotations  # Or each request would evaluate its closure
 import asyncio
 import logging
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
+from itertools import chain
 from types import CoroutineType, GeneratorType
 from typing import Any, cast
 
 from kbroker.api.acl_rules import chain_hooks
 from kbroker.api.call import Call
-from kbroker.api.duplicates import check_duplicates
 from kbroker.api.handler import ApiHandler, ResponseHook
 from kbroker.api.request_quotas import charge_produce
 from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
 from kbroker.observe.event_bus import CHANGE
 from kbroker.protocol.apis import Api
-from kbroker.protocol.errors import ApiError
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.reader import PacedReader, paced_reader_for, reader_for
 from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer_for
-from kbroker.system.bulk import free_in_steps
+from kbroker.system.bulk import distinct_in_steps, free_in_steps
 from kbroker.system.completion import Pending
 from kbroker.system.disk import FileRegion
 from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
 logger = logging.getLogger(__name__)
 
+MAX_DUPLICATES = 100
 _HEADER = struct.Struct(">ii")
 _HEADER_WITH_TAGS = struct.Struct(">iix")
 _SIZE_BYTES = 4
@@ -67,7 +68,7 @@ class Route:
             if call.quotas.rates:
                 hook = chain_hooks([hook, charge_produce(request, size, call)])
             if handler.duplicate_keys:
-                yield from check_duplicates(handler.duplicate_keys(request))
+                yield from _check_duplicates(handler.duplicate_keys(request))
             response = self.handle(request, call)
             if isinstance(response, GeneratorType):
                 response = yield from response
@@ -219,3 +220,19 @@ def _join_around_regions(parts: list[bytes | FileRegion]) -> Reply:
     if not pieces:
         return b"".join(run)
     return [*pieces, b"".join(run)] if run else pieces
+
+
+def _check_duplicates(keys: Iterable[Hashable | None]) -> Steps[None]:
+    """A small request must not draw a huge reply by repeating a name."""
+    count = 0
+
+    def counted(name: Hashable | None) -> Hashable | None:
+        nonlocal count
+        count += name is not None
+        return name
+
+    names = yield from distinct_in_steps(chain([None], map(counted, keys)))
+    duplicates = count - (len(names) - 1)
+    yield from free_in_steps(names)
+    if duplicates > MAX_DUPLICATES:
+        raise ApiError(Error.INVALID_REQUEST, f"It has more than {MAX_DUPLICATES} repeats.")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from kbroker.api.call import Call
-from kbroker.api.leader_hints import name_leader
 from kbroker.group_coordinator.consumer.member_assignment import PartitionId
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.common import NodeEndpoint
@@ -48,7 +47,7 @@ def leader_if_moved(
 ) -> ShareLeader:
     if code != Error.NOT_LEADER_OR_FOLLOWER:
         return ShareLeader()
-    leader = name_leader(*key, endpoints, call)
+    leader = call.name_leader(*key, endpoints)
     return ShareLeader(leader.leader_id, leader.leader_epoch)
 
 

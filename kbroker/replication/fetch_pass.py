@@ -22,6 +22,7 @@ from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.steps import Steps
 
 PARTITIONS_PER_STEP = 16
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _MOVES_PER_STEP = 1024
 
 TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
@@ -285,3 +286,9 @@ def _divergence(partition: Partition, position: FetchPartition) -> DivergingEpoc
     if epoch < position.last_fetched_epoch or end_offset < position.fetch_offset:
         return DivergingEpoch(epoch, end_offset)
     return None
+
+
+def reads_committed(isolation_level: int) -> bool:
+    if not _READ_UNCOMMITTED <= isolation_level <= _READ_COMMITTED:
+        raise ApiError(Error.INVALID_REQUEST)
+    return isolation_level == _READ_COMMITTED

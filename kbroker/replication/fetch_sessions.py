@@ -18,6 +18,7 @@ _EVICTABLE_AFTER_MS = 120_000
 _LAST_EPOCH = 2**31 - 1
 _MAX_KEPT_NAME_CHARS = 249  # No topic has a longer name.
 _ENTRIES_PER_STEP = 128
+_PARTITIONS_PER_STEP = 256
 _AS_WANTED = attrgetter("topic", "position")
 
 
@@ -206,3 +207,29 @@ class FetchSessionCache:
 def _has_overlong_name(wanted: list[Wanted]) -> bool:
     """Sessions are bounded by a count, which bounds memory only if their names are short."""
     return any(len(topic) > _MAX_KEPT_NAME_CHARS for topic, _ in wanted)
+
+
+class PartitionWatch:
+    """Watches the partitions of a fetch that has no session, from the moment that each is read."""
+
+    def __init__(self) -> None:
+        self.watchers: set[Callable[[], None]] = set()
+        self.changes = 0
+        self.partitions: set[Partition] = set()
+
+    def watch(self, reads: list[PartitionRead], is_answer: bool) -> None:
+        for read in () if is_answer else reads:
+            if read.partition:
+                read.partition.watchers.add(self._on_change)
+                self.partitions.add(read.partition)
+
+    def close(self) -> Steps[None]:
+        while self.partitions:
+            self.partitions.pop().watchers.discard(self._on_change)
+            if len(self.partitions) % _PARTITIONS_PER_STEP == _PARTITIONS_PER_STEP - 1:
+                yield None
+
+    def _on_change(self) -> None:
+        self.changes += 1
+        for watcher in tuple(self.watchers):
+            watcher()

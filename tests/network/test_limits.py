@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from kbroker.api.duplicates import MAX_DUPLICATES
+from kbroker.api.route import MAX_DUPLICATES
 from kbroker.network.connection_budget import MAX_COMPLAINTS_PER_PERIOD
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic

@@ -7,9 +7,6 @@ from typing import Any
 from kbroker.api.acl_rules import checked_by_handler
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, Outcome
-from kbroker.api.inter_broker_requests import is_other_broker
-from kbroker.api.isolation import reads_committed
-from kbroker.api.leader_hints import name_leader
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
 from kbroker.controller.topic_policies import RESERVED_TOPICS
 from kbroker.protocol.errors import ApiError, Error
@@ -27,9 +24,9 @@ from kbroker.replication.fetch_pass import (
     TopicKey,
     Wanted,
     error_entry,
+    reads_committed,
 )
-from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession
-from kbroker.replication.partition_watch import PartitionWatch
+from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession, PartitionWatch
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.quotas import QuotaMeter
 from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
@@ -200,7 +197,7 @@ def _quota(request: FetchRequest, call: Call) -> QuotaMeter | None:
     if max(request.replica_id, request.replica_state.replica_id) >= 0:
         return None
     is_reserved = len(request.topics) == 1 and request.topics[0].topic in RESERVED_TOPICS
-    if is_reserved and request.session_epoch == _NO_SESSION_EPOCH and is_other_broker(call):
+    if is_reserved and request.session_epoch == _NO_SESSION_EPOCH and call.is_from_other_broker():
         return None
     return read_quota(call)
 
@@ -259,7 +256,7 @@ def _fill(
             regions.append(entry.records)
         elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
             index, endpoints = entry.partition_index, response.node_endpoints
-            entry.current_leader = name_leader(topic, index, endpoints, call)
+            entry.current_leader = call.name_leader(topic, index, endpoints)
         elif entry.error_code == Error.KAFKA_STORAGE_ERROR and call.version < _STORAGE_ERROR_SINCE:
             entry.error_code = Error.NOT_LEADER_OR_FOLLOWER  # An older client would not retry.
         if not count % _MANY_PARTITIONS:

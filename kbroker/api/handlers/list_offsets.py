@@ -3,7 +3,6 @@
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.api.isolation import reads_committed
 from kbroker.log.time_lookup import TimestampAndOffset, first_at_or_after, with_largest_timestamp
 from kbroker.protocol.batch import NO_TIMESTAMP
 from kbroker.protocol.errors import ApiError, Error
@@ -14,6 +13,7 @@ from kbroker.protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsResponse,
 )
+from kbroker.replication.fetch_pass import reads_committed
 from kbroker.security.acls import Operation
 from kbroker.system.steps import Steps
 

@@ -7,7 +7,6 @@ from functools import partial
 from kbroker.api.acl_rules import all_of, on_topic, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, Outcome
-from kbroker.api.leader_hints import name_leader
 from kbroker.api.transaction_errors import for_write
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.validation import RecordValidationError, only_batch
@@ -109,7 +108,7 @@ def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Step
             if entry.error_code == Error.NOT_LEADER_OR_FOLLOWER and (
                 call.version >= _LEADER_HINT_SINCE
             ):
-                entry.current_leader = name_leader(key, data.index, response.node_endpoints, call)
+                entry.current_leader = call.name_leader(key, data.index, response.node_endpoints)
             first_error = first_error or entry.error_code
             entries.append(entry)
         if entries:

@@ -7,7 +7,6 @@ from functools import partial
 from kbroker.api.acl_rules import on_cluster
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, in_task
-from kbroker.api.inter_broker_requests import is_other_broker
 from kbroker.api.partition_sets import sorted_partitions
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
@@ -99,5 +98,5 @@ HANDLER = ApiHandler[WriteTxnMarkersRequest, WriteTxnMarkersResponse](
     error_response,
     acl=on_cluster(Operation.CLUSTER_ACTION, Operation.ALTER),
     # Coordinators send markers for every transaction.
-    is_audited=lambda _, call: not is_other_broker(call),
+    is_audited=lambda _, call: not call.is_from_other_broker(),
 )
