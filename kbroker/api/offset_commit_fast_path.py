@@ -29,7 +29,7 @@ from kbroker.group_coordinator.records import (
     OffsetCommitValue,
     encode_group_record,
 )
-from kbroker.network.replies import CloseConnectionError, DeferredResponse, Reply
+from kbroker.network.replies import DeferredResponse, Reply, result_of
 from kbroker.observe.event_bus import CHANGE
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import encode_request
@@ -158,10 +158,8 @@ class _CommitTemplate:
         return DeferredResponse(reply, partial(self._render, correlation_id), False)
 
     def _render(self, correlation_id: int, committed: asyncio.Future[bytes]) -> Reply:
-        if committed.cancelled():
-            raise CloseConnectionError("the broker is stopping")
         try:
-            return committed.result()
+            return result_of(committed)
         except ApiError as error:
             if metrics := self._call.metrics:
                 metrics.errors[Api.OFFSET_COMMIT.title, error.code] += 1

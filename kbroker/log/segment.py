@@ -134,9 +134,6 @@ class Segment:
             raise self._damage(position + len(data), "the file ends early")
         return data
 
-    def region(self, position: int, size: int) -> FileRegion:
-        return FileRegion(self.files.get(self.path), position, size)
-
     def walk(self, position: int) -> Iterator[tuple[int, BatchHeader]]:
         """Yields the position and header of each batch from `position` on."""
         chunk, chunk_position = b"", position
@@ -286,4 +283,4 @@ class SegmentSlice(NamedTuple):
     def for_sending(self) -> bytes | FileRegion:
         if self.size < MIN_SENDFILE_BYTES or not self.segment.files.may_pin:
             return self.segment.read(self.position, self.size)
-        return self.segment.region(self.position, self.size)
+        return FileRegion(self.segment.files.get(self.segment.path), self.position, self.size)

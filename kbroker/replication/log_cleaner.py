@@ -27,11 +27,7 @@ class LogCleaner:
     async def run(self) -> None:
         wanted = self._replicas.logs.cleaning_wanted
         while True:
-            timer = self._scheduler.call_later(self._config.cleaner_backoff_ms, wanted.set)
-            try:
-                await wanted.wait()
-            finally:
-                timer.cancel()
+            await self._scheduler.wait(wanted, self._config.cleaner_backoff_ms)
             wanted.clear()
             await self.compact_due_logs()
 

@@ -129,7 +129,8 @@ class ReplicaFetcher:
                     if not self._interrupted.is_set():
                         if _BACKOFF.reaches_max_after(backoff_ms):
                             logger.warning("cannot follow broker %d: %s", self._leader, error)
-                        await self._pause(backoff_ms := _BACKOFF.after(backoff_ms))
+                        backoff_ms = _BACKOFF.after(backoff_ms)
+                        await self._scheduler.wait(self._interrupted, backoff_ms)
         finally:
             self._disconnect()
             self._task = None
@@ -140,7 +141,7 @@ class ReplicaFetcher:
         pacer = Pacer()
         delay_ms = await self._resume_delayed(pacer)
         if len(self._delayed) == len(self._entries):
-            await self._pause(min(delay_ms, _BACKOFF.max_ms))
+            await self._scheduler.wait(self._interrupted, min(delay_ms, _BACKOFF.max_ms))
             return
         self._interrupted.clear()
         request = await self._request(pacer)
@@ -272,13 +273,6 @@ class ReplicaFetcher:
                 self._moved[entry] = None
             await pacer.breathe()
         return min(self._delayed.values(), default=inf) - now_ms
-
-    async def _pause(self, delay_ms: float) -> None:
-        timer = self._scheduler.call_later(delay_ms, self._interrupted.set)
-        try:
-            await self._interrupted.wait()
-        finally:
-            timer.cancel()
 
     def _disconnect(self) -> None:
         """The next fetch is a full one, which also closes the old session."""

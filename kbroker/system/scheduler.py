@@ -101,10 +101,13 @@ class Scheduler:
         return self.clock.call_later(delay_ms, partial(self.run, callback))
 
     async def sleep(self, delay_ms: float) -> None:
-        woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        timer = self.call_later(delay_ms, partial(resolve, woken, None))
+        await self.wait(asyncio.Event(), delay_ms)
+
+    async def wait(self, event: asyncio.Event, timeout_ms: float) -> None:
+        """Waits for the event, and sets it once the time is up."""
+        timer = self.call_later(timeout_ms, event.set)
         try:
-            await woken
+            await event.wait()
         finally:
             timer.cancel()
 

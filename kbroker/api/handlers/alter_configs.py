@@ -1,6 +1,7 @@
 """AlterConfigs replaces all the configs of a topic, a broker or a group (KIP-133)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 from kbroker.api.acl_rules import check_config_acls, on_config_resource, per_item
@@ -14,49 +15,48 @@ from kbroker.protocol.messages.alter_configs import (
     AlterConfigsResponse,
     AlteredResource,
 )
+from kbroker.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
 from kbroker.protocol.resources import AlterConfigOp
 from kbroker.security.acls import Operation
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import Steps, paced
 
+_Request = AlterConfigsRequest | IncrementalAlterConfigsRequest
+
 
 @in_task
 async def handle(request: AlterConfigsRequest, call: Call) -> AlterConfigsResponse:
-    alterations = await paced(_alterations(request))
-    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
-    return AlterConfigsResponse(
-        responses=await paced(list_in_steps(results_of(alterations, outcomes)))
-    )
+    return AlterConfigsResponse(responses=await alter(request, call))
 
 
 def error_response(
     request: AlterConfigsRequest, error: ApiError, call: Call
 ) -> Steps[AlterConfigsResponse]:
-    alterations = yield from _alterations(request)
-    results = results_of(alterations, [error] * len(alterations))
-    return AlterConfigsResponse(responses=(yield from list_in_steps(results)))
+    return AlterConfigsResponse(responses=(yield from results_of(request, repeat(error))))
 
 
-def results_of(
-    alterations: list[ConfigAlteration], outcomes: Iterable[object]
-) -> Iterator[AlteredResource]:
-    return (
-        AlteredResource(*status_of(outcome), *alteration[:2])
-        for alteration, outcome in zip(alterations, outcomes, strict=True)
+async def alter(request: _Request, call: Call) -> list[AlteredResource]:
+    alterations = await paced(_alterations(request))
+    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
+    return await paced(results_of(request, iter(outcomes)))
+
+
+def results_of(request: _Request, outcomes: Iterator[object]) -> Steps[list[AlteredResource]]:
+    return list_in_steps(
+        AlteredResource(*status_of(next(outcomes)), each.resource_type, each.resource_name)
+        for each in request.resources
     )
 
 
-def _alterations(request: AlterConfigsRequest) -> Steps[list[ConfigAlteration]]:
-    alterations = []
+def _alterations(request: _Request) -> Steps[list[ConfigAlteration]]:
+    alterations, replaces_all = [], isinstance(request, AlterConfigsRequest)
     for resource in request.resources:
         changes = yield from list_in_steps(
-            ConfigChange(c.name, AlterConfigOp.SET, c.value) for c in resource.configs
+            ConfigChange(c.name, getattr(c, "config_operation", AlterConfigOp.SET), c.value)
+            for c in resource.configs
         )
-        alterations.append(
-            ConfigAlteration(
-                resource.resource_type, resource.resource_name, changes, replaces_all=True
-            )
-        )
+        identity = resource.resource_type, resource.resource_name
+        alterations.append(ConfigAlteration(*identity, changes, replaces_all))
         yield None
     return alterations
 

@@ -2,7 +2,7 @@
 
 from kbroker.api.acl_rules import on_topic, per_item
 from kbroker.api.call import Call
-from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
+from kbroker.api.handler import ApiHandler, in_task, status_of, unless_validate_only
 from kbroker.controller.topic_rules import PartitionIncrease
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_partitions import (
@@ -51,9 +51,7 @@ def _increase_of(topic: CreatePartitionsTopic) -> Steps[PartitionIncrease]:
 
 
 def _result(name: str, outcome: object) -> CreatePartitionsResult:
-    if isinstance(outcome, ApiError):
-        return CreatePartitionsResult(name, outcome.code, outcome.message)
-    return CreatePartitionsResult(name)
+    return CreatePartitionsResult(name, *status_of(outcome))
 
 
 HANDLER = ApiHandler[CreatePartitionsRequest, CreatePartitionsResponse](

@@ -1,50 +1,31 @@
 """IncrementalAlterConfigs changes single configs of topics, brokers and groups (KIP-339)."""
 
+from itertools import repeat
+
 from kbroker.api.acl_rules import per_item
 from kbroker.api.call import Call
-from kbroker.api.dead_letter_settings import alter_if_allowed
 from kbroker.api.handler import ApiHandler, in_task, unless_validate_only
-from kbroker.api.handlers.alter_configs import authorize_resource, results_of
-from kbroker.controller.config_rules import ConfigAlteration, ConfigChange
+from kbroker.api.handlers.alter_configs import alter, authorize_resource, results_of
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse,
 )
-from kbroker.system.bulk import list_in_steps
-from kbroker.system.steps import Steps, paced
+from kbroker.system.steps import Steps
 
 
 @in_task
 async def handle(
     request: IncrementalAlterConfigsRequest, call: Call
 ) -> IncrementalAlterConfigsResponse:
-    alterations = await paced(_alterations(request))
-    outcomes = await alter_if_allowed(alterations, call, validate_only=request.validate_only)
-    return IncrementalAlterConfigsResponse(
-        responses=await paced(list_in_steps(results_of(alterations, outcomes)))
-    )
+    return IncrementalAlterConfigsResponse(responses=await alter(request, call))
 
 
 def error_response(
     request: IncrementalAlterConfigsRequest, error: ApiError, call: Call
 ) -> Steps[IncrementalAlterConfigsResponse]:
-    alterations = yield from _alterations(request)
-    results = results_of(alterations, [error] * len(alterations))
-    return IncrementalAlterConfigsResponse(responses=(yield from list_in_steps(results)))
-
-
-def _alterations(request: IncrementalAlterConfigsRequest) -> Steps[list[ConfigAlteration]]:
-    alterations = []
-    for resource in request.resources:
-        changes = yield from list_in_steps(
-            ConfigChange(c.name, c.config_operation, c.value) for c in resource.configs
-        )
-        alterations.append(
-            ConfigAlteration(resource.resource_type, resource.resource_name, changes)
-        )
-        yield None
-    return alterations
+    results = yield from results_of(request, repeat(error))
+    return IncrementalAlterConfigsResponse(responses=results)
 
 
 HANDLER = ApiHandler[IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse](
