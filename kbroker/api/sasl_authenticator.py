@@ -1,5 +1,6 @@
 """SASL and TLS authentication of one connection, with re-authentication (KIP-368)."""
 
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from math import inf
@@ -26,21 +27,16 @@ class _State(Enum):
     OPEN = auto()
 
 
+@dataclass(eq=False, repr=False)
 class SaslAuthenticator:
-    def __init__(
-        self,
-        peer: ClientConnection,
-        authorizer: Authorizer,
-        credentials: CredentialProvider,
-        scheduler: Scheduler,
-        failure_ms: int,
-    ) -> None:
-        self._peer = peer
-        self._authorizer = authorizer
-        self._credentials = credentials
-        self._scheduler = scheduler
-        self._failure_ms = failure_ms
-        self._security = credentials.listeners[peer.listener_name]
+    _peer: ClientConnection
+    _authorizer: Authorizer
+    _credentials: CredentialProvider
+    _scheduler: Scheduler
+    _failure_ms: int
+
+    def __post_init__(self) -> None:
+        self._security = self._credentials.listeners[self._peer.listener_name]
         self.mechanisms = list(self._security.session_ms)
         self._state = _State.NEW
         self._mechanism = ""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -31,25 +32,21 @@ class _Extent(NamedTuple):
     end_offset: int
 
 
+@dataclass(eq=False, repr=False)
 class DurableLog:
-    def __init__(
-        self,
-        log: Log,
-        queue: SyncQueue,
-        scheduler: Scheduler,
-        cleaning_wanted: asyncio.Event,
-        on_change: Callable[[], None],
-    ) -> None:
-        """`on_change` is called when a sync ends, and when the log goes offline."""
-        self.log = log
+    log: Log
+    _queue: SyncQueue
+    _scheduler: Scheduler
+    _cleaning_wanted: asyncio.Event
+    _on_change: Callable[[], None]  # Called when a sync ends, and when the log goes offline.
+
+    def __post_init__(self) -> None:
         self.is_offline = False
         self.failure: OSError | None = None
         self.is_recoverable = False  # Whether it failed for want of space or descriptors.
         self.recovery_point = 0
         # Held by whatever adds or removes files in the background.
         self.maintenance_lock = asyncio.Lock()
-        self._queue, self._scheduler, self._cleaning_wanted = queue, scheduler, cleaning_wanted
-        self._on_change = on_change
         self._syncer = self._new_syncer()
         self._must_sync_below = 0
         self._first_gap = 0  # It counts only while the log has a gap past the recovery point.

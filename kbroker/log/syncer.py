@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from kbroker.log import file_names
@@ -63,26 +64,21 @@ class SyncQueue:
             self._schedule_start()
 
 
+@dataclass(eq=False, repr=False)
 class Syncer:
     """Runs one sync of a log at a time. With two, one could see an error that the other's
     writes caused, and the other would report success."""
 
-    def __init__(
-        self,
-        log: Log,
-        synced_offset: int,
-        queue: SyncQueue,
-        on_progress: Callable[[], None],
-        on_failure: Callable[[Exception], object],
-    ) -> None:
-        self.synced_offset = synced_offset
+    _log: Log
+    synced_offset: int
+    _queue: SyncQueue
+    _on_progress: Callable[[], None]
+    _on_failure: Callable[[Exception], object]
+
+    def __post_init__(self) -> None:
         self.is_running = False
-        self._log = log
-        self._queue = queue
-        self._on_progress = on_progress
-        self._on_failure = on_failure
-        self._wanted_offset = synced_offset
-        self._covered_offset = synced_offset
+        self._wanted_offset = self.synced_offset
+        self._covered_offset = self.synced_offset
         self._is_busy = False
         self._is_stopped = False
         # The newest segment whose name is known to be durable in the folder.

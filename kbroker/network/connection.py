@@ -6,6 +6,7 @@ import select
 import ssl
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
@@ -33,31 +34,24 @@ TURN_S = 0.001
 _SMALL_BYTES = MAX_UNSENT_BYTES // MAX_WAITING_REPLIES
 
 
+@dataclass(eq=False, repr=False)
 class Connection:
-    def __init__(
-        self,
-        peer: Stream,
-        name: str,
-        receive_buffer: ReceiveBuffer,
-        handle: FrameHandler,
-        settle: Callable[[], None],
-        on_close: Callable[["Connection"], None],
-        budget: ConnectionBudget,
-    ) -> None:
+    _peer: Stream
+    _name: str
+    _receive_buffer: ReceiveBuffer
+    _handle: FrameHandler
+    _settle: Callable[[], None]
+    _on_close: Callable[["Connection"], None]
+    _budget: ConnectionBudget
+
+    def __post_init__(self) -> None:
         self.is_unauthenticated = False  # On a SASL listener, until authentication ends.
-        self.active_tick = budget.tick
-        self._budget = budget
+        self.active_tick = self._budget.tick
         self._held_bytes = self._paused_bytes = 0
         self._muting: Timer | None = None
         self._loop = asyncio.get_running_loop()
-        self._peer = peer
-        self._descriptor = peer.fileno()
-        self._name = name
-        self._receive_buffer = receive_buffer
+        self._descriptor = self._peer.fileno()
         self._send_buffer = SendBuffer()
-        self._handle = handle
-        self._settle = settle
-        self._on_close = on_close
         # Replies that cannot be sent yet. The first is always a `DeferredResponse`.
         self._waiting: deque[Reply | DeferredResponse[Reply]] = deque()
         self._paused_by: DeferredResponse[Reply] | None = None

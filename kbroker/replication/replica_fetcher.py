@@ -54,22 +54,16 @@ class _Entry:
     is_asked_for: bool = False  # Until then, a reply is about the entry that it replaced.
 
 
+@dataclass(eq=False, repr=False)
 class ReplicaFetcher:
-    def __init__(
-        self,
-        leader: int,
-        image: MetadataImage,
-        peers: PeerConnections,
-        truncate: Callable[[Partition, Truncation], Awaitable[None]],
-        config: BrokerConfig,
-        scheduler: Scheduler,
-    ) -> None:
-        self._leader = leader
-        self._image = image
-        self._peers = peers
-        self._truncate = truncate
-        self._config = config
-        self._scheduler = scheduler
+    _leader: int
+    _image: MetadataImage
+    _peers: PeerConnections
+    _truncate: Callable[[Partition, Truncation], Awaitable[None]]
+    _config: BrokerConfig
+    _scheduler: Scheduler
+
+    def __post_init__(self) -> None:
         self._entries: dict[_Key, _Entry] = {}
         self._moved: dict[_Entry, None] = {}  # The leader's session has an older position.
         self._delayed: dict[_Entry, float] = {}  # After an error, with the time to retry.

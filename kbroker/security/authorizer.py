@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.setting import quote
@@ -49,20 +50,15 @@ _APPLICABLE = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class Authorizer:
-    def __init__(
-        self,
-        acls: AclIndex,
-        config: BrokerConfig,
-        host: str,
-        complain: Callable[[str], None],
-        bus: EventBus | None = None,
-    ) -> None:
-        self._acls = acls
-        self._config = config
-        self.host = host
-        self._complain = complain
-        self._bus = bus
+    _acls: AclIndex
+    _config: BrokerConfig
+    host: str
+    _complain: Callable[[str], None]
+    _bus: EventBus | None = None
+
+    def __post_init__(self) -> None:
         self.via: str | None = None  # The user who acts for this one.
         self.become(ANONYMOUS)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from kbroker.security.credentials import SCRAM_CODES, ScramCredential, decoy
@@ -10,19 +11,14 @@ from kbroker.security.sasl import LoginError, check_plain, parse_plain
 from kbroker.system.threads import Threads
 
 
+@dataclass(eq=False, repr=False)
 class CredentialProvider:
-    def __init__(
-        self,
-        listeners: Mapping[str, ListenerSecurity],
-        stored: Mapping[tuple[str, str], str],
-        secret: str,
-        threads: Threads,
-    ) -> None:
-        """`secret` is any text that all brokers know, and no unauthenticated client does."""
-        self.listeners = listeners
-        self._stored = stored
-        self._secret = secret
-        self._threads = threads
+    listeners: Mapping[str, ListenerSecurity]
+    _stored: Mapping[tuple[str, str], str]
+    _secret: str  # Any text that all brokers know, and no unauthenticated client does.
+    _threads: Threads
+
+    def __post_init__(self) -> None:
         self._hashing = asyncio.Lock()  # A flood of logins takes one thread, and leaves the rest.
 
     def credential(self, mechanism: str, user: str) -> ScramCredential:
