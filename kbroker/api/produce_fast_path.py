@@ -165,7 +165,7 @@ class ProduceFastPath:
         headers, acks = pending.headers, shape.writer.acks
         self.taken = count = len(headers)
         if count > 1:
-            self._receive_buffer.skip(ends[count - 1], count - 1)
+            self._receive_buffer.skip(ends[count - 1])
         if not acks:
             return b""
         pack, between, behind = shape.pack_reply, shape.between, shape.behind

@@ -39,7 +39,6 @@ class ReceiveBuffer:
         self._is_kept = False
         self._start = 0
         self._end = 0
-        self.frames = 0  # Taken so far.
         self.held_bytes = 0  # As of the last `tidy`.
 
     def __bool__(self) -> bool:
@@ -68,16 +67,14 @@ class ReceiveBuffer:
         if body + size > self._end:
             return None
         self._start = body + size
-        self.frames += 1
         return self._buffer[body : self._start]
 
     def unread(self) -> memoryview:
         """For a handler that takes the next frames too, with `skip`."""
         return self._buffer[self._start : self._end]
 
-    def skip(self, size: int, frames: int) -> None:
+    def skip(self, size: int) -> None:
         self._start += size
-        self.frames += frames
 
     def keep_frames(self) -> None:
         """Keeps the frames taken so far valid: their buffer never returns to the pool."""
