@@ -1,9 +1,9 @@
-"""Validation and encoding of the offsets in an OffsetCommit or TxnOffsetCommit request."""
+"""The offsets of an OffsetCommit or TxnOffsetCommit: validation, encoding and the reply's order."""
 
 from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
 
 from kbroker.api.call import Call
-from kbroker.api.reply_order import NO_SUCH_PARTITION
 from kbroker.controller.image import TopicImage
 from kbroker.group_coordinator.group import Committer
 from kbroker.group_coordinator.offsets import TopicPartition
@@ -23,6 +23,15 @@ from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps
 
 NEVER = -1
+_NO_SUCH_PARTITION = (Error.UNKNOWN_TOPIC_OR_PARTITION, Error.UNKNOWN_TOPIC_ID)
+
+
+class _Topic(Protocol):
+    @property
+    def partitions(self) -> list[Any]: ...
+
+
+T = TypeVar("T", bound=_Topic)
 
 
 class OffsetCommits:
@@ -75,7 +84,7 @@ class OffsetCommits:
                     if encodes:
                         key = OffsetCommitKey(self._group_id, topic.name, index)
                         self._draft.add(encode_group_record((key, stored)))
-                self.names_a_partition |= error not in NO_SUCH_PARTITION
+                self.names_a_partition |= error not in _NO_SUCH_PARTITION
                 self.errors[-1].append(PartitionError(index, error))
                 if work.fills_chunk():
                     yield None
@@ -97,7 +106,7 @@ class OffsetCommits:
 
     def fail_all(self, code: Error) -> Steps[list[list[PartitionError]]]:
         """A partition that does not exist keeps its error, unless the client is unauthorized."""
-        kept = () if code in DENIALS else NO_SUCH_PARTITION
+        kept = () if code in DENIALS else _NO_SUCH_PARTITION
         work = WorkCounter()
         for topic in self.errors:
             for each in topic:
@@ -110,3 +119,14 @@ class OffsetCommits:
 
 def _java_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def unknown_first(topics: Sequence[T]) -> list[T]:
+    """As in Kafka, partitions that do not exist lead, and a topic without any is left out."""
+    for topic in topics:
+        topic.partitions.sort(key=_exists)
+    return sorted((t for t in topics if t.partitions), key=lambda t: _exists(t.partitions[0]))
+
+
+def _exists(partition: Any) -> bool:
+    return partition.error_code not in _NO_SUCH_PARTITION

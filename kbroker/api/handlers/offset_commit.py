@@ -3,8 +3,7 @@
 from kbroker.api.acl_rules import all_of, on_group, on_topic, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, Outcome
-from kbroker.api.offset_commits import NEVER, OffsetCommits
-from kbroker.api.reply_order import unknown_first
+from kbroker.api.offset_commits import NEVER, OffsetCommits, unknown_first
 from kbroker.group_coordinator.group import Committer
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.common import PartitionError

@@ -3,7 +3,7 @@
 from kbroker.api.acl_rules import on_topic, split_denied
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, Outcome, ResponseHook, always, code_only
-from kbroker.api.reply_order import unknown_first
+from kbroker.api.offset_commits import unknown_first
 from kbroker.group_coordinator.deletion import OffsetDeletion
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL
 from kbroker.protocol.errors import ApiError, Error

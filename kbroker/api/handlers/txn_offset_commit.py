@@ -3,8 +3,7 @@
 from kbroker.api.acl_rules import all_of, on_group, on_topic, on_transactional_id, per_item
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, in_task
-from kbroker.api.offset_commits import OffsetCommits
-from kbroker.api.reply_order import unknown_first
+from kbroker.api.offset_commits import OffsetCommits, unknown_first
 from kbroker.api.transaction_errors import for_write
 from kbroker.group_coordinator.group import Committer
 from kbroker.protocol.errors import ApiError, Error
