@@ -69,11 +69,11 @@ class Extension:
         """Registers hooks, once the logs are open and before the coordinators load:
         `replicas.add_batch_check`, `replicas.retention_hooks`, `groups.reserved`, `router.add`."""
 
-    def start(self) -> None:
-        """The broker now serves requests."""
-
     async def on_topics_changed(self, topics: list["TopicImage"]) -> None:
-        """Gets every topic after `start`, and then the topics that each metadata change touches."""
+        """Gets every topic once the broker serves, and then those that each change touches."""
+
+    def start(self) -> None:
+        """Every extension now knows the topics."""
 
     def metrics(self, authorizer: "Authorizer") -> Iterable[MetricFamily | None]:
         """Yields the metrics that this user may see. None allows a pause."""

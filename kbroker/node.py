@@ -330,10 +330,10 @@ class Node:
         # These send requests, also to this broker.
         LogMaintenance(self.replicas, config, self.scheduler).start()
         for extension in self.extensions:
-            extension.start()
-        for extension in self.extensions:
             self.controller.subscribe(extension.on_topics_changed)
             await extension.on_topics_changed(list(self.image.topics.values()))
+        for extension in self.extensions:  # Not sooner: HTTP would list no channels meanwhile.
+            extension.start()
         warn_of_exposure(self.security.values(), self.config)
         for name, (bound, advertised) in self.server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)

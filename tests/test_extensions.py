@@ -1,5 +1,6 @@
 """The core imports no extension, and no extension needs another to load."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,14 @@ from pathlib import Path
 import pytest
 
 import kbroker
+from kbroker.config.broker import BrokerConfig
 from kbroker.extensions.installed import EXTENSIONS
+from kbroker.hooks import Extension
+from kbroker.node import Node
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
+from kbroker.testing import EmbeddedBroker
+from tests.support.commands import Commands
 
 SOURCE = Path(kbroker.__file__).parent
 PACKAGES = [each.__module__.split(".")[2] for each in EXTENSIONS]
@@ -90,3 +98,44 @@ def test_an_unused_extension_loads_only_its_wiring_and_settings(tmp_path):
         "extension",
         "settings",
     }
+
+
+def test_no_extension_starts_until_all_know_the_topics(tmp_path):
+    calls = []
+
+    class Pausing(Extension):
+        async def on_topics_changed(self, topics):
+            await asyncio.sleep(0)
+            calls.append("topics")
+
+        def start(self):
+            calls.append("start")
+
+    async def start_and_stop():
+        config = BrokerConfig({"listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": str(tmp_path)})
+        node = Node(config, Clock(), Disk(), [Pausing, Pausing])
+        await node.start()
+        await node.stop()
+
+    asyncio.run(start_and_stop())
+    assert calls == ["topics", "topics", "start", "start"]
+
+
+@pytest.mark.parametrize("how", ["restore", "import-kafka"])
+def test_offline_commands_keep_the_extensions_settings(tmp_path, how):
+    """Each command is a fresh process, which must declare the settings for itself."""
+    own = {"delay.target.topic": "due", "key.index.enable": "true", "retention.acked.groups": "g"}
+    offline, folder = Commands(), tmp_path / "copy"
+    with EmbeddedBroker() as source:
+        online = Commands(source.bootstrap_servers)
+        online("topics", "create", "t", *(f"--config={k}={v}" for k, v in own.items()))
+        if how == "restore":
+            online("backup", tmp_path / "all.kbackup")
+            offline("restore", tmp_path / "all.kbackup", "--data-dir", folder)
+        else:
+            online("import-kafka", "--data-dir", folder)
+    offline("users", "set", "ann", "--data-dir", folder, stdin=b"secret")
+    offline("log", "verify", folder)
+    offline("metadata", "show", "--data-dir", folder)
+    with EmbeddedBroker(data_dir=folder) as copy:
+        assert Commands(copy.bootstrap_servers).json("topics", "describe", "t")["config"] == own
