@@ -45,7 +45,8 @@ def parse_properties(data: bytes) -> dict[str, str]:
 
 def _decode(data: bytes) -> str:
     try:
-        text = data.decode(detect_encoding(data[:3]))  # By the byte-order mark, or else UTF-8.
+        # Given exactly three bytes, it goes by the byte-order mark alone, and else says UTF-8.
+        text = data.decode(detect_encoding(data[:3].ljust(3)))
     except UnicodeDecodeError:
         text = data.removeprefix(BOM_UTF8).decode("latin-1")  # Java's encoding for these files.
     if "\0" in text:

@@ -53,6 +53,20 @@ def test_syntax(text, value):
     assert parse_properties(text.encode()) == {"a": value}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_the_encoding(encoding):
+    """This test and the next pin what the undocumented `json.detect_encoding` must do."""
+    assert parse_properties("\ufeffa=Zürich".encode(encoding)) == {"a": "Zürich"}
+    assert parse_properties("\ufeff".encode(encoding)) == {}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32"])
+@pytest.mark.parametrize("text", ["a", "a=1"])
+def test_no_other_encoding_is_guessed(encoding, text):
+    with pytest.raises(ValueError, match="NUL bytes"):
+        parse_properties(text.encode(encoding))
+
+
 def test_files_that_were_joined_keep_every_key():
     joined = "a=1\n".encode("utf-8-sig") + "b=2\n".encode("utf-8-sig")
     assert parse_properties(joined) == {"a": "1", "b": "2"}
