@@ -11,8 +11,7 @@ from kbroker.protocol.messages.delete_records import (
 from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check_at_leader
 from kbroker.rpc.list_offsets import EARLIEST, LATEST, list_offsets
-from kbroker.rpc.router import Offsets, TopicPartition
-from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
+from kbroker.rpc.router import CLIENT_TIMEOUT_MS, Offsets, TopicPartition
 
 _EXTENTS_PER_REQUEST = 500  # The HTTP API asks from the broker's loop, which it must not hold.
 

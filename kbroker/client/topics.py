@@ -11,8 +11,7 @@ from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check, check_at_leader
-from kbroker.rpc.router import TopicPartition
-from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
+from kbroker.rpc.router import CLIENT_TIMEOUT_MS, TopicPartition
 from kbroker.system.scheduler import Pacer
 
 BROKERS_DEFAULT = -1

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kbroker.config.audit import AuditSettings
 from kbroker.config.limits import LimitSettings
 from kbroker.config.listeners import parse_etcd_url, resolve_listeners
 from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
@@ -39,13 +38,7 @@ ALIASES = {"broker.id": "node.id", "log.dir": "log.dirs"}
 TOPIC_DEFAULTS = {name: s for s in TopicConfig.declared.values() for name in s.broker_names}
 
 
-class BrokerConfig(
-    LimitSettings,
-    ListenerSettings,
-    AccessSettings,
-    AuditSettings,
-    ShareSettings,
-):
+class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSettings):
     # fmt: off
     node_id = Setting(
         "node.id", integer(0), 1,

@@ -1,4 +1,4 @@
-"""The settings of TLS, SASL and ACLs."""
+"""The settings of TLS, SASL, ACLs and the audit log."""
 
 import re
 from collections.abc import Mapping
@@ -88,6 +88,12 @@ class AccessSettings(Settings):
     allows_unlisted = Setting(
         "allow.everyone.if.no.acl.found", BOOLEAN, False,
         "A resource that no ACL names is open to all.")
+    audit_path = Setting(
+        "audit.log.file", TEXT, "",
+        "Where changes and refusals are written, as JSON lines.")
+    audit_max_bytes = Setting(
+        "audit.log.max.bytes", long(1024), 100 * 1024 * 1024,
+        "At this size it becomes `FILE.old`, and a new one begins.")
     # fmt: on
 
 

@@ -19,7 +19,7 @@ from kbroker.protocol.markers import EndTransactionMarker
 from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.hooks import BatchCheck
 from kbroker.replication.partition_role import ERRORS, HOSTED, TRANSITIONS, Role, RoleEvent
-from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.rpc.router import INTERNAL_TIMEOUT_MS
 from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
 

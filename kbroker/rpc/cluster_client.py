@@ -24,8 +24,7 @@ from kbroker.rpc.errors import (
     check,
 )
 from kbroker.rpc.retry import T, gather_all, retry
-from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
-from kbroker.rpc.timeouts import CLIENT_TIMEOUT_MS
+from kbroker.rpc.router import CLIENT_TIMEOUT_MS, IndexesByTopic, TopicPartition, group_by_leader
 from kbroker.security.client_security import UNSECURED, ClientSecurity
 from kbroker.system.backoff import ExponentialBackoff
 

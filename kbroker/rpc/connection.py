@@ -5,6 +5,7 @@ import os
 import socket
 import ssl
 import struct
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
 from typing import Any, Self
@@ -12,16 +13,19 @@ from typing import Any, Self
 from kbroker.config.listeners import Address
 from kbroker.protocol.apis import OWN_CLIENT, Api
 from kbroker.protocol.codec import decode_response_in_steps, encode_request_in_steps
-from kbroker.protocol.errors import MalformedError
+from kbroker.protocol.errors import Error, MalformedError
 from kbroker.protocol.messages.api_versions import ApiVersionsRequest
+from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker.rpc.errors import (
     ClientError,
     ConnectionFailedError,
     DisconnectedError,
     HandshakeClosedError,
+    check,
 )
-from kbroker.rpc.sasl_login import log_in
 from kbroker.security.client_security import UNSECURED, ClientSecurity, SaslCredentials
+from kbroker.security.sasl import LoginError, ScramClient, plain_token
 from kbroker.system.steps import paced
 
 REQUEST_TIMEOUT_S = 30
@@ -161,7 +165,7 @@ class BrokerConnection:
             api = Api.of(request)
             return await self._exchange(api, self.versions.get(api, api.versions[-1]), request)
 
-        began_s, lifetime_ms = asyncio.get_running_loop().time(), await log_in(ask, login)
+        began_s, lifetime_ms = asyncio.get_running_loop().time(), await _authenticate(ask, login)
         self._renew_at_s = began_s + _REAUTHENTICATE_AT * lifetime_ms / 1000 if lifetime_ms else inf
 
     async def _exchange(self, api: Api, version: int, request: object) -> Any:
@@ -177,6 +181,31 @@ class BrokerConnection:
         if correlation_id != self._correlation_id:
             raise MalformedError("the reply is to another request")
         return response
+
+
+async def _authenticate(ask: Callable[[object], Awaitable[Any]], login: SaslCredentials) -> int:
+    """Returns the session's lifetime in milliseconds, or 0 if it does not expire."""
+    doing = f"log in as {login.user!r}"
+    offer = await ask(SaslHandshakeRequest(login.mechanism))
+    has_no_sasl = offer.error_code == Error.ILLEGAL_SASL_STATE
+    offered = "no SASL" if has_no_sasl else f"only {', '.join(offer.mechanisms)}"
+    check(offer.error_code, doing, f"the listener has {offered}")
+
+    async def step(token: bytes) -> Any:
+        reply = await ask(SaslAuthenticateRequest(token))
+        check(reply.error_code, doing, reply.error_message)
+        return reply
+
+    if login.mechanism == "PLAIN":
+        return int((await step(plain_token(login.user, login.password))).session_lifetime_ms)
+    scram = ScramClient(login.mechanism, login.user, login.password)
+    try:
+        challenge = (await step(scram.first())).auth_bytes
+        outcome = await step(scram.final(challenge))
+        scram.check(outcome.auth_bytes)
+    except LoginError as error:
+        raise ClientError(f"cannot {doing}: {error}") from None
+    return int(outcome.session_lifetime_ms)
 
 
 def _cause(error: BaseException) -> str:

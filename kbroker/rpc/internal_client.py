@@ -17,8 +17,7 @@ from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import BrokerError, ClientError, DisconnectedError
 from kbroker.rpc.list_offsets import LATEST, list_offsets_request
 from kbroker.rpc.retry import gather_all
-from kbroker.rpc.router import IndexesByTopic, TopicPartition, group_by_leader
-from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.rpc.router import INTERNAL_TIMEOUT_MS, IndexesByTopic, TopicPartition, group_by_leader
 
 PartitionId = tuple[bytes, int]  # A topic id and an index.
 

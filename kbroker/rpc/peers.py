@@ -11,7 +11,7 @@ from kbroker.controller.image import MetadataImage
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.connection_pool import ConnectionPool
 from kbroker.rpc.errors import ConnectionFailedError, DisconnectedError
-from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.rpc.router import INTERNAL_TIMEOUT_MS
 from kbroker.security.client_security import ClientSecurity
 
 MAX_CALLS_PER_PEER_AND_API = 64

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 TopicPartition = tuple[str, int]
 Offsets = dict[TopicPartition, int]
 IndexesByTopic = dict[str, list[int]]
+INTERNAL_TIMEOUT_MS = 5000  # The `timeout_ms` of a broker's own requests and appends.
+CLIENT_TIMEOUT_MS = 20_000  # That of requests that are sent for a user.
 
 
 class LeaderRouter(Protocol):

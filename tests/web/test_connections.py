@@ -3,7 +3,7 @@
 import asyncio
 import socket
 
-from kbroker.extensions.http.aborting import abort
+from kbroker.extensions.http.connections import abort
 
 
 def test_a_transport_may_be_aborted_after_a_close_that_had_to_wait():

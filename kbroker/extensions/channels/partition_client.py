@@ -30,8 +30,7 @@ from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.fetch import committed_batches, fetch_request
 from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.list_offsets import list_offsets_request
-from kbroker.rpc.router import IndexesByTopic, TopicPartition
-from kbroker.rpc.timeouts import INTERNAL_TIMEOUT_MS
+from kbroker.rpc.router import INTERNAL_TIMEOUT_MS, IndexesByTopic, TopicPartition
 from kbroker.system.clock import Clock
 from kbroker.system.scheduler import Pacer, resolve
 from kbroker.system.steps import Steps, paced

@@ -7,11 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.extensions.http.aborting import abort
 from kbroker.network.server import SocketServer
 from kbroker.security.certificates import Certificates
 
 _ACCEPT_RETRY_S = 0.25
+
+
+def abort(transport: asyncio.WriteTransport) -> None:
+    # asyncio raises this if an earlier close had to wait for the last bytes to be sent.
+    with suppress(AttributeError):
+        transport.abort()
 
 
 class IdleTimeoutProtocol(asyncio.Protocol):

@@ -12,7 +12,8 @@ from aiohttp.http import HttpProcessingError
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.errors import StartupError
-from kbroker.extensions.http import node_routes
+from kbroker.extensions.http import admin_routes as admin
+from kbroker.extensions.http import node_routes, record_routes
 from kbroker.extensions.http.authentication import HttpAuthenticator
 from kbroker.extensions.http.connections import HttpAcceptor
 from kbroker.extensions.http.metrics import MetricsExporter, watch_for_stalls
@@ -20,7 +21,6 @@ from kbroker.extensions.http.openapi import PATHS
 from kbroker.extensions.http.origins import OriginPolicy
 from kbroker.extensions.http.request_context import RequestContext
 from kbroker.extensions.http.router import HttpRouteProvider, HttpRouter, RouteHandler
-from kbroker.extensions.http.routes import ROUTES
 from kbroker.extensions.http.user_clients import UserClientPool
 from kbroker.hooks import CoreParts
 from kbroker.network.binding import listen
@@ -112,12 +112,28 @@ class HttpServer:
             core.request_metrics,
             [each.metrics for each in core.extensions],
         )
-        of_this_node: dict[tuple[str, str], RouteHandler] = {
+        routes: dict[tuple[str, str], RouteHandler] = {
+            ("GET", "/"): node_routes.console,
+            ("GET", "/console/{file}"): node_routes.console,
+            ("GET", "/v1/cluster"): admin.cluster,
+            ("GET", "/v1/topics"): admin.list_topics,
+            ("POST", "/v1/topics"): admin.create_topic,
+            ("GET", "/v1/topics/{topic}"): admin.describe_topic,
+            ("PATCH", "/v1/topics/{topic}"): admin.alter_topic,
+            ("DELETE", "/v1/topics/{topic}"): admin.delete_topic,
+            ("POST", "/v1/topics/{topic}/records"): record_routes.produce,
+            ("GET", "/v1/groups"): admin.list_groups,
+            ("GET", "/v1/groups/{group}"): admin.describe_group,
+            ("DELETE", "/v1/groups/{group}"): admin.delete_group,
+            ("GET", "/v1/groups/{group}/why"): admin.explain_group,
+            ("POST", "/v1/groups/{group}/reset"): admin.reset_group,
+            ("GET", "/v1/queues"): admin.list_queues,
+            ("POST", "/v1/queues/{group}/redrive"): admin.redrive,
             ("GET", "/openapi.json"): router.openapi,
             ("GET", "/metrics"): exporter.scrape,
             ("GET", "/v1/events"): partial(node_routes.events, replicas.bus),
         }
-        router.add(ROUTES | of_this_node, PATHS)
+        router.add(routes, PATHS)
         for extension in core.extensions:
             if isinstance(extension, HttpRouteProvider):
                 extension.add_http_routes(router)

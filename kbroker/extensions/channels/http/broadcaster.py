@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from kbroker.extensions.channels.http import messages
 from kbroker.extensions.channels.http.messages import ChannelMessage, Framing
 from kbroker.extensions.channels.state import ChannelEvicted, Notice, Publication
-from kbroker.extensions.http.aborting import abort
+from kbroker.extensions.http.connections import abort
 from kbroker.system.scheduler import Pacer, Scheduler
 
 MAX_UNSENT_BYTES_IN_ALL = 256 * 1024 * 1024

@@ -15,7 +15,7 @@ from kbroker.extensions.channels.http.request_context import ChannelRequestConte
 from kbroker.extensions.channels.manager import ChannelService
 from kbroker.extensions.channels.state import ChannelPosition, ChannelState
 from kbroker.extensions.channels.writer import ChannelsUnavailableError
-from kbroker.extensions.http.aborting import abort
+from kbroker.extensions.http.connections import abort
 from kbroker.extensions.http.errors import HttpError
 from kbroker.security.acls import Operation
 from kbroker.system.clock import Timer
