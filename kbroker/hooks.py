@@ -1,7 +1,7 @@
 """How an extension plugs into a broker. The core knows extensions only through this interface."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Protocol
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
@@ -24,8 +24,8 @@ if TYPE_CHECKING:  # Offline tools load the extensions for their settings, and n
     from kbroker.system.scheduler import Scheduler
 
 
-class CoreParts(NamedTuple):
-    """Only for wiring: an `Extension` passes each of its components the few parts that it needs."""
+class CoreParts(Protocol):
+    """What an `Extension` sees of the node. It passes each component only the parts it needs."""
 
     config: BrokerConfig
     scheduler: "Scheduler"
@@ -39,7 +39,7 @@ class CoreParts(NamedTuple):
     credentials: "CredentialProvider"
     router: "ApiRouter"
     request_metrics: RequestMetrics | None
-    extensions: Sequence["Extension"]
+    extensions: list["Extension"]
 
 
 class Extension:

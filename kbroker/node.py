@@ -24,7 +24,7 @@ from kbroker.controller.topic_manager import TopicManager
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import ConfigError, StartupError
 from kbroker.group_coordinator.coordinator import GroupCoordinator
-from kbroker.hooks import CoreParts, Extension
+from kbroker.hooks import Extension
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.log_manager import LogManager
 from kbroker.network.replies import Answer, FrameHandler
@@ -83,7 +83,7 @@ class Node:
         self.config = config
         self._disk = disk
         self.scheduler = Scheduler(clock, self.fail)
-        self._directory = DataDirectory(disk, config.data_dir)
+        self.directory = DataDirectory(disk, config.data_dir)
         self.server = SocketServer(config, self.scheduler)
         self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
         self.router = ApiRouter()
@@ -117,7 +117,7 @@ class Node:
                 raise StartupError(error.message or str(error)) from None
             if isinstance(error, OSError):
                 raise StartupError(
-                    f"cannot use the data directory {self._directory.path}: {error}; "
+                    f"cannot use the data directory {self.directory.path}: {error}; "
                     "check its permissions and free space"
                 ) from None
             raise
@@ -153,7 +153,8 @@ class Node:
         self._ask_peer = membership.ask_peer
         self._build_components(membership, replicas)
         log_recovery.on_reopened = self.transactions.on_reopened
-        self._attach_extensions()
+        for extension in self.extensions:
+            extension.attach(self)
         # Groups load first, since they must see the markers that transactions may write.
         for coordinator in self.groups, self.transactions:
             self._teardown.callback(coordinator.shards.close)
@@ -180,7 +181,7 @@ class Node:
     def _prepare_membership(self) -> Membership:
         """Creates the membership, and arranges that it and what it uses are freed last."""
         scheduler, on_stop = self.scheduler, self._teardown
-        on_stop.callback(self._directory.close)
+        on_stop.callback(self.directory.close)
         on_stop.push_async_callback(self._disk.threads.close)
         on_stop.push_async_callback(scheduler.cancel_tasks)  # Those that the closing parts began.
         on_stop.callback(scheduler.close)
@@ -192,7 +193,7 @@ class Node:
         self, membership: Membership, ever_stored: list[TopicImage]
     ) -> ReplicaManager:
         config, controller = self.config, membership.controller
-        logs = LogManager(self._directory, self._disk, self.scheduler, config.reserved_disk_bytes)
+        logs = LogManager(self.directory, self._disk, self.scheduler, config.reserved_disk_bytes)
         replicas = ReplicaManager(controller.image, config, logs, membership.incarnation)
         self._teardown.push_async_callback(self._close_logs, replicas)
         await replicas.open(ever_stored)
@@ -219,31 +220,12 @@ class Node:
         self.transactions = TransactionCoordinator(
             image, replicas, ProducerIdManager(controller), membership.ask_peer, config, scheduler
         )
-        self._credentials = CredentialProvider(
+        self.credentials = CredentialProvider(
             self.security, image.security.credentials, image.cluster_id, threads
         )
         self._quotas = ClientQuotaManager(image.security.quotas, config, scheduler.clock)
         is_measured = any(each.exports_metrics for each in self.extensions)
-        self._metrics = RequestMetrics() if is_measured else None
-
-    def _attach_extensions(self) -> None:
-        core = CoreParts(
-            self.config,
-            self.scheduler,
-            self.image,
-            self.topics,
-            self._directory,
-            self.replicas,
-            self.groups,
-            self.shares,
-            self.brokers,
-            self._credentials,
-            self.router,
-            self._metrics,
-            self.extensions,
-        )
-        for extension in self.extensions:
-            extension.attach(core)
+        self.request_metrics = RequestMetrics() if is_measured else None
 
     def _new_internal_client(self) -> "InternalClient":
         from kbroker.rpc.internal_client import InternalClient
@@ -262,7 +244,7 @@ class Node:
         )
 
     def _new_membership(self) -> Membership:
-        config, directory = self.config, self._directory
+        config, directory = self.config, self.directory
         if not (self._backend or config.etcd_endpoints):
             return StandaloneMembership(config, directory, self._disk)
         from kbroker.cluster.cluster_membership import (
@@ -308,14 +290,14 @@ class Node:
             self.transactions,
             self.shares,
             self.brokers,
-            self._metrics,
+            self.request_metrics,
             self.router.apis,
         )
 
     def _handler_for(self, peer: ClientConnection) -> FrameHandler:
         acls, complain = self.image.security.acls, self.server.budget.complain
         authorizer = Authorizer(acls, self.config, peer.host, complain, self.replicas.bus)
-        dispatcher = Dispatcher(peer, authorizer, self._credentials, self.router, self.new_call)
+        dispatcher = Dispatcher(peer, authorizer, self.credentials, self.router, self.new_call)
         return partial(self._handle, dispatcher) if self._handle else dispatcher.dispatch
 
     async def _serve(self) -> None:
@@ -337,7 +319,7 @@ class Node:
         warn_of_exposure(self.security.values(), self.config)
         for name, (bound, advertised) in self.server.endpoints.items():
             logger.info("listener %s is on %s, advertised as %s", name, bound, advertised)
-        logger.info("data is in %s", self._directory.path)
+        logger.info("data is in %s", self.directory.path)
         if (version := self.image.metadata_version) < LATEST:
             logger.info("metadata.version is %s; see 'kbroker features describe'", version.release)
         if not has_all_codecs():
