@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Self
 
 from kbroker.protocol.errors import Error
@@ -16,20 +17,16 @@ from kbroker.system.scheduler import Pacer
 _CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
 
 
+@dataclass(eq=False)
 class TopicProducer:
-    def __init__(
-        self,
-        cluster: ClusterClient,
-        topic: str,
-        partition_count: int,
-        partitioner: Callable[[bytes], int],
-    ) -> None:
+    _cluster: ClusterClient
+    _topic: str
+    _partition_count: int
+    _partitioner: Callable[[bytes], int]
+
+    def __post_init__(self) -> None:
         self.written = 0
-        self._cluster = cluster
-        self._topic = topic
-        self._partition_count = partition_count
-        self._partitioner = partitioner
-        self._producer = Producer(cluster)
+        self._producer = Producer(self._cluster)
 
     @classmethod
     async def open(

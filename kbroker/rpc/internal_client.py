@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import starmap
 from socket import socket
 from typing import Any
@@ -24,24 +25,19 @@ PartitionId = tuple[bytes, int]  # A topic id and an index.
 _MAX_OWN_CALLS = 16
 
 
+@dataclass(eq=False)
 class InternalClient:
     """Every call raises `ClientError` if it fails. Without `ask_peer`, this broker is alone."""
 
     timeout_ms = INTERNAL_TIMEOUT_MS
 
-    def __init__(
-        self,
-        node_id: int,
-        image: MetadataImage,
-        topics: TopicManager,
-        connect_own: Callable[[], socket],
-        ask_peer: Callable[[int, object], Awaitable[Any]] | None,
-    ) -> None:
-        self._node_id = node_id
-        self._image = image
-        self._topics = topics
-        self._connect_own = connect_own
-        self._ask_peer = ask_peer
+    _node_id: int
+    _image: MetadataImage
+    _topics: TopicManager
+    _connect_own: Callable[[], socket]
+    _ask_peer: Callable[[int, object], Awaitable[Any]] | None
+
+    def __post_init__(self) -> None:
         self._pool = ConnectionPool(self._connect)
         self._slots = asyncio.Semaphore(_MAX_OWN_CALLS)
         self._is_closed = False

@@ -3,6 +3,7 @@
 import logging
 from bisect import bisect_right
 from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 
 from kbroker.config.broker import BrokerConfig
@@ -18,7 +19,6 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import Record
 from kbroker.replication.local_reads import read_offsets
 from kbroker.rpc.errors import ClientError, check
-from kbroker.rpc.internal_client import InternalClient
 from kbroker.rpc.producer import Producer, in_batches
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.authorizer import Authorizer
@@ -37,21 +37,16 @@ _RETRY_MS = 1000
 _CAUSES = {RecordState.REJECTED: dead_letter.REJECTED, RecordState.EXHAUSTED: dead_letter.EXHAUSTED}
 
 
+@dataclass(eq=False)
 class DeadLetterWriter:
-    def __init__(
-        self,
-        config: BrokerConfig,
-        scheduler: Scheduler,
-        image: MetadataImage,
-        topics: TopicManager,
-        brokers: InternalClient,
-    ) -> None:
+    _config: BrokerConfig
+    _scheduler: Scheduler
+    _image: MetadataImage
+    _topics: TopicManager
+    _producer: Producer  # Without an id: a dead letter may be repeated anyway.
+
+    def __post_init__(self) -> None:
         self.counts = Counter[tuple[str, str]]()  # The letters written, by group and source topic.
-        self._config = config
-        self._scheduler = scheduler
-        self._image = image
-        self._topics = topics
-        self._producer = Producer(brokers)  # Without an id: a dead letter may be repeated anyway.
 
     async def drain(self, source: SharePartition) -> None:
         """A record is archived only once its dead letter is committed, so a crash can repeat a

@@ -1,6 +1,7 @@
 """The persister (KIP-932): a share-partition's state, kept by its group's coordinator."""
 
 import asyncio
+from dataclasses import dataclass
 
 from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage
 from kbroker.group_coordinator.coordinator import GroupCoordinator
@@ -28,16 +29,14 @@ def serve(
     return shard.log.reply(claim_or_store(shard.share_group(request.group_id), request))
 
 
+@dataclass(eq=False)
 class Persister:
     """Reads and writes share-partition state at the coordinator. Errors come back as codes."""
 
-    def __init__(
-        self, node_id: int, image: MetadataImage, groups: GroupCoordinator, brokers: InternalClient
-    ) -> None:
-        self._node_id = node_id
-        self._image = image
-        self._groups = groups
-        self._brokers = brokers
+    _node_id: int
+    _image: MetadataImage
+    _groups: GroupCoordinator
+    _brokers: InternalClient
 
     async def ask(self, request: QueueStateRequest) -> QueueStateResponse:
         if (state := coordinator_of(self._image, OFFSETS_TOPIC, request.group_id)) is None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import inf
 
 from kbroker.config.group import GroupConfig
@@ -40,46 +41,38 @@ _CLIENT_ERRORS = {  # What members are told when the coordinator gives a fatal e
 }
 
 
+@dataclass(eq=False)
 class SharePartition:
     """Acquisition locks are kept only in memory. All other state goes to the coordinator, one
     write at a time, and an acknowledgement is confirmed only once it is committed there."""
 
-    def __init__(
-        self,
-        group_id: str,
-        partition: Partition,
-        config_of: Callable[[str], GroupConfig],
-        persister: Persister,
-        scheduler: Scheduler,
-        on_change: Callable[["SharePartition"], None],
-        write_backlog: Backlog,
-    ) -> None:
-        """`on_change` is called after each write, and when the share-partition closes."""
-        self.group_id = group_id
-        self.partition = partition
+    group_id: str
+    partition: Partition
+    _config_of: Callable[[str], GroupConfig]
+    _persister: Persister
+    _scheduler: Scheduler
+    _on_change: Callable[["SharePartition"], None]  # Called after each write, and at the close.
+    _write_backlog: Backlog
+
+    def __post_init__(self) -> None:
         self.in_flight = InFlightRecords(0)
         self.error = Error.NONE  # Why it is closed.
         self.problem: str | None = None  # Why its dead letters cannot be written.
         self.is_serving = False  # True only while this broker is known to own the state.
         self.watchers: set[Callable[[], None]] = set()
-        self._config_of = config_of
-        self._persister = persister
-        self._scheduler = scheduler
-        self._on_change = on_change
-        self._head = QueueHead(leader_epoch=partition.leader_epoch)
+        self._head = QueueHead(leader_epoch=self.partition.leader_epoch)
         self._is_write_wanted = False
         self._may_write = asyncio.Event()
-        self._write_backlog = write_backlog
         self._next_write: asyncio.Future[Error] | None = None
         self._this_write: asyncio.Future[Error] | None = None
         self._timer: tuple[float, Timer] | None = None
         self._needs_verifying = False
         self._written_ms = self._now().monotonic_ms
-        self._threads = partition.log.files.disk.threads
-        self._tags = TagFilter(scheduler, self._threads, self.notify_watchers)
-        partition.watchers.add(self._on_partition_change)
-        write_backlog.run(self._may_write.set)
-        self._task = scheduler.spawn(self._run())
+        self._threads = self.partition.log.files.disk.threads
+        self._tags = TagFilter(self._scheduler, self._threads, self.notify_watchers)
+        self.partition.watchers.add(self._on_partition_change)
+        self._write_backlog.run(self._may_write.set)
+        self._task = self._scheduler.spawn(self._run())
 
     @property
     def config(self) -> GroupConfig:

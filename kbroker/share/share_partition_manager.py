@@ -12,6 +12,7 @@ from kbroker.network.server import ClientConnection
 from kbroker.protocol.errors import Error
 from kbroker.replication.partition import Partition
 from kbroker.rpc.internal_client import InternalClient
+from kbroker.rpc.producer import Producer
 from kbroker.share.dead_letters import DeadLetterWriter
 from kbroker.share.in_flight_records import RecordState
 from kbroker.share.persister import Persister
@@ -40,7 +41,7 @@ class SharePartitionManager:
         self._scheduler = scheduler
         self._config_of = groups.configs.of
         self._persister = Persister(config.node_id, image, groups, brokers)
-        self.dead_letters = DeadLetterWriter(config, scheduler, image, topics, brokers)
+        self.dead_letters = DeadLetterWriter(config, scheduler, image, topics, Producer(brokers))
         self._write_backlog = Backlog(scheduler, _WRITES_PER_TURN)
         self._by_group: dict[str, dict[Partition, SharePartition]] = {}
         self._archiving: set[SharePartition] = set()

@@ -40,19 +40,17 @@ class ChannelService:
         self.checkpointer.review()
 
 
+@dataclass(eq=False)
 class ChannelManager:
-    def __init__(
-        self,
-        config: BrokerConfig,
-        scheduler: Scheduler,
-        image: MetadataImage,
-        topics: TopicManager,
-        replicas: ReplicaManager,
-        brokers: InternalClient,
-    ) -> None:
+    _config: BrokerConfig
+    _scheduler: Scheduler
+    _image: MetadataImage
+    _topics: TopicManager
+    _replicas: ReplicaManager
+    _brokers: InternalClient
+
+    def __post_init__(self) -> None:
         self.service: ChannelService | None = None
-        self._config, self._scheduler, self._image = config, scheduler, image
-        self._topics, self._replicas, self._brokers = topics, replicas, brokers
         self._listener: ChannelListener | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._is_closed = False

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -52,21 +53,17 @@ class DivergedError(ClientError):
     """The log was truncated below what the reader has read (KIP-320)."""
 
 
+@dataclass(eq=False)
 class ChannelPartitionClient:
     """A `LeaderRouter` that routes by topic id, so it never reaches a re-created topic."""
 
     timeout_ms = INTERNAL_TIMEOUT_MS
 
-    def __init__(
-        self,
-        topic_id: bytes,
-        image: MetadataImage,
-        replicas: ReplicaManager,
-        brokers: InternalClient,
-        clock: Clock,
-    ) -> None:
-        self.topic_id = topic_id
-        self._image, self._replicas, self._brokers, self._clock = image, replicas, brokers, clock
+    topic_id: bytes
+    _image: MetadataImage
+    _replicas: ReplicaManager
+    _brokers: InternalClient
+    _clock: Clock
 
     async def call(self, request: object) -> Any:
         return await self._brokers.call(request)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 
 from kbroker.client.delay_topics import DELAY_PREFIX
@@ -28,18 +29,16 @@ from kbroker.system.steps import Steps
 _COUNT_EVERY_MS = 100
 
 
+@dataclass(eq=False)
 class DelayManager:
-    def __init__(
-        self,
-        config: BrokerConfig,
-        scheduler: Scheduler,
-        image: MetadataImage,
-        replicas: ReplicaManager,
-        brokers: InternalClient,
-    ) -> None:
+    _config: BrokerConfig
+    _scheduler: Scheduler
+    _image: MetadataImage
+    _replicas: ReplicaManager
+    _brokers: InternalClient
+
+    def __post_init__(self) -> None:
         self.partitions: dict[Partition, DelayPartition] = {}
-        self._config, self._scheduler, self._image = config, scheduler, image
-        self._replicas, self._brokers = replicas, brokers
         self._tasks: dict[Partition, asyncio.Task[None]] = {}
         self._watchers: dict[Partition, Callable[[], None]] = {}
         self._targets: dict[str, TopicConfig] = {}

@@ -4,6 +4,7 @@ import base64
 import hmac
 import secrets
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -22,21 +23,18 @@ from kbroker.system.scheduler import Scheduler
 _MAX_REMEMBERED = 1000
 
 
+@dataclass(eq=False)
 class HttpAuthenticator:
-    def __init__(
-        self,
-        security: ListenerSecurity,
-        config: BrokerConfig,
-        image: MetadataImage,
-        credentials: CredentialProvider,
-        bus: EventBus,
-        scheduler: Scheduler,
-        complain: Callable[[str], None],
-    ) -> None:
-        self.requires_login = security.authenticates
-        self._security, self._config, self._image = security, config, image
-        self._credentials, self._bus = credentials, bus
-        self._scheduler, self._complain = scheduler, complain
+    _security: ListenerSecurity
+    _config: BrokerConfig
+    _image: MetadataImage
+    _credentials: CredentialProvider
+    _bus: EventBus
+    _scheduler: Scheduler
+    _complain: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self.requires_login = self._security.authenticates
         # Hashing a password takes milliseconds. A login is cached until its credentials change.
         self._remembered: dict[bytes, tuple[str, object]] = {}
         self._secret = secrets.token_bytes(32)

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from kbroker.config.broker import BrokerConfig
@@ -62,18 +63,12 @@ class IdleTimeoutProtocol(asyncio.Protocol):
         self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, abort, self.transport)
 
 
+@dataclass(eq=False)
 class HttpAcceptor:
-    def __init__(
-        self,
-        new_protocol: Callable[[], Any],
-        config: BrokerConfig,
-        server: SocketServer,
-        certificates: Certificates | None,
-    ) -> None:
-        self._new_protocol = new_protocol
-        self._config = config
-        self._server = server
-        self._certificates = certificates
+    _new_protocol: Callable[[], Any]
+    _config: BrokerConfig
+    _server: SocketServer
+    _certificates: Certificates | None
 
     async def run(self, listener: socket.socket) -> None:
         loop, connection_quotas = asyncio.get_running_loop(), self._server.connection_quotas
