@@ -102,13 +102,10 @@ class GroupMember:
         assignments: dict[str, list[TopicPartition]] = {each.member_id: [] for each in members}
         for found in (await self._cluster.metadata(subscribers)).topics:
             name, count = found.name or "", len(found.partitions)
+            readers = subscribers[name]
             for index in range(count):
-                assignments[subscribers[name][index * len(subscribers[name]) // count]].append(
-                    (name, index)
-                )
+                assignments[readers[index * len(readers) // count]].append((name, index))
         return [
-            MemberAssignment(
-                name, encode(ClassicAssignment(0, by_topic(assigned)), 0, flexible=False)
-            )
-            for name, assigned in assignments.items()
+            MemberAssignment(name, encode(ClassicAssignment(0, by_topic(own)), 0, flexible=False))
+            for name, own in assignments.items()
         ]

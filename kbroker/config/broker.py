@@ -7,7 +7,7 @@ from kbroker.config.limits import LimitSettings
 from kbroker.config.listeners import parse_etcd_url, resolve_listeners
 from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
 from kbroker.config.setting import Setting, as_text, quote
-from kbroker.config.share import ShareSettings
+from kbroker.config.share import LEAST, MOST, ShareSettings
 from kbroker.config.topic import NO_EFFECT, TopicConfig
 from kbroker.config.value_types import (
     BOOLEAN,
@@ -204,29 +204,23 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
         "group.consumer.session.timeout.ms", integer(1), 45_000,
         "The default of the group setting `consumer.session.timeout.ms`.")
     consumer_min_session_timeout_ms = Setting(
-        "group.consumer.min.session.timeout.ms", integer(1), 45_000,
-        "The least that a group may set it to.")
+        "group.consumer.min.session.timeout.ms", integer(1), 45_000, LEAST)
     consumer_max_session_timeout_ms = Setting(
-        "group.consumer.max.session.timeout.ms", integer(1), 60_000,
-        "The most that a group may set it to.")
+        "group.consumer.max.session.timeout.ms", integer(1), 60_000, MOST)
     consumer_heartbeat_interval_ms = Setting(
         "group.consumer.heartbeat.interval.ms", integer(1), 5000,
         "The default of the group setting `consumer.heartbeat.interval.ms`.")
     consumer_min_heartbeat_interval_ms = Setting(
-        "group.consumer.min.heartbeat.interval.ms", integer(1), 5000,
-        "The least that a group may set it to.")
+        "group.consumer.min.heartbeat.interval.ms", integer(1), 5000, LEAST)
     consumer_max_heartbeat_interval_ms = Setting(
-        "group.consumer.max.heartbeat.interval.ms", integer(1), 15_000,
-        "The most that a group may set it to.")
+        "group.consumer.max.heartbeat.interval.ms", integer(1), 15_000, MOST)
     consumer_assignment_interval_ms = Setting(
         "group.consumer.assignment.interval.ms", integer(0), 1000,
         "The default of the group setting `consumer.assignment.interval.ms`.")
     consumer_min_assignment_interval_ms = Setting(
-        "group.consumer.min.assignment.interval.ms", integer(0), 0,
-        "The least that a group may set it to.")
+        "group.consumer.min.assignment.interval.ms", integer(0), 0, LEAST)
     consumer_max_assignment_interval_ms = Setting(
-        "group.consumer.max.assignment.interval.ms", integer(0), 15_000,
-        "The most that a group may set it to.")
+        "group.consumer.max.assignment.interval.ms", integer(0), 15_000, MOST)
     max_consumer_group_size = Setting(
         "group.consumer.max.size", integer(1), _MAX_MEMBERS,
         "The most members in a KIP-848 group.")

@@ -92,13 +92,8 @@ def describe_cluster(layers: Layers) -> list[ConfigEntry]:
 def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> ConfigSource:
     """The source of a topic setting. Unlike `ConfigEntry.origin`, it counts coarser units too."""
     given = _given(TopicConfig.declared[name].broker_names, layers)
-    return (
-        ConfigSource.TOPIC
-        if name in overrides
-        else given[0].origin
-        if given
-        else ConfigSource.DEFAULT
-    )
+    inherited = given[0].origin if given else ConfigSource.DEFAULT
+    return ConfigSource.TOPIC if name in overrides else inherited
 
 
 def is_dynamic(name: str) -> bool:

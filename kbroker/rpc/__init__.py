@@ -1,1 +1,1 @@
-"""All that a broker uses to reach a broker: connections, retries, a producer and a log tailer."""
+"""All that a broker uses to reach a broker: connections, retries, a producer and fetches."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple
 
 from kbroker.client import groups, offsets
@@ -30,7 +30,7 @@ async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -
     if group is None and not rows:
         raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
     reasons = list(_membership_reasons(group, rows)) if any(each.lag for each in rows) else []
-    reasons += await _log_reasons(cluster, rows)
+    reasons += [each async for each in _log_reasons(cluster, rows)]
     if watch_s and any(each.lag and each.member for each in rows):
         await asyncio.sleep(watch_s)
         earlier, rows = rows, await lags(cluster, name, group)
@@ -58,37 +58,23 @@ def _membership_reasons(group: GroupDescription | None, rows: list[Lag]) -> Iter
         )
 
 
-async def _log_reasons(cluster: ClusterClient, rows: list[Lag]) -> list[LagReason]:
-    keys, reasons = [_key(each) for each in rows if each.end is not None], []
-    starts, stable = (
-        await offsets.starts(cluster, keys),
-        await offsets.ends(cluster, keys, committed=True),
-    )
+async def _log_reasons(cluster: ClusterClient, rows: list[Lag]) -> AsyncIterator[LagReason]:
+    led = {_key(each): each for each in rows if each.end is not None}
+    starts = await offsets.starts(cluster, led)
+    stable = await offsets.ends(cluster, led, committed=True)
     if offline := [each for each in rows if each.end is None]:
-        reasons.append(
-            LagReason("no_leader", f"Nobody can read {_named(offline)}: no broker leads there.")
+        yield LagReason("no_leader", f"Nobody can read {_named(offline)}: no broker leads there.")
+    positions = {key: max(row.committed or 0, starts[key]) for key, row in led.items()}
+    if held := [row for key, row in led.items() if row.lag and stable[key] <= positions[key]]:
+        yield LagReason(
+            "open_transaction",
+            f"A producer's open transaction holds back read_committed readers of {_named(held)}.",
         )
-    live = [(each, starts[_key(each)], stable[_key(each)]) for each in rows if each.end is not None]
-    if held := [
-        r for r, start, open_at in live if r.lag and open_at <= max(r.committed or 0, start)
-    ]:
-        reasons.append(
-            LagReason(
-                "open_transaction",
-                "A producer's open transaction holds back read_committed readers of "
-                f"{_named(held)}.",
-            )
+    if passed := [r for k, r in led.items() if r.committed is not None and r.committed < starts[k]]:
+        yield LagReason(
+            "deleted_unread",
+            f"Records of {_named(passed)} were deleted before the group had read them.",
         )
-    if passed := [
-        row for row, start, _ in live if row.committed is not None and row.committed < start
-    ]:
-        reasons.append(
-            LagReason(
-                "deleted_unread",
-                f"Records of {_named(passed)} were deleted before the group had read them.",
-            )
-        )
-    return reasons
 
 
 def progress_reasons(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator[LagReason]:

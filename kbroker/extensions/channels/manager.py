@@ -1,9 +1,7 @@
 """Runs this node's channel reader, writer, presence and checkpointer while the topic exists."""
 
 import asyncio
-from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Any
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import MetadataImage
@@ -31,9 +29,6 @@ class ChannelService:
     reader: ChannelReader
     presence: Presence
     checkpointer: ChannelCheckpointer
-
-    def work(self) -> list[Coroutine[Any, Any, None]]:
-        return [each.run() for each in (self.writer, self.reader, self.presence, self.checkpointer)]
 
     def review(self) -> None:
         self.presence.review()
@@ -80,8 +75,7 @@ class ChannelManager:
             while self._tasks:
                 self._tasks.pop().cancel()
         if topic and not self.service:
-            self.service = self._new_service(topic.id)
-            self._tasks = list(map(self._scheduler.spawn, self.service.work()))
+            self._start_service(topic.id)
         if self.service:
             for partition in self._replicas.of_topic(self.service.topic_id):
                 # A purge or a new leader may call for a checkpoint.
@@ -95,11 +89,9 @@ class ChannelManager:
         self._is_closed = True
         self.on_metadata_changed()
 
-    def _new_service(self, topic_id: bytes) -> ChannelService:
-        config = self._config
-        scheduler = self._scheduler
-        image = self._image
-        replicas = self._replicas
+    def _start_service(self, topic_id: bytes) -> None:
+        config, scheduler = self._config, self._scheduler
+        image, replicas = self._image, self._replicas
         source = ChannelPartitionClient(topic_id, image, replicas, self._brokers, scheduler.clock)
         writer = ChannelWriter(source, scheduler.clock)
         reader = ChannelReader(source, writer, [self._listener] if self._listener else [])
@@ -107,7 +99,7 @@ class ChannelManager:
         checkpointer = ChannelCheckpointer(
             topic_id, config, scheduler, image, replicas, reader, writer
         )
-        service = ChannelService(topic_id, writer, reader, presence, checkpointer)
+        self.service = ChannelService(topic_id, writer, reader, presence, checkpointer)
         reader.listeners.append(presence)
-        reader.on_progress = service.review
-        return service
+        reader.on_progress = self.service.review
+        self._tasks = [scheduler.spawn(p.run()) for p in (writer, reader, presence, checkpointer)]

@@ -13,14 +13,8 @@ from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.log.batch_bodies import open_batch
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.fetch import (
-    FetchedPartition,
-    FetchPartition,
-)
-from kbroker.protocol.messages.produce import (
-    ACKS_ALL,
-    ProducedPartition,
-)
+from kbroker.protocol.messages.fetch import FetchedPartition, FetchPartition
+from kbroker.protocol.messages.produce import ACKS_ALL, ProducedPartition
 from kbroker.protocol.record_scanner import HeaderWatch
 from kbroker.protocol.records import EncodedHeaders, Record, current_record, scanner_of
 from kbroker.replication.fetch_pass import FetchLimits, read_one
@@ -132,8 +126,7 @@ class ChannelPartitionClient:
             await _change_of(partition)
         else:
             await asyncio.sleep(0)
-        max_bytes = min(wanted.partition_max_bytes, _LIMITS.max_bytes)
-        read = read_one(self._replicas, self.topic_id, wanted, max_bytes, True, _LIMITS)
+        read = read_one(self._replicas, self.topic_id, wanted, _FETCH_BYTES, True, _LIMITS)
         try:
             if read.batches:
                 read.entry.records = read.batches.read()

@@ -15,9 +15,8 @@ class DueIndex:
 
     def __init__(self) -> None:
         self._fresh: list[DueEntry] = []  # A heap.
-        self._runs: list[
-            tuple[DueEntry, array[int]]
-        ] = []  # A heap. Each has the rest, latest first.
+        # A heap of each run's first entry, with the rest of the run, latest first.
+        self._runs: list[tuple[DueEntry, array[int]]] = []
         self._blocks = Counter[int]()
         self._count = 0
 

@@ -73,7 +73,7 @@ class DelaysExtension(Extension):
     def _describe_queues_handler(self) -> "ApiHandler[Any, Any]":
         from kbroker.extensions.delays.status import describe_queues_handler
 
-        return describe_queues_handler(self._manager(), self._core.shares())
+        return describe_queues_handler(self._manager())
 
 
 EXTENSION = DelaysExtension

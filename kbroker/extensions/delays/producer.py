@@ -8,10 +8,7 @@ from kbroker.client.delay_topics import DELAY_PREFIX
 from kbroker.controller.image import OFFSETS_TOPIC, TopicImage
 from kbroker.extensions.delays.progress import DelayProgress
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchTopic
-from kbroker.protocol.messages.txn_offset_commit import (
-    TxnCommitPartition,
-    TxnCommitTopic,
-)
+from kbroker.protocol.messages.txn_offset_commit import TxnCommitPartition, TxnCommitTopic
 from kbroker.protocol.records import Record
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import check

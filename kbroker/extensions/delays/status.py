@@ -5,29 +5,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kbroker.api.call import CallContext
+from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.api.handlers.describe_queues import HANDLER
+from kbroker.api.handlers import describe_queues
 from kbroker.extensions.delays.manager import DelayManager
 from kbroker.extensions.delays.settings import TARGET
 from kbroker.observe.metrics import MetricFamily
 from kbroker.protocol.messages.describe_queues import DescribedDelay, DescribeQueuesResponse
 from kbroker.security.authorizer import Authorizer
-from kbroker.share.queue_status import describe_queues, visible_problem
-from kbroker.share.share_partition_manager import SharePartitionManager
+from kbroker.share.queue_status import visible_problem
 from kbroker.system.clock import Clock
 
 
-def describe_queues_handler(
-    delays: DelayManager, shares: SharePartitionManager
-) -> ApiHandler[Any, Any]:
-    """Replaces the core's handler, which leaves the response's `delays` empty."""
+def describe_queues_handler(delays: DelayManager) -> ApiHandler[Any, Any]:
+    """Extends the core's handler, which leaves the response's `delays` empty."""
 
-    def handle(_: object, call: CallContext) -> DescribeQueuesResponse:
-        queues = describe_queues(shares, call.authorizer)
-        return DescribeQueuesResponse(0, queues, _describe(delays, call.authorizer))
+    def handle(request: Any, call: Call) -> DescribeQueuesResponse:
+        response = describe_queues.handle(request, call)
+        return replace(response, delays=_describe(delays, call.authorizer))
 
-    return replace(HANDLER, handle=handle)
+    return replace(describe_queues.HANDLER, handle=handle)
 
 
 def metrics(

@@ -89,7 +89,7 @@ class MetricsExporter:
             (lag, depth),
             _of_queues(self.shares(), authorizer),
             *(metrics(authorizer) for metrics in self.extension_metrics),
-            _of_the_node(context, self.replicas, self.directory, self.requests),
+            _of_the_node(self, context),
             ProcessCollector(registry=CollectorRegistry()).collect(),
         )
         return web.Response(
@@ -156,12 +156,8 @@ def _of_queues(shares: SharePartitionManager, authorizer: Authorizer) -> _Famili
     )
 
 
-def _of_the_node(
-    context: RequestContext,
-    replicas: ReplicaManager,
-    directory: DataDirectory,
-    request_metrics: RequestMetrics,
-) -> _Families:
+def _of_the_node(exporter: MetricsExporter, context: RequestContext) -> _Families:
+    replicas, request_metrics = exporter.replicas, exporter.requests
     short = leaderless = failed = 0
     for topic in list(context.image.topics.values()):
         for state in topic.partitions[:]:
@@ -176,7 +172,7 @@ def _of_the_node(
     yield MetricFamily("offline_partitions", "Without a leader, in the cluster.", {(): leaderless})
     yield MetricFamily("failed_logs", "Offline on this node.", {(): failed})
     with suppress(OSError):
-        total, usable = directory.space()
+        total, usable = exporter.directory.space()
         yield MetricFamily("disk_free_bytes", "Of the data directory's disk.", {(): usable})
         yield MetricFamily("disk_size_bytes", "Of the data directory's disk.", {(): total})
     requests = {

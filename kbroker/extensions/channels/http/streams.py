@@ -51,8 +51,6 @@ async def server_sent_events(context: ChannelRequestContext) -> web.StreamRespon
         except ClientError as error:
             await response.prepare(request)  # A browser gives up for good at any other status.
             subscriber.send(message("error", channel, status=status_of(error), error=str(error)))
-        finally:
-            context.broadcaster.subscribers.discard(subscriber)
     return response
 
 
@@ -64,13 +62,10 @@ async def websocket(context: ChannelRequestContext) -> web.StreamResponse:
         await socket.prepare(context.request)
         with Subscriber(context, messages.WEBSOCKET) as subscriber:
             context.broadcaster.subscribers.add(subscriber)
-            try:
-                async for received in socket:
-                    if received.type is not WSMsgType.ERROR:
-                        await _answer(context, subscriber, received.data)
-                        await asyncio.sleep(0)  # The peer may have sent thousands of commands.
-            finally:
-                context.broadcaster.subscribers.discard(subscriber)
+            async for received in socket:
+                if received.type is not WSMsgType.ERROR:
+                    await _answer(context, subscriber, received.data)
+                    await asyncio.sleep(0)  # The peer may have sent thousands of commands.
     return socket
 
 

@@ -53,6 +53,7 @@ class Subscriber:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._broadcaster.subscribers.discard(self)
         for channel in list(self._subscriptions):
             self.unsubscribe(channel)
         self._broadcaster.remove(self._connection)
