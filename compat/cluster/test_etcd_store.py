@@ -9,7 +9,7 @@ import pytest
 from compat.harness.etcd import Etcd, key_range
 from compat.harness.ports import free_ports
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.etcd_gateway import EtcdGateway
+from kbroker.controller.etcd_gateway import EtcdGateway, parse_reply
 from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.records import ClusterRecord
 from kbroker.controller.store import StoreReplacedError, StoreUnavailableError
@@ -49,18 +49,18 @@ async def test_keys_and_revisions_stay_bounded(etcd, monkeypatch):
 
 
 async def test_a_write_whose_answer_is_lost_counts_once(etcd, monkeypatch):
-    exchange, lost = EtcdGateway._exchange, []
+    lost = []
 
-    def lose_the_first_answer(self, endpoint, path, body, timeout_s):
-        reply = exchange(self, endpoint, path, body, timeout_s)
-        if b"request_put" in body and not lost:
+    def lose_the_first_answer(status, content, endpoint):
+        reply = parse_reply(status, content, endpoint)
+        if b"response_put" in content and not lost:
             lost.append(reply)
             raise TimeoutError
         return reply
 
     async with store_at(etcd.urls, "/lost-answer") as store:
         controller = await following(store)
-        monkeypatch.setattr(EtcdGateway, "_exchange", lose_the_first_answer)
+        monkeypatch.setattr("kbroker.controller.etcd_gateway.parse_reply", lose_the_first_answer)
         await controller.commit(count_up)
         await controller.catch_up()
     assert lost[0]["succeeded"]

@@ -2,7 +2,6 @@
 
 import uuid
 from contextlib import AsyncExitStack, ExitStack
-from functools import partial
 
 import pytest
 import pytest_asyncio
@@ -10,18 +9,12 @@ import pytest_asyncio
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.records import ClusterRecord
-from kbroker.testing.cluster_host import ClusterHost
+from kbroker.testing import node as kit
 from tests.cluster.test_failover import *  # noqa: F403
 from tests.cluster.test_moves import *  # noqa: F403
 from tests.cluster.test_replication import *  # noqa: F403
 from tests.controller.test_shared_store import *  # noqa: F403
 from tests.support.cluster import Replicated
-
-
-class _Host(ClusterHost):
-    async def start_node(self, node_id):
-        await self._seat(node_id).start(self._clock, self._new_disk(), self._faults)
-        await self._spread_news()
 
 
 @pytest.fixture
@@ -31,14 +24,18 @@ def own_prefix(etcd):
 
 
 @pytest.fixture
-def start_cluster(tmp_path, own_prefix):
-    class OnEtcd(Replicated):
-        def _host_maker(self, settings, is_scratch):
-            return partial(_Host, settings | own_prefix, self._specs, is_scratch, self._racks)
+def start_cluster(tmp_path, own_prefix, monkeypatch):
+    class NodeOnEtcd(kit.TestNode):
+        def __init__(self, settings):
+            super().__init__(settings | own_prefix)
 
+        async def start(self, *arguments, shared_store):
+            await super().start(*arguments)
+
+    monkeypatch.setattr("kbroker.testing.cluster_host.TestNode", NodeOnEtcd)
     with ExitStack() as clusters:
         yield lambda *arguments, **options: clusters.enter_context(
-            OnEtcd(tmp_path, *arguments, **options)
+            Replicated(tmp_path, *arguments, **options)
         )
 
 
