@@ -32,9 +32,11 @@ def line_groups(file: BufferedReader) -> Iterator[list[bytes]]:
 def _as_utf8(file: BufferedReader) -> Iterator[bytes]:
     reads = iter(partial(file.read1, _READ_BYTES), b"")
     first = next(reads, b"")
-    if (encoding := json.detect_encoding(first).upper()) not in ("UTF-16", "UTF-32"):
+    # The mark of big-endian UTF-32 is left out: a binary record may begin with that number.
+    if not first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         yield from chain([first.removeprefix(codecs.BOM_UTF8)], reads)
         return
+    encoding = json.detect_encoding(first).upper()
     try:
         yield from map(str.encode, codecs.iterdecode(chain([first], reads), encoding))
     except UnicodeError:

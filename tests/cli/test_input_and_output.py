@@ -41,7 +41,7 @@ def test_lines_as_people_save_them(kbroker, kafka_broker, encoding):
     ]
 
 
-@pytest.mark.parametrize("value", [b"\0\0\0\1", b"a\0b\0", b"\0a\0b"])
+@pytest.mark.parametrize("value", [b"\0\0\0\1", b"a\0b\0", b"\0a\0b", b"\0\0\xfe\xff\1", b"\0"])
 def test_binary_lines_are_not_taken_for_text(kbroker, kafka_broker, value):
     kbroker("produce", "t", stdin=value + b"\n")
     assert keys_and_values(kafka_broker) == [(None, value)]
