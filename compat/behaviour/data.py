@@ -2,12 +2,13 @@
 
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import HEADER_BYTES, read_header, seal
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.messages.delete_records import (
     DeleteRecordsPartition,
     DeleteRecordsRequest,
     DeleteRecordsTopic,
 )
-from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
+from kbroker.protocol.messages.describe_producers import DescribeProducersRequest
 from kbroker.protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.protocol.messages.list_offsets import (
@@ -108,7 +109,7 @@ class Topic:
         return self.client.call(DeleteRecordsRequest([cuts], 30_000), version)
 
     def producers(self, *partitions):
-        wanted = WantedProducers(self.name, list(partitions or [0]))
+        wanted = TopicIndexes(self.name, list(partitions or [0]))
         return self.client.call(DescribeProducersRequest([wanted]))
 
     def offset(self, timestamp=LATEST, partition=0):

@@ -8,11 +8,8 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import TRANSACTIONAL, split_batches
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest
-from kbroker.protocol.messages.add_partitions_to_txn import (
-    AddPartitionsToTxnRequest,
-    TxnPartitions,
-    TxnTopic,
-)
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnPartitions
+from kbroker.protocol.messages.common import TopicPartitions
 from kbroker.protocol.messages.describe_transactions import DescribeTransactionsRequest
 from kbroker.protocol.messages.end_txn import EndTxnRequest
 from kbroker.protocol.messages.fetch import FetchRequest
@@ -133,7 +130,7 @@ class Producer:
 
     def partitions(self, *wanted, verify_only=False):
         """Each of `wanted` is a topic and its partitions' indexes."""
-        topics = [TxnTopic(topic.name, list(indexes)) for topic, *indexes in wanted]
+        topics = [TopicPartitions(topic.name, list(indexes)) for topic, *indexes in wanted]
         return TxnPartitions(*self.identity, verify_only, topics)
 
     def add(self, *wanted, version=3, verify_only=False):

@@ -10,12 +10,8 @@ from typing import Any
 from kbroker.controller.image import MetadataImage
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
-from kbroker.protocol.messages.common import by_topic
-from kbroker.protocol.messages.write_txn_markers import (
-    MarkerTopic,
-    MarkerToWrite,
-    WriteTxnMarkersRequest,
-)
+from kbroker.protocol.messages.common import TopicIndexes, by_topic
+from kbroker.protocol.messages.write_txn_markers import MarkerToWrite, WriteTxnMarkersRequest
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import ClientError
@@ -88,7 +84,7 @@ class MarkerSender:
     async def _send_to(
         self, leader: int, keys: list[TopicPartition], marker: EndTransactionMarker
     ) -> dict[TopicPartition, Error]:
-        topics = [MarkerTopic(each.topic, each.partitions) for each in by_topic(keys)]
+        topics = [TopicIndexes(each.topic, each.partitions) for each in by_topic(keys)]
         asked = MarkerToWrite(*marker[:3], topics, marker.coordinator_epoch)
         errors = dict.fromkeys(keys, Error.LEADER_NOT_AVAILABLE)
         with suppress(ClientError):

@@ -5,12 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.add_partitions_to_txn import (
-    AddPartitionsToTxnRequest,
-    TxnPartitions,
-    TxnTopic,
-)
-from kbroker.protocol.messages.common import by_topic
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnPartitions
+from kbroker.protocol.messages.common import TopicPartitions, by_topic
 from kbroker.replication.partition import Partition
 from kbroker.rpc.errors import ClientError
 from kbroker.transactions.marker_writer import AskPeer
@@ -49,7 +45,7 @@ async def ask_coordinator(
 ) -> Verdicts:
     positions = {partition: _marker_position(partition, producer) for partition in partitions}
     keys = {(partition.topic, partition.index) for partition in partitions}
-    topics = [TxnTopic(each.topic, each.partitions) for each in by_topic(keys)]
+    topics = [TopicPartitions(each.topic, each.partitions) for each in by_topic(keys)]
     asked = TxnPartitions(transactional_id, *producer, not adds, topics)
     errors = dict.fromkeys(keys, Error.NOT_COORDINATOR)
     with suppress(ClientError):

@@ -10,7 +10,8 @@ from kbroker.api.router import core_handler
 from kbroker.api.table import SERVED
 from kbroker.protocol.codec import decode_response
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
+from kbroker.protocol.messages.common import TopicPartitions
 from kbroker.protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker.protocol.messages.txn_offset_commit import (
     TxnCommitPartition,
@@ -54,7 +55,7 @@ def test_refusal_reaches_the_client_at_each_version(node, topic, topic_id, api):
             if isinstance(request, TxnOffsetCommitRequest):
                 request.topics = [TxnCommitTopic(topic, topic_id, [TxnCommitPartition(0, 7)])]
             if isinstance(request, AddPartitionsToTxnRequest):
-                request.v3_and_below_topics = [TxnTopic(topic, [0])]
+                request.v3_and_below_topics = [TopicPartitions(topic, [0])]
             if hasattr(request, "acks"):
                 request.acks = 1
             frame = route.encode(unpaced(as_steps(route.error_response(request, refusal, call))), 7)

@@ -3,7 +3,8 @@
 import pytest
 
 from kbroker.protocol.errors import Error
-from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
+from kbroker.protocol.messages.common import TopicIndexes
+from kbroker.protocol.messages.describe_producers import DescribeProducersRequest
 from kbroker.protocol.records import Record, build_batch
 from tests.support.clock import FakeClock
 from tests.support.node import RunningNode
@@ -24,7 +25,7 @@ def write(node, producer_id, sequence):
 
 
 def producer_ids(wire):
-    response = wire.call(DescribeProducersRequest([WantedProducers("events", [0])]))
+    response = wire.call(DescribeProducersRequest([TopicIndexes("events", [0])]))
     return {each.producer_id for each in response.topics[0].partitions[0].active_producers}
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from kbroker.protocol.batch import TRANSACTIONAL
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
+from kbroker.protocol.messages.common import TopicPartitions
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker.protocol.messages.txn_offset_commit import (
@@ -76,7 +77,9 @@ def test_a_write_is_retried_until_its_coordinator_serves(stored, monkeypatch):
 def test_no_write_passes_before_its_partition_is_durably_added(stored):
     producer, coordinator = Transactor(stored), stored.node.node.transactions
     arguments = "tx", ProducerIdAndEpoch(producer.id, producer.epoch), stored.partition, {}
-    request = AddPartitionsToTxnRequest([], "tx", producer.id, producer.epoch, [TxnTopic("t", [0])])
+    request = AddPartitionsToTxnRequest(
+        [], "tx", producer.id, producer.epoch, [TopicPartitions("t", [0])]
+    )
     with stored.disk.holding_syncs():
         stored.wire.send(request, 3)
         wait_until(lambda: coordinator.shard_of("tx").transactions["tx"].partitions)

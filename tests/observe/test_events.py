@@ -9,6 +9,7 @@ import kbroker
 from kbroker.client import topics
 from kbroker.observe.audit import AuditLog
 from kbroker.observe.event_bus import MAX_QUEUED_EVENTS, MAX_REFUSALS_PER_PERIOD, EventBus
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -16,11 +17,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
     IncrementalAlterConfigsRequest,
     ResourceChanges,
 )
-from kbroker.protocol.messages.write_txn_markers import (
-    MarkerTopic,
-    MarkerToWrite,
-    WriteTxnMarkersRequest,
-)
+from kbroker.protocol.messages.write_txn_markers import MarkerToWrite, WriteTxnMarkersRequest
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.testing import EmbeddedCluster
@@ -138,7 +135,7 @@ def test_a_forced_abort_is_audited_whatever_its_client_id(tmp_path):
         producer = transactional.Transactor(host)
         for client_id in "admin", "42", f"kbroker-{node.node.config.node_id}":
             producer.write(b"stuck")
-            marker = MarkerToWrite(producer.id, producer.epoch, False, [MarkerTopic("t", [0])], 9)
+            marker = MarkerToWrite(producer.id, producer.epoch, False, [TopicIndexes("t", [0])], 9)
             node.connect(client_id=client_id).call(WriteTxnMarkersRequest([marker]))
     _, *aborts = lines_of(tmp_path / "audit")
     assert [(each["api"], each["outcome"]) for each in aborts] == [("WriteTxnMarkers", "done")] * 3

@@ -1,9 +1,9 @@
 import pytest
 
 from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.consumer_group_heartbeat import PartitionsOfTopic
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
-from kbroker.protocol.messages.share_fetch import ForgottenShares
 from kbroker.protocol.records import Record
 from tests.support.sharing import (
     ACCEPT,
@@ -185,7 +185,7 @@ def test_a_rewind_reaches_a_session_that_stayed_open(broker, forgets_partition):
     assert ann.take() == [(0, 2, 1)]
     assert not ann.settle((0, 2, ACCEPT))
     if forgets_partition:
-        ann.fetch(topics=[], forgotten_topics_data=[ForgottenShares(broker.topic_id, [0])])
+        ann.fetch(topics=[], forgotten_topics_data=[PartitionsOfTopic(broker.topic_id, [0])])
     ann.leave()
     assert not restart_at(broker.wire, "g", "t", 0).error_code
     ann.enter()

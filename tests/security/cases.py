@@ -6,11 +6,7 @@ from typing import NamedTuple
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import TRANSACTIONAL
 from kbroker.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest
-from kbroker.protocol.messages.add_partitions_to_txn import (
-    AddPartitionsToTxnRequest,
-    TxnPartitions,
-    TxnTopic,
-)
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnPartitions
 from kbroker.protocol.messages.alter_client_quotas import AlterClientQuotasRequest, QuotaChanges
 from kbroker.protocol.messages.alter_configs import AlterConfigsRequest, ResourceConfigs
 from kbroker.protocol.messages.alter_partition_reassignments import (
@@ -20,7 +16,6 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
 )
 from kbroker.protocol.messages.alter_replica_log_dirs import (
     AlterReplicaLogDirsRequest,
-    ReplicasToMove,
     TargetLogDir,
 )
 from kbroker.protocol.messages.alter_share_group_offsets import AlterShareGroupOffsetsRequest
@@ -28,7 +23,7 @@ from kbroker.protocol.messages.alter_user_scram_credentials import (
     AlterUserScramCredentialsRequest,
     CredentialToDelete,
 )
-from kbroker.protocol.messages.common import NamedPartitions
+from kbroker.protocol.messages.common import NamedPartitions, TopicIndexes, TopicPartitions
 from kbroker.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
@@ -51,7 +46,7 @@ from kbroker.protocol.messages.describe_client_quotas import DescribeClientQuota
 from kbroker.protocol.messages.describe_configs import DescribeConfigsRequest, WantedConfigs
 from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
-from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
+from kbroker.protocol.messages.describe_producers import DescribeProducersRequest
 from kbroker.protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
     WantedQuorum,
@@ -121,11 +116,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
 )
 from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
-from kbroker.protocol.messages.write_txn_markers import (
-    MarkerTopic,
-    MarkerToWrite,
-    WriteTxnMarkersRequest,
-)
+from kbroker.protocol.messages.write_txn_markers import MarkerToWrite, WriteTxnMarkersRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.protocol.resources import ResourceType
 from kbroker.security.acls import CLUSTER_NAME, AclFilter, Operation, Resource
@@ -240,7 +231,7 @@ CASES = [
         ),
         "delete topic",
     ),
-    Case(lambda n: DescribeProducersRequest([WantedProducers(n.topic, [0])]), "read topic"),
+    Case(lambda n: DescribeProducersRequest([TopicIndexes(n.topic, [0])]), "read topic"),
     Case(
         lambda n: OffsetForLeaderEpochRequest(-1, [EpochTopic(n.topic, [EpochPartition(0)])]),
         "describe topic",
@@ -306,13 +297,15 @@ CASES = [
     Case(lambda n: InitProducerIdRequest(None, 60_000), "idempotent_write cluster"),
     Case(lambda n: InitProducerIdRequest(None, 60_000), "write topic"),
     Case(
-        lambda n: AddPartitionsToTxnRequest([], n.transactional_id, 7, 0, [TxnTopic(n.topic, [0])]),
+        lambda n: AddPartitionsToTxnRequest(
+            [], n.transactional_id, 7, 0, [TopicPartitions(n.topic, [0])]
+        ),
         f"{_TRANSACTOR}, write topic",
         range(4),
     ),
     Case(
         lambda n: AddPartitionsToTxnRequest(
-            [TxnPartitions(n.transactional_id, 7, 0, True, [TxnTopic(n.topic, [0])])]
+            [TxnPartitions(n.transactional_id, 7, 0, True, [TopicPartitions(n.topic, [0])])]
         ),
         "cluster_action cluster",
         range(4, 100),
@@ -333,7 +326,7 @@ CASES = [
     ),
     Case(lambda n: EndTxnRequest(n.transactional_id, 7, 0, True), _TRANSACTOR),
     Case(
-        lambda n: WriteTxnMarkersRequest([MarkerToWrite(7, 0, True, [MarkerTopic(n.topic, [0])])]),
+        lambda n: WriteTxnMarkersRequest([MarkerToWrite(7, 0, True, [TopicIndexes(n.topic, [0])])]),
         "cluster_action cluster",
     ),
     Case(
@@ -374,7 +367,7 @@ CASES = [
         "alter cluster",
     ),
     Case(
-        lambda n: AlterReplicaLogDirsRequest([TargetLogDir("/", [ReplicasToMove(n.topic, [0])])]),
+        lambda n: AlterReplicaLogDirsRequest([TargetLogDir("/", [TopicPartitions(n.topic, [0])])]),
         "alter cluster",
     ),
     Case(lambda n: ElectLeadersRequest(0, [NamedPartitions(n.topic, [0])]), "alter cluster"),

@@ -6,7 +6,8 @@ from kbroker.protocol.batch import CONTROL, TRANSACTIONAL, split_batches
 from kbroker.protocol.errors import Error
 from kbroker.protocol.markers import read_marker
 from kbroker.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest
-from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest, TxnTopic
+from kbroker.protocol.messages.add_partitions_to_txn import AddPartitionsToTxnRequest
+from kbroker.protocol.messages.common import TopicPartitions
 from kbroker.protocol.messages.describe_transactions import DescribeTransactionsRequest
 from kbroker.protocol.messages.end_txn import EndTxnRequest
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -49,7 +50,7 @@ class Transactor:
         self._become(_accepted(response))
 
     def add(self, topic="t", index=0):
-        topics = [TxnTopic(topic, [index])]
+        topics = [TopicPartitions(topic, [index])]
         request = AddPartitionsToTxnRequest([], self.name, self.id, self.epoch, topics)
         (result,) = self.host.wire.call(request, 3).results_by_topic_v3_and_below
         if code := result.results_by_partition[0].partition_error_code:

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 from compat.behaviour.scenario import scenario
 from kbroker.protocol.apis import Api
-from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest, WantedLogs
+from kbroker.protocol.messages.common import NamedPartitions
+from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.protocol.records import Record, build_batch
 from tests.support.requests import produce
 
@@ -26,7 +27,7 @@ def sizes(client, version):
     for topics in (
         None,
         [],
-        [WantedLogs(written, [1, 1, 9, -1]), WantedLogs(written, [0])],
-        [WantedLogs(untouched, []), WantedLogs(client.name(), [0])],
+        [NamedPartitions(written, [1, 1, 9, -1]), NamedPartitions(written, [0])],
+        [NamedPartitions(untouched, []), NamedPartitions(client.name(), [0])],
     ):
         client.call(DescribeLogDirsRequest(topics), version, view=view)

@@ -4,7 +4,8 @@ from compat.behaviour.data import Topic, batch, new_producer
 from compat.behaviour.differences import FIRST_SEQUENCE, NO_OVERTAKING
 from compat.behaviour.scenario import scenario
 from kbroker.protocol.apis import Api
-from kbroker.protocol.messages.describe_producers import DescribeProducersRequest, WantedProducers
+from kbroker.protocol.messages.common import TopicIndexes
+from kbroker.protocol.messages.describe_producers import DescribeProducersRequest
 from kbroker.protocol.messages.init_producer_id import InitProducerIdRequest
 
 LAST_SEQUENCE = 2**31 - 1
@@ -159,4 +160,4 @@ def producers_of_what_is_not_there(client):
     for name in None, "a b", "":
         Topic.unknown(client, name).producers(0, 1)
     client.call(DescribeProducersRequest([]))
-    client.call(DescribeProducersRequest([WantedProducers(topic.name, [])]))
+    client.call(DescribeProducersRequest([TopicIndexes(topic.name, [])]))

@@ -10,16 +10,12 @@ from kbroker.protocol.messages.alter_partition_reassignments import (
 )
 from kbroker.protocol.messages.alter_replica_log_dirs import (
     AlterReplicaLogDirsRequest,
-    ReplicasToMove,
     TargetLogDir,
 )
-from kbroker.protocol.messages.common import NamedPartitions
+from kbroker.protocol.messages.common import NamedPartitions, TopicIndexes, TopicPartitions
 from kbroker.protocol.messages.describe_log_dirs import DescribeLogDirsRequest
 from kbroker.protocol.messages.elect_leaders import PREFERRED, UNCLEAN, ElectLeadersRequest
-from kbroker.protocol.messages.list_partition_reassignments import (
-    ListPartitionReassignmentsRequest,
-    WantedMoves,
-)
+from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.unregister_broker import UnregisterBrokerRequest
 
 
@@ -54,7 +50,7 @@ def moves(client, version):
 
 @scenario
 def no_moves(client):
-    wanted = [WantedMoves(client.topic(), [0, 1]), WantedMoves(client.name(), [0])]
+    wanted = [TopicIndexes(client.topic(), [0, 1]), TopicIndexes(client.name(), [0])]
     for topics in None, [], wanted:
         client.call(ListPartitionReassignmentsRequest(topics=topics))
 
@@ -71,5 +67,5 @@ def moves_between_folders(client, version):
         own = client.call(DescribeLogDirsRequest([])).results[0].log_dir
     for path, topic in (own, name), (own, client.name()), ("/absent", name):
         client.call(
-            AlterReplicaLogDirsRequest([TargetLogDir(path, [ReplicasToMove(topic, [0])])]), version
+            AlterReplicaLogDirsRequest([TargetLogDir(path, [TopicPartitions(topic, [0])])]), version
         )

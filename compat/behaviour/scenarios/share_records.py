@@ -6,7 +6,7 @@ from compat.behaviour.scenario import scenario
 from compat.behaviour.share_requests import BRIEF_MS, WAIT_MS, ShareGroup
 from compat.behaviour.txn_requests import ABORT, COMMIT, Producer
 from kbroker.protocol.apis import Api
-from kbroker.protocol.messages.share_fetch import ForgottenShares
+from kbroker.protocol.messages.consumer_group_heartbeat import PartitionsOfTopic
 from tests.support.requests import read_all
 from tests.support.sharing import (
     ACCEPT,
@@ -178,7 +178,7 @@ def sessions(client, version):
     ann.fetch(max_records=1, **SURE)
     ann.fetch(share_session_epoch=5)
     ann.acknowledge(share_session_epoch=5)
-    forgotten = [ForgottenShares(group.topic.id, [0])]
+    forgotten = [PartitionsOfTopic(group.topic.id, [0])]
     ann.fetch(topics=[], forgotten_topics_data=forgotten, **BRIEF)
     ann.fetch(topics=[], **BRIEF)
     ann.fetch(**SURE)

@@ -13,12 +13,9 @@ from compat.behaviour.txn_requests import (
     read_committed,
 )
 from kbroker.protocol.apis import Api
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.messages.describe_transactions import DescribeTransactionsRequest
-from kbroker.protocol.messages.write_txn_markers import (
-    MarkerTopic,
-    MarkerToWrite,
-    WriteTxnMarkersRequest,
-)
+from kbroker.protocol.messages.write_txn_markers import MarkerToWrite, WriteTxnMarkersRequest
 
 
 def one_in_each_state(client):
@@ -27,7 +24,7 @@ def one_in_each_state(client):
 
 
 def marker(producer, outcome, *wanted, coordinator_epoch=0, transaction_version=0):
-    topics = [MarkerTopic(topic.name, indexes) for topic, *indexes in wanted]
+    topics = [TopicIndexes(topic.name, indexes) for topic, *indexes in wanted]
     fields = outcome, topics, coordinator_epoch, transaction_version
     return MarkerToWrite(producer.id, producer.epoch, *fields)
 

@@ -1,12 +1,7 @@
 """AddPartitionsToTxn: from a producer through v3, and from brokers, batched, after that."""
 
+from kbroker.protocol.messages.common import TopicPartitions
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
-
-
-@struct
-class TxnTopic:
-    name: str = ""
-    partitions: list[Int32] = wire()
 
 
 @struct
@@ -15,7 +10,7 @@ class TxnPartitions:
     producer_id: Int64 = 0
     producer_epoch: Int16 = 0
     verify_only: bool = False
-    topics: list[TxnTopic] = wire()
+    topics: list[TopicPartitions] = wire()
 
 
 @struct
@@ -24,7 +19,7 @@ class AddPartitionsToTxnRequest:
     v3_and_below_transactional_id: str = wire("", until=3)
     v3_and_below_producer_id: Int64 = wire(0, until=3)
     v3_and_below_producer_epoch: Int16 = wire(0, until=3)
-    v3_and_below_topics: list[TxnTopic] = wire(until=3)
+    v3_and_below_topics: list[TopicPartitions] = wire(until=3)
 
 
 @struct

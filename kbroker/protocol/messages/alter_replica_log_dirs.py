@@ -1,19 +1,13 @@
 """AlterReplicaLogDirs: move replicas between the folders of one broker."""
 
-from kbroker.protocol.messages.common import PartitionError
+from kbroker.protocol.messages.common import PartitionError, TopicPartitions
 from kbroker.protocol.schema import Int32, struct, wire
-
-
-@struct
-class ReplicasToMove:
-    name: str = ""
-    partitions: list[Int32] = wire()
 
 
 @struct
 class TargetLogDir:
     path: str = ""
-    topics: list[ReplicasToMove] = wire()
+    topics: list[TopicPartitions] = wire()
 
 
 @struct

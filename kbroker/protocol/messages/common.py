@@ -37,6 +37,18 @@ class NamedPartitions:
     partitions: list[Int32] = wire()
 
 
+@struct
+class TopicPartitions:
+    name: str = ""
+    partitions: list[Int32] = wire()
+
+
+@struct
+class TopicIndexes:
+    name: str = ""
+    partition_indexes: list[Int32] = wire()
+
+
 def by_topic(partitions: Iterable[tuple[str, int]]) -> list[NamedPartitions]:
     indexes: dict[str, list[int]] = {}
     for topic, index in partitions:  # Sorting the pairs would take five times as long.

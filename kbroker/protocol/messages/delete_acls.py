@@ -1,17 +1,12 @@
 """DeleteAcls: remove the rules that match filters."""
 
+from kbroker.protocol.messages.describe_acls import DescribeAclsRequest
 from kbroker.protocol.schema import Int8, Int16, Int32, struct, wire
 
 
 @struct
-class AclsToDelete:
-    resource_type_filter: Int8 = 0
-    resource_name_filter: str | None = ""
-    pattern_type_filter: Int8 = 3
-    principal_filter: str | None = ""
-    host_filter: str | None = ""
-    operation: Int8 = 0
-    permission_type: Int8 = 0
+class AclsToDelete(DescribeAclsRequest):
+    pass
 
 
 @struct

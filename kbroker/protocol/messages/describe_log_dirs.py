@@ -1,17 +1,12 @@
 """DescribeLogDirs: partitions' sizes, and the disk's free space."""
 
+from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
 
 
 @struct
-class WantedLogs:
-    topic: str = ""
-    partitions: list[Int32] = wire()
-
-
-@struct
 class DescribeLogDirsRequest:
-    topics: list[WantedLogs] | None = wire()
+    topics: list[NamedPartitions] | None = wire()
 
 
 @struct

@@ -1,17 +1,12 @@
 """DescribeProducers: the producers that partitions remember."""
 
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.schema import Int16, Int32, Int64, struct, wire
 
 
 @struct
-class WantedProducers:
-    name: str = ""
-    partition_indexes: list[Int32] = wire()
-
-
-@struct
 class DescribeProducersRequest:
-    topics: list[WantedProducers] = wire()
+    topics: list[TopicIndexes] = wire()
 
 
 @struct

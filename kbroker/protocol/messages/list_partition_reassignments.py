@@ -1,18 +1,13 @@
 """ListPartitionReassignments: the moves that are under way."""
 
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.schema import Int16, Int32, struct, wire
-
-
-@struct
-class WantedMoves:
-    name: str = ""
-    partition_indexes: list[Int32] = wire()
 
 
 @struct
 class ListPartitionReassignmentsRequest:
     timeout_ms: Int32 = 60_000
-    topics: list[WantedMoves] | None = None
+    topics: list[TopicIndexes] | None = None
 
 
 @struct

@@ -1,6 +1,7 @@
 """ShareFetch (KIP-932): acquire a share group's next records, and acknowledge earlier ones."""
 
 from kbroker.protocol.messages.common import NodeEndpoint
+from kbroker.protocol.messages.consumer_group_heartbeat import PartitionsOfTopic
 from kbroker.protocol.messages.share_acknowledge import ShareLeader, ShareTopic
 from kbroker.protocol.schema import (
     NO_UUID,
@@ -16,12 +17,6 @@ from kbroker.protocol.schema import (
 
 
 @struct
-class ForgottenShares:
-    topic_id: Uuid = NO_UUID
-    partitions: list[Int32] = wire()
-
-
-@struct
 class ShareFetchRequest:
     group_id: str | None = None
     member_id: str | None = ""
@@ -34,7 +29,7 @@ class ShareFetchRequest:
     share_acquire_mode: Int8 = wire(0, since=2)
     is_renew_ack: bool = wire(False, since=2)
     topics: list[ShareTopic] = wire()
-    forgotten_topics_data: list[ForgottenShares] = wire()
+    forgotten_topics_data: list[PartitionsOfTopic] = wire()
 
 
 @struct

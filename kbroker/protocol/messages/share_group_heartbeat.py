@@ -1,7 +1,9 @@
 """ShareGroupHeartbeat (KIP-932): join, stay in or leave a share group."""
 
-from kbroker.protocol.messages.consumer_group_heartbeat import Assignment
-from kbroker.protocol.schema import Int16, Int32, struct
+from kbroker.protocol.messages.consumer_group_heartbeat import (
+    ConsumerGroupHeartbeatResponse,
+)
+from kbroker.protocol.schema import Int32, struct
 
 
 @struct
@@ -16,11 +18,5 @@ class ShareGroupHeartbeatRequest:
 
 
 @struct
-class ShareGroupHeartbeatResponse:
-    throttle_time_ms: Int32 = 0
-    error_code: Int16 = 0
-    error_message: str | None = None
-    member_id: str | None = None
-    member_epoch: Int32 = 0
-    heartbeat_interval_ms: Int32 = 0
-    assignment: Assignment | None = None
+class ShareGroupHeartbeatResponse(ConsumerGroupHeartbeatResponse):
+    pass

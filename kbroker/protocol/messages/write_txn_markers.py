@@ -1,13 +1,7 @@
 """WriteTxnMarkers: end transactions in the partitions that they wrote to."""
 
-from kbroker.protocol.messages.common import TopicErrors
+from kbroker.protocol.messages.common import TopicErrors, TopicIndexes
 from kbroker.protocol.schema import Int8, Int16, Int32, Int64, struct, wire
-
-
-@struct
-class MarkerTopic:
-    name: str = ""
-    partition_indexes: list[Int32] = wire()
 
 
 @struct
@@ -15,7 +9,7 @@ class MarkerToWrite:
     producer_id: Int64 = 0
     producer_epoch: Int16 = 0
     transaction_result: bool = False
-    topics: list[MarkerTopic] = wire()
+    topics: list[TopicIndexes] = wire()
     coordinator_epoch: Int32 = 0
     transaction_version: Int8 = wire(0, since=2)
 
