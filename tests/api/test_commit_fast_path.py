@@ -17,9 +17,11 @@ from kbroker.security.acls import Operation, Permission, Resource
 from kbroker.system.disk import File
 from tests.support import groups
 from tests.support.clock import FakeClock
+from tests.support.cluster import Replicated
 from tests.support.node import RunningNode
 from tests.support.requests import create_topic, read_all
 from tests.support.secured import SecuredNode, add_acls, allowing
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -93,6 +95,22 @@ def test_a_commit_like_the_last_is_refused_once_things_have_changed(tmp_path, hi
             denied = topic if error == Error.TOPIC_AUTHORIZATION_FAILED else group
             add_acls(node.admin, denied._replace(permission=Permission.DENY))
         assert [groups.commit(ann, "t", "t", 9) for _ in range(4)] == [error] * 4
+
+
+def test_a_commit_like_the_last_is_refused_below_the_minimum_isr(tmp_path, hits):
+    with Replicated(tmp_path, topics=["t"]) as cluster:
+        with cluster.connect(1) as wire:
+            groups.find_coordinator(wire, "g")
+        cluster.wait_for_in_sync()
+        with cluster.connect(coordinator := cluster.leader(OFFSETS_TOPIC)) as wire:
+            wait_until(lambda: not groups.commit(wire, "g", "t", 0))
+            assert not any(groups.commit(wire, "g", "t", offset) for offset in range(4)) and hits
+            for node in {1, 2, 3} - {coordinator}:
+                cluster.kill_node(node)
+            wait_until(lambda: cluster.in_sync(OFFSETS_TOPIC) == [coordinator])
+            errors = [groups.commit(wire, "g", "t", 9) for _ in range(4)]
+            assert errors == [Error.COORDINATOR_NOT_AVAILABLE] * 4
+            assert groups.committed(wire, "g", "t").committed_offset == 3
 
 
 def test_a_super_users_template_does_not_serve_the_user_that_it_then_acts_for(tmp_path, hits):
