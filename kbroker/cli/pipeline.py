@@ -1,11 +1,12 @@
 """`kbroker pipeline`: its flags. Spark loads only when a job runs."""
 
 import argparse
-from importlib import import_module
 from typing import Any
 
-from kbroker.cli.options import add_command, assignment, duration, moment, whole_number
+from kbroker.cli.options import add_command, assignment, duration, lazy, moment, whole_number
 from kbroker.config.times import TIME_FORMS
+
+_run = lazy("pipeline_jobs", "run")
 
 
 def declare(commands: Any) -> None:
@@ -19,11 +20,6 @@ def declare(commands: Any) -> None:
         add("--conf", metavar="KEY=VALUE", type=assignment, action="append", default=[],
             help="a Spark setting; repeatable")  # fmt: skip
         add("--verbose", action="store_true", help="show Spark's own log")
-
-
-def _run(options: argparse.Namespace) -> int:
-    code: int = import_module("kbroker.cli.pipeline_jobs").run(options)
-    return code
 
 
 # fmt: off

@@ -1,19 +1,19 @@
 """Runs a pipeline job from its flags, and prints its counts."""
 
 import argparse
-import dataclasses
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kbroker import pipeline
 from kbroker.cli.options import client_settings
-from kbroker.cli.output import Size, counted, print_json, print_table
+from kbroker.cli.output import Size, counted, print_json, print_table, report
 from kbroker.errors import ConfigError
 from kbroker.pipeline.reachability import check_reachable
 
@@ -27,15 +27,8 @@ def run(options: argparse.Namespace) -> int:
     connection = {"bootstrap_servers": options.bootstrap, "kafka_options": client_settings(options)}
     check_reachable(options.bootstrap)
     _show_progress(options.verbose)
-    job = {
-        "archive": _archive,
-        "load": _load,
-        "replay": _replay,
-        "stats": _stats,
-        "verify": _verify,
-    }
     with _session(options) as spark:
-        return job[options.job](spark, options, connection)
+        return _JOBS[options.job](spark, options, connection)
 
 
 def _show_progress(is_verbose: bool) -> None:
@@ -88,14 +81,11 @@ def _archive(spark: "SparkSession", options: argparse.Namespace, connection: dic
         should_stop=_stop_signal(options),
         **connection,
     )
-    if options.json:
-        print_json(dataclasses.asdict(result) | {"lost": [each._asdict() for each in result.lost]})
-        return 0
-    print(f"Archived {counted(result.records, 'record')} in {counted(result.batches, 'batch')}.")
+    lines = [f"Archived {counted(result.records, 'record')} in {counted(result.batches, 'batch')}."]
     if result.quarantined:
-        print(f"{counted(result.quarantined, 'record')} did not decode: see _quarantine.")
-    for each in result.lost:
-        print(f"Lost: {each} were removed before they were archived.")
+        lines.append(f"{counted(result.quarantined, 'record')} did not decode: see _quarantine.")
+    lines += (f"Lost: {each} were removed before they were archived." for each in result.lost)
+    report(options, asdict(result) | {"lost": [each._asdict() for each in result.lost]}, *lines)
     return 0
 
 
@@ -120,11 +110,8 @@ def _load(spark: "SparkSession", options: argparse.Namespace, connection: dict[s
         as_text=options.as_text,
         **connection,
     )
-    if options.json:
-        print_json(dataclasses.asdict(result))
-    else:
-        records, files = counted(result.records, "record"), counted(result.files, "file")
-        print(f"Loaded {records} from {files} into {options.topic}.")
+    records, files = counted(result.records, "record"), counted(result.files, "file")
+    report(options, asdict(result), f"Loaded {records} from {files} into {options.topic}.")
     return 0
 
 
@@ -141,13 +128,11 @@ def _replay(spark: "SparkSession", options: argparse.Namespace, connection: dict
         to_offset=options.to_offset,
         **connection,
     )
-    if options.json:
-        print_json(dataclasses.asdict(result))
-    else:
-        topics = ", ".join(result.topics) or "no topic"
-        print(f"Replayed {counted(result.records, 'record')} into {topics}.")
-        if result.shifted:
-            print(f"{counted(result.shifted, 'record')} with timestamp 0 got 1 ms in its place.")
+    topics = ", ".join(result.topics) or "no topic"
+    lines = [f"Replayed {counted(result.records, 'record')} into {topics}."]
+    if result.shifted:
+        lines.append(f"{counted(result.shifted, 'record')} with timestamp 0 got 1 ms in its place.")
+    report(options, asdict(result), *lines)
     return 0
 
 
@@ -168,7 +153,7 @@ def _stats(spark: "SparkSession", options: argparse.Namespace, connection: dict[
         **connection,
     )
     if options.json:
-        print_json(dataclasses.asdict(result))
+        print_json(asdict(result))
         return 0
     headings = "topic", "windows", "records", "bytes", "largest record", "peak records", "peak keys"
     print_table(
@@ -192,7 +177,7 @@ def _verify(spark: "SparkSession", options: argparse.Namespace, connection: dict
     result = pipeline.verify(spark, options.archive, topics=options.topics, **connection)
     if options.json:
         findings = [each._asdict() for each in result.findings]
-        print_json(dataclasses.asdict(result) | {"findings": findings})
+        print_json(asdict(result) | {"findings": findings})
         return int(bool(findings))
     if result.findings:
         print_table(["finding", "topic", "partition", "offsets", "first", "last"], result.findings)
@@ -201,3 +186,6 @@ def _verify(spark: "SparkSession", options: argparse.Namespace, connection: dict
         f"log, {counted(len(result.findings), 'finding')}."
     )
     return int(bool(result.findings))
+
+
+_JOBS = {"archive": _archive, "load": _load, "replay": _replay, "stats": _stats, "verify": _verify}

@@ -39,9 +39,8 @@ async def list_all(cluster: ClusterClient, options: Options) -> None:
 async def alter(cluster: ClusterClient, options: Options) -> None:
     if changes := dict.fromkeys(options.unset) | dict(options.config):
         await configs.alter(cluster, ResourceType.GROUP, options.group, changes)
-    described = (await configs.describe(cluster, ResourceType.GROUP, [options.group]))[
-        options.group
-    ]
+    found = await configs.describe(cluster, ResourceType.GROUP, [options.group])
+    described = found[options.group]
     own = {each.name: each.value for each in described if each.config_source == ConfigSource.GROUP}
     # Another broker may answer, and be a moment behind.
     own = {name: value for name, value in (own | changes).items() if value is not None}

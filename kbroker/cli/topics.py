@@ -1,13 +1,6 @@
 """`kbroker topics`: list, describe, create, alter, purge and delete topics."""
 
-from kbroker.cli.output import (
-    counted,
-    print_json,
-    print_objects,
-    print_rows,
-    printable,
-    report,
-)
+from kbroker.cli.output import counted, print_json, print_objects, print_rows, printable, report
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import configs, offsets, topics
 from kbroker.config.times import epoch_ms
