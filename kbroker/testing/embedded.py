@@ -1,5 +1,6 @@
 """The embedded broker, with helpers for records, groups, time and faults."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -16,13 +17,14 @@ from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.setting import as_text
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import KbrokerError
+from kbroker.protocol.records import Record
 from kbroker.testing.clock import real_monotonic_s
 from kbroker.testing.faults import Fault, api_key, error_code
 from kbroker.testing.host import BrokerHost
 from kbroker.testing.runners import ChildProcessRunner, ThreadRunner
-from kbroker.testing.seeding import Headers, record_of
 
 T = TypeVar("T")
+Headers = Mapping[str, object] | Iterable[tuple[str, object]]
 
 TIMEOUT_S = 30
 _POLL_S = 0.005
@@ -140,9 +142,11 @@ class EmbeddedBroker:
     ) -> None:
         """Stores a record for each value. Bytes and None go as they are, a string as UTF-8, and
         anything else as JSON. A key finds its partition as in the Java client."""
-        shared = record_of(None, key, headers, timestamp_ms)
-        records = [shared._replace(value=record_of(each, None, (), None).value) for each in values]
-        self._running().call("write", topic, [(partition, each) for each in records])
+        pairs = headers.items() if isinstance(headers, Mapping) else headers
+        encoded = [(str(name).encode(), _as_bytes(content)) for name, content in pairs]
+        shared = Record(_as_bytes(key), None, -1 if timestamp_ms is None else timestamp_ms, encoded)
+        records = [(partition, shared._replace(value=_as_bytes(each))) for each in values]
+        self._running().call("write", topic, records)
 
     def read(self, topic: str, count: int = 0, *, timeout: float = TIMEOUT_S) -> list[Message]:
         """All committed records, by partition and offset, once there are at least `count`."""
@@ -244,6 +248,14 @@ class EmbeddedBroker:
         if self._runner is None:
             raise KbrokerError("the broker is not running; start it first")
         return self._runner
+
+
+def _as_bytes(content: object) -> bytes | None:
+    if content is None:
+        return None
+    if isinstance(content, bytes | bytearray | memoryview):
+        return bytes(content)
+    return (content if isinstance(content, str) else json.dumps(content)).encode()
 
 
 def _remove(folder: str, owner_process_id: int) -> None:
