@@ -12,13 +12,7 @@ from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.consumer.heartbeat import JOINING, heartbeat, known_member
 from kbroker.group_coordinator.consumer.topic_patterns import TopicFilter, TopicPatterns
 from kbroker.group_coordinator.deletion import expire_groups
-from kbroker.group_coordinator.group import (
-    ClientInfo,
-    JoinCall,
-    JoinResult,
-    ResolvedRegexes,
-    SyncResult,
-)
+from kbroker.group_coordinator.group import ClientInfo, Group, JoinCall, JoinResult, ResolvedRegexes
 from kbroker.group_coordinator.reserved import ReservedGroups
 from kbroker.group_coordinator.shard import GroupCoordinatorShard
 from kbroker.patterns.matcher import RegexMatcher
@@ -28,7 +22,6 @@ from kbroker.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatResponse,
 )
 from kbroker.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
-from kbroker.protocol.messages.sync_group import SyncGroupRequest
 from kbroker.replication.coordinator_runtime import CoordinatorRuntime
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.scheduler import Pacer, Scheduler
@@ -72,11 +65,8 @@ class GroupCoordinator:
             raise ApiError(Error.INVALID_GROUP_ID)
         return self.shards.of(group_id)
 
-    def heartbeat(
-        self, group_id: str, member_id: str, instance_id: str | None, generation: int
-    ) -> None:
-        group = self.shard_of_named(group_id).group_of_member(group_id)
-        group.heartbeat(member_id, instance_id, generation)
+    def group_of_member(self, group_id: str) -> Group:
+        return self.shard_of_named(group_id).group_of_member(group_id)
 
     def join_group(
         self, request: JoinGroupRequest, version: int, client: ClientInfo, may_see: TopicFilter
@@ -87,9 +77,6 @@ class GroupCoordinator:
             return group.join(JoinCall(request, version, client, resolved))
 
         return self._with_resolved_regexes(request.group_id, None, may_see, join)
-
-    def sync_group(self, request: SyncGroupRequest) -> SyncResult:
-        return self.shard_of_named(request.group_id).group_of_member(request.group_id).sync(request)
 
     def consumer_group_heartbeat(
         self, request: ConsumerGroupHeartbeatRequest, client: ClientInfo, may_see: TopicFilter

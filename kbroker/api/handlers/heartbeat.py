@@ -8,8 +8,8 @@ from kbroker.security.acls import Operation
 
 
 def handle(request: HeartbeatRequest, call: Call) -> HeartbeatResponse:
-    member = request.member_id, request.group_instance_id, request.generation_id
-    call.groups.heartbeat(request.group_id, *member)
+    group = call.groups.group_of_member(request.group_id)
+    group.heartbeat(request.member_id, request.group_instance_id, request.generation_id)
     return HeartbeatResponse()
 
 

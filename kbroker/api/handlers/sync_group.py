@@ -14,7 +14,7 @@ def handle(request: SyncGroupRequest, call: Call) -> Outcome[SyncGroupResponse]:
     lacks_protocol = request.protocol_type is None or request.protocol_name is None
     if lacks_protocol and call.version >= _PROTOCOL_REQUIRED_SINCE:
         raise ApiError(Error.INCONSISTENT_GROUP_PROTOCOL)
-    return call.defer(call.groups.sync_group(request))
+    return call.defer(call.groups.group_of_member(request.group_id).sync(request))
 
 
 HANDLER = ApiHandler[SyncGroupRequest, SyncGroupResponse](
