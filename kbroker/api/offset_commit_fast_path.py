@@ -97,10 +97,8 @@ class _CommitTemplate:
         for each in partitions:
             each.committed_offset = _MARK
         frame = encode_request(request, call.version, 0, call.client_id)[_SIZE_BYTES:]
-        self._key_and_version, self._frame = (
-            _HEAD.unpack_from(frame)[0],
-            _ByteTemplate(frame[_HEAD.size :]),
-        )
+        self._key_and_version = _HEAD.unpack_from(frame)[0]
+        self._frame = _ByteTemplate(frame[_HEAD.size :])
         commit, self._committer = commit_of(request, call), committer_of(request, call)
         unpaced(commit.read(encodes=False))
         self._offsets, self._draft = commit.offsets, BatchDraft()

@@ -29,12 +29,9 @@ def plan_changes(
     node, gone = config.node_id, gone_brokers(image, ended_sessions)
     if not _is_active_controller(node, gone, image):
         return []
-    elected: list[MetadataRecord] = (
-        [] if image.controller_id == node else [ActiveControllerRecord(node)]
-    )
-    if gone:
-        return elected + (yield from fence(config, gone, image))
-    return elected + plan_more_replicas(image, config)
+    elected = [] if image.controller_id == node else [ActiveControllerRecord(node)]
+    changes = (yield from fence(config, gone, image)) if gone else plan_more_replicas(image, config)
+    return [*elected, *changes]
 
 
 def fence(

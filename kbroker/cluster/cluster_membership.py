@@ -32,7 +32,6 @@ from kbroker.rpc.peers import PeerConnections
 from kbroker.security.client_security import ClientSecurity
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps
-from kbroker.transactions.marker_writer import AskPeer
 
 logger = logging.getLogger(__name__)
 
@@ -81,16 +80,13 @@ class ClusterMembership:
         self._config = config
         self._scheduler = scheduler
         self._peers = PeerConnections(self._image, config, security)
+        self.ask_peer = self._peers.call
         self._registration = RegisterBrokerRecord(
             config.node_id, config.rack or None, {}, self.incarnation
         )
         self._has_joined = self._is_leaving = False
         self._fences_from_s = 0.0
         self._session_s = config.session_timeout_ms / 1000  # The store may grant more.
-
-    @property
-    def ask_peer(self) -> AskPeer:
-        return self._peers.call
 
     async def open(self, endpoints: Endpoints) -> list[TopicImage]:
         self._registration = replace(self._registration, endpoints=endpoints)

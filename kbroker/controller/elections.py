@@ -128,10 +128,8 @@ def _elect(state: PartitionRecord, live: Set[int], policy: ElectionPolicy) -> Pa
 
 def _complete_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> PartitionRecord:
     """All adding replicas must be in sync, and the remaining ISR must be large enough."""
-    replicas, isr = (
-        _without(state.replicas, state.removing_replicas),
-        _without(state.isr, state.removing_replicas),
-    )
+    replicas = _without(state.replicas, state.removing_replicas)
+    isr = _without(state.isr, state.removing_replicas)
     moved = replace(state, replicas=replicas, isr=isr, adding_replicas=[], removing_replicas=[])
     if not set(state.adding_replicas) <= set(isr) or is_under_min_isr(moved, policy.min_isr):
         return state
@@ -142,13 +140,8 @@ def with_replicas(state: PartitionRecord, replicas: list[int]) -> PartitionRecor
     """Ends a reassignment. The epoch rises, so that the leader forgets the removed replicas."""
     gone = _without(state.replicas, replicas)
     isr = _without(state.isr, gone)
-    kept = replace(
-        _remove_from_elr(state, gone),
-        replicas=replicas,
-        isr=isr,
-        adding_replicas=[],
-        removing_replicas=[],
-    )
+    kept = _remove_from_elr(state, gone)
+    kept = replace(kept, replicas=replicas, isr=isr, adding_replicas=[], removing_replicas=[])
     leader = state.leader if state.leader in isr else _first_of(kept, isr)
     return replace(kept, leader=leader, leader_epoch=state.leader_epoch + 1, log_ends=[])
 

@@ -52,14 +52,7 @@ class EtcdGateway:
         self._open: set[http.client.HTTPConnection] = set()
         self._is_closed = False
 
-    async def call(
-        self,
-        path: str,
-        body: Json,
-        *,
-        attempt_s: float = ATTEMPT_S,
-        retry_for_s: float = RETRY_FOR_S,
-    ) -> Json:
+    async def call(self, path: str, body: Json, *, retry_for_s: float = RETRY_FOR_S) -> Json:
         """Retries may apply the call more than once. Raises `StoreUnavailableError`."""
         loop, content = asyncio.get_running_loop(), json.dumps(body).encode()
         deadline, failures = loop.time() + retry_for_s, dict[EtcdEndpoint, Exception]()
@@ -69,7 +62,7 @@ class EtcdGateway:
                 endpoint = self._endpoints[number]
                 try:
                     return await self.threads.run(
-                        partial(self._exchange, endpoint, path, content, attempt_s)
+                        partial(self._exchange, endpoint, path, content, ATTEMPT_S)
                     )
                 except EtcdRejectedError:
                     raise

@@ -206,17 +206,13 @@ class MetadataImage:
         target = MetadataImage()
         yield from target.apply_entry(snapshot)
         gone = self.topics_by_id.keys() - target.topics_by_id.keys()
-        deletions = yield from list_in_steps(
-            RemoveTopicRecord(id_text(each)) for each in sorted(gone)
-        )
+        deletions = yield from list_in_steps(map(RemoveTopicRecord, map(id_text, sorted(gone))))
+        unset = self.other_configs.keys() - target.other_configs.keys()
         changes: list[MetadataRecord] = [
             *deletions,
             *self.security.removals_for(target.security),
             *map(UnregisterBrokerRecord, self.brokers.keys() - target.brokers.keys()),
-            *(
-                ConfigRecord(*key, {})
-                for key in self.other_configs.keys() - target.other_configs.keys()
-            ),
+            *(ConfigRecord(*key, {}) for key in unset),
         ]
         for record in (yield from target.snapshot_in_steps()):
             if isinstance(record, TopicRecord) and parse_id(record.topic_id) in self.topics_by_id:
@@ -250,18 +246,14 @@ class MetadataImage:
 
     def snapshot_in_steps(self) -> Steps[list[MetadataRecord]]:
         """The image must not change until the last step."""
-        version = self.metadata_version
+        version, active = self.metadata_version, self.controller_id
         records: list[MetadataRecord] = [
             ClusterRecord(self.cluster_id, self.history),
             *([FeatureLevelRecord(version)] if version > MetadataVersion.V0_1 else []),
             ProducerIdsRecord(self.next_producer_id),
             *self.brokers.values(),
             *map(FenceBrokerRecord, sorted(self.brokers.keys() - self.live)),
-            *(
-                []
-                if self.controller_id == NO_NODE
-                else [ActiveControllerRecord(self.controller_id)]
-            ),
+            *([] if active == NO_NODE else [ActiveControllerRecord(active)]),
             *([WorkersRecord(self.workers)] if self.workers else []),
             *(ConfigRecord(*resource, configs) for resource, configs in self.other_configs.items()),
         ]

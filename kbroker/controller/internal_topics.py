@@ -2,11 +2,7 @@
 join."""
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.image import (
-    OFFSETS_TOPIC,
-    TRANSACTIONS_TOPIC,
-    MetadataImage,
-)
+from kbroker.controller.image import OFFSETS_TOPIC, TRANSACTIONS_TOPIC, MetadataImage
 from kbroker.controller.placement import add_replicas
 from kbroker.controller.reassignments import start_reassignment
 from kbroker.controller.records import ConfigRecord, MetadataRecord
@@ -39,9 +35,8 @@ def plan_more_replicas(image: MetadataImage, config: BrokerConfig) -> list[Metad
             continue
         grown = []
         for state in topic.partitions:
-            if len(state.replicas) < factor and not (
-                state.adding_replicas or state.removing_replicas
-            ):
+            is_moving = state.adding_replicas or state.removing_replicas
+            if len(state.replicas) < factor and not is_moving:
                 turn = state.index % len(live)
                 replicas = add_replicas(image, state.replicas, live[turn:] + live[:turn], factor)
                 grown += [start_reassignment(state, replicas)] if replicas != state.replicas else []

@@ -23,9 +23,8 @@ class ElectionPolicies(dict[TopicImage, ElectionPolicy]):
     def __missing__(self, topic: TopicImage) -> ElectionPolicy:
         settings = frozenset(topic.configs.items())
         if settings not in self._by_settings:
-            self._by_settings[settings] = ElectionPolicy.of(
-                topic_config(topic.configs, self._layers)
-            )
+            config = topic_config(topic.configs, self._layers)
+            self._by_settings[settings] = ElectionPolicy.of(config)
         self[topic] = self._by_settings[settings]
         return self[topic]
 

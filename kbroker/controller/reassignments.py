@@ -9,17 +9,10 @@ from kbroker.protocol.errors import ApiError, Error
 
 def start_reassignment(state: PartitionRecord, target: list[int]) -> PartitionRecord:
     """Replaces any reassignment that is in progress."""
-    adding_replicas = [
-        node for node in target if node not in state.replicas or node in state.adding_replicas
-    ]
-    removing_replicas = [node for node in state.replicas if node not in target]
-    replicas = target + sorted(removing_replicas)
-    return replace(
-        state,
-        replicas=replicas,
-        adding_replicas=sorted(adding_replicas),
-        removing_replicas=sorted(removing_replicas),
-    )
+    adding = sorted(n for n in target if n not in state.replicas or n in state.adding_replicas)
+    removing = sorted(n for n in state.replicas if n not in target)
+    replicas = target + removing
+    return replace(state, replicas=replicas, adding_replicas=adding, removing_replicas=removing)
 
 
 def cancel_reassignment(state: PartitionRecord, policy: ElectionPolicy) -> PartitionRecord:

@@ -37,15 +37,10 @@ class SecurityImage:
 
     def removals_for(self, target: "SecurityImage") -> list[SecurityRecord]:
         """The records that remove whatever `target` lacks."""
+        acls = (acl for acl in self.acls if acl not in target.acls)
+        credentials = self.credentials.keys() - target.credentials
         return [
-            *(
-                AccessControlEntryRecord(list(acl), False)
-                for acl in self.acls
-                if acl not in target.acls
-            ),
-            *(
-                UserScramCredentialRecord(*key, "")
-                for key in self.credentials.keys() - target.credentials
-            ),
+            *(AccessControlEntryRecord(list(acl), False) for acl in acls),
+            *(UserScramCredentialRecord(*key, "") for key in credentials),
             *(ClientQuotaRecord(dict(entity), {}) for entity in self.quotas.keys() - target.quotas),
         ]

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
-from kbroker.controller.config_rules import (
-    broker_layers,
-    check_topic_configs,
-)
+from kbroker.controller.config_rules import broker_layers, check_topic_configs
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.placement import place_replicas

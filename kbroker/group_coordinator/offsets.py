@@ -82,9 +82,8 @@ class OffsetMetadataManager:
             return
         pending = self._pending.get(group_id)
         if producer_id is not None:
-            self._pending.setdefault(group_id, pending or _PendingOffsets()).add(
-                producer_id, offsets
-            )
+            pending = self._pending[group_id] = pending or _PendingOffsets()
+            pending.add(producer_id, offsets)
             self._groups_by_producer.setdefault(producer_id, set()).add(group_id)
             return
         if pending:

@@ -42,9 +42,7 @@ class SourceMetadata:
     topic_defaults: dict[str, str]  # Under their broker-wide names.
     group_configs: dict[str, dict[str, str]]
     offsets: list[GroupOffset]
-    rights: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # Users, ACLs and quotas, as records.
+    rights: list[dict[str, Any]] = field(default_factory=list)  # Records of users, ACLs, quotas.
     complete_types: list[str] = field(default_factory=list)  # Types that `rights` has in full.
 
     queue_starts: list[GroupOffset] = field(default_factory=list)  # Share groups' start offsets.

@@ -40,10 +40,8 @@ async def read_security(cluster: ClusterClient) -> tuple[list[dict[str, Any]], l
 
 
 async def _acls(cluster: ClusterClient) -> list[AccessControlEntryRecord]:
-    return [
-        AccessControlEntryRecord(list(acl), True)
-        for acl in await security.acls(cluster, AclFilter())
-    ]
+    acls = await security.acls(cluster, AclFilter())
+    return [AccessControlEntryRecord(list(acl), True) for acl in acls]
 
 
 async def _credentials(cluster: ClusterClient) -> list[UserScramCredentialRecord] | None:

@@ -55,9 +55,8 @@ class WorkerParent:
         ]
         try:
             await shared_store.open()
-            await Controller(client := SharedLocalStoreClient(shared_store)).commit(
-                self._assign_partitions
-            )
+            client = SharedLocalStoreClient(shared_store)
+            await Controller(client).commit(self._assign_partitions)
             client.close()
         except (OSError, ApiError) as error:
             raise StartupError(f"cannot use the data directory {directory.path}: {error}") from None

@@ -75,10 +75,10 @@ class ParentStore:
         return self._calls[number]
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        serve_request = await self._ask(method, *arguments)
-        if "error" in serve_request:
-            raise OSError(serve_request["error"])
-        return serve_request["result"]
+        response = await self._ask(method, *arguments)
+        if "error" in response:
+            raise OSError(response["error"])
+        return response["result"]
 
 
 async def serve_request(

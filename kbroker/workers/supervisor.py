@@ -85,10 +85,8 @@ class WorkerSupervisor:
             return 1, f"cannot start a process: {error.strerror}"
         if self._stopping.is_set():
             self.stop()
-        control, client = (
-            await ControlSocket.over(own_end),
-            SharedLocalStoreClient(self._shared_store),
-        )
+        control = await ControlSocket.over(own_end)
+        client = SharedLocalStoreClient(self._shared_store)
         answers: set[asyncio.Task[None]] = set()
         control.send(settings=self._settings())
         async for message in control:

@@ -172,10 +172,8 @@ class ClassicStateMachine(Group):
             if self.answer_sync(member, SyncGroupResponse(error_code=Error.REBALANCE_IN_PROGRESS)):
                 self.keep_alive(member)
         self._unsynced.clear()
-        self._is_in_initial_delay, self._has_new_member = (
-            self.state is ClassicGroupState.EMPTY,
-            False,
-        )
+        self._is_in_initial_delay = self.state is ClassicGroupState.EMPTY
+        self._has_new_member = False
         self._enter(ClassicGroupState.PREPARING)
         if self._is_in_initial_delay:
             delay_ms = self.host.config.initial_rebalance_delay_ms
