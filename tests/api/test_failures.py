@@ -10,11 +10,11 @@ from kbroker.api.handlers import share_fetch
 from kbroker.controller.image import OFFSETS_TOPIC, MetadataImage
 from kbroker.group_coordinator.consumer.group import ConsumerGroup
 from kbroker.group_coordinator.offsets import OffsetMetadataManager
+from kbroker.protocol.messages.common import TopicIndexes
 from kbroker.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from kbroker.protocol.messages.share_acknowledge import SharePartition, ShareTopic
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest
 from kbroker.protocol.messages.write_txn_markers import (
-    MarkerTopic,
     MarkerToWrite,
     WriteTxnMarkersRequest,
 )
@@ -113,7 +113,7 @@ def test_bug_in_an_offset_commit_stops_the_broker(node, wire, monkeypatch, earli
 @pytest.mark.usefixtures("topic_id")
 def test_bug_in_applying_a_marker_stops_the_broker(node, wire, monkeypatch):
     """The marker comes in a request, whose failure alone would only close its connection."""
-    marker = MarkerToWrite(7, 0, False, [MarkerTopic(OFFSETS_TOPIC, [0])])
+    marker = MarkerToWrite(7, 0, False, [TopicIndexes(OFFSETS_TOPIC, [0])])
     monkeypatch.setattr(OffsetMetadataManager, "end_transaction", bug)
     with stopping_the_broker(node):
         wire.call(WriteTxnMarkersRequest([marker]))
