@@ -53,7 +53,7 @@ UNORDERED = {
     "ListOffsetsResponse.topics",
     "ListedTopic.partitions",
     "DeleteRecordsResponse.topics",
-    "CutTopic.partitions",
+    "DeleteRecordsTopicResult.partitions",
     "PartitionProducers.active_producers",
     "JoinGroupResponse.members",
     "DescribedGroup.members",
