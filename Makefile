@@ -17,13 +17,15 @@ run: compile
 compile: .venv/.codecs
 	@$(COMPILE)
 
-test: quick
-	$(BIN)/pytest compat -m "not release" $(IN_GROUPS) $(ARGS)
-
-# The subset for daily work: it needs only Python.
-quick: lint
+test: lint
 	@$(COMPILE)
 	$(BIN)/pytest tests -n auto $(ARGS)
+	$(BIN)/pytest compat -m "not release" $(IN_GROUPS) $(ARGS)
+
+# The subset for daily work. It needs only Python, and leaves out the folders that take longest.
+quick: lint
+	@$(COMPILE)
+	$(BIN)/pytest tests -n auto --ignore=tests/cli --ignore=tests/faults $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
