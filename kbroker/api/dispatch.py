@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator
 from functools import partial
-from time import perf_counter
 from types import CoroutineType
 from typing import TypeVar, cast
 
@@ -20,6 +19,7 @@ from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
 from kbroker.security.authorizer import OWN_USER, Authorizer
 from kbroker.security.credential_provider import CredentialProvider
+from kbroker.system import seams
 from kbroker.system.completion import Pending
 from kbroker.system.steps import Steps, begin, take_permit
 from kbroker.system.threads import ConcurrencyLimit
@@ -75,7 +75,7 @@ class Dispatcher:
         if self._authenticator and (token := self._authenticator.screen(frame)):
             return token
         metrics = self._metrics
-        began_s = perf_counter() if metrics else 0
+        began_s = seams.perf_counter() if metrics else 0
         reply: Answer = None
         if not (error or self._quotas):
             if self._produces and (reply := self._produces.attempt(frame, alone)) is not None:
@@ -152,11 +152,11 @@ def _decode(reading: Generator[None, None, T]) -> Steps[tuple[T, bool]]:
 
 def _time(durations: DurationHistogram, began_s: float, answer: Answer) -> None:
     if not isinstance(answer, DeferredResponse):
-        durations.add(perf_counter() - began_s)
+        durations.add(seams.perf_counter() - began_s)
     elif answer.is_applying:
         answer.future.add_done_callback(partial(_time_applied, durations, began_s))
     else:
-        answer.future.add_done_callback(lambda _: durations.add(perf_counter() - began_s))
+        answer.future.add_done_callback(lambda _: durations.add(seams.perf_counter() - began_s))
 
 
 def _time_applied(durations: DurationHistogram, began_s: float, task: Pending[Answer]) -> None:

@@ -97,7 +97,7 @@ class GroupMember:
         """`members` is empty unless this member is the group's leader."""
         subscribers: dict[str, list[str]] = {}
         for member in sorted(members, key=lambda each: each.member_id):
-            for topic in set(read_topics(member.metadata)):
+            for topic in dict.fromkeys(read_topics(member.metadata)):
                 subscribers.setdefault(topic, []).append(member.member_id)
         assignments: dict[str, list[TopicPartition]] = {each.member_id: [] for each in members}
         for found in (await self._cluster.metadata(subscribers)).topics:

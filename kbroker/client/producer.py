@@ -1,7 +1,6 @@
 """The client library's producer for one topic: partitioning, batching and retries."""
 
 import asyncio
-import random
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +11,7 @@ from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError, check_at_leader
 from kbroker.rpc.partitioners import murmur2
 from kbroker.rpc.producer import Producer, in_batches
+from kbroker.system import seams
 from kbroker.system.scheduler import Pacer
 
 _CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
@@ -49,7 +49,7 @@ class TopicProducer:
         one random partition. Returns each record's partition and offset."""
         indexes, placed = [], dict[int, Iterator[int]]()
         count, by_partition = self._partition_count, dict[int, list[Record]]()
-        for_keyless = random.SystemRandom().randrange(count)
+        for_keyless = int.from_bytes(seams.random_bytes(4)) % count
         pacer = Pacer()
         for index, record in records:
             self.check_partition(index)

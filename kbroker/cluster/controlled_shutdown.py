@@ -17,7 +17,7 @@ async def wait_for_followers(replicas: ReplicaManager) -> None:
         if partition.followers and not partition.followers.is_under_min_isr:
             led.append(partition)
             partition.resign()
-            partition.watchers.add(progress.set)
+            partition.watchers[progress.set] = None
         await pacer.breathe()
     with suppress(TimeoutError):
         async with asyncio.timeout(_TIMEOUT_S):

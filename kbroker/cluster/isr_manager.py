@@ -63,7 +63,7 @@ class IsrManager:
         while True:
             await replicas.review_wanted.wait()
             replicas.review_wanted.clear()
-            due, replicas.to_review = replicas.to_review, set()
+            due, replicas.to_review = replicas.to_review, {}
             proposals, pacer = {}, Pacer()
             for each in due:
                 if followers := each.followers:
@@ -86,7 +86,10 @@ class IsrManager:
                 await self._scheduler.sleep(_RETRY_MS)
 
     def _decide(
-        self, due: set[Partition], proposals: dict[Partition, _Proposal], image: MetadataImage
+        self,
+        due: dict[Partition, None],
+        proposals: dict[Partition, _Proposal],
+        image: MetadataImage,
     ) -> Steps[list[MetadataRecord]]:
         records, node = list[MetadataRecord](), self._config.node_id
         for partition in due if self._replicas.is_registered else ():

@@ -212,7 +212,7 @@ class MetadataImage:
             *deletions,
             *self.security.removals_for(target.security),
             *map(UnregisterBrokerRecord, self.brokers.keys() - target.brokers.keys()),
-            *(ConfigRecord(*key, {}) for key in unset),
+            *(ConfigRecord(*key, {}) for key in sorted(unset)),
         ]
         for record in (yield from target.snapshot_in_steps()):
             if isinstance(record, TopicRecord) and parse_id(record.topic_id) in self.topics_by_id:

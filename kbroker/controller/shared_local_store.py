@@ -13,7 +13,7 @@ class SharedLocalStore:
     def __init__(self, store: LocalStore) -> None:
         self.store = store
         self.open_sessions: set[str] = set()
-        self.clients: set[SharedLocalStoreClient] = set()
+        self.clients: dict[SharedLocalStoreClient, None] = {}
         self._entries: list[list[MetadataRecord]] = []  # The first is a snapshot.
         self._end = 0
         self._writing = asyncio.Lock()
@@ -56,10 +56,10 @@ class SharedLocalStoreClient:
         self.has_changed = asyncio.Event()
         self._shared = shared
         self._sessions: set[str] = set()
-        shared.clients.add(self)
+        shared.clients[self] = None
 
     def close(self) -> None:
-        self._shared.clients.discard(self)
+        self._shared.clients.pop(self, None)
         self._shared.open_sessions -= self._sessions
         self._shared.notify_clients()
 

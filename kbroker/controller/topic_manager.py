@@ -91,7 +91,7 @@ class TopicManager:
         def decide(image: MetadataImage) -> Steps[list[MetadataRecord]]:
             deleted.clear()
             records: list[MetadataRecord] = []
-            for topic_id in set(topic_ids):
+            for topic_id in dict.fromkeys(topic_ids):
                 if topic := image.topics_by_id.get(topic_id):
                     deleted.append(topic)
                     records.append(RemoveTopicRecord(id_text(topic_id)))

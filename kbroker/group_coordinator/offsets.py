@@ -107,7 +107,7 @@ class OffsetMetadataManager:
                 del self._by_group[group_id]
 
     def end_transaction(self, producer_id: int, is_commit: bool) -> None:
-        for group_id in self._groups_by_producer.pop(producer_id, ()):
+        for group_id in sorted(self._groups_by_producer.pop(producer_id, ())):
             pending = self._pending.get(group_id)
             if pending is None or producer_id not in pending.by_producer:
                 continue  # The transaction's offsets were deleted.

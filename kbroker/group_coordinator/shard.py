@@ -1,7 +1,6 @@
 """A group coordinator shard: the groups and offsets of one partition of `__consumer_offsets`."""
 
 import asyncio
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -36,6 +35,7 @@ from kbroker.protocol.schema import NO_UUID
 from kbroker.replication.coordinator_runtime import CoordinatorShard
 from kbroker.replication.partition import Partition
 from kbroker.replication.state_log import BatchDraft
+from kbroker.system import seams
 from kbroker.system.backlog import Backlog
 from kbroker.system.bulk import WorkCounter, chunks
 from kbroker.system.scheduler import Scheduler, reject, resolve
@@ -75,7 +75,7 @@ class GroupCoordinatorShard(CoordinatorShard):
         self._is_replayed = False
         self._replies = Backlog(scheduler, _REPLIES_PER_TURN)
         self._held_replies: list[tuple[asyncio.Future[Any], object]] = []
-        self._deferred: set[asyncio.Future[Any]] = set()
+        self._deferred: dict[asyncio.Future[Any], None] = {}
 
     def load_record(self, header: BatchHeader, record: Record) -> None:
         if header.attributes & CONTROL:
@@ -112,7 +112,7 @@ class GroupCoordinatorShard(CoordinatorShard):
         super().close()
         self.log.partition.on_marker = None
         while self._deferred:
-            reject(self._deferred.pop(), ApiError(Error.NOT_COORDINATOR))
+            reject(self._deferred.popitem()[0], ApiError(Error.NOT_COORDINATOR))
 
     # Groups and their members
 
@@ -209,8 +209,8 @@ class GroupCoordinatorShard(CoordinatorShard):
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         operation(partial(self._answer, future))
         if not future.done():
-            self._deferred.add(future)
-            future.add_done_callback(self._deferred.discard)
+            self._deferred[future] = None
+            future.add_done_callback(lambda done: self._deferred.pop(done, None))
         return future
 
     def _answer(self, future: asyncio.Future[T], response: T) -> None:
@@ -272,7 +272,7 @@ class GroupCoordinatorShard(CoordinatorShard):
         return self._group_configs.of(group_id)
 
     def new_member_id(self, prefix: str) -> str:
-        digits = os.urandom(16).hex()
+        digits = seams.random_bytes(16).hex()
         parts = digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]
         return "-".join((prefix[:_MAX_ID_PREFIX_CHARS], *parts))
 

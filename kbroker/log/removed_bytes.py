@@ -4,13 +4,14 @@ import os
 from contextlib import closing
 
 from kbroker.log import file_names
+from kbroker.system import seams
 from kbroker.system.disk import Disk
 
 _CHUNK_BYTES = 4 * 1024 * 1024
 
 
 def copy_path(path: str, start: int) -> str:
-    return f"{path}.{start}-{os.urandom(4).hex()}{file_names.REMOVED}"
+    return f"{path}.{start}-{seams.random_bytes(4).hex()}{file_names.REMOVED}"
 
 
 def keep_copy(disk: Disk, path: str, start: int, end: int) -> str:

@@ -1,7 +1,6 @@
 """Group commit: one sync per dirty file covers every write made before it began."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import partial
 from kbroker.log import file_names
 from kbroker.log.log import Log
 from kbroker.observe.metrics import DurationHistogram
+from kbroker.system import seams
 from kbroker.system.descriptors import descriptors_for_logs, share_of_one_broker
 from kbroker.system.disk import Disk, File
 from kbroker.system.scheduler import Scheduler
@@ -43,21 +43,21 @@ class SyncQueue:
 
     def _start(self) -> None:
         self._start_is_scheduled = False
-        deadline_s = time.perf_counter() + _MAX_STARTING_S
+        deadline_s = seams.perf_counter() + _MAX_STARTING_S
         descriptors = share_of_one_broker(self._process_descriptors)
         most = min(MAX_SYNCS_IN_FLIGHT, descriptors // _MAX_HELD_SEGMENTS) or 1
         while self._queue and self._in_flight < most:
             syncer = self._queue.popleft()
             if job := syncer.begin():
                 self._in_flight += 1
-                done = partial(self._scheduler.run, self._finish, syncer, time.perf_counter())
+                done = partial(self._scheduler.run, self._finish, syncer, seams.perf_counter())
                 self._threads.submit(job, done)
-            if self._queue and time.perf_counter() >= deadline_s:
+            if self._queue and seams.perf_counter() >= deadline_s:
                 self._schedule_start()
                 return
 
     def _finish(self, syncer: "Syncer", began_s: float, error: Exception | None) -> None:
-        self.durations.add(time.perf_counter() - began_s)
+        self.durations.add(seams.perf_counter() - began_s)
         self._in_flight -= 1
         syncer.finish(error)
         if self._queue:

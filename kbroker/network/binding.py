@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from kbroker.config.listeners import Address
 from kbroker.errors import StartupError
-from kbroker.network.sockets import OwnedSocket
+from kbroker.system import seams
 
 _BACKLOG = 4096
 _FREE_PORT_ATTEMPTS = 20
@@ -40,7 +40,7 @@ def listen(address: Address) -> list[socket.socket]:
 def _hosts_of(name: str) -> list[str]:
     if name in BOTH_FAMILIES:
         return BOTH_FAMILIES[name]
-    found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    found = seams.getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
@@ -63,7 +63,7 @@ def _listen_on_all(hosts: list[str], port: int) -> list[socket.socket]:
 def _listen_on(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with ExitStack() as on_failure:
-        listener = on_failure.enter_context(OwnedSocket(family))
+        listener = on_failure.enter_context(seams.new_socket(family))
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if family == socket.AF_INET6:
             listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
 
 from kbroker.network.connection_budget import ConnectionBudget
 from kbroker.network.receive_buffer import ReceiveBuffer
@@ -20,6 +19,7 @@ from kbroker.network.replies import (
 )
 from kbroker.network.send_buffer import SendBuffer
 from kbroker.network.tls import Stream
+from kbroker.system import seams
 from kbroker.system.clock import Timer
 from kbroker.system.completion import Pending
 from kbroker.system.scheduler import LOOP_THREAD
@@ -74,7 +74,7 @@ class Connection:
 
     def has_left(self) -> bool:
         """Whether the peer has closed, even if unread frames lie before the close."""
-        poller = select.poll()
+        poller = seams.poll()
         poller.register(self._descriptor, getattr(select, "POLLRDHUP", select.POLLHUP))
         return self._closed or bool(poller.poll(0))
 
@@ -133,14 +133,18 @@ class Connection:
         waiting = self._waiting
         if not waiting or not self._is_known(waiting[0]):
             return
-        deadline = perf_counter() + TURN_S
+        deadline = seams.perf_counter() + TURN_S
         while waiting and self._is_known(waiting[0]):
             reply = waiting.popleft()
             if not isinstance(reply, DeferredResponse):
                 self._send_buffer.add(reply)
                 continue
             self._render(reply)
-            if waiting and isinstance(waiting[0], DeferredResponse) and perf_counter() >= deadline:
+            if (
+                waiting
+                and isinstance(waiting[0], DeferredResponse)
+                and seams.perf_counter() >= deadline
+            ):
                 self._loop.call_soon(self._on_reply_known, None)
                 break
         self._advance()
@@ -219,7 +223,7 @@ class Connection:
 
     def _apply_frames(self) -> None:
         receive_buffer = self._receive_buffer
-        deadline = perf_counter() + TURN_S
+        deadline = seams.perf_counter() + TURN_S
         try:
             while self._may_apply():
                 frame = receive_buffer.next_frame()
@@ -237,7 +241,7 @@ class Connection:
                 if not receive_buffer:
                     self._has_backlog = False
                     break
-                if perf_counter() >= deadline:
+                if seams.perf_counter() >= deadline:
                     break
         except Exception as error:  # noqa: BLE001
             self.hang_up(error)

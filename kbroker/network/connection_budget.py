@@ -1,11 +1,11 @@
 """The bounds that all connections share: buffer memory, deferred responses and log lines."""
 
 import logging
-import time
 from math import inf
 from typing import Protocol
 
 from kbroker.config.limits import LimitSettings
+from kbroker.system import seams
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class ConnectionBudget:
 
     def complain(self, text: str) -> None:
         """Logs a warning at a bounded rate, so that clients cannot fill the disk with them."""
-        if (now_s := time.monotonic()) >= self._period_end_s:
+        if (now_s := seams.monotonic()) >= self._period_end_s:
             self._complaints, self._period_end_s = 0, now_s + _PERIOD_S
         self._complaints += 1
         if self._complaints <= MAX_COMPLAINTS_PER_PERIOD:

@@ -17,6 +17,7 @@ from kbroker.network.connection_quotas import ConnectionQuotas
 from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
 from kbroker.network.replies import FrameHandler
 from kbroker.network.tls import Stream, TlsStream
+from kbroker.system import seams
 from kbroker.system.scheduler import Scheduler
 
 _MAX_ACCEPTS_PER_TURN = 16
@@ -37,7 +38,7 @@ class ClientConnection:
     def __init__(self, host: str, listener_name: str) -> None:
         self.host = host
         self.listener_name = listener_name
-        self.on_close: set[Callable[[], None]] = set()
+        self.on_close: dict[Callable[[], None], None] = {}
 
 
 class Endpoint(NamedTuple):
@@ -145,7 +146,7 @@ class SocketServer:
 
     def connect_own(self) -> socket.socket:
         """Returns the client's end of a connection that never leaves the process."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = seams.socketpair()
         ours.setblocking(False)
         peer = ClientConnection("", self._config.peer_listener)
         peer.is_own = True
@@ -168,7 +169,7 @@ class SocketServer:
         peer = self._connections.pop(connection)
         self.connection_quotas.count(peer.host, -1)
         while peer.on_close:
-            peer.on_close.pop()()
+            peer.on_close.popitem()[0]()
         if timer := self._handshakes.pop(connection, None):
             timer.cancel()
 

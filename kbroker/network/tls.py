@@ -4,7 +4,7 @@ import socket
 import ssl
 from typing import Any
 
-from kbroker.network.sockets import shut_down
+from kbroker.system.sockets import shut_down
 
 _RECORD_BYTES = 16 * 1024
 _MAX_BYTES_PER_TURN = 256 * 1024

@@ -35,7 +35,7 @@ class CoordinatorShard(ABC):
         # After a load, the sessions of all absent members end together.
         self.expiries = Backlog(scheduler, _EXPIRIES_PER_TURN)
         self._timers: dict[Hashable, Timer] = {}
-        partition.watchers.add(self._close_if_lost)
+        partition.watchers[self._close_if_lost] = None
 
     @abstractmethod
     def load_record(self, header: BatchHeader, record: Record) -> None:
@@ -78,7 +78,7 @@ class CoordinatorShard(ABC):
 
     def close(self) -> None:
         self.log.is_lost = True
-        self.log.partition.watchers.discard(self._close_if_lost)
+        self.log.partition.watchers.pop(self._close_if_lost, None)
         self._cancel_timers()
         self.on_closed()
 
@@ -140,7 +140,7 @@ class CoordinatorRuntime(Generic[S]):
         self._make = make
         self._shards: dict[int, S] = {}
         self._loading = asyncio.Lock()  # Each load takes a slice of every turn of the loop.
-        self._loads: set[asyncio.Task[None]] = set()
+        self._loads: dict[asyncio.Task[None], None] = {}
 
     def __len__(self) -> int:
         """Returns the number of shards in the whole cluster."""
@@ -189,8 +189,8 @@ class CoordinatorRuntime(Generic[S]):
         shard.expiries = next(iter(self._shards.values())).expiries  # They share one loop.
         shard.on_closed = partial(self._shards.pop, partition.index)
         if partition.log.segments:
-            self._loads.add(task := shard.scheduler.spawn(self._load(shard)))
-            task.add_done_callback(self._loads.discard)
+            self._loads[task := shard.scheduler.spawn(self._load(shard))] = None
+            task.add_done_callback(self._loads.pop)
         else:
             unpaced(shard.on_loaded())
             shard.end_loading()

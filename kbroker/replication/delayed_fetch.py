@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Watched(Protocol):
     """A partition, or a session that watches partitions itself."""
 
-    watchers: set[Callable[[], None]]
+    watchers: dict[Callable[[], None], None]
 
 
 class DelayedFetch(Generic[T]):
@@ -36,7 +36,7 @@ class DelayedFetch(Generic[T]):
         self._running: asyncio.Task[T | None] | None = None
         self._timer = scheduler.call_later(max_wait_ms, self._expire)
         for each in self._watched:
-            each.watchers.add(self.wake)
+            each.watchers[self.wake] = None
         self.future.add_done_callback(self._stop_watching)
 
     def wake(self) -> None:
@@ -80,4 +80,4 @@ class DelayedFetch(Generic[T]):
         if self._running:
             self._running.cancel()
         for each in self._watched:
-            each.watchers.discard(self.wake)
+            each.watchers.pop(self.wake, None)

@@ -1,6 +1,5 @@
 """Incremental fetch sessions (KIP-227): a fetch costs what changed, not what is subscribed."""
 
-import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from operator import attrgetter
@@ -9,6 +8,7 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import FetchPartition
 from kbroker.replication.fetch_pass import PartitionRead, TopicKey, Wanted
 from kbroker.replication.partition import Partition
+from kbroker.system import seams
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
 
@@ -34,10 +34,10 @@ class _Entry:
 
     def watch(self, partition: Partition | None) -> None:
         if self.watched:
-            self.watched.watchers.discard(self._on_change)
+            self.watched.watchers.pop(self._on_change, None)
         self.watched = partition
         if partition:
-            partition.watchers.add(self._on_change)
+            partition.watchers[self._on_change] = None
 
     def _on_change(self) -> None:
         # Once is enough until the next read, so an abandoned session costs appends nothing.
@@ -53,7 +53,7 @@ class FetchSession:
         self.used_at_ms = 0.0
         self.is_closed = False
         self.changes = 0  # How often its partitions have changed.
-        self.watchers: set[Callable[[], None]] = set()
+        self.watchers: dict[Callable[[], None], None] = {}
         self._entries: dict[tuple[TopicKey, int], _Entry] = {}
         # The entries that may have something to report, in the order in which they are read.
         self._marked: dict[_Entry, None] = {}
@@ -139,7 +139,7 @@ class FetchSessionCache:
             return None
         session_id = NO_SESSION
         while session_id == NO_SESSION or session_id in self._sessions:
-            session_id = int.from_bytes(os.urandom(4)) >> 1
+            session_id = int.from_bytes(seams.random_bytes(4)) >> 1
         session = self._sessions[session_id] = FetchSession(session_id, uses_topic_ids)
         try:
             yield from self.update(session, wanted, [])
@@ -213,19 +213,19 @@ class PartitionWatch:
     """Watches the partitions of a fetch that has no session, from the moment that each is read."""
 
     def __init__(self) -> None:
-        self.watchers: set[Callable[[], None]] = set()
+        self.watchers: dict[Callable[[], None], None] = {}
         self.changes = 0
-        self.partitions: set[Partition] = set()
+        self.partitions: dict[Partition, None] = {}
 
     def watch(self, reads: list[PartitionRead], is_answer: bool) -> None:
         for read in () if is_answer else reads:
             if read.partition:
-                read.partition.watchers.add(self._on_change)
-                self.partitions.add(read.partition)
+                read.partition.watchers[self._on_change] = None
+                self.partitions[read.partition] = None
 
     def close(self) -> Steps[None]:
         while self.partitions:
-            self.partitions.pop().watchers.discard(self._on_change)
+            self.partitions.popitem()[0].watchers.pop(self._on_change, None)
             if len(self.partitions) % _PARTITIONS_PER_STEP == _PARTITIONS_PER_STEP - 1:
                 yield None
 

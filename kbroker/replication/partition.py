@@ -63,7 +63,7 @@ class Partition:
         self.last_stable_offset = 0  # Where `read_committed` readers stop.
         self.on_marker: Callable[[EndTransactionMarker], None] | None = None
         # Called when anything that a fetch reports has changed.
-        self.watchers: set[Callable[[], None]] = set()
+        self.watchers: dict[Callable[[], None], None] = {}
         self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
         self._expiry: tuple[float, Timer] | None = None
 

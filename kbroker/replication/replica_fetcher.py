@@ -67,7 +67,7 @@ class ReplicaFetcher:
         self._entries: dict[_Key, _Entry] = {}
         self._moved: dict[_Entry, None] = {}  # The leader's session has an older position.
         self._delayed: dict[_Entry, float] = {}  # After an error, with the time to retry.
-        self._forgotten: set[_Key] = set()
+        self._forgotten: dict[_Key, None] = {}
         self._session_id = self._session_epoch = 0
         self._connection: BrokerConnection | None = None
         self._is_waiting = self._has_news = False
@@ -96,7 +96,7 @@ class ReplicaFetcher:
         if entry := self._entries.pop((partition.log.topic_id, partition.index), None):
             self._moved.pop(entry, None)
             self._delayed.pop(entry, None)
-            self._forgotten.add(entry.key)
+            self._forgotten[entry.key] = None
 
     def start_over(self) -> None:
         """Sends every position again, under this broker's new epoch."""
@@ -159,7 +159,7 @@ class ReplicaFetcher:
     async def _request(self, pacer: Pacer) -> FetchRequest:
         config = self._config
         due = list(self._moved if self._session_epoch else self._entries.values())
-        gone, self._forgotten, self._moved = self._forgotten, set(), {}
+        gone, self._forgotten, self._moved = self._forgotten, {}, {}
         wanted, forgotten = defaultdict(list), defaultdict(list)
         for entry in due:
             await pacer.breathe()
@@ -171,9 +171,9 @@ class ReplicaFetcher:
                 continue
             if partition.storage.is_offline:
                 self.remove(partition)
-                gone.add(entry.key)
+                gone[entry.key] = None
                 continue
-            gone.discard(entry.key)
+            gone.pop(entry.key, None)
             entry.is_asked_for, log = True, partition.log
             position = FetchPartition(
                 partition.index,
@@ -256,7 +256,7 @@ class ReplicaFetcher:
     def _delay(self, entry: _Entry) -> None:
         entry.backoff_ms = _BACKOFF.after(entry.backoff_ms)
         self._delayed[entry] = self._scheduler.clock.monotonic_ms() + entry.backoff_ms
-        self._forgotten.add(entry.key)
+        self._forgotten[entry.key] = None
 
     async def _resume_delayed(self, pacer: Pacer) -> float:
         """Resumes the entries whose back-off is over. Returns the time until the next one's is."""

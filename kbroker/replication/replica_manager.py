@@ -70,7 +70,7 @@ class ReplicaManager:
         self._hosted: dict[Partition, None] = {}
         self.change_ended = asyncio.Event()  # Clear while it acts on a change of the metadata.
         self.change_ended.set()
-        self.to_review: set[Partition] = set()
+        self.to_review: dict[Partition, None] = {}
         self.review_wanted = asyncio.Event()
         self._check_selectors: list[BatchCheckSelector] = []
         self.retention_hooks: list[RetentionHook] = []
@@ -319,7 +319,7 @@ class ReplicaManager:
         del self._hosted[partition]
         partition.close(event)
         self.on_following(partition, NO_NODE)
-        self.to_review.discard(partition)
+        self.to_review.pop(partition, None)
         return partition
 
     async def _remove(self, released: list[Partition]) -> None:
@@ -332,7 +332,7 @@ class ReplicaManager:
         await self.logs.discard([partition.log.folder for partition in released])
 
     def _ask_review(self, partition: Partition) -> None:
-        self.to_review.add(partition)
+        self.to_review[partition] = None
         self.review_wanted.set()
         if partition.has_failed:
             self.on_failure(partition)

@@ -59,7 +59,7 @@ class SharePartition:
         self.error = Error.NONE  # Why it is closed.
         self.problem: str | None = None  # Why its dead letters cannot be written.
         self.is_serving = False  # True only while this broker is known to own the state.
-        self.watchers: set[Callable[[], None]] = set()
+        self.watchers: dict[Callable[[], None], None] = {}
         self._head = QueueHead(leader_epoch=self.partition.leader_epoch)
         self._is_write_wanted = False
         self._may_write = asyncio.Event()
@@ -70,7 +70,7 @@ class SharePartition:
         self._written_ms = self._now().monotonic_ms
         self._threads = self.partition.log.files.disk.threads
         self._tags = TagFilter(self._scheduler, self._threads, self.notify_watchers)
-        self.partition.watchers.add(self._on_partition_change)
+        self.partition.watchers[self._on_partition_change] = None
         self._write_backlog.run(self._may_write.set)
         self._task = self._scheduler.spawn(self._run())
 
@@ -175,7 +175,7 @@ class SharePartition:
         if self.error:
             return
         self.error, self.is_serving = error, False
-        self.partition.watchers.discard(self._on_partition_change)
+        self.partition.watchers.pop(self._on_partition_change, None)
         self._task.cancel()
         if self._timer:
             self._timer[1].cancel()

@@ -25,7 +25,7 @@ class ShareSession:
         self.epoch = 1
         self.partitions: dict[PartitionId, None] = {}
         self.is_closed = False
-        self.watchers: set[Callable[[], None]] = set()
+        self.watchers: dict[Callable[[], None], None] = {}
         self.on_disconnect = lambda: end(self)
 
 
@@ -46,7 +46,7 @@ class ShareSessionCache:
         self._capacity -= 1
         session = ShareSession(group_id, member_id, peer, self.end)
         self.by_group.setdefault(group_id, {})[member_id] = session
-        peer.on_close.add(session.on_disconnect)
+        peer.on_close[session.on_disconnect] = None
         return session
 
     def resume(self, group_id: str, member_id: str, epoch: int) -> ShareSession:
@@ -81,7 +81,7 @@ class ShareSessionCache:
 
     def _remove(self, session: ShareSession) -> None:
         session.is_closed = True
-        session.peer.on_close.discard(session.on_disconnect)
+        session.peer.on_close.pop(session.on_disconnect, None)
         self._capacity += 1
         self._partition_capacity += len(session.partitions)
         del self.by_group[session.group_id][session.member_id]

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import NamedTuple
 
+from kbroker.system import seams
 from kbroker.system.posix import fcntl
 from kbroker.system.threads import Threads
 
@@ -125,7 +126,7 @@ class FileRegion:
         """Sends what the socket takes, and shrinks by as much."""
         is_cold = self.position in self.file.last_loaded
         size = min(self.size, _COLD_SEND_BYTES) if is_cold else self.size
-        sent = os.sendfile(socket_descriptor, self.file.descriptor, self.position, size)
+        sent = seams.sendfile(socket_descriptor, self.file.descriptor, self.position, size)
         self._advance(sent)
         return sent
 

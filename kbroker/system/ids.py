@@ -1,12 +1,13 @@
 """Random 128-bit ids, and their text form, as in Kafka's `Uuid`."""
 
 import base64
-import os
+
+from kbroker.system import seams
 
 
 def new_id() -> bytes:
     while True:
-        candidate = os.urandom(16)
+        candidate = seams.random_bytes(16)
         # Text that starts with a dash would read as a flag in Kafka's tools.
         if not id_text(candidate).startswith("-"):
             return candidate

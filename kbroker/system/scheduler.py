@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import threading
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
 from kbroker.errors import KbrokerError
+from kbroker.system import seams
 from kbroker.system.clock import Clock, Timer
 from kbroker.system.garbage_collector import collect_young
 
@@ -51,7 +51,7 @@ class Scheduler:
     def __init__(self, clock: Clock, on_failure: Callable[[BaseException], None]) -> None:
         self.clock = clock
         self._on_failure = on_failure
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[asyncio.Task[Any], None] = {}
         self._closed = False
         self._failure: BaseException | None = None
         self._deferred: deque[Callable[[], None]] = deque()
@@ -79,10 +79,10 @@ class Scheduler:
         """Runs the deferred callbacks. Call it only where no change of state is half done."""
         if self._deferred and not self._is_settling:
             self._is_settling = True
-            deadline = time.perf_counter() + LONGEST_SLICE_S
+            deadline = seams.perf_counter() + LONGEST_SLICE_S
             for _ in range(len(self._deferred)):
                 self.run(self._deferred.popleft())
-                if time.perf_counter() >= deadline:
+                if seams.perf_counter() >= deadline:
                     break
             self._is_settling = False
 
@@ -114,8 +114,8 @@ class Scheduler:
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts a task whose outcome, and failure, the caller handles."""
         task = new_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[task] = None
+        task.add_done_callback(self._tasks.pop)
         if self._closed:
             task.cancel()
         return task
@@ -169,21 +169,21 @@ class Pacer:
     """Lets long Python work share the loop. On a thread it would starve the loop of the GIL."""
 
     def __init__(self) -> None:
-        self._deadline = time.perf_counter() + SHORTEST_SLICE_S
+        self._deadline = seams.perf_counter() + SHORTEST_SLICE_S
         self._idle_turns = 0
 
     @property
     def is_due(self) -> bool:
-        return time.perf_counter() >= self._deadline
+        return seams.perf_counter() >= self._deadline
 
     async def breathe(self) -> None:
         if self.is_due:
             LOOP_THREAD.progress.slices += 1
             collect_young()
-            left_s = time.perf_counter()
+            left_s = seams.perf_counter()
             await asyncio.sleep(0)
             # Take as long as the others did, so that this work progresses on a busy loop.
-            away_s = (now_s := time.perf_counter()) - left_s
+            away_s = (now_s := seams.perf_counter()) - left_s
             self._idle_turns = self._idle_turns + 1 if away_s < _IDLE_TURN_S else 0
             least_s = SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
             self._deadline = now_s + min(max(away_s, least_s), LONGEST_SLICE_S)

@@ -6,12 +6,12 @@ Most requests end within their first slice, and those cost no task and no turn o
 
 import asyncio
 import sys
-import time
 from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from types import GeneratorType
 from typing import Any, TypeVar, cast
 
+from kbroker.system import seams
 from kbroker.system.scheduler import Pacer, Scheduler
 from kbroker.system.threads import ConcurrencyLimit, Threads
 
@@ -102,9 +102,9 @@ def as_steps(outcome: Steps[T] | T) -> Steps[T]:
 
 def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:
     """Runs the first slice now. Returns the result, or a coroutine that does the rest."""
-    deadline = time.perf_counter() + FIRST_SLICE_S
+    deadline = seams.perf_counter() + FIRST_SLICE_S
     try:
-        while (job := next(steps)) is None and time.perf_counter() < deadline:
+        while (job := next(steps)) is None and seams.perf_counter() < deadline:
             pass
     except StopIteration as end:
         return cast(T, end.value)

@@ -53,7 +53,7 @@ class TransactionCoordinator:
         self.producer_ids = producer_ids
         self._config = config
         self._scheduler = scheduler
-        self._unreconciled: set[Partition] = set()
+        self._unreconciled: dict[Partition, None] = {}
 
     async def start(self) -> None:
         """A standalone broker also completes the transactions that were prepared before a crash."""
@@ -78,7 +78,7 @@ class TransactionCoordinator:
             self._reconcile([partition])  # Before a write or a marker extends those transactions.
         if not self._unreconciled:
             self._scheduler.call_later(_RECONCILE_RETRY_MS, self._reconcile_revived)
-        self._unreconciled.update(self._replicas if is_shard else [partition])
+        self._unreconciled |= dict.fromkeys(self._replicas if is_shard else [partition])
 
     def shard_of(self, transactional_id: str) -> TransactionShard:
         if not transactional_id:

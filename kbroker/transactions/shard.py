@@ -9,6 +9,7 @@ from functools import partial
 from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
+from kbroker.protocol.messages.common import by_topic
 from kbroker.protocol.records import Record
 from kbroker.replication.coordinator_runtime import CoordinatorShard
 from kbroker.replication.partition import Partition
@@ -114,7 +115,9 @@ class TransactionShard(CoordinatorShard):
     async def _complete(self, transactional_id: str, txn: TransactionMetadata) -> None:
         """While a partition is offline the transaction stays prepared, and this or the next
         coordinator retries the marker. Without the marker, committed records would be aborted."""
-        pending: Iterable[TopicPartition] = txn.partitions
+        pending: Iterable[TopicPartition] = [
+            (each.topic, index) for each in by_topic(txn.partitions) for index in each.partitions
+        ]
         backoff_ms = _BACKOFF.initial_ms
         while not self.log.is_lost:
             with suppress(ApiError):

@@ -1,7 +1,6 @@
 """Reads a source's batches up to the ends in its metadata, while it writes and compacts."""
 
 import logging
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 
 from kbroker.client import configs
@@ -14,6 +13,7 @@ from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.fetch import fetch, intact_batches
 from kbroker.rpc.router import Offsets, TopicPartition
+from kbroker.system import seams
 from kbroker.system.ids import id_text
 from kbroker.transfer.contents import BatchChunk, SourceMetadata, TransferError
 from kbroker.transfer.source import compacted_topics
@@ -71,7 +71,7 @@ class SourceReader:
         extents = self._metadata.topics[key[0]].partitions
         planned_end, epoch = extents[key[1]].end, extents[key[1]].leader_epoch
         end, servers = ReadEnd(key, planned_end), set[int]()
-        began_s, unheld_ms = time.monotonic(), 0.0  # The longest that a tombstone had to wait.
+        began_s, unheld_ms = seams.monotonic(), 0.0  # The longest that a tombstone had to wait.
         while position < end.offset:
             fetched = await self._fetch(key, position)
             servers.add(self._cluster.leader_of(key))
@@ -84,7 +84,7 @@ class SourceReader:
                 reached = header.last_offset + 1
             if missing_below and await self._may_lack_records(key, missing_below, servers):
                 end.note_gap(position, fetched.high_watermark)
-                unheld_ms = age_ms + 1000 * (time.monotonic() - began_s)
+                unheld_ms = age_ms + 1000 * (seams.monotonic() - began_s)
             elif missing_below:
                 unheld_ms = max(unheld_ms, age_ms)
             batches = [each for each in batches if each[0].base_offset < end.offset]

@@ -4,6 +4,7 @@ import os
 import threading
 
 from kbroker.protocol.records import Record, build_batch
+from kbroker.system import seams
 from kbroker.system.disk import File
 from tests.support.requests import create_topic, produce, read_all
 
@@ -33,7 +34,7 @@ def test_only_what_came_from_the_disk_is_sent_in_small_pieces(wire, name, monkey
             sizes.append(size)
         return sendfile(target, source, position, size)
 
-    monkeypatch.setattr(os, "sendfile", noted)
+    monkeypatch.setattr(seams, "sendfile", noted)
     create_topic(wire, name)
     produce(wire, name, build_batch([Record(None, value, 1)]))
     assert [each.value for each in read_all(wire, name)] == [value] and max(sizes) > len(value)

@@ -14,6 +14,7 @@ from kbroker.protocol.messages.delete_records import (
     DeleteRecordsTopic,
 )
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
+from kbroker.system import seams
 from tests.support import requests
 from tests.support.compacted_topic import CompactedTopic
 from tests.support.stored_topic import CHECK_INTERVAL_MS
@@ -229,12 +230,12 @@ def test_a_queued_sendfile_sends_the_bytes_from_before_a_swap(tmp_path, monkeypa
     with CompactedTopic(tmp_path) as topic:
         topic.put_segment((b"a", b"x" * 100_000), (b"a", b"short"))
         reader = topic.node.connect()
-        monkeypatch.setattr(os, "sendfile", socket_is_full)
+        monkeypatch.setattr(seams, "sendfile", socket_is_full)
         reader.send(requests.fetch_request("t", 0), requests.FETCH_VERSION)
         wait_until(lambda: attempts)
         topic.compact()
         assert topic.values() == [b"short"]
-        monkeypatch.setattr(os, "sendfile", real)
+        monkeypatch.setattr(seams, "sendfile", real)
         records = requests.records_in(reader.receive().responses[0].partitions[0].records)
         assert [record.value for record in records] == [b"x" * 100_000, b"short"]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import random
 
 import pytest
@@ -15,6 +14,7 @@ from kbroker.protocol.messages.create_partitions import (
     CreatePartitionsTopic,
 )
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest, TopicToDelete
+from kbroker.system import seams
 from tests.group_coordinator.simulation import (
     GROUP,
     REBALANCE_MS,
@@ -133,7 +133,8 @@ def stored_state(group):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_walk(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(os, "urandom", random.Random(seed).randbytes)  # Ids decide who gets what.
+    # Ids decide who gets what.
+    monkeypatch.setattr(seams, "random_bytes", random.Random(seed).randbytes)
     settings = {"group.consumer.assignment.interval.ms": rng.choice(["0", "1000"])}
 
     async def walk():

@@ -7,7 +7,6 @@ import struct
 import pytest
 
 from kbroker.config.limits import LimitSettings
-from kbroker.network import connection
 from kbroker.network.connection import (
     MAX_UNSENT_BYTES,
     MAX_WAITING_REPLIES,
@@ -17,6 +16,7 @@ from kbroker.network.connection import (
 from kbroker.network.connection_budget import ConnectionBudget
 from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
 from kbroker.network.replies import CloseConnectionError, DeferredResponse
+from kbroker.system import seams
 
 
 class Link:
@@ -92,7 +92,7 @@ class Link:
 def link(caplog, monkeypatch):
     link = Link(asyncio.SelectorEventLoop())
     # A hundred frames fill a turn.
-    monkeypatch.setattr(connection, "perf_counter", lambda: len(link.applied) * TURN_S / 99.5)
+    monkeypatch.setattr(seams, "perf_counter", lambda: len(link.applied) * TURN_S / 99.5)
     yield link
     link.connection.close()
     link.client.close()

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from kbroker.protocol.records import Record, build_batch
+from kbroker.system import seams
 from tests.support.requests import FETCH_VERSION, fetch, fetch_request, produce, records_in
 from tests.support.waiting import wait_until
 
@@ -20,7 +21,7 @@ def sent_from_files(monkeypatch):
         sizes.append(real(*arguments))
         return sizes[-1]
 
-    monkeypatch.setattr(os, "sendfile", sendfile)
+    monkeypatch.setattr(seams, "sendfile", sendfile)
     return sizes
 
 
@@ -51,6 +52,6 @@ def test_reader_that_stalls_delays_nobody_and_loses_nothing(node, sent_from_file
 def test_file_that_ends_early_closes_the_connection(node, monkeypatch):
     wire = node.connect()
     produce(wire, "t", build_batch([Record(value=LARGE)]))
-    monkeypatch.setattr(os, "sendfile", lambda *_: 0)
+    monkeypatch.setattr(seams, "sendfile", lambda *_: 0)
     with pytest.raises(ConnectionResetError):
         fetch(wire, "t", 0)

@@ -139,7 +139,7 @@ class _Fetch:
         timer = call.scheduler.call_later(wait_ms, end)
         try:
             for each in watched:
-                each.watchers.add(wake)
+                each.watchers[wake] = None
             while not await paced(self._attempt(ended.is_set()), call.threads):
                 await woken.wait()
                 woken.clear()
@@ -147,7 +147,7 @@ class _Fetch:
         finally:
             timer.cancel()
             for each in watched:
-                each.watchers.discard(wake)
+                each.watchers.pop(wake, None)
 
     def _attempt_at_once(self, time_is_up: bool) -> bool | None:
         return unpaced(self._attempt(time_is_up))

@@ -69,8 +69,8 @@ def error_response(
     return WriteTxnMarkersResponse(results)
 
 
-def _keys(wanted: MarkerToWrite) -> set[TopicPartition]:
-    return {(topic.name, index) for topic in wanted.topics for index in topic.partition_indexes}
+def _keys(wanted: MarkerToWrite) -> dict[TopicPartition, None]:
+    return {(each.name, index): None for each in wanted.topics for index in each.partition_indexes}
 
 
 def _reject_if_late(wanted: MarkerToWrite, partition: Partition) -> None:

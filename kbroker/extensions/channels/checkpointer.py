@@ -3,7 +3,6 @@ event for each member whose node is gone."""
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Awaitable, Callable
 from itertools import islice
 
@@ -25,6 +24,7 @@ from kbroker.log.retention import retained_from
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import ClientError
+from kbroker.system import seams
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import unpaced
 
@@ -131,7 +131,7 @@ class ChannelCheckpointer:
         reader = self._reader
         await self._write_settings(state)  # Its timestamp expires the old histories.
         base, read_bytes, has_history = reader.offset, reader.read_bytes, bool(state.with_history)
-        for event in snapshot(state, base, secrets.token_hex(8)):
+        for event in snapshot(state, base, seams.random_bytes(8).hex()):
             if reader.state is not state and not isinstance(event, CheckpointPart):
                 return
             await self._writer.write(event)

@@ -79,7 +79,7 @@ class ChannelManager:
         if self.service:
             for partition in self._replicas.of_topic(self.service.topic_id):
                 # A purge or a new leader may call for a checkpoint.
-                partition.watchers.add(self.service.checkpointer.review)
+                partition.watchers[self.service.checkpointer.review] = None
             self.service.review()
 
     def needed_from(self, partition: Partition) -> int:

@@ -158,11 +158,11 @@ class ChannelPartitionClient:
 
 async def _change_of(partition: Partition) -> None:
     changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    partition.watchers.add(watcher := partial(resolve, changed, None))
+    partition.watchers[watcher := partial(resolve, changed, None)] = None
     try:
         await changed
     finally:
-        partition.watchers.discard(watcher)
+        partition.watchers.pop(watcher, None)
 
 
 def records_of(

@@ -51,7 +51,7 @@ class DelayManager:
             for partition in self._replicas.of_topic(topic.id):
                 if partition.is_hosted and partition.log.config[TARGET]:
                     watcher = self._watchers.setdefault(partition, partial(self._review, partition))
-                    partition.watchers.add(watcher)
+                    partition.watchers[watcher] = None
                 if partition in self._watchers:
                     self._review(partition)
 
@@ -119,4 +119,4 @@ class DelayManager:
             )
             self._tasks[partition] = self._scheduler.spawn(self.partitions[partition].run())
         elif not is_delayed and (watcher := self._watchers.pop(partition, None)):
-            partition.watchers.discard(watcher)
+            partition.watchers.pop(watcher, None)

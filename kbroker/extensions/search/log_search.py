@@ -1,6 +1,5 @@
 """Looks for records in a leader's log: by its key index where there is one, and else by a scan."""
 
-import time
 from itertools import islice
 
 from kbroker.extensions.search.key_indexer import KeyIndexer
@@ -20,6 +19,7 @@ from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
 from kbroker.protocol.records import TAG_HEADER, Record, current_record, max_size_of
 from kbroker.replication.local_reads import batch_at
 from kbroker.replication.partition import Partition
+from kbroker.system import seams
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, begin, paced
 
@@ -47,7 +47,7 @@ class LogSearch:
         self._tags = frozenset(request.tags)
         self._indexer = indexer
         self._pacer = Pacer()
-        self._deadline_s = time.monotonic() + MAX_SEARCH_S
+        self._deadline_s = seams.monotonic() + MAX_SEARCH_S
         self._remaining_bytes = min(max_bytes, MAX_FOUND_BYTES)
 
     async def search_partition(
@@ -77,7 +77,7 @@ class LogSearch:
             len(found.records) >= self._request.max_records
             or found.scanned >= self._request.max_scanned
             or self._remaining_bytes <= 0
-            or time.monotonic() > self._deadline_s
+            or seams.monotonic() > self._deadline_s
         )
 
     async def _advance(self, log: Log, found: FoundPartition) -> None:

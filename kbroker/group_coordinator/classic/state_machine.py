@@ -52,7 +52,7 @@ class ClassicStateMachine(Group):
         self.protocol_type = ""
         self.protocol_name: str | None = None
         self.members = ClassicMembers()
-        self._unsynced: set[ClassicMember] = set()
+        self._unsynced: dict[ClassicMember, None] = {}
         # An empty group's first rebalance waits for more members, for as long as they keep coming.
         self._is_in_initial_delay = False
         self._has_new_member = False
@@ -148,7 +148,7 @@ class ClassicStateMachine(Group):
 
     def remove(self, member: ClassicMember) -> None:
         self.end_session(member, Error.UNKNOWN_MEMBER_ID)
-        self._unsynced.discard(member)
+        self._unsynced.pop(member, None)
         self.members.remove(member)
 
     def end_session(self, member: ClassicMember, error: Error) -> None:
@@ -242,13 +242,13 @@ class ClassicStateMachine(Group):
             if reply := members.awaiting_join.pop(member, None):
                 reply(self.join_response(member))
             self.keep_alive(member)
-        self._unsynced = set(members)
+        self._unsynced = dict.fromkeys(members)
         self.host.set_timer(self._phase_key, self._rebalance_timeout_ms, self._evict_unsynced)
 
     # Assigning
 
     def note_synced(self, member: ClassicMember) -> None:
-        self._unsynced.discard(member)
+        self._unsynced.pop(member, None)
         if not self._unsynced:
             self.host.cancel_timer(self._phase_key)
 

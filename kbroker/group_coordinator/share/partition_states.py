@@ -1,6 +1,5 @@
 """The stored state of share partitions (KIP-932), which their leaders read and write."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from kbroker.group_coordinator.share_records import StateBlockKey, StateHeadKey
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.queue_state import QueueHead, QueueStateRequest, QueueStateResponse
 from kbroker.replication.state_log import BatchDraft
+from kbroker.system import seams
 from kbroker.system.bulk import WorkCounter
 from kbroker.system.steps import Steps, unpaced
 
@@ -25,7 +25,7 @@ def claim_or_store(group: ShareGroupMetadata, request: QueueStateRequest) -> Que
         if given.leader_epoch < stored.leader_epoch:
             raise ApiError(Error.FENCED_LEADER_EPOCH)
         # Random, since a count would start again after the state is deleted.
-        token = int.from_bytes(os.urandom(7)) + 1
+        token = int.from_bytes(seams.random_bytes(7)) + 1
         claimed = replace(stored, token=token, sequence=0, leader_epoch=given.leader_epoch)
         group.host.write([(StateHeadKey(group.id, *key), claimed)])
         return QueueStateResponse(head=claimed, blocks=list(blocks.values()))
@@ -80,7 +80,8 @@ def replace_partition_states(
             yield None
     _require_empty(group)
     if group.change_count != change_count:
-        for key in filter(is_dropped, {*(group.heads.keys() - dropped.keys()), *group.blocks}):
+        left = {*(group.heads.keys() - dropped.keys()), *group.blocks}
+        for key in sorted(filter(is_dropped, left)):
             drop(key)
     known = group.host.image.topics_by_id
     gone = [key for key in heads if key[0] not in known]
