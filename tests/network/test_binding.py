@@ -7,6 +7,7 @@ from kbroker.config.listeners import Address
 from kbroker.errors import StartupError
 from kbroker.network import binding
 from kbroker.protocol.messages.metadata import MetadataRequest
+from kbroker.system import seams
 from tests.support.node import RunningNode
 from tests.support.wire import Wire
 
@@ -48,7 +49,7 @@ def test_localhost_works_without_ipv6(monkeypatch):
                 raise OSError(errno.EADDRNOTAVAIL, "no such address")
             super().bind(address)
 
-    monkeypatch.setattr(binding, "OwnedSocket", OnlyIpv4)
+    monkeypatch.setattr(seams, "new_socket", OnlyIpv4)
     (listener,) = binding.listen(Address("localhost", 0))
     with listener:
         assert listener.getsockname()[0] == "127.0.0.1"
