@@ -27,6 +27,10 @@ class DeadlockError(AssertionError):
     pass
 
 
+class _RunIsOver(BaseException):
+    pass
+
+
 def current_process():
     return _PROCESS.get()
 
@@ -172,9 +176,9 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
         while tasks := asyncio.all_tasks(self) - ended:
             ended |= tasks
             for coroutine in (task.get_coro() for task in tasks):
-                while coroutine.cr_frame:
+                while coroutine.cr_frame:  # `close` would leave a cleanup that awaits half done.
                     with suppress(BaseException):
-                        coroutine.close()
+                        coroutine.throw(_RunIsOver())
         self.ready.clear()
         self._timers.clear()
         self._is_running = False

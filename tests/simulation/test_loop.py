@@ -63,6 +63,30 @@ def test_a_paused_process_continues_and_a_crashed_one_runs_nothing_more():
     assert loop.run(main()) == [1, 2, 7, 8]
 
 
+def test_no_cleanup_is_left_for_a_later_run():
+    loop, ended = SimulatedLoop(1), []
+
+    async def inner():
+        try:
+            await asyncio.sleep(10)
+        finally:
+            try:
+                await asyncio.sleep(10)
+            finally:
+                ended.append(asyncio.get_running_loop())
+
+    async def main():
+        loop.new_process("a").spawn(outer())
+        await asyncio.sleep(1)
+
+    async def outer():
+        await work
+
+    work = inner()
+    loop.run(main())
+    assert ended == [loop]
+
+
 def outcomes_of(seed):
     loop = SimulatedLoop(seed)
 
