@@ -9,7 +9,7 @@ IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder --timeout=900
 # The tests start many Python processes, and each would otherwise compile its source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run compile test quick lint faults fuzz demo bench compat mutations docs release
+.PHONY: run compile test quick lint faults simulate fuzz demo bench compat mutations docs release
 
 run: compile
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
@@ -37,6 +37,12 @@ lint: .venv/.dev
 faults: .venv/.dev
 	@$(COMPILE)
 	KBROKER_FAULT_SCALE=20 $(BIN)/pytest tests/faults compat/exactly_once compat/cluster/test_schedules.py --timeout=3600 $(ARGS)
+
+# Simulated clusters on all cores. See docs/simulation.md.
+SEEDS ?= 0:1000
+simulate: .venv/.dev
+	@$(COMPILE)
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(ARGS)
 
 # Each parser for ten minutes, or ARGS seconds. A failing input is left in .cache/fuzz.
 fuzz: .venv/.fuzz

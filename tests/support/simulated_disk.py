@@ -52,8 +52,9 @@ class FileInode(Inode):
         else:
             content[position : position + len(data)] = data
 
-    def materialise(self, path, keeps):
-        content, keep = bytearray(self.durable), keeps(path)
+    def surviving(self, keep):
+        """The content after a power cut. `keep` is asked about each unsynced sector."""
+        content = bytearray(self.durable)
         for position, data in self.unsynced:
             if data is None:
                 if keep():
@@ -67,7 +68,10 @@ class FileInode(Inode):
                 if keep():
                     piece = data[start - position : sector + SECTOR_BYTES - position]
                     self.apply(content, (start, piece))
-        path.write_bytes(content)
+        return content
+
+    def materialise(self, path, keeps):
+        path.write_bytes(self.surviving(keeps(path)))
 
 
 class FolderInode(Inode):
@@ -85,11 +89,15 @@ class FolderInode(Inode):
         self.live.update(change)
         self.changes.append(change)
 
-    def materialise(self, path, keeps):
-        entries, keep = dict(self.durable), keeps(path)
+    def surviving(self, keep):
+        entries = dict(self.durable)
         for change in self.unsynced:
             if keep():
                 entries.update(change)
+        return entries
+
+    def materialise(self, path, keeps):
+        entries = self.surviving(keeps(path))
         path.mkdir()
         for name, inode in sorted(entries.items()):
             if inode:

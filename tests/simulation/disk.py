@@ -1,0 +1,220 @@
+"""A disk in memory that knows what is durable. It tears, forgets and fails writes, and fills up."""
+
+import errno
+import os
+from itertools import count
+
+from kbroker.system.disk import Disk, DiskSpace, File
+from tests.support.simulated_disk import FileInode, FolderInode
+
+_TOTAL_BYTES = 2**40
+_SURVIVAL_CHANCES = 0, 0, 0.5, 0.9, 1
+
+
+class CachedFileInode(FileInode):
+    """`live` is what a read returns: the durable content with every change since."""
+
+    def __init__(self, durable, modified_ms):
+        super().__init__(durable)
+        self.live = bytearray(durable)
+        self.modified_ms = modified_ms
+
+    def change(self, change):
+        self.apply(self.live, change)
+        self.changes.append(change)
+
+
+class Volume:
+    """What a machine stores. It outlives the processes that use it."""
+
+    def __init__(self, rng):
+        self.root = FolderInode({})
+        self.is_full = False
+        self.failing_syncs = 0
+        self._rng = rng
+
+    def cut_power(self):
+        self.root = self._survivor(self.root)
+
+    def wipe(self):
+        self.root = FolderInode({})
+
+    def drop_dirty_pages(self, inode):
+        """After a failed sync, the file keeps its size and only some of the unsynced sectors."""
+        size = len(inode.live)
+        inode.durable = inode.surviving(self._new_keep())[:size].ljust(size, b"\0")
+        inode.live = bytearray(inode.durable)
+        inode.synced_count = len(inode.changes)
+
+    def _survivor(self, inode):
+        surviving = inode.surviving(self._new_keep())
+        if isinstance(inode, FolderInode):
+            entries = sorted(surviving.items())
+            return FolderInode({name: self._survivor(each) for name, each in entries if each})
+        return CachedFileInode(surviving, inode.modified_ms)
+
+    def _new_keep(self):
+        chance = self._rng.choice(_SURVIVAL_CHANCES)
+        return lambda: self._rng.random() < chance
+
+
+class MemoryFile(File):
+    def __init__(self, descriptor, path, disk, inode):
+        super().__init__(descriptor, path)
+        self._disk = disk
+        self._inode = inode
+
+    def close(self):
+        self.descriptor = -1
+
+    def size(self):
+        return len(self._inode.live)
+
+    def read(self, position, size):
+        return bytes(self._inode.live[position : position + size])
+
+    def is_cached(self, position):
+        return True
+
+    def write(self, position, data):
+        disk = self._disk
+        disk.begin_change()
+        fits = len(data)
+        if disk.volume.is_full and position + len(data) > self.size():
+            fits = max(self.size() - position, len(data) // 2)
+        if fits:
+            self._inode.change((position, bytes(data[:fits])))
+            self._inode.modified_ms = disk.clock.now_ms()
+        if fits < len(data):
+            raise disk.fault(errno.ENOSPC, self.path)
+
+    def truncate(self, size):
+        self._disk.begin_change()
+        self._inode.change((size, None))
+
+    def sync(self):
+        self._disk.begin_change()
+        volume, inode = self._disk.volume, self._inode
+        if volume.failing_syncs and inode.unsynced:
+            volume.failing_syncs -= 1
+            volume.drop_dirty_pages(inode)
+            raise self._disk.fault(errno.EIO, self.path)
+        inode.sync_through(len(inode.changes))
+
+    def try_lock(self):
+        return True  # A machine runs one process at a time.
+
+    def unlock(self):
+        pass
+
+
+class MemoryDisk(Disk):
+    """One process's use of a volume. `open_inodes` maps the descriptors of all machines."""
+
+    def __init__(self, volume, clock, open_inodes):
+        super().__init__()
+        self.volume = volume
+        self.clock = clock
+        self.has_faulted = False
+        self._open_inodes = open_inodes
+        self._is_halted = False
+        self._changes = count()
+        self._halt_at, self._on_halt = -1, None
+
+    def halt(self):
+        """The process is dead, so what is left of its current callback changes nothing."""
+        self._is_halted = True
+
+    def halt_after(self, changes, on_halt):
+        """Lets that many changes and syncs through, and calls `on_halt` in place of the next."""
+        self._changes = count()
+        self._halt_at, self._on_halt = changes, on_halt
+
+    def begin_change(self):
+        if next(self._changes) == self._halt_at and not self._is_halted:
+            self.halt()
+            self._on_halt()
+        if self._is_halted:
+            raise _error(errno.EIO, "")
+
+    def fault(self, number, path):
+        self.has_faulted = True
+        return _error(number, path)
+
+    def open(self, path, *, create=False):
+        if create and not self.exists(path):
+            self._create(path, CachedFileInode(bytearray(), self.clock.now_ms()))
+        self._open_inodes.append(inode := self._find(path))
+        return MemoryFile(len(self._open_inodes) - 1, path, self, inode)
+
+    def size(self, path):
+        return len(self._find(path).live)
+
+    def modified_ms(self, path):
+        return self._find(path).modified_ms
+
+    def exists(self, path):
+        return self._look_up(path) is not None
+
+    def names_in(self, folder):
+        return sorted(name for name, inode in self._find(folder).live.items() if inode)
+
+    def space(self, folder):
+        return DiskSpace(_TOTAL_BYTES, 0 if self.volume.is_full else _TOTAL_BYTES)
+
+    def make_folder(self, path):
+        if self.exists(path):
+            raise _error(errno.EEXIST, path)
+        self._create(path, FolderInode({}))
+
+    def make_private(self, folder):
+        pass
+
+    def rename(self, source, target):
+        (folder, old), (target_folder, new) = os.path.split(source), os.path.split(target)
+        assert folder == target_folder, "only renames within a folder are simulated"
+        self.begin_change()
+        inode = self._find(source)
+        if isinstance(self._look_up(target), FolderInode) and self.names_in(target):
+            raise _error(errno.ENOTEMPTY, target)
+        self._find(folder).change({old: None, new: inode})
+
+    def remove(self, path):
+        if self.exists(path):
+            self._link(path, None)
+
+    def remove_empty_folder(self, path):
+        if self.names_in(path):
+            raise _error(errno.ENOTEMPTY, path)
+        self._link(path, None)
+
+    def sync_folder(self, path):
+        self.begin_change()
+        folder = self._find(path)
+        folder.sync_through(len(folder.changes))
+
+    def _create(self, path, inode):
+        if self.volume.is_full:
+            raise self.fault(errno.ENOSPC, path)
+        self._link(path, inode)
+
+    def _link(self, path, inode):
+        self.begin_change()
+        folder, name = os.path.split(path)
+        self._find(folder).change({name: inode})
+
+    def _look_up(self, path):
+        inode = self.volume.root
+        for name in filter(None, path.split("/")):
+            if (inode := inode.live.get(name)) is None:
+                break
+        return inode
+
+    def _find(self, path):
+        if inode := self._look_up(path):
+            return inode
+        raise _error(errno.ENOENT, path)
+
+
+def _error(number, path):
+    return OSError(number, os.strerror(number), path)

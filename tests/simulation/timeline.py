@@ -1,0 +1,65 @@
+"""What happened in a run, in order: faults, the workloads' notes and the brokers' log lines."""
+
+import hashlib
+import logging
+from collections import Counter
+from contextlib import contextmanager
+
+from tests.simulation.loop import current_process
+
+# Rare paths, each with a part of the line that a broker logs when it takes that path.
+LOGGED_PATHS = {
+    "follower truncated": "cutting %s from offset",
+    "replica copied anew": "is copied anew",
+    "torn write cut": "bytes of a torn write",
+    "replicas found lost": "are not as this node left them",
+    "log offline": "is offline until",
+    "log reopened": "%s is back",
+    "partition without a leader": "has no leader",
+    "broker joined again": "session has ended; it joins again",
+    "store outage seen": "leaders and metadata stay as they are",
+    "transaction timed out": "timed out, and is aborted",
+}
+
+
+class Timeline(logging.Handler):
+    def __init__(self, loop, on_bug):
+        super().__init__()
+        self.lines = []
+        self.counts = Counter(dict.fromkeys(LOGGED_PATHS, 0))
+        self._loop = loop
+        self._on_bug = on_bug
+
+    def note(self, text):
+        if not self._loop.is_closed():  # Tasks that are discarded at the end may still speak.
+            self.lines.append(f"{self._loop.time():9.4f}  {current_process().host:<8} {text}")
+
+    def count(self, name):
+        self.counts[name] += 1
+
+    def digest(self, traffic):
+        return hashlib.sha256("\n".join([*self.lines, traffic]).encode()).hexdigest()[:16]
+
+    def emit(self, record):
+        if current_process().is_crashed:  # It died in the middle of this callback.
+            return
+        self.note(f"{record.levelname.lower()}: {record.getMessage()}")
+        self.counts.update(name for name, part in LOGGED_PATHS.items() if part in record.msg)
+        if record.exc_info:  # A broker logs a traceback only for a bug.
+            self._on_bug(record.exc_info[1])
+        elif record.msg.startswith("stopping: "):
+            self._on_bug(record.args[0])
+
+    @contextmanager
+    def capturing_logs(self):
+        logger = logging.getLogger("kbroker")
+        level, propagates = logger.level, logger.propagate
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        logger.addHandler(self)
+        try:
+            yield
+        finally:
+            logger.removeHandler(self)
+            logger.setLevel(level)
+            logger.propagate = propagates
