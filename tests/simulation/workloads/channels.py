@@ -1,0 +1,59 @@
+"""Publications through every node's channel writer. HTTP is not simulated, so this calls it."""
+
+from contextlib import suppress
+from itertools import count
+
+from kbroker.client import topics
+from kbroker.extensions.channels.events import Published
+from kbroker.extensions.channels.extension import ChannelsExtension
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
+from kbroker.rpc.errors import ClientError
+from tests.simulation.checks import channel_faults, require_none
+from tests.simulation.client import NotYetError
+from tests.simulation.workloads.workload import REPLICAS, Workload, together
+
+_CHANNEL = "news"
+
+
+class Channels(Workload):
+    name = "channels"
+
+    async def setup(self):
+        await topics.create(self.admin.cluster, CHANNELS_TOPIC, 1, REPLICAS)
+        self.positions = {}  # By data, with None where the outcome is unknown.
+        self.numbers = count()
+
+    async def run(self):
+        await together(self._keep_publishing("a"), self._keep_publishing("b"))
+
+    async def check(self):
+        for node_id in self.simulation.node_ids:
+            await self.admin.retry(self._publish, node_id)
+        views = {n: await self.admin.retry(self._view, n) for n in self.simulation.node_ids}
+        require_none(self.name, list(channel_faults(self.positions, views)))
+
+    async def _keep_publishing(self, name):
+        client = self.client(name)
+        while not self.simulation.is_stopping:
+            with suppress(ClientError):
+                await self._publish(client.rng.choice(self.simulation.node_ids))
+            await client.pause(0.5)
+
+    async def _publish(self, node_id):
+        writer, data = self._service(node_id).writer, str(next(self.numbers))
+        self.positions[data] = None
+        self.positions[data] = position = await writer.write(Published(_CHANNEL, data))
+        self.done(f"node{node_id} published {data} at {position.offset}")
+
+    async def _view(self, node_id):
+        state = await self._service(node_id).reader.current()
+        channel = state.channel(_CHANNEL)
+        return state.position_of(channel), [data for *_, data in channel.history]
+
+    def _service(self, node_id):
+        node = self.simulation.nodes.get(node_id)
+        for each in node.extensions if node else ():
+            manager = isinstance(each, ChannelsExtension) and each.manager.built
+            if manager and manager.service:
+                return manager.service
+        raise NotYetError(f"node{node_id} serves no channels")
