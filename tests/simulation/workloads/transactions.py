@@ -53,15 +53,16 @@ class Transactions(Workload):
             await self.job.client.pause(0.7)
 
     async def _copy(self, key):
-        """Returns whether it committed."""
+        """Returns whether the job has moved on."""
         job = self.job
         if not job.is_ready:
             self._positions = await job.client.retry(self._restart)
-        entries, position = await poll(job.client, key, self._positions.get(key, 0))
+        before = self._positions.get(key, 0)
+        entries, position = await poll(job.client, key, before)
         writes = [(self.outputs[0], [Draft(source=each.name) for each in entries])]
-        if has_committed := entries and await job.transact(writes, {key: position}):
+        if not entries or await job.transact(writes, {key: position}):
             self._positions[key] = position
-        return has_committed
+        return self._positions.get(key, 0) > before
 
     async def _restart(self):
         client = self.job.client
