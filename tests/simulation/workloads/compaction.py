@@ -21,12 +21,16 @@ class Compaction(Workload):
         self.keys = await self.create(self.name, 1, settings)
 
     def drafts(self, rng):
-        """Keys fall out of use, so that no later write covers up a missed tombstone."""
-        first = self.operations // 5
-        return [
-            Draft(b"key-%d" % (first + rng.randrange(_LIVE_KEYS)), rng.random() < 0.35)
-            for _ in range(rng.randint(1, 2))
-        ]
+        """Values go to the newest keys and tombstones to any. A follower that is away thus misses
+        the deletion of keys that it has, and no later value covers that up."""
+        end = self.operations // 3 + _LIVE_KEYS
+
+        def draft():
+            is_tombstone = rng.random() < 0.3
+            number = rng.randrange(0 if is_tombstone else end - _LIVE_KEYS, end)
+            return Draft(b"key-%d" % number, is_tombstone)
+
+        return [draft() for _ in range(rng.randint(1, 2))]
 
     async def run(self):
         await together(
