@@ -9,9 +9,10 @@ import asyncio
 from functools import partial
 from typing import NamedTuple
 
+from kbroker.controller.etcd_gateway import RETRY_FOR_S
 from tests.simulation.store import STORE_HOST
 
-FAULTY_S = 40
+FAULTY_S = 30
 _DAYS_AWAY_MS = 2 * 24 * 3600 * 1000  # Past `delete.retention.ms`, and short of `retention.ms`.
 _MAX_SKEW_MS = 60_000
 
@@ -25,7 +26,7 @@ class Fault(NamedTuple):
     strength: float  # From 0 to 1. Each kind scales it to a number of its own.
 
     def __str__(self):
-        place = "" if self.kind.startswith("store") else f" of node{self.node}"
+        place = "" if self.kind in _OF_NO_NODE else f" of node{self.node}"
         place += f" to node{self.peer}" if self.kind in _BETWEEN_TWO else ""
         return f"{self.kind.replace('_', ' ')}{place} at {self.at_s} s, for {self.duration_s} s"
 
@@ -175,7 +176,7 @@ async def days_away(cluster, machine, fault):
 async def _disturb_store(counter, cluster, machine, fault):
     store = cluster.store
     setattr(store, counter, getattr(store, counter) + 1)
-    if counter in ("lost_answers", "late_writes"):
+    if fault.kind in _OF_STORE_WRITES:
         machine.kill()  # So that there is something to commit.
     await asyncio.sleep(fault.duration_s)
     setattr(store, counter, getattr(store, counter) - 1)
@@ -196,7 +197,9 @@ KINDS = {
     "store_committing_late": partial(_disturb_store, "late_writes"),
 }
 CLOCK_KINDS = "clock_jump", "days_away"
+_OF_NO_NODE = "power_cut_of_all", "store_down", "store_slow"
 _BETWEEN_TWO = ("one_way_partition",)
+_OF_STORE_WRITES = "store_not_answering", "store_committing_late"
 _AT_MOST_ONCE = "wiped_disk", "days_away"
 
 
@@ -211,6 +214,8 @@ def choose_schedule(rng, size):
         is_close = schedule and rng.random() < 0.4
         at_s = (at_s + rng.uniform(0, 4) if is_close else rng.uniform(0, FAULTY_S)) % (FAULTY_S - 5)
         duration_s = min(rng.uniform(0.1, rng.choice([2, 8, 16])), FAULTY_S - at_s)
+        if kind in _OF_STORE_WRITES:
+            duration_s += RETRY_FOR_S  # A shorter fault is hidden by the retries.
         node, peer = rng.sample(range(1, size + 1), 2)
         strength = round(rng.random(), 2)
         schedule.append(Fault(round(at_s, 2), kind, node, round(duration_s, 2), peer, strength))

@@ -22,7 +22,7 @@ _ENTRIES_BEFORE_SNAPSHOT = 12  # Far fewer than in etcd, so that short runs trim
 _ENTRIES_PER_READ = 8
 _ROUND_PAUSE_S = 0.1
 _LATENCY_S = 0.002
-_MAX_LATENESS_S = 12
+_LATENESS_S = 4, 12  # Mostly longer than a writer retries.
 
 
 class SimulatedStore:
@@ -47,8 +47,8 @@ class SimulatedStore:
         answer, delay_s = self._loop.create_future(), self._latency_s()
         if self._is_cut(host, STORE_HOST):
             return answer
-        if is_write and self.late_writes and self._rng.random() < 0.7:
-            delay_s += self._rng.uniform(0, _MAX_LATENESS_S)
+        if is_write and self.late_writes:
+            delay_s += self._rng.uniform(*_LATENESS_S)
         self._later(delay_s, self._serve, host, operation, is_write, answer)
         return answer
 
@@ -178,12 +178,18 @@ class StoreClient:
         return tail
 
     async def append(self, end, records):
-        store, writer = self._store, self._store.new_writer()
+        store, writer, text = self._store, self._store.new_writer(), _encode(records)
+        has_given_up = False
+
+        def append():
+            if has_given_up and store.head.end == end:
+                self._timeline.count("metadata committed after its writer gave up")
+            return store.append(end, writer, text)
+
         try:
-            has_won = await self._call(
-                partial(store.append, end, writer, _encode(records)), is_write=True
-            )
+            has_won = await self._call(append, is_write=True)
         except StoreUnavailableError:
+            has_given_up = True
             if store.has_entry_of(end, writer):
                 self._timeline.count("metadata committed without an answer")
             raise

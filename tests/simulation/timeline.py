@@ -20,13 +20,22 @@ LOGGED_PATHS = {
     "store outage seen": "leaders and metadata stay as they are",
     "transaction timed out": "timed out, and is aborted",
 }
+# Those that the simulator sees for itself. They are listed so that a summary shows their zeros.
+COUNTED_PATHS = (
+    "metadata caught up from a snapshot",
+    "metadata committed after its writer gave up",
+    "metadata committed without an answer",
+    "metadata write lost a race",
+    "session expired",
+    "start refused on a failing disk",
+)
 
 
 class Timeline(logging.Handler):
     def __init__(self, loop, on_bug):
         super().__init__()
         self.lines = []
-        self.counts = Counter(dict.fromkeys(LOGGED_PATHS, 0))
+        self.counts = Counter(dict.fromkeys([*LOGGED_PATHS, *COUNTED_PATHS], 0))
         self._loop = loop
         self._on_bug = on_bug
 
