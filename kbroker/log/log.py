@@ -153,7 +153,12 @@ class Log:
                 self.files.disk.remove(path)
         self.segments.clear()
         self.start_offset = self.end_offset = offset
-        self.roll()
+        try:
+            self.roll()
+        except OSError:
+            # No file has the offset, so a recovery would take it for records that were lost.
+            self.start_offset = self.end_offset = 0
+            raise
 
     def new_segment(self, base_offset: int, size: int, suffix: str = "") -> Segment:
         interval_bytes = self._index_interval_bytes

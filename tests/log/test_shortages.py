@@ -4,6 +4,9 @@ import errno
 
 import pytest
 
+from kbroker.config.topic import TopicConfig
+from kbroker.log.file_cache import FileCache
+from kbroker.log.log import Log
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
 from kbroker.protocol.messages.delete_records import (
@@ -11,7 +14,9 @@ from kbroker.protocol.messages.delete_records import (
     DeleteRecordsRequest,
     DeleteRecordsTopic,
 )
+from kbroker.system.clock import Clock
 from tests.support import groups, requests
+from tests.support.simulated_disk import SimulatedDisk
 from tests.support.stored_topic import StoredTopic
 from tests.support.waiting import wait_until
 
@@ -67,6 +72,17 @@ def test_a_log_returns_whole_whichever_step_found_no_room(tmp_path, number, skip
         assert topic.disk.has_faulted
         topic.cut_power()
         assert topic.values() == [b"0", b"1", b"2", b"3", b"4"]
+
+
+@pytest.mark.parametrize("step", [("make_folder", ""), ("create", ".log")])
+def test_a_copy_that_finds_no_room_to_begin_claims_no_offsets(tmp_path, step):
+    disk = SimulatedDisk(tmp_path)
+    log = Log(str(tmp_path / "t-0"), bytes(range(16)), TopicConfig({}), FileCache(disk), Clock())
+    disk.error_number = errno.ENOSPC
+    disk.fail_at(*step)
+    with pytest.raises(OSError, match="simulated failure"):
+        log.begin_at(24)
+    assert (log.start_offset, log.end_offset) == (0, 0)
 
 
 def test_a_log_stays_offline_while_the_disk_stays_full(tmp_path):
