@@ -145,7 +145,6 @@ class Cluster:
         self.network = SimulatedNetwork(loop)
         self.network.read_file = self._read_file
         self.open_inodes, self.connection_quotas = [], []
-        self.client_clock = SimulatedClock(loop)
         self.machines = {number: Machine(self, number) for number in range(1, size + 1)}
         self.clients = {}
         self.store = None

@@ -165,8 +165,8 @@ async def days_away(cluster, machine, fault):
     machine.kill()
     with machine.kept_down():
         await asyncio.sleep(fault.duration_s)
-        for clock in cluster.client_clock, *(each.clock for each in cluster.machines.values()):
-            clock.offset_ms += _DAYS_AWAY_MS
+        for each in cluster.machines.values():
+            each.clock.offset_ms += _DAYS_AWAY_MS
         await asyncio.sleep(fault.duration_s)
 
 
@@ -196,7 +196,6 @@ KINDS = {
     "store_not_answering": partial(_disturb_store, "lost_answers"),
     "store_committing_late": partial(_disturb_store, "late_writes"),
 }
-CLOCK_KINDS = "clock_jump", "days_away"
 _OF_NO_NODE = "power_cut_of_all", "store_down", "store_slow"
 _BETWEEN_TWO = ("one_way_partition",)
 _OF_STORE_WRITES = "store_not_answering", "store_committing_late"

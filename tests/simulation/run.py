@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.simulation.checks import check_replicas
 from tests.simulation.cluster import Cluster
-from tests.simulation.faults import CLOCK_KINDS, FAULTY_S, Fault, choose_schedule, inject
+from tests.simulation.faults import FAULTY_S, Fault, choose_schedule, inject
 from tests.simulation.loop import SimulatedLoop
 from tests.simulation.timeline import Timeline
 from tests.simulation.workloads import choose_workloads
@@ -63,7 +63,6 @@ class Simulation:
         self.seed = plan.seed
         self.is_stopping = False
         self.node_ids = list(range(1, plan.size + 1))
-        self.has_clock_faults = any(each.kind in CLOCK_KINDS for each in plan.faults.values())
         self._plan, self._choose = plan, choose
         self._loop = SimulatedLoop(plan.seed)
         self._timeline = Timeline(self._loop, self._fail)
@@ -73,7 +72,6 @@ class Simulation:
         self._is_over = asyncio.Event()
         self.rng, self.client = self._loop.rng, self._cluster.client
         self.note, self.count = self._timeline.note, self._timeline.count
-        self.now_ms = self._cluster.client_clock.now_ms
 
     @property
     def nodes(self):

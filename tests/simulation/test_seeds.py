@@ -1,0 +1,62 @@
+"""Whole simulated runs: a fixed set of seeds, those that once failed, and the simulator itself."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.disk import MemoryFile
+from tests.simulation.faults import KINDS, Fault
+from tests.simulation.run import Plan, Simulation, simulate
+from tests.simulation.shrink import describe, shrink, write_timeline
+from tests.simulation.workloads import WORKLOADS
+
+SEEDS = [3, 4, 9, 41, 48, 88]  # Together they have every workload and every kind of fault.
+ONCE_FAILED = {
+    29: "a replica that found no room to start anew stayed offline until a restart",
+}
+
+
+@pytest.mark.parametrize("seed", [*SEEDS, *ONCE_FAILED])
+def test_a_seed_passes(seed):
+    outcome = simulate(Plan.of(seed))
+    assert not outcome.failure, f"{describe(outcome)}\n{outcome.failure.traceback}"
+    assert outcome.operations > 30
+
+
+def test_the_fixed_seeds_have_every_kind_of_fault():
+    plans = map(Plan.of, [*SEEDS, *ONCE_FAILED])
+    assert {fault.kind for plan in plans for fault in plan.faults.values()} == set(KINDS)
+
+
+def test_a_seed_has_one_digest_under_any_hash_seed_and_after_any_other_run(tmp_path):
+    def last_line(hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "--seed", "1", "--folder", tmp_path]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        printed = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
+        return printed.decode().splitlines()[-1]
+
+    other, digest = simulate(Plan.of(1).only([])).digest, simulate(Plan.of(1)).digest
+    assert last_line("1") == last_line("2") == f"digest {digest}"
+    assert other != digest
+
+
+def test_a_disk_that_ignores_syncs_is_caught_and_the_schedule_shrinks(tmp_path, monkeypatch):
+    def run(plan):
+        return Simulation(plan, lambda simulation: [WORKLOADS["idempotent"](simulation)]).run()
+
+    def sync_all_but_segments(file, sync=MemoryFile.sync):
+        if not file.path.endswith(".log"):
+            sync(file)
+
+    faults = [Fault(2, "delay", 1, 1, 2, 0.1), Fault(6, "power_cut_of_all", 1, 1, 2, 0.5)]
+    plan = Plan(0, 3, dict(enumerate(faults)))
+    assert not run(plan).failure
+    monkeypatch.setattr(MemoryFile, "sync", sync_all_but_segments)
+    shrunk = shrink(run(plan), run)
+    assert shrunk.plan == plan.only([1])
+    story = write_timeline(shrunk, tmp_path).read_text()
+    for part in "--seed 0 --only 1", "node2 lost its power", "FAILURE: AssertionError":
+        assert part in story
