@@ -22,6 +22,8 @@ _FETCH_BYTES = 1024 * 1024
 # Besides those that every client retries. A broker may lag behind the metadata.
 _TRANSIENT = {
     Error.CONCURRENT_TRANSACTIONS,
+    # A deposed leader lacks the later batches. After a real loss, the error outlasts the bound.
+    Error.OUT_OF_ORDER_SEQUENCE_NUMBER,
     Error.UNKNOWN_TOPIC_ID,
     Error.UNKNOWN_TOPIC_OR_PARTITION,
 }
