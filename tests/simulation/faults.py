@@ -28,6 +28,7 @@ class Fault(NamedTuple):
     def __str__(self):
         place = "" if self.kind in _OF_NO_NODE else f" of node{self.node}"
         place += f" to node{self.peer}" if self.kind in _BETWEEN_TWO else ""
+        place += f" (node{self.node} stays down)" if self.kind == "power_cut_of_all" else ""
         return f"{self.kind.replace('_', ' ')}{place} at {self.at_s} s, for {self.duration_s} s"
 
 
