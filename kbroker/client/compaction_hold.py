@@ -36,12 +36,15 @@ class CompactionHold:
         if names := list(topics):
             await asyncio.gather(*(self._take_at(node, names) for node in self._cluster.brokers))
 
-    async def held_below(self, node_id: int, key: TopicPartition) -> int:
-        """In that broker's replica, every gap below the returned offset is older than the hold."""
+    async def held_below(self, node_id: int, key: TopicPartition, end: int | None = None) -> int:
+        """In that broker's replica, every gap below the returned offset is older than the hold, and
+        no record past `end` made it. An `end` from a deposed leader can be older than the hold."""
         if node_id in self._ids:
             request = HoldCompactionRequest(self._ids[node_id], LEASE_MS, [], *key)
             with suppress(ClientError):
-                return (await self._ask(node_id, request)).held_below
+                reply = await self._ask(node_id, request)
+                if end is None or reply.compacted_below <= end:
+                    return reply.held_below
         return 0
 
     async def release(self) -> None:

@@ -122,7 +122,8 @@ class SourceReader:
         """Whether compaction may have made the gap after the ends were read. `servers` have served
         the partition, and one may have dropped the tombstone of a value that another gave."""
         cluster, name, node_id = self._cluster, key[0], self._cluster.leader_of(key)
-        if len(servers) == 1 and missing_below <= await self._hold.held_below(node_id, key):
+        end = self._metadata.topics[name].partitions[key[1]].end
+        if len(servers) == 1 and missing_below <= await self._hold.held_below(node_id, key, end):
             return False
         if name not in self._metadata.compacted:
             settings = await configs.describe(cluster, ResourceType.TOPIC, [name])

@@ -102,6 +102,19 @@ def test_a_pass_that_is_already_running_takes_nothing_from_the_cut(topic, tmp_pa
     assert (restored, warnings_in(caplog)) == ({b"a": b"newer", b"b": b"cut", b"c": b"cut"}, [])
 
 
+def test_a_backup_whose_end_is_stale_starts_again(topic, tmp_path, monkeypatch):
+    """A deposed leader may still answer ListOffsets, after its successor has compacted."""
+    current_ends = offsets.ends
+    stale = [run(topic.node.address, lambda cluster: current_ends(cluster, [("t", 0)]))]
+    update(topic, b"later")
+
+    async def ends(cluster, keys, **options):
+        return stale.pop() if stale else await current_ends(cluster, keys, **options)
+
+    monkeypatch.setattr(offsets, "ends", ends)
+    assert back_up_and_restore(topic.node.address, tmp_path) == dict.fromkeys(KEYS, b"later")
+
+
 def test_a_backup_whose_lease_lapses_starts_again(topic, tmp_path, caplog):
     def lapse():
         topic.advance(61_000)

@@ -23,7 +23,10 @@ def handle(request: HoldCompactionRequest, call: Call) -> Steps[HoldCompactionRe
     response = HoldCompactionResponse(hold_id=hold_id)
     checked = replicas.of_topic(request.checked_topic)
     if 0 <= request.checked_partition < len(checked):
-        response.held_below = holds.held_below(hold_id, checked[request.checked_partition])
+        partition = checked[request.checked_partition]
+        if held_below := holds.held_below(hold_id, partition):
+            response.held_below = held_below
+            response.compacted_below = partition.log.marks.compacted_below
     return response
 
 

@@ -18,3 +18,4 @@ class HoldCompactionResponse:
     error_message: str | None = None
     hold_id: Uuid = NO_UUID  # There is no id if the hold has ended.
     held_below: Int64 = 0  # What the replica lacks below this offset, it lacked before the hold.
+    compacted_below: Int64 = 0  # A record below this offset may have replaced an earlier one.
