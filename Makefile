@@ -25,7 +25,7 @@ test: lint
 # The subset for daily work. It needs only Python, and leaves out the folders that take longest.
 quick: lint
 	@$(COMPILE)
-	$(BIN)/pytest tests -n auto --ignore=tests/cli --ignore=tests/faults $(ARGS)
+	$(BIN)/pytest tests -n auto --ignore=tests/cli --ignore=tests/cluster --ignore=tests/faults $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -68,7 +68,8 @@ class BrokerGroup(ExitStack):
             states = self.partitions(node).values()
             return all(set(each.isr_nodes) == set(each.replica_nodes) for each in states)
 
-        wait_until(lambda: all(map(is_in_sync, self.nodes)), pause_s=0.05)
+        # A wiped node copies every log, beside the load and the other workers' tests.
+        wait_until(lambda: all(map(is_in_sync, self.nodes)), timeout_s=120, pause_s=0.05)
 
     def log_tail(self):
         return "\n".join(f"Node {node}. {each.log_tail()}" for node, each in self.nodes.items())
