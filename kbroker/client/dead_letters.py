@@ -116,10 +116,14 @@ async def _record_of(
         return copy
     query = search.SearchQuery(id={origin.partition: origin.offset})
     found = (await search.find(cluster, origin.topic, query)).messages
-    # The id is looked up last, so that a topic that is re-created meanwhile is noticed too.
-    current_id = id_text((await cluster.topics([origin.topic]))[origin.topic].topic_id).encode()
-    is_same_topic = dict(letter.headers).get(TOPIC_ID, current_id) == current_id
-    return _as_record(found[0]) if found and is_same_topic else None
+    if not found:
+        return None
+    if TOPIC_ID in (headers := dict(letter.headers)):
+        # The id is looked up last, so that a topic that is re-created meanwhile is noticed too.
+        topic = (await cluster.topics([origin.topic]))[origin.topic]
+        if headers[TOPIC_ID] != id_text(topic.topic_id).encode():
+            return None
+    return _as_record(found[0])
 
 
 def _as_record(message: Message) -> Record:
