@@ -18,6 +18,7 @@ from kbroker.extensions.installed import EXTENSIONS
 from kbroker.log.data_directory import DataDirectory
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
+from kbroker.rpc.retry import gather_all
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.workers.supervisor import WorkerSupervisor
@@ -61,10 +62,7 @@ class WorkerParent:
         except (OSError, ApiError) as error:
             raise StartupError(f"cannot use the data directory {directory.path}: {error}") from None
         self._runs = [asyncio.create_task(worker.run()) for worker in self._workers]
-        starts = [worker.started for worker in self._workers]
-        for outcome in await asyncio.gather(*starts, return_exceptions=True):
-            if outcome:
-                raise outcome
+        await gather_all(worker.started for worker in self._workers)
 
     async def stop(self) -> None:
         for worker in self._workers:
