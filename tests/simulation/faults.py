@@ -6,15 +6,20 @@ nothing unless two disks are lost. A schedule therefore wipes at most one.
 """
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from kbroker.controller.etcd_gateway import RETRY_FOR_S
+from kbroker.controller.image import TRANSACTIONS_TOPIC
 from tests.simulation.store import STORE_HOST
 
 FAULTY_S = 30
 _DAYS_AWAY_MS = 2 * 24 * 3600 * 1000  # Past `delete.retention.ms`, and short of `retention.ms`.
 _MAX_SKEW_MS = 60_000
+_ABSENCE_S = 10  # Enough to leave the ISR, and for the leader to compact and delete meanwhile.
+_FAILOVER_S = 4  # A session ends, and another leader is elected.
+_AIMING_S = 6  # The longest wait for the moment that a fault is aimed at.
 
 
 class Fault(NamedTuple):
@@ -26,10 +31,11 @@ class Fault(NamedTuple):
     strength: float  # From 0 to 1. Each kind scales it to a number of its own.
 
     def __str__(self):
-        place = "" if self.kind in _OF_NO_NODE else f" of node{self.node}"
+        place = "" if self.kind in (*_OF_NO_NODE, *_AIMED) else f" of node{self.node}"
         place += f" to node{self.peer}" if self.kind in _BETWEEN_TWO else ""
         place += f" (node{self.node} stays down)" if self.kind == "power_cut_of_all" else ""
-        return f"{self.kind.replace('_', ' ')}{place} at {self.at_s} s, for {self.duration_s} s"
+        length = "" if self.kind in _AIMED else f", for {self.duration_s} s"
+        return f"{self.kind.replace('_', ' ')}{place} at {self.at_s} s{length}"
 
 
 async def inject(cluster, fault):
@@ -114,11 +120,7 @@ async def power_cut(cluster, machine, fault):
 
 
 async def power_cut_of_all(cluster, machine, fault):
-    def cut_all():
-        for each in cluster.machines.values():
-            each.cut_power()
-
-    await _end_amid_writes(machine, fault, cut_all)
+    await _end_amid_writes(machine, fault, partial(_cut_all_power, cluster))
 
 
 # Disks
@@ -143,6 +145,11 @@ async def full_disk(cluster, machine, fault):
     machine.volume.is_full = True
     await asyncio.sleep(fault.duration_s)
     machine.volume.is_full = False
+
+
+async def start_on_failing_disk(cluster, machine, fault):
+    machine.kill()
+    await (full_disk if fault.strength > 0.6 else failed_sync)(cluster, machine, fault)
 
 
 async def wiped_disk(cluster, machine, fault):
@@ -183,13 +190,110 @@ async def _disturb_store(counter, cluster, machine, fault):
     setattr(store, counter, getattr(store, counter) - 1)
 
 
+# Faults that are aimed. A random node at a random instant would seldom meet these cases, so each
+# looks at the cluster to choose its nodes and its moment.
+
+
+async def long_absence(cluster, _, fault):
+    """A follower misses compactions and deletions."""
+    _, follower, *_ = _aim(cluster, fault)
+    follower.kill()
+    with follower.kept_down():
+        await asyncio.sleep(_ABSENCE_S + fault.duration_s / 2)
+
+
+async def full_disk_after_absence(cluster, _, fault):
+    """A follower finds no room for what it has missed."""
+    _, follower, *_ = _aim(cluster, fault)
+    with cluster.blocking(_both_ways(follower, _peers(cluster, follower))):
+        await asyncio.sleep(_ABSENCE_S)
+    await full_disk(cluster, follower, fault._replace(duration_s=2 + fault.duration_s / 2))
+
+
+async def deposed_leader(cluster, _, fault):
+    """Clients still reach it when its successor has gone far ahead."""
+    leader, *_ = _aim(cluster, fault)
+    longer = fault._replace(duration_s=_ABSENCE_S + fault.duration_s / 2)
+    await partition_from_cluster(cluster, leader, longer)
+
+
+async def failover_to_lagging_follower(cluster, _, fault):
+    leader, successor, *_ = _aim(cluster, fault)
+    await _fail_over(cluster, leader, [(leader.host, successor.host)], fault)
+
+
+async def failover_amid_isr_change(cluster, _, fault):
+    """A follower falls behind again just as it joins the ISR, and the leader has not heard that
+    the change is committed."""
+    leader, successor, *_ = _aim(cluster, fault)
+    successor.kill()
+
+    def is_joining():
+        followers = [each.followers for each in _led_by(leader)]
+        states = [each.by_id.get(successor.node_id) for each in followers if each]
+        return any(each and each.is_joining for each in states)
+
+    await _until(is_joining, step_s=0.002)
+    with cluster.store.losing_answers_to(leader.host):
+        await _fail_over(cluster, leader, [(leader.host, successor.host)], fault)
+
+
+async def replicas_leave_in_turn(cluster, _, fault):
+    """The last replica goes on alone and dies. The one that left before it is the first back."""
+    last, second, first, *_ = _aim(cluster, fault)
+    first.stop()
+    with first.kept_down():
+        await asyncio.sleep(1)
+        second.stop()
+        with second.kept_down():
+            await asyncio.sleep(2 + 4 * fault.strength)
+            last.cut_power()
+        with last.kept_down():
+            await asyncio.sleep(_FAILOVER_S + 1)
+
+
+async def kill_of_committing_coordinator(cluster, machine, fault):
+    """It dies once a transaction's outcome is committed, and before all markers are written."""
+
+    def is_deciding(each, partition):
+        shards = each.node.transactions.shards.serving
+        return partition.topic == TRANSACTIONS_TOPIC and any(
+            txn.status.is_prepared and shard.is_committed(name)
+            for shard in shards
+            for name, txn in shard.transactions.items()
+        )
+
+    machine = await _next_commit(cluster, is_deciding) or machine
+    machine.kill()
+    await _keep_down(machine, fault)
+
+
+async def power_cut_after_acknowledgement(cluster, machine, fault):
+    """Of all nodes. Their disks are slow, so that a sync which nobody waited for is not done."""
+    slow = fault._replace(duration_s=1, strength=0.2)
+    slowing = asyncio.gather(*(slow_disk(cluster, e, slow) for e in cluster.machines.values()))
+    await _next_commit(cluster, lambda _, partition: not partition.topic.startswith("__"))
+    await asyncio.sleep(fault.strength / 50)  # The response may arrive.
+    _cut_all_power(cluster)
+    await slowing
+
+
+_AIMED = {
+    each.__name__: each
+    for each in (
+        *(long_absence, full_disk_after_absence, deposed_leader, replicas_leave_in_turn),
+        *(failover_to_lagging_follower, failover_amid_isr_change),
+        *(kill_of_committing_coordinator, power_cut_after_acknowledgement),
+    )
+}
 KINDS = {
     each.__name__: each
     for each in (
         *(delay, one_way_partition, full_partition, partition_from_peers, partition_from_cluster),
         *(partition_from_store, lost_responses, resets),
         *(pause, restart, kill, power_cut, power_cut_of_all),
-        *(slow_disk, failed_sync, full_disk, wiped_disk, clock_jump, days_away),
+        *(slow_disk, failed_sync, full_disk, start_on_failing_disk, wiped_disk),
+        *(clock_jump, days_away, *_AIMED.values()),
     )
 } | {
     "store_down": partial(_disturb_store, "outages"),
@@ -214,6 +318,8 @@ def choose_schedule(rng, size):
         is_close = schedule and rng.random() < 0.4
         at_s = (at_s + rng.uniform(0, 4) if is_close else rng.uniform(0, FAULTY_S)) % (FAULTY_S - 5)
         duration_s = min(rng.uniform(0.1, rng.choice([2, 8, 16])), FAULTY_S - at_s)
+        if kind == "start_on_failing_disk":
+            duration_s += 1  # The node starts again after a pause.
         if kind in _OF_STORE_WRITES:
             duration_s += RETRY_FOR_S  # A shorter fault is hidden by the retries.
         node, peer = rng.sample(range(1, size + 1), 2)
@@ -233,6 +339,67 @@ def _both_ways(machine, hosts):
 async def _block(cluster, links, fault):
     with cluster.blocking(links):
         await asyncio.sleep(fault.duration_s)
+
+
+def _cut_all_power(cluster):
+    for each in cluster.machines.values():
+        each.cut_power()
+
+
+def _led_by(machine):
+    return [each for each in machine.node.replicas if not each.error] if machine.node else []
+
+
+def _aim(cluster, fault):
+    """Returns the machines of some partition of a workload: its leader, and then its followers in
+    their order of election. If no node serves, any machines will do."""
+    machines, rng = cluster.machines, cluster.loop.rng(f"aim at {fault.at_s}")
+    images = [each.node.image for each in machines.values() if each.node]
+    topics = max(images, key=lambda each: each.position).topics.values() if images else []
+    if not (topics := [each for each in topics if not each.is_internal]):
+        return rng.sample(list(machines.values()), len(machines))
+    topic = rng.choice(topics)
+    state = rng.choice(topic.partitions)
+    nodes = sorted(state.replicas, key=lambda node: node != state.leader)
+    cluster.timeline.note(f"FAULT is aimed at {topic.name}-{state.index}, on the nodes {nodes}")
+    return [machines[node] for node in [*nodes, *sorted(machines.keys() - set(nodes))]]
+
+
+async def _until(condition, step_s):
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_AIMING_S):
+            while not condition():
+                await asyncio.sleep(step_s)
+
+
+async def _next_commit(cluster, matters):
+    """Waits until a high watermark that matters moves. Returns its leader's machine, or None."""
+    found = asyncio.get_running_loop().create_future()
+
+    def watch(machine, partition, before):
+        has_moved = machine.node and partition.high_watermark > before
+        if has_moved and not found.done() and matters(machine, partition):
+            found.set_result(machine)
+
+    watchers = {
+        partition: partial(watch, machine, partition, partition.high_watermark)
+        for machine in cluster.machines.values()
+        for partition in _led_by(machine)
+    }
+    for partition, watcher in watchers.items():
+        partition.watchers[watcher] = None
+    await asyncio.wait([found], timeout=_AIMING_S)
+    for partition, watcher in watchers.items():
+        del partition.watchers[watcher]
+    return found.result() if found.done() else None
+
+
+async def _fail_over(cluster, leader, blocked_links, fault):
+    with cluster.blocking(blocked_links):
+        await asyncio.sleep(0.5 + 2 * fault.strength)
+        leader.cut_power()  # A kill would let what it has sent arrive later.
+    with leader.kept_down():
+        await asyncio.sleep(_FAILOVER_S + fault.duration_s / 4)
 
 
 async def _keep_down(machine, fault):

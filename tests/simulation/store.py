@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -18,11 +18,12 @@ from kbroker.system.scheduler import resolve
 from kbroker.system.steps import unpaced
 
 STORE_HOST = "store"
-_ENTRIES_BEFORE_SNAPSHOT = 12  # Far fewer than in etcd, so that short runs trim the log too.
+# The seed picks one. They are far fewer than in etcd, so that short runs trim the log too.
+_ENTRIES_BEFORE_SNAPSHOT = 2, 4, 12
 _ENTRIES_PER_READ = 8
 _ROUND_PAUSE_S = 0.1
 _LATENCY_S = 0.002
-_LATENESS_S = 4, 12  # Mostly longer than a writer retries.
+_LATENESS_S = 6, 10  # Mostly longer than a writer retries.
 
 
 class SimulatedStore:
@@ -35,6 +36,8 @@ class SimulatedStore:
         self._loop, self._network, self._timeline = loop, network, timeline
         self._process = loop.new_process(STORE_HOST)
         self._rng = loop.rng("store")
+        self.entries_before_snapshot = self._rng.choice(_ENTRIES_BEFORE_SNAPSHOT)
+        self._unanswered_hosts = []
         self._entries = {}  # By position: the writer and the encoded records.
         self._snapshot = b""
         self._sessions = {}  # By id: the granted time and the deadline.
@@ -51,6 +54,13 @@ class SimulatedStore:
             delay_s += self._rng.uniform(*_LATENESS_S)
         self._later(delay_s, self._serve, host, operation, is_write, answer)
         return answer
+
+    @contextmanager
+    def losing_answers_to(self, host):
+        """The host's writes take effect, and it is not told."""
+        self._unanswered_hosts.append(host)
+        yield
+        self._unanswered_hosts.remove(host)
 
     def watch(self, host, has_changed):
         self._watchers[host] = has_changed
@@ -129,7 +139,8 @@ class SimulatedStore:
         if self.outages:
             return
         result = operation()
-        if not (self._is_cut(STORE_HOST, host) or (is_write and self.lost_answers)):
+        is_lost = is_write and (self.lost_answers or host in self._unanswered_hosts)
+        if not (is_lost or self._is_cut(STORE_HOST, host)):
             self._later(self._latency_s(), resolve, answer, result)
 
     def _announce(self):
@@ -174,7 +185,8 @@ class StoreClient:
 
     async def read_from(self, position):
         head, tail = await self._call(lambda: (self._store.head, self._store.read_from(position)))
-        self._wants_snapshot = head.end - head.snapshot["position"] >= _ENTRIES_BEFORE_SNAPSHOT
+        since_snapshot = head.end - head.snapshot["position"]
+        self._wants_snapshot = since_snapshot >= self._store.entries_before_snapshot
         return tail
 
     async def append(self, end, records):
