@@ -13,7 +13,7 @@ from tests.simulation.run import Plan, Simulation, simulate
 from tests.simulation.shrink import describe, shrink, write_timeline
 from tests.simulation.workloads import WORKLOADS
 
-SEEDS = [3, 4, 9, 41, 48, 88]  # Together they have every workload and every kind of fault.
+SEEDS = [1, 2, 4, 5, 26, 30, 32, 34]  # Together they have every kind of fault.
 ONCE_FAILED = {
     29: "a replica that found no room to start anew stayed offline until a restart",
 }
