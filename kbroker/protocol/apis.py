@@ -1,6 +1,7 @@
 """Kafka's API keys: each API's key, its versions, and the module of its messages."""
 
 from enum import Enum
+from functools import cached_property
 from importlib import import_module
 
 _NEVER = 2**15
@@ -96,11 +97,11 @@ class Api(Enum):
         """Kafka's spelling, such as `ListOffsets`."""
         return self.name.title().replace("_", "")
 
-    @property
+    @cached_property
     def request_type(self) -> type:
         return self._message_type("Request")
 
-    @property
+    @cached_property
     def response_type(self) -> type:
         return self._message_type("Response")
 
