@@ -1,6 +1,7 @@
 """Runs one seed, or many on all cores. See docs/simulation.md."""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from tests.simulation.run import Plan, simulate
 from tests.simulation.shrink import describe, shrink, write_timeline
+
+_SEEDS_PER_PROGRESS_LINE = 100
 
 
 def seed_range(text):
@@ -51,21 +54,31 @@ def main():
 
 def run_many(options):
     counts, failed, operations, began_s = Counter(), [], 0, time.monotonic()
-    with ProcessPoolExecutor(options.jobs) as pool:
-        for outcome in pool.map(simulate_seed, options.seeds):
+    with ProcessPoolExecutor(options.jobs, initializer=take_over_collections) as pool:
+        for done, outcome in enumerate(pool.map(simulate_seed, options.seeds), 1):
             counts.update(outcome.counts)
             operations += outcome.operations
             if outcome.failure:
                 failed.append(outcome.plan.seed)
                 report(outcome, options)
+            rate = done * 3600 / (time.monotonic() - began_s)
+            if not done % _SEEDS_PER_PROGRESS_LINE:
+                progress = f"{done} of {len(options.seeds)} seeds, {rate:.0f} an hour"
+                print(f"{progress}, failed so far: {failed or 'none'}", flush=True)
     print_counts(counts)
-    rate = len(options.seeds) * 3600 / (time.monotonic() - began_s)
     print(f"{len(options.seeds)} seeds, {operations} operations, {rate:.0f} seeds an hour")
     print(f"failed: {failed}" if failed else "all passed")
     return bool(failed)
 
 
+def take_over_collections():
+    """One collection between two seeds visits each object of a run only once."""
+    gc.disable()
+    gc.freeze()
+
+
 def simulate_seed(seed):
+    gc.collect()
     outcome = simulate(Plan.of(seed))
     return outcome if outcome.failure else outcome._replace(lines=[])
 

@@ -6,6 +6,7 @@ import random
 from collections import deque
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from unittest.mock import patch
@@ -19,6 +20,8 @@ _TURN_S = 0.00001
 # The seed chooses the share of steps that use up their slice, and so where long work pauses.
 _LONG_STEP_SHARES = 0, 0.02, 0.1, 0.5
 _STEP_S, _LONG_STEP_S = 0.000005, 0.003
+
+_CALLBACK, _ARGUMENTS = 2, 3  # Places in a `_Handle`.
 
 _PROCESS = ContextVar("process")
 
@@ -54,8 +57,11 @@ class Process:
                 _PROCESS.reset(token)
 
     def run(self, function, *arguments):
-        with self.entered():
+        token = _PROCESS.set(self)
+        try:
             return function(*arguments)
+        finally:
+            _PROCESS.reset(token)
 
     def spawn(self, coroutine):
         return self.run(self._loop.create_task, coroutine)
@@ -78,21 +84,19 @@ class Process:
                 observer(self, is_power_cut)
 
 
-class _Handle:
-    __slots__ = ("arguments", "callback", "context", "due_s")
+class _Handle(list):
+    """Its due time, number, callback, arguments and context. A list is made and ordered in C."""
 
-    def __init__(self, callback, arguments, context, due_s=0):
-        self.callback, self.arguments, self.due_s = callback, arguments, due_s
-        self.context = copy_context() if context is None else context
+    __slots__ = ()
 
     def cancel(self):
-        self.callback = self.arguments = None
+        self[_CALLBACK] = self[_ARGUMENTS] = None
 
     def cancelled(self):
-        return self.callback is None
+        return self[_CALLBACK] is None
 
     def when(self):
-        return self.due_s
+        return self[0]
 
 
 class SimulatedLoop(asyncio.AbstractEventLoop):
@@ -104,6 +108,8 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
         self.ready = deque()
         self.on_start, self.on_crash = [], []
         self.network = None
+        # asyncio calls these for each future, so neither takes a Python frame.
+        self.create_future, self.get_debug = partial(asyncio.Future, loop=self), bool
         self._rngs = {}
         self._timers, self._numbers = [], count()
         self._now_s = self._worked_s = 0.0
@@ -142,30 +148,36 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
             on_end.callback(process.run, self._discard_work)
             self._is_running = True
             task = process.spawn(main)
-            while not task.done():
-                self._take_turn()
+            self._take_turns(task.done)
             return task.result()
 
-    def _take_turn(self):
+    def _take_turns(self, is_done):
         ready, timers = self.ready, self._timers
-        self._now_s += _TURN_S
-        if not ready:
-            while timers and timers[0][2].callback is None:
-                heappop(timers)
-            if not timers:
-                raise DeadlockError("every task waits, and no timer is set")
-            self._now_s = max(self._now_s, timers[0][0])
-        while timers and timers[0][0] <= self._now_s:
-            ready.append(heappop(timers)[2])
-        for _ in range(len(ready)):
-            handle = ready.popleft()
-            if handle.callback is None:
-                continue
-            process = handle.context.get(_PROCESS)
-            if process and process.is_paused:
-                process.held.append(handle)
-            else:
-                handle.context.run(handle.callback, *handle.arguments)
+        while not is_done():
+            now_s = self._now_s + _TURN_S
+            if not ready:
+                while timers and timers[0][_CALLBACK] is None:
+                    heappop(timers)
+                if not timers:
+                    raise DeadlockError("every task waits, and no timer is set")
+                if timers[0][0] > now_s:
+                    now_s = timers[0][0]
+            self._now_s = now_s
+            while timers and timers[0][0] <= now_s:
+                ready.append(heappop(timers))
+            left = len(ready)
+            while left:
+                left -= 1
+                _, _, callback, arguments, context = handle = ready.popleft()
+                if callback is None:
+                    continue
+                process = context.get(_PROCESS)
+                if process and process.is_paused:
+                    process.held.append(handle)
+                elif arguments:
+                    context.run(callback, *arguments)
+                else:
+                    context.run(callback)
 
     def _discard_work(self):
         """Ends each coroutine while this is still the running loop, which its cleanup may need."""
@@ -192,25 +204,24 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
         return self._now_s
 
     def call_soon(self, callback, *arguments, context=None):
-        self.ready.append(handle := _Handle(callback, arguments, context))
+        context = copy_context() if context is None else context
+        self.ready.append(handle := _Handle((0, 0, callback, arguments, context)))
         return handle
 
     def call_later(self, delay, callback, *arguments, context=None):
-        return self.call_at(self._now_s + delay, callback, *arguments, context=context)
-
-    def call_at(self, when, callback, *arguments, context=None):
-        handle = _Handle(callback, arguments, context, when)
-        heappush(self._timers, (when, next(self._numbers), handle))
+        context = copy_context() if context is None else context
+        handle = _Handle((self._now_s + delay, next(self._numbers), callback, arguments, context))
+        heappush(self._timers, handle)
         return handle
 
-    def create_future(self):
-        return asyncio.Future(loop=self)
+    def call_at(self, when, callback, *arguments, context=None):
+        context = copy_context() if context is None else context
+        handle = _Handle((when, next(self._numbers), callback, arguments, context))
+        heappush(self._timers, handle)
+        return handle
 
     def create_task(self, coro, **options):
         return asyncio.Task(coro, loop=self, **options)
-
-    def get_debug(self):
-        return False
 
     def is_running(self):
         return self._is_running

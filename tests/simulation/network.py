@@ -9,8 +9,8 @@ import errno
 import hashlib
 import os
 import socket
+import struct
 from collections import deque
-from contextlib import suppress
 from contextvars import Context, copy_context
 from itertools import count
 
@@ -23,6 +23,7 @@ _FIRST_DESCRIPTOR = 2**24  # No real one is so high, so a real system call on it
 _FIRST_FREE_PORT = 32768
 # What a packet can hold besides bytes.
 _CONNECT, _ACCEPT, _END, _RESET = "connect", "accept", "end", "reset"
+_STAMP = struct.Struct(">dii")  # For the digest: a packet's time, and the ports of both ends.
 
 
 def _error(code):
@@ -120,7 +121,7 @@ class SimulatedNetwork:
         if end.host == end.target[0]:
             return 0
         extra_s = self._extra_delays_s.get((end.host, end.target[0]), 0)
-        return self.rng.uniform(_MIN_DELAY_S, _MAX_DELAY_S + extra_s)
+        return _MIN_DELAY_S + (_MAX_DELAY_S + extra_s - _MIN_DELAY_S) * self.rng.random()
 
     def _schedule(self, end, due_s):
         end.is_delivery_due = True
@@ -138,7 +139,8 @@ class SimulatedNetwork:
         now_s = self.loop.time()
         while end.packets and end.packets[0][0] <= now_s:
             packet = end.packets.popleft()[1]
-            self._record(now_s, end, packet)
+            self._hash.update(_STAMP.pack(now_s, end.port, end.target[1]))
+            self._hash.update(packet if type(packet) is bytes else packet.encode())
             if packet is _CONNECT:
                 self._answer_connect(end)
             else:
@@ -148,11 +150,8 @@ class SimulatedNetwork:
         else:
             self._sending.pop(end, None)
 
-    def _record(self, now_s, end, packet):
-        self._hash.update(f"{now_s} {end.host} {end.target} ".encode())
-        self._hash.update(packet if isinstance(packet, bytes) else packet.encode())
-
     def _answer_connect(self, end):
+        self._hash.update(f"{end.host} {end.target[0]}".encode())
         listener = self.listeners.get(end.target)
         answering = _Socket(self, listener and listener.process, *end.target)
         answering.join(end)
@@ -332,8 +331,10 @@ class _Socket:
         data, rng = bytes(data[: WINDOW_BYTES - self.unread_bytes]), self._network.rng
         self.unread_bytes += len(data)
         cut = rng.randrange(len(data)) if data and rng.random() < _SPLIT_SHARE else 0
-        for part in filter(None, (data[:cut], data[cut:])):
-            self._network.transmit(self, part)
+        if cut:
+            self._network.transmit(self, data[:cut])
+        if data:
+            self._network.transmit(self, data[cut:])
         return len(data)
 
     def close(self):
@@ -417,8 +418,9 @@ class _Transport(asyncio.Transport):
 
     def _write(self):
         try:
-            with suppress(BlockingIOError):
-                del self._unsent[: self._end.send(self._unsent)]
+            del self._unsent[: self._end.send(self._unsent)]
+        except BlockingIOError:
+            pass
         except ConnectionError as error:
             self.abort(error)
             return
