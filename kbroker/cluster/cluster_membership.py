@@ -14,7 +14,7 @@ from kbroker.cluster.change_logger import ClusterChangeLogger
 from kbroker.cluster.controlled_shutdown import wait_for_followers, wait_for_producer_retries
 from kbroker.cluster.isr_manager import IsrManager
 from kbroker.cluster.membership import Endpoints
-from kbroker.cluster.registration import node_id_in_use, register
+from kbroker.cluster.registration import NodeIdInUseError, node_id_in_use, register
 from kbroker.cluster.replica_checkpoint import LogIntegrity, ReplicaCheckpoint
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
@@ -93,8 +93,7 @@ class ClusterMembership:
         ever_stored = await self._retrying(self._backend.open)
         ever_stored += await self._await_previous_session()
         if self._checkpoint:
-            before = self._image.brokers.get(self._config.node_id)
-            await self._checkpoint.begin(before.incarnation if before else None, self.incarnation)
+            await self._checkpoint.begin(self._registered_incarnation(), self.incarnation)
         return ever_stored
 
     async def join(self, replicas: ReplicaManager, producer_ids: ProducerIdManager) -> None:
@@ -107,7 +106,7 @@ class ClusterMembership:
         controller.subscribe(self._peers.on_metadata_changed)
         await self._retrying(self._open_session)
         scheduler.spawn(self._keep_session())
-        await self._retrying(self._register)
+        await self._register_when_id_is_free()
         self._has_joined = True
         controller.subscribe(ClusterChangeLogger(self._image, config.node_id).on_metadata_changed)
         scheduler.spawn(self._follow_metadata())
@@ -177,6 +176,14 @@ class ClusterMembership:
                 return touched
         raise node_id_in_use(self._image, node)
 
+    async def _register_when_id_is_free(self) -> None:
+        while True:
+            try:
+                return await self._retrying(self._register)
+            except NodeIdInUseError:
+                # The store may commit a dead process's registration after this one has started.
+                await self._await_previous_session()
+
     async def _is_id_in_use(self) -> bool:
         ended = await self._retrying(self._ended_sessions)
         gone = active_controller.gone_brokers(self._image, ended)
@@ -210,7 +217,13 @@ class ClusterMembership:
             )
 
     def _integrity_of(self, partition: Partition) -> LogIntegrity:
-        return self._checkpoint.integrity_of(partition) if self._checkpoint else LogIntegrity.UNSURE
+        if not self._checkpoint:
+            return LogIntegrity.UNSURE
+        return self._checkpoint.integrity_of(partition, self._registered_incarnation())
+
+    def _registered_incarnation(self) -> str | None:
+        registered = self._image.brokers.get(self._config.node_id)
+        return registered.incarnation if registered else None
 
     async def _register(self) -> None:
         await self.controller.catch_up()

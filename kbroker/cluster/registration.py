@@ -23,6 +23,10 @@ from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.steps import Steps
 
 
+class NodeIdInUseError(StartupError):
+    """Another process is registered under this broker's id."""
+
+
 def register(
     registration: RegisterBrokerRecord,
     ended_sessions: Set[str],
@@ -63,9 +67,9 @@ def register(
     ]
 
 
-def node_id_in_use(image: MetadataImage, node: int) -> StartupError:
+def node_id_in_use(image: MetadataImage, node: int) -> NodeIdInUseError:
     places = ", ".join(f"{host}:{port}" for host, port in image.brokers[node].endpoints.values())
-    return StartupError(
+    return NodeIdInUseError(
         f"node id {node} is in use by the broker at {places}; stop that one, or give this one "
         "another --node-id and its own data directory"
     )

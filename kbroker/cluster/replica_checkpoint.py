@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 INTERVAL_MS = 5000
 _FILE = "replicas.json"
+_MAX_UNREGISTERED_RUNS = 16
 
 
 class LogIntegrity(Enum):
@@ -34,7 +35,8 @@ class ReplicaCheckpoint:
         self._disk = disk
         self._path = os.path.join(directory.path, _FILE)
         self._stored = b""
-        self._is_own_disk = self._was_clean = False
+        self._earlier_runs: list[str] = []  # The incarnations whose logs are all on this disk.
+        self._was_clean = False
         # By partition: its high watermark, and an offset that its log is known to reach.
         self._offsets: dict[str, tuple[int, int]] = {}
 
@@ -50,15 +52,17 @@ class ReplicaCheckpoint:
         except (ValueError, KeyError, TypeError, AttributeError):
             logger.warning("%s is damaged, so no replica here is taken as in sync", self._path)
             runs = []
-        self._is_own_disk = registered in [*runs, ""]
         self._was_clean |= registered == ""
-        # Both incarnations are stored, because a crash may come before the new one registers.
-        earlier = [registered] if registered and self._is_own_disk else []
-        await self._store([*earlier, incarnation], False)
+        if registered is not None and registered in [*runs, ""]:
+            # A run may have died with its registration on the way, and this one may do so too.
+            later = runs[runs.index(registered) + 1 :] if registered else runs
+            self._earlier_runs = [registered, *later[-_MAX_UNREGISTERED_RUNS:]]
+        await self._store([*filter(None, self._earlier_runs), incarnation], False)
 
-    def integrity_of(self, partition: Partition) -> LogIntegrity:
+    def integrity_of(self, partition: Partition, registered: str | None) -> LogIntegrity:
+        """`registered` is as for `begin`, and may have changed since."""
         _, reached = self._offsets.get(_key(partition), (0, 0))
-        if not self._is_own_disk or partition.has_lost_records:
+        if registered not in self._earlier_runs or partition.has_lost_records:
             return LogIntegrity.LOST
         if partition.has_failed:
             return LogIntegrity.UNSURE

@@ -16,6 +16,7 @@ from tests.simulation.workloads import WORKLOADS
 SEEDS = [1, 2, 4, 5, 26, 30, 32, 34]  # Together they have every kind of fault.
 ONCE_FAILED = {
     29: "a replica that found no room to start anew stayed offline until a restart",
+    224: "a dead process's late registration made its successor exit",
 }
 
 
