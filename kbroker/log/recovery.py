@@ -5,7 +5,6 @@ is truncated there, and a copy of the removed bytes is kept.
 Before the recovery point nothing is ever truncated, and damage is an error.
 """
 
-import errno
 import logging
 import os
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from kbroker.log.errors import CorruptLogError
 from kbroker.log.leader_epochs import LeaderEpochCache
 from kbroker.log.log import Log
 from kbroker.log.removed_bytes import copy_path, keep_copy
-from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
+from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment, sync_batches
 from kbroker.log.segment_swap import finish_interrupted_swap
 from kbroker.log.topic_id_file import read_topic_id, write_topic_id
 from kbroker.protocol.batch import BatchHeader
@@ -256,10 +255,7 @@ def _truncate_torn_write(log: Log, segment: Segment, position: int) -> Steps[Non
     file = log.files.get(segment.path)
     yield from on_thread(partial(file.truncate, position))
     # Without a sync, a second power cut could bring back truncated batches behind new ones.
-    try:
-        yield from on_thread(file.sync)
-    except OSError as error:  # Even on a full disk, a failed sync must not be retried.
-        raise OSError(errno.EIO, f"a sync failed ({error.strerror})", segment.path) from error
+    yield from on_thread(partial(sync_batches, file))
     segment.size = position
 
 

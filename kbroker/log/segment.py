@@ -1,5 +1,6 @@
 """A log segment: one `.log` file of batches, stored exactly as consumers get them."""
 
+import errno
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -13,7 +14,7 @@ from kbroker.log.file_cache import FileCache
 from kbroker.log.segment_index import SegmentIndex
 from kbroker.log.transaction_index import TransactionIndex
 from kbroker.protocol.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, read_header
-from kbroker.system.disk import FileRegion
+from kbroker.system.disk import File, FileRegion
 from kbroker.system.steps import Steps
 
 logger = logging.getLogger(__name__)
@@ -284,3 +285,11 @@ class SegmentSlice(NamedTuple):
         if self.size < MIN_SENDFILE_BYTES or not self.segment.files.may_pin:
             return self.segment.read(self.position, self.size)
         return FileRegion(self.segment.files.get(self.segment.path), self.position, self.size)
+
+
+def sync_batches(file: File) -> None:
+    """Blocks. Even on a full disk, a failed sync is no shortage: it must not be retried."""
+    try:
+        file.sync()
+    except OSError as error:
+        raise OSError(errno.EIO, f"a sync failed ({error.strerror})", file.path) from error

@@ -12,7 +12,7 @@ from kbroker.log import file_names
 from kbroker.log.checkpoint import RecoveryCheckpoint, latest_snapshot
 from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import encode_snapshot
-from kbroker.log.segment import Segment
+from kbroker.log.segment import Segment, sync_batches
 from kbroker.system.disk import Disk
 from kbroker.system.steps import Steps, on_thread, paced
 
@@ -55,14 +55,22 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
         log.folder,
         offset,
         log.start_offset,
-        [path for segment in unsynced for path in segment.paths],
+        [path for segment in unsynced for path in segment.index_paths],
         log.epochs.encode(),
         snapshot,
         min(log.gaps_below, offset),
     )
     later = [log.snapshot_path(each) for each in snapshots if each > offset]
     yield from log.files.forget_folders({log.folder})
+    yield from on_thread(partial(_sync_segments, disk, unsynced))
     yield from on_thread(partial(_truncate_files, disk, checkpoint, later, last, position, dropped))
+
+
+def _sync_segments(disk: Disk, segments: list[Segment]) -> None:
+    """Blocks."""
+    for segment in segments:
+        with closing(disk.open(segment.path)) as file:
+            sync_batches(file)
 
 
 def _truncate_files(
@@ -83,4 +91,4 @@ def _truncate_files(
     disk.sync_folder(checkpoint.folder)
     with closing(disk.open(last.path)) as file:
         file.truncate(position)
-        file.sync()
+        sync_batches(file)

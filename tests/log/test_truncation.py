@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import itertools
 from contextlib import suppress
 
@@ -71,4 +72,20 @@ def test_only_a_batchs_start_past_what_is_compacted_can_be_cut_at(tmp_path):
     log = written(SimulatedDisk(tmp_path))
     log.clean_offset = 4
     assert [offset for offset in range(END) if unpaced(can_truncate(log, offset))] == [4, 6, 8, 10]
+    log.files.close()
+
+
+@pytest.mark.parametrize("skip", [0, 1], ids=["of what stays", "of the cut"])
+def test_a_sync_that_finds_the_disk_full_is_no_passing_shortage(tmp_path, skip):
+    log = written(disk := SimulatedDisk(tmp_path))
+    disk.error_number = errno.ENOSPC
+    disk.fail_at("sync", ".log", skip)
+
+    async def attempt():
+        with pytest.raises(OSError, match="a sync failed") as raised:
+            await truncate(log, 10)
+        await disk.threads.close()
+        return raised.value.errno
+
+    assert asyncio.run(attempt()) == errno.EIO
     log.files.close()
