@@ -204,7 +204,7 @@ class Node:
     def _recover_offline_logs(
         self, replicas: ReplicaManager, image: MetadataImage
     ) -> OfflineLogRecovery:
-        recovery = OfflineLogRecovery(replicas, image, self.scheduler)
+        recovery = OfflineLogRecovery(replicas, image, self.config.node_id, self.scheduler)
         replicas.on_failure = recovery.watch
         for partition in replicas:
             recovery.watch(partition)

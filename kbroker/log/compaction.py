@@ -16,6 +16,7 @@ from kbroker.log.offset_map import OffsetMap
 from kbroker.log.segment import MAX_RELATIVE_OFFSET, Segment
 from kbroker.log.segment_swap import raise_marks, swap_in
 from kbroker.protocol.batch import CONTROL, BatchHeader, read_header
+from kbroker.system.disk import SHORTAGES
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, paced
 
@@ -143,6 +144,11 @@ class Compaction:
                 await swap_in(log, copy, group, end_offset, on_swapped)
         except _OvertakenError:
             await self._discard(copy)
+            raise
+        except OSError as error:
+            # The copy may hold the space that the log needs. Once it has a marker, it must stay.
+            if error.errno in SHORTAGES and not log.files.disk.exists(log.path_of(file_names.SWAP)):
+                await self._discard(copy)
             raise
         finally:
             copy.forget_files()

@@ -67,6 +67,17 @@ class DurableLog:
         return offset
 
     @property
+    def recoverable_offset(self) -> int:
+        """How far a recovery of the files must reach. Until a checkpoint has stored them, it takes
+        a gap, and a first segment that begins past zero, for the traces of a torn write."""
+        log = self.log
+        if not log.segments or (log.segments[0].base_offset and not self.recovery_point):
+            return 0
+        if self.recovery_point < log.gaps_below:
+            return max(self._first_gap, self.recovery_point)
+        return log.end_offset
+
+    @property
     def is_synced(self) -> bool:
         return self._syncer.synced_offset >= self.log.end_offset
 

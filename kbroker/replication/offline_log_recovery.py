@@ -18,8 +18,9 @@ _BACKOFF = ExponentialBackoff(500, 8000)
 
 class OfflineLogRecovery:
     def __init__(
-        self, replicas: ReplicaManager, image: MetadataImage, scheduler: Scheduler
+        self, replicas: ReplicaManager, image: MetadataImage, node_id: int, scheduler: Scheduler
     ) -> None:
+        self._node_id = node_id
         self._replicas = replicas
         self._image = image
         self._scheduler = scheduler
@@ -30,7 +31,14 @@ class OfflineLogRecovery:
         if partition.storage.is_recoverable and partition not in self._due:
             if not self._due:
                 self._scheduler.spawn(self._run())
-            self._due[partition] = partition.log.start_offset, partition.log.end_offset
+            self._due[partition] = partition.log.start_offset, self._required_end(partition)
+
+    def _required_end(self, partition: Partition) -> int:
+        state = self._image.state_of(partition.log.topic_id, partition.index)
+        if state and state.leader == self._node_id and len(state.replicas) > 1:
+            # Followers may have any of it, and would not notice other records of the same epoch.
+            return partition.log.end_offset
+        return partition.storage.recoverable_offset
 
     async def _run(self) -> None:
         pause_ms = 0
@@ -66,8 +74,10 @@ class OfflineLogRecovery:
         partition.open(loaded)
         log, storage = partition.log, partition.storage
         if not storage.is_offline:
-            log.advance_start(start_offset)
+            log.advance_start(min(start_offset, log.end_offset))
         await storage.checkpoint()
+        if partition.high_watermark > log.end_offset and not storage.is_offline:
+            partition.set_high_watermark(log.end_offset)
         state = self._image.state_of(log.topic_id, partition.index)
         if state and partition.is_hosted and not storage.is_offline:
             logger.info("%s is back", log.folder)
