@@ -21,7 +21,7 @@ class Presence:
         self._image, self._reader, self._writer = image, reader, writer
         self._node = node_id
         self._local_members: dict[tuple[str, str], Joined] = {}
-        self._unverified: set[tuple[str, str]] = set()
+        self._unverified: dict[tuple[str, str], None] = {}  # A set would have no fixed order.
         self._reviewed: ChannelState | None = None
         self._woken = asyncio.Event()
 
@@ -61,17 +61,19 @@ class Presence:
             await self._woken.wait()
             self._woken.clear()
             if (state := self._reader.state) and state is not self._reviewed:
-                self._unverified.update(self._local_members, state.members_on.get(self._node, ()))
+                self._unverified |= dict.fromkeys(self._local_members)
+                self._unverified |= dict.fromkeys(state.members_on.get(self._node, ()))
                 self._reviewed = state
             while self._unverified and (state := self._reader.state):
                 keys = list(islice(self._unverified, MAX_EVENTS_AT_ONCE))
-                self._unverified.difference_update(keys)
+                for key in keys:
+                    del self._unverified[key]
                 if not await self._correct(state, keys):
-                    self._unverified.update(keys)
+                    self._unverified |= dict.fromkeys(keys)
                     await asyncio.sleep(_RETRY_S)
 
     def _verify_later(self, key: tuple[str, str]) -> None:
-        self._unverified.add(key)
+        self._unverified[key] = None
         self._woken.set()
 
     async def _correct(self, state: ChannelState, keys: list[tuple[str, str]]) -> bool:
