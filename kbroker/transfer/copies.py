@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from kbroker.client.compaction_hold import CompactionHold
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.system.clock import Clock
+from kbroker.system.disk import Disk
 from kbroker.transfer import backup_file, source
 from kbroker.transfer.contents import SourceMetadata, TransferError
 from kbroker.transfer.destination import CopyResult, destination
@@ -39,12 +41,23 @@ async def back_up(
     return await attempt(keeps_ends=False)
 
 
-async def restore(path: str, data_dir: str, node_id: int, progress: Progress) -> CopyResult:
+async def restore(
+    path: str,
+    data_dir: str,
+    node_id: int,
+    progress: Progress,
+    *,
+    disk: Disk | None = None,
+    clock: Clock | None = None,
+) -> CopyResult:
+    """`disk` is that of `data_dir`."""
     try:
         with open(path, "rb") as file:
             backup = backup_file.BackupFile(file, progress("checking"))
             name = f"backup {backup.digest}"
-            async with destination(data_dir, node_id, name, backup.metadata, once=True) as copy:
+            async with destination(
+                data_dir, node_id, name, backup.metadata, once=True, disk=disk, clock=clock
+            ) as copy:
                 for chunk in backup.chunks(progress("restoring")):
                     await copy.append(chunk)
                 return await copy.finish()

@@ -60,12 +60,16 @@ async def destination(
     *,
     once: bool,
     others: Set[str] = frozenset(),
+    disk: Disk | None = None,
+    clock: Clock | None = None,
 ) -> AsyncIterator["CopyDestination"]:
     """`source` names what is copied. Only a copy of the same may be in the folder already and,
     with `once`, only an unfinished one. `others` are the source's topics outside `metadata`."""
     try:
         async with AsyncExitStack() as on_exit:
-            copy = CopyDestination(path, node_id, source, metadata)
+            copy = CopyDestination(
+                path, node_id, source, metadata, disk or Disk(), clock or Clock()
+            )
             await copy.open(on_exit, others, once=once)
             yield copy
     except (OSError, ApiError) as error:
@@ -74,14 +78,22 @@ async def destination(
 
 
 class CopyDestination:
-    def __init__(self, path: str, node_id: int, source: str, metadata: SourceMetadata) -> None:
+    def __init__(
+        self,
+        path: str,
+        node_id: int,
+        source: str,
+        metadata: SourceMetadata,
+        disk: Disk,
+        clock: Clock,
+    ) -> None:
         self._config = BrokerConfig({"node.id": str(node_id), "durability": "os"})
         self._source, self._metadata = source, metadata
-        self._disk = Disk()
+        self._disk = disk
         self._directory = DataDirectory(self._disk, path)
         self._receipt_path = os.path.join(self._directory.path, _RECEIPT)
         self._failures: list[BaseException] = []
-        self._scheduler = Scheduler(Clock(), self._failures.append)
+        self._scheduler = Scheduler(clock, self._failures.append)
         self._starts = {key: extent.start for key, extent in metadata.extents().items()}
         self._added_bytes = 0
         self._noted_ends: dict[str, int] = {}
