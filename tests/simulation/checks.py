@@ -106,8 +106,40 @@ def without_deleted(histories, starts):
     return _without(histories, lambda key, offset: offset < starts[key])
 
 
-def written_below(histories, end):
-    return _without(histories, lambda _, offset: offset >= end)
+def of_partition(histories, key):
+    return as_backed_up(histories, key, inf, transactions_of(histories), is_settled=True)
+
+
+def as_backed_up(histories, key, end, asked, is_settled):
+    """The histories of one partition, as a backup that ends at `end` must show it. `asked` are the
+    transactions whose commit was asked for before the backup was over. Unless all `is_settled`, a
+    marker is known to lie below `end` only if its producer's next transaction does too."""
+    sent, acknowledged = _events(histories, "sent"), _events(histories, "acknowledged")
+    own = {name: e for name, e in sent.items() if (e["topic"], e["partition"]) == key}
+    later = {name for name in own if name in acknowledged and acknowledged[name]["offset"] >= end}
+    still_open = {own[name]["transaction"] for name in later}
+    kept = own.keys() - later
+    last = {  # By producer.
+        name.rpartition("-")[0]: own[name]["transaction"]
+        for name in sorted(kept & acknowledged.keys(), key=lambda n: acknowledged[n]["offset"])
+    }
+
+    def counts(event):
+        if "value" in event:
+            return event["value"] in kept
+        name = event.get("transaction")
+        if event["kind"] == "committed" and not is_settled and name in last.values():
+            return False
+        return name in asked and name not in still_open
+
+    return {process: list(filter(counts, events)) for process, events in histories.items()}
+
+
+def restored_offset_faults(restored, asked, ends):
+    """`asked` has the offsets that the group had sent for each partition when the backup was over."""
+    for key, offset in restored.items():
+        if offset not in {min(each, ends[key]) for each in asked[key]}:
+            yield f"the group is at {offset} of {ends[key]} in {key}, but committed {asked[key]}"
 
 
 def _without(histories, is_left_out):

@@ -95,6 +95,9 @@ class Client:
         self.cluster.brokers |= self._addresses
         return await (await self.cluster.broker(node_id)).call(request, timeout_s, version)
 
+    def address_of(self, node_id):
+        return self._addresses.get(node_id)
+
     async def ask_any(self, request, version=None):
         """Asks a random broker, so that those with stale metadata are heard too."""
         if not self._addresses:

@@ -5,6 +5,7 @@ from math import inf
 import pytest
 
 from kbroker.extensions.channels.state import ChannelPosition
+from tests.history.checker import transactions_of
 from tests.simulation import checks
 from tests.simulation.checks import ACCEPT, REJECT, RELEASE, Commit, Delivery, Takeover
 from tests.simulation.client import NAME_HEADER, Entry, Log
@@ -139,8 +140,39 @@ def test_a_delayed_record_is_delivered_once_when_due(delivered, expected):
 
 
 def test_a_backup_must_not_lose_a_value_to_a_later_one():
-    assert_faults(checks.compaction_faults(checks.written_below(writes(), 1), [OLD]), None)
-    assert_faults(checks.compaction_faults(checks.written_below(writes(), 1), []), "shows None")
+    histories = checks.as_backed_up(writes(), ("t", 0), 1, set(), False)
+    assert_faults(checks.compaction_faults(histories, [OLD]), None)
+    assert_faults(checks.compaction_faults(histories, []), "shows None")
+
+
+@pytest.mark.parametrize(
+    ("end", "asked", "is_settled", "expected"),
+    [
+        (9, {"first", "second"}, True, ["committed", "committed"]),
+        (9, {"first", "second"}, False, ["committed", "unknown"]),
+        (9, {"first"}, False, ["committed", "aborted"]),
+        (4, {"first", "second"}, False, ["committed", "aborted"]),
+        (3, {"first", "second"}, False, ["unknown"]),
+        (1, {"first", "second"}, False, ["aborted"]),
+    ],
+)
+def test_a_backup_aborts_what_was_open_and_keeps_what_had_ended(end, asked, is_settled, expected):
+    events = []
+    for name, offsets in {"first": (0, 1), "second": (3, 4)}.items():
+        for offset in offsets:
+            record = {"value": f"producer-{offset}", "topic": "t", "partition": 0}
+            events.append({"kind": "sent", "transaction": name, **record})
+            events.append({"kind": "acknowledged", "offset": offset, **record})
+        events += [{"kind": kind, "transaction": name} for kind in ("commit_asked", "committed")]
+    histories = checks.as_backed_up({"producer": events}, ("t", 0), end, asked, is_settled)
+    assert [each.outcome for each in transactions_of(histories).values()] == expected
+
+
+@pytest.mark.parametrize(
+    ("offset", "expected"), [(3, None), (7, None), (5, "is at 5"), (9, "is at 9 of 7")]
+)
+def test_a_restored_group_skips_nothing(offset, expected):
+    assert_faults(checks.restored_offset_faults({0: offset}, {0: [3, 9]}, {0: 7}), expected)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from tests.simulation.workloads.compaction import Compaction
 from tests.simulation.workloads.delays import Delays
 from tests.simulation.workloads.groups import ClassicGroup, ConsumerGroup
 from tests.simulation.workloads.idempotent import Idempotent
+from tests.simulation.workloads.pipelined import Pipelined
 from tests.simulation.workloads.reassignment import Reassignment
 from tests.simulation.workloads.recreation import Recreation
 from tests.simulation.workloads.retention import Retention
@@ -27,11 +28,14 @@ WORKLOADS = {
         Delays,
         Channels,
         Backup,
+        Pipelined,
     )
 }
 
 
 def choose_workloads(simulation):
     rng = simulation.rng("workloads")
-    names = rng.sample(list(WORKLOADS), rng.randint(2, 3))
+    names = rng.sample([name for name in WORKLOADS if name != Pipelined.name], rng.randint(2, 3))
+    if rng.random() < 0.3:  # Most real writes look like these, so they get a larger share.
+        names[-1] = Pipelined.name
     return [WORKLOADS[name](simulation) for name in names]

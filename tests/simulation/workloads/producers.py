@@ -44,6 +44,11 @@ class Draft(NamedTuple):
     is_tombstone: bool = False
     headers: tuple = ()
     source: str | None = None
+    timestamp: int = -1
+
+
+def padded(rng, size):
+    return Draft(headers=((b"padding", rng.randbytes(size)),))
 
 
 class Producer:
@@ -78,6 +83,13 @@ class Producer:
             return None
 
     async def send(self, key, drafts):
+        names, batch = self._next_batch(key, drafts)
+        first = await self.client.retry(self._produce, key, batch)
+        self._note_acknowledged(key, names, first)
+        self._workload.done(f"{self._process} wrote {names[0]} to {key[0]}-{key[1]} at {first}")
+        return first
+
+    def _next_batch(self, key, drafts):
         names = [f"{self.client.name}-{next(self._numbers)}" for _ in drafts]
         place = {"topic": key[0], "partition": key[1], "transaction": self._transaction}
         for name, draft in zip(names, drafts, strict=True):
@@ -90,12 +102,12 @@ class Producer:
             producer_epoch=self._epoch,
             base_sequence=sequence,
         )
-        first = await self.client.retry(self._produce, key, batch)
         self._sequences[key] = sequence + len(drafts)
+        return names, batch
+
+    def _note_acknowledged(self, key, names, first):
         for offset, name in enumerate(names, first):
             self._note("acknowledged", value=name, partition=key[1], offset=offset)
-        self._workload.done(f"{self._process} wrote {names[0]} to {key[0]}-{key[1]} at {first}")
-        return first
 
     async def _produce(self, key, batch):
         topics = [ProduceTopic(key[0], partition_data=[ProducePartition(key[1], batch)])]
@@ -213,4 +225,4 @@ class TransactionalProducer(Producer):
 def _record(name, draft):
     if draft.is_tombstone:
         return Record(draft.key, None, headers=[(NAME_HEADER, name.encode())])
-    return Record(draft.key, name.encode(), headers=draft.headers)
+    return Record(draft.key, name.encode(), timestamp=draft.timestamp, headers=draft.headers)

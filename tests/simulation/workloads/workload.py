@@ -94,11 +94,7 @@ class Workload:
         return {key: await producer.write(key, [draft or Draft()]) + 1 for key in keys}
 
     async def read(self, key, end, isolation=COMMITTED):
-        async def attempt():
-            leader = await self.admin.leader(key)
-            return await self.admin.read_log(leader, key, end, isolation == COMMITTED)
-
-        return await self.admin.retry(attempt)
+        return await read_log(self.admin, key, end, isolation)
 
     async def read_all(self, ends):
         return {
@@ -113,6 +109,13 @@ class Workload:
         }
         final = checker.FinalState(served, dict(offsets))
         require_none(self.name, checker.check(histories or self.histories, final, jobs))
+
+
+async def read_log(client, key, end, isolation=COMMITTED):
+    async def attempt():
+        return await client.read_log(await client.leader(key), key, end, isolation == COMMITTED)
+
+    return await client.retry(attempt)
 
 
 async def poll(client, key, position, isolation=COMMITTED):
