@@ -37,6 +37,8 @@ class Delays(Workload):
 
         delivered = await self.admin.retry(read_deliveries)
         require_none(self.name, list(delay_faults(waiting, delivered)))
+        for _ in delivered:
+            self.simulation.count("delayed record checked")
 
 
 def _after(delay_ms):

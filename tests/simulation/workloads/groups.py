@@ -26,8 +26,9 @@ from tests.simulation.workloads.workload import Workload, together
 _PARTITIONS = 3
 _SESSION_TIMEOUT_MS = _REBALANCE_TIMEOUT_MS = 6000
 _JOIN_TIMEOUT_S = 12
-_LEAVE_EPOCH = -1
+_LEAVE_EPOCH, _STATIC_LEAVE_EPOCH = -1, -2
 _JOIN_AGAIN = {
+    Error.FENCED_INSTANCE_ID,
     Error.FENCED_MEMBER_EPOCH,
     Error.GROUP_ID_NOT_FOUND,
     Error.ILLEGAL_GENERATION,
@@ -35,26 +36,47 @@ _JOIN_AGAIN = {
     Error.REBALANCE_IN_PROGRESS,
     Error.STALE_MEMBER_EPOCH,
     Error.UNKNOWN_MEMBER_ID,
+    Error.UNRELEASED_INSTANCE_ID,
 }
 
 
 class _Member:
     """A commit's offset is its number in the workload, so that a read names one commit."""
 
-    def __init__(self, workload, client):
+    def __init__(self, workload, client, instance_id=None):
         self.workload, self.client, self.group = workload, client, workload.name
         self.id, self.epoch, self.owned = "", 0, []
+        self.instance_id = instance_id
+        self.predecessor = None  # The last member with its instance id.
+
+    @property
+    def owner(self):
+        """A static member's successor keeps its partitions, in the same epoch."""
+        return self.instance_id or self.id
 
     async def step(self):
         try:
             await self.client.retry(self.heartbeat)
             if self.owned:
                 await self._commit(self.client.rng.choice(self.owned))
+                if self.predecessor:
+                    await self.predecessor.require_fenced()
+                    self.predecessor = None
         except BrokerError as error:
             if error.code not in _JOIN_AGAIN:
                 raise
             self.workload.simulation.note(f"{self.client.name}: {error}")
             self.refused(error.code)
+
+    async def require_fenced(self):
+        try:
+            await self._commit(self.owned[0])
+        except BrokerError as error:
+            if error.code not in _JOIN_AGAIN:
+                raise
+            self.workload.simulation.count("static member replaced and fenced")
+        else:
+            raise AssertionError(f"{self.id} commits after its successor has")
 
     async def ask(self, request, **options):
         reply = await self.client.ask_coordinator(GROUP, self.group, request, **options)
@@ -70,16 +92,18 @@ class _Member:
                 check(each.error_code, "read offsets")
                 stored[each.partition_index] = each.committed_offset
         self.workload.takeovers += [
-            Takeover(index, self.id, epoch, began, stored.get(index, -1)) for index in partitions
+            Takeover(index, self.owner, epoch, began, stored.get(index, -1)) for index in partitions
         ]
         self.workload.done(f"{self.client.name} owns {partitions} in epoch {epoch}")
 
     async def _commit(self, index):
         workload, failures = self.workload, self.client.failures
-        commit = Commit(index, self.id, self.epoch, workload.tick())
+        commit = Commit(index, self.owner, self.epoch, workload.tick())
         workload.commits.append(commit)
         topics = [CommitTopic(self.group, partitions=[CommitPartition(index, commit.began)])]
-        request = OffsetCommitRequest(self.group, self.epoch, self.id, topics=topics)
+        request = OffsetCommitRequest(
+            self.group, self.epoch, self.id, self.instance_id, topics=topics
+        )
 
         async def attempt():
             reply = await self.client.ask_coordinator(GROUP, self.group, request)
@@ -98,11 +122,13 @@ class _ClassicMember(_Member):
 
     async def heartbeat(self):
         if self.is_joined:
-            await self.ask(HeartbeatRequest(self.group, self.epoch, self.id))
+            await self.ask(HeartbeatRequest(self.group, self.epoch, self.id, self.instance_id))
             return
         timeouts = _SESSION_TIMEOUT_MS, _REBALANCE_TIMEOUT_MS
         protocols = [JoinProtocol("shuffle", b"")]
-        join = JoinGroupRequest(self.group, *timeouts, self.id, None, "simulation", protocols)
+        join = JoinGroupRequest(
+            self.group, *timeouts, self.id, self.instance_id, "simulation", protocols
+        )
         joined = await self.client.ask_coordinator(
             GROUP, self.group, join, timeout_s=_JOIN_TIMEOUT_S
         )
@@ -114,7 +140,8 @@ class _ClassicMember(_Member):
             MemberAssignment(each, bytes(n for n, owner in enumerate(owners) if owner == each))
             for each in ids
         ]
-        sync = SyncGroupRequest(self.group, joined.generation_id, self.id, assignments=assignments)
+        sync = SyncGroupRequest(self.group, joined.generation_id, self.id, self.instance_id)
+        sync.assignments = assignments
         sync.protocol_type, sync.protocol_name = joined.protocol_type, joined.protocol_name
         owned = list((await self.ask(sync, timeout_s=_JOIN_TIMEOUT_S)).assignment)
         await self.take_over(joined.generation_id, owned)
@@ -122,22 +149,23 @@ class _ClassicMember(_Member):
 
     def refused(self, code):
         self.owned, self.is_joined = [], False
-        if code == Error.UNKNOWN_MEMBER_ID:
+        if code in (Error.FENCED_INSTANCE_ID, Error.UNKNOWN_MEMBER_ID):
             self.id = ""
 
     async def leave(self):
-        await self.ask(LeaveGroupRequest(self.group, self.id))
+        if not self.instance_id:
+            await self.ask(LeaveGroupRequest(self.group, self.id))
 
 
 class _ConsumerMember(_Member):
-    def __init__(self, workload, client):
-        super().__init__(workload, client)
+    def __init__(self, workload, client, instance_id=None):
+        super().__init__(workload, client, instance_id)
         self.id = f"{client.name}-{workload.tick()}"
 
     async def heartbeat(self):
         """Every heartbeat is a full one, as a stock client's is after an error."""
         owned = [PartitionsOfTopic(self.workload.topic_id, self.owned)] if self.owned else []
-        request = ConsumerGroupHeartbeatRequest(self.group, self.id, self.epoch)
+        request = ConsumerGroupHeartbeatRequest(self.group, self.id, self.epoch, self.instance_id)
         request.rebalance_timeout_ms = _REBALANCE_TIMEOUT_MS
         request.subscribed_topic_names, request.topic_partitions = [self.group], owned
         reply = await self.ask(request)
@@ -153,12 +181,13 @@ class _ConsumerMember(_Member):
             self.epoch, self.owned = 0, []
 
     async def leave(self):
-        await self.ask(ConsumerGroupHeartbeatRequest(self.group, self.id, _LEAVE_EPOCH))
+        epoch = _STATIC_LEAVE_EPOCH if self.instance_id else _LEAVE_EPOCH
+        await self.ask(ConsumerGroupHeartbeatRequest(self.group, self.id, epoch, self.instance_id))
 
 
 class _Group(Workload):
     async def setup(self):
-        await self.create(self.name, _PARTITIONS)
+        self.keys = await self.create(self.name, _PARTITIONS)
         self.topic_id = (await self.admin.retry(self.admin.topics, [self.name]))[self.name].topic_id
         self.commits, self.takeovers = [], []
         self.idle = set(range(_PARTITIONS))  # Without a commit since the faults ended.
@@ -172,10 +201,12 @@ class _Group(Workload):
         last_epoch = max(each.epoch for each in self.commits)
         await self.admin.retry(reader.take_over, last_epoch + 2**20, list(range(_PARTITIONS)))
         require_none(self.name, list(group_faults(self.commits, self.takeovers)))
+        await self.write_last(self.keys)
 
     async def _keep_consuming(self, name):
         client, loop = self.client(name), asyncio.get_running_loop()
-        member, deadline_s = self.member_class(self, client), None
+        instance_id = client.name if client.rng.random() < 0.4 else None
+        member, deadline_s = self.member_class(self, client, instance_id), None
         while self.idle:
             await member.step()
             await client.pause(0.7)
@@ -185,7 +216,8 @@ class _Group(Workload):
             elif member.owned and client.rng.random() < 0.1:
                 if client.rng.random() < 0.9:  # Otherwise it dies, and its session must expire.
                     await self._leave(member)
-                member = self.member_class(self, client)
+                last, member = member, self.member_class(self, client, instance_id)
+                member.predecessor = last if instance_id else None
 
     async def _leave(self, member):
         try:

@@ -130,6 +130,7 @@ class ShareGroup(Workload):
         for each in (await self.read(self.dead_letters, 0)).entries:
             origin = origin_in((name.decode(), value) for name, value in each.headers)
             letters.append((origin.offset, each.value))
+            self.simulation.count("dead letter checked")
         require_none(self.name, list(share_faults(log.entries, self.deliveries, letters)))
 
     async def _keep_consuming(self, member):
