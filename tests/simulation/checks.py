@@ -136,7 +136,7 @@ def as_backed_up(histories, key, end, asked, is_settled):
 
 
 def restored_offset_faults(restored, asked, ends):
-    """`asked` has the offsets that the group had sent for each partition when the backup was over."""
+    """`asked` has what the group had sent for each partition when the backup was over."""
     for key, offset in restored.items():
         if offset not in {min(each, ends[key]) for each in asked[key]}:
             yield f"the group is at {offset} of {ends[key]} in {key}, but committed {asked[key]}"

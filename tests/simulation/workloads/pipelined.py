@@ -1,4 +1,4 @@
-"""Up to five produce requests in flight, each for many partitions, and now and then a large batch."""
+"""Up to five produce requests in flight, each for many partitions, with some large batches."""
 
 import asyncio
 from typing import NamedTuple

@@ -67,7 +67,7 @@ class Retention(Workload):
         await self._check_size_is_kept()
 
     async def _check_size_is_kept(self):
-        """Beside faults, a log may count bytes that it truncates later, so this comes after them."""
+        """Beside faults, a log may count bytes that it truncates later, so this runs after."""
         producer, draft = Producer(self, "filler"), padded(self.rng, _RETENTION_BYTES // 2)
         needed = await producer.write(self.bounded, [draft])
         await asyncio.sleep(_ROLL_S + 0.1)
