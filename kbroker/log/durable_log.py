@@ -1,6 +1,7 @@
 """A log in service: decides when to sync, moves the recovery point, and takes it offline."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -196,6 +197,16 @@ class DurableLog:
             self._flush_timer.cancel()
         self._signal_progress()
 
+    async def finish_syncing(self) -> None:
+        """Call after `retire`, if the files are to be used again. Raises `OSError` if the last
+        sync failed, since the next one would succeed and mean nothing."""
+        while self.is_syncing:
+            await self._progress()
+        if error := self._syncer.failure:
+            is_passing = isinstance(error, OSError) and error.errno in OUT_OF_DESCRIPTORS
+            if not is_passing:
+                raise OSError(errno.EIO, f"a sync failed ({error})", self.log.folder) from error
+
     async def checkpoint(self) -> None:
         """Moves the recovery point to the log's end, stores its start offset, and removes the
         segments before that."""
@@ -244,7 +255,8 @@ class DurableLog:
     def _new_syncer(self) -> Syncer:
         # A sync that finds the disk full may have dropped pages, as any that fails.
         on_failure = partial(self.fail, passing=OUT_OF_DESCRIPTORS)
-        return Syncer(self.log, self.recovery_point, self._queue, self._on_synced, on_failure)
+        callbacks = self._on_synced, on_failure, self._signal_progress
+        return Syncer(self.log, self.recovery_point, self._queue, *callbacks)
 
     def _flush(self) -> None:
         self._flush_timer = None

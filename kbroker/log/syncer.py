@@ -74,9 +74,11 @@ class Syncer:
     _queue: SyncQueue
     _on_progress: Callable[[], None]
     _on_failure: Callable[[Exception], object]
+    _on_stopped: Callable[[], None]  # Called when the sync that outlasted `stop` ends.
 
     def __post_init__(self) -> None:
         self.is_running = False
+        self.failure: Exception | None = None
         self._wanted_offset = self.synced_offset
         self._covered_offset = self.synced_offset
         self._is_busy = False
@@ -124,8 +126,10 @@ class Syncer:
         if error:
             # The kernel may have dropped the dirty pages; a retry would succeed and mean nothing.
             self.stop()
+            self.failure = error
             self._on_failure(error)
         if self._is_stopped:
+            self._on_stopped()
             return
         self.synced_offset = self._covered_offset
         self._is_busy = self._wanted_offset > self.synced_offset

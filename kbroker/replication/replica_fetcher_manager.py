@@ -92,6 +92,7 @@ class ReplicaFetcherManager:
                 logger.info(
                     "cutting %s from offset %d to %d", log.folder, log.end_offset, truncation.offset
                 )
+                await partition.storage.finish_syncing()
                 await truncate(log, truncation.offset)
         except OSError as error:
             failure = error
