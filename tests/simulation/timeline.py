@@ -19,6 +19,7 @@ LOGGED_PATHS = {
     "broker joined again": "session has ended; it joins again",
     "store outage seen": "leaders and metadata stay as they are",
     "transaction timed out": "timed out, and is aborted",
+    "backup started again": "the backup starts again",
 }
 # Those that the simulator sees for itself. They are listed so that a summary shows their zeros.
 COUNTED_PATHS = (
