@@ -5,7 +5,7 @@ import os
 from itertools import count
 
 from kbroker.system.disk import Disk, DiskSpace, File
-from tests.support.simulated_disk import FileInode, FolderInode
+from tests.support.simulated_disk import SECTOR_BYTES, FileInode, FolderInode
 
 _TOTAL_BYTES = 2**40
 _SURVIVAL_CHANCES = 0, 0, 0.5, 0.9, 1
@@ -31,6 +31,7 @@ class Volume:
         self.root = FolderInode({})
         self.is_full = False
         self.failing_syncs = 0
+        self.before_segment_write = []  # Each is called with the inode, the position and the data.
         self._rng = rng
 
     def cut_power(self):
@@ -38,6 +39,15 @@ class Volume:
 
     def wipe(self):
         self.root = FolderInode({})
+
+    def tear(self, inode, position, data):
+        """The file's new size and all but the write's last sector reach the disk. Returns
+        False, and does nothing, if the write lies within one sector."""
+        kept = len(data) - 1 - (position + len(data) - 1) % SECTOR_BYTES
+        if kept > 0:
+            inode.change((position, bytes(data[:kept]).ljust(len(data), b"\0")))
+            inode.sync_through(len(inode.changes))
+        return kept > 0
 
     def drop_dirty_pages(self, inode):
         """After a failed sync, the file keeps its size and only some of the unsynced sectors."""
@@ -79,6 +89,9 @@ class MemoryFile(File):
     def write(self, position, data):
         disk = self._disk
         disk.begin_change()
+        for hook in disk.volume.before_segment_write if self.path.endswith(".log") else ():
+            hook(self._inode, position, data)
+            disk.check_running()
         fits = len(data)
         if disk.volume.is_full and position + len(data) > self.size():
             fits = max(self.size() - position, len(data) // 2)
@@ -134,6 +147,9 @@ class MemoryDisk(Disk):
         if next(self._changes) == self._halt_at and not self._is_halted:
             self.halt()
             self._on_halt()
+        self.check_running()
+
+    def check_running(self):
         if self._is_halted:
             raise _error(errno.EIO, "")
 

@@ -6,8 +6,9 @@ nothing unless two disks are lost. A schedule therefore wipes at most one.
 """
 
 import asyncio
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from kbroker.controller.etcd_gateway import RETRY_FOR_S
@@ -203,11 +204,19 @@ async def long_absence(cluster, _, fault):
 
 
 async def full_disk_after_absence(cluster, _, fault):
-    """A follower finds no room for what it has missed."""
+    """A follower finds no room for what it has missed, at once or after some of the batches."""
     _, follower, *_ = _aim(cluster, fault)
     with cluster.blocking(_both_ways(follower, _peers(cluster, follower))):
         await asyncio.sleep(_ABSENCE_S)
-    await full_disk(cluster, follower, fault._replace(duration_s=2 + fault.duration_s / 2))
+    writes, fitting = count(), int(50 * (fault.strength - 0.4))
+
+    def fill(*_):
+        follower.volume.is_full |= next(writes) == fitting
+
+    follower.volume.is_full |= fitting < 0
+    with _before_segment_writes(follower, fill):
+        await asyncio.sleep(2 + fault.duration_s / 2)
+    follower.volume.is_full = False
 
 
 async def deposed_leader(cluster, _, fault):
@@ -268,7 +277,7 @@ async def kill_of_committing_coordinator(cluster, machine, fault):
     await _keep_down(machine, fault)
 
 
-async def power_cut_after_acknowledgement(cluster, machine, fault):
+async def power_cut_after_acknowledgement(cluster, _, fault):
     """Of all nodes. Their disks are slow, so that a sync which nobody waited for is not done."""
     slow = fault._replace(duration_s=1, strength=0.2)
     slowing = asyncio.gather(*(slow_disk(cluster, e, slow) for e in cluster.machines.values()))
@@ -278,12 +287,28 @@ async def power_cut_after_acknowledgement(cluster, machine, fault):
     await slowing
 
 
+async def torn_write(cluster, _, fault):
+    """The power fails, on one node or on all, while a batch is being written to a segment."""
+    machines, has_torn = cluster.machines.values(), asyncio.Event()
+
+    def tear(writer, *write):
+        if not (has_torn.is_set() or writer.volume.is_full) and writer.volume.tear(*write):
+            has_torn.set()
+            for each in machines if fault.strength > 0.5 else [writer]:
+                each.cut_power()
+
+    with ExitStack() as stack:
+        for each in machines:
+            stack.enter_context(_before_segment_writes(each, partial(tear, each)))
+        await _until(has_torn.is_set, step_s=0.5)
+
+
 _AIMED = {
     each.__name__: each
     for each in (
         *(long_absence, full_disk_after_absence, deposed_leader, replicas_leave_in_turn),
         *(failover_to_lagging_follower, failover_amid_isr_change),
-        *(kill_of_committing_coordinator, power_cut_after_acknowledgement),
+        *(kill_of_committing_coordinator, power_cut_after_acknowledgement, torn_write),
     )
 }
 KINDS = {
@@ -363,6 +388,13 @@ def _aim(cluster, fault):
     nodes = sorted(state.replicas, key=lambda node: node != state.leader)
     cluster.timeline.note(f"FAULT is aimed at {topic.name}-{state.index}, on the nodes {nodes}")
     return [machines[node] for node in [*nodes, *sorted(machines.keys() - set(nodes))]]
+
+
+@contextmanager
+def _before_segment_writes(machine, hook):
+    machine.volume.before_segment_write.append(hook)
+    yield
+    machine.volume.before_segment_write.remove(hook)
 
 
 async def _until(condition, step_s):
