@@ -9,7 +9,7 @@ IN_GROUPS := -n $(WORKERS) --dist loadgroup --no-loadscope-reorder --timeout=900
 # The tests start many Python processes, and each would otherwise compile its source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run compile test quick lint faults simulate fuzz demo bench compat mutations docs release
+.PHONY: run compile test quick lint faults simulate planted fuzz demo bench compat mutations docs release
 
 run: compile
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
@@ -43,6 +43,11 @@ SEEDS ?= 0:1000
 simulate: .venv/.dev
 	@$(COMPILE)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) $(ARGS)
+
+# Plants each known fault in the broker, and fails unless a simulated run catches it.
+planted: .venv/.dev
+	@$(COMPILE)
+	$(BIN)/python -m tests.simulation.planted $(ARGS)
 
 # Each parser for ten minutes, or ARGS seconds. A failing input is left in .cache/fuzz.
 fuzz: .venv/.fuzz
