@@ -364,4 +364,4 @@ async def checkpoint_each(partitions: Iterable[Partition]) -> None:
         for partition in remaining:
             await partition.storage.checkpoint()
 
-    await asyncio.gather(*(take_turns() for _ in range(_MAX_CHECKPOINTS_AT_ONCE)))
+    await asyncio.gather(*(take_turns() for _ in due[:_MAX_CHECKPOINTS_AT_ONCE]))
