@@ -24,6 +24,7 @@ _ENTRIES_PER_READ = 8
 _ROUND_PAUSE_S = 0.1
 _LATENCY_S = 0.002
 _LATENESS_S = 6, 10  # Mostly longer than a writer retries.
+_NO_ANSWER = object()
 
 
 class SimulatedStore:
@@ -250,9 +251,11 @@ class StoreClient:
         loop = asyncio.get_running_loop()
         deadline_s = loop.time() + retry_for_s
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(attempt_s):
-                    return await self._store.send(self._host, operation, is_write)
+            answer = self._store.send(self._host, operation, is_write)
+            timer = loop.call_later(attempt_s, resolve, answer, _NO_ANSWER)
+            if (result := await answer) is not _NO_ANSWER:
+                timer.cancel()
+                return result
             if loop.time() >= deadline_s:
                 raise StoreUnavailableError("the store does not answer")
             await asyncio.sleep(_ROUND_PAUSE_S)
