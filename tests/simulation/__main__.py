@@ -13,6 +13,7 @@ from tests.simulation.run import Plan, simulate
 from tests.simulation.shrink import describe, shrink, write_timeline
 
 _SEEDS_PER_PROGRESS_LINE = 100
+_SEEDS_FOR_EVERY_PATH = 300
 
 
 def seed_range(text):
@@ -56,7 +57,7 @@ def run_many(options):
     counts, failed, operations, began_s = Counter(), [], 0, time.monotonic()
     with ProcessPoolExecutor(options.jobs, initializer=take_over_collections) as pool:
         for done, outcome in enumerate(pool.map(simulate_seed, options.seeds), 1):
-            counts.update(outcome.counts)
+            counts.update({name: min(times, 1) for name, times in outcome.counts.items()})
             operations += outcome.operations
             if outcome.failure:
                 failed.append(outcome.plan.seed)
@@ -65,10 +66,19 @@ def run_many(options):
             if not done % _SEEDS_PER_PROGRESS_LINE:
                 progress = f"{done} of {len(options.seeds)} seeds, {rate:.0f} an hour"
                 print(f"{progress}, failed so far: {failed or 'none'}", flush=True)
+    print("the number of seeds that reached each rare path:")
     print_counts(counts)
     print(f"{len(options.seeds)} seeds, {operations} operations, {rate:.0f} seeds an hour")
     print(f"failed: {failed}" if failed else "all passed")
-    return bool(failed)
+    if missed := missed_paths(counts, len(options.seeds)):
+        print(f"FAILED: no seed reached these paths: {'; '.join(missed)}")
+    return bool(failed or missed)
+
+
+def missed_paths(counts, seed_count):
+    """A short run may miss a path by chance."""
+    is_long = seed_count >= _SEEDS_FOR_EVERY_PATH
+    return sorted(name for name, times in counts.items() if is_long and not times)
 
 
 def take_over_collections():

@@ -1,19 +1,22 @@
 """Whole simulated runs: a fixed set of seeds, those that once failed, and the simulator itself."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.simulation.__main__ import missed_paths
 from tests.simulation.disk import MemoryFile
 from tests.simulation.faults import KINDS, Fault
 from tests.simulation.run import Plan, Simulation, simulate
 from tests.simulation.shrink import describe, shrink, write_timeline
+from tests.simulation.timeline import COUNTED_PATHS
 from tests.simulation.workloads import WORKLOADS
 
-SEEDS = [1, 2, 4, 5, 26, 30, 32, 34]  # Together they have every kind of fault.
+SEEDS = [1, 4, 9, 15, 26, 47, 88]  # Together they have every kind of fault.
 ONCE_FAILED = {
     29: "a replica that found no room to start anew stayed offline until a restart",
     224: "a dead process's late registration made its successor exit",
@@ -30,6 +33,18 @@ def test_a_seed_passes(seed):
 def test_the_fixed_seeds_have_every_kind_of_fault():
     plans = map(Plan.of, [*SEEDS, *ONCE_FAILED])
     assert {fault.kind for plan in plans for fault in plan.faults.values()} == set(KINDS)
+
+
+def test_only_a_long_run_must_reach_every_path():
+    counts = {"reached": 1, "missed": 0}
+    assert missed_paths(counts, 300) == ["missed"]
+    assert missed_paths(counts, 299) == []
+
+
+def test_every_counted_path_is_listed_so_that_its_zero_shows():
+    source = "".join(path.read_text() for path in Path(__file__).parent.rglob("*.py"))
+    counted = re.findall(r'(?:simulation|timeline)\.count\("(.+?)"', source)
+    assert set(counted) == set(COUNTED_PATHS)
 
 
 def test_a_seed_has_one_digest_under_any_hash_seed_and_after_any_other_run(tmp_path):

@@ -23,12 +23,23 @@ LOGGED_PATHS = {
 }
 # Those that the simulator sees for itself. They are listed so that a summary shows their zeros.
 COUNTED_PATHS = (
+    "backup restored",
+    "dead letter checked",
+    "delayed record checked",
+    "five produce requests in flight",
+    "large batch written",
+    "log cut by size",
     "metadata caught up from a snapshot",
     "metadata committed after its writer gave up",
     "metadata committed without an answer",
     "metadata write lost a race",
+    "records deleted on request",
+    "restore interrupted",
     "session expired",
     "start refused on a failing disk",
+    "static member replaced and fenced",
+    "transaction given up",
+    "write with an unknown outcome",
 )
 
 
