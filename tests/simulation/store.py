@@ -216,7 +216,8 @@ class StoreClient:
         return self._wants_snapshot
 
     async def save_snapshot(self, end, records):
-        await self._call(partial(self._store.save_snapshot, end, _encode(records)), is_write=True)
+        # The faults of writes spare it, or they would seldom reach the entry that follows.
+        await self._call(partial(self._store.save_snapshot, end, _encode(records)))
         self._wants_snapshot = False
 
     async def open_session(self):
