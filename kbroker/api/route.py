@@ -26,6 +26,7 @@ from kbroker.protocol.writer import PLAIN_WRITER_ITEMS, paced_writer_for, writer
 from kbroker.system.bulk import distinct_in_steps, free_in_steps
 from kbroker.system.completion import Pending
 from kbroker.system.disk import FileRegion
+from kbroker.system.scheduler import resolve
 from kbroker.system.steps import Steps, as_steps, begin, detach, paced
 
 logger = logging.getLogger(__name__)
@@ -161,16 +162,21 @@ class Route:
 
 
 def _shielded(task: Pending[Any]) -> asyncio.Future[Any]:
-    """The connection may cancel the result: a change that has begun is still finished."""
-    shield = asyncio.shield(task)
+    """The connection may cancel the result: a change that has begun is still finished. From
+    Python 3.14, `asyncio.shield` would log each `ApiError` whose client has left."""
+    shield = asyncio.get_running_loop().create_future()
 
-    def log_if_abandoned(_: object) -> None:
-        # Retrieving the exception also keeps asyncio from logging each unsent `ApiError`.
-        error = None if task.cancelled() else task.exception()
-        if error and shield.cancelled() and not isinstance(error, ApiError | CloseConnectionError):
+    def pass_on(_: object) -> None:
+        if task.cancelled():
+            shield.cancel()
+        elif (error := task.exception()) is None:
+            resolve(shield, task.result())
+        elif not shield.cancelled():
+            shield.set_exception(error)
+        elif not isinstance(error, ApiError | CloseConnectionError):
             logger.error("a request whose client has left met a bug", exc_info=error)
 
-    task.add_done_callback(log_if_abandoned)
+    task.add_done_callback(pass_on)
     return shield
 
 
