@@ -49,9 +49,7 @@ class Retention(Workload):
         ends = await self.write_last([*self.keys, self.aged])
 
         async def read_from_one_start():
-            # A leader that missed a deletion hears of it from a follower.
-            if (start := await self.admin.list_offset(self.purged, EARLIEST)) < self.confirmed:
-                raise NotYetError(f"the log starts at {start}, not at {self.confirmed}")
+            await self._require_deleted(self.admin)
             if (start := await self.admin.list_offset(self.aged, EARLIEST)) < self.first_kept:
                 raise NotYetError(f"the records from {start} to {self.first_kept} have expired")
             logs = await self.read_all(ends)
@@ -98,7 +96,22 @@ class Retention(Workload):
         client = self.client("deleter")
         while not self.simulation.is_stopping:
             await client.pause(4)
+            await client.retry(self._require_deleted, client)  # The next one would hide a miss.
             await client.retry(self._delete, client)
+
+    async def _require_deleted(self, client):
+        """A leader that missed a deletion hears of it from a follower."""
+        known = max([self.confirmed, *self._replica_starts()])
+        if (start := await client.list_offset(self.purged, EARLIEST)) < known:
+            raise NotYetError(f"the log starts at {start}, not at {known}")
+
+    def _replica_starts(self):
+        return [
+            each.log.start_offset
+            for node in self.simulation.nodes.values()
+            for each in node.replicas.of_topic(self.purged[0])
+            if each.is_hosted
+        ]
 
     async def _delete(self, client):
         topic, index = self.purged
@@ -112,7 +125,9 @@ class Retention(Workload):
         if outcome.error_code == Error.OFFSET_OUT_OF_RANGE:
             raise NotYetError("a new leader's high watermark lags")
         check(outcome.error_code, "delete records")
-        self.confirmed = max(self.confirmed, offset)
+        # A deletion that only one replica knows is lost if that replica is wiped or copied anew.
+        if sum(start >= offset for start in self._replica_starts()) > 1:
+            self.confirmed = max(self.confirmed, offset)
         if offset:
             self.simulation.count("records deleted on request")
         self.done(f"{client.name} deleted the records before {offset}")
