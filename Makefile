@@ -22,10 +22,11 @@ test: lint
 	$(BIN)/pytest tests -n auto $(ARGS)
 	$(BIN)/pytest compat -m "not release" $(IN_GROUPS) $(ARGS)
 
-# The subset for daily work. It needs only Python, and leaves out the folders that take longest.
+# The subset for daily work. It needs only Python, and leaves out the tests that take longest.
 quick: lint
 	@$(COMPILE)
-	$(BIN)/pytest tests -n auto --ignore=tests/cli --ignore=tests/cluster --ignore=tests/faults $(ARGS)
+	$(BIN)/pytest tests -n auto --ignore=tests/cli --ignore=tests/cluster --ignore=tests/faults \
+		--ignore=tests/simulation/test_more_seeds.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

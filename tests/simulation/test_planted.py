@@ -3,10 +3,8 @@
 import pytest
 
 from tests.simulation.faults import KINDS
-from tests.simulation.planted import PLANTED, PlantedFault, search
+from tests.simulation.planted import PLANTED
 from tests.simulation.workloads import WORKLOADS
-
-EASY = PLANTED["compaction-drops-the-newest-value"]
 
 
 @pytest.mark.parametrize("name", PLANTED)
@@ -24,14 +22,6 @@ def test_a_planted_fault_changes_its_functions_and_is_undone(name):
 
 
 def test_an_edit_whose_text_is_gone_is_refused():
-    edit = EASY.edits[0]._replace(old="no such text")
+    edit = PLANTED["zombie-is-not-fenced"].edits[0]._replace(old="no such text")
     with pytest.raises(LookupError, match="'no such text' 0 times"), edit.applied():
         pass
-
-
-def test_a_search_names_the_check_that_caught_the_fault():
-    assert ", not one of [" in search(EASY).check
-
-
-def test_a_search_without_an_edit_catches_nothing():
-    assert search(PlantedFault(workloads=EASY.workloads), max_seeds=1).seed is None

@@ -14,24 +14,31 @@ from tests.simulation.faults import KINDS, Fault
 from tests.simulation.run import Plan, Simulation, simulate
 from tests.simulation.shrink import describe, shrink, write_timeline
 from tests.simulation.timeline import COUNTED_PATHS
-from tests.simulation.workloads import WORKLOADS
+from tests.simulation.workloads import WORKLOADS, choose_workloads
 
-SEEDS = [1, 4, 9, 15, 26, 47, 88]  # Together they have every kind of fault.
+QUICK_SEEDS = range(4)
+MORE_SEEDS = range(4, 80)  # `make quick` leaves them out.
 ONCE_FAILED = {
     29: "a replica that found no room to start anew stayed offline until a restart",
     224: "a dead process's late registration made its successor exit",
 }
 
 
-@pytest.mark.parametrize("seed", [*SEEDS, *ONCE_FAILED])
-def test_a_seed_passes(seed):
+def check_seed(seed):
     outcome = simulate(Plan.of(seed))
     assert not outcome.failure, f"{describe(outcome)}\n{outcome.failure.traceback}"
     assert outcome.operations > 30
 
 
-def test_the_fixed_seeds_have_every_kind_of_fault():
-    plans = map(Plan.of, [*SEEDS, *ONCE_FAILED])
+@pytest.mark.parametrize("seed", [*QUICK_SEEDS, *ONCE_FAILED])
+def test_a_seed_passes(seed):
+    check_seed(seed)
+
+
+def test_the_fixed_seeds_have_every_kind_of_fault_and_every_workload():
+    plans = [Plan.of(seed) for seed in (*QUICK_SEEDS, *MORE_SEEDS)]
+    chosen = [each for plan in plans for each in choose_workloads(Simulation(plan))]
+    assert {each.name for each in chosen} == set(WORKLOADS)
     assert {fault.kind for plan in plans for fault in plan.faults.values()} == set(KINDS)
 
 
