@@ -80,6 +80,8 @@ class ReplicaFetcherManager:
     async def _replace_log(self, partition: Partition, truncation: Truncation) -> None:
         log, logs, failure = partition.log, self._replicas.logs, None
         try:
+            # First, because after a shortage in any step below, the old files are used again.
+            await partition.storage.finish_syncing()
             if not truncation.restarts and not await paced(can_truncate(log, truncation.offset)):
                 truncation = Truncation(0, restarts=True)
             if truncation.restarts:
@@ -92,7 +94,6 @@ class ReplicaFetcherManager:
                 logger.info(
                     "cutting %s from offset %d to %d", log.folder, log.end_offset, truncation.offset
                 )
-                await partition.storage.finish_syncing()
                 await truncate(log, truncation.offset)
         except OSError as error:
             failure = error
