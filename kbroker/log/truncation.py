@@ -5,6 +5,7 @@ The file is truncated in place: the removed batches were not committed, so only 
 be sent them, and a follower checks each batch's CRC, offset and epoch.
 """
 
+import os
 from contextlib import closing
 from functools import partial
 
@@ -62,15 +63,18 @@ def _truncating(log: Log, offset: int) -> Steps[None]:
     )
     later = [log.snapshot_path(each) for each in snapshots if each > offset]
     yield from log.files.forget_folders({log.folder})
-    yield from on_thread(partial(_sync_segments, disk, unsynced))
+    yield from on_thread(partial(_sync_segments, log, unsynced))
     yield from on_thread(partial(_truncate_files, disk, checkpoint, later, last, position, dropped))
 
 
-def _sync_segments(disk: Disk, segments: list[Segment]) -> None:
-    """Blocks."""
-    for segment in segments:
-        with closing(disk.open(segment.path)) as file:
+def _sync_segments(log: Log, segments: list[Segment]) -> None:
+    """Blocks. Syncs their names too, or a power cut could keep the recovery point without them."""
+    disk = log.files.disk
+    for path in *(segment.path for segment in segments), log.path_of(file_names.TOPIC_ID):
+        with closing(disk.open(path)) as file:
             sync_batches(file)
+    disk.sync_folder(log.folder)
+    disk.sync_folder(os.path.dirname(log.folder))
 
 
 def _truncate_files(

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from kbroker.config.topic import TopicConfig
+from kbroker.log import file_names
 from kbroker.log.checkpoint import RecoveryCheckpoint
 from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
@@ -89,3 +90,21 @@ def test_a_sync_that_finds_the_disk_full_is_no_passing_shortage(tmp_path, skip):
 
     assert asyncio.run(attempt()) == errno.EIO
     log.files.close()
+
+
+def test_the_names_that_a_recovery_point_needs_are_durable_before_it(tmp_path):
+    log = log_on(disk := SimulatedDisk(tmp_path / "before"))
+    for _ in range(3):
+        log.roll()
+        batch = build_batch([Record(None, b"v")] * 2)
+        log.append(batch, read_header(batch))
+    disk.halt_at("rename")  # The checkpoint's first.
+    asyncio.run(cut(log, 4))
+    assert disk.has_faulted
+    after = log_on(disk.after_power_cut(tmp_path / "after", survival=lambda _: 0))
+    assert after.files.disk.read(after.path_of(file_names.TOPIC_ID)) == disk.read(
+        log.path_of(file_names.TOPIC_ID)
+    )
+    recover(after)
+    assert after.end_offset >= 4
+    after.files.close()
