@@ -1,6 +1,7 @@
 """The simulated cluster: machines that each run a real `Node`, and restart it as systemd would."""
 
 import asyncio
+import errno
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
@@ -186,4 +187,6 @@ class Cluster:
                 self.network.unblock(*link)
 
     def _read_file(self, descriptor, size, position):
+        if descriptor < 0:
+            raise OSError(errno.EBADF, "the file is closed")
         return bytes(self.open_inodes[descriptor].live[position : position + size])

@@ -9,6 +9,7 @@ from tests.support.simulated_disk import SECTOR_BYTES, FileInode, FolderInode
 
 _TOTAL_BYTES = 2**40
 _SURVIVAL_CHANCES = 0, 0, 0.5, 0.9, 1
+_COLD_CHANCES = 0, 0.02, 0.2
 
 
 class CachedFileInode(FileInode):
@@ -23,6 +24,12 @@ class CachedFileInode(FileInode):
         self.apply(self.live, change)
         self.changes.append(change)
 
+    def drop_clean_pages(self):
+        """Reads no longer show what a failed sync gave up on."""
+        self.live = bytearray(self.durable)
+        for change in self.unsynced:
+            self.apply(self.live, change)
+
 
 class Volume:
     """What a machine stores. It outlives the processes that use it."""
@@ -33,6 +40,8 @@ class Volume:
         self.failing_syncs = 0
         self.before_segment_write = []  # Each is called with the inode, the position and the data.
         self._rng = rng
+        self._cold_chance = rng.choice(_COLD_CHANCES)
+        self._with_stale_pages = []
 
     def cut_power(self):
         self.root = self._survivor(self.root)
@@ -49,12 +58,32 @@ class Volume:
             inode.sync_through(len(inode.changes))
         return kept > 0
 
-    def drop_dirty_pages(self, inode):
-        """After a failed sync, the file keeps its size and only some of the unsynced sectors."""
-        size = len(inode.live)
-        inode.durable = inode.surviving(self._new_keep())[:size].ljust(size, b"\0")
-        inode.live = bytearray(inode.durable)
+    def is_cold(self):
+        return self._rng.random() < self._cold_chance
+
+    def fail_sync(self, inode):
+        """Returns the error's number if this sync is to fail. A folder's changes stay unsynced."""
+        if not (self.failing_syncs and inode.unsynced):
+            return None
+        self.failing_syncs -= 1
+        if isinstance(inode, CachedFileInode):
+            self._give_up_dirty_pages(inode)
+        return self._rng.choice([errno.EIO, errno.ENOSPC])
+
+    def drop_stale_pages(self):
+        while self._with_stale_pages:
+            self._with_stale_pages.pop().drop_clean_pages()
+
+    def _give_up_dirty_pages(self, inode):
+        """Some sectors reach the disk, and no later sync writes the rest. The size stays unsynced.
+        `File.sync` asks the kernel to drop the pages, but it keeps those that are in use."""
+        inode.durable = inode.surviving(self._new_keep())
         inode.synced_count = len(inode.changes)
+        inode.change((len(inode.live), None))
+        if self._rng.random() < 0.5:
+            inode.drop_clean_pages()
+        else:
+            self._with_stale_pages.append(inode)
 
     def _survivor(self, inode):
         surviving = inode.surviving(self._new_keep())
@@ -72,7 +101,16 @@ class MemoryFile(File):
     def __init__(self, descriptor, path, disk, inode):
         super().__init__(descriptor, path)
         self._disk = disk
-        self._inode = inode
+        self._open_inode = inode
+
+    @property
+    def _inode(self):
+        self._check_open()
+        return self._open_inode
+
+    def _check_open(self):
+        if self.descriptor < 0:
+            raise _error(errno.EBADF, self.path)
 
     def close(self):
         self.descriptor = -1
@@ -84,9 +122,14 @@ class MemoryFile(File):
         return bytes(self._inode.live[position : position + size])
 
     def is_cached(self, position):
-        return True
+        """Even past the file's end, because few files here are long enough to be read ahead."""
+        return not self._disk.volume.is_cold()
+
+    def load(self, position, size):
+        self.last_loaded = range(position, position + size)
 
     def write(self, position, data):
+        self._check_open()
         disk = self._disk
         disk.begin_change()
         for hook in disk.volume.before_segment_write if self.path.endswith(".log") else ():
@@ -106,19 +149,14 @@ class MemoryFile(File):
         self._inode.change((size, None))
 
     def sync(self):
-        self._disk.begin_change()
-        volume, inode = self._disk.volume, self._inode
-        if volume.failing_syncs and inode.unsynced:
-            volume.failing_syncs -= 1
-            volume.drop_dirty_pages(inode)
-            raise self._disk.fault(errno.EIO, self.path)
-        inode.sync_through(len(inode.changes))
+        self._disk.sync_inode(self._inode, self.path)
 
     def try_lock(self):
+        self._check_open()
         return True  # A machine runs one process at a time.
 
     def unlock(self):
-        pass
+        self._check_open()
 
 
 class MemoryDisk(Disk):
@@ -126,6 +164,7 @@ class MemoryDisk(Disk):
 
     def __init__(self, volume, clock, open_inodes):
         super().__init__()
+        volume.drop_stale_pages()  # The process that used them has ended.
         self.volume = volume
         self.clock = clock
         self.has_faulted = False
@@ -205,9 +244,14 @@ class MemoryDisk(Disk):
         self._link(path, None)
 
     def sync_folder(self, path):
+        self.check_running()
+        self.sync_inode(self._find(path), path)
+
+    def sync_inode(self, inode, path):
         self.begin_change()
-        folder = self._find(path)
-        folder.sync_through(len(folder.changes))
+        if number := self.volume.fail_sync(inode):
+            raise self.fault(number, path)
+        inode.sync_through(len(inode.changes))
 
     def _create(self, path, inode):
         if self.volume.is_full:

@@ -1,5 +1,7 @@
 import errno
 import random
+from functools import partial
+from operator import methodcaller
 
 import pytest
 
@@ -47,12 +49,78 @@ def test_a_later_sync_does_not_make_up_for_a_failed_one():
     for seed in SEEDS:
         disk = disk_with_unsynced_tail(seed)
         disk.volume.failing_syncs = 1
-        with pytest.raises(OSError, match="Input/output"):
+        with pytest.raises(OSError, match=r"Input/output|No space"):
             disk.sync("/data/log")
         disk.sync("/data/log")
         disk.volume.cut_power()
         contents.add(disk.read("/data/log"))
     assert SYNCED + bytes(len(UNSYNCED)) in contents
+
+
+def after_failed_sync(seed, sync=lambda disk: disk.sync("/data/log")):
+    disk = disk_with_unsynced_tail(seed)
+    disk.open("/data/new", create=True)
+    disk.volume.failing_syncs = 1
+    with pytest.raises(OSError) as failed:
+        sync(disk)
+    return disk, failed.value.errno
+
+
+def test_a_failed_sync_may_leave_lost_pages_readable_until_the_process_ends():
+    reads = set()
+    for seed in SEEDS:
+        disk, _ = after_failed_sync(seed)
+        successor = partial(MemoryDisk, disk.volume, Clock(), [])
+        before, after = disk.read("/data/log"), successor().read("/data/log")
+        reads.add((before == SYNCED + UNSYNCED, after == SYNCED + UNSYNCED))
+    assert reads == {(True, True), (True, False), (False, False)}
+
+
+def test_a_failed_sync_has_either_error_and_may_leave_the_size_unsynced():
+    numbers, sizes = set(), set()
+    for seed in SEEDS:
+        disk, number = after_failed_sync(seed)
+        assert disk.size("/data/log") == len(SYNCED + UNSYNCED)
+        disk.volume.cut_power()
+        numbers.add(number)
+        sizes.add(disk.size("/data/log"))
+    assert numbers == {errno.EIO, errno.ENOSPC}
+    assert {len(SYNCED), len(SYNCED + UNSYNCED)} <= sizes
+
+
+def test_a_name_may_be_lost_after_its_folder_failed_to_sync():
+    disks = [after_failed_sync(seed, lambda disk: disk.sync_folder("/data"))[0] for seed in SEEDS]
+    for disk in disks:
+        disk.volume.cut_power()
+    assert {disk.exists("/data/new") for disk in disks} == {False, True}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("size",),
+        ("read", 0, 1),
+        ("write", 0, b"x"),
+        ("truncate", 0),
+        ("sync",),
+        ("try_lock",),
+        ("unlock",),
+    ],
+)
+def test_a_closed_file_refuses_to_be_used(call):
+    file = disk_with_unsynced_tail(0).open("/data/log")
+    file.close()
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        methodcaller(*call)(file)
+
+
+def test_the_seed_decides_which_reads_are_cached():
+    def answers():
+        files = [disk_with_unsynced_tail(seed).open("/data/log") for seed in SEEDS]
+        return [file.is_cached(0) for file in files for _ in range(10)]
+
+    assert answers() == answers()
+    assert set(answers()) == {False, True}
 
 
 def test_a_full_disk_takes_half_of_a_write_and_no_new_file():
