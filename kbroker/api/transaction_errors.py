@@ -1,13 +1,7 @@
 """Maps the transaction coordinator's errors to the codes that each API and version knows."""
 
 from kbroker.protocol.errors import ApiError, Error
-
-_COORDINATOR_IS_BUSY = (
-    Error.CONCURRENT_TRANSACTIONS,
-    Error.COORDINATOR_LOAD_IN_PROGRESS,
-    Error.COORDINATOR_NOT_AVAILABLE,
-    Error.NOT_COORDINATOR,
-)
+from kbroker.transactions.verification import COORDINATOR_IS_BUSY
 
 
 def fenced_as(error: ApiError, *, knows_fenced: bool) -> Error:
@@ -20,6 +14,6 @@ def for_write(error: ApiError, *, adds: bool, knows_abortable: bool, busy: Error
     code = fenced_as(error, knows_fenced=False)
     if not knows_abortable and code == Error.TRANSACTION_ABORTABLE:
         code = Error.INVALID_TXN_STATE
-    elif code in _COORDINATOR_IS_BUSY and not (adds and code == Error.CONCURRENT_TRANSACTIONS):
+    elif code in COORDINATOR_IS_BUSY and not (adds and code == Error.CONCURRENT_TRANSACTIONS):
         code = busy
     return ApiError(code, error.message)

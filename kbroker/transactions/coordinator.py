@@ -20,10 +20,12 @@ from kbroker.transactions.metadata import ProducerIdAndEpoch, TopicPartition, Tr
 from kbroker.transactions.orphans import abort_orphans, catch_up_epochs
 from kbroker.transactions.shard import TransactionShard
 from kbroker.transactions.verification import (
+    COORDINATOR_IS_BUSY,
     NO_VERDICTS,
     PendingVerdicts,
     Verdicts,
     ask_coordinator,
+    refuse,
 )
 
 _RECONCILE_RETRY_MS = 500
@@ -135,7 +137,7 @@ class TransactionCoordinator:
         adds: bool,
     ) -> PendingVerdicts | None:
         """Returns what to wait for, if anything, before `check_write` can pass. With `adds`, the
-        partitions join the transaction implicitly (KIP-890). Errors are left to `check_write`."""
+        partitions join the transaction implicitly (KIP-890). Errors are raised by `check_write`."""
         partitions = [p for p in partitions if not p.log.producers.is_in_transaction(*producer)]
         if not partitions:
             return None
@@ -150,13 +152,17 @@ class TransactionCoordinator:
                 partitions,
                 adds=adds,
             )
-        with suppress(ApiError):
+        try:
             shard = self.shard_of(transactional_id)
             if adds:
                 keys = {(partition.topic, partition.index) for partition in partitions}
                 shard.add_partitions(transactional_id, producer, keys)
             if not shard.is_committed(transactional_id):
                 return partial(_ignoring_api_error, shard.log.committed)
+        except ApiError as error:
+            # Otherwise `check_write` would miss the partition, and tell the producer to abort.
+            if adds and error.code in COORDINATOR_IS_BUSY:
+                return partial(refuse, error.code, producer, partitions)
         return None
 
     def check_write(

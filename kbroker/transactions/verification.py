@@ -12,6 +12,12 @@ from kbroker.rpc.errors import ClientError
 from kbroker.transactions.marker_writer import AskPeer
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 
+COORDINATOR_IS_BUSY = (
+    Error.CONCURRENT_TRANSACTIONS,
+    Error.COORDINATOR_LOAD_IN_PROGRESS,
+    Error.COORDINATOR_NOT_AVAILABLE,
+    Error.NOT_COORDINATOR,
+)
 # The coordinator has yet to learn of the partition.
 _TOO_EARLY = Error.UNKNOWN_TOPIC_OR_PARTITION, Error.OPERATION_NOT_ATTEMPTED
 
@@ -56,6 +62,15 @@ async def ask_coordinator(
     return {
         (p, producer): VerificationResult(errors[p.topic, p.index], positions[p])
         for p in partitions
+    }
+
+
+async def refuse(
+    error: Error, producer: ProducerIdAndEpoch, partitions: list[Partition]
+) -> Verdicts:
+    """The verdicts of this broker's own coordinator, which could not add the partitions."""
+    return {
+        (p, producer): VerificationResult(error, _marker_position(p, producer)) for p in partitions
     }
 
 
