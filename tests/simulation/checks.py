@@ -5,10 +5,12 @@ Each `*_faults` function does no I/O, and yields one sentence for each broken pr
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import combinations
 from math import inf
 from typing import NamedTuple
 
 from kbroker.client import configs
+from kbroker.extensions.channels.settings import CHANNELS_TOPIC
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.list_offsets import LATEST
 from kbroker.transfer.source import compacted_topics
@@ -18,6 +20,7 @@ from tests.simulation.client import Client, NotYetError
 ACCEPT, RELEASE, REJECT = 1, 2, 3
 DELAY_HEADER = b"deliver-after-ms"
 _FAULTS_SHOWN = 8
+_TOPICS_THAT_DELETE = {"aged", "bounded", "purged", CHANNELS_TOPIC}
 
 
 def require_none(subject, faults):
@@ -50,22 +53,26 @@ async def check_replicas(simulation):
     for name, topic in topics.items():
         for index in range(len(topic.partitions)):
             logs = await client.retry(read_replicas, (name, index))
-            require_none(f"{name}-{index}", list(replica_faults(logs, name in compacted)))
+            faults = replica_faults(logs, name in compacted, name in _TOPICS_THAT_DELETE)
+            require_none(f"{name}-{index}", list(faults))
 
 
-def replica_faults(logs, is_compacted):
+def replica_faults(logs, is_compacted, deletes):
     """`logs` has each node's log, up to one end. Each replica compacts and deletes on its own."""
-    start = max(log.start for log in logs.values())
+    for node, log in logs.items():
+        if log.start and not deletes:
+            yield f"node {node} starts at {log.start}, though nothing deletes records"
 
-    def answer(log):
+    def answer(log, start):
         entries = [each for each in log.entries if each.offset >= start]
         if is_compacted:
             latest = {each.key: each for each in entries}
             entries = [each for each in latest.values() if each.value is not None]
         return {each.offset: each for each in entries}
 
-    (first, expected), *others = ((node, answer(log)) for node, log in logs.items())
-    for node, found in others:
+    for first, node in combinations(logs, 2):
+        start = max(logs[first].start, logs[node].start)
+        expected, found = answer(logs[first], start), answer(logs[node], start)
         for offset in sorted(expected.keys() | found.keys()):
             if (ours := expected.get(offset)) != (theirs := found.get(offset)):
                 yield f"at offset {offset}, node {first} gives {ours} and node {node} {theirs}"

@@ -4,12 +4,13 @@ import asyncio
 from typing import NamedTuple
 
 from kbroker.config.listeners import Address
-from kbroker.protocol.errors import Error
+from kbroker.protocol.errors import Error, MalformedError
 from kbroker.protocol.messages.fetch import FetchPartition
 from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker.protocol.messages.metadata import MetadataRequest, WantedTopic
 from kbroker.protocol.records import read_records
-from kbroker.rpc.errors import BrokerError, ClientError, check
+from kbroker.rpc.connection import BrokerConnection
+from kbroker.rpc.errors import BrokerError, ClientError, DisconnectedError, check
 from kbroker.rpc.fetch import committed_batches, fetch_request
 from kbroker.rpc.list_offsets import list_offsets_request
 
@@ -22,8 +23,6 @@ _FETCH_BYTES = 1024 * 1024
 # Besides those that every client retries. A broker may lag behind the metadata.
 _TRANSIENT = {
     Error.CONCURRENT_TRANSACTIONS,
-    # A deposed leader lacks the later batches. After a real loss, the error outlasts the bound.
-    Error.OUT_OF_ORDER_SEQUENCE_NUMBER,
     Error.UNKNOWN_TOPIC_ID,
     Error.UNKNOWN_TOPIC_OR_PARTITION,
 }
@@ -31,6 +30,32 @@ _TRANSIENT = {
 
 class NotYetError(ClientError):
     """A state that the cluster must leave within the bound."""
+
+
+class StrictConnection(BrokerConnection):
+    """A reply that is malformed, or that answers another request, fails the run."""
+
+    async def call(self, *arguments, **options):
+        try:
+            return await super().call(*arguments, **options)
+        except DisconnectedError as error:
+            if isinstance(cause := error.__context__, MalformedError):
+                raise AssertionError(f"{self.address} sends a bad reply: {cause}") from cause
+            raise
+
+
+def is_transient(error):
+    if isinstance(error, BrokerError):
+        return error.is_retriable or error.code in _TRANSIENT
+    return isinstance(error, ClientError)
+
+
+class Route(NamedTuple):
+    """A partition's leader, as one Metadata response gave it."""
+
+    node_id: int
+    epoch: int
+    topic_id: bytes
 
 
 class Entry(NamedTuple):
@@ -61,6 +86,7 @@ class Client:
         self.failures = 0  # Attempts that may have taken effect, or may yet.
         self._addresses = {}
         self._leaders = {}
+        self._epochs = {}  # The newest that it has heard of, by topic id and partition.
         self._coordinators = {}
 
     async def pause(self, mean_s):
@@ -72,11 +98,9 @@ class Client:
         while True:
             try:
                 return await attempt(*arguments)
-            except BrokerError as error:
-                if not (error.is_retriable or error.code in _TRANSIENT):
-                    raise
-                cause = error
             except ClientError as error:
+                if not is_transient(error):
+                    raise
                 cause = error
             self.forget_routes()
             if self.simulation.is_stopping:
@@ -113,6 +137,25 @@ class Client:
         return {topic.name: topic for topic in sorted(reply.topics, key=lambda each: each.name)}
 
     async def leader(self, key):
+        return (await self.route(key)).node_id
+
+    def epoch_of(self, topic_id, index):
+        return self._epochs.get((topic_id, index), -1)
+
+    async def is_outdated(self, key, route):
+        """Whether the partition has a later leader epoch. It may wait to hear every broker."""
+
+        async def attempt():
+            for node_id in sorted(self._addresses):
+                if self.epoch_of(route.topic_id, key[1]) > route.epoch:
+                    break
+                request = MetadataRequest([WantedTopic(name=key[0])], False)
+                self._learn(await self.ask(node_id, request))
+
+        await self.retry(attempt)
+        return self.epoch_of(route.topic_id, key[1]) > route.epoch
+
+    async def route(self, key):
         if key not in self._leaders:
             await self.topics([key[0]])
         return self._leaders[key]
@@ -135,19 +178,26 @@ class Client:
         return found.offset
 
     async def fetch(self, node_id, key, offset, committed):
-        wanted = FetchPartition(key[1], -1, offset, partition_max_bytes=_FETCH_BYTES)
+        """The leader epoch keeps a deposed leader from calling an offset out of range (KIP-320).
+        That error is thus never transient: a stock consumer would reset its position."""
+        epoch = self.epoch_of((await self.route(key)).topic_id, key[1])
+        wanted = FetchPartition(key[1], epoch, offset, partition_max_bytes=_FETCH_BYTES)
         reply = await self.ask(node_id, fetch_request({key[0]: [wanted]}, committed, 0))
         check(reply.error_code, f"fetch {key}")
         (fetched,) = reply.responses[0].partitions
-        if fetched.error_code == Error.OFFSET_OUT_OF_RANGE:
-            # A deposed leader says so too. If records are really gone, the history shows it.
-            raise NotYetError(f"node {node_id} has no offset {offset} in {key}")
-        check(fetched.error_code, f"fetch {key} from node {node_id}")
+        check(fetched.error_code, f"fetch {key} at {offset} from node {node_id}")
         return fetched
 
     async def read_log(self, node_id, key, end, committed):
         """All that the replica serves, once it has reached `end` and has no open transaction."""
-        fetched = await self.fetch(node_id, key, end, committed)
+        route = await self.route(key)
+        try:
+            fetched = await self.fetch(node_id, key, end, committed)
+        except BrokerError as error:
+            # `end` comes without an epoch, perhaps from a leader that this client has not met.
+            if error.code == Error.OFFSET_OUT_OF_RANGE and await self.is_outdated(key, route):
+                raise NotYetError(f"node {node_id} no longer leads {key}") from None
+            raise
         start = position = fetched.log_start_offset
         entries = []
         while True:
@@ -156,7 +206,14 @@ class Client:
                 raise NotYetError(f"{key} on node {node_id} is stable to {stable} of {high}, {end}")
             if position >= high:
                 return Log(start, high, entries)
-            fetched = await self.fetch(node_id, key, position, committed)
+            try:
+                fetched = await self.fetch(node_id, key, position, committed)
+            except BrokerError as error:
+                if error.code == Error.OFFSET_OUT_OF_RANGE:
+                    fetched = await self.fetch(node_id, key, high, committed)
+                    if fetched.log_start_offset > position:
+                        raise NotYetError(f"node {node_id} has deleted {position}") from None
+                raise
             more, reached = entries_in(key, fetched, position)
             if reached == position:
                 raise NotYetError(f"node {node_id} serves nothing at {position} of {high} in {key}")
@@ -165,9 +222,11 @@ class Client:
     def _learn(self, metadata):
         self._addresses |= {b.node_id: Address(b.host, b.port) for b in metadata.brokers}
         for topic in metadata.topics:
-            self._leaders |= {
-                (topic.name, p.partition_index): p.leader_id for p in topic.partitions
-            }
+            for each in topic.partitions:
+                index, epoch = each.partition_index, each.leader_epoch
+                self._leaders[topic.name, index] = Route(each.leader_id, epoch, topic.topic_id)
+                known = self.epoch_of(topic.topic_id, index)
+                self._epochs[topic.topic_id, index] = max(known, epoch)
 
 
 def entries_in(key, fetched, position):

@@ -12,6 +12,7 @@ from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.system.descriptors import BROKERS
+from tests.simulation.client import StrictConnection
 from tests.simulation.disk import MemoryDisk, Volume
 from tests.simulation.loop import SimulatedClock
 from tests.simulation.network import SimulatedNetwork
@@ -137,7 +138,7 @@ class HostedClient(ClusterClient):
 
     async def _open(self, address):
         with self._process.entered():
-            return await super()._open(address)
+            return await StrictConnection.open(address, self._process.host)
 
 
 class Cluster:

@@ -78,6 +78,10 @@ class Simulation:
     def nodes(self):
         return {number: each.node for number, each in self._cluster.machines.items() if each.node}
 
+    @property
+    def moves_clocks(self):
+        return any(each.kind in ("clock_jump", "days_away") for each in self._plan.faults.values())
+
     def run(self):
         timeline = self._timeline
         with closing(self._cluster), timeline.capturing_logs():

@@ -1,14 +1,17 @@
 """Each check passes a good history, and names the fault that is planted in it."""
 
+import asyncio
+import socket
 from math import inf
 
 import pytest
 
+from kbroker.config.listeners import Address
 from kbroker.extensions.channels.state import ChannelPosition
 from tests.history.checker import transactions_of
 from tests.simulation import checks
 from tests.simulation.checks import ACCEPT, REJECT, RELEASE, Commit, Delivery, Takeover
-from tests.simulation.client import NAME_HEADER, Entry, Log
+from tests.simulation.client import NAME_HEADER, Entry, Log, StrictConnection
 
 OLD, NEW = Entry(0, b"a", b"old"), Entry(1, b"a", b"new")
 DOOMED = Entry(2, b"b", b"doomed")
@@ -55,7 +58,36 @@ def test_a_fault_fails_the_run():
 )
 def test_replicas_must_give_one_answer(other, is_compacted, expected):
     logs = {1: Log(0, 4, [OLD, NEW, DOOMED, TOMBSTONE]), 2: other}
-    assert_faults(checks.replica_faults(logs, is_compacted), expected)
+    assert_faults(checks.replica_faults(logs, is_compacted, deletes=True), expected)
+
+
+def test_a_replica_that_starts_at_its_end_hides_no_difference_between_the_others():
+    logs = {1: Log(2, 2, []), 2: Log(0, 2, [OLD, NEW]), 3: Log(0, 2, [OLD])}
+    assert_faults(checks.replica_faults(logs, False, deletes=True), "at offset 1, node 2")
+
+
+@pytest.mark.parametrize(("deletes", "expected"), [(True, None), (False, "node 2 starts at 2")])
+def test_a_log_starts_at_zero_unless_something_deletes(deletes, expected):
+    logs = {1: Log(0, 2, [OLD, NEW]), 2: Log(2, 2, [])}
+    assert_faults(checks.replica_faults(logs, False, deletes), expected)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (bytes([0, 0, 0, 1, 0]), "sends a bad reply"),
+        (bytes([0, 0, 0, 14, 0, 0, 0, 9]) + bytes(10), "sends a bad reply"),
+        (b"\xff" * 4, "too large"),
+    ],
+)
+def test_a_bad_reply_is_not_taken_for_a_lost_connection(reply, expected):
+    async def connect(link):
+        await StrictConnection.open(Address("node", 9092), "client", link=link)
+
+    ours, theirs = socket.socketpair()
+    with ours, theirs, pytest.raises(AssertionError, match=expected):
+        theirs.sendall(reply)
+        asyncio.run(connect(ours))
 
 
 @pytest.mark.parametrize(

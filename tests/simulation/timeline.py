@@ -11,6 +11,7 @@ from tests.simulation.loop import current_process
 LOGGED_PATHS = {
     "follower truncated": "cutting %s from offset",
     "replica copied anew": "is copied anew",
+    "compaction removed records": "compacted %s below",
     "torn write cut": "bytes of a torn write",
     "replicas found lost": "are not as this node left them",
     "log offline": "is offline until",
@@ -64,6 +65,8 @@ class Timeline(logging.Handler):
     def emit(self, record):
         if current_process().is_crashed:  # It died in the middle of this callback.
             return
+        if record.msg.startswith("compacted %s below") and record.args[-1] >= record.args[-2]:
+            return  # The pass left the log no smaller.
         self.note(f"{record.levelname.lower()}: {record.getMessage()}")
         self.counts.update(name for name, part in LOGGED_PATHS.items() if part in record.msg)
         if record.exc_info:  # A broker logs a traceback only for a bug.
@@ -76,6 +79,8 @@ class Timeline(logging.Handler):
         logger = logging.getLogger("kbroker")
         level, propagates = logger.level, logger.propagate
         logger.setLevel(logging.INFO)
+        compaction = logging.getLogger("kbroker.log.compaction")
+        compaction.setLevel(logging.DEBUG)
         logger.propagate = False
         logger.addHandler(self)
         try:
@@ -83,4 +88,5 @@ class Timeline(logging.Handler):
         finally:
             logger.removeHandler(self)
             logger.setLevel(level)
+            compaction.setLevel(logging.NOTSET)
             logger.propagate = propagates

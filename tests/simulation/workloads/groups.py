@@ -63,10 +63,19 @@ class _Member:
                     await self.predecessor.require_fenced()
                     self.predecessor = None
         except BrokerError as error:
-            if error.code not in _JOIN_AGAIN:
+            if not self._may_join_again(error.code):
                 raise
             self.workload.simulation.note(f"{self.client.name}: {error}")
             self.refused(error.code)
+
+    def _may_join_again(self, code):
+        """A stock consumer fails for good if another member holds its instance id. That one can
+        only be a predecessor, or come of an attempt that failed."""
+        if code == Error.FENCED_INSTANCE_ID:
+            return self.instance_id and self.client.failures
+        if code == Error.UNRELEASED_INSTANCE_ID:
+            return self.instance_id and (self.predecessor or self.client.failures)
+        return code in _JOIN_AGAIN
 
     async def require_fenced(self):
         try:

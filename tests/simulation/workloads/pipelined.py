@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import decode_response, encode_request
+from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.produce import (
     ACKS_ALL,
     ProducePartition,
     ProduceRequest,
     ProduceTopic,
 )
-from kbroker.rpc.errors import ClientError, check
+from kbroker.rpc.errors import ClientError
 from tests.history.events import UNCOMMITTED
-from tests.simulation.client import BROKER_TIMEOUT_MS, NotYetError
+from tests.simulation.client import BROKER_TIMEOUT_MS, NotYetError, is_transient
 from tests.simulation.workloads.producers import Producer, padded
 from tests.simulation.workloads.workload import Workload, together
 
@@ -34,7 +35,6 @@ class _PipeliningProducer(Producer):
         super().__init__(workload, name)
         self._host = asyncio.get_running_loop().new_process(self.client.name)
         self._streams = {}  # By node.
-        self._known_to = set()  # The partitions that have acknowledged a batch.
 
     async def send_window(self, window):
         """`window` has each request's drafts by partition. Each leader gets its part of each."""
@@ -46,22 +46,23 @@ class _PipeliningProducer(Producer):
             await self.client.retry(self._send_pending, pending)
 
     async def _send_pending(self, pending):
-        by_leader, taken = {}, set()
+        by_leader, routes = {}, {}
         for number, batches in enumerate(pending):
             for key in batches:
                 # A partition takes any sequence from a new producer, so none may pass the first.
-                if key in self._known_to or key not in taken:
-                    taken.add(key)
-                    requests = by_leader.setdefault(await self.client.leader(key), {})
+                if key in self._acknowledged_by or key not in routes:
+                    routes[key] = routes.get(key) or await self.client.route(key)
+                    requests = by_leader.setdefault(routes[key].node_id, {})
                     requests.setdefault(number, []).append(key)
         outcomes = await asyncio.gather(
-            *(self._exchange(*each, pending) for each in by_leader.items()), return_exceptions=True
+            *(self._exchange(*each, pending, routes) for each in by_leader.items()),
+            return_exceptions=True,
         )
         errors = [each for each in outcomes if each]
         if errors:  # One that no retry mends must not hide behind another.
-            raise min(errors, key=lambda each: isinstance(each, NotYetError))
+            raise min(errors, key=is_transient)
 
-    async def _exchange(self, node_id, requests, pending):
+    async def _exchange(self, node_id, requests, pending, routes):
         try:
             async with asyncio.timeout(_TIMEOUT_S):
                 reader, writer = await self._connect(node_id)
@@ -74,15 +75,26 @@ class _PipeliningProducer(Producer):
                     payload = await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
                     answered, reply = decode_response(Api.PRODUCE, self._produce_version, payload)
                     assert answered == number, f"node{node_id} answers {answered} before {number}"
-                    refusals += self._settle(reply, requests[number], pending[number])
+                    refused = self._settle(node_id, reply, requests[number], pending[number])
+                    for key, each in refused.items():
+                        # The gap that an earlier batch has left closes when both are sent again.
+                        follows_gap = any(key in earlier for earlier in pending[:number])
+                        if not follows_gap or each.error_code != Error.OUT_OF_ORDER_SEQUENCE_NUMBER:
+                            refusals.append((key, each))
         except (OSError, EOFError, ClientError) as error:
             if streams := self._streams.pop(node_id, None):
                 streams[1].transport.abort()
             raise NotYetError(f"node{node_id} does not answer: {error!r}") from None
         if len(requests) == _MAX_IN_FLIGHT:
             self.client.simulation.count("five produce requests in flight")
-        for each in refusals:
-            check(each.error_code, f"write as {self._process}", each.error_message)
+        errors = []
+        for key, each in refusals:
+            try:
+                await self._check_written(key, routes[key], each)
+            except ClientError as error:
+                errors.append(error)
+        if errors:
+            raise min(errors, key=is_transient)
 
     async def _connect(self, node_id):
         if node_id not in self._streams:
@@ -99,7 +111,7 @@ class _PipeliningProducer(Producer):
         request = ProduceRequest(None, ACKS_ALL, BROKER_TIMEOUT_MS, list(topics.values()))
         return encode_request(request, self._produce_version, number, self.client.name)
 
-    def _settle(self, reply, keys, batches):
+    def _settle(self, node_id, reply, keys, batches):
         """Takes the acknowledged ones out of `batches`, and returns the other outcomes."""
         outcomes = {(t.name, p.index): p for t in reply.responses for p in t.partition_responses}
         assert sorted(outcomes) == sorted(keys), f"{keys} were sent, and {outcomes} answered"
@@ -108,13 +120,13 @@ class _PipeliningProducer(Producer):
             if not each.error_code:
                 names, content = batches.pop(key)
                 self._note_acknowledged(key, names, each.base_offset)
-                self._known_to.add(key)
+                self._acknowledged_by[key] = node_id
                 written[names[0]] = *key, each.base_offset
                 if len(content) > _LARGE_BYTES:
                     self.client.simulation.count("large batch written")
         if written:
             self._workload.done(f"{self._process} wrote {written}")
-        return [each for each in outcomes.values() if each.error_code]
+        return {key: each for key, each in outcomes.items() if each.error_code}
 
 
 class Pipelined(Workload):

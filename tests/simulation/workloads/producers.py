@@ -23,8 +23,8 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
 )
 from kbroker.protocol.records import Record, build_batch
-from kbroker.rpc.errors import BrokerError, check
-from tests.simulation.client import BROKER_TIMEOUT_MS, GROUP, NAME_HEADER, TRANSACTION
+from kbroker.rpc.errors import BrokerError, DisconnectedError, check
+from tests.simulation.client import BROKER_TIMEOUT_MS, GROUP, NAME_HEADER, TRANSACTION, NotYetError
 
 _TRANSACTION_TIMEOUT_MS = 10_000
 # What a producer hears once the coordinator has timed its transaction out, or a late
@@ -63,6 +63,7 @@ class Producer:
         self._numbers = count()
         self._transaction = None
         self._produce_version = 12
+        self._acknowledged_by = {}  # The last node to do so, by partition.
 
     async def start(self):
         self._process = f"{self.client.name}/{next(self._numbers)}"
@@ -112,10 +113,23 @@ class Producer:
     async def _produce(self, key, batch):
         topics = [ProduceTopic(key[0], partition_data=[ProducePartition(key[1], batch)])]
         request = ProduceRequest(self.transactional_id, ACKS_ALL, BROKER_TIMEOUT_MS, topics)
-        reply = await self.client.ask_leader(key, request, self._produce_version)
+        route = await self.client.route(key)
+        reply = await self.client.ask(route.node_id, request, self._produce_version)
         (outcome,) = reply.responses[0].partition_responses
-        check(outcome.error_code, f"write to {key} as {self._process}", outcome.error_message)
+        await self._check_written(key, route, outcome)
+        self._acknowledged_by[key] = route.node_id
         return outcome.base_offset
+
+    async def _check_written(self, key, route, outcome):
+        """For a batch whose predecessors are all acknowledged. A stock producer takes a gap before
+        it for lost records. Only a deposed leader may see one, as it lacks later batches."""
+        if (
+            outcome.error_code == Error.OUT_OF_ORDER_SEQUENCE_NUMBER
+            and self._acknowledged_by.get(key, route.node_id) != route.node_id
+            and await self.client.is_outdated(key, route)
+        ):
+            raise NotYetError(f"node {route.node_id} no longer leads {key}")
+        check(outcome.error_code, f"write to {key} as {self._process}", outcome.error_message)
 
     async def _init_producer_id(self):
         reply = await self.client.ask_any(InitProducerIdRequest(None))
@@ -137,6 +151,7 @@ class TransactionalProducer(Producer):
         self.transactional_id = self.client.name
         self._is_old = self.client.rng.random() < 0.4
         self._produce_version = 11 if self._is_old else 12
+        self._unanswered_inits = 0  # Each may yet arrive, and fence this producer once.
 
     async def transact(self, writes, offsets=None):
         """Commits, aborts or abandons, by the seed. Returns whether it knows of a commit.
@@ -148,6 +163,7 @@ class TransactionalProducer(Producer):
         self._transaction = f"{client.name}-transaction-{next(self._numbers)}"
         self._note("begun", transaction=self._transaction)
         self.is_ready = False
+        began_s = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(client.rng.choice([3, 30, 30])):
                 for key, drafts in writes:
@@ -161,7 +177,7 @@ class TransactionalProducer(Producer):
                     return False
                 await self._end(ending == "commit")
         except (TimeoutError, BrokerError) as error:
-            if isinstance(error, BrokerError) and error.code not in _FENCED:
+            if isinstance(error, BrokerError) and not self._explain_fencing(error, began_s):
                 raise
             client.forget_routes()
             client.simulation.note(f"{self._transaction} is given up: {error!r}")
@@ -171,9 +187,23 @@ class TransactionalProducer(Producer):
         self.is_ready = not self._is_old or client.failures == failures
         return ending == "commit"
 
+    def _explain_fencing(self, error, began_s):
+        """Returns whether it has a cause. A stock producer would abort, or fail for good."""
+        if error.code not in _FENCED:
+            return False
+        age_ms = 1000 * (asyncio.get_running_loop().time() - began_s)
+        if age_ms >= _TRANSACTION_TIMEOUT_MS or self.client.simulation.moves_clocks:
+            return True
+        self._unanswered_inits -= 1
+        return self._unanswered_inits >= 0
+
     async def _init_producer_id(self):
         request = InitProducerIdRequest(self.transactional_id, _TRANSACTION_TIMEOUT_MS)
-        return await self._ask_coordinator(request)
+        try:
+            return await self._ask_coordinator(request)
+        except DisconnectedError:
+            self._unanswered_inits += 1
+            raise
 
     async def _add_partition(self, key):
         topics = [TopicPartitions(key[0], [key[1]])]

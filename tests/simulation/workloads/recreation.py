@@ -96,12 +96,13 @@ class Recreation(Workload):
         assert self.acknowledged.items() <= found.items(), f"{found} lacks {self.acknowledged}"
 
     async def _fetch(self, position):
-        wanted = [FetchPartition(0, -1, position, partition_max_bytes=1024 * 1024)]
+        await self.admin.leader(_KEY)
+        epoch = self.admin.epoch_of(self.id, 0)
+        wanted = [FetchPartition(0, epoch, position, partition_max_bytes=1024 * 1024)]
         request = FetchRequest(topics=[FetchTopic(topic_id=self.id, partitions=wanted)])
         reply = await self.admin.ask_leader(_KEY, request, _FETCH_VERSION)
         (fetched,) = reply.responses[0].partitions
-        if fetched.error_code != Error.OFFSET_OUT_OF_RANGE:
-            check(fetched.error_code, "fetch")
+        check(fetched.error_code, "fetch")
         if not fetched.records:
             raise NotYetError(f"{_TOPIC} has no record at {position}")
         return entries_in(_KEY, fetched, position)

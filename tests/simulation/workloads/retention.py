@@ -115,6 +115,7 @@ class Retention(Workload):
 
     async def _delete(self, client):
         topic, index = self.purged
+        route = await client.route(self.purged)
         offset = max(0, await client.list_offset(self.purged, LATEST) - client.rng.randrange(20))
         self.asked = max(self.asked, offset)
         topics = [DeleteRecordsTopic(topic, [DeleteRecordsPartition(index, offset)])]
@@ -122,7 +123,8 @@ class Retention(Workload):
             self.purged, DeleteRecordsRequest(topics, BROKER_TIMEOUT_MS)
         )
         (outcome,) = reply.topics[0].partitions
-        if outcome.error_code == Error.OFFSET_OUT_OF_RANGE:
+        is_beyond = outcome.error_code == Error.OFFSET_OUT_OF_RANGE
+        if is_beyond and await client.is_outdated(self.purged, route):
             raise NotYetError("a new leader's high watermark lags")
         check(outcome.error_code, "delete records")
         # A deletion that only one replica knows is lost if that replica is wiped or copied anew.
