@@ -68,9 +68,9 @@ EXEMPT = {
     "api/handlers/metadata.py:describe_partitions.describe:LEADER_NOT_AVAILABLE": _DEAD_PARTITION,
     "api/handlers/produce.py:<module>:KAFKA_STORAGE_ERROR": _DEAD_PARTITION,
     "api/handlers/produce.py:_check_transaction:NOT_ENOUGH_REPLICAS": _ENDING,
-    "api/transaction_errors.py:<module>:CONCURRENT_TRANSACTIONS": _ENDING,
-    "api/transaction_errors.py:<module>:COORDINATOR_LOAD_IN_PROGRESS": _NO_COORDINATOR,
-    "api/transaction_errors.py:<module>:NOT_COORDINATOR": _NO_COORDINATOR,
+    "transactions/verification.py:<module>:CONCURRENT_TRANSACTIONS": _ENDING,
+    "transactions/verification.py:<module>:COORDINATOR_LOAD_IN_PROGRESS": _NO_COORDINATOR,
+    "transactions/verification.py:<module>:NOT_COORDINATOR": _NO_COORDINATOR,
     "api/transaction_errors.py:for_write:CONCURRENT_TRANSACTIONS": _ENDING,
     "api/handlers/txn_offset_commit.py:handle:COORDINATOR_LOAD_IN_PROGRESS": _ENDING,
     "controller/config_rules.py:_altered:POLICY_VIOLATION": Exemption(
