@@ -4,6 +4,7 @@ import asyncio
 from itertools import count
 from typing import NamedTuple
 
+from kbroker.controller.image import TRANSACTIONS_TOPIC
 from kbroker.protocol.batch import TRANSACTIONAL
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest
@@ -23,6 +24,7 @@ from kbroker.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
 )
 from kbroker.protocol.records import Record, build_batch
+from kbroker.rpc.coordinator_lookup import coordinator_of
 from kbroker.rpc.errors import BrokerError, DisconnectedError, check
 from tests.simulation.client import BROKER_TIMEOUT_MS, GROUP, NAME_HEADER, TRANSACTION, NotYetError
 
@@ -163,7 +165,7 @@ class TransactionalProducer(Producer):
         self._transaction = f"{client.name}-transaction-{next(self._numbers)}"
         self._note("begun", transaction=self._transaction)
         self.is_ready = False
-        began_s = asyncio.get_running_loop().time()
+        began = asyncio.get_running_loop().time(), self._coordinator_epochs()
         try:
             async with asyncio.timeout(client.rng.choice([3, 30, 30])):
                 for key, drafts in writes:
@@ -177,7 +179,7 @@ class TransactionalProducer(Producer):
                     return False
                 await self._end(ending == "commit")
         except (TimeoutError, BrokerError) as error:
-            if isinstance(error, BrokerError) and not self._explain_fencing(error, began_s):
+            if isinstance(error, BrokerError) and not self._explain_fencing(error, *began):
                 raise
             client.forget_routes()
             client.simulation.note(f"{self._transaction} is given up: {error!r}")
@@ -187,13 +189,21 @@ class TransactionalProducer(Producer):
         self.is_ready = not self._is_old or client.failures == failures
         return ending == "commit"
 
-    def _explain_fencing(self, error, began_s):
+    def _coordinator_epochs(self):
+        """The leader epoch of its coordinator, as each node knows it."""
+        images = [node.image for node in self.client.simulation.nodes.values()]
+        found = [coordinator_of(each, TRANSACTIONS_TOPIC, self.transactional_id) for each in images]
+        return {each.leader_epoch for each in found if each}
+
+    def _explain_fencing(self, error, began_s, epochs):
         """Returns whether it has a cause. A stock producer would abort, or fail for good."""
         if error.code not in _FENCED:
             return False
         age_ms = 1000 * (asyncio.get_running_loop().time() - began_s)
         if age_ms >= _TRANSACTION_TIMEOUT_MS or self.client.simulation.moves_clocks:
             return True
+        if len(epochs | self._coordinator_epochs()) > 1:
+            return True  # As in Kafka, a deposed coordinator judges by the last epoch that it knew.
         self._unanswered_inits -= 1
         return self._unanswered_inits >= 0
 
