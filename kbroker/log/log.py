@@ -246,7 +246,8 @@ class Log:
     def advance_start(self, offset: int) -> None:
         if offset > self.start_offset:
             self.start_offset = offset
-            self.epochs.drop_before(offset)
+            # An emptied log keeps its last batch's epoch, which shows a leader whose history it is.
+            self.epochs.drop_before(min(offset, self.end_offset - 1))
 
     def detach_segments_below(self, offset: int) -> list[str]:
         """Detaches the first few segments that end at or before `offset`, so call it until it

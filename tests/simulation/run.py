@@ -79,6 +79,10 @@ class Simulation:
         return {number: each.node for number, each in self._cluster.machines.items() if each.node}
 
     @property
+    def wipes_a_disk(self):
+        return any(each.kind == "wiped_disk" for each in self._plan.faults.values())
+
+    @property
     def moves_clocks(self):
         return any(each.kind in ("clock_jump", "days_away") for each in self._plan.faults.values())
 

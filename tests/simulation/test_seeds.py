@@ -20,7 +20,9 @@ QUICK_SEEDS = range(4)
 MORE_SEEDS = range(4, 80)  # `make quick` leaves them out.
 ONCE_FAILED = {
     29: "a replica that found no room to start anew stayed offline until a restart",
+    42: "a transaction's first write at a coordinator without replicas was not retriable",
     224: "a dead process's late registration made its successor exit",
+    244: "a deletion that emptied a lone leader's log was undone by the next leader",
 }
 
 

@@ -27,8 +27,11 @@ def handle(request: OffsetForLeaderEpochRequest, call: Call) -> Steps[OffsetForL
             partition.check_epoch(wanted.current_leader_epoch)
         except ApiError as error:
             return EpochEnd(error.code, wanted.partition)
-        end = partition.log.epochs.end_of(wanted.leader_epoch, partition.log.end_offset)
-        return EpochEnd(Error.NONE, wanted.partition, *end)
+        log = partition.log
+        epoch, end_offset = log.epochs.end_of(wanted.leader_epoch, log.end_offset)
+        if end_offset >= 0:
+            end_offset = max(end_offset, log.start_offset)  # An emptied log knows one offset more.
+        return EpochEnd(Error.NONE, wanted.partition, epoch, end_offset)
 
     return _respond(request, answer)
 

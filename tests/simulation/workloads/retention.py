@@ -127,8 +127,9 @@ class Retention(Workload):
         if is_beyond and await client.is_outdated(self.purged, route):
             raise NotYetError("a new leader's high watermark lags")
         check(outcome.error_code, "delete records")
-        # A deletion that only one replica knows is lost if that replica is wiped or copied anew.
-        if sum(start >= offset for start in self._replica_starts()) > 1:
+        # A deletion that only one replica knows is lost if that replica is wiped.
+        is_shared = sum(start >= offset for start in self._replica_starts()) > 1
+        if is_shared or not self.simulation.wipes_a_disk:
             self.confirmed = max(self.confirmed, offset)
         if offset:
             self.simulation.count("records deleted on request")
