@@ -11,11 +11,17 @@ from compat.bench.usage import Meter
 IN_FLIGHT = 5  # The Java producer's default.
 
 
-def write(broker, streams, batches):
-    """Write `batches` of each stream, each on its own connection, and return the Meter."""
+def write(broker, streams, batches, first=0, leaders=None):
+    """Write `batches` of each stream, each on its own connection, and return the Meter.
+
+    In a cluster, `leaders` has the node that takes each stream.
+    """
     with contextlib.ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
-        writers = [_Writer(stack.enter_context(Connection(broker)), s, batches) for s in streams]
+        writers = [
+            _Writer(stack.enter_context(Connection(leader)), stream, first, batches)
+            for leader, stream in zip(leaders or [broker] * len(streams), streams, strict=True)
+        ]
         with Meter(broker) as meter:
             for writer in writers:
                 selector.register(writer.connection.socket, selectors.EVENT_READ, writer)
@@ -29,7 +35,7 @@ def write(broker, streams, batches):
                         selector.unregister(key.fileobj)
     # Decoding a reply can cost more than serving it, so that waits until the clock has stopped.
     for writer in writers:
-        for number, reply in enumerate(writer.replies):
+        for number, reply in enumerate(writer.replies, start=first):
             writer.stream.check_produced(number, reply)
     return meter
 
@@ -89,10 +95,11 @@ def relay(broker, stream, records, pause_s, first=0):
 
 
 class _Writer:
-    def __init__(self, connection, stream, batches):
+    def __init__(self, connection, stream, first, batches):
         self.connection = connection
         self.stream = stream
         self.replies = []
+        self._first = first
         self._batches = batches
         self._sent = 0
 
@@ -104,5 +111,5 @@ class _Writer:
 
     def fill_window(self):
         if count := min(len(self.replies) + IN_FLIGHT, self._batches) - self._sent:
-            self.connection.send(self.stream.produce_frames(self._sent, count))
+            self.connection.send(self.stream.produce_frames(self._first + self._sent, count))
             self._sent += count

@@ -33,11 +33,13 @@ def rss_mb(broker):
 
 
 def disk_bytes(broker):
+    """Without kbroker's journal, whose files are reused and do not go with a topic."""
     total = 0
     for folder, _, names in os.walk(broker.data_dir):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                total += os.stat(os.path.join(folder, name)).st_blocks * 512
+        for path in (os.path.join(folder, name) for name in names):
+            if "journal" not in path.removeprefix(str(broker.data_dir)):
+                with contextlib.suppress(FileNotFoundError):
+                    total += os.stat(path).st_blocks * 512
     return total
 
 
