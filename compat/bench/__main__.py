@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import itertools
 import signal
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import kbroker
 from compat.bench import channels, chart, growth, machine, neighbours, stalls
 from compat.bench import options as costs
 from compat.bench.publish import publish
-from compat.bench.rows import ON_REQUEST, RECORDS, ROWS
+from compat.bench.rows import AT_DEFAULTS, ON_REQUEST, RECORDS, ROWS
 from compat.bench.runner import Runner
 from compat.bench.table import own_table, tables
 from kbroker import compiled
@@ -25,7 +26,7 @@ WITHOUT_KAFKA = {
     "stalls": stalls,
 }
 MAX_OWN_ROUNDS = 3
-ALL_RECORD_ROWS = "records"
+GROUPS = {"defaults": AT_DEFAULTS, "records": RECORDS}
 CHART = Path(__file__).resolve().parents[2] / ".cache" / "bench.png"
 
 
@@ -42,39 +43,39 @@ def main():
     # As pip does at an install. Where Python may not cache bytecode, each start would compile.
     compileall.compile_dir(Path(kbroker.__file__).parent, quiet=1)
     rows = [row for row in ROWS + ON_REQUEST if row.name in options.only]
+    results = []
     with Runner(options.brokers, options.rounds, options.scale) as runner:
-        results = [result for row in rows for result in runner.run(row)]
+        for setup, section in itertools.groupby(rows, lambda row: row.setup):
+            found, notes = runner.run_table(setup, section)
+            results += found
+            table = "\n\n".join([tables(found)[setup.title], *notes])
+            _report(options, setup.title, table, _rounds_of(found))
 
-    found = {title: (table, _rounds_of(title, results)) for title, table in tables(results).items()}
-    _show(found)
-    own_rounds = min(MAX_OWN_ROUNDS, options.rounds)
     if results and options.brokers == BOTH:
         print(f"{machine.describe()}.\n")
-        if options.publish:
-            publish(found)  # At once, so that a failure further on does not lose them.
-        else:
+        if not options.publish:
             chart.draw(results, options.chart)
             print(f"Chart: {options.chart}\n")
+    own_rounds = min(MAX_OWN_ROUNDS, options.rounds)
     for name, module in WITHOUT_KAFKA.items():
         if name in options.only and "kbroker" in options.brokers:
             table = own_table(module.TITLE, module.measure(options.scale, own_rounds))
-            _show(found := {module.TITLE: (table, own_rounds)})
-            if options.publish:
-                publish(found)
+            _report(options, module.TITLE, table, own_rounds)
 
 
-def _rounds_of(title, results):
-    counts = {len(r) for each in results if each.setup.title == title for r in each.rounds.values()}
+def _rounds_of(results):
+    counts = {len(rounds) for each in results for rounds in each.rounds.values()}
     return " or ".join(map(str, sorted(counts)))
 
 
-def _show(found):
-    for table, rounds in found.values():
-        print(f"\n{table}\n\nMedian (lowest to highest). Rounds: {rounds}.\n", flush=True)
+def _report(options, title, table, rounds):
+    print(f"\n{table}\n\nMedian (lowest to highest). Rounds: {rounds}.\n", flush=True)
+    if options.publish:
+        publish({title: (table, rounds)})  # At once, so that a later failure does not lose it.
 
 
 def _parse():
-    names = [*(row.name for row in ROWS + ON_REQUEST), ALL_RECORD_ROWS, *WITHOUT_KAFKA]
+    names = [*(row.name for row in ROWS + ON_REQUEST), *GROUPS, *WITHOUT_KAFKA]
     parser = argparse.ArgumentParser(
         "python -m compat.bench", description="Measure kbroker beside real Kafka."
     )
@@ -98,8 +99,7 @@ def _parse():
     if options.rounds < 1 or options.scale <= 0:
         parser.error("--rounds and --scale must be above zero")
     options.only = options.only or [*(row.name for row in ROWS), *WITHOUT_KAFKA]
-    if ALL_RECORD_ROWS in options.only:
-        options.only += [row.name for row in RECORDS]
+    options.only += [row.name for name in options.only for row in GROUPS.get(name, [])]
     if options.publish and (obstacle := _obstacle_to_publishing(options)):
         parser.error(f"--publish needs {obstacle}")
     return options

@@ -26,6 +26,8 @@ class Setup:
     kafka: dict = field(default_factory=dict, compare=False)
     is_cluster: bool = False
     has_interpreted: bool = False  # kbroker's interpreted form gets a column too.
+    has_slow_syncs: bool = False  # Only kbroker's: Kafka's replies wait for none.
+    shows_bare_sync: bool = False
 
 
 NO_SYNC = Setup("Neither syncs to disk", kbroker={"durability": "os"})
@@ -37,7 +39,7 @@ CHECKED = Setup(
     kafka=_PROMPT_CLEANER,
     has_interpreted=True,
 )
-DEFAULTS = Setup("Defaults: kbroker syncs, Kafka does not")
+DEFAULTS = Setup("At defaults: kbroker syncs, Kafka does not", shows_bare_sync=True)
 
 
 @dataclass(frozen=True)

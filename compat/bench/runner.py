@@ -3,11 +3,14 @@
 import contextlib
 import gc
 import math
+import statistics
 import sys
+import time
 
-from compat.bench import table
+from compat.bench import bare_sync, table
 from compat.bench.row import INTERPRETED, Result
-from compat.bench.usage import await_quiet, compiler_cpu_s, cpu_s
+from compat.bench.slow_sync import SlowSyncKbroker
+from compat.bench.usage import WARM_COMPILER_SHARE, await_quiet, compiler_cpu_s, cpu_s
 from compat.bench.warm_up import warm_up
 from compat.harness.kbroker_cluster import KbrokerWithEtcd
 from compat.harness.kbroker_process import KbrokerProcess
@@ -21,8 +24,6 @@ SHARED_SETTINGS = {
 # Kafka would keep each round's deleted gigabyte on disk for a minute.
 KAFKA_SETTINGS = {"log.segment.delete.delay.ms": 200, "log.initial.task.delay.ms": 200}
 
-WARM_COMPILER_SHARE = 0.1
-
 
 class Runner(contextlib.ExitStack):
     """Owns the brokers. Rows with the same settings share a process, so that the JVM stays warm."""
@@ -35,8 +36,30 @@ class Runner(contextlib.ExitStack):
         self._running = {}
         self._runs_clusters = False
 
-    def run(self, row):
-        """A Result for each of the row's figures."""
+    def run_table(self, setup, rows):
+        """A Result for each of the rows' figures, and the sentences that go under their table."""
+        results, syncs_us, still_compiling, notes = [], [], [], []
+        for row in rows:
+            found, compiling = self._run(row)
+            results += found
+            if compiling >= WARM_COMPILER_SHARE:
+                still_compiling.append(f"{compiling:.0%} in `{row.name}`")
+            if setup.shows_bare_sync:
+                syncs_us.append(self._bare_sync_us(setup))
+        if syncs_us:
+            notes.append(f"A bare sync took {table.spread(syncs_us)} µs.")
+        if still_compiling:
+            shares = ", ".join(still_compiling)
+            notes.append(f"The JIT compiler's share of Kafka's CPU was still {shares}.")
+        return results, notes
+
+    def _bare_sync_us(self, setup):
+        if setup.has_slow_syncs and "kbroker" in self._names:
+            return bare_sync.measure_us(self._warm_broker(*_recipe("kbroker", setup)).environment)
+        return bare_sync.measure_us({})
+
+    def _run(self, row):
+        """The row's results, and the median share of Kafka's CPU that went to compiling."""
         if row.setup.is_cluster != self._runs_clusters:
             self.close()  # So many idle processes would not be quiet.
             self._running, self._runs_clusters = {}, row.setup.is_cluster
@@ -44,15 +67,18 @@ class Runner(contextlib.ExitStack):
         if row.setup.has_interpreted and "kbroker" in names:
             names.append(INTERPRETED)
         results = [Result(row.setup, f, {name: [] for name in names}) for f in row.figures]
+        shares = []
         for name in names:
             self._rehearse(row, name)
         for number in range(1, min(self._rounds, row.max_rounds) + 1):
             # Taking turns to go first spreads a drift in the machine's speed over both.
             for name in names if number % 2 else reversed(names):
-                values, _ = self._round(row, name, f"round {number}")
+                values, compiling = self._round(row, name, f"round {number}")
+                if name == "Kafka":
+                    shares.append(compiling)
                 for result, value in zip(results, values, strict=True):
                     result.rounds[name].append(value)
-        return results
+        return results, statistics.median(shares or [0])
 
     def _rehearse(self, row, name):
         """Run the load unrecorded: once, and again while a JVM is still compiling for it."""
@@ -111,8 +137,10 @@ def _recipe(name, setup):
     if name == "Kafka":
         kind = KafkaCluster if setup.is_cluster else RealKafka
         return kind, SHARED_SETTINGS | KAFKA_SETTINGS | setup.kafka
+    if setup.has_slow_syncs:
+        return SlowSyncKbroker, SHARED_SETTINGS | setup.kbroker
     return KbrokerWithEtcd if setup.is_cluster else KbrokerProcess, SHARED_SETTINGS | setup.kbroker
 
 
 def _say(line):
-    print(line, file=sys.stderr, flush=True)
+    print(time.strftime("%X"), line, file=sys.stderr, flush=True)

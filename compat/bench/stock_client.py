@@ -1,6 +1,8 @@
 """confluent-kafka with its default settings, for rows about what an application feels."""
 
 import contextlib
+import random
+from functools import cache
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
@@ -14,6 +16,17 @@ _CHECKING = {"fetch.queue.backoff.ms": 10, "check.crcs": True}
 def numbered_values(count):
     """Values of 100 bytes that sort in the order in which they are listed."""
     return [b"%0100d" % number for number in range(count)]
+
+
+@cache
+def keyed_records(count):
+    """Random keys of 4 to 24 bytes, with values of 20 to 180 that sort in the list's order."""
+    noise = random.Random(0)
+
+    def text(least, most):
+        return noise.randbytes(most // 2).hex()[: noise.randint(least, most)].encode()
+
+    return [(text(4, 24), b"%010d%b" % (number, text(10, 170))) for number in range(count)]
 
 
 class CheckedProducer:
@@ -75,16 +88,19 @@ def read_partition(broker, topic, last_offset):
     return found
 
 
-def check_topic(broker, topic, values):
+def check_topic(broker, topic, values, keys=None):
     """The topic holds these numbered values, each once, and each partition's are in order."""
     partitions = [TopicPartition(topic.name, n, OFFSET_BEGINNING) for n in range(topic.partitions)]
-    found = [[] for _ in partitions]
+    found, key_by_value = [[] for _ in partitions], {}
     with open_consumer(broker, topic, _CHECKING) as consumer:
         consumer.assign(partitions)
         for _ in values:
             message = next_message(consumer)
-            found[message.partition()].append(message.value())
+            found[message.partition()].append(value := message.value())
+            key_by_value[value] = message.key()
     if sorted(value for part in found for value in part) != values:
         raise WrongAnswer("the records read are not those written")
+    if keys and [key_by_value[value] for value in values] != keys:
+        raise WrongAnswer("the keys read are not those written")
     if any(part != sorted(part) for part in found):
         raise WrongAnswer("a partition's records are out of order")

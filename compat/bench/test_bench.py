@@ -1,5 +1,6 @@
 """The benchmark runs, notices wrong answers and reports the right way round. Nothing is timed."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -14,9 +15,11 @@ from compat.bench import load
 from compat.bench.__main__ import WITHOUT_KAFKA
 from compat.bench.bystander import STALL, Bystander
 from compat.bench.connection import Connection
+from compat.bench.producer_stream import ProducerStream
 from compat.bench.publish import PAGE, block, publish, published_results
 from compat.bench.row import CHECKED, INTERPRETED, NO_SYNC, Figure, Result, WrongAnswer
-from compat.bench.rows import ON_REQUEST, RECORDS, ROWS
+from compat.bench.rows import AT_DEFAULTS, ON_REQUEST, RECORDS, ROWS, slowed
+from compat.bench.slow_sync import SYNC_MS, SlowSyncKbroker, SlowSyncs
 from compat.bench.stream import Stream
 from compat.bench.table import tables
 from compat.bench.topics import temporary_topic
@@ -48,6 +51,57 @@ def test_every_row_runs_on_both_brokers(tmp_path):
         assert f"| {figure.title} " in output
     assert all(f"| {each.TITLE} " in output for each in WITHOUT_KAFKA.values())
     assert chart.read_bytes().startswith(PNG_SIGNATURE)
+
+
+def test_the_rows_at_defaults_run_on_kbroker():
+    require("cc")
+    require("java")
+    require("etcd")
+    kafka_jars()
+    options = "--only=defaults", "--kbroker-only", "--rounds=1", "--scale=0.005"
+    command = [sys.executable, "-m", "compat.bench", *options]
+
+    output = subprocess.check_output(command, cwd=PAGE.parents[1], text=True)
+
+    labels = [figure.label for row in AT_DEFAULTS for figure in row.figures]
+    assert re.findall(r"^\| (.*\)) +\| [\d.,]+ +\|$", output, re.MULTILINE) == labels
+    _, slowed_us = re.findall(r"A bare sync took ([\d.,]+)", output)
+    assert float(slowed_us.replace(",", "")) >= SYNC_MS * 1000
+
+
+def test_every_kind_of_sync_is_slowed_and_no_plain_write(tmp_path):
+    syncs = SlowSyncs(tmp_path)
+    program = """if True:
+        import os
+        plain, synced = (os.open("file", os.O_WRONLY | os.O_CREAT | f) for f in (0, os.O_DSYNC))
+        for file in plain, synced:
+            os.write(file, b"a")
+            os.writev(file, [b"a"])
+            os.pwrite(file, b"a", 0)
+            os.pwritev(file, [b"a"], 0)
+        os.pwritev(plain, [b"a"], 0, os.RWF_DSYNC)
+        os.fsync(plain)
+        os.fdatasync(plain)
+    """
+    environment = os.environ | syncs.environment
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    assert syncs.count == 7
+
+
+def test_a_slowed_row_gives_no_figure_if_its_writes_are_not_synced():
+    (row,) = [each for each in slowed.ROWS if each.name == "flush-slowed"]
+    with SlowSyncKbroker({"durability": "os"}) as broker, pytest.raises(WrongAnswer, match="syncs"):
+        row.measure(broker, 1)
+
+
+def test_other_records_than_those_sent_are_noticed(real_kafka):
+    with temporary_topic(real_kafka, 2) as topic:
+        # The two differ only in their producer ids and times.
+        sent, unsent = (ProducerStream(real_kafka, topic, [[0, 1]] * 3, (1, 5)) for _ in range(2))
+        load.write(real_kafka, [sent], 3)
+        sent.check_stored(real_kafka)
+        with pytest.raises(WrongAnswer, match="does not hold what was written"):
+            unsent.check_stored(real_kafka)
 
 
 def test_one_changed_byte_in_a_fetched_batch_is_noticed(real_kafka):

@@ -11,6 +11,8 @@ import psutil
 QUIET_WINDOW_S = 0.05
 QUIET_SHARE_OF_A_CORE = 0.05
 QUIET_TIMEOUT_S = 5
+# A JVM counts as warm once its compilers take less of its CPU than this.
+WARM_COMPILER_SHARE = 0.1
 
 
 def cpu_s(broker):

@@ -5,10 +5,12 @@ from compat.bench.rows import (
     clients,
     cluster,
     commit,
+    compacted,
     compaction,
     coordinators,
     crowd,
     flush,
+    keyed,
     latency,
     memory,
     partitions,
@@ -17,13 +19,27 @@ from compat.bench.rows import (
     readers,
     requests,
     restart,
-    spread,
+    slowed,
     start,
+    steady,
     synced,
     tiny_records,
     write,
 )
 
+AT_DEFAULTS = [
+    start.ROW,
+    partitions.ROW,
+    *readers.ROWS,
+    compacted.ROW,
+    *keyed.ROWS,
+    flush.ROW,
+    commit.ROW,
+    steady.ROW,
+    *slowed.ROWS,
+    cluster.MANY_PARTITIONS,
+    restart.MANY_PARTITIONS,
+]
 RECORDS = [
     write.SMALL_BATCHES,
     write.KEYED_BATCHES,
@@ -33,7 +49,7 @@ RECORDS = [
     tiny_records.ROW,
 ]
 ROWS = [
-    start.ROW,
+    *AT_DEFAULTS,
     requests.ROW,
     latency.ROW,
     read.ROW,
@@ -46,11 +62,6 @@ ROWS = [
     *RECORDS,
     synced.ROW,
     queue.SYNCED,
-    partitions.ROW,
-    *readers.ROWS,
-    flush.ROW,
-    commit.ROW,
-    spread.ROW,
     *cluster.ROWS,
 ]
 # Spark sets their pace, and they take long, so they run only when they are named.

@@ -1,11 +1,12 @@
 """Three nodes, three replicas, `acks=all` and `min.insync.replicas=2`."""
 
+import contextlib
 import itertools
 import time
-from functools import partial
 
 from compat.bench import load
-from compat.bench.row import Figure, Row, Setup, scaled
+from compat.bench.producer_stream import ProducerStream
+from compat.bench.row import Figure, Row, Setup, expect, scaled
 from compat.bench.stock_client import CheckedProducer, check_topic
 from compat.bench.stream import Stream
 from compat.bench.topics import temporary_topic
@@ -13,9 +14,11 @@ from compat.bench.usage import Meter
 from compat.harness.broker_group import NODES
 
 PARTITIONS = 3
+PARTITIONS_PER_LEADER = 16
 WRITES_AROUND_A_FAULT = 20
 NO_SYNC = Setup("Three nodes, neither syncs", kbroker={"durability": "os"}, is_cluster=True)
 DEFAULTS = Setup("Three nodes, at defaults", is_cluster=True)
+FAILOVER = Setup("Failover, at defaults", is_cluster=True)
 
 
 def throughput(cluster, scale):
@@ -28,6 +31,27 @@ def throughput(cluster, scale):
             load.read(leader, stream, batches)
     written = PARTITIONS * batches * streams[0].batch_bytes
     return written / 1e6 / elapsed_s, whole.cpu_s / (written / 1e9)
+
+
+def many_partitions(cluster, scale):
+    """Each node leads one topic, and each request has a batch for all of a topic's partitions."""
+    leaders, requests = [cluster[node] for node in NODES], scaled(500, scale)
+    plan, streams = [range(PARTITIONS_PER_LEADER)] * (1 + requests), []
+    with contextlib.ExitStack() as stack:
+        for n, leader in enumerate(leaders):
+            replicas = [*NODES[n:], *NODES[:n]]
+            topic = stack.enter_context(temporary_topic(leader, PARTITIONS_PER_LEADER, replicas))
+            streams.append(ProducerStream(leader, topic, plan, records=(1, 60)))
+        # The first reply also waits for the followers to begin fetching.
+        load.write(cluster, streams, 1, leaders=leaders)
+        meter = load.write(cluster, streams, requests, first=1, leaders=leaders)
+        # acks=all would not have waited for a follower that had dropped out.
+        states = cluster.partitions().values()
+        expect({len(each.isr_nodes) for each in states}, {len(NODES)}, "the in-sync replicas")
+        for leader, stream in zip(leaders, streams, strict=True):
+            stream.check_stored(leader)
+    written = sum(stream.batch_bytes(first=1) for stream in streams)
+    return written / 1e6 / meter.elapsed_s, meter.cpu_s / (written / 1e9)
 
 
 def failover(cluster, scale):
@@ -61,22 +85,23 @@ def _longest_wait_ms(cluster, fault):
     return max(after - before for before, after in itertools.pairwise(times)) * 1000
 
 
-_throughput = partial(
-    Row,
-    figures=[
-        Figure("Replicated writes, 16 KB batches", "MB per second", more_is_better=True),
+def _figures(what):
+    return [
+        Figure(f"Replicated writes, {what}", "MB per second", more_is_better=True),
         Figure("CPU of all nodes per GB written", "s"),
-    ],
-    measure=throughput,
+    ]
+
+
+MANY_PARTITIONS = Row(
+    "replicate-48", _figures("48 partitions"), many_partitions, DEFAULTS, max_rehearsals=8
 )
 ROWS = [
-    _throughput("replicate", setup=NO_SYNC),
-    _throughput("replicate-synced", setup=DEFAULTS),
     Row(
         "failover",
         [Figure(f"Writes pause when a leader {what}", "ms") for what in ("is killed", "stops")],
         failover,
-        DEFAULTS,
+        FAILOVER,
         max_rehearsals=0,
     ),
+    Row("replicate", _figures("16 KB batches"), throughput, NO_SYNC),
 ]

@@ -8,9 +8,11 @@ from compat.bench.stock_client import CheckedProducer, next_message, numbered_va
 from compat.bench.topics import temporary_topic
 from compat.bench.usage import Meter
 
+MESSAGES = 1_000
+
 
 def measure(broker, scale):
-    first, *timed = values = numbered_values(scaled(2_000, scale))
+    first, *timed = values = numbered_values(scaled(MESSAGES, scale))
     with temporary_topic(broker) as topic, open_consumer(broker, topic) as consumer:
         with CheckedProducer(broker, topic) as producer:
             for value in values:
@@ -25,7 +27,7 @@ def measure(broker, scale):
                 _consume_and_commit(consumer, value)
         (committed,) = consumer.committed([TopicPartition(topic.name, 0)], TIMEOUT_S)
         expect(committed.offset, len(values), "the committed offset")
-    return [len(timed) / meter.elapsed_s]
+    return [meter.elapsed_s / len(timed) * 1e6]
 
 
 def _consume_and_commit(consumer, value):
@@ -37,7 +39,8 @@ def _consume_and_commit(consumer, value):
 
 ROW = Row(
     "commit",
-    [Figure("A commit per message", "messages per second", more_is_better=True)],
+    [Figure("A commit per message", "µs")],
     measure,
     DEFAULTS,
+    max_rehearsals=8,
 )

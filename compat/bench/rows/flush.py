@@ -5,9 +5,11 @@ from compat.bench.stock_client import CheckedProducer, check_topic, numbered_val
 from compat.bench.topics import temporary_topic
 from compat.bench.usage import Meter
 
+MESSAGES = 1_000
+
 
 def measure(broker, scale):
-    first, *timed = values = numbered_values(scaled(1_000, scale))
+    first, *timed = values = numbered_values(scaled(MESSAGES, scale))
     with temporary_topic(broker) as topic, CheckedProducer(broker, topic) as producer:
         # The first message also pays for connecting to the leader.
         producer.produce(topic.name, first)
@@ -17,12 +19,13 @@ def measure(broker, scale):
                 producer.produce(topic.name, value)
                 producer.flush()
         check_topic(broker, topic, values)
-    return [len(timed) / meter.elapsed_s]
+    return [meter.elapsed_s / len(timed) * 1e6]
 
 
 ROW = Row(
     "flush",
-    [Figure("A flush per message", "messages per second", more_is_better=True)],
+    [Figure("A flush per message", "µs")],
     measure,
     DEFAULTS,
+    max_rehearsals=8,
 )

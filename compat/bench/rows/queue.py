@@ -6,7 +6,7 @@ from threading import Event
 
 from confluent_kafka import ShareConsumer
 
-from compat.bench.row import DEFAULTS, NO_SYNC, Figure, Row, expect, scaled
+from compat.bench.row import NO_SYNC, Figure, Row, Setup, expect, scaled
 from compat.bench.rows import requests
 from compat.bench.stock_client import TIMEOUT_S, CheckedProducer
 from compat.bench.topics import temporary_topic
@@ -103,7 +103,7 @@ _FIGURES = [
     Figure("Share group, 4 workers", "records per second", more_is_better=True),
     Figure("CPU per shared record", "µs"),
 ]
-SYNCED = Row("queue-sync", _FIGURES, measure, DEFAULTS, max_rehearsals=1)
+SYNCED = Row("queue-sync", _FIGURES, measure, Setup("Queues, at defaults"), max_rehearsals=1)
 ROWS = [
     Row("queue", _FIGURES, measure, NO_SYNC, max_rehearsals=4),
     Row(

@@ -4,7 +4,8 @@ import time
 
 from compat.bench import load
 from compat.bench.connection import Connection, decode, encode
-from compat.bench.row import Figure, Row, expect, scaled
+from compat.bench.producer_stream import ProducerStream
+from compat.bench.row import Figure, Row, Setup, expect, scaled
 from compat.bench.topics import create_topic, end_offsets
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.produce import ProducePartition, ProduceRequest, ProduceTopic
@@ -12,6 +13,8 @@ from kbroker.protocol.records import Record, build_batch
 from tests.support.waiting import wait_until
 
 BATCHES, RECORDS_PER_BATCH, CONNECTIONS = 40, 250, 4
+# Kafka refuses to create 10,000 partitions in one request.
+TOPICS, PARTITIONS_PER_TOPIC, PARTITIONS_PER_REQUEST = 10, 1_000, 100
 
 
 def measure(broker, scale):
@@ -32,12 +35,31 @@ def measure(broker, scale):
             0,
             "Produce",
         )
+    return [_restart_s(broker, [(topic, [BATCHES * RECORDS_PER_BATCH] * topic.partitions)])]
+
+
+def measure_many(broker, scale):
+    broker.start()
+    indexes, step = range(scaled(PARTITIONS_PER_TOPIC, scale)), PARTITIONS_PER_REQUEST
+    topics = [create_topic(broker, len(indexes)) for _ in range(TOPICS)]
+    plan = [indexes[first : first + step] for first in indexes[::step]]
+    streams = [ProducerStream(broker, topic, plan, records=(1, 20)) for topic in topics]
+    for stream in streams:
+        load.write(broker, [stream], len(plan))
+    elapsed_s = _restart_s(broker, zip(topics, (s.end_offsets for s in streams), strict=True))
+    for stream in streams:
+        stream.check_stored(broker)
+    return [elapsed_s]
+
+
+def _restart_s(broker, ends):
+    """`ends` pairs each topic with its partitions' end offsets."""
     broker.kill()
     broker.start()
     with Connection(broker) as connection:
-        whole = [BATCHES * RECORDS_PER_BATCH] * topic.partitions
-        wait_until(lambda: end_offsets(connection, topic) == whole, 600, 0.05)
-    return [time.perf_counter() - broker.launched_at]
+        for topic, whole in ends:
+            wait_until(lambda t=topic, w=whole: end_offsets(connection, t) == w, 600, 0.05)
+    return time.perf_counter() - broker.launched_at
 
 
 ROW = Row(
@@ -47,4 +69,13 @@ ROW = Row(
     cold=True,
     max_rehearsals=0,
     max_rounds=3,
+)
+MANY_PARTITIONS = Row(
+    "restart-10000",
+    [Figure("Restart after a kill, 10,000 written partitions", "s")],
+    measure_many,
+    Setup("Restart, at defaults"),
+    cold=True,
+    max_rehearsals=0,
+    max_rounds=1,
 )

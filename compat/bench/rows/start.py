@@ -3,7 +3,7 @@
 import time
 
 from compat.bench.connection import Connection, decode, encode
-from compat.bench.row import Figure, Row, expect
+from compat.bench.row import DEFAULTS, Figure, Row, expect
 from compat.bench.usage import await_quiet, rss_mb
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.metadata import MetadataRequest
@@ -27,5 +27,7 @@ ROW = Row(
     "start",
     [Figure("Start to first answer", "ms"), Figure("RSS, idle", "MB")],
     measure,
+    DEFAULTS,
     cold=True,
+    max_rehearsals=0,
 )

@@ -1,0 +1,36 @@
+"""The rows that wait for a sync, again with each of kbroker's syncs slowed."""
+
+import dataclasses
+
+from compat.bench.row import Setup, WrongAnswer, scaled
+from compat.bench.rows import commit, flush, keyed, partitions, steady
+from compat.bench.slow_sync import SYNC_MS
+
+SETUP = Setup(
+    f"At defaults, with syncs slowed to {SYNC_MS} ms", has_slow_syncs=True, shows_bare_sync=True
+)
+
+
+def _slowed(row, size=1, syncs=0):
+    """`syncs` is the least that the row needs at full size. Every row needs some."""
+
+    def measure(broker, scale):
+        if broker.name == "Kafka":
+            return row.measure(broker, scale * size)
+        before, least = broker.slow_syncs.count, scaled(syncs, scale * size)
+        values = row.measure(broker, scale * size)
+        if (count := broker.slow_syncs.count - before) < least:
+            raise WrongAnswer(f"only {count} syncs were slowed, of at least {least}")
+        return values
+
+    changes = {"name": f"{row.name}-slowed", "measure": measure, "setup": SETUP}
+    return dataclasses.replace(row, **changes)
+
+
+ROWS = [
+    _slowed(partitions.ROW),
+    _slowed(keyed.LIBRDKAFKA),
+    _slowed(flush.ROW, 0.3, flush.MESSAGES),
+    _slowed(commit.ROW, 0.3, commit.MESSAGES),
+    _slowed(steady.ROW),
+]
