@@ -26,7 +26,8 @@ class StandaloneMembership:
     ask_peer = None
 
     def __init__(self, config: BrokerConfig, directory: DataDirectory, disk: Disk) -> None:
-        self.controller = Controller(LocalStore(disk, directory.metadata_folder))
+        self._store = LocalStore(disk, directory.metadata_folder)
+        self.controller = Controller(self._store)
         self._config = config
         self._directory = directory
 
@@ -41,7 +42,11 @@ class StandaloneMembership:
         return ever_stored
 
     async def join(self, replicas: ReplicaManager, producer_ids: ProducerIdManager) -> None:
-        pass
+        if self._store.was_slow_to_replay:
+            try:
+                await self.controller.save_snapshot()
+            except OSError as error:  # A broker must start on a full disk too.
+                logger.warning("cannot write a snapshot of the metadata: %s", error)
 
     async def leave(self) -> None:
         pass

@@ -116,6 +116,15 @@ class Controller:
         await self.commit(decide)
         return outcomes
 
+    async def save_snapshot(self) -> None:
+        """Call it only once the subscribers have handled every entry. Raises `OSError`."""
+        async with self._committing:
+            await self._save_snapshot()
+
+    async def _save_snapshot(self) -> None:
+        image = self.image
+        await self._store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))
+
     async def _commit(self, decide: Decision) -> None:
         store, image = self._store, self.image
         if store.is_shared:
@@ -124,7 +133,7 @@ class Controller:
             await paced(check_entry(image.metadata_version, records))
             # The snapshot comes first, so that it holds only entries that subscribers have handled.
             if self._subscribers and store.wants_snapshot():
-                await store.save_snapshot(image.position, await paced(image.snapshot_in_steps()))
+                await self._save_snapshot()
             if await store.append(image.position, records):
                 await self._apply_tail(StoreTail([list(records)], image.position + 1))
                 return

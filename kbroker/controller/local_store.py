@@ -12,7 +12,11 @@ from contextlib import closing
 from functools import partial
 
 from kbroker.controller.record_serde import encode_records, from_json
-from kbroker.controller.records import MetadataRecord, UserScramCredentialRecord
+from kbroker.controller.records import (
+    LeaderEpochBumpRecord,
+    MetadataRecord,
+    UserScramCredentialRecord,
+)
 from kbroker.controller.store import StoreTail
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
@@ -25,6 +29,9 @@ _SUFFIX = ".jsonl"
 MIN_BYTES_BEFORE_SNAPSHOT = 256 * 1024
 # An operator can fall back on the older file. Doing so automatically would drop the newest topics.
 _KEPT_FILES = 2
+# Each start appends a short record whose replay renews every partition.
+MAX_REPLAYED_STARTS = 4
+_FEW_PARTITIONS_BYTES = 64 * 1024
 
 
 class LocalStore:
@@ -37,6 +44,7 @@ class LocalStore:
         self._end = 0
         self._size = 0
         self._snapshot_size = 0
+        self._replayed_starts = 0
         self._failure: OSError | None = None
         self._is_untouched = True  # Whether the current write has left the log as it was.
 
@@ -58,7 +66,13 @@ class LocalStore:
         self._size = sum(len(line) + 1 for line in lines[:intact])
         self._end = int(names[-1].removesuffix(_SUFFIX)) + intact - 1
         self._truncate_torn_write()
-        return StoreTail([entry for entry in entries if entry is not None], self._end, True)
+        kept = [entry for entry in entries if entry is not None]
+        self._replayed_starts = sum(LeaderEpochBumpRecord in map(type, entry) for entry in kept)
+        return StoreTail(kept, self._end, True)
+
+    @property
+    def was_slow_to_replay(self) -> bool:
+        return self._replayed_starts >= MAX_REPLAYED_STARTS and self._size > _FEW_PARTITIONS_BYTES
 
     async def append(self, end: int, records: Sequence[MetadataRecord]) -> bool:
         if end != self._end:

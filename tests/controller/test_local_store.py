@@ -1,5 +1,8 @@
+import errno
+
 import pytest
 
+from kbroker.controller.local_store import MAX_REPLAYED_STARTS
 from kbroker.errors import StartupError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
@@ -31,6 +34,28 @@ def new_producer_id(topic):
 @pytest.fixture
 def eager_snapshots(monkeypatch):
     monkeypatch.setattr("kbroker.controller.local_store.MIN_BYTES_BEFORE_SNAPSHOT", 0)
+
+
+def test_earlier_starts_do_not_pile_up_for_the_next_to_replay(tmp_path):
+    with StoredTopic(tmp_path) as topic:
+        requests.create_topic(topic.wire, "wide", partitions=1000)
+        before = described(topic)
+        for starts in range(1, 3 * MAX_REPLAYED_STARTS):
+            topic.cut_power()
+            assert files(topic)[-1].read_text().count("LeadershipRenewed") <= MAX_REPLAYED_STARTS
+            assert topic.partition.leader_epoch == starts
+        assert described(topic) == before
+
+
+def test_a_broker_starts_though_it_has_no_room_for_a_snapshot(tmp_path):
+    with StoredTopic(tmp_path) as topic:
+        requests.create_topic(topic.wire, "wide", partitions=1000)
+        topic.disk.error_number = errno.ENOSPC
+        topic.disk.fail_at("write", ".jsonl.tmp")
+        for _ in range(MAX_REPLAYED_STARTS):
+            topic.restart()
+        assert topic.disk.has_faulted
+        assert try_to_create(topic, "later") == Error.NONE
 
 
 def test_snapshots_keep_the_image_and_bound_the_files(tmp_path, eager_snapshots):
