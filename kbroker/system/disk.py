@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kbroker.system import seams
@@ -194,6 +195,26 @@ class Disk:
                 raise
         finally:
             os.close(descriptor)
+
+    def sync_file_system(self, folder: str) -> int | None:
+        """Syncs all of the folder's file system and returns its device, or None if it cannot."""
+        if sys.platform != "linux":
+            return None
+        from kbroker.system import linux_sync  # Few starts need ctypes.
+
+        try:
+            return linux_sync.sync_file_system(folder)
+        except OSError:
+            return None
+
+    def confirm_sync(self, device: int, files: Sequence[str], folders: Sequence[str]) -> None:
+        """After `sync_file_system`, this stands for a sync of each, and raises as that would."""
+        from kbroker.system import linux_sync
+
+        for path in files:
+            linux_sync.confirm_sync(path, device, self.sync)
+        for path in folders:
+            linux_sync.confirm_sync(path, device, self.sync_folder)
 
     # The operations below are built from those above.
 

@@ -15,3 +15,6 @@ class ScratchDisk(Disk):
 
     def sync_folder(self, path: str) -> None:
         pass
+
+    def sync_file_system(self, folder: str) -> None:
+        pass

@@ -247,6 +247,9 @@ class MemoryDisk(Disk):
         self.check_running()
         self.sync_inode(self._find(path), path)
 
+    def sync_file_system(self, folder):
+        return None
+
     def sync_inode(self, inode, path):
         self.begin_change()
         if number := self.volume.fail_sync(inode):

@@ -11,7 +11,7 @@ import random
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kbroker.system.disk import Disk, File
@@ -145,7 +145,8 @@ class SimulatedFile(File):
 class SimulatedDisk(Disk):
     """Covers `root`. Whatever is there at the start counts as durable.
 
-    The operations are create, write, truncate, sync, make_folder, rename, remove and sync_folder.
+    The operations are create, write, truncate, sync, make_folder, rename, remove, sync_folder,
+    sync_file_system and confirm_sync.
     """
 
     def __init__(self, root, seed=0):
@@ -248,6 +249,22 @@ class SimulatedDisk(Disk):
             os.stat(path)
             inode = self.find(path)
         self.sync_inode("sync_folder", path, inode)
+
+    def sync_file_system(self, folder):
+        def sync(inode):
+            inode.sync_through(len(inode.changes))
+            for child in filter(None, getattr(inode, "live", {}).values()):
+                sync(child)
+
+        with suppress(OSError), self.operation("sync_file_system", folder):
+            sync(self._top)
+            return 0
+        return None
+
+    def confirm_sync(self, device, files, folders):
+        for path in *files, *folders:
+            with self.operation("confirm_sync", path):
+                os.stat(path)
 
     def sync_inode(self, kind, path, inode):
         def drop_dirty_pages():
