@@ -20,7 +20,7 @@ from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.descriptors import raise_descriptor_limit
 from kbroker.system.disk import Disk
-from kbroker.system.garbage_collector import take_over_collections
+from kbroker.system.garbage_collector import stop_full_collections, take_over_collections
 
 if TYPE_CHECKING:
     from kbroker.workers.parent import WorkerParent
@@ -81,6 +81,7 @@ async def _run(
 async def _serve_until_failure(
     node: "Node | WorkerParent", topics: list[TopicSpec], held_log: MemoryHandler
 ) -> None:
+    stop_full_collections()
     await node.start(topics)
     if not compiled.is_compiled():
         logger.info(

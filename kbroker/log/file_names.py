@@ -31,5 +31,5 @@ def numbered(folder: str, offset: int, suffix: str) -> str:
 
 
 def offsets_in(names: Iterable[str], suffix: str) -> list[int]:
-    matches = (_NUMBERED.fullmatch(name) for name in names)
+    matches = (_NUMBERED.fullmatch(name) for name in names if name.endswith(suffix))
     return sorted(int(match[1]) for match in matches if match and match[2] == suffix)

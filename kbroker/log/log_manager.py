@@ -14,6 +14,7 @@ from kbroker.log.file_cache import FileCache
 from kbroker.log.log import Log
 from kbroker.log.recovery import recovering
 from kbroker.log.syncer import SyncQueue
+from kbroker.log.topic_id_file import read_topic_id
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.disk import Disk
 from kbroker.system.scheduler import Scheduler
@@ -59,8 +60,10 @@ class LogManager:
         try:
             if old.is_retired:
                 yield from self._files.forget_folders({log.folder})
-            if (yield from on_thread(partial(self.directory.claim, log.folder, log.topic_id))):
-                return LoadedLog(log, (yield from recovering(log)))
+            stored_id = yield from on_thread(partial(read_topic_id, self.disk, log.folder))
+            claim = partial(self.directory.claim, log.folder, log.topic_id)
+            if (has_topic_id := stored_id == log.topic_id) or (yield from on_thread(claim)):
+                return LoadedLog(log, (yield from recovering(log, has_topic_id=has_topic_id)))
         except OSError as error:
             return LoadedLog(self.empty_like(old), failure=error)
         return LoadedLog(log)

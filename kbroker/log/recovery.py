@@ -35,7 +35,7 @@ def recover(log: Log) -> int:
     return unpaced(recovering(log))
 
 
-def recovering(log: Log) -> Steps[int]:
+def recovering(log: Log, *, has_topic_id: bool = False) -> Steps[int]:
     """Fills a new `Log`, which nothing else may see yet, from its folder. Returns the recovery
     point; what lies past it is kept but not yet synced."""
     disk = log.files.disk
@@ -55,20 +55,22 @@ def recovering(log: Log) -> Steps[int]:
         if recovery_point:
             raise CorruptLogError(log.folder, 0, f"no segments, after {recovery_point} records")
         return 0
-    if read_topic_id(disk, log.folder) is None:
+    if not has_topic_id and read_topic_id(disk, log.folder) is None:
         write_topic_id(disk, log.folder, log.topic_id)
-    start_offset = _read_start_offset(log)
+    start_offset = _read_start_offset(log) if file_names.START_OFFSET in listing else 0
     while expired := log.detach_segments_below(start_offset):
         yield from on_thread(partial(_remove_expired, disk, log.folder, expired))
     log.gaps_below = (
         _read_offset(log, file_names.GAPS_BELOW) if file_names.GAPS_BELOW in listing else 0
     )
     # The log was synced up to there, which stands in for the snapshots if they are lost.
-    recovery_point = max(recovery_point or log.gaps_below, _restore_clean_offset(log))
+    compacted_below = _restore_clean_offset(log) if file_names.CLEAN_OFFSET in listing else 0
+    recovery_point = max(recovery_point or log.gaps_below, compacted_below)
     log.end_offset = recovery_point
     unchecked = log.segments_from(recovery_point)
     position = yield from _index_trusted_part(log, unchecked[0], recovery_point)
-    yield from _restore_state(log, snapshots, unchecked[0], position)
+    if recovery_point:
+        yield from _restore_state(log, snapshots, unchecked[0], position)
     yield from _restore_abort_indexes(log, set(listing), recovery_point)
     yield from _check_tail(log, unchecked, position)
     log.gaps_below = min(log.gaps_below, log.end_offset)
@@ -80,8 +82,10 @@ def recovering(log: Log) -> Steps[int]:
 
 def _remove_leftovers(disk: Disk, folder: str) -> list[str]:
     """Blocks. Returns the names in the folder."""
-    finish_interrupted_swap(disk, folder)
     listing = disk.names_in(folder)
+    if file_names.SWAP in listing:
+        finish_interrupted_swap(disk, folder)
+        listing = disk.names_in(folder)
     for name in listing:
         if name.endswith((TEMPORARY_SUFFIX, file_names.CLEANED)):
             disk.remove(os.path.join(folder, name))
@@ -122,7 +126,7 @@ def _read_start_offset(log: Log) -> int:
 def _index_trusted_part(log: Log, segment: Segment, recovery_point: int) -> Steps[int]:
     """Returns the position of the recovery point."""
     segment.load_index_below(recovery_point)
-    position, reached = segment.index.last_position, segment.base_offset
+    position, reached = segment.partial_index.last_position, segment.base_offset
     batches = segment.walk(position)
     while reached < recovery_point:
         position, header = next(batches, (position, None))

@@ -43,9 +43,8 @@ class Segment:
     ) -> None:
         self.base_offset = base_offset
         self.size = size
-        self.paths = [
-            file_names.numbered(folder, base_offset, k + suffix) for k in file_names.SEGMENT_FILES
-        ]
+        stem = file_names.numbered(folder, base_offset, "")
+        self.paths = [stem + kind + suffix for kind in file_names.SEGMENT_FILES]
         *self.index_paths, self.path = self.paths
         self.index_interval_bytes = index_interval_bytes
         self.aborts = TransactionIndex(files, self.index_paths[-1])

@@ -32,6 +32,8 @@ class SegmentIndex:
         """Loads the entries below that offset if the log confirms them, and otherwise loads
         none. The caller adds the batches from `last_position` on."""
         self.clear()
+        if below_offset <= self._base_offset:
+            return
         self._offsets.load(below_offset - self._base_offset)
         last = self._offsets.last()
         if last is None:

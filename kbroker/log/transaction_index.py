@@ -3,6 +3,7 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,12 +54,14 @@ class TransactionIndex:
     def keep_below(self, offset: int) -> Steps[None]:
         """Drops what recovery is about to find again, which may be torn."""
         self._count, _, _ = yield from self._sound_below(offset)
-        file = self._files.get(self.path)
-        if file.size() > self._count * _ENTRY.size:
-            file.truncate(self._count * _ENTRY.size)
+        if self._files.disk.size(self.path) > self._count * _ENTRY.size:
+            self._files.get(self.path).truncate(self._count * _ENTRY.size)
 
     def _sound_below(self, offset: int) -> Steps[tuple[int, int, bool]]:
         """Returns the entries' count, their last marker's offset, and whether all are valid."""
+        with suppress(FileNotFoundError):
+            if not self._files.disk.size(self.path):  # As in most logs, so it is not kept open.
+                return 0, 0, True
         file = self._files.get(self.path, create=True)
         data, count, kept, previous = file.read(0, file.size()), 0, 0, 0
         for entry in _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]):

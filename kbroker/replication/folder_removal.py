@@ -23,7 +23,9 @@ async def remove_stray_folders(
     obsolete = []
     for folder in directory.partition_folders():
         name, index = directory.partition_in(folder, image.topics)
-        is_well_named = folder in directory.possible_folders_of(name, index)
+        is_well_named = folder == directory.folder_of(name, index) or (
+            folder == directory.hashed_folder_of(name, index)
+        )
         state = image.state_of(name, index) if is_well_named else None
         if image.workers and worker_of(image.workers, name, index) != node_id:
             continue

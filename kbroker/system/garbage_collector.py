@@ -41,11 +41,17 @@ def collect_young() -> None:
         gc.collect(1)
 
 
+def stop_full_collections() -> None:
+    """Call it before the broker starts, which builds much and frees little. An embedded broker
+    must not."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _NEVER)
+
+
 def take_over_collections() -> None:
     """Call it on the loop once the broker has started. An embedded broker must not."""
     gc.freeze()  # Objects from start-up stay, so later collections need not visit them.
-    young, middle, _ = gc.get_threshold()
-    gc.set_threshold(young, middle, _NEVER)
+    stop_full_collections()
     collector, loop = GarbageCollector(), asyncio.get_running_loop()
 
     def check() -> None:

@@ -16,7 +16,7 @@ from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
-from kbroker.system.garbage_collector import take_over_collections
+from kbroker.system.garbage_collector import stop_full_collections, take_over_collections
 from kbroker.workers.control_socket import ControlSocket
 from kbroker.workers.parent_store import ParentStore
 
@@ -51,6 +51,7 @@ async def _run_worker(end: socket.socket) -> int:
         os._exit(1)  # The parent was killed, and this process shares its lock.
 
     async def serve() -> None:
+        stop_full_collections()
         await node.start()
         take_over_collections()
         control.send(ready={name: each.bound.port for name, each in node.endpoints.items()})
