@@ -192,9 +192,9 @@ _OF_A_CLUSTER = {
         "api/handlers/list_offsets.py:_look_up:OFFSET_NOT_AVAILABLE",
     ],
     "test_refusals.py::test_only_a_replica_fetches_as_one": [
-        "replication/fetch_pass.py:_read_for_follower:NOT_LEADER_OR_FOLLOWER",
-        "replication/fetch_pass.py:_read_for_follower:OFFSET_OUT_OF_RANGE",
-        "replication/fetch_pass.py:_read_for_follower:UNKNOWN_LEADER_EPOCH",
+        "replication/fetch_pass.py:_admit_follower:NOT_LEADER_OR_FOLLOWER",
+        "replication/fetch_pass.py:_admit_follower:OFFSET_OUT_OF_RANGE",
+        "replication/fetch_pass.py:_admit_follower:UNKNOWN_LEADER_EPOCH",
     ],
     "test_refusals.py::test_what_an_operator_may_not_do": [
         "controller/administration.py:ClusterAdministration.reassign.change:INVALID_REPLICATION_FACTOR",

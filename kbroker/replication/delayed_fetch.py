@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from types import CoroutineType
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar
 
 from kbroker.system.completion import Completion
 from kbroker.system.scheduler import Scheduler
@@ -34,7 +34,8 @@ class DelayedFetch(Generic[T]):
         self._scheduler = scheduler
         self._is_woken = self._is_time_up = False
         self._running: asyncio.Task[T | None] | None = None
-        self._timer = scheduler.call_later(max_wait_ms, self._expire)
+        self._max_wait_ms = max_wait_ms
+        scheduler.timeouts.add(max_wait_ms, self._expire)
         for each in self._watched:
             each.watchers[self.wake] = None
         self.future.add_done_callback(self._stop_watching)
@@ -46,8 +47,8 @@ class DelayedFetch(Generic[T]):
             self._scheduler.defer(self._try)
 
     def _expire(self) -> None:
-        self._is_time_up = self._is_woken = True
-        self._try()
+        self._is_time_up = True
+        self.wake()
 
     def _try(self) -> None:
         if self._running or self.future.done():
@@ -62,7 +63,7 @@ class DelayedFetch(Generic[T]):
             self._running = self._scheduler.start(outcome)
             self._running.add_done_callback(partial(self._scheduler.run, self._finish))
         elif outcome is not None:
-            self.future.complete(cast(T, outcome))
+            self.future.complete(outcome)  # type: ignore[arg-type]
 
     def _finish(self, attempt: asyncio.Task[T | None]) -> None:
         self._running = None
@@ -76,7 +77,7 @@ class DelayedFetch(Generic[T]):
             self._scheduler.defer(self._try)
 
     def _stop_watching(self, _: object) -> None:
-        self._timer.cancel()
+        self._scheduler.timeouts.cancel(self._max_wait_ms, self._expire)
         if self._running:
             self._running.cancel()
         for each in self._watched:

@@ -1,29 +1,33 @@
 """Reads the partitions of one Fetch request, for a consumer or a follower, within its limits."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 
 from kbroker.controller.records import NO_NODE
 from kbroker.log.aborted_transactions import aborted_in
 from kbroker.log.leader_epochs import UNKNOWN
 from kbroker.log.segment import SegmentSlice
 from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.common import LeaderIdAndEpoch
 from kbroker.protocol.messages.fetch import (
     AbortedTransaction,
     DivergingEpoch,
     FetchedPartition,
     FetchPartition,
+    SnapshotId,
 )
 from kbroker.replication.follower_states import FollowerStates, Resumption
 from kbroker.replication.partition import Partition
 from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.replication.shared_reads import SharedReads
+from kbroker.system.bulk import free_in_steps
 from kbroker.system.steps import Steps
 
 PARTITIONS_PER_STEP = 16
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _MOVES_PER_STEP = 1024
+_NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
+_NO_DIVERGENCE, _NO_LEADER, _NO_SNAPSHOT = DivergingEpoch(), LeaderIdAndEpoch(), SnapshotId()
 
 TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
 Wanted = tuple[TopicKey, FetchPartition]
@@ -51,19 +55,23 @@ class FetchLimits:
 class PartitionRead:
     topic: TopicKey
     position: FetchPartition
-    entry: FetchedPartition  # Without its records until `load` is called.
+    # It may lack its records until `load` is called. Other fetches may share one without an error.
+    entry: FetchedPartition
     partition: Partition | None = None
     batches: SegmentSlice | None = None
     is_at_end: bool = False
     is_urgent: bool = False  # It has no records, and yet must not wait.
 
     def load(self) -> None:
-        if self.partition and self.batches:
+        if self.partition and self.batches and not self.entry.records:
             try:
                 self.entry.records = self.batches.for_sending()
             except OSError as error:
                 code = self.partition.storage.fail_read(error).code
                 self.entry = error_entry(self.entry.partition_index, code)
+
+
+Watch = Callable[[list[PartitionRead], bool], None]
 
 
 def error_entry(index: int, code: Error) -> FetchedPartition:
@@ -85,46 +93,46 @@ class FetchPass:
         self._replicas = replicas
         self._limits = limits
 
-    def run(
-        self,
-        wanted: Iterable[Wanted],
-        tolerated_unknown: int,
-        watch: Callable[[list[PartitionRead], bool], None],
-    ) -> Steps[None]:
+    def run(self, wanted: Iterable[Wanted], tolerated_unknown: int, watch: Watch) -> Steps[None]:
         """If `is_answer` ends up set, all reads are loaded. `watch` gets each step's reads before
         anything can change, and is told whether the fetch has its answer."""
         replicas, limits, reads = self._replicas, self._limits, self.reads
-        unknown_ids: deque[PartitionRead] = deque()
-        unknown_names: deque[PartitionRead] = deque()
-        unloaded: list[int] = []  # Places in `reads`, from earlier steps.
-        total_bytes, remaining = 0, iter(wanted)
-        step = list(islice(remaining, PARTITIONS_PER_STEP))
-        while step:
-            first = len(reads)
-            for topic, position in step:
-                max_bytes = min(position.partition_max_bytes, limits.max_bytes - total_bytes)
-                # The first batch goes out whatever its size, or a consumer could never pass it.
-                read = read_one(replicas, topic, position, max_bytes, not total_bytes, limits)
-                if read.partition is None and (code := read.entry.error_code) in _UNKNOWN:
-                    (unknown_ids if code == Error.UNKNOWN_TOPIC_ID else unknown_names).append(read)
-                    self.unknown += 1
-                    continue
-                reads.append(read)
-                if read.batches:
-                    total_bytes += read.batches.size
-                    # Waiting cannot add to a read that a limit or its segment's end cut short.
-                    self.is_answer |= read.batches.is_cut_short or total_bytes >= limits.min_bytes
-                elif read.is_urgent:
-                    self.is_answer = True
-            self.is_answer |= self.unknown > tolerated_unknown
-            watch(reads[first:], self.is_answer)
-            for place in range(first, len(reads)):
-                if self.is_answer:
-                    reads[place].load()
-                elif reads[place].batches:
-                    unloaded.append(place)
-            if step := list(islice(remaining, PARTITIONS_PER_STEP)):
+        unknown_ids: list[PartitionRead] = []
+        unknown_names: list[PartitionRead] = []
+        unloaded: list[int] = []  # The places in `reads` that have batches.
+        total_bytes, left_bytes, left_in_step = 0, limits.max_bytes, PARTITIONS_PER_STEP
+        first = first_found = 0  # Where this step begins, in `reads` and in `unloaded`.
+        allowed = None  # The topic whose ACLs were checked last in this step.
+        for topic, position in wanted:
+            if not left_in_step:
+                self._end_step(first, unloaded, first_found, tolerated_unknown, watch)
+                first, first_found = len(reads), len(unloaded)
+                allowed, left_in_step = None, PARTITIONS_PER_STEP
                 yield None
+            left_in_step -= 1
+            max_bytes = position.partition_max_bytes
+            if max_bytes > left_bytes:
+                max_bytes = left_bytes
+            # The first batch goes out whatever its size, or a consumer could never pass it.
+            read = read_one(
+                replicas, topic, position, max_bytes, not total_bytes, limits, topic is allowed
+            )
+            if read.partition is not None:
+                allowed = topic
+            elif (code := read.entry.error_code) in _UNKNOWN:
+                (unknown_ids if code == Error.UNKNOWN_TOPIC_ID else unknown_names).append(read)
+                self.unknown += 1
+                continue
+            if batches := read.batches:
+                unloaded.append(len(reads))
+                total_bytes += batches.size
+                left_bytes -= batches.size
+                # Waiting cannot add to a read that a limit or its segment's end cut short.
+                self.is_answer |= batches.is_cut_short or total_bytes >= limits.min_bytes
+            elif read.is_urgent:
+                self.is_answer = True
+            reads.append(read)
+        self._end_step(first, unloaded, first_found, tolerated_unknown, watch)
         for place in unloaded if self.is_answer else ():
             yield None
             stale = reads[place]
@@ -134,11 +142,24 @@ class FetchPass:
                 replicas, stale.topic, stale.position, max_bytes, is_first, limits
             )
             reads[place].load()
-        for unknown in unknown_ids, unknown_names:  # As in Kafka, these partitions come last.
-            while unknown:
-                reads.append(unknown.popleft())
-                if not len(unknown) % _MOVES_PER_STEP and unknown:
+        for unknown in (unknown_ids, unknown_names) if self.unknown else ():
+            for start in range(0, len(unknown), _MOVES_PER_STEP):
+                if start:
                     yield None
+                reads += unknown[start : start + _MOVES_PER_STEP]  # As in Kafka, they come last.
+            if len(unknown) > _MOVES_PER_STEP:
+                yield from free_in_steps(unknown)
+
+    def _end_step(
+        self, first: int, unloaded: list[int], first_found: int, tolerated_unknown: int, watch: Watch
+    ) -> None:
+        if self.unknown > tolerated_unknown:
+            self.is_answer = True
+        watch(self.reads[first:], self.is_answer)
+        if self.is_answer:
+            for place in unloaded[first_found:]:
+                self.reads[place].load()
+            del unloaded[first_found:]
 
 
 def read_one(
@@ -148,12 +169,44 @@ def read_one(
     max_bytes: int,
     at_least_one: bool,
     limits: FetchLimits,
+    is_allowed: bool = False,
 ) -> PartitionRead:
+    """`is_allowed` says that the topic has passed `check_access` since the last pause."""
     try:
-        if limits.check_access:
+        if limits.check_access and not is_allowed:
             limits.check_access(topic)
         partition = replicas.leading(topic, position.partition, limits.may_read_follower)
-        return _read(topic, partition, position, max_bytes, at_least_one, limits)
+        if 0 <= position.current_leader_epoch != partition.leader_epoch:
+            partition.check_epoch(position.current_leader_epoch)
+        offset, log, is_urgent = position.fetch_offset, partition.log, False
+        if limits.replica_id >= 0:
+            outcome = _admit_follower(partition, position, limits)
+            if isinstance(outcome, FetchedPartition):
+                return PartitionRead(topic, position, outcome, partition, is_urgent=True)
+            end, is_urgent = log.end_offset, outcome
+        else:
+            may_redirect = limits.rack or partition.error or position.last_fetched_epoch >= 0
+            if may_redirect and (entry := _redirection(partition, position, limits)):
+                return PartitionRead(topic, position, entry, partition, is_urgent=True)
+            if not log.start_offset <= offset <= log.end_offset:
+                raise ApiError(Error.OFFSET_OUT_OF_RANGE)
+            end = (
+                partition.last_stable_offset if limits.read_committed else partition.high_watermark
+            )
+        if offset >= end:
+            entry = partition.empty_entries[limits.read_committed]
+            if (
+                entry is None
+                or entry.high_watermark != partition.high_watermark
+                or entry.last_stable_offset != partition.last_stable_offset
+                or entry.log_start_offset != log.start_offset
+            ):
+                entry = partition.empty_entries[limits.read_committed] = _entry(partition, limits)
+            return PartitionRead(topic, position, entry, partition, None, True, is_urgent)
+        entry, batches = _find_batches(
+            replicas.shared_reads, partition, offset, end, max_bytes, at_least_one, limits
+        )
+        return PartitionRead(topic, position, entry, partition, batches, False, is_urgent)
     except ApiError as error:
         entry = error_entry(position.partition, error.code)
         if error.code not in _UNKNOWN:
@@ -161,73 +214,72 @@ def read_one(
         return PartitionRead(topic, position, entry, is_urgent=True)
 
 
-def _read(
-    topic: TopicKey,
+def _find_batches(
+    shared: SharedReads,
     partition: Partition,
-    position: FetchPartition,
+    offset: int,
+    end: int,
     max_bytes: int,
     at_least_one: bool,
     limits: FetchLimits,
-) -> PartitionRead:
-    log, offset = partition.log, position.fetch_offset
-    if position.current_leader_epoch >= 0:
-        partition.check_epoch(position.current_leader_epoch)
-    if limits.replica_id >= 0:
-        return _read_for_follower(topic, partition, position, max_bytes, at_least_one, limits)
-    entry = _entry_for(partition, limits)
+) -> tuple[FetchedPartition, SegmentSlice | None]:
+    log, is_consumer = partition.log, limits.replica_id < 0
+    offsets = partition.high_watermark, partition.last_stable_offset, log.start_offset
+    key = log.segments[-1], offset, end, offsets, limits.read_committed, is_consumer
+    if (found := shared.get(key)) and found[1].size <= max_bytes:
+        return found
+    entry = _entry(partition, limits)
+    try:
+        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
+        if batches and limits.read_committed and is_consumer:
+            aborted = aborted_in(log, batches, offset, end)
+            entry.aborted_transactions = [AbortedTransaction(*each[:2]) for each in aborted]
+    except OSError as error:
+        raise partition.storage.fail_read(error) from error
+    if batches:
+        shared.offer(key, entry, batches)
+    elif max_bytes > 0 and is_consumer:
+        entry.aborted_transactions = None  # As in Kafka, when the next batch does not fit.
+    return entry, batches
+
+
+def _redirection(
+    partition: Partition, position: FetchPartition, limits: FetchLimits
+) -> FetchedPartition | None:
+    """Returns the entry for a consumer that must read from another replica or another offset."""
+    offset = position.fetch_offset
     if limits.rack and (followers := partition.followers) and limits.sends_to_own_rack:
-        entry.preferred_read_replica = followers.in_rack(limits.rack, offset)
-        if entry.preferred_read_replica != NO_NODE:
-            return PartitionRead(topic, position, entry, partition, is_urgent=True)
-    if partition.error and offset > log.end_offset and not limits.rack:
+        if (replica := followers.in_rack(limits.rack, offset)) != NO_NODE:
+            return replace(_entry(partition, limits), preferred_read_replica=replica)
+    if partition.error and offset > partition.log.end_offset and not limits.rack:
         # This follower may be behind. A client that was not sent here would reset its position.
         raise ApiError(partition.error)
     if position.last_fetched_epoch >= 0 and partition.error:
         raise ApiError(partition.error)  # Only the leader's history counts.
     if position.last_fetched_epoch >= 0 and (diverging := _divergence(partition, position)):
-        entry.diverging_epoch = diverging
-        return PartitionRead(topic, position, entry, partition, is_urgent=True)
-    if not log.start_offset <= offset <= log.end_offset:
-        raise ApiError(Error.OFFSET_OUT_OF_RANGE)
-    end = partition.last_stable_offset if limits.read_committed else partition.high_watermark
-    try:
-        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
-        if batches and limits.read_committed:
-            aborted = aborted_in(log, batches, offset, end)
-            entry.aborted_transactions = [AbortedTransaction(*each[:2]) for each in aborted]
-    except OSError as error:
-        raise partition.storage.fail_read(error) from error
-    if batches is None and offset < end and max_bytes > 0:
-        entry.aborted_transactions = None  # As in Kafka, when the next batch does not fit.
-    return PartitionRead(topic, position, entry, partition, batches, is_at_end=offset >= end)
+        return replace(_entry(partition, limits), diverging_epoch=diverging)
+    return None
 
 
-def _read_for_follower(
-    topic: TopicKey,
-    partition: Partition,
-    position: FetchPartition,
-    max_bytes: int,
-    at_least_one: bool,
-    limits: FetchLimits,
-) -> PartitionRead:
-    """A follower's fetch offset says how far its log is durable. It reads up to the log's end."""
+def _admit_follower(
+    partition: Partition, position: FetchPartition, limits: FetchLimits
+) -> FetchedPartition | bool:
+    """Notes a follower's fetch offset, which says how far its log is durable. Returns the entry
+    for one that cannot go on from there, or else whether it must be answered at once."""
     log, followers, node = partition.log, partition.followers, limits.replica_id
     if followers is None or node not in followers.by_id:
         has_epoch = position.current_leader_epoch >= 0
         raise ApiError(Error.UNKNOWN_LEADER_EPOCH if has_epoch else Error.NOT_LEADER_OR_FOLLOWER)
-    offset, end = position.fetch_offset, log.end_offset
-    read = PartitionRead(topic, position, _entry_for(partition, limits), partition, is_urgent=True)
     try:
         if position.last_fetched_epoch >= 0 and (diverging := _divergence(partition, position)):
-            read.entry.diverging_epoch = diverging
-            return read
-        if not log.start_offset <= offset <= end:
+            return replace(_entry(partition, limits), diverging_epoch=diverging)
+        if not log.start_offset <= position.fetch_offset <= log.end_offset:
             raise ApiError(Error.OFFSET_OUT_OF_RANGE)
         if not followers.can_resume(node, limits.replica_epoch, position, log):
             _refuse_unless_trusted(partition, followers, limits)
     except ApiError as error:
-        read.entry.error_code = error.code  # The entry has the offset to start again from.
-        return read
+        # The entry has the offset to start again from.
+        return replace(_entry(partition, limits), error_code=error.code)
     follower = followers.by_id[node]
     has_new_start = follower.start_offset != position.log_start_offset
     if followers.note_fetch(node, limits.replica_epoch, position, log, partition.high_watermark):
@@ -237,16 +289,10 @@ def _read_for_follower(
         partition.adopt_start_offset(position.log_start_offset)
     if has_new_start:
         partition.notify_watchers()
-    try:
-        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
-    except OSError as error:
-        raise partition.storage.fail_read(error) from error
     # Only where consumers read from followers is a new high watermark worth a round trip.
     is_news = limits.sends_to_own_rack and follower.sent_high_watermark != partition.high_watermark
     follower.sent_high_watermark = partition.high_watermark
-    return PartitionRead(
-        topic, position, _entry_for(partition, limits), partition, batches, offset >= end, is_news
-    )
+    return is_news
 
 
 def _refuse_unless_trusted(
@@ -263,18 +309,20 @@ def _refuse_unless_trusted(
         raise ApiError(Error.REPLICA_NOT_AVAILABLE)
 
 
-def _entry_for(partition: Partition, limits: FetchLimits) -> FetchedPartition:
-    entry = FetchedPartition(
+def _entry(partition: Partition, limits: FetchLimits) -> FetchedPartition:
+    return FetchedPartition(
         partition.index,
-        Error.NONE,
+        _NO_ERROR,
         partition.high_watermark,
         partition.last_stable_offset,
         partition.log.start_offset,
+        _NO_DIVERGENCE,
+        _NO_LEADER,
+        _NO_SNAPSHOT,
+        [] if limits.read_committed else None,
+        NO_NODE,
+        b"",
     )
-    entry.records = b""
-    if not limits.read_committed:
-        entry.aborted_transactions = None
-    return entry
 
 
 def _divergence(partition: Partition, position: FetchPartition) -> DivergingEpoch | None:

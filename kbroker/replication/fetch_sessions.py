@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import FetchPartition
@@ -19,6 +19,7 @@ _LAST_EPOCH = 2**31 - 1
 _MAX_KEPT_NAME_CHARS = 249  # No topic has a longer name.
 _ENTRIES_PER_STEP = 128
 _PARTITIONS_PER_STEP = 256
+_TOPIC = itemgetter(0)
 _AS_WANTED = attrgetter("topic", "position")
 
 
@@ -95,7 +96,8 @@ class FetchSession:
 
     def watch(self, reads: list[PartitionRead], _is_answer: bool) -> None:
         for read in reads:
-            if entry := self._entries.get((read.topic, read.position.partition)):
+            entry = self._entries.get((read.topic, read.position.partition))
+            if entry and entry.watched is not read.partition:
                 entry.watch(read.partition)
 
     def report(self, reads: list[PartitionRead]) -> Steps[list[PartitionRead]]:
@@ -206,7 +208,7 @@ class FetchSessionCache:
 
 def _has_overlong_name(wanted: list[Wanted]) -> bool:
     """Sessions are bounded by a count, which bounds memory only if their names are short."""
-    return any(len(topic) > _MAX_KEPT_NAME_CHARS for topic, _ in wanted)
+    return max(map(len, map(_TOPIC, wanted))) > _MAX_KEPT_NAME_CHARS
 
 
 class PartitionWatch:
@@ -218,15 +220,16 @@ class PartitionWatch:
         self.partitions: dict[Partition, None] = {}
 
     def watch(self, reads: list[PartitionRead], is_answer: bool) -> None:
+        on_change, partitions = self._on_change, self.partitions
         for read in () if is_answer else reads:
-            if read.partition:
-                read.partition.watchers[self._on_change] = None
-                self.partitions[read.partition] = None
+            if partition := read.partition:
+                partition.watchers[on_change] = partitions[partition] = None
 
     def close(self) -> Steps[None]:
-        while self.partitions:
-            self.partitions.popitem()[0].watchers.pop(self._on_change, None)
-            if len(self.partitions) % _PARTITIONS_PER_STEP == _PARTITIONS_PER_STEP - 1:
+        on_change, partitions, self.partitions = self._on_change, self.partitions, {}
+        for count, partition in enumerate(partitions, 1):
+            del partition.watchers[on_change]
+            if not count % _PARTITIONS_PER_STEP:
                 yield None
 
     def _on_change(self) -> None:

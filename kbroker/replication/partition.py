@@ -16,6 +16,7 @@ from kbroker.observe.metrics import TopicMetrics
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.markers import EndTransactionMarker
+from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.hooks import BatchCheck
 from kbroker.replication.partition_role import ERRORS, HOSTED, TRANSITIONS, Role, RoleEvent
@@ -64,6 +65,8 @@ class Partition:
         self.on_marker: Callable[[EndTransactionMarker], None] | None = None
         # Called when anything that a fetch reports has changed.
         self.watchers: dict[Callable[[], None], None] = {}
+        # The last entries that fetches without records got, by whether they read committed.
+        self.empty_entries: list[FetchedPartition | None] = [None, None]
         self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
         self._expiry: tuple[float, Timer] | None = None
 

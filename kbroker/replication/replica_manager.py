@@ -30,6 +30,7 @@ from kbroker.replication.partition_role import Role, RoleEvent
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.read_ahead import ReadAhead
 from kbroker.replication.refused_batches import RefusedBatches
+from kbroker.replication.shared_reads import SharedReads
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
 from kbroker.system.scheduler import Pacer
@@ -59,6 +60,7 @@ class ReplicaManager:
         self._live_epochs: dict[int, int] = {}
         self.threads = logs.disk.threads
         self.read_ahead = ReadAhead(self.threads)
+        self.shared_reads = SharedReads()
         self._folder_chooser = FolderChooser(logs.directory, logs.disk, image)
         self.compaction_holds = CompactionHolds(self._clock)
         self.refused_batches = RefusedBatches(image, config.producer_expiration_ms, self._clock)

@@ -12,6 +12,7 @@ from kbroker.errors import KbrokerError
 from kbroker.system import seams
 from kbroker.system.clock import Clock, Timer
 from kbroker.system.garbage_collector import collect_young
+from kbroker.system.timeouts import Timeouts
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Scheduler:
 
     def __init__(self, clock: Clock, on_failure: Callable[[BaseException], None]) -> None:
         self.clock = clock
+        self.timeouts = Timeouts(clock, self.call_later)
         self._on_failure = on_failure
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._closed = False
@@ -72,7 +74,8 @@ class Scheduler:
 
     def defer(self, callback: Callable[[], None]) -> None:
         """Runs the callback at the next `settle`, or in a later turn if many are waiting."""
-        self._ask_for_turn()
+        if not self._has_turn_coming:
+            self._ask_for_turn()
         self._deferred.append(callback)
 
     def settle(self) -> None:

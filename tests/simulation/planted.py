@@ -94,7 +94,7 @@ PLANTED = {
     ),
     "leader-misses-delete-records": PlantedFault(
         Edit(
-            "replication.fetch_pass:_read_for_follower",
+            "replication.fetch_pass:_admit_follower",
             "partition.adopt_start_offset(position.log_start_offset)",
             "pass",
         ),

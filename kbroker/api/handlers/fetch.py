@@ -11,10 +11,12 @@ from kbroker.api.request_quotas import charge_or_throttle, read_quota
 from kbroker.controller.topic_policies import RESERVED_TOPICS
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import (
+    FetchedPartition,
     FetchedTopic,
     FetchRequest,
     FetchResponse,
 )
+from kbroker.protocol.schema import NO_UUID
 from kbroker.replication.delayed_fetch import DelayedFetch
 from kbroker.replication.fetch_pass import (
     PARTITIONS_PER_STEP,
@@ -232,8 +234,8 @@ def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
                 yield None
         if not count % _MANY_PARTITIONS:
             yield None
-    if len(wanted) < 2:
-        return wanted
+    if len(wanted) <= _MANY_PARTITIONS:
+        return list({(each[0], each[1].partition): each for each in wanted}.values())
     return (yield from distinct_in_steps(wanted, lambda each: (each[0], each[1].partition)))
 
 
@@ -242,26 +244,34 @@ def _fill(
 ) -> Steps[FetchResponse]:
     topics = response.responses
     current = None
+    entries: list[FetchedPartition] = []
     for count, read in enumerate(reads, 1):
         topic, entry = read.topic, read.entry
         if topic != current:
-            current = topic
-            topics.append(
-                FetchedTopic(topic) if isinstance(topic, str) else FetchedTopic("", topic)
-            )
-        topics[-1].partitions.append(entry)
-        if read.partition and entry.records:
-            read.partition.traffic.bytes_out += len(entry.records)
-        if isinstance(entry.records, FileRegion):
-            regions.append(entry.records)
-        elif entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
-            index, endpoints = entry.partition_index, response.node_endpoints
-            entry.current_leader = call.name_leader(topic, index, endpoints)
-        elif entry.error_code == Error.KAFKA_STORAGE_ERROR and call.version < _STORAGE_ERROR_SINCE:
-            entry.error_code = Error.NOT_LEADER_OR_FOLLOWER  # An older client would not retry.
+            current, entries = topic, []
+            name, topic_id = (topic, NO_UUID) if isinstance(topic, str) else ("", topic)
+            topics.append(FetchedTopic(name, topic_id, entries))
+        entries.append(entry)
+        if records := entry.records:
+            if read.partition:
+                read.partition.traffic.bytes_out += len(records)
+            if isinstance(records, FileRegion):
+                regions.append(records)
+        elif entry.error_code:
+            _fit_error(topic, entry, response, call)
         if not count % _MANY_PARTITIONS:
             yield None
     return response
+
+
+def _fit_error(
+    topic: TopicKey, entry: FetchedPartition, response: FetchResponse, call: Call
+) -> None:
+    if entry.error_code in _WRONG_LEADER and call.version >= _LEADER_HINT_SINCE:
+        index, endpoints = entry.partition_index, response.node_endpoints
+        entry.current_leader = call.name_leader(topic, index, endpoints)
+    elif entry.error_code == Error.KAFKA_STORAGE_ERROR and call.version < _STORAGE_ERROR_SINCE:
+        entry.error_code = Error.NOT_LEADER_OR_FOLLOWER  # An older client would not retry.
 
 
 HANDLER = ApiHandler[FetchRequest, FetchResponse](

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -132,7 +133,7 @@ class ChannelPartitionClient:
                 read.entry.records = read.batches.read()
                 partition.traffic.bytes_out += read.batches.size
         except OSError as error:
-            read.entry.error_code = partition.storage.fail_read(error).code
+            read.entry = replace(read.entry, error_code=partition.storage.fail_read(error).code)
         if may_wait and not (read.batches or read.is_urgent):
             await _change_of(partition)
         return read.entry
