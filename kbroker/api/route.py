@@ -95,7 +95,7 @@ class Route:
 
     def _frame(self, parts: list[Any], correlation_id: int) -> Reply:
         header = self._header
-        if not self._handler.sends_file_regions:
+        if not (self._handler.sends_file_regions and FileRegion in map(type, parts)):
             body = b"".join(parts)
             return header.pack(header.size - _SIZE_BYTES + len(body), correlation_id) + body
         size = header.size - _SIZE_BYTES + sum(map(len, parts))

@@ -50,6 +50,7 @@ class Connection:
         self._held_bytes = self._paused_bytes = 0
         self._muting: Timer | None = None
         self._loop = asyncio.get_running_loop()
+        self._progress = LOOP_THREAD.progress
         self._descriptor = self._peer.fileno()
         self._send_buffer = SendBuffer()
         # Replies that cannot be sent yet. The first is always a `DeferredResponse`.
@@ -131,23 +132,24 @@ class Connection:
 
     def _on_reply_known(self, _: object) -> None:
         waiting = self._waiting
-        if not waiting or not self._is_known(waiting[0]):
-            return
-        deadline = seams.perf_counter() + TURN_S
-        while waiting and self._is_known(waiting[0]):
-            reply = waiting.popleft()
+        deadline = None
+        while waiting:
+            reply = waiting[0]
             if not isinstance(reply, DeferredResponse):
+                waiting.popleft()
                 self._send_buffer.add(reply)
                 continue
-            self._render(reply)
-            if (
-                waiting
-                and isinstance(waiting[0], DeferredResponse)
-                and seams.perf_counter() >= deadline
-            ):
+            if not reply.future.done():
+                break
+            if deadline is None:
+                deadline = seams.perf_counter() + TURN_S
+            elif seams.perf_counter() >= deadline:
                 self._loop.call_soon(self._on_reply_known, None)
                 break
-        self._advance()
+            waiting.popleft()
+            self._render(reply)
+        if deadline is not None:
+            self._advance()
 
     def _render(self, reply: DeferredResponse[Reply]) -> None:
         self._budget.deferred_slots += 1
@@ -168,12 +170,8 @@ class Connection:
         if reply is self._paused_by:
             self._paused_by, self._paused_bytes = None, 0
 
-    @staticmethod
-    def _is_known(reply: Reply | DeferredResponse[Reply]) -> bool:
-        return not isinstance(reply, DeferredResponse) or reply.future.done()
-
     def _advance(self) -> None:
-        LOOP_THREAD.progress.slices += 1
+        self._progress.slices += 1
         if self._has_backlog and not (self._closed or self._awaits_turn):
             self._apply_frames()
             self._settle()  # Consumers that wait for these writes are answered first.

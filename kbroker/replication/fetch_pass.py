@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 from kbroker.controller.records import NO_NODE
 from kbroker.log.aborted_transactions import aborted_in
@@ -26,6 +27,7 @@ from kbroker.system.steps import Steps
 PARTITIONS_PER_STEP = 16
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _MOVES_PER_STEP = 1024
+_NO_READS = repeat(None)
 _NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
 _NO_DIVERGENCE, _NO_LEADER, _NO_SNAPSHOT = DivergingEpoch(), LeaderIdAndEpoch(), SnapshotId()
 
@@ -80,36 +82,52 @@ def error_entry(index: int, code: Error) -> FetchedPartition:
 
 
 class FetchPass:
-    """One attempt to read a fetch's partitions, in steps.
+    """Reads a fetch's partitions in steps, once for each attempt to answer it.
 
     A slice of a segment is valid only until the next pause, since compaction or truncation may
     replace the file. So records are loaded in the step that finds them, or are looked up again.
     """
 
-    def __init__(self, replicas: ReplicaManager, limits: FetchLimits, *, must_answer: bool) -> None:
-        self.reads: list[PartitionRead] = []
-        self.unknown = 0  # How many of the reads are of unknown or forbidden partitions.
-        self.is_answer = must_answer or limits.min_bytes <= 0  # Then waiting would be wrong.
-        self._replicas = replicas
-        self._limits = limits
+    def __init__(
+        self, replicas: ReplicaManager, limits: FetchLimits, watch: Watch, partition_count: int
+    ) -> None:
+        """`watch` gets each step's reads before anything can change, and is told whether the
+        fetch has its answer."""
+        self.limits = limits
+        self.is_answer = False  # Whether waiting would be wrong, after the last run.
+        self._replicas, self._watch = replicas, watch
+        # An unknown or forbidden partition ends the wait only if there is no other, or if it was
+        # deleted meanwhile.
+        self._tolerated_unknown = partition_count - 1
+        self._earlier: Iterable[PartitionRead | None] = _NO_READS
 
-    def run(self, wanted: Iterable[Wanted], tolerated_unknown: int, watch: Watch) -> Steps[None]:
-        """If `is_answer` ends up set, all reads are loaded. `watch` gets each step's reads before
-        anything can change, and is told whether the fetch has its answer."""
-        replicas, limits, reads = self._replicas, self._limits, self.reads
-        unknown_ids: list[PartitionRead] = []
-        unknown_names: list[PartitionRead] = []
+    def keep(self, reads: list[PartitionRead]) -> None:
+        """Lets the next run, which must be of the same partitions, skip those that stay idle."""
+        is_in_order = not self._tolerated_unknown
+        self._earlier = reads if is_in_order and not self.limits.check_access else _NO_READS
+
+    def run(self, wanted: Iterable[Wanted], must_answer: bool) -> Steps[list[PartitionRead]]:
+        """If `is_answer` ends up set, all reads are loaded."""
+        replicas, limits = self._replicas, self.limits
+        is_answer, committed = must_answer or limits.min_bytes <= 0, limits.read_committed
+        reads: list[PartitionRead] = []
+        unknown: list[PartitionRead] = []
         unloaded: list[int] = []  # The places in `reads` that have batches.
         total_bytes, left_bytes, left_in_step = 0, limits.max_bytes, PARTITIONS_PER_STEP
         first = first_found = 0  # Where this step begins, in `reads` and in `unloaded`.
         allowed = None  # The topic whose ACLs were checked last in this step.
-        for topic, position in wanted:
+        for (topic, position), read in zip(wanted, self._earlier):  # noqa: B905
             if not left_in_step:
-                self._end_step(first, unloaded, first_found, tolerated_unknown, watch)
+                self._watch(reads[first:], is_answer)
+                while is_answer and len(unloaded) > first_found:
+                    reads[unloaded.pop()].load()
                 first, first_found = len(reads), len(unloaded)
                 allowed, left_in_step = None, PARTITIONS_PER_STEP
                 yield None
             left_in_step -= 1
+            if read and read.partition and read.entry is read.partition.empty_entries[committed]:
+                reads.append(read)
+                continue
             max_bytes = position.partition_max_bytes
             if max_bytes > left_bytes:
                 max_bytes = left_bytes
@@ -119,47 +137,51 @@ class FetchPass:
             )
             if read.partition is not None:
                 allowed = topic
-            elif (code := read.entry.error_code) in _UNKNOWN:
-                (unknown_ids if code == Error.UNKNOWN_TOPIC_ID else unknown_names).append(read)
-                self.unknown += 1
+            elif read.entry.error_code in _UNKNOWN:
+                unknown.append(read)
+                is_answer |= len(unknown) > self._tolerated_unknown
                 continue
             if batches := read.batches:
                 unloaded.append(len(reads))
                 total_bytes += batches.size
                 left_bytes -= batches.size
                 # Waiting cannot add to a read that a limit or its segment's end cut short.
-                self.is_answer |= batches.is_cut_short or total_bytes >= limits.min_bytes
+                is_answer |= batches.is_cut_short or total_bytes >= limits.min_bytes
             elif read.is_urgent:
-                self.is_answer = True
+                is_answer = True
             reads.append(read)
-        self._end_step(first, unloaded, first_found, tolerated_unknown, watch)
-        for place in unloaded if self.is_answer else ():
+        self._watch(reads[first:] if first else reads, is_answer)
+        while is_answer and len(unloaded) > first_found:
+            reads[unloaded.pop()].load()
+        self.is_answer, self._tolerated_unknown = is_answer, len(unknown)
+        if is_answer and unloaded:
+            yield from self._read_again(reads, unloaded)
+        if unknown:
+            yield from _move_to_end(unknown, reads)
+        return reads
+
+    def _read_again(self, reads: list[PartitionRead], places: list[int]) -> Steps[None]:
+        for place in places:
             yield None
             stale = reads[place]
             assert stale.batches
-            max_bytes, is_first = stale.batches.size, place == unloaded[0]
+            max_bytes, is_first = stale.batches.size, place == places[0]
             reads[place] = read_one(
-                replicas, stale.topic, stale.position, max_bytes, is_first, limits
+                self._replicas, stale.topic, stale.position, max_bytes, is_first, self.limits
             )
             reads[place].load()
-        for unknown in (unknown_ids, unknown_names) if self.unknown else ():
-            for start in range(0, len(unknown), _MOVES_PER_STEP):
-                if start:
-                    yield None
-                reads += unknown[start : start + _MOVES_PER_STEP]  # As in Kafka, they come last.
-            if len(unknown) > _MOVES_PER_STEP:
-                yield from free_in_steps(unknown)
 
-    def _end_step(
-        self, first: int, unloaded: list[int], first_found: int, tolerated_unknown: int, watch: Watch
-    ) -> None:
-        if self.unknown > tolerated_unknown:
-            self.is_answer = True
-        watch(self.reads[first:], self.is_answer)
-        if self.is_answer:
-            for place in unloaded[first_found:]:
-                self.reads[place].load()
-            del unloaded[first_found:]
+
+def _move_to_end(unknown: list[PartitionRead], reads: list[PartitionRead]) -> Steps[None]:
+    """As in Kafka, unknown partitions come last, and those with an unknown id first among them."""
+    for has_unknown_id in True, False:
+        for count, read in enumerate(unknown, 1):
+            if (read.entry.error_code == Error.UNKNOWN_TOPIC_ID) == has_unknown_id:
+                reads.append(read)
+            if not count % _MOVES_PER_STEP:
+                yield None
+    if len(unknown) > _MOVES_PER_STEP:
+        yield from free_in_steps(unknown)
 
 
 def read_one(
@@ -249,7 +271,8 @@ def _redirection(
     """Returns the entry for a consumer that must read from another replica or another offset."""
     offset = position.fetch_offset
     if limits.rack and (followers := partition.followers) and limits.sends_to_own_rack:
-        if (replica := followers.in_rack(limits.rack, offset)) != NO_NODE:
+        replica = followers.in_rack(limits.rack, offset)
+        if replica != NO_NODE:
             return replace(_entry(partition, limits), preferred_read_replica=replica)
     if partition.error and offset > partition.log.end_offset and not limits.rack:
         # This follower may be behind. A client that was not sent here would reset its position.

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import FetchPartition
@@ -19,7 +19,6 @@ _LAST_EPOCH = 2**31 - 1
 _MAX_KEPT_NAME_CHARS = 249  # No topic has a longer name.
 _ENTRIES_PER_STEP = 128
 _PARTITIONS_PER_STEP = 256
-_TOPIC = itemgetter(0)
 _AS_WANTED = attrgetter("topic", "position")
 
 
@@ -53,20 +52,22 @@ class FetchSession:
         self.next_epoch = 1
         self.used_at_ms = 0.0
         self.is_closed = False
+        self.size = 0  # The number of its partitions.
+        # Sessions are bounded by a count, which bounds memory only if their names are short.
+        self.has_overlong_name = False
         self.changes = 0  # How often its partitions have changed.
         self.watchers: dict[Callable[[], None], None] = {}
         self._entries: dict[tuple[TopicKey, int], _Entry] = {}
         # The entries that may have something to report, in the order in which they are read.
         self._marked: dict[_Entry, None] = {}
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def want(self, wanted: list[Wanted]) -> None:
         for topic, position in wanted:
             entry = self._entries.get((topic, position.partition))
             if entry is None:
                 entry = self._entries[topic, position.partition] = _Entry(self, topic, position)
+                self.size += 1
+                self.has_overlong_name |= len(topic) > _MAX_KEPT_NAME_CHARS
             entry.position = position
             self._marked[entry] = None
 
@@ -75,10 +76,11 @@ class FetchSession:
             if entry := self._entries.pop(key, None):
                 entry.watch(None)
                 self._marked.pop(entry, None)
+                self.size -= 1
 
     def close(self) -> Steps[None]:
         """The session is empty from the first step on."""
-        self.is_closed = True
+        self.is_closed, self.size = True, 0
         entries, self._entries, self._marked = self._entries, {}, {}
         while entries:
             entries.popitem()[1].watch(None)
@@ -94,11 +96,18 @@ class FetchSession:
     def to_read(self) -> Iterator[Wanted]:
         return map(_AS_WANTED, list(self._marked))
 
-    def watch(self, reads: list[PartitionRead], _is_answer: bool) -> None:
+    def watch(self, reads: list[PartitionRead], is_answer: bool) -> None:
         for read in reads:
             entry = self._entries.get((read.topic, read.position.partition))
-            if entry and entry.watched is not read.partition:
+            if entry is None:
+                continue
+            if entry.watched is not read.partition:
                 entry.watch(read.partition)
+            if read.is_at_end and not is_answer and entry.position is read.position:
+                result = read.entry
+                offsets = result.high_watermark, result.last_stable_offset, result.log_start_offset
+                if offsets == entry.reported:
+                    self._marked.pop(entry, None)  # A wake-up need not read it again.
 
     def report(self, reads: list[PartitionRead]) -> Steps[list[PartitionRead]]:
         """Returns the loaded reads that tell the client something new."""
@@ -169,28 +178,29 @@ class FetchSessionCache:
         for start in range(0, len(wanted), _ENTRIES_PER_STEP):
             if start:
                 yield None
-            some, before = wanted[start : start + _ENTRIES_PER_STEP], len(session)
-            leaving = min(before, len(forgotten))
+            before = session.size
+            leaving = min(before, len(forgotten)) if forgotten else 0
             is_full = self._partition_count - leaving > MAX_PARTITIONS_IN_SESSIONS
-            if session.is_closed or is_full or _has_overlong_name(some):
+            if not (session.is_closed or is_full):
+                session.want(wanted[start : start + _ENTRIES_PER_STEP])
+                self._partition_count += session.size - before
+            if session.is_closed or is_full or session.has_overlong_name:
                 fits = False
                 break
-            session.want(some)
-            self._partition_count += len(session) - before
-        for start in range(0, len(forgotten), _ENTRIES_PER_STEP):
+        for start in range(0, len(forgotten), _ENTRIES_PER_STEP) if forgotten else ():
             yield None
-            before = len(session)
+            before = session.size
             session.forget(forgotten[start : start + _ENTRIES_PER_STEP])
-            self._partition_count += len(session) - before
+            self._partition_count += session.size - before
         if not fits or session.is_closed or self._partition_count > MAX_PARTITIONS_IN_SESSIONS:
             yield from self.close(session.id)
             raise ApiError(Error.FETCH_SESSION_ID_NOT_FOUND)
-        if not session and session.next_epoch > 1:
+        if not session.size and session.next_epoch > 1:
             yield from self.close(session.id)
 
     def close(self, session_id: int) -> Steps[None]:
         if (session := self._sessions.pop(session_id, None)) is not None:
-            self._partition_count -= len(session)
+            self._partition_count -= session.size
             yield from session.close()
 
     def _evict_for(self, partition_count: int) -> Steps[bool]:
@@ -204,11 +214,6 @@ class FetchSessionCache:
                 return False
             yield from self.close(oldest.id)
         return True
-
-
-def _has_overlong_name(wanted: list[Wanted]) -> bool:
-    """Sessions are bounded by a count, which bounds memory only if their names are short."""
-    return max(map(len, map(_TOPIC, wanted))) > _MAX_KEPT_NAME_CHARS
 
 
 class PartitionWatch:
@@ -225,12 +230,18 @@ class PartitionWatch:
             if partition := read.partition:
                 partition.watchers[on_change] = partitions[partition] = None
 
+    def release_some(self) -> bool:
+        """Stops watching one step's partitions. Returns whether that was all of them."""
+        on_change, partitions = self._on_change, self.partitions
+        for _ in range(_PARTITIONS_PER_STEP):
+            if not partitions:
+                return True
+            del partitions.popitem()[0].watchers[on_change]
+        return False
+
     def close(self) -> Steps[None]:
-        on_change, partitions, self.partitions = self._on_change, self.partitions, {}
-        for count, partition in enumerate(partitions, 1):
-            del partition.watchers[on_change]
-            if not count % _PARTITIONS_PER_STEP:
-                yield None
+        while not self.release_some():
+            yield None
 
     def _on_change(self) -> None:
         self.changes += 1

@@ -65,7 +65,8 @@ class Partition:
         self.on_marker: Callable[[EndTransactionMarker], None] | None = None
         # Called when anything that a fetch reports has changed.
         self.watchers: dict[Callable[[], None], None] = {}
-        # The last entries that fetches without records got, by whether they read committed.
+        # What fetches without records share, by whether they read committed. A fetch that watches
+        # this partition need not read it again for as long as its entry is here.
         self.empty_entries: list[FetchedPartition | None] = [None, None]
         self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
         self._expiry: tuple[float, Timer] | None = None
@@ -313,5 +314,6 @@ class Partition:
         self.last_stable_offset = offset if offset > log.start_offset else log.start_offset
 
     def notify_watchers(self) -> None:
+        self.empty_entries = [None, None]
         for watcher in tuple(self.watchers):
             watcher()

@@ -107,7 +107,8 @@ def begin(steps: Steps[T], threads: Threads) -> T | Coroutine[Any, Any, T]:
         while (job := next(steps)) is None and seams.perf_counter() < deadline:
             pass
     except StopIteration as end:
-        return cast(T, end.value)
+        result: T = end.value  # `cast` would be a call, for every request.
+        return result
     return _resume(steps, job, threads, Pacer())
 
 

@@ -44,7 +44,7 @@ class Timeouts:
 
     def _expire(self, length_ms: int) -> None:
         deadlines, now_ms = self._deadlines[length_ms], self._clock.monotonic_ms()
-        due = []
+        due: list[Callback] = []
         for callback, deadline_ms in deadlines.items():
             if deadline_ms > now_ms + _ROUNDING_MS or len(due) == _EXPIRIES_PER_STEP:
                 self._set_timer(length_ms, max(0, deadline_ms - now_ms))

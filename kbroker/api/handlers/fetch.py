@@ -9,6 +9,7 @@ from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler, Outcome
 from kbroker.api.request_quotas import charge_or_throttle, read_quota
 from kbroker.controller.topic_policies import RESERVED_TOPICS
+from kbroker.network.replies import DeferredResponse
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import (
     FetchedPartition,
@@ -41,28 +42,47 @@ _IDS_SINCE = 13
 _LEADER_HINT_SINCE = 16
 _MANY_PARTITIONS = 256  # For work that takes about a microsecond for each.
 _OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
+_NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
 _WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
 
 
 def handle(request: FetchRequest, call: Call) -> Steps[Outcome[FetchResponse]]:
     wanted = yield from _wanted(request, call)
-    limits = _limits(request, call)
+    limits, sessions, session = _limits(request, call), call.fetch_sessions, None
+    epoch, by_id = request.session_epoch, call.version >= _IDS_SINCE
     try:
-        session = yield from _session_for(request, wanted, call)
+        if epoch not in (_OPEN_SESSION, _NO_SESSION_EPOCH):
+            forgotten = (
+                (yield from _forgotten(request, by_id)) if request.forgotten_topics_data else []
+            )
+            session = sessions.resume(request.session_id, epoch, uses_topic_ids=by_id)
+            yield from sessions.update(session, wanted, forgotten)
+            if forgotten:
+                yield from free_in_steps(forgotten)
+            if not session.size:
+                yield from free_in_steps(wanted)
+                session = None
+        else:
+            if request.session_id:
+                yield from sessions.close(request.session_id)
+            if epoch == _OPEN_SESSION:
+                session = yield from sessions.open(wanted, uses_topic_ids=by_id)
     except ApiError as error:
         return FetchResponse(error_code=error.code)
-    if not (session or wanted):
+    count = len(wanted) if session is None else session.size
+    if not count:
         return FetchResponse(session_id=NO_SESSION if session is None else session.id)
-    fetch = _Fetch(request, call, wanted, limits, session)
+    fetch = _Fetch(request, call, wanted, limits, session, count)
     watched = fetch.watched
     changes_before = watched.changes
     response = yield from fetch.attempt(request.max_wait_ms <= 0)
     if response is None:
-        delayed = DelayedFetch([watched], request.max_wait_ms, fetch.retry, call.scheduler)
-        delayed.future.add_done_callback(fetch.end)
-        if watched.changes != changes_before and len(session or wanted) > PARTITIONS_PER_STEP:
+        delayed = DelayedFetch((watched,), request.max_wait_ms, fetch.retry, call.scheduler)
+        if session is None or len(wanted) > _MANY_PARTITIONS:
+            delayed.future.add_done_callback(fetch.end)
+        if watched.changes != changes_before and count > PARTITIONS_PER_STEP:
             delayed.wake()  # A partition changed in a pause, after it had been read.
-        return call.defer(delayed.future)
+        return DeferredResponse(delayed.future)
     fetch.end()
     if not fetch.regions:
         return response
@@ -87,35 +107,33 @@ class _Fetch:
         wanted: list[Wanted],
         limits: FetchLimits,
         session: FetchSession | None,
+        partition_count: int,
     ) -> None:
         self._request = request
-        self.watched = session or PartitionWatch()
+        self.watched = PartitionWatch() if session is None else session
         self.regions: list[FileRegion] = []  # The answer's records that are still in their files.
-        self._call, self._wanted, self._limits, self._session = call, wanted, limits, session
-        # An unknown partition ends the wait only if there is no other, or if it was deleted
-        # meanwhile.
-        self._tolerated_unknown = len(session or wanted) - 1
+        self._call, self._wanted, self._session = call, wanted, session
+        self._pass = FetchPass(call.replicas, limits, self.watched.watch, partition_count)
 
     def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
-        call, session = self._call, self._session
-        fetch_pass = FetchPass(call.replicas, self._limits, must_answer=time_is_up)
+        call, session, fetch_pass = self._call, self._session, self._pass
         wanted = self._wanted if session is None else session.to_read()
-        yield from fetch_pass.run(wanted, self._tolerated_unknown, self.watched.watch)
-        self._tolerated_unknown, response = fetch_pass.unknown, None
+        reads, response = (yield from fetch_pass.run(wanted, time_is_up)), None
         if fetch_pass.is_answer and call.quotas.rates:
-            response = yield from self._throttled(fetch_pass.reads)
+            response = yield from self._throttled(reads)
         if fetch_pass.is_answer and response is None:
-            changed = (
-                fetch_pass.reads
-                if session is None
-                else (yield from session.report(fetch_pass.reads))
-            )
-            response = FetchResponse(session_id=session.id if session else NO_SESSION)
-            yield from _fill(response, changed, self.regions, call)
-            if self._limits.replica_id >= 0:
+            if session is None:
+                response = yield from _fill(FetchResponse(), reads, self.regions, call)
+            else:
+                news = yield from session.report(reads)
+                response = FetchResponse(0, _NO_ERROR, session.id if session.size else NO_SESSION)
+                yield from _fill(response, news, self.regions, call)
+            if response.node_endpoints and fetch_pass.limits.replica_id >= 0:
                 response.node_endpoints.clear()  # A follower knows where the brokers are.
-        if len(fetch_pass.reads) > _MANY_PARTITIONS:
-            yield from free_in_steps(fetch_pass.reads)
+        if len(reads) > _MANY_PARTITIONS:
+            yield from free_in_steps(reads)
+        elif session is None:
+            fetch_pass.keep(reads)
         return response
 
     def _throttled(self, reads: list[PartitionRead]) -> Steps[FetchResponse | None]:
@@ -133,54 +151,42 @@ class _Fetch:
             # A client would take the session's first reply for a full one.
             yield from call.fetch_sessions.close(session.id)
             session = None
-        return FetchResponse(delay_ms, session_id=session.id if session else NO_SESSION)
+        session_id = session.id if session and session.size else NO_SESSION
+        return FetchResponse(delay_ms, session_id=session_id)
 
     def retry(
         self, time_is_up: bool
     ) -> FetchResponse | Coroutine[Any, Any, FetchResponse | None] | None:
-        return begin(self.attempt(time_is_up), self._call.threads)
+        return begin(self.attempt(time_is_up), self._call.replicas.threads)
 
     def end(self, _: object = None) -> None:
-        call = self._call
-        if isinstance(self.watched, PartitionWatch) and self.watched.partitions:
-            detach(self.watched.close(), call.scheduler, call.threads)
+        call, watched = self._call, self.watched
+        if isinstance(watched, PartitionWatch) and not watched.release_some():
+            detach(watched.close(), call.scheduler, call.threads)
         if len(self._wanted) > _MANY_PARTITIONS:
             detach(free_in_steps(self._wanted), call.scheduler, call.threads)
 
 
-def _session_for(
-    request: FetchRequest, wanted: list[Wanted], call: Call
-) -> Steps[FetchSession | None]:
-    sessions, by_id = call.fetch_sessions, call.version >= _IDS_SINCE
-    if request.session_epoch in (_OPEN_SESSION, _NO_SESSION_EPOCH):
-        if request.session_id:
-            yield from sessions.close(request.session_id)
-        if request.session_epoch == _NO_SESSION_EPOCH:
-            return None
-        return (yield from sessions.open(wanted, uses_topic_ids=by_id))
+def _forgotten(request: FetchRequest, by_id: bool) -> Steps[list[tuple[TopicKey, int]]]:
     forgotten = []
     for topic in request.forgotten_topics_data:
         for index in topic.partitions:
             forgotten.append((topic.topic_id if by_id else topic.topic, index))
             yield None
         yield None
-    session = sessions.resume(request.session_id, request.session_epoch, uses_topic_ids=by_id)
-    yield from sessions.update(session, wanted, forgotten)
-    if forgotten:
-        yield from free_in_steps(forgotten)
-    if not session:
-        yield from free_in_steps(wanted)
-    return session or None
+    return forgotten
 
 
 def _limits(request: FetchRequest, call: Call) -> FetchLimits:
-    config = call.config
-    max_bytes = min(request.max_bytes, config.max_fetch_bytes)
-    replica_id = max(request.replica_id, request.replica_state.replica_id)
+    config, min_bytes, max_bytes = call.config, request.min_bytes, request.max_bytes
+    if max_bytes > config.max_fetch_bytes:
+        max_bytes = config.max_fetch_bytes
+    # A version has only one of the two fields.
+    replica_id = request.replica_id if request.replica_id >= 0 else request.replica_state.replica_id
     if call.quotas.rates and (quota := _quota(request, call)):
         max_bytes = int(min(max_bytes, max(1, quota.allowance_bytes)))
     return FetchLimits(
-        min(request.min_bytes, max_bytes),
+        min_bytes if min_bytes < max_bytes else max_bytes,
         max_bytes,
         reads_committed(request.isolation_level),
         replica_id,
@@ -226,16 +232,20 @@ def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
 def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
     """A partition that is named twice is read once."""
     wanted: list[Wanted] = []
-    for count, topic in enumerate(request.topics, 1):
-        key = topic.topic_id if call.version >= _IDS_SINCE else topic.topic
+    seen: set[tuple[TopicKey, int]] = set()  # Only the first, since a large set is slow to grow.
+    by_id, count = call.version >= _IDS_SINCE, 0
+    for topic in request.topics:
+        key = topic.topic_id if by_id else topic.topic
         for position in topic.partitions:
-            wanted.append((key, position))
-            if not len(wanted) % _MANY_PARTITIONS:
+            if (count := count + 1) <= _MANY_PARTITIONS:
+                seen.add((key, position.partition))
+            elif not count % _MANY_PARTITIONS:
                 yield None
-        if not count % _MANY_PARTITIONS:
+            wanted.append((key, position))
+        if not topic.partitions and not (count := count + 1) % _MANY_PARTITIONS:
             yield None
-    if len(wanted) <= _MANY_PARTITIONS:
-        return list({(each[0], each[1].partition): each for each in wanted}.values())
+    if len(seen) == len(wanted):
+        return wanted
     return (yield from distinct_in_steps(wanted, lambda each: (each[0], each[1].partition)))
 
 
