@@ -35,6 +35,8 @@ class LeaderEpochCache:
         self.latest = self._starts[-1].epoch if self._starts else UNKNOWN
 
     def epoch_at(self, offset: int) -> int:
+        if self._starts and offset >= self._starts[-1].offset:
+            return self._starts[-1].epoch
         count = self._count_through(offset)
         return self._starts[count - 1].epoch if count else UNKNOWN
 

@@ -1,19 +1,34 @@
 """Applies a leader's fetch response for one partition to the follower's log."""
 
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.durable_log import DurableLog
 from kbroker.log.leader_epochs import UNKNOWN
 from kbroker.log.segment_swap import raise_marks
-from kbroker.protocol.batch import MAGIC, checksum, split_batches
+from kbroker.protocol.batch import (
+    CONTROL,
+    HEADER_BYTES,
+    LOG_OVERHEAD_BYTES,
+    MAGIC,
+    BatchHeader,
+    checksum,
+    read_header,
+    split_batches,
+)
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.replication.follower_append import append_copy, skip_to
 from kbroker.replication.partition import Partition
 from kbroker.replication.partition_role import Role
 from kbroker.system.steps import Steps
+
+MAX_RUN_BATCHES = 32
+_IN_MEMORY = bytes, memoryview
+_MAX_RUN_BYTES = 256 * 1024
+_SHARED_IN_RUN = attrgetter("magic", "leader_epoch", "attributes", "producer_id", "producer_epoch")
 
 
 class BadBatchError(Exception):
@@ -44,7 +59,7 @@ def apply_fetched(partition: Partition, fetched: FetchedPartition) -> Steps[Trun
         # The leader takes an empty log for a new one, which needs no marker that is gone.
         return Truncation(log.start_offset, restarts=True)
     records = fetched.records or b""
-    assert isinstance(records, bytes | memoryview)
+    assert isinstance(records, _IN_MEMORY)
     if records and (truncation := (yield from append_batches(partition, records))):
         return truncation
     if log.is_retired or _role_of(partition) != role:
@@ -62,7 +77,7 @@ def marks_for(partition: Partition, fetched: FetchedPartition) -> Steps[Compacti
     next_offset, last_gap_end = log.end_offset, 0
     if not (records and (log.config.is_compacted or next_offset < fetched.high_watermark)):
         return None
-    assert isinstance(records, bytes | memoryview)
+    assert isinstance(records, _IN_MEMORY)
     for header, batch in split_batches(memoryview(records)):
         has_gap = (
             header.base_offset > next_offset or header.record_count <= header.last_offset_delta
@@ -91,15 +106,24 @@ async def inherit_marks(storage: DurableLog, marks: CompactionMarks) -> None:
 def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[Truncation | None]:
     log, storage, role = partition.log, partition.storage, _role_of(partition)
     with suppress(ApiError):  # The log is then offline, and has said so.
-        for header, batch in split_batches(memoryview(bytearray(records))):
+        data, start = memoryview(bytearray(records)), 0
+        while len(data) - start >= HEADER_BYTES:
+            header = read_header(data, start)
+            end = start + header.length + LOG_OVERHEAD_BYTES
+            if not start + HEADER_BYTES <= end <= len(data):
+                break  # A fetch may end in a part of a batch.
             if storage.is_offline or _role_of(partition) != role:
                 break
+            batch = data[start:end]
             if header.magic != MAGIC or checksum(batch) != header.crc:
                 raise BadBatchError(f"the batch after offset {log.end_offset} fails its CRC")
             is_in_order = log.epochs.latest <= header.leader_epoch or header.leader_epoch < 0
             if header.leader_epoch > partition.leader_epoch or not is_in_order:
                 raise BadBatchError(f"the batch at offset {header.base_offset} has a wrong epoch")
-            if header.base_offset >= log.end_offset:
+            if header.base_offset == log.end_offset and end < len(data):
+                rest, end = _rest_of_run(data, header, end)
+                append_copy(storage, data[start:end], header, rest)
+            elif header.base_offset >= log.end_offset:
                 append_copy(storage, batch, header)
             elif not header.record_count and header.producer_id < 0:
                 skip_to(storage, header.last_offset + 1)  # The leader's own filler.
@@ -107,8 +131,33 @@ def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[T
                 return Truncation(header.base_offset, restarts=True, batches=records)
             else:
                 raise BadBatchError(f"the batch at offset {header.base_offset} is here already")
+            start = end
             yield None
     return None
+
+
+def _rest_of_run(data: memoryview, first: BatchHeader, start: int) -> tuple[list[BatchHeader], int]:
+    """Returns the sound batches from `start` that can share one write with `first`, which comes
+    just before them, and where they end. They are one producer's, with no gap and no marker."""
+    rest: list[BatchHeader] = []
+    if first.attributes & CONTROL or first.record_count != first.last_offset_delta + 1:
+        return rest, start
+    shared, offset = _SHARED_IN_RUN(first), first.base_offset + first.record_count
+    limit = min(len(data), start + _MAX_RUN_BYTES)
+    while limit - start >= HEADER_BYTES and len(rest) + 1 < MAX_RUN_BATCHES:
+        header = read_header(data, start)
+        end, count = start + header.length + LOG_OVERHEAD_BYTES, header.record_count
+        if not (
+            start + HEADER_BYTES <= end <= limit
+            and header.base_offset == offset
+            and 0 < count == header.last_offset_delta + 1
+            and _SHARED_IN_RUN(header) == shared
+            and checksum(data[start:end]) == header.crc
+        ):
+            break
+        rest.append(header)
+        start, offset = end, offset + count
+    return rest, start
 
 
 def _role_of(partition: Partition) -> tuple[Role, int]:

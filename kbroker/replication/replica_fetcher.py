@@ -9,6 +9,8 @@ from math import inf
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import MetadataImage
+from kbroker.log.compaction_marks import CompactionMarks
+from kbroker.log.durable_log import DurableLog
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.fetch import (
     FetchedPartition,
@@ -33,7 +35,7 @@ from kbroker.rpc.peers import PeerConnections
 from kbroker.system.backoff import ExponentialBackoff
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer, Scheduler
-from kbroker.system.steps import paced
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ _VERSION = 15  # The first that carries the follower's broker epoch.
 _BACKOFF = ExponentialBackoff(10, 1000)
 _REPLY_MARGIN_S = 10
 _LAST_SESSION_EPOCH = 2**31 - 1
+
+_APPLICABLE = Error.NONE, Error.OFFSET_OUT_OF_RANGE
 
 _Key = tuple[bytes, int]
 
@@ -52,6 +56,14 @@ class _Entry:
     leader_epoch: int
     backoff_ms: int = 0
     is_asked_for: bool = False  # Until then, a reply is about the entry that it replaced.
+
+
+@dataclass(slots=True)
+class _Leftovers:
+    """The parts of a response that must wait for the disk."""
+
+    compacted: list[tuple[_Entry, FetchedPartition, DurableLog, CompactionMarks]]
+    truncations: list[tuple[_Entry, Truncation]]
 
 
 @dataclass(eq=False, repr=False)
@@ -132,8 +144,8 @@ class ReplicaFetcher:
     async def _fetch(self) -> None:
         self._interrupted.clear()
         self._connection = self._connection or await self._peers.connect(self._leader)
-        pacer = Pacer()
-        delay_ms = await self._resume_delayed(pacer)
+        pacer = Pacer(is_awaited=True)
+        delay_ms = await self._resume_delayed(pacer) if self._delayed else inf
         if len(self._delayed) == len(self._entries):
             await self._scheduler.wait(self._interrupted, min(delay_ms, _BACKOFF.max_ms))
             return
@@ -162,10 +174,12 @@ class ReplicaFetcher:
         gone, self._forgotten, self._moved = self._forgotten, {}, {}
         wanted, forgotten = defaultdict(list), defaultdict(list)
         for entry in due:
-            await pacer.breathe()
+            if pacer.is_due:
+                await pacer.breathe()
             partition = entry.partition
-            # The offset of a fetch is a promise that all before it is safe here.
-            while self._is_current(entry) and not _is_durable(partition):
+            # The offset of a fetch is a promise that all before it is safe here. A response's
+            # partitions share their sync, so the first wait is most often the only one.
+            while not _is_durable(partition) and self._is_current(entry):
                 await partition.storage.until_durable()
             if not self._is_current(entry) or entry in self._delayed:
                 continue
@@ -187,9 +201,8 @@ class ReplicaFetcher:
         for topic_id, index in gone if self._session_epoch else ():
             forgotten[topic_id].append(index)
         topics = await paced(list_in_steps(FetchTopic("", *each) for each in wanted.items()))
-        forgotten_topics = await paced(
-            list_in_steps(ForgottenTopic("", *each) for each in forgotten.items())
-        )
+        leaving = (ForgottenTopic("", *each) for each in forgotten.items())
+        forgotten_topics = await paced(list_in_steps(leaving)) if forgotten else []
         own = self._image.brokers.get(config.node_id)
         return FetchRequest(
             replica_state=ReplicaState(config.node_id, own.epoch if own else -1),
@@ -207,51 +220,63 @@ class ReplicaFetcher:
     async def _apply_response(self, response: FetchResponse) -> None:
         self._session_id = response.session_id
         self._session_epoch = self._session_id and self._session_epoch % _LAST_SESSION_EPOCH + 1
-        truncations, pacer = [], Pacer()
-        for topic in response.responses:
-            for fetched in topic.partitions:
-                await pacer.breathe()
-                entry = self._entries.get((topic.topic_id, fetched.partition_index))
-                if entry and not entry.is_asked_for:
-                    self._session_epoch = 0  # The leader's session assumes that it was applied.
-                elif entry and (truncation := await self._apply_partition(entry, fetched, pacer)):
-                    truncations.append((entry, truncation))
-        for entry, truncation in truncations:
+        left, pacer = _Leftovers([], []), Pacer(is_awaited=True)
+        await paced(self._apply_partitions(response, left), pacer=pacer)
+        for entry, fetched, storage, marks in left.compacted:
+            await pacer.breathe()
+            if self._is_current(entry):
+                await inherit_marks(storage, marks)
+            await paced(self._apply_partition(entry, fetched, storage, left), pacer=pacer)
+        for entry, truncation in left.truncations:
             if self._is_current(entry):  # Otherwise its leader has changed meanwhile.
                 await self._truncate(entry.partition, truncation)
                 self._session_epoch = 0  # A full fetch brings the truncated offsets again.
 
-    async def _apply_partition(
-        self, entry: _Entry, fetched: FetchedPartition, pacer: Pacer
-    ) -> Truncation | None:
-        log = entry.partition.log
-        if fetched.error_code not in (Error.NONE, Error.OFFSET_OUT_OF_RANGE):
-            self._delay(entry)  # Most often, one side has yet to learn of a new leader.
-            return None
-        storage = entry.partition.storage
-        if marks := await paced(marks_for(entry.partition, fetched), pacer=pacer):
-            await inherit_marks(storage, marks)
-        if not self._is_current(entry) or entry.partition.storage is not storage:
+    def _apply_partitions(self, response: FetchResponse, left: _Leftovers) -> Steps[None]:
+        for topic in response.responses:
+            for fetched in topic.partitions:
+                yield None
+                entry = self._entries.get((topic.topic_id, fetched.partition_index))
+                if entry is None:
+                    continue
+                storage = entry.partition.storage
+                if not entry.is_asked_for:
+                    self._session_epoch = 0  # The leader's session assumes that it was applied.
+                elif fetched.error_code not in _APPLICABLE:
+                    self._delay(entry)  # Most often, one side has yet to learn of a new leader.
+                elif fetched.records and (
+                    marks := (yield from marks_for(entry.partition, fetched))
+                ):
+                    left.compacted.append((entry, fetched, storage, marks))
+                else:
+                    yield from self._apply_partition(entry, fetched, storage, left)
+
+    def _apply_partition(
+        self, entry: _Entry, fetched: FetchedPartition, storage: DurableLog, left: _Leftovers
+    ) -> Steps[None]:
+        partition, log = entry.partition, storage.log
+        if not self._is_current(entry) or partition.storage is not storage:
             self._session_epoch = 0  # The leader's session assumes that the reply was applied.
-            return None
+            return
         before = log.start_offset, log.end_offset
         try:
-            truncation = await paced(apply_fetched(entry.partition, fetched), pacer=pacer)
+            truncation = yield from apply_fetched(partition, fetched)
         except BadBatchError as error:
             if entry.backoff_ms < _BACKOFF.max_ms:
                 logger.warning("broker %d's copy of %s: %s", self._leader, log.folder, error)
             self._delay(entry)
-            return None
+            return
         if not self._is_current(entry):
             self._session_epoch = 0  # The leader's session assumes that the reply was applied.
-            return None
+            return
         entry.backoff_ms = 0
-        if truncation or before != (log.start_offset, log.end_offset) or entry.partition.has_failed:
+        if truncation:
+            left.truncations.append((entry, truncation))
+        if truncation or before != (log.start_offset, log.end_offset) or partition.has_failed:
             self._moved[entry] = None
             if not self._session_id:
                 # To the back, so that a busy partition cannot keep the others from the reply.
                 self._entries[entry.key] = self._entries.pop(entry.key)
-        return truncation
 
     def _delay(self, entry: _Entry) -> None:
         entry.backoff_ms = _BACKOFF.after(entry.backoff_ms)

@@ -171,8 +171,10 @@ class Scheduler:
 class Pacer:
     """Lets long Python work share the loop. On a thread it would starve the loop of the GIL."""
 
-    def __init__(self) -> None:
-        self._deadline = seams.perf_counter() + SHORTEST_SLICE_S
+    def __init__(self, *, is_awaited: bool = False) -> None:
+        """Work that clients are waiting for takes the longest slices from the start."""
+        self._shortest_s = LONGEST_SLICE_S if is_awaited else SHORTEST_SLICE_S
+        self._deadline = seams.perf_counter() + self._shortest_s
         self._idle_turns = 0
 
     @property
@@ -189,7 +191,7 @@ class Pacer:
             away_s = (now_s := seams.perf_counter()) - left_s
             self._idle_turns = self._idle_turns + 1 if away_s < _IDLE_TURN_S else 0
             least_s = SHORTEST_SLICE_S if self._idle_turns < _IDLE_TURNS else _IDLE_SLICE_S
-            self._deadline = now_s + min(max(away_s, least_s), LONGEST_SLICE_S)
+            self._deadline = now_s + min(max(away_s, least_s, self._shortest_s), LONGEST_SLICE_S)
 
 
 def resolve(future: asyncio.Future[T], result: T) -> None:
