@@ -150,10 +150,25 @@ class _WriterGenerator(CodeGenerator):
         self._length(wire_type, f"len({value})")
         item = self.variable()
         with self.block(f"for {item} in {value}"):
-            self._value(item_type, item)
+            if item_type.cls and hasattr(item_type.cls, "encodings"):
+                self._shared_struct(item_type.cls, item)
+            else:
+                self._value(item_type, item)
             if self._may_pause:
                 with self.block(f"if len(out) > {_PARTS_PER_STEP}"):
                     self.line("pieces.append(b''.join(out))", "out.clear()", "yield")
+
+    def _shared_struct(self, cls: type, source: str) -> None:
+        """An item whose `encodings` is a dict is encoded only once for each version."""
+        kept, parts = self.variable(), self.variable()
+        with self.block(f"if ({kept} := {source}.encodings) is None"):
+            self._struct(cls, source)
+        with self.block("else"):
+            with self.block(f"if {self.version} not in {kept}"):
+                write = self.constant(writer_for(cls, self.version, self.flexible))
+                self.line(f"{write}({source}, {parts} := [])")
+                self.line(f"{kept}[{self.version}] = b''.join({parts})")
+            self.line(f"out.append({kept}[{self.version}])")
 
     def _slice(self, wire_type: WireType, value: str) -> None:
         if wire_type.kind == "string":

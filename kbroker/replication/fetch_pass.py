@@ -15,6 +15,7 @@ from kbroker.protocol.messages.fetch import (
     DivergingEpoch,
     FetchedPartition,
     FetchPartition,
+    SharedFetchedPartition,
     SnapshotId,
 )
 from kbroker.replication.follower_states import FollowerStates, Resumption
@@ -223,7 +224,9 @@ def read_one(
                 or entry.last_stable_offset != partition.last_stable_offset
                 or entry.log_start_offset != log.start_offset
             ):
-                entry = partition.empty_entries[limits.read_committed] = _entry(partition, limits)
+                entry = _entry(partition, limits, SharedFetchedPartition)
+                entry.encodings = {}
+                partition.empty_entries[limits.read_committed] = entry
             return PartitionRead(topic, position, entry, partition, None, True, is_urgent)
         entry, batches = _find_batches(
             replicas.shared_reads, partition, offset, end, max_bytes, at_least_one, limits
@@ -332,8 +335,10 @@ def _refuse_unless_trusted(
         raise ApiError(Error.REPLICA_NOT_AVAILABLE)
 
 
-def _entry(partition: Partition, limits: FetchLimits) -> FetchedPartition:
-    return FetchedPartition(
+def _entry(
+    partition: Partition, limits: FetchLimits, kind: type[FetchedPartition] = FetchedPartition
+) -> FetchedPartition:
+    return kind(
         partition.index,
         _NO_ERROR,
         partition.high_watermark,

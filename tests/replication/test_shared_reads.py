@@ -3,6 +3,7 @@
 import pytest
 
 from kbroker.log.segment import MIN_SENDFILE_BYTES, Segment
+from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_records import (
     DeleteRecordsPartition,
@@ -97,6 +98,15 @@ def test_each_reader_keeps_its_own_limit_and_isolation_level(node):
             assert requests.fetch(node.wire, "t", offset).aborted_transactions is None
             committed = requests.fetch(node.wire, "t", offset, isolation_level=1)
             assert committed.aborted_transactions == []
+
+
+def test_readers_of_every_version_are_told_of_the_same_idle_partition(node):
+    write(node, b"a")
+    request = requests.fetch_request("t", 1)
+    request.topics[0].topic_id = node.node.image.topics["t"].id
+    for version in [*Api.FETCH.versions] * 2:
+        (entry,) = node.wire.call(request, version).responses[0].partitions
+        assert (entry.error_code, entry.high_watermark, values(entry)) == (Error.NONE, 1, [])
 
 
 def test_a_read_is_not_repeated_after_a_write_or_a_deletion(node):

@@ -1,5 +1,7 @@
 """Fetch: read record batches, waiting for them if asked to."""
 
+from typing import cast
+
 from kbroker.protocol.messages.common import LeaderIdAndEpoch, NodeEndpoint
 from kbroker.protocol.schema import (
     NO_UUID,
@@ -93,6 +95,14 @@ class FetchedPartition:
     aborted_transactions: list[AbortedTransaction] | None = wire()
     preferred_read_replica: Int32 = wire(-1, since=11)
     records: RecordsOrSpan | None = None
+    encodings = cast("dict[int, bytes] | None", None)  # It is no field; see the subclass.
+
+
+class SharedFetchedPartition(FetchedPartition):
+    """One that many responses hold and nobody changes. The writer encodes it once for each
+    version, and keeps the bytes in `encodings`."""
+
+    __slots__ = ("encodings",)
 
 
 @struct
