@@ -82,10 +82,10 @@ class Route:
         return (yield from self._reply(request, response, hook, call, correlation_id))
 
     def answer_with(
-        self, error: ApiError, request: object, call: Call, correlation_id: int
+        self, error: ApiError, request: object, call: Call, correlation_id: int, hook: _Hook = None
     ) -> Steps[Reply]:
         response = yield from as_steps(self.error_response(request, error, call))
-        return (yield from self._reply(request, response, None, call, correlation_id))
+        return (yield from self._reply(request, response, hook, call, correlation_id))
 
     def encode(self, response: object, correlation_id: int) -> Reply:
         """Encodes in one step, for a response that is known to be small."""
@@ -112,17 +112,20 @@ class Route:
     ) -> DeferredResponse[Reply]:
         """Turns a handler's deferred response into the connection's deferred reply."""
 
-        def finish(future: Pending[Any]) -> Steps[_Rendered]:
+        def render(future: Pending[Any]) -> _Rendered:
             try:
                 response = deferred.render(future)
             except ApiError as error:
-                response = yield from as_steps(self.error_response(request, error, call))
-            if isinstance(response, DeferredResponse):
-                return self._defer(request, response, hook, observer, call, correlation_id)
-            return (yield from self._reply(request, response, hook, call, correlation_id))
-
-        def render(future: Pending[Any]) -> _Rendered:
-            reply = begin(finish(future), call.threads)
+                steps = self.answer_with(error, request, call, correlation_id, hook)
+            else:
+                if isinstance(response, DeferredResponse):
+                    return self._defer(request, response, hook, observer, call, correlation_id)
+                parts: list[Any] = []
+                has_steps = hook or call.is_large or response is None
+                if not has_steps and self._write(response, parts, PLAIN_WRITER_ITEMS):
+                    return self._frame(parts, correlation_id)
+                steps = self._reply(request, response, hook, call, correlation_id)
+            reply = begin(steps, call.threads)
             if not isinstance(reply, CoroutineType):
                 return cast(_Rendered, reply)
             return DeferredResponse(_shielded(call.scheduler.start(reply)), pauses=False)

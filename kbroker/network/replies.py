@@ -1,5 +1,6 @@
 """What a connection gets back for a request: a reply, or a `DeferredResponse`."""
 
+from asyncio import CancelledError
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ class CloseConnectionError(Exception):
 
 
 def result_of(future: Pending[T]) -> T:
-    if future.cancelled():
-        raise CloseConnectionError("the broker is stopping")
-    return future.result()
+    try:
+        return future.result()
+    except CancelledError:
+        raise CloseConnectionError("the broker is stopping") from None
 
 
 @dataclass(slots=True)

@@ -129,14 +129,11 @@ class FetchPass:
             if read and read.partition and read.entry is read.partition.empty_entries[committed]:
                 reads.append(read)
                 continue
-            max_bytes = position.partition_max_bytes
-            if max_bytes > left_bytes:
-                max_bytes = left_bytes
             # The first batch goes out whatever its size, or a consumer could never pass it.
             read = read_one(
-                replicas, topic, position, max_bytes, not total_bytes, limits, topic is allowed
+                replicas, topic, position, left_bytes, not total_bytes, limits, topic is allowed
             )
-            if read.partition is not None:
+            if read.partition:
                 allowed = topic
             elif read.entry.error_code in _UNKNOWN:
                 unknown.append(read)
@@ -208,8 +205,9 @@ def read_one(
                 return PartitionRead(topic, position, outcome, partition, is_urgent=True)
             end, is_urgent = log.end_offset, outcome
         else:
-            may_redirect = limits.rack or partition.error or position.last_fetched_epoch >= 0
-            if may_redirect and (entry := _redirection(partition, position, limits)):
+            if (limits.rack or partition.error or position.last_fetched_epoch >= 0) and (
+                entry := _redirection(partition, position, limits)
+            ):
                 return PartitionRead(topic, position, entry, partition, is_urgent=True)
             if not log.start_offset <= offset <= log.end_offset:
                 raise ApiError(Error.OFFSET_OUT_OF_RANGE)
@@ -228,6 +226,8 @@ def read_one(
                 entry.encodings = {}
                 partition.empty_entries[limits.read_committed] = entry
             return PartitionRead(topic, position, entry, partition, None, True, is_urgent)
+        if max_bytes > position.partition_max_bytes:
+            max_bytes = position.partition_max_bytes
         entry, batches = _find_batches(
             replicas.shared_reads, partition, offset, end, max_bytes, at_least_one, limits
         )

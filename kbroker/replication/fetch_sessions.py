@@ -222,22 +222,22 @@ class PartitionWatch:
     def __init__(self) -> None:
         self.watchers: dict[Callable[[], None], None] = {}
         self.changes = 0
-        self.partitions: dict[Partition, None] = {}
+        self._partitions: list[Partition] = []
 
     def watch(self, reads: list[PartitionRead], is_answer: bool) -> None:
-        on_change, partitions = self._on_change, self.partitions
+        on_change = self._on_change
         for read in () if is_answer else reads:
-            if partition := read.partition:
-                partition.watchers[on_change] = partitions[partition] = None
+            if (partition := read.partition) and on_change not in partition.watchers:
+                partition.watchers[on_change] = None
+                self._partitions.append(partition)
 
     def release_some(self) -> bool:
         """Stops watching one step's partitions. Returns whether that was all of them."""
-        on_change, partitions = self._on_change, self.partitions
-        for _ in range(_PARTITIONS_PER_STEP):
-            if not partitions:
-                return True
-            del partitions.popitem()[0].watchers[on_change]
-        return False
+        on_change = self._on_change
+        for partition in self._partitions[-_PARTITIONS_PER_STEP:]:
+            del partition.watchers[on_change]
+        del self._partitions[-_PARTITIONS_PER_STEP:]
+        return not self._partitions
 
     def close(self) -> Steps[None]:
         while not self.release_some():

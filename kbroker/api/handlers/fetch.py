@@ -2,6 +2,8 @@
 
 from collections.abc import Coroutine
 from functools import partial
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 from kbroker.api.acl_rules import checked_by_handler
@@ -42,6 +44,7 @@ _IDS_SINCE = 13
 _LEADER_HINT_SINCE = 16
 _MANY_PARTITIONS = 256  # For work that takes about a microsecond for each.
 _OPEN_SESSION, _NO_SESSION_EPOCH = 0, -1
+_INDEX = attrgetter("partition")
 _NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
 _WRONG_LEADER = (Error.NOT_LEADER_OR_FOLLOWER, Error.FENCED_LEADER_EPOCH)
 
@@ -232,19 +235,18 @@ def _check_reader(call: Call, replica_id: int, topic: TopicKey) -> None:
 def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
     """A partition that is named twice is read once."""
     wanted: list[Wanted] = []
-    seen: set[tuple[TopicKey, int]] = set()  # Only the first, since a large set is slow to grow.
-    by_id, count = call.version >= _IDS_SINCE, 0
+    named: set[tuple[TopicKey, int]] = set()
     for topic in request.topics:
-        key = topic.topic_id if by_id else topic.topic
-        for position in topic.partitions:
-            if (count := count + 1) <= _MANY_PARTITIONS:
-                seen.add((key, position.partition))
-            elif not count % _MANY_PARTITIONS:
-                yield None
-            wanted.append((key, position))
-        if not topic.partitions and not (count := count + 1) % _MANY_PARTITIONS:
+        keys = repeat(topic.topic_id if call.version >= _IDS_SINCE else topic.topic)
+        positions = topic.partitions
+        if len(request.topics) + len(wanted) + len(positions) <= _MANY_PARTITIONS:
+            wanted += zip(keys, positions)  # noqa: B905
+            named.update(zip(keys, map(_INDEX, positions)))  # noqa: B905
+            continue
+        for start in range(0, len(positions) + 1, _MANY_PARTITIONS):
             yield None
-    if len(seen) == len(wanted):
+            wanted += zip(keys, positions[start : start + _MANY_PARTITIONS])  # noqa: B905
+    if len(named) == len(wanted):
         return wanted
     return (yield from distinct_in_steps(wanted, lambda each: (each[0], each[1].partition)))
 
@@ -252,25 +254,26 @@ def _wanted(request: FetchRequest, call: Call) -> Steps[list[Wanted]]:
 def _fill(
     response: FetchResponse, reads: list[PartitionRead], regions: list[FileRegion], call: Call
 ) -> Steps[FetchResponse]:
-    topics = response.responses
     current = None
     entries: list[FetchedPartition] = []
-    for count, read in enumerate(reads, 1):
-        topic, entry = read.topic, read.entry
-        if topic != current:
-            current, entries = topic, []
-            name, topic_id = (topic, NO_UUID) if isinstance(topic, str) else ("", topic)
-            topics.append(FetchedTopic(name, topic_id, entries))
-        entries.append(entry)
-        if records := entry.records:
-            if read.partition:
-                read.partition.traffic.bytes_out += len(records)
-            if isinstance(records, FileRegion):
-                regions.append(records)
-        elif entry.error_code:
-            _fit_error(topic, entry, response, call)
-        if not count % _MANY_PARTITIONS:
+    for start in range(0, len(reads), _MANY_PARTITIONS):
+        if start:
             yield None
+        for read in reads[start : start + _MANY_PARTITIONS]:
+            if read.topic != current:
+                current, entries = read.topic, []
+                name, topic_id = (current, NO_UUID) if isinstance(current, str) else ("", current)
+                response.responses.append(FetchedTopic(name, topic_id, entries))
+            entries.append(read.entry)
+            if read.is_at_end:
+                continue
+            if records := read.entry.records:
+                if read.partition:
+                    read.partition.traffic.bytes_out += len(records)
+                if isinstance(records, FileRegion):
+                    regions.append(records)
+            elif read.entry.error_code:
+                _fit_error(read.topic, read.entry, response, call)
     return response
 
 
