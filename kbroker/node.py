@@ -193,9 +193,10 @@ class Node:
         self, membership: Membership, ever_stored: list[TopicImage]
     ) -> ReplicaManager:
         config, controller = self.config, membership.controller
-        logs = LogManager(self.directory, self._disk, self.scheduler, config.reserved_disk_bytes)
+        logs = LogManager(self.directory, self._disk, self.scheduler, config)
         replicas = ReplicaManager(controller.image, config, logs, membership.incarnation)
         self._teardown.push_async_callback(self._close_logs, replicas)
+        await logs.open_journal()
         await replicas.open(ever_stored)
         controller.subscribe(replicas.on_topics_changed)
         self._teardown.callback(replicas.bus.close)
@@ -329,6 +330,7 @@ class Node:
 
     async def _close_logs(self, replicas: ReplicaManager) -> None:
         replicas.on_failure = lambda _: None  # The next start recovers a log that fails now.
+        replicas.logs.journal.stop()
         # A cancelled checkpoint's job may still be running, and two must not write at once.
         await self._disk.threads.drain()
         if self.failure is None:
@@ -337,6 +339,8 @@ class Node:
             await asyncio.wait([checkpoints])
         self.scheduler.close()
         await self._disk.threads.drain()
+        if self.failure is None:
+            await replicas.logs.close_journal()
         replicas.close()
 
     def _close_connections(self) -> None:

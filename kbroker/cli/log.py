@@ -19,6 +19,7 @@ from kbroker.log.inspection import (
     mapped,
     problem_in,
 )
+from kbroker.log.journal_files import empty_journal
 from kbroker.log.repair import drop_adjacent_empty_batches, repair_front, repair_segment
 from kbroker.log.segment_swap import finish_interrupted_swap
 from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
@@ -154,17 +155,19 @@ def _partitions(path: str, *, locked: bool) -> Iterator[list[LogInspector]]:
     directory = DataDirectory(Disk(), path)
     try:
         with ExitStack() as on_exit:
-            paths = directory.partition_folders()
-            if not (paths or directory.is_formatted):
-                paths = [directory.path]
-                directory = DataDirectory(Disk(), os.path.dirname(directory.path))
-                if paths[0] not in directory.partition_folders():
+            single = None
+            if not (directory.partition_folders() or directory.is_formatted):
+                single = directory.path
+                directory = DataDirectory(Disk(), os.path.dirname(single))
+                if single not in directory.partition_folders():
                     raise KbrokerError(
                         f"{path} is neither a data directory nor a partition's folder"
                     )
-            if locked and directory.is_formatted:
+            if directory.is_formatted and (locked or directory.has_abandoned_journal()):
                 on_exit.callback(directory.close)
                 directory.open(None, for_copy=True)
+                empty_journal(directory, Disk())
+            paths = [single] if single else directory.partition_folders()
             yield [LogInspector(each) for each in paths if os.path.isdir(each)]
     except BrokenPipeError:
         raise

@@ -29,6 +29,7 @@ from kbroker.errors import KbrokerError
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.file_cache import FileCache
 from kbroker.log.folder_names import HASH_MARK
+from kbroker.log.journal_files import empty_journal
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
 from kbroker.log.topic_id_file import read_topic_id
@@ -65,6 +66,7 @@ async def stopped_broker(path: str) -> AsyncIterator[StoppedBroker]:
         on_exit.callback(directory.close)
         on_exit.push_async_callback(disk.threads.close)
         directory.open(None)
+        empty_journal(directory, disk)
         controller = Controller(LocalStore(disk, directory.metadata_folder))
         try:
             await controller.catch_up()

@@ -79,7 +79,7 @@ class ReplicaCheckpoint:
         offsets, pacer = {}, Pacer()
         for partition in partitions:
             await pacer.breathe()
-            key, synced = _key(partition), partition.storage.synced_offset
+            key, synced = _key(partition), partition.storage.safe_offset
             if partition.has_failed:
                 offsets[key] = self._offsets.get(key, (0, 0))
             elif synced:

@@ -152,6 +152,10 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
     checkpoint_interval_ms = Setting(
         "log.flush.offset.checkpoint.interval.ms", integer(1), 60_000,
         "How often a log that is synced moves its recovery point.")
+    journal_bytes = Setting(
+        "log.journal.bytes", long(0, 1024 * _MIB), 64 * _MIB,
+        "The size that the [journal](storage.md#the-journal) may grow to. With 0, each log syncs "
+        "its own files.")
     cleaner_is_enabled = Setting(
         "log.cleaner.enable", BOOLEAN, True,
         "Compact the topics whose `cleanup.policy` asks for it.")

@@ -18,11 +18,15 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 # The format of a cluster member's directory. A release without clusters must not serve it alone.
 MEMBER_FORMAT_VERSION = 2
+# Added to either while there is a journal, whose records a release without one would lose.
+_JOURNAL_FORMAT_STEP = 2
+_NEWEST_FORMAT_VERSION = MEMBER_FORMAT_VERSION + _JOURNAL_FORMAT_STEP
 _FORMAT_FILE = "kbroker.json"
 _COPYING_FILE = "unfinished-copy"
 _LOCK_FILE = ".lock"
 _KAFKA_MARKER = "meta.properties"
 _METADATA_FOLDER = "metadata"
+_JOURNAL_FOLDER = "journal"
 _DISCARDED_FOLDER = re.compile(r"[0-9a-f]{32}\.deleted")
 
 
@@ -30,7 +34,8 @@ class DataDirectory:
     def __init__(self, disk: Disk, path: str) -> None:
         self.path = os.path.abspath(os.path.expanduser(path))
         self.metadata_folder = os.path.join(self.path, _METADATA_FOLDER)
-        self.is_new = self.is_member = False
+        self.journal_folder = os.path.join(self.path, _JOURNAL_FOLDER)
+        self.is_new = self.is_member = self.has_journal = False
         self.node_id = -1
         self.cluster_id = ""  # Empty unless the format file has it.
         self._disk = disk
@@ -66,9 +71,36 @@ class DataDirectory:
     def mark_formatted(self, node_id: int, cluster_id: str, *, is_member: bool = False) -> None:
         """Call once the metadata exists. From then on, its absence means that it was lost."""
         version = MEMBER_FORMAT_VERSION if is_member else FORMAT_VERSION
+        version += _JOURNAL_FORMAT_STEP * self.has_journal
         content = json.dumps({"format": version, "node_id": node_id, "cluster_id": cluster_id})
         self._disk.replace(self._format_path, f"{content}\n".encode())
         self.node_id, self.cluster_id, self.is_member = node_id, cluster_id, is_member
+
+    def mark_journal(self, node_id: int, *, has_journal: bool) -> None:
+        """Blocks. Workers may call it at once, and without having opened the directory."""
+        content = json.loads(self._disk.read(self._format_path) or b"")
+        version = int(content["format"])
+        version -= _JOURNAL_FORMAT_STEP * (version > MEMBER_FORMAT_VERSION)
+        content["format"] = version + _JOURNAL_FORMAT_STEP * has_journal
+        self.has_journal |= has_journal  # Even a replacement that fails may have happened.
+        self._disk.replace(self._format_path, f"{json.dumps(content)}\n".encode(), f".{node_id}")
+        self.has_journal = has_journal
+
+    def end_journal(self) -> None:
+        """Blocks. Returns to the older format. Raises `OSError` if a journal's file is left."""
+        if self._disk.exists(self.journal_folder):
+            self._disk.remove_empty_folder(self.journal_folder)
+            self._disk.sync_folder(self.path)
+        elif not self.has_journal:
+            return
+        self.mark_journal(self.node_id, has_journal=False)
+
+    def has_abandoned_journal(self) -> bool:
+        """Whether there is a journal, and no broker that has replayed it."""
+        if not self._disk.exists(self.journal_folder):
+            return False
+        with closing(self._disk.open(os.path.join(self.path, _LOCK_FILE), create=True)) as lock:
+            return lock.try_lock()
 
     def refuse_if_member(self) -> None:
         if self.is_member:
@@ -81,6 +113,11 @@ class DataDirectory:
         """A child process that inherits it holds the lock too."""
         assert self._lock
         return self._lock.descriptor
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether this process has opened the directory, which a worker does not."""
+        return self._lock is not None
 
     @property
     def is_formatted(self) -> bool:
@@ -191,7 +228,7 @@ class DataDirectory:
         try:
             content = json.loads(stored)
             version = int(content["format"])
-            is_known = version in (FORMAT_VERSION, MEMBER_FORMAT_VERSION)
+            is_known = FORMAT_VERSION <= version <= _NEWEST_FORMAT_VERSION
             owner = int(content["node_id"]) if is_known else -1
         except (ValueError, TypeError, KeyError):
             shown_id = "N" if node_id is None else node_id
@@ -202,11 +239,12 @@ class DataDirectory:
         if not is_known:
             raise StartupError(
                 f"{self.path} has format {version}, and this kbroker reads only formats "
-                f"{FORMAT_VERSION} and {MEMBER_FORMAT_VERSION}; upgrade kbroker"
+                f"{FORMAT_VERSION} to {_NEWEST_FORMAT_VERSION}; upgrade kbroker"
             )
         if node_id not in (None, owner):
             raise StartupError(
                 f"{self.path} belongs to node {owner}, not {node_id}; start with --node-id {owner}"
             )
         self.node_id, self.cluster_id = owner, str(content.get("cluster_id", ""))
-        self.is_member = version == MEMBER_FORMAT_VERSION
+        self.has_journal = version > MEMBER_FORMAT_VERSION
+        self.is_member = version in (MEMBER_FORMAT_VERSION, _NEWEST_FORMAT_VERSION)

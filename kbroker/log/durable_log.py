@@ -11,7 +11,8 @@ from typing import NamedTuple
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import LONG_MAX
 from kbroker.log.checkpoint import RecoveryCheckpoint
-from kbroker.log.errors import IndexRebuildingError
+from kbroker.log.errors import CorruptLogError, IndexRebuildingError
+from kbroker.log.journal import Journal
 from kbroker.log.log import Log
 from kbroker.log.syncer import Syncer, SyncQueue
 from kbroker.protocol.batch import BatchHeader
@@ -37,6 +38,7 @@ class _Extent(NamedTuple):
 class DurableLog:
     log: Log
     _queue: SyncQueue
+    _journal: Journal
     _scheduler: Scheduler
     _cleaning_wanted: asyncio.Event
     _on_change: Callable[[], None]  # Called when a sync ends, and when the log goes offline.
@@ -61,8 +63,8 @@ class DurableLog:
     @property
     def durable_offset(self) -> int:
         """The offset below which records are as durable as the topic's settings require."""
-        synced_offset = self._syncer.synced_offset
-        offset = synced_offset if synced_offset < self._must_sync_below else self.log.end_offset
+        safe_offset = self._syncer.safe_offset
+        offset = safe_offset if safe_offset < self._must_sync_below else self.log.end_offset
         if self.recovery_point < self.log.gaps_below:
             return min(offset, max(self._first_gap, self.recovery_point))
         return offset
@@ -84,11 +86,12 @@ class DurableLog:
 
     @property
     def is_syncing(self) -> bool:
-        return self._syncer.is_running
+        return self._syncer.is_running or self._syncer.is_committing
 
     @property
-    def synced_offset(self) -> int:
-        return self._syncer.synced_offset
+    def safe_offset(self) -> int:
+        """The offset below which a power cut takes nothing, whatever the topic's settings."""
+        return self._syncer.safe_offset
 
     async def until_durable(self) -> None:
         """Waits until all that was appended is durable, or the log is offline."""
@@ -100,10 +103,14 @@ class DurableLog:
         has_files = not self.is_offline and bool(self.log.segments)
         return has_files and self._extent() != self._stored_extent
 
-    def resume(self, recovery_point: int) -> None:
-        """Starts from a recovery. Follow with `checkpoint`, to sync what the recovery kept."""
+    def resume(self, recovery_point: int, safe_offset: int = 0) -> None:
+        """Starts from a recovery. What it kept past both offsets is durable only after a `flush`
+        or a `checkpoint`."""
         self.recovery_point = recovery_point
         self._syncer, self._must_sync_below = self._new_syncer(), self.log.end_offset
+        self._syncer.safe_offset = max(recovery_point, safe_offset)
+        if self._journal.files.all:
+            self._syncer.enrol()
         self._stored_extent = self._extent()._replace(end_offset=self.recovery_point)
 
     def append(
@@ -116,13 +123,16 @@ class DurableLog:
         except OSError as error:
             raise self.fail(error) from error
         config = log.config
-        unsynced_records = log.end_offset - self._syncer.synced_offset
-        if config.syncs_writes or unsynced_records >= config.flush_messages:
+        if config.syncs_writes:
+            self._must_sync_below = log.end_offset
+            self._syncer.add(batch, base_offset)
+            self._bytes_since_checkpoint += len(batch)
+        elif log.end_offset - self._syncer.synced_offset >= config.flush_messages:
             self._must_sync_below = log.end_offset
             self._syncer.request(log.end_offset)
             self._bytes_since_checkpoint += len(batch)
         elif config.flush_ms != LONG_MAX and self._flush_timer is None:
-            self._flush_timer = self._scheduler.call_later(config.flush_ms, self._flush)
+            self._flush_timer = self._scheduler.call_later(config.flush_ms, self.flush)
         if (
             0 < segment_count < len(log.segments)
             or self._bytes_since_checkpoint >= CHECKPOINT_INTERVAL_BYTES
@@ -149,7 +159,7 @@ class DurableLog:
         if is_stricter and not self.is_offline:
             if self._flush_timer:
                 self._flush_timer.cancel()
-            self._flush()
+            self.flush()
 
     def roll(self) -> None:
         try:
@@ -162,6 +172,8 @@ class DurableLog:
         """The one place where a disk's failure takes a log offline. Returns the API's error."""
         if not isinstance(error, OSError):
             raise error
+        if error.errno not in passing and not isinstance(error, CorruptLogError):
+            self._journal.files.failed.add(self.log.folder)
         if not self.is_offline or (self.is_recoverable and error.errno not in passing):
             self.is_recoverable = error.errno in passing
             end = "there is room" if self.is_recoverable else "a restart"
@@ -256,9 +268,9 @@ class DurableLog:
         # A sync that finds the disk full may have dropped pages, as any that fails.
         on_failure = partial(self.fail, passing=OUT_OF_DESCRIPTORS)
         callbacks = self._on_synced, on_failure, self._signal_progress
-        return Syncer(self.log, self.recovery_point, self._queue, *callbacks)
+        return Syncer(self.log, self.recovery_point, self._queue, self._journal, *callbacks)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         self._flush_timer = None
         self._syncer.request(self.log.end_offset)
 

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from kbroker.config.broker import BrokerConfig
 from kbroker.config.topic import TopicConfig
 from kbroker.log.data_directory import DataDirectory
 from kbroker.log.disk_reserve import DiskReserve
 from kbroker.log.durable_log import DurableLog
 from kbroker.log.file_cache import FileCache
+from kbroker.log.journal import Journal
+from kbroker.log.journal_files import JournalFiles
 from kbroker.log.log import Log
 from kbroker.log.recovery import recovering
 from kbroker.log.syncer import SyncQueue
@@ -30,17 +33,23 @@ class LoadedLog(NamedTuple):
     recovery_point: int = 0
     failure: OSError | None = None
     has_lost_records: bool = False  # Its damaged folder was set aside.
+    safe_offset: int = 0  # The journal holds what the segments may lack below it.
 
 
 class LogManager:
     def __init__(
-        self, directory: DataDirectory, disk: Disk, scheduler: Scheduler, reserved_bytes: int
+        self, directory: DataDirectory, disk: Disk, scheduler: Scheduler, config: BrokerConfig
     ) -> None:
         self.directory = directory
         self.disk = disk
         self.scheduler = scheduler
         self.syncs = SyncQueue(disk, scheduler)
-        self.reserve = DiskReserve(directory.space, reserved_bytes)
+        self.reserve = DiskReserve(directory.space, config.reserved_disk_bytes)
+        self.journal = Journal(
+            JournalFiles(directory, disk, config.node_id),
+            config.journal_bytes if disk.syncs else 0,
+            *(disk.threads, scheduler, self.reserve, self.syncs.durations),
+        )
         self.cleaning_wanted = asyncio.Event()  # Set when a compacted log has closed a segment.
         self._files = FileCache(disk)
 
@@ -52,11 +61,30 @@ class LogManager:
         return self.new_log(old.folder, old.topic_id, old.config)
 
     def durable(self, log: Log, on_change: Callable[[], None]) -> DurableLog:
-        return DurableLog(log, self.syncs, self.scheduler, self.cleaning_wanted, on_change)
+        syncs, journal = self.syncs, self.journal
+        return DurableLog(log, syncs, journal, self.scheduler, self.cleaning_wanted, on_change)
+
+    async def open_journal(self) -> None:
+        """Replays the journal. Call it before any folder is looked at."""
+        await paced(self.journal.files.opening(), self.disk.threads)
+        self.journal.start()
+
+    async def close_journal(self) -> None:
+        """Removes the journal, unless a log needs it. Call it once all other work has ended."""
+        files = self.journal.files
+        # Nobody has heard how those syncs ended.
+        files.failed.update(f for f, writer in self.journal.writers.items() if writer.is_running)
+        try:
+            await paced(files.closing(), self.disk.threads)
+        except OSError as error:
+            logger.error("the journal stays until the next start: %s", error)
+
+    def is_stored(self, folder: str) -> bool:
+        return self.disk.exists(folder) or self.journal.files.awaits_replay(folder)
 
     def load(self, old: Log) -> Steps[LoadedLog]:
         """Recovers the folder of `old`, which must be offline or unused, into a new log."""
-        log = self.empty_like(old)
+        log, journal = self.empty_like(old), self.journal.files
         try:
             if old.is_retired:
                 yield from self._files.forget_folders({log.folder})
@@ -74,17 +102,28 @@ class LogManager:
         log, reason = damaged.log, "is damaged, and will be copied anew"
         try:
             yield from self._files.forget_folders({log.folder})
+            yield from self.journal.files.detaching(log.folder)
             yield from on_thread(partial(self.directory.set_aside, log.folder, reason))
         except OSError as error:
             return LoadedLog(log, failure=error)
         return LoadedLog(log, has_lost_records=True)
 
-    async def discard(self, folders: list[str]) -> OSError | None:
+    async def discard(self, folders: list[str], *, is_deleted: bool = False) -> OSError | None:
         """Frees the folders' names, and removes their files in the background. If the folders may
-        still be there, it logs and returns the error."""
+        still be there, it logs and returns the error. `is_deleted` says that their topics are."""
         if not folders:
             return None
         await paced(self._files.forget_folders(set(folders)))
+        for folder in folders:
+            self.journal.writers.pop(folder, None)
+        try:
+            await paced(self.journal.files.voiding(folders), self.disk.threads)
+        except OSError as error:
+            # A full disk must not keep a deletion from freeing space. A replay then brings back at
+            # most a folder with the deleted topic's id, which no log takes for its own.
+            if not is_deleted:
+                _report_removal(error)
+                return error
         paths = await paced(list_in_steps(self.directory.new_discarded_path() for _ in folders))
         targets = dict(zip(folders, paths, strict=True))
         try:
@@ -106,6 +145,7 @@ class LogManager:
 
     def close(self) -> None:
         self._files.close()
+        self.journal.files.close()
 
 
 def _report_removal(error: Exception | None) -> None:

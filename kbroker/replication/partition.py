@@ -91,7 +91,7 @@ class Partition:
             loaded.log.reconfigure(self.log.config)  # It may have changed during the recovery.
             self._use(loaded.log)
             self.has_lost_records |= loaded.has_lost_records
-            self.storage.resume(loaded.recovery_point)
+            self.storage.resume(loaded.recovery_point, loaded.safe_offset)
             if loaded.failure:
                 self.storage.fail(loaded.failure)
 

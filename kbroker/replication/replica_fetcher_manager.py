@@ -82,6 +82,7 @@ class ReplicaFetcherManager:
         try:
             # First, because after a shortage in any step below, the old files are used again.
             await partition.storage.finish_syncing()
+            await paced(logs.journal.files.detaching(log.folder), logs.disk.threads)
             if not truncation.restarts and not await paced(can_truncate(log, truncation.offset)):
                 truncation = Truncation(0, restarts=True)
             if truncation.restarts:

@@ -307,7 +307,7 @@ class ReplicaManager:
 
     def _host(self, partition: Partition, state: PartitionRecord) -> Steps[None]:
         loaded = None
-        if self.logs.disk.exists(partition.log.folder):
+        if self.logs.is_stored(partition.log.folder):
             loaded = yield from self.logs.load(partition.log)
             others = {*state.isr, *state.elr, *state.last_known_elr} - {self._config.node_id}
             if others and isinstance(loaded.failure, CorruptLogError):
@@ -331,7 +331,8 @@ class ReplicaManager:
             async with partition.storage.maintenance_lock:
                 pass
             await pacer.breathe()
-        await self.logs.discard([partition.log.folder for partition in released])
+        is_deleted = all(not self._image.topics_by_id.get(p.log.topic_id) for p in released)
+        await self.logs.discard([each.log.folder for each in released], is_deleted=is_deleted)
 
     def _ask_review(self, partition: Partition) -> None:
         self.to_review[partition] = None

@@ -18,6 +18,7 @@ SHORTAGES = errno.ENOSPC, errno.EDQUOT, *OUT_OF_DESCRIPTORS
 
 # How a file system says that it does not offer a kind of sync.
 _NOT_OFFERED = errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL
+_WRITE_AND_SYNC = getattr(os, "RWF_DSYNC", 0)
 # A reader that catches up from the disk gets this much a turn, so that live readers wait less.
 _COLD_SEND_BYTES = 64 * 1024
 
@@ -63,6 +64,16 @@ class File:
         written = os.pwrite(self.descriptor, data, position)
         while written < len(data):
             written += os.pwrite(self.descriptor, data[written:], position + written)
+
+    def write_synced(self, position: int, data: bytes) -> None:
+        """Writes and syncs, on Linux with one call. The file must have no other unsynced write."""
+        if not _WRITE_AND_SYNC:
+            self.write(position, data)
+            self.sync()
+            return
+        written = os.pwritev(self.descriptor, [data], position, _WRITE_AND_SYNC)
+        if written < len(data):
+            self.write_synced(position + written, data[written:])
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self.descriptor, size)
@@ -145,6 +156,7 @@ class DiskSpace(NamedTuple):
 
 class Disk:
     file_type = File
+    syncs = True
 
     def __init__(self) -> None:
         self.threads = Threads()
@@ -231,9 +243,10 @@ class Disk:
         with contextlib.closing(self.open(path)) as file:
             file.sync()
 
-    def replace(self, path: str, data: bytes) -> None:
-        """After a power cut the file has its old content or the new; once this returns, the new."""
-        temporary = path + TEMPORARY_SUFFIX
+    def replace(self, path: str, data: bytes, writer: str = "") -> None:
+        """After a power cut the file has its old content or the new; once this returns, the new.
+        Processes that may replace it at once each give a `writer` of their own."""
+        temporary = path + writer + TEMPORARY_SUFFIX
         with contextlib.closing(self.open(temporary, create=True)) as file:
             file.truncate(0)
             file.write(0, data)

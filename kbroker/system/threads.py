@@ -18,6 +18,7 @@ MAX_THREADS = 8
 T = TypeVar("T")
 Job = Callable[[], object]
 Done = Callable[[Exception | None], None]
+Jobs = SimpleQueue[tuple[Job, Done] | None]
 
 
 class ConcurrencyLimit(NamedTuple):
@@ -29,8 +30,10 @@ class ConcurrencyLimit(NamedTuple):
 
 class Threads:
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Job, Done] | None] = SimpleQueue()
+        self._jobs: Jobs = SimpleQueue()
         self._threads: list[threading.Thread] = []
+        self._urgent_jobs: Jobs = SimpleQueue()
+        self._urgent_thread: threading.Thread | None = None
         self._unfinished = 0
         self._drained: asyncio.Future[None] | None = None
         self._permits: dict[ConcurrencyLimit, asyncio.Semaphore] = {}
@@ -46,10 +49,14 @@ class Threads:
         """Calls `done` on the loop afterwards, with the job's exception if it had one."""
         self._unfinished += 1
         if len(self._threads) < min(self._unfinished, MAX_THREADS):
-            work = partial(self._work, asyncio.get_running_loop())
-            self._threads.append(threading.Thread(target=work, name="kbroker-disk", daemon=True))
-            self._threads[-1].start()
+            self._threads.append(self._start_thread(self._jobs))
         self._jobs.put((job, done))
+
+    def submit_urgent(self, job: Job, done: Done) -> None:
+        """Like `submit`, on a thread that takes no other jobs, so that none of them delays it."""
+        self._unfinished += 1
+        self._urgent_thread = self._urgent_thread or self._start_thread(self._urgent_jobs)
+        self._urgent_jobs.put((job, done))
 
     async def run(self, job: Callable[[], T]) -> T:
         results: list[T] = []
@@ -72,9 +79,19 @@ class Threads:
             self._jobs.put(None)
         while self._threads:
             self._threads.pop().join()
+        if self._urgent_thread:
+            self._urgent_jobs.put(None)
+            self._urgent_thread.join()
+            self._urgent_thread = None
 
-    def _work(self, loop: asyncio.AbstractEventLoop) -> None:
-        while item := self._jobs.get():
+    def _start_thread(self, jobs: Jobs) -> threading.Thread:
+        work = partial(self._work, asyncio.get_running_loop(), jobs)
+        thread = threading.Thread(target=work, name="kbroker-disk", daemon=True)
+        thread.start()
+        return thread
+
+    def _work(self, loop: asyncio.AbstractEventLoop, jobs: Jobs) -> None:
+        while item := jobs.get():
             loop.call_soon_threadsafe(self._finish, item[1], _attempt(item[0]))
             # A job keeps its files open for as long as anything refers to it.
             del item

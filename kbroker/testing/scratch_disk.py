@@ -12,6 +12,7 @@ class ScratchDisk(Disk):
     """Never syncs: nothing here has to survive a power cut, and syncs are most of a start."""
 
     file_type = _ScratchFile
+    syncs = False
 
     def sync_folder(self, path: str) -> None:
         pass

@@ -21,6 +21,7 @@ from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.records import OffsetCommitKey, OffsetCommitValue
 from kbroker.group_coordinator.share.partition_states import set_start_offsets
 from kbroker.log.data_directory import DataDirectory
+from kbroker.log.journal_files import empty_journal
 from kbroker.log.log_manager import LogManager
 from kbroker.patterns.matcher import RegexMatcher
 from kbroker.protocol.errors import ApiError
@@ -87,7 +88,9 @@ class CopyDestination:
         disk: Disk,
         clock: Clock,
     ) -> None:
-        self._config = BrokerConfig({"node.id": str(node_id), "durability": "os"})
+        self._config = BrokerConfig(
+            {"node.id": str(node_id), "durability": "os", "log.journal.bytes": "0"}
+        )
         self._source, self._metadata = source, metadata
         self._disk = disk
         self._directory = DataDirectory(self._disk, path)
@@ -117,6 +120,7 @@ class CopyDestination:
         on_exit.push_async_callback(disk.threads.close)
         directory.open(config.node_id, for_copy=True)
         directory.refuse_if_member()
+        empty_journal(directory, disk)
         self._read_receipt(once=once)
         self._check_unfinished(others)
         self._controller = controller = Controller(LocalStore(disk, directory.metadata_folder))
@@ -124,7 +128,7 @@ class CopyDestination:
         if image.workers:
             owner = RegisterBrokerRecord(config.node_id, None, {})
             await controller.commit(lambda _: [*assign_to_workers(image, [config.node_id]), owner])
-        logs = LogManager(directory, disk, self._scheduler, config.reserved_disk_bytes)
+        logs = LogManager(directory, disk, self._scheduler, config)
         self._replicas = ReplicaManager(image, config, logs)
         on_exit.push_async_callback(self._close_logs)
         await self._replicas.open(ever_stored)

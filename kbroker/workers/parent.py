@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
@@ -16,6 +16,7 @@ from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError, StartupError
 from kbroker.extensions.installed import EXTENSIONS
 from kbroker.log.data_directory import DataDirectory
+from kbroker.log.journal_files import empty_journal
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
 from kbroker.rpc.retry import gather_all
@@ -49,6 +50,9 @@ class WorkerParent:
         self._teardown.callback(directory.close)
         self._teardown.push_async_callback(disk.threads.close)
         directory.open(config.node_id)
+        # A worker replays only its own journal, and its partitions may differ from the last run's.
+        empty_journal(directory, disk)
+        self._teardown.callback(_end_journal, directory)
         shared_store = SharedLocalStore(LocalStore(disk, directory.metadata_folder))
         self._workers = [
             WorkerSupervisor(number, config, shared_store, directory.lock_descriptor)
@@ -88,3 +92,8 @@ class WorkerParent:
             *(RegisterBrokerRecord(node, None, {}) for node in nodes),
             *map(FenceBrokerRecord, nodes),
         ]
+
+
+def _end_journal(directory: DataDirectory) -> None:
+    with suppress(OSError):  # A worker has left its journal for the next start.
+        directory.end_journal()

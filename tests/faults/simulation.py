@@ -13,6 +13,7 @@ from tests.support.simulated_disk import SimulatedDisk
 _SETTINGS = {
     "log.retention.check.interval.ms": "200",
     "log.flush.offset.checkpoint.interval.ms": "500",
+    "log.journal.bytes": "65536",
     "offsets.topic.num.partitions": "2",
     "transaction.state.log.num.partitions": "2",
 }
@@ -24,6 +25,9 @@ _TARGETS = [
     ("", "", 400),
     ("sync", ".log", 15),
     ("write", ".log", 30),
+    ("write", ".journal", 30),
+    ("sync", ".journal", 30),
+    ("", ".barriers", 1),
     ("create", "", 20),
     ("sync_folder", "", 15),
     ("rename", ".snapshot", 5),

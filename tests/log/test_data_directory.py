@@ -18,7 +18,7 @@ def test_a_directory_serves_one_broker_at_a_time(tmp_path):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ('{"format": 3}', "has format 3"),
+        ('{"format": 5}', "has format 5"),
         ('{"format": 2, "node_id": 1}', "belongs to a cluster"),
         ('{"format": 1, "node_id": 9}', "belongs to node 9"),
         ('{"form', "is damaged"),

@@ -35,6 +35,7 @@ SETTINGS = {
     "log.retention.check.interval.ms": 4000,
     "log.cleaner.backoff.ms": 3000,
     "log.flush.offset.checkpoint.interval.ms": 10_000,
+    "log.journal.bytes": 128 * 1024,
     "group.initial.rebalance.delay.ms": 200,
     # Idempotence is promised only until a producer expires, and the clocks may jump by days.
     "producer.id.expiration.ms": 2**31 - 1,

@@ -144,6 +144,10 @@ class MemoryFile(File):
         if fits < len(data):
             raise disk.fault(errno.ENOSPC, self.path)
 
+    def write_synced(self, position, data):
+        self.write(position, data)
+        self.sync()
+
     def truncate(self, size):
         self._disk.begin_change()
         self._inode.change((size, None))

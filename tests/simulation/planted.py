@@ -144,7 +144,7 @@ PLANTED = {
     "write-is-acknowledged-before-its-sync": PlantedFault(
         Edit(
             "log.durable_log:DurableLog.durable_offset",
-            "synced_offset if synced_offset < self._must_sync_below else ",
+            "safe_offset if safe_offset < self._must_sync_below else ",
             "",
         ),
         kinds=["power_cut_after_acknowledgement"],

@@ -26,6 +26,8 @@ class SimulatedThreads(Threads):
         self._is_idle.clear()
         self._call_after_delay(self._run_job, job, done)
 
+    submit_urgent = submit
+
     async def drain(self):
         while self._job_count:
             await self._is_idle.wait()

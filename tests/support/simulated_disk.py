@@ -125,6 +125,10 @@ class SimulatedFile(File):
         with self._disk.operation("write", self.path, lambda: self._write_half(position, data)):
             self._write(position, data)
 
+    def write_synced(self, position, data):
+        self.write(position, data)
+        self.sync()
+
     def truncate(self, size):
         with self._disk.operation("truncate", self.path):
             super().truncate(size)
