@@ -44,7 +44,7 @@ class JournalFile:
         self.overwritten: set[str] = set()  # Those of its last use, until a frame hides them.
 
     def may_hold(self, folder: str) -> bool:
-        """A power cut can uncover frames that the start did not see, so an old file may hold any."""
+        """A power cut can uncover frames that the start did not see, in any old file."""
         known = self.needed, self.released, self.overwritten
         return self.handle is None or any(folder in each for each in known)
 
@@ -99,10 +99,13 @@ class JournalFiles:
 
     def preparing(self, folder: str, topic_id: bytes) -> Steps[None]:
         """Call before a log's recovery. Raises `OSError`."""
+        name = os.path.basename(folder)
         if folder in self._unreplayed:
             yield from self._replaying(folder)
         if folder in self._replayed and self._replayed[folder][0] != topic_id:
             yield from self.detaching(folder)
+        elif self._stored_version < self._barriers_version and name in self._barriers:
+            yield from self._storing_barriers()  # Its barrier may be one that was not stored.
 
     def confirming(self, folder: str, end_offset: int) -> Steps[int]:
         """Call after a log's recovery. Returns how far the journal makes that log safe."""
@@ -140,15 +143,8 @@ class JournalFiles:
             self._replayed.pop(folder, None)
             self.failed.discard(folder)
             yield None
-        if self._barriers_version == version:
-            return
-        for name in list(self._barriers):
-            folder = os.path.join(self._directory.path, name)
-            if not any(file.may_hold(folder) for file in self.all):
-                self._barriers.pop(name, None)
-            yield None
-        content = journal_format.encode_barriers(self._barriers)
-        yield from on_thread(partial(self._store_barriers, self._barriers_version, content))
+        if self._barriers_version > version:
+            yield from self._storing_barriers()
 
     def free_file(self) -> JournalFile | None:
         free = (f for f in self.all if f.is_reusable and not f.needed and f is not self.current)
@@ -264,6 +260,15 @@ class JournalFiles:
         self.release(folder, result.stored_offset)
         if result.stored_offset < (end_offset := entries[-1].end_offset):
             self._replayed[folder] = topic_id, end_offset, result.safe_offset
+
+    def _storing_barriers(self) -> Steps[None]:
+        for name in list(self._barriers):
+            folder = os.path.join(self._directory.path, name)
+            if not any(file.may_hold(folder) for file in self.all):
+                self._barriers.pop(name, None)
+            yield None
+        content = journal_format.encode_barriers(self._barriers)
+        yield from on_thread(partial(self._store_barriers, self._barriers_version, content))
 
     # The methods below block.
 

@@ -61,7 +61,7 @@ def replay(disk: Disk, folder: str, topic_id: bytes, entries: list[JournalEntry]
                     if file.size() < position:
                         return ReplayResult(stored_offset, 0, restored_bytes, is_whole=False)
                     restored_bytes += len(batches)
-                file.write(position, batches)
+                file.write(position, memoryview(batches))
     for entry in reversed(entries):
         if entry.is_synced:
             safe_offset = entry.end_offset

@@ -88,10 +88,13 @@ class LogManager:
         try:
             if old.is_retired:
                 yield from self._files.forget_folders({log.folder})
+            yield from journal.preparing(log.folder, log.topic_id)
             stored_id = yield from on_thread(partial(read_topic_id, self.disk, log.folder))
             claim = partial(self.directory.claim, log.folder, log.topic_id)
             if (has_topic_id := stored_id == log.topic_id) or (yield from on_thread(claim)):
-                return LoadedLog(log, (yield from recovering(log, has_topic_id=has_topic_id)))
+                recovery_point = yield from recovering(log, has_topic_id=has_topic_id)
+                safe_offset = yield from journal.confirming(log.folder, log.end_offset)
+                return LoadedLog(log, recovery_point, safe_offset=safe_offset)
         except OSError as error:
             return LoadedLog(self.empty_like(old), failure=error)
         return LoadedLog(log)

@@ -170,8 +170,8 @@ class Syncer:
         return self._key
 
     async def until_synced(self, offset: int) -> None:
-        self.request(offset)
-        while self.synced_offset < min(offset, self._log.end_offset) and not self._is_stopped:
+        self.request(offset := min(offset, self._log.end_offset))
+        while self.synced_offset < offset and not self._is_stopped:
             if not self._awaiting_sync or self._awaiting_sync.done():
                 self._awaiting_sync = asyncio.get_running_loop().create_future()
             await self._awaiting_sync

@@ -32,7 +32,8 @@ from tests.support.waiting import wait_until
 
 
 class GatedDisk(Disk):
-    """The syncs of the offsets' log wait while `gate` is shut, and then raise any `failure`."""
+    """The syncs of the offsets' log and the journal wait while `gate` is shut, and then
+    raise any `failure`."""
 
     def __init__(self):
         super().__init__()
@@ -51,8 +52,13 @@ class GatedDisk(Disk):
                 raise self.failure
             File.sync(file)
 
+        def write_synced(position, data):
+            file.write(position, data)
+            sync()
+
         if OFFSETS_TOPIC in path and path.endswith(".log"):
             file.sync = sync
+        file.write_synced = write_synced
         return file
 
 
