@@ -201,7 +201,7 @@ _OF_A_CLUSTER = {
         "controller/administration.py:ClusterAdministration.unregister.decide:INVALID_REQUEST",
     ],
     "test_replication.py::test_a_follower_refuses_writes_and_names_the_leader": [
-        "api/handlers/produce.py:_append_all:NOT_LEADER_OR_FOLLOWER",
+        "api/handlers/produce.py:_refuse_write:NOT_LEADER_OR_FOLLOWER",
     ],
     "test_replication.py::test_deleted_records_do_not_return_with_another_leader": [
         "api/handlers/delete_records.py:_note_outcomes:REQUEST_TIMED_OUT",

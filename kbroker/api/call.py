@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CoroutineType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,6 +18,7 @@ from kbroker.network.server import ClientConnection
 from kbroker.observe.metrics import RequestMetrics
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.common import LeaderIdAndEpoch, NodeEndpoint
+from kbroker.replication.append_queue import AppendQueue
 from kbroker.replication.fetch_sessions import FetchSessionCache
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
@@ -91,6 +92,7 @@ class Call(CallContext):
     lazy_brokers: Lazy["InternalClient"]
     metrics: RequestMetrics | None  # Only if an extension exports them.
     served_apis: Mapping[int, Api]
+    appends: AppendQueue = field(init=False)  # The connection's. Only a Produce is given it.
 
     @property
     def shares(self) -> "SharePartitionManager":

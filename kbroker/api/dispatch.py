@@ -17,6 +17,7 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.codec import read_request_header, skip_header_tags
 from kbroker.protocol.errors import ApiError, Error, MalformedError
 from kbroker.protocol.reader import PLAIN_READER_BYTES
+from kbroker.replication.append_queue import AppendQueue
 from kbroker.security.authorizer import OWN_USER, Authorizer
 from kbroker.security.credential_provider import CredentialProvider
 from kbroker.system import seams
@@ -55,6 +56,7 @@ class Dispatcher:
         self._metrics, self._quotas = call.metrics, call.quotas.rates
         self._commits: OffsetCommitFastPath | None = None
         self._produces: ProduceFastPath | None = None
+        self._appends = AppendQueue(call.replicas)
         self._untimed_left = 0
         self._produce_times = (
             call.metrics.requests[_PRODUCE_KEY] if call.metrics else DurationHistogram()
@@ -77,7 +79,7 @@ class Dispatcher:
         metrics = self._metrics
         began_s = seams.perf_counter() if metrics else 0
         reply: Answer = None
-        if not (error or self._quotas):
+        if not (error or self._quotas or self._appends.runs):
             if self._produces and (reply := self._produces.attempt(frame, alone)) is not None:
                 if metrics and self._is_untimed(self._produces.taken):
                     return reply or None  # Empty for `acks=0`.
@@ -111,6 +113,8 @@ class Dispatcher:
     def _answer(self, frame: memoryview, error: Error) -> Steps[Answer]:
         try:
             key, version, correlation_id, client_id, position = read_request_header(frame)
+            if self._appends.runs and (error or key != _PRODUCE_KEY):
+                yield from self._appends.drain()  # It must see the writes that came before it.
             route = self._router.route_for(key, version)
             if route.is_flexible:
                 position = skip_header_tags(frame, position)
@@ -127,6 +131,8 @@ class Dispatcher:
             return (yield from route.answer_with(failure, None, call, correlation_id))
         call = self._new_call(self._peer, client_id, version, self._authorizer, self._authenticator)
         call.is_large, call.has_permit = items > _LARGE_ITEMS, has_permit
+        if key == _PRODUCE_KEY:
+            call.appends = self._appends
         if error:
             failure = ApiError(error)
             return (yield from route.answer_with(failure, request, call, correlation_id))

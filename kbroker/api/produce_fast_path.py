@@ -17,7 +17,7 @@ from itertools import repeat
 from typing import cast
 
 from kbroker.api.call import Call
-from kbroker.api.handlers.produce import must_wait, topic_key, writer_of
+from kbroker.api.handlers.produce import topic_key, writer_of
 from kbroker.log.validation import only_batch
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker.network.replies import DeferredResponse, Reply
@@ -34,6 +34,7 @@ from kbroker.protocol.messages.produce import (
     ProduceResponse,
 )
 from kbroker.protocol.record_scanner import STEP_WORK
+from kbroker.replication.append_queue import must_wait
 from kbroker.replication.pending_append import (
     WriteDeniedError,
     Writer,
@@ -150,12 +151,13 @@ class ProduceFastPath:
         unread = self._receive_buffer.unread() if may_join else None
         try:
             partition = replicas.leading(shape.topic, shape.partition_index)
-            batch, header = only_batch(records)
             now_ms = shape.clock.now_ms()
             following = shape.following(unread, ids, ends) if unread else ()
-            pending = validate_ordinary(partition, batch, header, now_ms, following)
-            if pending is None and header.record_count <= STEP_WORK:
-                pending = at_once(validate_in_steps(partition, batch, header, now_ms))
+            pending = validate_ordinary(partition, records, now_ms, following)
+            if pending is None:
+                batch, header = only_batch(records)
+                if header.record_count <= STEP_WORK:
+                    pending = at_once(validate_in_steps(partition, batch, header, now_ms))
             if pending is None:
                 return None
             offset, append_time = replicas.append(partition, pending, shape.writer)

@@ -15,7 +15,14 @@ from kbroker.log.leader_epochs import LeaderEpochCache
 from kbroker.log.producer_state import ProducerStateManager
 from kbroker.log.segment import MAX_INDEX_INTERVAL_BYTES, MAX_RELATIVE_OFFSET, Segment, SegmentSlice
 from kbroker.log.topic_id_file import write_topic_id
-from kbroker.protocol.batch import CONTROL, LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, stamp
+from kbroker.protocol.batch import (
+    CONTROL,
+    LOG_OVERHEAD_BYTES,
+    NO_TIMESTAMP,
+    BatchHeader,
+    pack_front,
+    stamp,
+)
 from kbroker.protocol.markers import read_marker
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
@@ -72,11 +79,11 @@ class Log:
         if rest:
             return self._append_run(batch, [header, *rest])
         base_offset = self.end_offset
-        last_offset = base_offset + header.last_offset_delta
-        if not self.segments or self._must_roll(len(batch), last_offset, header.max_timestamp):
+        last_offset, timestamp = base_offset + header.last_offset_delta, header.max_timestamp
+        if not self.segments or self._must_roll(len(batch), last_offset, timestamp):
             self.roll()
         stamp(batch, base_offset, self.epochs.latest)
-        self.segments[-1].append(batch, last_offset, header.max_timestamp)
+        self.segments[-1].append(batch, last_offset, timestamp)
         self.end_offset = last_offset + 1
         if header.producer_id >= 0:
             self.note_producer(self.segments[-1], header, base_offset, batch)
@@ -88,19 +95,20 @@ class Log:
         places, position, epoch = [], 0, self.epochs.latest
         newest_ms = NO_TIMESTAMP
         for _, length, _, _, _, _, last_delta, _, timestamp, _, _, _, _ in headers:
-            stamp(batches, offset, epoch, position)
-            places.append((offset + last_delta, timestamp, position))
-            offset, position = offset + last_delta + 1, position + length + LOG_OVERHEAD_BYTES
-            newest_ms = timestamp if timestamp > newest_ms else newest_ms
+            pack_front(batches, position, offset, length, epoch)
+            offset += last_delta + 1
+            places.append((offset - 1, timestamp, position))
+            position += length + LOG_OVERHEAD_BYTES
+            if timestamp > newest_ms:
+                newest_ms = timestamp
         has_begun = self.segments and self.segments[-1].size
         if not has_begun or self._must_roll(position, offset - 1, newest_ms):
             for header, (_, _, position) in zip(headers, places, strict=True):
                 self.append(batches[position : position + header.size], header)
             return first_offset
         self.segments[-1].append_run(batches, places)
-        for header in headers if headers[0].producer_id >= 0 else ():
-            self.producers.note(header, self.end_offset)
-            self.end_offset += header.record_count
+        if headers[0].producer_id >= 0:
+            self.producers.note_run(headers, first_offset)
         self.end_offset = offset
         return first_offset
 

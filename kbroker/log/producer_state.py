@@ -1,7 +1,7 @@
 """Producer state (KIP-98): stores each batch once and in order, and tracks open transactions."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -19,6 +19,7 @@ SEQUENCE_MODULUS = 2**31
 _MAX_REFUSED_SEQUENCES = 1000
 # After this long, no batch that was in flight with a producer's last one is still on its way.
 _IN_FLIGHT_MS = 300_000
+_new_tuple = tuple.__new__  # It takes half the time of a named tuple's own constructor.
 
 
 class BatchMetadata(NamedTuple):
@@ -160,15 +161,21 @@ class ProducerStateManager:
             raise ApiError(Error.TRANSACTION_COORDINATOR_FENCED)
 
     def note(self, header: BatchHeader, base_offset: int) -> None:
-        producer = self.at_epoch(header.producer_id, header.producer_epoch)
-        producer.last_timestamp = header.max_timestamp
-        last_offset = base_offset + header.last_offset_delta
-        sequences = header.base_sequence, _last_sequence(header)
-        producer.batches.append(
-            BatchMetadata(*sequences, base_offset, last_offset, header.max_timestamp)
-        )
-        if header.attributes & TRANSACTIONAL:
-            self.open_transactions.setdefault(header.producer_id, base_offset)
+        self.note_run((header,), base_offset)
+
+    def note_run(self, headers: Sequence[BatchHeader], offset: int) -> None:
+        """Notes one producer's consecutive batches, which are stored from `offset` on."""
+        first = headers[0]
+        producer = self.at_epoch(first.producer_id, first.producer_epoch)
+        if first.attributes & TRANSACTIONAL:
+            self.open_transactions.setdefault(first.producer_id, offset)
+        batches = producer.batches
+        for _, _, _, _, _, _, delta, _, timestamp, _, _, sequence, _ in headers:
+            last_sequence = (sequence + delta) % SEQUENCE_MODULUS
+            fields = sequence, last_sequence, offset, offset + delta, timestamp
+            batches.append(_new_tuple(BatchMetadata, fields))
+            offset += delta + 1
+        producer.last_timestamp = timestamp
 
     def end_transaction(
         self, marker: EndTransactionMarker, offset: int, timestamp: int

@@ -15,30 +15,26 @@ from kbroker.protocol import record_scanner, varint
 from kbroker.protocol.batch import (
     CODEC_MASK,
     CONTROL,
-    CRC_COVERS_FROM,
     DELETE_HORIZON,
     HEADER_BYTES,
     LOG_APPEND_TIME,
     LOG_OVERHEAD_BYTES,
     MAGIC,
     NO_TIMESTAMP,
-    TRANSACTIONAL,
     BatchHeader,
     read_header,
     seal,
 )
 from kbroker.protocol.compression import Codec, check_lz4_frame
-from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
+from kbroker.protocol.record_scanner import RecordScanner
 from kbroker.system.steps import Steps
 
 # A further check of the decompressed records, for a topic that needs one.
 BodyCheck = Callable[[TopicConfig, BatchHeader, bytes], Steps[None]]
 
 MAX_REPORTED_RECORDS = 1000
-_LAST_CODEC = int(Codec.ZSTD)
-_MAX_ORDINARY_BYTES = 1024 * 1024
+_COPIED_BYTES_PER_STEP = 1024 * 1024
 _WORK_PER_RECORD = 16
 _LONG_MIN = -LONG_MAX - 1
 _SMALLEST_LENGTH = 14  # Of any magic.
@@ -71,39 +67,6 @@ def only_batch(data: bytes | memoryview | None) -> tuple[memoryview, BatchHeader
     if isinstance(data, bytes) or data.readonly:
         data = memoryview(bytearray(data))
     return data, header
-
-
-def is_ordinary(batch: memoryview, header: BatchHeader, config: TopicConfig, now_ms: int) -> bool:
-    """Whether one step shows that the batch is valid and is stored as it is. This is most of a
-    write's cost, so it only says yes or no, and `validate` decides all other cases."""
-    base, length, _, magic, crc, flags, last, first_ms, last_ms, producer, _, sequence, count = (
-        header
-    )
-    latest = now_ms + config.timestamp_after_max_ms
-    if not (
-        config.takes_batches_as_they_are
-        and length + LOG_OVERHEAD_BYTES == len(batch) <= config.max_batch_bytes
-        and length <= _MAX_ORDINARY_BYTES
-        and magic == MAGIC
-        and not base
-        and 0 <= flags & ~TRANSACTIONAL <= (0 if config.checks_records else _LAST_CODEC)
-        and 0 < count == last + 1 <= STEP_WORK
-        and (producer < 0 or sequence >= 0)
-        and 0 <= first_ms <= last_ms <= latest
-        and crc32c(batch[CRC_COVERS_FROM:], 0, 0) == crc
-    ):
-        return False
-    if flags & CODEC_MASK:
-        return True
-    scanner = RecordScanner(batch[HEADER_BYTES:].tobytes(), count, first_ms, False)
-    try:
-        if not config.checks_records:
-            scanner.check_lengths()
-            return scanner.is_done
-        scanner.seek_fault(config.is_compacted, 0, last_ms, LONG_MAX)
-    except ApiError:
-        return False
-    return scanner.is_done and scanner.max_timestamp == last_ms and not scanner.has_oversized_varint
 
 
 def validate(
@@ -252,8 +215,8 @@ def _renumbered(header: BatchHeader, body: bytes) -> Steps[bytes]:
             numbers = scanner.timestamp, scanner.scanned - 1, scanner.key_size
             front, end = b"\0" + b"".join(map(varint.signed, numbers)), scanner.end
             out.write(varint.signed(len(front) + end - scanner.key_start) + front)
-            for start in range(scanner.key_start, end, _MAX_ORDINARY_BYTES):
-                out.write(body[start : min(start + _MAX_ORDINARY_BYTES, end)])
+            for start in range(scanner.key_start, end, _COPIED_BYTES_PER_STEP):
+                out.write(body[start : min(start + _COPIED_BYTES_PER_STEP, end)])
                 yield None
         else:
             yield None

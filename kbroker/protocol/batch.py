@@ -28,6 +28,9 @@ _INT64 = struct.Struct(">q")
 _INT32 = struct.Struct(">i")
 _UINT32 = struct.Struct(">I")
 
+# Takes a buffer and a position, and then the base offset, the length and the leader epoch.
+pack_front = struct.Struct(">qii").pack_into
+
 
 class BatchHeader(NamedTuple):
     base_offset: int = 0
@@ -67,10 +70,10 @@ def checksum(batch: bytes | memoryview) -> int:
     return crc32c(batch[CRC_COVERS_FROM:], 0, 0)
 
 
-def stamp(batch: memoryview, base_offset: int, leader_epoch: int, pos: int = 0) -> None:
+def stamp(batch: memoryview, base_offset: int, leader_epoch: int) -> None:
     """Sets the two fields that the broker assigns. Both lie outside the CRC."""
-    _INT64.pack_into(batch, pos, base_offset)
-    _INT32.pack_into(batch, pos + LOG_OVERHEAD_BYTES, leader_epoch)
+    _INT64.pack_into(batch, 0, base_offset)
+    _INT32.pack_into(batch, LOG_OVERHEAD_BYTES, leader_epoch)
 
 
 def seal(header: BatchHeader, body: bytes | memoryview) -> memoryview:

@@ -92,7 +92,9 @@ class _ReaderGenerator(CodeGenerator):
                 self._value(first.type, values[first.name], self.version in first.nullable)
         if self.flexible:
             self._tags(cls, values)
-        self.line(f"{target} = {self.constant(cls)}({', '.join(values.values())})")
+        # Calling the class would take twice as long.
+        self.line(f"{target} = {self.constant(object.__new__)}({self.constant(cls)})")
+        self.line(*(f"{target}.{name} = {value}" for name, value in values.items()))
 
     def _tags(self, cls: type, values: dict[str, str]) -> None:
         known = self.tagged(cls)

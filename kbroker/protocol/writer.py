@@ -137,7 +137,10 @@ class _WriterGenerator(CodeGenerator):
         elif wire_type.cls:
             self._struct(wire_type.cls, value)
         elif wire_type.item:
-            self._array(wire_type, wire_type.item, value)
+            empty = b"\1" if self.flexible else bytes(4)
+            self.line(f"if not len({value}): out.append({empty!r})")
+            with self.block("else"):
+                self._array(wire_type, wire_type.item, value)
         else:
             self._slice(wire_type, value)
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from kbroker.log.validation import is_ordinary, validate
+from kbroker.log.batch_run import BatchRun
+from kbroker.log.validation import validate
 from kbroker.observe.event_bus import APPEND
-from kbroker.protocol.batch import TRANSACTIONAL, BatchHeader, read_header
+from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import ApiError
 from kbroker.replication.hooks import BatchCheck
 from kbroker.replication.partition import Partition
 from kbroker.security.authorizer import Authorizer
 from kbroker.system.steps import Steps
-
-_NO_SEPARATOR = bytearray()
 
 
 @dataclass(slots=True)
@@ -34,7 +33,7 @@ class WriteDeniedError(Exception):
 
 @dataclass(slots=True)
 class PendingAppend:
-    """One producer's consecutive batches for one partition. Only the functions below make one."""
+    """One producer's consecutive batches for one partition, from a `BatchRun` or `validate`."""
 
     sent: BatchHeader  # The first batch's header, before validation changed it.
     records: memoryview
@@ -47,35 +46,20 @@ class PendingAppend:
 
 def validate_ordinary(
     partition: Partition,
-    batch: memoryview,
-    first: BatchHeader,
+    batch: bytes | memoryview,
     now_ms: int,
     following: Iterable[memoryview] = (),
 ) -> PendingAppend | None:
     """Returns None if the batch needs `validate_in_steps`. It adds batches from `following` for as
     long as every check of the first batch holds for them too."""
-    config = partition.log.config
-    if partition.batch_checks or not is_ordinary(batch, first, config, now_ms):
+    run = BatchRun(partition.log.config, False)
+    if partition.batch_checks or not run.add(batch, now_ms):
         return None
-    headers = [first]
-    # Each transactional batch is verified by itself, and each batch is an event of its own.
-    if following and not (first.attributes & TRANSACTIONAL or APPEND in partition.bus.wanted):
-        _, _, _, _, _, flags, _, _, _, producer, epoch, sequence, _ = first
-        batches = [batch]
+    if following and APPEND not in partition.bus.wanted:  # Each batch is an event of its own.
         for records in following:
-            header = read_header(records)
-            sequence += headers[-1].record_count
-            if header.attributes != flags or header.producer_id != producer:
+            if not run.add(records, now_ms):
                 break
-            if producer >= 0 and (header.producer_epoch, header.base_sequence) != (epoch, sequence):
-                break
-            if not is_ordinary(records, header, config, now_ms):
-                break
-            batches.append(records)
-            headers.append(header)
-        if len(batches) > 1:
-            batch = memoryview(_NO_SEPARATOR.join(batches))
-    return PendingAppend(first, batch, headers)
+    return PendingAppend(run.headers[0], run.joined(), run.headers)
 
 
 def validate_in_steps(

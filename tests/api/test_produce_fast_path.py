@@ -10,6 +10,7 @@ import pytest
 from kbroker.api import produce_fast_path
 from kbroker.config.topic import TopicConfig
 from kbroker.log import validation
+from kbroker.log.batch_run import BatchRun
 from kbroker.log.segment import Segment
 from kbroker.protocol.apis import Api
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader, read_header, seal
@@ -144,7 +145,7 @@ def test_runs_give_the_same_replies_and_files(tmp_path, monkeypatch, version, du
 
 @pytest.mark.parametrize("seed", range(5))
 def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(seed):
-    rng, is_ordinary, accepted = random.Random(seed), validation.is_ordinary, 0
+    rng, accepted = random.Random(seed), 0
     settings = [
         *({"max.message.bytes": "70"}, {"message.timestamp.before.max.ms": "0"}),
         *({"compression.type": "gzip"}, {"message.timestamp.type": "LogAppendTime"}),
@@ -159,7 +160,7 @@ def test_an_ordinary_batch_is_one_that_the_full_checks_leave_as_it_is(seed):
         batch = seal(read_header(batch)._replace(**{field: value}), batch[HEADER_BYTES:])
         batch[-1] ^= rng.random() < 0.1
         header, config = read_header(batch), rng.choice(configs)
-        if is_ordinary(batch, header, config, 5):
+        if BatchRun(config, False).add(batch, 5):
             accepted += 1
             checked = unpaced(validation.validate(*validation.only_batch(batch), config, 5))
             assert checked == (batch, header)

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 
 from kbroker.api.acl_rules import all_of, on_topic, per_item
 from kbroker.api.call import Call
@@ -11,10 +12,11 @@ from kbroker.api.transaction_errors import for_write
 from kbroker.controller.image import INTERNAL_TOPICS
 from kbroker.log.validation import RecordValidationError, only_batch
 from kbroker.network.replies import CloseConnectionError, DeferredResponse
+from kbroker.observe.event_bus import APPEND
 from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.common import LeaderIdAndEpoch
 from kbroker.protocol.messages.produce import (
-    ACKS_ALL,
     ProducedPartition,
     ProducedTopic,
     ProducePartition,
@@ -23,6 +25,8 @@ from kbroker.protocol.messages.produce import (
     ProduceTopic,
     RecordError,
 )
+from kbroker.protocol.record_scanner import STEP_WORK
+from kbroker.replication.append_queue import AppendQueue, DelayedProduce, Refusal, TopicKey
 from kbroker.replication.partition import Partition
 from kbroker.replication.pending_append import (
     WriteDeniedError,
@@ -31,7 +35,6 @@ from kbroker.replication.pending_append import (
     validate_ordinary,
 )
 from kbroker.security.acls import Operation, Resource
-from kbroker.system.scheduler import resolve
 from kbroker.system.steps import Steps, paced
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 from kbroker.transactions.verification import NO_VERDICTS, PendingVerdicts, Verdicts
@@ -43,7 +46,12 @@ _ABORTABLE_SINCE = 11
 _ADDS_ITSELF_SINCE = 12
 _IDS_SINCE = 13
 _ITEMS_PER_STEP = 256
+# Work is counted in bytes of records. The smallest record has seven.
+_WORK_PER_BATCH, _WORK_PER_STEP, _MAX_QUEUED_WORK = 512, 4 * STEP_WORK, 1024 * 1024
 _NO_DATA = ProducePartition()
+# Entries share these. A refusal replaces them.
+_NO_RECORD_ERRORS, _NO_HINT = list[RecordError](), LeaderIdAndEpoch()
+_ERROR_CODE = attrgetter("error_code")
 _FLAGS_AT = 22  # The low byte of a batch's attributes.
 _ERRORS_WITHOUT_START_OFFSET = {
     Error.CORRUPT_MESSAGE,
@@ -91,58 +99,84 @@ async def _handle_after_change(request: ProduceRequest, call: Call) -> _Response
 
 
 def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Steps[_Outcome]:
-    response, acks, is_first = ProduceResponse(), request.acks, True
-    waits, writer = (
-        _DelayedProduce(response, request.timeout_ms),
-        writer_of(request, call, verdicts),
+    response, queue, work = ProduceResponse(), call.appends, 0
+    refuse = partial(_refuse_write, response, call)
+    delayed = DelayedProduce(
+        response, writer_of(request, call, verdicts), request.timeout_ms, refuse
     )
-    first_error = 0
+    shared = call.version, request.acks, request.timeout_ms, request.transactional_id
+    if queue.shared != shared:
+        yield from queue.drain()
+        queue.shared = shared
+    add, now_ms = queue.add, call.scheduler.clock.now_ms()
     for topic in request.topic_data:
-        key = topic_key(topic, call)
-        entries = []
+        key, entries = topic_key(topic, call), []
         for data in topic.partition_data:
-            if not is_first:
-                yield None
-            is_first = False
-            entry = yield from _append_one(key, data, writer, call, waits)
-            if entry.error_code == Error.NOT_LEADER_OR_FOLLOWER and (
-                call.version >= _LEADER_HINT_SINCE
-            ):
-                entry.current_leader = call.name_leader(key, data.index, response.node_endpoints)
-            first_error = first_error or entry.error_code
+            if work > _WORK_PER_STEP:
+                yield from _pause(queue, work)
+                work = 0
+            records = data.records or b""
+            entry = ProducedPartition(data.index, 0, -1, -1, -1, _NO_RECORD_ERRORS, None, _NO_HINT)
             entries.append(entry)
+            if add(key, records, entry, delayed, now_ms):
+                work += _WORK_PER_BATCH + len(records)
+            else:
+                yield from _append_alone(key, records, entry, delayed, call)
+                work += _WORK_PER_STEP + 1
         if entries:
             response.responses.append(ProducedTopic(topic.name, topic.topic_id, entries))
         else:
             yield None
-    if not acks:
-        _close_if_failed(first_error)
-        return None
-    return waits.outcome()
+    queue.weight += work
+    if queue.weight <= _MAX_QUEUED_WORK and _may_await_next(request, call):
+        queue.drain_soon()
+    else:
+        yield from queue.drain()
+    outcome = delayed.outcome()
+    if request.acks:
+        return outcome
+    for produced in response.responses:
+        _close_if_failed(next(filter(None, map(_ERROR_CODE, produced.partition_responses)), 0))
+    return None
 
 
-def _append_one(
-    key: str | bytes, data: ProducePartition, writer: Writer, call: Call, waits: "_DelayedProduce"
-) -> Steps[ProducedPartition]:
-    replicas, acks, pending = call.replicas, writer.acks, None
+def _pause(queue: AppendQueue, work: int) -> Steps[None]:
+    queue.weight += work
+    if queue.weight > _MAX_QUEUED_WORK:
+        yield from queue.drain()
+    yield None
+
+
+def _may_await_next(request: ProduceRequest, call: Call) -> bool:
+    """Whether the batches stay queued for a request that has begun to arrive behind this one."""
+    topics = request.topic_data
+    return bool(
+        call.peer.receive_buffer
+        and request.acks
+        and request.transactional_id is None
+        and APPEND not in call.replicas.bus.wanted  # Each batch is an event of its own.
+        # The fast path joins requests for one partition, and needs an empty queue.
+        and (len(topics) > 1 or (topics and len(topics[0].partition_data) > 1))
+    )
+
+
+def _append_alone(
+    key: TopicKey,
+    records: bytes | memoryview,
+    entry: ProducedPartition,
+    delayed: DelayedProduce,
+    call: Call,
+) -> Steps[None]:
+    yield from call.appends.drain()
     try:
-        partition = replicas.leading(key, data.index)
-        batch, header = only_batch(data.records)
+        partition = call.replicas.leading(key, entry.index)
         now_ms = call.scheduler.clock.now_ms()
-        if not (pending := validate_ordinary(partition, batch, header, now_ms)):
-            pending = yield from validate_in_steps(partition, batch, header, now_ms)
-            if replicas.leading(key, data.index) is not partition:  # The topic was re-created.
-                raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
-        base_offset, append_time = replicas.append(partition, pending, writer)
-    except WriteDeniedError as denied:  # The ACL was revoked while the request paused.
-        return _refuse(key, data, call.authorizer.denial(Operation.WRITE, *denied.args), call)
+        if not (pending := validate_ordinary(partition, records, now_ms)):
+            pending = yield from validate_in_steps(partition, *only_batch(records), now_ms)
     except ApiError as error:
-        return _refuse(key, data, error, call, pending.log_start_offset if pending else -1)
-    entry = ProducedPartition(data.index, 0, base_offset, append_time, pending.log_start_offset)
-    end_offset = base_offset + header.last_offset_delta + 1
-    if acks and end_offset > partition.high_watermark and must_wait(partition, acks):
-        waits.add(partition, end_offset, entry)
-    return entry
+        delayed.refuse(entry, key, records, error, -1)
+    else:
+        call.appends.append(key, partition, pending, entry, delayed)
 
 
 def writer_of(request: ProduceRequest, call: Call, verdicts: Verdicts = NO_VERDICTS) -> Writer:
@@ -163,23 +197,15 @@ def error_response(request: ProduceRequest, error: ApiError, call: Call) -> Step
         for data in topic.partition_data:
             if not request.acks:
                 _close_if_failed(error.code)
-            entries.append(_refuse(topic_key(topic, call), data, error, call))
+            entries.append(entry := ProducedPartition(data.index, base_offset=-1))
+            _refuse(entry, topic_key(topic, call), data.records or b"", error, call)
             yield None
         yield None
     return response
 
 
-def topic_key(topic: ProduceTopic, call: Call) -> str | bytes:
+def topic_key(topic: ProduceTopic, call: Call) -> TopicKey:
     return topic.topic_id if call.version >= _IDS_SINCE else topic.name
-
-
-def must_wait(partition: Partition, acks: int) -> bool:
-    """Under `durability=os`, `flush.messages` may call for a sync, and Kafka makes `acks=1` wait
-    for that too."""
-    if acks == ACKS_ALL:
-        return True
-    log = partition.log
-    return not log.config.syncs_writes and partition.storage.durable_offset < log.end_offset
 
 
 def _is_transactional(request: ProduceRequest) -> Steps[bool]:
@@ -201,6 +227,7 @@ def _required(transactional_id: str | None) -> str:
 
 
 def _prepare_transaction(request: ProduceRequest, call: Call) -> Steps[PendingVerdicts | None]:
+    yield from call.appends.drain()
     transactional_id = _required(request.transactional_id)  # Else the whole request is refused.
     partitions, producer = dict[Partition, None](), None
     for topic in request.topic_data:
@@ -252,47 +279,38 @@ def _check_transaction(
         ) from None
 
 
-def _refuse(
-    key: str | bytes, data: ProducePartition, error: ApiError, call: Call, start_offset: int = -1
-) -> ProducedPartition:
-    led = None
-    with suppress(ApiError):
-        led = call.replicas.leading(key, data.index)
-    call.replicas.refused_batches.note(key, data.index, led, data.records or b"", error)
-    entry = ProducedPartition(data.index, error.code, base_offset=-1, error_message=error.message)
+def _refuse_write(
+    response: ProduceResponse,
+    call: Call,
+    entry: ProducedPartition,
+    key: TopicKey,
+    records: bytes | memoryview,
+    error: Refusal,
+    start_offset: int,
+) -> None:
+    if isinstance(error, WriteDeniedError):  # The ACL was revoked while the request paused.
+        error = call.authorizer.denial(Operation.WRITE, *error.args)
+    _refuse(entry, key, records, error, call)
     if error.code not in _ERRORS_WITHOUT_START_OFFSET:
         entry.log_start_offset = start_offset
+    if error.code == Error.NOT_LEADER_OR_FOLLOWER and call.version >= _LEADER_HINT_SINCE:
+        entry.current_leader = call.name_leader(key, entry.index, response.node_endpoints)
+
+
+def _refuse(
+    entry: ProducedPartition,
+    key: TopicKey,
+    records: bytes | memoryview,
+    error: ApiError,
+    call: Call,
+) -> None:
+    led = None
+    with suppress(ApiError):
+        led = call.replicas.leading(key, entry.index)
+    call.replicas.refused_batches.note(key, entry.index, led, records, error)
+    entry.error_code, entry.error_message = error.code, error.message
     if isinstance(error, RecordValidationError):
         entry.record_errors = [RecordError(*fault) for fault in error.faults]
-    return entry
-
-
-class _DelayedProduce:
-    """The partitions of one request whose high watermarks have yet to reach its batches."""
-
-    def __init__(self, response: ProduceResponse, timeout_ms: int) -> None:
-        self._response = response
-        self._timeout_ms = timeout_ms
-        self._remaining = 0
-        self._future: asyncio.Future[ProduceResponse] | None = None
-
-    def add(self, partition: Partition, end_offset: int, entry: ProducedPartition) -> None:
-        """Call it with no pause since the append: another leader's records may reach that far."""
-        self._remaining += 1
-        partition.when_committed(end_offset, partial(self._settle, entry), self._timeout_ms)
-
-    def outcome(self) -> _Outcome:
-        if self._remaining:
-            self._future = asyncio.get_running_loop().create_future()
-        return self._future or self._response
-
-    def _settle(self, entry: ProducedPartition, error: Error) -> None:
-        if error:
-            entry.error_code = error
-            entry.base_offset = entry.log_append_time_ms = entry.log_start_offset = -1
-        self._remaining -= 1
-        if self._future and not self._remaining:
-            resolve(self._future, self._response)
 
 
 def _close_if_failed(error_code: int) -> None:

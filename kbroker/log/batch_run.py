@@ -1,0 +1,192 @@
+"""Finds the produced batches that are valid and are stored as they are, and joins them in runs.
+
+This is most of a write's cost, so mypyc compiles it, and it only says yes or no. `validate` decides
+all other cases, and gives every error.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from kbroker.config.topic import TopicConfig
+from kbroker.protocol import batch as layout
+from kbroker.protocol.batch import BatchHeader, read_header
+from kbroker.protocol.compression import Codec
+from kbroker.protocol.crc import crc32c
+from kbroker.protocol.errors import ApiError
+from kbroker.protocol.record_scanner import STEP_WORK, RecordScanner
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
+
+MAX_RUN_BYTES: Final = 128 * 1024
+_MAX_BATCH_BYTES: Final = 1024 * 1024
+# As constants of this module, these are not looked up for each batch.
+_HEADER_BYTES: Final[int] = layout.HEADER_BYTES
+_LOG_OVERHEAD_BYTES: Final[int] = layout.LOG_OVERHEAD_BYTES
+_MAGIC: Final[int] = layout.MAGIC
+_TRANSACTIONAL: Final[int] = layout.TRANSACTIONAL
+_LAST_CODEC: Final[int] = int(Codec.ZSTD)
+_COVERED_BY_CRC: Final = slice(layout.CRC_COVERS_FROM, None)
+_NO_SEPARATOR: Final = bytearray()
+_NULL: Final = 1  # The size -1, in zigzag.
+_TOO_LONG: Final = 1 << 40  # As a position, it is past any batch.
+
+_Fields = tuple[int, int, int, int, int, int, int, int, int, int, int, int, int]
+
+
+class BatchRun:
+    """One producer's consecutive batches for one partition. Whatever a partition checks of the
+    first batch holds for the others too, so they are appended as one."""
+
+    def __init__(self, config: TopicConfig, copies: bool) -> None:
+        """Unless it `copies` them, the batches must stay valid until they are appended."""
+        self.config = config
+        self.headers: list[BatchHeader] = []
+        self._batches: list[bytes | memoryview] = []
+        self._copies = copies
+        self._size = 0
+        self._flags = 0
+        self._producer = 0
+        self._epoch = 0
+        self._next_sequence = 0
+        self._max_bytes: int = config.max_batch_bytes if config.takes_batches_as_they_are else 0
+        self._after_max_ms: int = config.timestamp_after_max_ms
+        self._checks_records: bool = config.checks_records
+        self._needs_keys: bool = config.is_compacted
+
+    def add(self, batch: bytes | memoryview, now_ms: int) -> bool:
+        """Adds the batch if it continues the run and one step shows that it is valid."""
+        size = len(batch)
+        if size < _HEADER_BYTES or size > self._max_bytes or size > _MAX_BATCH_BYTES:
+            return False
+        if (self._size or self._copies) and self._size + size > MAX_RUN_BYTES:
+            return False
+        header = read_header(batch)
+        fields: _Fields = header
+        base, length, _, magic, crc, flags, last, first_ms, last_ms, producer, epoch, sequence, count = fields  # noqa: E501  # fmt: skip
+        if self._size and not self._continues(flags, producer, epoch, sequence):
+            return False
+        codec = flags & ~_TRANSACTIONAL
+        if not (
+            length + _LOG_OVERHEAD_BYTES == size
+            and magic == _MAGIC
+            and not base
+            and 0 <= codec <= (0 if self._checks_records else _LAST_CODEC)
+            and 0 < count == last + 1 <= STEP_WORK
+            and (producer < 0 or sequence >= 0)
+            and 0 <= first_ms <= last_ms <= now_ms + self._after_max_ms
+        ):
+            return False
+        checksum: int = crc32c(batch[_COVERED_BY_CRC], 0, 0)
+        if checksum != crc:
+            return False
+        data = batch if isinstance(batch, bytes) else batch.tobytes()
+        if self._checks_records:
+            if not _has_plain_records(data, count, first_ms, last_ms, self._needs_keys):
+                return False
+        elif not codec and not _has_right_lengths(data, count):
+            return False
+        self.headers.append(header)
+        self._batches.append(data if self._copies else batch)
+        self._size += size
+        self._flags, self._producer, self._epoch = flags, producer, epoch
+        self._next_sequence = sequence + count
+        return True
+
+    def joined(self) -> memoryview:
+        """The batches as one writable view."""
+        first = self._batches[0]
+        if len(self._batches) == 1 and isinstance(first, memoryview) and not first.readonly:
+            return first
+        return memoryview(_NO_SEPARATOR.join(self._batches))
+
+    def _continues(self, flags: int, producer: int, epoch: int, sequence: int) -> bool:
+        # Each transactional batch is verified by itself.
+        if flags != self._flags or flags & _TRANSACTIONAL or producer != self._producer:
+            return False
+        return producer < 0 or (epoch == self._epoch and sequence == self._next_sequence)
+
+
+def _has_right_lengths(batch: bytes, count: i64) -> bool:
+    scanner = RecordScanner(batch[_HEADER_BYTES:], count, 0, False)
+    try:
+        scanner.check_lengths()
+    except ApiError:
+        return False
+    return scanner.is_done
+
+
+def _has_plain_records(
+    batch: bytes, count: i64, first_ms: i64, last_ms: i64, needs_keys: bool
+) -> bool:
+    """Accepts only what `RecordScanner.seek_fault` does, with `last_ms` as the largest timestamp.
+    It keeps nothing of a record, which makes it several times faster."""
+    position: i64 = _HEADER_BYTES
+    work_left: i64 = STEP_WORK - count
+    span_ms = last_ms - first_ms
+    has_newest = False
+    index: i64 = 0
+    try:
+        while index < count:
+            raw, position = _read_varint(batch, position)
+            end = position + (raw >> 1)
+            if raw & 1:
+                return False
+            raw, position = _read_varint(batch, position + 1)  # Behind the record's attributes.
+            delta_ms = (raw >> 1) ^ -(raw & 1)
+            if delta_ms > span_ms or delta_ms < -first_ms:
+                return False
+            if delta_ms == span_ms:
+                has_newest = True
+            raw, position = _read_varint(batch, position)
+            if raw != index << 1:
+                return False
+            raw, position = _read_varint(batch, position)  # The key.
+            if raw & 1 and (raw != _NULL or needs_keys):
+                return False
+            raw, position = _read_varint(batch, position + (raw >> 1))  # The value.
+            if raw & 1 and raw != _NULL:
+                return False
+            raw, position = _read_varint(batch, position + (raw >> 1))  # The count of headers.
+            if raw:
+                work_left -= raw >> 1
+                if raw & 1 or work_left < 0:
+                    return False
+                position = _skip_headers(batch, position, raw >> 1)
+            if position != end:
+                return False
+            index += 1
+    except IndexError:
+        return False
+    return has_newest and position == len(batch)
+
+
+def _skip_headers(batch: bytes, position: i64, count: i64) -> i64:
+    while count:
+        name, position = _read_varint(batch, position)
+        value, position = _read_varint(batch, position + (name >> 1))
+        if name & 1 or (value & 1 and value != _NULL):
+            return _TOO_LONG
+        position += value >> 1
+        count -= 1
+    return position
+
+
+def _read_varint(batch: bytes, position: i64) -> tuple[i64, i64]:
+    """Reads up to four bytes, still in zigzag, and returns the position after them too."""
+    value: i64 = batch[position]
+    if value <= 0x7F:
+        return value, position + 1
+    byte: i64 = batch[position + 1]
+    value = (value & 0x7F) | byte << 7
+    if byte <= 0x7F:
+        return value, position + 2
+    byte = batch[position + 2]
+    value = (value & 0x3FFF) | byte << 14
+    if byte <= 0x7F:
+        return value, position + 3
+    byte = batch[position + 3]
+    if byte <= 0x7F:
+        return (value & 0x1FFFFF) | byte << 21, position + 4
+    raise IndexError("the varint is longer")
