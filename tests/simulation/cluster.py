@@ -12,15 +12,20 @@ from kbroker.extensions.installed import EXTENSIONS
 from kbroker.node import Node
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.system.descriptors import BROKERS
+from tests.simulation.checks import require_none
 from tests.simulation.client import StrictConnection
 from tests.simulation.disk import MemoryDisk, Volume
+from tests.simulation.journal_watch import count_paths
 from tests.simulation.loop import SimulatedClock
 from tests.simulation.network import SimulatedNetwork
+from tests.simulation.restarts import RestartCheck
 from tests.simulation.store import SimulatedBackend, SimulatedStore, StoreClient
 from tests.simulation.threads import SimulatedThreads
 
 _PORT = 9092
 _RESTART_PAUSE_S = 0.5
+# A small journal reuses its files all the time, and a large one keeps old entries for long.
+_JOURNAL_KIB = 0, 32, 32, 128, 128, 512, 512, 2048, 2048, 2048
 # Periodic work comes round often enough to meet the faults of a short run.
 SETTINGS = {
     "log.dirs": "/data",
@@ -35,11 +40,19 @@ SETTINGS = {
     "log.retention.check.interval.ms": 4000,
     "log.cleaner.backoff.ms": 3000,
     "log.flush.offset.checkpoint.interval.ms": 10_000,
-    "log.journal.bytes": 128 * 1024,
     "group.initial.rebalance.delay.ms": 200,
     # Idempotence is promised only until a producer expires, and the clocks may jump by days.
     "producer.id.expiration.ms": 2**31 - 1,
 }
+
+
+class _WatchedNode(Node):
+    on_logs_opened = None
+
+    async def _open_logs(self, *arguments):
+        replicas = await super()._open_logs(*arguments)
+        self.on_logs_opened(replicas)
+        return replicas
 
 
 class Machine:
@@ -49,15 +62,26 @@ class Machine:
         self.volume = Volume(cluster.loop.rng(f"volume {self.host}"))
         self.node = None  # Only while it serves.
         self.process = self.disk = None
+        self._replicas = None  # From when a process has opened its logs, until it ends.
+        self._restart_check = RestartCheck(self.volume)
+        self.volume.before_change.append(self._restart_check.note_change)
+        self.volume.before_change.append(partial(count_paths, self, cluster.timeline))
         self._cluster = cluster
         self._holds = 0
         self._has_ended = self._is_asked_to_stop = None
         own = {"node.id": node_id, "listeners": f"PLAINTEXT://{self.host}:{_PORT}"}
+        own["log.journal.bytes"] = 1024 * cluster.loop.rng(f"journal {node_id}").choice(
+            _JOURNAL_KIB
+        )
         self._settings = {name: str(value) for name, value in (SETTINGS | own).items()}
 
     @property
     def is_running(self):
         return self.process is not None and not self.process.is_crashed
+
+    @property
+    def logs(self):
+        return self._replicas and self._replicas.logs
 
     async def supervise(self):
         while True:
@@ -81,6 +105,11 @@ class Machine:
         self._end("lost its power", is_power_cut=True)
         self.volume.cut_power()
 
+    def wipe(self):
+        self.cut_power()
+        self.volume.wipe()
+        self._restart_check.forget()
+
     def stop(self):
         """A controlled shutdown. A node that is still starting stops once it has started."""
         if self.is_running:
@@ -95,7 +124,9 @@ class Machine:
         config, timeline = BrokerConfig(self._settings), self._cluster.timeline
         client = StoreClient(self._cluster.store, self.host, config, timeline)
         backend = partial(SimulatedBackend, client, config, self.disk)
-        node = self.process.run(Node, config, self.clock, self.disk, EXTENSIONS, None, backend)
+        arguments = config, self.clock, self.disk, EXTENSIONS, None, backend
+        node = self.process.run(_WatchedNode, *arguments)
+        node.on_logs_opened = partial(self._check_restart, self.process)
         self._cluster.connection_quotas.append(node.server.connection_quotas)
         self.process.spawn(self._serve(node, self.process))
         await self._has_ended.wait()
@@ -121,10 +152,17 @@ class Machine:
             timeline.count("start refused on a failing disk")
         self._end("has stopped", is_power_cut=False)
 
+    def _check_restart(self, process, replicas):
+        if not process.is_crashed:
+            self._replicas = replicas
+            require_none(f"the start of {self.host}", list(self._restart_check.faults(replicas)))
+
     def _end(self, how, is_power_cut):
         if self.is_running:
+            if self._replicas:
+                self._restart_check.note_end(self._replicas)
             self._cluster.timeline.note(f"{self.host} {how}")
-            self.node = None
+            self.node = self._replicas = None
             self.disk.halt()
             self._has_ended.set()
             self.process.crash(is_power_cut)

@@ -19,6 +19,7 @@ class CachedFileInode(FileInode):
         super().__init__(durable)
         self.live = bytearray(durable)
         self.modified_ms = modified_ms
+        self.has_failed_a_sync = False
 
     def change(self, change):
         self.apply(self.live, change)
@@ -38,6 +39,8 @@ class Volume:
         self.root = FolderInode({})
         self.is_full = False
         self.failing_syncs = 0
+        self.failing_suffix = ""  # Only the syncs of paths that end in it fail.
+        self.before_change = []  # Each is called with the operation's name and its path.
         self.before_segment_write = []  # Each is called with the inode, the position and the data.
         self._rng = rng
         self._cold_chance = rng.choice(_COLD_CHANCES)
@@ -48,6 +51,13 @@ class Volume:
 
     def wipe(self):
         self.root = FolderInode({})
+
+    def look_up(self, path):
+        inode = self.root
+        for name in filter(None, path.split("/")):
+            if (inode := inode.live.get(name)) is None:
+                break
+        return inode
 
     def tear(self, inode, position, data):
         """The file's new size and all but the write's last sector reach the disk. Returns
@@ -61,9 +71,9 @@ class Volume:
     def is_cold(self):
         return self._rng.random() < self._cold_chance
 
-    def fail_sync(self, inode):
+    def fail_sync(self, inode, path):
         """Returns the error's number if this sync is to fail. A folder's changes stay unsynced."""
-        if not (self.failing_syncs and inode.unsynced):
+        if not (self.failing_syncs and inode.unsynced and path.endswith(self.failing_suffix)):
             return None
         self.failing_syncs -= 1
         if isinstance(inode, CachedFileInode):
@@ -77,6 +87,7 @@ class Volume:
     def _give_up_dirty_pages(self, inode):
         """Some sectors reach the disk, and no later sync writes the rest. The size stays unsynced.
         `File.sync` asks the kernel to drop the pages, but it keeps those that are in use."""
+        inode.has_failed_a_sync = True
         inode.durable = inode.surviving(self._new_keep())
         inode.synced_count = len(inode.changes)
         inode.change((len(inode.live), None))
@@ -131,7 +142,7 @@ class MemoryFile(File):
     def write(self, position, data):
         self._check_open()
         disk = self._disk
-        disk.begin_change()
+        disk.begin_change("write", self.path)
         for hook in disk.volume.before_segment_write if self.path.endswith(".log") else ():
             hook(self._inode, position, data)
             disk.check_running()
@@ -149,7 +160,7 @@ class MemoryFile(File):
         self.sync()
 
     def truncate(self, size):
-        self._disk.begin_change()
+        self._disk.begin_change("truncate", self.path)
         self._inode.change((size, None))
 
     def sync(self):
@@ -186,7 +197,10 @@ class MemoryDisk(Disk):
         self._changes = count()
         self._halt_at, self._on_halt = changes, on_halt
 
-    def begin_change(self):
+    def begin_change(self, operation, path):
+        for hook in self.volume.before_change:
+            self.check_running()
+            hook(operation, path)
         if next(self._changes) == self._halt_at and not self._is_halted:
             self.halt()
             self._on_halt()
@@ -202,7 +216,7 @@ class MemoryDisk(Disk):
 
     def open(self, path, *, create=False):
         if create and not self.exists(path):
-            self._create(path, CachedFileInode(bytearray(), self.clock.now_ms()))
+            self._create("create", path, CachedFileInode(bytearray(), self.clock.now_ms()))
         self._open_inodes.append(inode := self._find(path))
         return MemoryFile(len(self._open_inodes) - 1, path, self, inode)
 
@@ -213,7 +227,7 @@ class MemoryDisk(Disk):
         return self._find(path).modified_ms
 
     def exists(self, path):
-        return self._look_up(path) is not None
+        return self.volume.look_up(path) is not None
 
     def names_in(self, folder):
         return sorted(name for name, inode in self._find(folder).live.items() if inode)
@@ -224,7 +238,7 @@ class MemoryDisk(Disk):
     def make_folder(self, path):
         if self.exists(path):
             raise _error(errno.EEXIST, path)
-        self._create(path, FolderInode({}))
+        self._create("make_folder", path, FolderInode({}))
 
     def make_private(self, folder):
         pass
@@ -232,20 +246,20 @@ class MemoryDisk(Disk):
     def rename(self, source, target):
         (folder, old), (target_folder, new) = os.path.split(source), os.path.split(target)
         assert folder == target_folder, "only renames within a folder are simulated"
-        self.begin_change()
+        self.begin_change("rename", source)
         inode = self._find(source)
-        if isinstance(self._look_up(target), FolderInode) and self.names_in(target):
+        if isinstance(self.volume.look_up(target), FolderInode) and self.names_in(target):
             raise _error(errno.ENOTEMPTY, target)
         self._find(folder).change({old: None, new: inode})
 
     def remove(self, path):
         if self.exists(path):
-            self._link(path, None)
+            self._link("remove", path, None)
 
     def remove_empty_folder(self, path):
         if self.names_in(path):
             raise _error(errno.ENOTEMPTY, path)
-        self._link(path, None)
+        self._link("remove", path, None)
 
     def sync_folder(self, path):
         self.check_running()
@@ -255,30 +269,23 @@ class MemoryDisk(Disk):
         return None
 
     def sync_inode(self, inode, path):
-        self.begin_change()
-        if number := self.volume.fail_sync(inode):
+        self.begin_change("sync", path)
+        if number := self.volume.fail_sync(inode, path):
             raise self.fault(number, path)
         inode.sync_through(len(inode.changes))
 
-    def _create(self, path, inode):
+    def _create(self, operation, path, inode):
         if self.volume.is_full:
             raise self.fault(errno.ENOSPC, path)
-        self._link(path, inode)
+        self._link(operation, path, inode)
 
-    def _link(self, path, inode):
-        self.begin_change()
+    def _link(self, operation, path, inode):
+        self.begin_change(operation, path)
         folder, name = os.path.split(path)
         self._find(folder).change({name: inode})
 
-    def _look_up(self, path):
-        inode = self.volume.root
-        for name in filter(None, path.split("/")):
-            if (inode := inode.live.get(name)) is None:
-                break
-        return inode
-
     def _find(self, path):
-        if inode := self._look_up(path):
+        if inode := self.volume.look_up(path):
             return inode
         raise _error(errno.ENOENT, path)
 

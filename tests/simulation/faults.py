@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from kbroker.controller.etcd_gateway import RETRY_FOR_S
 from kbroker.controller.image import TRANSACTIONS_TOPIC
+from kbroker.log.syncer import MAX_ENTRY_BYTES
+from tests.simulation.journal_watch import JOURNAL, is_replaying, is_reusing, is_syncing_frame
 from tests.simulation.store import STORE_HOST
 
 FAULTY_S = 30
@@ -20,6 +22,7 @@ _DAYS_AWAY_MS = 2 * 24 * 3600 * 1000  # Past `delete.retention.ms`, and short of
 _MAX_SKEW_MS = 60_000
 _ABSENCE_S = 10  # Enough to leave the ISR, and for the leader to compact and delete meanwhile.
 _FAILOVER_S = 4  # A session ends, and another leader is elected.
+_QUEUED_S = 0.25
 _AIMING_S = 6  # The longest wait for the moment that a fault is aimed at.
 
 
@@ -134,12 +137,28 @@ async def slow_disk(cluster, machine, fault):
     threads.max_delay_s -= fault.strength / 2
 
 
-async def failed_sync(cluster, machine, fault):
+async def failed_sync(cluster, machine, fault, suffix=""):
     """A log whose sync has failed is offline until a restart, so the fault ends with one."""
+    machine.volume.failing_suffix = suffix
     machine.volume.failing_syncs = 1 + int(fault.strength * 3)
     await asyncio.sleep(fault.duration_s)
     machine.volume.failing_syncs = 0
     machine.stop()
+
+
+async def failed_segment_sync(cluster, machine, fault):
+    """Most syncs are the journal's, so few of any file would be a segment's."""
+    await failed_sync(cluster, machine, fault._replace(duration_s=fault.duration_s + 2), ".log")
+
+
+async def failed_journal_sync(cluster, machine, fault):
+    """The power fails before the segments' own syncs can make up for it."""
+    volume = machine.volume
+    volume.failing_suffix, volume.failing_syncs = JOURNAL, 1
+    await _until(lambda: not volume.failing_syncs, step_s=0.05)
+    volume.failing_syncs = 0
+    await asyncio.sleep(fault.duration_s / 8)
+    machine.cut_power()
 
 
 async def full_disk(cluster, machine, fault):
@@ -149,13 +168,12 @@ async def full_disk(cluster, machine, fault):
 
 
 async def start_on_failing_disk(cluster, machine, fault):
-    machine.kill()
+    (machine.kill if int(fault.strength * 100) % 2 else machine.cut_power)()
     await (full_disk if fault.strength > 0.6 else failed_sync)(cluster, machine, fault)
 
 
 async def wiped_disk(cluster, machine, fault):
-    machine.cut_power()
-    machine.volume.wipe()
+    machine.wipe()
     await _keep_down(machine, fault)
 
 
@@ -303,12 +321,97 @@ async def torn_write(cluster, _, fault):
         await _until(has_torn.is_set, step_s=0.5)
 
 
+async def power_cut_in_journal_write(cluster, _, fault):
+    """Between a frame's write and its sync; for some, a frame that begins a file's reuse. The
+    process may be killed there instead, so that the next one replays the frame before the cut."""
+    choice = int(fault.strength * 100)
+
+    def is_due(machine, *change):
+        return is_syncing_frame(machine, *change) and (choice % 2 or is_reusing(machine))
+
+    def end(machine):
+        if choice % 3:
+            cluster.timeline.count("power cut in a journal write")
+            if is_reusing(machine):
+                cluster.timeline.count("power cut in the reuse of a journal file")
+            _cut_all_power(cluster) if fault.strength > 0.5 else machine.cut_power()
+        else:
+            machine.kill()
+
+    if (machine := await _at_change(cluster, is_due, end)) and not choice % 3:
+        changes = count()
+        await _at_change(
+            cluster,
+            lambda each, *_: each is machine and next(changes) >= 2 * choice,
+            lambda each: each.cut_power(),
+        )
+
+
+async def power_cut_before_segment_sync(cluster, _, fault):
+    """The journal goes on while the other syncs wait. For some, a large batch is among them."""
+    syncs, least_bytes = count(), MAX_ENTRY_BYTES * (fault.strength > 0.5)
+
+    def is_due(machine, operation, path):
+        is_segment_sync = machine.node and operation == "sync" and path.endswith(".log")
+        inode = machine.volume.look_up(path) if is_segment_sync else None
+        is_dirty = inode and any(len(data or b"") > least_bytes for _, data in inode.unsynced)
+        return is_dirty and (least_bytes or next(syncs) >= 20 * fault.strength)
+
+    all_threads = [each.disk.threads for each in cluster.machines.values()]
+    for threads in all_threads:
+        threads.max_queued_s += _QUEUED_S
+    await _at_change(cluster, is_due, lambda machine: machine.cut_power())
+    for threads in all_threads:
+        threads.max_queued_s -= _QUEUED_S
+
+
+async def power_cut_in_replay(cluster, _, fault):
+    """After a power cut of all nodes, one has another within its replay."""
+    changes = count()
+
+    def is_due(machine, *_):
+        return is_replaying(machine) and next(changes) >= fault.strength * 10
+
+    def end(machine):
+        cluster.timeline.count("power cut in a replay")
+        machine.cut_power()
+
+    _cut_all_power(cluster)
+    await _at_change(cluster, is_due, end)
+
+
+async def crash_after_truncation(cluster, _, fault):
+    """A leader is cut off with records that no follower has. It ends just after it removes them."""
+    leader, *_ = _aim(cluster, fault)
+    await partition_from_cluster(cluster, leader, fault._replace(duration_s=_FAILOVER_S + 2))
+
+    def is_due(machine, operation, path):
+        return machine is leader and operation == "truncate" and path.endswith(".log")
+
+    if await _at_change(cluster, is_due, lambda _: None):
+        await asyncio.sleep(fault.strength**2)
+        (leader.kill if int(fault.strength * 100) % 2 else leader.cut_power)()
+
+
+async def power_cut_after_new_folder(cluster, _, fault):
+    """The first records of a replica are safe, and its folder's name is not yet synced."""
+
+    def is_due(machine, operation, _):
+        return machine.node and operation == "make_folder"
+
+    if machine := await _at_change(cluster, is_due, lambda _: None):
+        await asyncio.sleep(fault.strength / 4)
+        machine.cut_power()
+
+
 _AIMED = {
     each.__name__: each
     for each in (
         *(long_absence, full_disk_after_absence, deposed_leader, replicas_leave_in_turn),
         *(failover_to_lagging_follower, failover_amid_isr_change),
         *(kill_of_committing_coordinator, power_cut_after_acknowledgement, torn_write),
+        *(power_cut_in_journal_write, power_cut_in_replay, power_cut_after_new_folder),
+        *(power_cut_before_segment_sync, crash_after_truncation),
     )
 }
 KINDS = {
@@ -317,7 +420,8 @@ KINDS = {
         *(delay, one_way_partition, full_partition, partition_from_peers, partition_from_cluster),
         *(partition_from_store, lost_responses, resets),
         *(pause, restart, kill, power_cut, power_cut_of_all),
-        *(slow_disk, failed_sync, full_disk, start_on_failing_disk, wiped_disk),
+        *(slow_disk, full_disk, start_on_failing_disk, wiped_disk),
+        *(failed_sync, failed_segment_sync, failed_journal_sync),
         *(clock_jump, days_away, *_AIMED.values()),
     )
 } | {
@@ -402,6 +506,25 @@ async def _until(condition, step_s):
         async with asyncio.timeout(_AIMING_S):
             while not condition():
                 await asyncio.sleep(step_s)
+
+
+async def _at_change(cluster, is_due, act):
+    """Calls `act` with a machine just before the first change to its disk that is due. Returns
+    that machine, or None."""
+    found = asyncio.get_running_loop().create_future()
+
+    def watch(machine, *change):
+        if not found.done() and is_due(machine, *change):
+            found.set_result(machine)
+            act(machine)
+
+    hooks = {machine: partial(watch, machine) for machine in cluster.machines.values()}
+    for machine, hook in hooks.items():
+        machine.volume.before_change.append(hook)
+    await asyncio.wait([found], timeout=_AIMING_S)
+    for machine, hook in hooks.items():
+        machine.volume.before_change.remove(hook)
+    return found.result() if found.done() else None
 
 
 async def _next_commit(cluster, matters):

@@ -151,7 +151,7 @@ PLANTED = {
     ),
     "failed-sync-is-ignored": PlantedFault(
         Edit("log.syncer:Syncer.finish", "if error:", "if False:"),
-        kinds=["failed_sync"],
+        kinds=["failed_segment_sync"],
     ),
     "recovery-trusts-a-torn-batch": PlantedFault(
         Edit(
@@ -174,6 +174,38 @@ PLANTED = {
         ),
         workloads=["transactions"],
         kinds=_CRASHES,
+    ),
+    # The journal
+    "entry-passes-an-unsynced-large-batch": PlantedFault(
+        Edit("log.syncer:Syncer.take_entry", "self._entry_start > self.safe_offset or ", ""),
+        workloads=["pipelined"],
+        kinds=["power_cut_before_segment_sync"],
+    ),
+    "recovery-point-follows-the-safe-offset": PlantedFault(
+        Edit("log.durable_log:DurableLog._checkpoint", ".synced_offset <", ".safe_offset <"),
+        kinds=["power_cut_before_segment_sync"],
+    ),
+    "journal-file-is-freed-before-its-segments-are-synced": PlantedFault(
+        Edit(
+            "log.journal:Journal._sync_each",
+            "await writer.until_synced(offset)",
+            "self.files.release(folder, offset)",
+        ),
+        kinds=["power_cut_in_replay", "power_cut_in_journal_write", *_CRASHES[1:]],
+    ),
+    "replay-ignores-a-barrier": PlantedFault(
+        Edit("log.journal_files:JournalFiles._reading", "sequence >= barriers[key]", "True"),
+        kinds=["crash_after_truncation"],
+    ),
+    "replay-takes-frames-of-an-earlier-use": PlantedFault(
+        Edit(
+            "log.journal_format:frames_in", "content.startswith(use,", "content.startswith(_MAGIC,"
+        ),
+        kinds=["crash_after_truncation", "power_cut_in_journal_write"],
+    ),
+    "failed-journal-sync-is-ignored": PlantedFault(
+        Edit("log.journal:Journal._end_commit", "end_commit(error)", "end_commit(None)"),
+        kinds=["failed_journal_sync"],
     ),
     # Transactions
     "fetch-omits-an-aborted-transaction": PlantedFault(

@@ -10,6 +10,7 @@ class SimulatedThreads(Threads):
     a crash may come before a job or between the job and its callback."""
 
     max_delay_s = 0.002
+    max_queued_s = 0  # How much longer a job that is not urgent may wait.
 
     def __init__(self, rng):
         super().__init__()
@@ -22,18 +23,22 @@ class SimulatedThreads(Threads):
         return self._job_count > 0
 
     def submit(self, job, done):
-        self._job_count += 1
-        self._is_idle.clear()
-        self._call_after_delay(self._run_job, job, done)
+        self._begin_job(job, done, self.max_queued_s)
 
-    submit_urgent = submit
+    def submit_urgent(self, job, done):
+        self._begin_job(job, done, 0)
 
     async def drain(self):
         while self._job_count:
             await self._is_idle.wait()
 
-    def _call_after_delay(self, callback, *arguments):
-        delay_s = self._rng.random() * self.max_delay_s
+    def _begin_job(self, job, done, max_queued_s):
+        self._job_count += 1
+        self._is_idle.clear()
+        self._call_after_delay(self._run_job, job, done, max_queued_s=max_queued_s)
+
+    def _call_after_delay(self, callback, *arguments, max_queued_s=0):
+        delay_s = self._rng.random() * (self.max_delay_s + max_queued_s)
         asyncio.get_running_loop().call_later(delay_s, callback, *arguments)
 
     def _run_job(self, job, done):

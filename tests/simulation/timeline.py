@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tests.simulation.loop import current_process
 
+_VERBOSE_LOGGERS = "kbroker.log.compaction", "kbroker.log.journal_files"
 # Rare paths, each with a part of the line that a broker logs when it takes that path.
 LOGGED_PATHS = {
     "follower truncated": "cutting %s from offset",
@@ -20,6 +21,9 @@ LOGGED_PATHS = {
     "broker joined again": "session has ended; it joins again",
     "store outage seen": "leaders and metadata stay as they are",
     "transaction timed out": "timed out, and is aborted",
+    "replay restored bytes": "bytes of %s from the journal",
+    "replay put off by a failing disk": "cannot replay the journal",
+    "journal sync failed": "a sync of %s failed",
     "backup started again": "the backup starts again",
 }
 # Those that the simulator sees for itself. They are listed so that a summary shows their zeros.
@@ -28,13 +32,21 @@ COUNTED_PATHS = (
     "dead letter checked",
     "delayed record checked",
     "five produce requests in flight",
+    "journal barrier stored",
+    "journal file reused",
+    "journal file set aside with its entries",
     "large batch written",
     "log cut by size",
     "metadata caught up from a snapshot",
     "metadata committed after its writer gave up",
     "metadata committed without an answer",
     "metadata write lost a race",
+    "power cut in a journal write",
+    "power cut in a replay",
+    "power cut in the reuse of a journal file",
     "records deleted on request",
+    "replay made a folder again",
+    "replay made a segment again",
     "restore interrupted",
     "session expired",
     "start refused on a failing disk",
@@ -79,8 +91,9 @@ class Timeline(logging.Handler):
         logger = logging.getLogger("kbroker")
         level, propagates = logger.level, logger.propagate
         logger.setLevel(logging.INFO)
-        compaction = logging.getLogger("kbroker.log.compaction")
-        compaction.setLevel(logging.DEBUG)
+        verbose = [logging.getLogger(name) for name in _VERBOSE_LOGGERS]
+        for each in verbose:
+            each.setLevel(logging.DEBUG)
         logger.propagate = False
         logger.addHandler(self)
         try:
@@ -88,5 +101,6 @@ class Timeline(logging.Handler):
         finally:
             logger.removeHandler(self)
             logger.setLevel(level)
-            compaction.setLevel(logging.NOTSET)
+            for each in verbose:
+                each.setLevel(logging.NOTSET)
             logger.propagate = propagates
