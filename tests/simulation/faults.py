@@ -357,12 +357,20 @@ async def power_cut_before_segment_sync(cluster, _, fault):
         is_dirty = inode and any(len(data or b"") > least_bytes for _, data in inode.unsynced)
         return is_dirty and (least_bytes or next(syncs) >= 20 * fault.strength)
 
-    all_threads = [each.disk.threads for each in cluster.machines.values()]
-    for threads in all_threads:
-        threads.max_queued_s += _QUEUED_S
-    await _at_change(cluster, is_due, lambda machine: machine.cut_power())
-    for threads in all_threads:
-        threads.max_queued_s -= _QUEUED_S
+    with _delaying_all_but_the_journal(cluster):
+        await _at_change(cluster, is_due, lambda machine: machine.cut_power())
+
+
+async def power_cut_after_checkpoint(cluster, _, fault):
+    """Of all nodes, just after one has moved a recovery point."""
+
+    def is_due(machine, operation, path):
+        return machine.node and operation == "rename" and path.endswith(".snapshot.tmp")
+
+    with _delaying_all_but_the_journal(cluster):
+        if await _at_change(cluster, is_due, lambda _: None):
+            await asyncio.sleep(fault.strength * _QUEUED_S / 4)
+            _cut_all_power(cluster)
 
 
 async def power_cut_in_replay(cluster, _, fault):
@@ -411,7 +419,7 @@ _AIMED = {
         *(failover_to_lagging_follower, failover_amid_isr_change),
         *(kill_of_committing_coordinator, power_cut_after_acknowledgement, torn_write),
         *(power_cut_in_journal_write, power_cut_in_replay, power_cut_after_new_folder),
-        *(power_cut_before_segment_sync, crash_after_truncation),
+        *(power_cut_before_segment_sync, power_cut_after_checkpoint, crash_after_truncation),
     )
 }
 KINDS = {
@@ -499,6 +507,16 @@ def _before_segment_writes(machine, hook):
     machine.volume.before_segment_write.append(hook)
     yield
     machine.volume.before_segment_write.remove(hook)
+
+
+@contextmanager
+def _delaying_all_but_the_journal(cluster):
+    all_threads = [each.disk.threads for each in cluster.machines.values()]
+    for threads in all_threads:
+        threads.max_queued_s += _QUEUED_S
+    yield
+    for threads in all_threads:
+        threads.max_queued_s -= _QUEUED_S
 
 
 async def _until(condition, step_s):

@@ -183,7 +183,7 @@ PLANTED = {
     ),
     "recovery-point-follows-the-safe-offset": PlantedFault(
         Edit("log.durable_log:DurableLog._checkpoint", ".synced_offset <", ".safe_offset <"),
-        kinds=["power_cut_before_segment_sync"],
+        kinds=["power_cut_after_checkpoint"],
     ),
     "journal-file-is-freed-before-its-segments-are-synced": PlantedFault(
         Edit(
@@ -197,11 +197,9 @@ PLANTED = {
         Edit("log.journal_files:JournalFiles._reading", "sequence >= barriers[key]", "True"),
         kinds=["crash_after_truncation"],
     ),
-    "replay-takes-frames-of-an-earlier-use": PlantedFault(
-        Edit(
-            "log.journal_format:frames_in", "content.startswith(use,", "content.startswith(_MAGIC,"
-        ),
-        kinds=["crash_after_truncation", "power_cut_in_journal_write"],
+    "reused-journal-file-keeps-its-generation": PlantedFault(
+        Edit("log.journal_files:JournalFiles.advance", "self._generation += 1", "pass"),
+        kinds=["crash_after_truncation"],
     ),
     "failed-journal-sync-is-ignored": PlantedFault(
         Edit("log.journal:Journal._end_commit", "end_commit(error)", "end_commit(None)"),
