@@ -38,6 +38,7 @@ class DataDirectory:
         self.is_new = self.is_member = self.has_journal = False
         self.node_id = -1
         self.cluster_id = ""  # Empty unless the format file has it.
+        self.unsynced_moves: set[str] = set()  # Folders that a power cut could bring back.
         self._disk = disk
         self._format_path = os.path.join(self.path, _FORMAT_FILE)
         self._lock: File | None = None
@@ -196,7 +197,13 @@ class DataDirectory:
         for folder, target in targets.items():
             with suppress(FileNotFoundError):
                 self._disk.rename(folder, target)
+                self.unsynced_moves.add(folder)
+        self.sync_moves()
+
+    def sync_moves(self) -> None:
+        moved = self.unsynced_moves.copy()
         self._disk.sync_folder(self.path)
+        self.unsynced_moves.difference_update(moved)
 
     def _matching(self, pattern: re.Pattern[str]) -> list[str]:
         names = self._disk.names_in(self.path)

@@ -148,10 +148,11 @@ class Journal:
             logger.error("a sync of %s failed: %s", file.path, error)
             file.is_reusable, self.files.current = False, None
         elif file.overwritten:
-            file.overwritten = set()
+            file.overwritten = {}
         for writer in writers:
             writer.end_commit(error)
         self._go_on()
+        self._scheduler.settle()  # Waiting fetches are answered in this turn.
 
     def _go_on(self) -> None:
         self._is_busy = bool(self._queue)

@@ -40,8 +40,18 @@ class JournalFile:
         self.salt = b""
         # By folder: the offset that a log must sync before its entries here are of no more use.
         self.needed: dict[str, int] = {}
-        self.released: set[str] = set()  # The other folders that have entries here.
-        self.overwritten: set[str] = set()  # Those of its last use, until a frame hides them.
+        # The other folders that have entries here, with their end offset, or 0 after a barrier.
+        self.released: dict[str, int] = {}
+        self.overwritten: dict[str, int] = {}  # Those of its last use, until a frame hides them.
+
+    def end_offset_of(self, folder: str) -> int:
+        needed, released = self.needed.get(folder, 0), self.released.get(folder, 0)
+        return max(needed, released, self.overwritten.get(folder, 0))
+
+    def void(self, folder: str) -> None:
+        for offsets in self.released, self.overwritten:
+            if folder in offsets:
+                offsets[folder] = 0
 
     def may_hold(self, folder: str) -> bool:
         """A power cut can uncover frames that the start did not see, in any old file."""
@@ -68,7 +78,7 @@ class JournalFiles:
         self._barriers_lock = threading.Lock()
         self._barriers_version = self._stored_version = 0
         self._unreplayed: dict[str, tuple[bytes, list[JournalEntry]]] = {}
-        self._replayed: dict[str, tuple[bytes, int, int]] = {}  # The id, end and safe offsets.
+        self._replayed: dict[str, tuple[bytes, int]] = {}  # The topic's id and the safe offset.
         self._is_damaged = False
 
     def opening(self) -> Steps[None]:
@@ -94,32 +104,31 @@ class JournalFiles:
             yield None
         self._is_open = True
 
-    def awaits_replay(self, folder: str) -> bool:
-        return folder in self._unreplayed
+    def needs_preparing(self, folder: str) -> bool:
+        """Whether a log must go through a recovery, even if its folder does not exist."""
+        return folder in self._unreplayed or self._may_lack_barrier(folder)
 
     def preparing(self, folder: str, topic_id: bytes) -> Steps[None]:
         """Call before a log's recovery. Raises `OSError`."""
-        name = os.path.basename(folder)
         if folder in self._unreplayed:
             yield from self._replaying(folder)
         if folder in self._replayed and self._replayed[folder][0] != topic_id:
             yield from self.detaching(folder)
-        elif self._stored_version < self._barriers_version and name in self._barriers:
-            yield from self._storing_barriers()  # Its barrier may be one that was not stored.
+        elif self._may_lack_barrier(folder):
+            yield from self._storing_barriers()
 
     def confirming(self, folder: str, end_offset: int) -> Steps[int]:
         """Call after a log's recovery. Returns how far the journal makes that log safe."""
-        _, journalled_offset, safe_offset = self._replayed.pop(folder, (b"", 0, 0))
-        if journalled_offset > end_offset:  # Other records will take those places.
-            yield from self.detaching(folder)
+        _, safe_offset = self._replayed.pop(folder, (b"", 0))
+        if any(file.end_offset_of(folder) > end_offset for file in self.all):
+            yield from self.detaching(folder)  # Other records will take those places.
             return 0
         return 0 if self._is_damaged else safe_offset
 
     def release(self, folder: str, synced_offset: float) -> None:
         for file in self.all:
             if folder in file.needed and file.needed[folder] <= synced_offset:
-                del file.needed[folder]
-                file.released.add(folder)
+                file.released[folder] = file.needed.pop(folder)
                 if not file.needed:
                     self.on_unneeded()
 
@@ -139,6 +148,8 @@ class JournalFiles:
                 self._barriers[os.path.basename(folder)] = sequence_of(*place)
                 self._barriers_version += 1
             self.release(folder, float("inf"))
+            for file in self.all:
+                file.void(folder)
             self._unreplayed.pop(folder, None)
             self._replayed.pop(folder, None)
             self.failed.discard(folder)
@@ -157,7 +168,7 @@ class JournalFiles:
             file.generation, file.position, file.was_reclaimed = self._generation, 0, False
             file.salt = seams.random_bytes(journal_format.SALT_BYTES)
             file.overwritten |= file.released
-            file.released = set()
+            file.released = {}
         self.current = file
         return file
 
@@ -190,6 +201,10 @@ class JournalFiles:
             if file.handle:
                 file.handle.close()
 
+    def _may_lack_barrier(self, folder: str) -> bool:
+        has_unstored = self._stored_version < self._barriers_version
+        return has_unstored and os.path.basename(folder) in self._barriers
+
     def _own_paths(self) -> list[str]:
         names = self._disk.names_in(self._folder) if self._disk.exists(self._folder) else []
         own = "" if self._directory.is_locked else (f"{self._node_id}-", f"{self._node_id}.")
@@ -200,7 +215,10 @@ class JournalFiles:
     ) -> Steps[list[tuple[bytes, str, list[JournalEntry], dict[JournalFile, int]]]]:
         """Returns each log's entries and its end offset in each file, by age of its last entry."""
         found: list[tuple[JournalFile, list[Frame]]] = []
-        if self._disk.exists(self._folder):  # A killed process may have left names unsynced.
+        # A killed process may have left names unsynced.
+        if not self._directory.is_locked:
+            yield from on_thread(self._directory.sync_moves)
+        if self._disk.exists(self._folder):
             yield from on_thread(partial(self._disk.sync_folder, self._folder))
         for path in self._own_paths():
             if path.endswith(_BARRIERS):
@@ -258,8 +276,8 @@ class JournalFiles:
             return
         del self._unreplayed[folder]
         self.release(folder, result.stored_offset)
-        if result.stored_offset < (end_offset := entries[-1].end_offset):
-            self._replayed[folder] = topic_id, end_offset, result.safe_offset
+        if result.stored_offset < entries[-1].end_offset:
+            self._replayed[folder] = topic_id, result.safe_offset
 
     def _storing_barriers(self) -> Steps[None]:
         for name in list(self._barriers):

@@ -18,6 +18,7 @@ _FRAME = struct.Struct(">4sQ8sI")  # The magic, the generation, the salt and the
 FRAME_HEADER_BYTES = _CRC.size + _FRAME.size
 # The segment's base offset, the position, the end offset, and the sizes of the key and the batches.
 ENTRY = struct.Struct(">QQQHI")
+_MAX_POSITION = 2**32
 _ZEROS = bytes(BLOCK_BYTES)
 
 
@@ -86,6 +87,8 @@ def entries_in(frame: Frame, path: str) -> Iterator[tuple[bytes, int, int, int, 
         base_offset, position, end_offset, key_size, size = ENTRY.unpack_from(view, at)
         start = at + ENTRY.size + key_size
         key, at = bytes(view[at + ENTRY.size : start]), start + size
+        if position >= _MAX_POSITION:
+            raise CorruptLogError(path, frame.position, "an entry lies past any segment's end")
         if at <= len(view):
             yield key, base_offset, position, end_offset, view[start:at]
     if at != len(view):

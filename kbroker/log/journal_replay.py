@@ -91,11 +91,19 @@ def _stored_offset(disk: Disk, folder: str, listing: list[str]) -> int:
     """Returns the recovery point. It is the barrier of compaction and retention, which change
     only what lies below it. Their own files stand in for the snapshots if those are lost."""
     offsets = file_names.offsets_in(listing, file_names.SNAPSHOT)
-    for name in file_names.CLEAN_OFFSET, file_names.START_OFFSET:
-        if name in listing:
-            content = (disk.read(os.path.join(folder, name)) or b"").strip()[:20]
-            offsets.append(int(content) if content.isdigit() else 0)
+    if file_names.START_OFFSET in listing:
+        offsets.append(_offset_in(disk, folder, file_names.START_OFFSET))
+    if file_names.CLEAN_OFFSET in listing:
+        clean_offset = _offset_in(disk, folder, file_names.CLEAN_OFFSET)
+        # As in recovery, one that lies past the closed segments is damaged.
+        if clean_offset <= max(file_names.offsets_in(listing, file_names.LOG), default=0):
+            offsets.append(clean_offset)
     return max(offsets, default=0)
+
+
+def _offset_in(disk: Disk, folder: str, name: str) -> int:
+    content = (disk.read(os.path.join(folder, name)) or b"").strip()[:20]
+    return int(content) if content.isdigit() else 0
 
 
 def _runs_of(entries: Iterable[JournalEntry]) -> list[tuple[int, bytearray]]:

@@ -80,7 +80,12 @@ class LogManager:
             logger.error("the journal stays until the next start: %s", error)
 
     def is_stored(self, folder: str) -> bool:
-        return self.disk.exists(folder) or self.journal.files.awaits_replay(folder)
+        """Whether a log must be loaded before it uses this folder."""
+        return (
+            self.disk.exists(folder)
+            or folder in self.directory.unsynced_moves
+            or self.journal.files.needs_preparing(folder)
+        )
 
     def load(self, old: Log) -> Steps[LoadedLog]:
         """Recovers the folder of `old`, which must be offline or unused, into a new log."""
@@ -88,6 +93,8 @@ class LogManager:
         try:
             if old.is_retired:
                 yield from self._files.forget_folders({log.folder})
+            if log.folder in self.directory.unsynced_moves:
+                yield from on_thread(self.directory.sync_moves)
             yield from journal.preparing(log.folder, log.topic_id)
             stored_id = yield from on_thread(partial(read_topic_id, self.disk, log.folder))
             claim = partial(self.directory.claim, log.folder, log.topic_id)
@@ -95,6 +102,7 @@ class LogManager:
                 recovery_point = yield from recovering(log, has_topic_id=has_topic_id)
                 safe_offset = yield from journal.confirming(log.folder, log.end_offset)
                 return LoadedLog(log, recovery_point, safe_offset=safe_offset)
+            yield from journal.confirming(log.folder, 0)
         except OSError as error:
             return LoadedLog(self.empty_like(old), failure=error)
         return LoadedLog(log)
@@ -111,22 +119,14 @@ class LogManager:
             return LoadedLog(log, failure=error)
         return LoadedLog(log, has_lost_records=True)
 
-    async def discard(self, folders: list[str], *, is_deleted: bool = False) -> OSError | None:
+    async def discard(self, folders: list[str]) -> OSError | None:
         """Frees the folders' names, and removes their files in the background. If the folders may
-        still be there, it logs and returns the error. `is_deleted` says that their topics are."""
+        still be there, it logs and returns the error."""
         if not folders:
             return None
         await paced(self._files.forget_folders(set(folders)))
         for folder in folders:
             self.journal.writers.pop(folder, None)
-        try:
-            await paced(self.journal.files.voiding(folders), self.disk.threads)
-        except OSError as error:
-            # A full disk must not keep a deletion from freeing space. A replay then brings back at
-            # most a folder with the deleted topic's id, which no log takes for its own.
-            if not is_deleted:
-                _report_removal(error)
-                return error
         paths = await paced(list_in_steps(self.directory.new_discarded_path() for _ in folders))
         targets = dict(zip(folders, paths, strict=True))
         try:
@@ -136,6 +136,12 @@ class LogManager:
             _report_removal(error)
             return error
         self.remove_in_background(paths)
+        # Only now: until a folder is gone, its entries stand in for its unsynced topic id.
+        try:
+            await paced(self.journal.files.voiding(folders), self.disk.threads)
+        except OSError as error:
+            # `load` tries again. Until then a replay brings back at most the start of a log.
+            logger.warning("cannot store the journal's barriers: %s", error)
         return None
 
     def remove_in_background(self, folders: list[str]) -> None:

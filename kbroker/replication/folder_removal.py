@@ -43,4 +43,4 @@ async def remove_stray_folders(
             directory.set_aside(folder, "is probably left over from a deleted topic")
         else:
             logger.warning("%s belongs to no topic; it is left alone", folder)
-    await logs.discard(obsolete, is_deleted=not directory.is_member)
+    await logs.discard(obsolete)

@@ -331,8 +331,7 @@ class ReplicaManager:
             async with partition.storage.maintenance_lock:
                 pass
             await pacer.breathe()
-        is_deleted = all(not self._image.topics_by_id.get(p.log.topic_id) for p in released)
-        await self.logs.discard([each.log.folder for each in released], is_deleted=is_deleted)
+        await self.logs.discard([partition.log.folder for partition in released])
 
     def _ask_review(self, partition: Partition) -> None:
         self.to_review[partition] = None

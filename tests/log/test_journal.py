@@ -1,17 +1,22 @@
 """The journal under a disk that loses, tears and fails what is not synced."""
 
+import asyncio
 import errno
 import itertools
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
 from kbroker.errors import StartupError
+from kbroker.log.data_directory import DataDirectory
+from kbroker.log.journal_files import empty_journal
 from kbroker.log.syncer import MAX_ENTRY_BYTES
+from kbroker.log.topic_id_file import read_topic_id
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.replication.fetch_results import Truncation
+from tests.replication.test_copied_gaps import follow
 from tests.replication.test_replaced_logs import truncation_callback
 from tests.support import requests
 from tests.support.journalled_topics import JOURNAL_BYTES, JournalledTopics
@@ -47,10 +52,15 @@ def truncate(topic, monkeypatch, truncation):
     topic.node.run(callback(topic.partition, truncation))
 
 
+def empty_journal_of(topic):
+    with closing(DataDirectory(topic.disk, str(topic.data_dir))) as directory:
+        directory.open(None)
+        empty_journal(directory, topic.disk)
+
+
 def test_only_the_journal_is_synced_and_it_makes_the_folder_again(topic):
-    syncs = topic.disk.count("sync", ".log")
     write_all(topic, values := numbered(5))
-    assert topic.disk.count("sync", ".log") == syncs
+    assert not topic.has_synced_a_segment
     topic.crash()
     assert not (topic.data_dir / "t-0").exists()
     topic.start()
@@ -173,6 +183,55 @@ def test_a_topic_made_again_gets_nothing_of_the_deleted_one(topic, later, is_ful
     assert topic.values() == later
     topic.cut_power()
     assert topic.values() == later
+
+
+def test_a_topic_made_again_outlasts_a_removal_whose_sync_failed(topic):
+    topic.write(LARGE)
+    topic.disk.fail_at("sync_folder", "data")
+    delete(topic)
+    assert topic.disk.has_faulted
+    topic.create()
+    topic.write(b"new")
+    topic.cut_power()
+    assert topic.values() == [b"new"]
+
+
+def test_a_folder_keeps_its_id_until_its_removal_is_on_disk(topic):
+    topic.write(b"a")
+    topic.disk.fail_at("rename", "")
+    delete(topic)
+    assert topic.disk.has_faulted
+    topic.crash(survival=lambda path: not str(path).endswith("partition.metadata"))
+    empty_journal_of(topic)
+    assert read_topic_id(topic.disk, str(topic.data_dir / "t-0")) == topic.id
+
+
+def test_a_log_that_is_reopened_shorter_voids_its_entries(topic):
+    """A shortage comes before the checkpoint of a gap, so the recovery cuts the log there."""
+    storage = topic.partition.storage
+
+    async def copy_past_a_gap():
+        async with storage.maintenance_lock:
+            for offsets in [0, 5], [6]:
+                follow(topic, offsets)
+                while storage.safe_offset < storage.log.end_offset:
+                    await asyncio.sleep(0)
+            storage.fail(OSError(errno.ENOSPC, "a shortage"))
+
+    topic.node.run(copy_past_a_gap())
+    wait_until(lambda: topic.advance(1000) or not topic.partition.error)
+    assert topic.write(LARGE) == 1
+    topic.kill()
+    topic.start()
+    assert topic.values() == [b"v", LARGE]
+
+
+def test_a_damaged_cleaner_offset_hides_no_entry(topic):
+    topic.write(LARGE)
+    topic.disk.replace(str(topic.folder / "cleaner-offset"), b"1000\n")
+    topic.write(b"a")
+    topic.cut_power()
+    assert topic.values() == [LARGE, b"a"]
 
 
 def test_a_deleted_topics_folder_does_not_come_back(topic):
@@ -307,10 +366,9 @@ def test_one_sync_covers_a_request_for_many_partitions(topic):
     request.topic_data[0].partition_data = [
         type(first)(index=index, records=topic.batch(b"a")) for index in range(20)
     ]
-    syncs = topic.disk.count("sync", ".log")
     response = topic.wire.call(request, requests.PRODUCE_VERSION)
     assert [each.error_code for each in response.responses[0].partition_responses] == [0] * 20
-    assert topic.disk.count("sync", ".log") == syncs
+    assert not topic.has_synced_a_segment
     topic.cut_power()
     partitions = topic.node.node.replicas.of_topic("wide")
     assert [each.high_watermark for each in partitions] == [1] * 20

@@ -22,7 +22,13 @@ class JournalledTopics(StoredTopic):
         for name in "first", "u":
             requests.create_topic(self.wire, name)
         self.await_journal()
+        self._syncs_at_start = self.disk.count("sync", ".log")
         return self
+
+    @property
+    def has_synced_a_segment(self):
+        """Since the journal became ready, and before any power cut."""
+        return self.disk.count("sync", ".log") > self._syncs_at_start
 
     @property
     def data_dir(self):
