@@ -52,7 +52,7 @@ planted: .venv/.dev
 
 # Each parser for ten minutes, or ARGS seconds. A failing input is left in .cache/fuzz.
 fuzz: .venv/.fuzz
-	for target in frames messages batches log_files metadata properties logins; do \
+	for target in frames messages batches log_files journal metadata properties logins; do \
 		$(BIN)/python -m tests.fuzz $$target $(or $(ARGS),600) || exit; done
 
 demo: .venv/.demo

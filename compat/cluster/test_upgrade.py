@@ -110,11 +110,25 @@ def test_a_single_broker_goes_back_until_it_is_finalised(first_release):
         first_release.remove_from(broker)
         broker.start()
         fill(address := broker.bootstrap_servers, 1)
+        wait_until(lambda: any(broker.data_dir.glob("journal/*.journal")))
         broker.kill()
 
         first_release.install_on(broker)
+        assert "has format 3" in refusal_of(broker)
+        Commands()("log", "verify", broker.data_dir)  # It empties the journal.
         broker.start()
         check(address)
+        broker.stop()
+
+        first_release.remove_from(broker)
+        broker.start()
+        stock.open_transaction(address, "x", "t", b"d").commit_transaction()
+        wait_until(lambda: any(broker.data_dir.glob("journal/*.journal")))
+        broker.stop()
+
+        first_release.install_on(broker)
+        broker.start()
+        assert stock.values(address, "t") == [b"a", b"b", b"c", b"d"]
         broker.stop()
 
         first_release.remove_from(broker)
@@ -126,7 +140,7 @@ def test_a_single_broker_goes_back_until_it_is_finalised(first_release):
         assert "of a newer release" in refusal_of(broker)
         first_release.remove_from(broker)
         broker.start()
-        assert stock.values(address, "t") == [b"a", b"b", b"c"]
+        assert stock.values(address, "t") == [b"a", b"b", b"c", b"d"]
 
 
 def test_what_the_new_release_stores_without_a_gate_is_read_by_the_old(etcd, first_release):

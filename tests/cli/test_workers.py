@@ -1,3 +1,4 @@
+import json
 import re
 import signal
 import socket
@@ -5,6 +6,7 @@ import socket
 import psutil
 import pytest
 
+from kbroker.protocol.batch import split_batches
 from kbroker.protocol.messages.metadata import MetadataRequest
 from tests.support import stock
 from tests.support.commands import Commands
@@ -70,6 +72,29 @@ def test_workers_end_with_a_parent_that_is_killed(serve):
     transact(address, b"a")
     program.finish(signal.SIGKILL)  # It reads until the workers have closed their output.
     assert stock.values(start(serve, 3)[1], "t") == [b"a"] * 6
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_each_workers_journal_is_replayed_whatever_the_next_count(serve, tmp_path, count):
+    program, address = start(serve, 2, "--data-dir", data := tmp_path / "data")
+    transact(address, b"a")
+    wait_until(lambda: {path.name[0] for path in data.glob("journal/*.journal")} == {"1", "2"})
+    transact(address, b"b")
+    parent = psutil.Process(program.process.pid)
+    parent.suspend()  # It must not start them again.
+    for process in *parent.children(), parent:
+        process.kill()
+    program.finish()
+    journals = b"".join(path.read_bytes() for path in data.glob("journal/*.journal"))
+    for segment in data.glob("t-*/*.log"):  # A power cut takes what only a journal has synced.
+        stored = segment.read_bytes()
+        lost = [batch for _, batch in split_batches(stored) if bytes(batch) in journals]
+        assert lost
+        segment.write_bytes(stored[: stored.index(lost[0])])
+    program, address = start(serve, count, "--data-dir", data)
+    assert stock.values(address, "t") == [b"a", b"b"] * 6
+    assert program.finish(signal.SIGTERM)[0] == 0
+    assert json.loads((data / "kbroker.json").read_text())["format"] == 1
 
 
 def test_a_deleted_topic_leaves_no_folder(serve, tmp_path):

@@ -18,8 +18,11 @@ from kbroker.controller.local_store import LocalStore
 from kbroker.errors import ConfigError, StartupError
 from kbroker.log import file_names
 from kbroker.log.aborted_transactions import aborted_in
+from kbroker.log.data_directory import DataDirectory
 from kbroker.log.file_cache import FileCache
 from kbroker.log.inspection import LogGap, LogInspector
+from kbroker.log.journal_files import JournalFiles
+from kbroker.log.journal_format import ENTRY, encode_barriers, encode_frame, encode_key
 from kbroker.log.log import Log
 from kbroker.log.recovery import recover
 from kbroker.log.time_lookup import first_at_or_after
@@ -149,6 +152,22 @@ def log_files(data):
                     aborted_in(log, read, offset, log.end_offset)
 
 
+def journal(data):
+    """As a file, as a frame's entries with their CRC put right, and as barriers. Whatever the
+    entries name, a replay writes only into partitions' folders, and no more than it was given."""
+    frame = encode_frame(1, b"saltsalt", [data])
+    for name, content in ("1-1.journal", data), ("1-1.journal", frame), ("1.barriers", data):
+        with tempfile.TemporaryDirectory() as top:
+            (folder := Path(top, "data", "journal")).mkdir(parents=True)
+            (folder / name).write_bytes(content)
+            directory = DataDirectory(disk := ScratchDisk(), str(folder.parent))
+            with closing(JournalFiles(directory, disk, 1)) as files, suppress(StartupError):
+                unpaced(files.opening())
+            made = [p for p in Path(top).rglob("*") if p.is_file() and p.parent != folder]
+            assert {str(path.parent) for path in made} <= set(directory.partition_folders())
+            assert sum(p.stat().st_size for p in made if p.suffix == file_names.LOG) <= len(data)
+
+
 def metadata(data):
     """As it is, and with each line's CRC put right."""
     resealed = b"".join(b"%08x %s\n" % (crc32c(line[9:]), line[9:]) for line in data.splitlines())
@@ -194,6 +213,14 @@ def _sample_batches():
     return [bytes(build_batch(records, attributes=codec)) for codec in range(5)]
 
 
+def _sample_journals():
+    key, batch = encode_key(b"i" * 16, "t-0"), _sample_batches()[0]
+    places = (0, 0, 2), (0, len(batch), 4), (4, 0, 6)
+    entries = [ENTRY.pack(*place, len(key), len(batch)) + key + batch for place in places]
+    frames = [encode_frame(1, b"saltsalt", [entry]) for entry in entries]
+    return [b"".join(entries), b"".join(frames), encode_barriers({"t-0": 1 << 32})]
+
+
 _PROPERTIES = Path(__file__).parents[1] / "config" / "server.properties"
 _JAAS = (
     b'sasl.jaas.config=Plain required username="a\\\\"b" \\\n password=c;\nsuper.users=User:\\u00e9'
@@ -209,6 +236,7 @@ TARGETS = {
     "log_files": Target(
         log_files, lambda: [bytes([n]) + c for n, c in enumerate(stored_files("t-0").values())]
     ),
+    "journal": Target(journal, _sample_journals),
     "metadata": Target(metadata, lambda: list(stored_files("metadata").values())),
     "properties": Target(properties, lambda: [_PROPERTIES.read_bytes(), _JAAS]),
     "logins": Target(

@@ -5,7 +5,7 @@ import pytest
 from tests.fuzz.targets import TARGETS
 from tests.protocol.samples import mutated
 
-ROUNDS = {"log_files": 400, "metadata": 200}
+ROUNDS = {"log_files": 400, "journal": 200, "metadata": 200}
 
 
 @pytest.mark.parametrize("name", TARGETS)
