@@ -13,6 +13,7 @@ from kbroker.log.log import Log
 from kbroker.log.producer_snapshot import decode_snapshot, encode_snapshot
 from kbroker.log.producer_state import ProducerStateManager
 from kbroker.system.disk import Disk
+from kbroker.system.group_sync import SyncJob, SyncTargets, replacing, run_alone
 from kbroker.system.steps import Steps, on_thread
 
 logger = logging.getLogger(__name__)
@@ -42,25 +43,27 @@ class RecoveryCheckpoint(NamedTuple):
 
     def store(self, disk: Disk) -> None:
         """Blocks. The log must be synced up to `offset` first."""
-        for path in filter(disk.exists, self.index_paths):  # A lost one is rebuilt when needed.
-            disk.sync(path)
-        self._update(disk, file_names.LEADER_EPOCHS, self.leader_epochs)
+        run_alone(disk, self.storing(disk))
+
+    def storing(self, disk: Disk) -> SyncJob:
+        # A lost index is rebuilt when needed.
+        yield SyncTargets(list(filter(disk.exists, self.index_paths)))
+        yield from self._updating(disk, file_names.LEADER_EPOCHS, self.leader_epochs)
         if self.gaps_below:
-            self._update(disk, file_names.GAPS_BELOW, b"%d\n" % self.gaps_below)
-        disk.replace(
-            file_names.numbered(self.folder, self.offset, file_names.SNAPSHOT), self.snapshot
-        )
+            yield from self._updating(disk, file_names.GAPS_BELOW, b"%d\n" % self.gaps_below)
+        path = file_names.numbered(self.folder, self.offset, file_names.SNAPSHOT)
+        yield from replacing(disk, path, self.snapshot)
         # This frees segments for removal, so the snapshot must hold their producers already.
         if self.start_offset:
-            self._update(disk, file_names.START_OFFSET, b"%d\n" % self.start_offset)
+            yield from self._updating(disk, file_names.START_OFFSET, b"%d\n" % self.start_offset)
         snapshots = file_names.offsets_in(disk.names_in(self.folder), file_names.SNAPSHOT)
         for offset in snapshots[:-_KEPT_SNAPSHOTS]:
             disk.remove(file_names.numbered(self.folder, offset, file_names.SNAPSHOT))
 
-    def _update(self, disk: Disk, name: str, content: bytes) -> None:
+    def _updating(self, disk: Disk, name: str, content: bytes) -> SyncJob:
         path = os.path.join(self.folder, name)
         if disk.read(path) != content:
-            disk.replace(path, content)
+            yield from replacing(disk, path, content)
 
 
 def latest_snapshot(log: Log, offsets: list[int]) -> Steps[tuple[int, ProducerStateManager]]:

@@ -19,6 +19,7 @@ from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.system.clock import Timer
 from kbroker.system.disk import OUT_OF_DESCRIPTORS, SHORTAGES, Disk
+from kbroker.system.group_sync import SyncTargets
 from kbroker.system.scheduler import Scheduler, resolve
 from kbroker.system.steps import paced
 
@@ -32,6 +33,11 @@ class _Extent(NamedTuple):
     start_offset: int
     open_segment: int
     end_offset: int
+
+
+class PendingCheckpoint(NamedTuple):
+    checkpoint: RecoveryCheckpoint
+    extent: _Extent
 
 
 @dataclass(eq=False, repr=False)
@@ -102,6 +108,13 @@ class DurableLog:
     def needs_checkpoint(self) -> bool:
         has_files = not self.is_offline and bool(self.log.segments)
         return has_files and self._extent() != self._stored_extent
+
+    @property
+    def has_urgent_checkpoint(self) -> bool:
+        """Whether a gap or a segment begins past the recovery point. A sync is then not enough:
+        a recovery may take either for a torn write, and compaction waits for the checkpoint."""
+        newest = self._extent().open_segment
+        return self.recovery_point < max(newest, self.log.gaps_below)
 
     def resume(self, recovery_point: int, safe_offset: int = 0) -> None:
         """Starts from a recovery. What it kept past both offsets is durable only after a `flush`
@@ -223,36 +236,57 @@ class DurableLog:
         """Moves the recovery point to the log's end, stores its start offset, and removes the
         segments before that."""
         async with self.maintenance_lock:
-            self._checkpoint_is_queued = False
-            self._bytes_since_checkpoint = 0
-            if not self.needs_checkpoint:
-                return
-            try:
-                await self._checkpoint()
-            except OSError as error:
-                self.fail(error)
+            if pending := await self.begin_checkpoint():
+                disk = self.log.files.disk
+                try:
+                    await disk.threads.run(partial(pending.checkpoint.store, disk))
+                except OSError as error:
+                    self.fail(error)
+                else:
+                    await self.end_checkpoint(pending)
 
-    async def _checkpoint(self) -> None:
-        log, disk = self.log, self.log.files.disk
-        if log.start_offset == log.end_offset:
-            log.roll()  # The last segment can then go too, and offsets carry on.
-        # From the segment before, if that was closed right at the recovery point.
-        extent = self._extent()
-        checkpoint = await paced(RecoveryCheckpoint.capture(log, self.recovery_point - 1))
+    async def begin_checkpoint(self) -> PendingCheckpoint | None:
+        """Returns what to store, once the log is synced that far. Hold `maintenance_lock` until
+        `end_checkpoint` has returned."""
+        self._checkpoint_is_queued = False
+        self._bytes_since_checkpoint = 0
+        if not self.needs_checkpoint:
+            return None
+        log = self.log
+        try:
+            if log.start_offset == log.end_offset:
+                log.roll()  # The last segment can then go too, and offsets carry on.
+            # From the segment before, if that was closed right at the recovery point.
+            extent = self._extent()
+            checkpoint = await paced(RecoveryCheckpoint.capture(log, self.recovery_point - 1))
+        except OSError as error:
+            self.fail(error)
+            return None
         self._syncer.request(checkpoint.offset)
         while self._syncer.synced_offset < checkpoint.offset and not self.is_offline:
             await self._progress()
-        if self.is_offline:
-            return
-        await disk.threads.run(partial(checkpoint.store, disk))
+        return None if self.is_offline else PendingCheckpoint(checkpoint, extent)
+
+    async def end_checkpoint(self, stored: PendingCheckpoint) -> None:
+        (checkpoint, extent), log, disk = stored, self.log, self.log.files.disk
         if log.config.is_compacted and extent.open_segment != self._stored_extent.open_segment:
             self._cleaning_wanted.set()
         has_passed_gap = self.recovery_point < log.gaps_below
         self.recovery_point, self._stored_extent = checkpoint.offset, extent
         if has_passed_gap and not self.is_offline:
             self._on_synced()
-        while not self.is_offline and (paths := log.detach_segments_below(checkpoint.start_offset)):
-            await disk.threads.run(partial(_remove_all, disk, paths))
+        start_offset = checkpoint.start_offset
+        try:
+            while not self.is_offline and (paths := log.detach_segments_below(start_offset)):
+                await disk.threads.run(partial(_remove_all, disk, paths))
+        except OSError as error:
+            self.fail(error)
+
+    def begin_shared_sync(self) -> SyncTargets | None:
+        return self._syncer.begin_shared()
+
+    def end_shared_sync(self, error: OSError | None) -> None:
+        self._syncer.finish(error)
 
     def _extent(self) -> _Extent:
         log = self.log

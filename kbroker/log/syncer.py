@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from kbroker.observe.metrics import DurationHistogram
 from kbroker.system import seams
 from kbroker.system.descriptors import descriptors_for_logs, share_of_one_broker
 from kbroker.system.disk import Disk, File
+from kbroker.system.group_sync import SyncTargets
 from kbroker.system.scheduler import Scheduler, resolve
 
 MAX_SYNCS_IN_FLIGHT = 64
@@ -194,8 +195,7 @@ class Syncer:
         if self._is_stopped:
             return None
         log = self._log
-        self._covered_offset = log.end_offset
-        paths = [segment.path for segment in log.segments_from(self.synced_offset)]
+        paths = self._cover()
         try:
             files: list[File | str] = [
                 *paths[:-_MAX_HELD_SEGMENTS],
@@ -204,15 +204,29 @@ class Syncer:
         except OSError as error:
             self.finish(error)
             return None
-        folders = []
-        if self._listed_segment != log.segments[-1].base_offset:
-            folders.append(log.folder)
-            if self._listed_segment is None:
-                files.append(log.path_of(file_names.TOPIC_ID))
-                folders.append(os.path.dirname(log.folder))
-            self._listed_segment = log.segments[-1].base_offset
+        others, folders = self._cover_names()
         self.is_running = True
-        return partial(_sync, log.files.disk, files, folders)
+        return partial(_sync, log.files.disk, [*files, *others], folders)
+
+    def begin_shared(self) -> SyncTargets | None:
+        """Unless it has a sync of its own or needs none, the caller syncs and calls `finish`."""
+        if self._is_stopped or self._is_busy or self.synced_offset >= self._log.end_offset:
+            return None
+        self._is_busy = self.is_running = True
+        others, folders = self._cover_names()
+        return SyncTargets([*self._cover(), *others], folders)
+
+    def _cover(self) -> list[str]:
+        self._covered_offset = self._log.end_offset
+        return [segment.path for segment in self._log.segments_from(self.synced_offset)]
+
+    def _cover_names(self) -> SyncTargets:
+        log, listed = self._log, self._listed_segment
+        self._listed_segment = log.segments[-1].base_offset
+        if listed is None:
+            folders = log.folder, os.path.dirname(log.folder)
+            return SyncTargets([log.path_of(file_names.TOPIC_ID)], folders)
+        return SyncTargets(folders=() if listed == self._listed_segment else [log.folder])
 
     def finish(self, error: Exception | None) -> None:
         self.is_running = False
@@ -262,7 +276,7 @@ class Syncer:
         self._entry = bytearray()
 
 
-def _sync(disk: Disk, files: list[File | str], folders: list[str]) -> None:
+def _sync(disk: Disk, files: list[File | str], folders: Sequence[str]) -> None:
     for file in files:
         if isinstance(file, str):
             disk.sync(file)

@@ -12,6 +12,7 @@ from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import INTERNAL_TOPICS, MetadataImage, TopicImage
 from kbroker.controller.records import NO_NODE, PartitionRecord
 from kbroker.log.errors import CorruptLogError
+from kbroker.log.group_durability import checkpoint_together, make_servable
 from kbroker.log.log_manager import LogManager
 from kbroker.log.retention import RetentionHolds
 from kbroker.log.validation import stamp_append_time
@@ -196,7 +197,7 @@ class ReplicaManager:
         for topic in image.topics.values():
             unpaced(self._open_partitions(topic, configs.of(topic)))
             await pacer.breathe()
-        await self.checkpoint_all()
+        await make_servable(self.logs, [partition.storage for partition in self])
         await self.on_topics_changed(list(image.topics.values()))
 
     async def on_topics_changed(self, topics: list[TopicImage]) -> None:
@@ -235,7 +236,8 @@ class ReplicaManager:
             self._ask_review(partition)
 
     async def checkpoint_all(self) -> None:
-        await checkpoint_each(self)
+        """For a broker that serves no client."""
+        await checkpoint_together(self.logs, [partition.storage for partition in self])
 
     def close(self) -> None:
         """Call after the disk's workers have finished."""

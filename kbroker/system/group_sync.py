@@ -1,11 +1,13 @@
 """Syncs the files of many logs together, when a broker starts or stops."""
 
 import asyncio
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from kbroker.system.disk import Disk
+from kbroker.system.disk import TEMPORARY_SUFFIX, Disk
 from kbroker.system.threads import MAX_THREADS
 
 # A sync of the file system also waits for other programs' writes, which fewer logs do not repay.
@@ -19,6 +21,18 @@ class SyncTargets(NamedTuple):
 
 # Blocking work on files. What it yields is synced before it goes on.
 SyncJob = Iterator[SyncTargets]
+
+
+def replacing(disk: Disk, path: str, data: bytes) -> SyncJob:
+    """`Disk.replace` as a job."""
+    temporary = path + TEMPORARY_SUFFIX
+    with closing(disk.open(temporary, create=True)) as file:
+        if file.size():
+            file.truncate(0)
+        file.write(0, data)
+    yield SyncTargets([temporary])
+    disk.rename(temporary, path)
+    yield SyncTargets(folders=[os.path.dirname(path)])
 
 
 def run_alone(disk: Disk, job: SyncJob) -> None:
@@ -63,12 +77,15 @@ def _sync_each(
     device: int | None,
     failures: dict[SyncJob, OSError],
 ) -> None:
-    for job, targets in due:
+    synced_folders: set[str] = set()  # Many jobs name the root.
+    for job, (files, folders) in due:
+        targets = SyncTargets(files, [each for each in folders if each not in synced_folders])
         try:
             if device is None:
                 _sync(disk, targets)
             else:
                 disk.confirm_sync(device, *targets)
+            synced_folders.update(folders)
         except OSError as error:
             failures[job] = error
 
