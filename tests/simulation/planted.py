@@ -182,7 +182,7 @@ PLANTED = {
         kinds=["power_cut_before_segment_sync"],
     ),
     "recovery-point-follows-the-safe-offset": PlantedFault(
-        Edit("log.durable_log:DurableLog._checkpoint", ".synced_offset <", ".safe_offset <"),
+        Edit("log.durable_log:DurableLog.begin_checkpoint", ".synced_offset <", ".safe_offset <"),
         kinds=["power_cut_after_checkpoint"],
     ),
     "journal-file-is-freed-before-its-segments-are-synced": PlantedFault(
