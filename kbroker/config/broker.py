@@ -154,7 +154,7 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
         "How often a log that is synced moves its recovery point.")
     journal_bytes = Setting(
         "log.journal.bytes", long(0, 1024 * _MIB), 64 * _MIB,
-        "The size that the [journal](storage.md#the-journal) may grow to. With 0, each log syncs "
+        "The size that the [journal](journal.md) may grow to. With 0, each log syncs "
         "its own files.")
     cleaner_is_enabled = Setting(
         "log.cleaner.enable", BOOLEAN, True,

@@ -1,6 +1,6 @@
 """The journal's files: which logs each one still serves, the barriers, the replay and the removal.
 
-docs/storage.md states the invariants.
+docs/journal.md states the invariants.
 """
 
 import logging

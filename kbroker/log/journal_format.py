@@ -1,4 +1,4 @@
-"""The bytes of the journal's files, as docs/storage.md describes them."""
+"""The bytes of the journal's files, as docs/journal.md describes them."""
 
 import struct
 from collections.abc import Iterator

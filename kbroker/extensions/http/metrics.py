@@ -187,7 +187,7 @@ def _of_the_node(exporter: MetricsExporter, context: RequestContext) -> _Familie
     yield MetricFamily(
         "request_errors", "Replies with this error.", errors, ("api", "error"), is_counter=True
     )
-    yield _histogram("sync", "Syncs of a log.", {(): replicas.logs.syncs.durations})
+    yield _histogram("sync", "Syncs of a log or the journal.", {(): replicas.logs.syncs.durations})
     yield _histogram("loop_stall", "How late the loop ran a timer.", {(): request_metrics.stalls})
     yield CounterMetricFamily(
         "kbroker_dropped_events", "Lost by slow subscribers.", replicas.bus.dropped
