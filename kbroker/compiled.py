@@ -15,6 +15,7 @@ from importlib.util import source_hash, spec_from_file_location
 # from any other module has the type Any there, and is looked up at run time.
 MODULES = (
     "kbroker.protocol.record_scanner",
+    "kbroker.log.batch_metadata",
     "kbroker.log.batch_run",
     "kbroker.log.offset_map",
     "kbroker.log.compaction_records",

@@ -164,17 +164,17 @@ class ProduceFastPath:
         except (ApiError, WriteDeniedError):
             self.taken = 0  # Otherwise each request of a refused run would start the run again.
             return None
-        headers, acks = pending.headers, shape.writer.acks
-        self.taken = count = len(headers)
+        run, acks = pending.run, shape.writer.acks
+        self.taken = count = len(run)
         if count > 1:
             self._receive_buffer.skip(ends[count - 1])
         if not acks:
             return b""
         pack, between, behind = shape.pack_reply, shape.between, shape.behind
         reply, start_offset = b"", partition.log.start_offset
-        for header, correlation_id in zip(headers, ids):  # noqa: B905
+        for stored, correlation_id in zip(run, ids):  # noqa: B905
             reply += pack(correlation_id, between, offset, append_time, start_offset, behind)
-            offset += header.record_count
+            offset += stored.record_count
         if offset <= partition.high_watermark or not must_wait(partition, acks):
             return reply
         future: asyncio.Future[Error] = asyncio.get_running_loop().create_future()

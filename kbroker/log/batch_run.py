@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from kbroker.config.topic import TopicConfig
+from kbroker.log.batch_metadata import BatchMetadata
 from kbroker.protocol import batch as layout
 from kbroker.protocol.batch import BatchHeader, read_header
 from kbroker.protocol.compression import Codec
@@ -25,14 +26,14 @@ _MAX_BATCH_BYTES: Final = 1024 * 1024
 _HEADER_BYTES: Final[int] = layout.HEADER_BYTES
 _LOG_OVERHEAD_BYTES: Final[int] = layout.LOG_OVERHEAD_BYTES
 _MAGIC: Final[int] = layout.MAGIC
+_MAGIC_POSITION: Final[int] = layout.MAGIC_POSITION
 _TRANSACTIONAL: Final[int] = layout.TRANSACTIONAL
 _LAST_CODEC: Final[int] = int(Codec.ZSTD)
 _COVERED_BY_CRC: Final = slice(layout.CRC_COVERS_FROM, None)
+_NO_HEADER: Final = BatchHeader()
 _NO_SEPARATOR: Final = bytearray()
 _NULL: Final = 1  # The size -1, in zigzag.
 _TOO_LONG: Final = 1 << 40  # As a position, it is past any batch.
-
-_Fields = tuple[int, int, int, int, int, int, int, int, int, int, int, int, int]
 
 
 class BatchRun:
@@ -42,14 +43,15 @@ class BatchRun:
     def __init__(self, config: TopicConfig, copies: bool) -> None:
         """Unless it `copies` them, the batches must stay valid until they are appended."""
         self.config = config
-        self.headers: list[BatchHeader] = []
+        self.header = _NO_HEADER  # The first batch's.
+        self.metadata: list[BatchMetadata] = []
         self._batches: list[bytes | memoryview] = []
         self._copies = copies
         self._size = 0
-        self._flags = 0
-        self._producer = 0
-        self._epoch = 0
-        self._next_sequence = 0
+        self._flags: i64 = 0
+        self._producer: i64 = 0
+        self._epoch: i64 = 0
+        self._next_sequence: i64 = 0
         self._max_bytes: int = config.max_batch_bytes if config.takes_batches_as_they_are else 0
         self._after_max_ms: int = config.timestamp_after_max_ms
         self._checks_records: bool = config.checks_records
@@ -62,32 +64,36 @@ class BatchRun:
             return False
         if (self._size or self._copies) and self._size + size > MAX_RUN_BYTES:
             return False
-        header = read_header(batch)
-        fields: _Fields = header
-        base, length, _, magic, crc, flags, last, first_ms, last_ms, producer, epoch, sequence, count = fields  # noqa: E501  # fmt: skip
+        data = batch if isinstance(batch, bytes) else batch.tobytes()
+        # Read in place, at the positions of `BatchHeader`'s fields, these cost no objects.
+        flags, count, sequence = _int16(data, 21), _int32(data, 57), _int32(data, 53)
+        first_ms, last_ms = _int64(data, 27), _int64(data, 35)
+        producer, epoch = _int64(data, 43), _int16(data, 51)
         if self._size and not self._continues(flags, producer, epoch, sequence):
             return False
         codec = flags & ~_TRANSACTIONAL
         if not (
-            length + _LOG_OVERHEAD_BYTES == size
-            and magic == _MAGIC
-            and not base
+            _int32(data, 8) + _LOG_OVERHEAD_BYTES == size  # The length.
+            and data[_MAGIC_POSITION] == _MAGIC
+            and not _int64(data, 0)  # The base offset.
             and 0 <= codec <= (0 if self._checks_records else _LAST_CODEC)
-            and 0 < count == last + 1 <= STEP_WORK
+            and 0 < count == _int32(data, 23) + 1 <= STEP_WORK  # The last offset delta.
             and (producer < 0 or sequence >= 0)
-            and 0 <= first_ms <= last_ms <= now_ms + self._after_max_ms
+            and 0 <= first_ms <= last_ms
+            and int(last_ms) - now_ms <= self._after_max_ms
         ):
             return False
         checksum: int = crc32c(batch[_COVERED_BY_CRC], 0, 0)
-        if checksum != crc:
+        if checksum != _int32(data, 17) & 0xFFFFFFFF:
             return False
-        data = batch if isinstance(batch, bytes) else batch.tobytes()
         if self._checks_records:
             if not _has_plain_records(data, count, first_ms, last_ms, self._needs_keys):
                 return False
         elif not codec and not _has_right_lengths(data, count):
             return False
-        self.headers.append(header)
+        if not self._size:
+            self.header = read_header(data)
+        self.metadata.append(BatchMetadata(sequence, count, last_ms, size, 0))
         self._batches.append(data if self._copies else batch)
         self._size += size
         self._flags, self._producer, self._epoch = flags, producer, epoch
@@ -101,11 +107,25 @@ class BatchRun:
             return first
         return memoryview(_NO_SEPARATOR.join(self._batches))
 
-    def _continues(self, flags: int, producer: int, epoch: int, sequence: int) -> bool:
+    def _continues(self, flags: i64, producer: i64, epoch: i64, sequence: i64) -> bool:
         # Each transactional batch is verified by itself.
         if flags != self._flags or flags & _TRANSACTIONAL or producer != self._producer:
             return False
         return producer < 0 or (epoch == self._epoch and sequence == self._next_sequence)
+
+
+def _int16(batch: bytes, position: i64) -> i64:
+    high: i64 = batch[position]
+    low: i64 = batch[position + 1]
+    return ((high ^ 0x80) - 0x80) * 0x100 + low
+
+
+def _int32(batch: bytes, position: i64) -> i64:
+    return _int16(batch, position) * 0x10000 + (_int16(batch, position + 2) & 0xFFFF)
+
+
+def _int64(batch: bytes, position: i64) -> i64:
+    return _int32(batch, position) * 0x100000000 + (_int32(batch, position + 4) & 0xFFFFFFFF)
 
 
 def _has_right_lengths(batch: bytes, count: i64) -> bool:

@@ -3,13 +3,14 @@
 import asyncio
 import errno
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import LONG_MAX
+from kbroker.log.batch_metadata import BatchMetadata
 from kbroker.log.checkpoint import RecoveryCheckpoint
 from kbroker.log.errors import CorruptLogError, IndexRebuildingError
 from kbroker.log.journal import Journal
@@ -127,12 +128,12 @@ class DurableLog:
         self._stored_extent = self._extent()._replace(end_offset=self.recovery_point)
 
     def append(
-        self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
+        self, batch: memoryview, header: BatchHeader, run: list[BatchMetadata] | None = None
     ) -> int:
         log = self.log
         segment_count = len(log.segments)
         try:
-            base_offset = log.append(batch, header, rest)
+            base_offset = log.append(batch, header, run)
         except OSError as error:
             raise self.fail(error) from error
         config = log.config

@@ -3,11 +3,12 @@
 import os
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from operator import attrgetter
 
 from kbroker.config.topic import TopicConfig
 from kbroker.log import file_names
+from kbroker.log.batch_metadata import BatchMetadata, stamp_run
 from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.errors import CorruptLogError
 from kbroker.log.file_cache import FileCache
@@ -15,14 +16,7 @@ from kbroker.log.leader_epochs import LeaderEpochCache
 from kbroker.log.producer_state import ProducerStateManager
 from kbroker.log.segment import MAX_INDEX_INTERVAL_BYTES, MAX_RELATIVE_OFFSET, Segment, SegmentSlice
 from kbroker.log.topic_id_file import write_topic_id
-from kbroker.protocol.batch import (
-    CONTROL,
-    LOG_OVERHEAD_BYTES,
-    NO_TIMESTAMP,
-    BatchHeader,
-    pack_front,
-    stamp,
-)
+from kbroker.protocol.batch import CONTROL, BatchHeader, read_header, stamp
 from kbroker.protocol.markers import read_marker
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
@@ -72,12 +66,12 @@ class Log:
             self.segments[-1].index_interval_bytes = self._index_interval_bytes
 
     def append(
-        self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
+        self, batch: memoryview, header: BatchHeader, run: list[BatchMetadata] | None = None
     ) -> int:
         """Stamps the batch with the next offset, which it returns, and the latest epoch. With
-        `rest`, the batches of those headers follow it: of the same producer, and no markers."""
-        if rest:
-            return self._append_run(batch, [header, *rest])
+        `run`, `batch` holds all of those batches: of the same producer, and no markers."""
+        if run and len(run) > 1:
+            return self._append_run(batch, header, run)
         base_offset = self.end_offset
         last_offset, timestamp = base_offset + header.last_offset_delta, header.max_timestamp
         if not self.segments or self._must_roll(len(batch), last_offset, timestamp):
@@ -89,27 +83,20 @@ class Log:
             self.note_producer(self.segments[-1], header, base_offset, batch)
         return base_offset
 
-    def _append_run(self, batches: memoryview, headers: list[BatchHeader]) -> int:
+    def _append_run(self, batches: memoryview, first: BatchHeader, run: list[BatchMetadata]) -> int:
         """Appends the batches with one write, unless the segment must roll among them."""
-        first_offset = offset = self.end_offset
-        places, position, epoch = [], 0, self.epochs.latest
-        newest_ms = NO_TIMESTAMP
-        for _, length, _, _, _, _, last_delta, _, timestamp, _, _, _, _ in headers:
-            pack_front(batches, position, offset, length, epoch)
-            offset += last_delta + 1
-            places.append((offset - 1, timestamp, position))
-            position += length + LOG_OVERHEAD_BYTES
-            if timestamp > newest_ms:
-                newest_ms = timestamp
+        first_offset = self.end_offset
+        places, end_offset, newest_ms = stamp_run(batches, run, first_offset, self.epochs.latest)
         has_begun = self.segments and self.segments[-1].size
-        if not has_begun or self._must_roll(position, offset - 1, newest_ms):
-            for header, (_, _, position) in zip(headers, places, strict=True):
+        if not has_begun or self._must_roll(len(batches), end_offset - 1, newest_ms):
+            for _, _, position in places:
+                header = read_header(batches, position)
                 self.append(batches[position : position + header.size], header)
             return first_offset
         self.segments[-1].append_run(batches, places)
-        if headers[0].producer_id >= 0:
-            self.producers.note_run(headers, first_offset)
-        self.end_offset = offset
+        if first.producer_id >= 0:
+            self.producers.note_run(first, run, first_offset)
+        self.end_offset = end_offset
         return first_offset
 
     def note_producer(

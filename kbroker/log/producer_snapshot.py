@@ -9,7 +9,8 @@ release 0.1.0 take a producer's time from its last entry, so that first one misl
 import struct
 from operator import itemgetter
 
-from kbroker.log.producer_state import SEQUENCE_MODULUS, BatchMetadata, ProducerStateManager
+from kbroker.log.batch_metadata import SEQUENCE_MODULUS, BatchMetadata
+from kbroker.log.producer_state import ProducerStateManager
 from kbroker.protocol.crc import crc32c
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps
@@ -20,7 +21,7 @@ _COUNT = struct.Struct(">i")
 # id, epoch, last sequence, last offset, offset delta, timestamp, coordinator epoch, and the
 # first offset of the open transaction
 _ENTRY = struct.Struct(">qhiqiqiq")
-_NO_BATCH = BatchMetadata(-1, -1, -1, -1, -1)
+_NO_BATCH = -1, -1, 0  # As a last sequence, a last offset and an offset delta.
 
 
 def encode_snapshot(producers: ProducerStateManager) -> Steps[bytes]:
@@ -29,19 +30,18 @@ def encode_snapshot(producers: ProducerStateManager) -> Steps[bytes]:
     content, open_transactions = bytearray(start), producers.open_transactions.copy()
     with producers.frozen() as by_id:
         for producer_id, producer in by_id.items():
-            batches = producer.batches or [_NO_BATCH]
-            for batch in _NO_BATCH._replace(timestamp=producer.written_ms), *batches:
-                content += _ENTRY.pack(
-                    producer_id,
-                    producer.epoch,
-                    batch.last_sequence,
-                    batch.last_offset,
-                    batch.last_offset - batch.base_offset,
-                    # The last entry has the time of whatever came last, which may be a marker.
-                    producer.last_timestamp if batch is batches[-1] else batch.timestamp,
-                    producer.coordinator_epoch,
-                    open_transactions.get(producer_id, -1),
-                )
+            entries = [
+                (each.last_sequence, each.last_offset, each.record_count - 1, each.timestamp)
+                for each in producer.batches
+            ]
+            # The last entry has the time of whatever came last, which may be a marker.
+            last = entries.pop()[:3] if entries else _NO_BATCH
+            front = producer_id, producer.epoch
+            back = producer.coordinator_epoch, open_transactions.get(producer_id, -1)
+            content += _ENTRY.pack(*front, *_NO_BATCH, producer.written_ms, *back)
+            for entry in entries:
+                content += _ENTRY.pack(*front, *entry, *back)
+            content += _ENTRY.pack(*front, *last, producer.last_timestamp, *back)
             yield None
     _COUNT.pack_into(content, _HEADER.size, (len(content) - start) // _ENTRY.size)
     _HEADER.pack_into(content, 0, _VERSION, crc32c(memoryview(content)[_HEADER.size :]))
@@ -72,9 +72,9 @@ def decode_snapshot(data: bytes, clock: Clock) -> Steps[ProducerStateManager | N
         if first_offset >= 0:
             first_offsets[producer_id] = first_offset
         if last_offset >= 0:
-            sequences = (last_sequence - delta) % SEQUENCE_MODULUS, last_sequence
+            first_sequence = (last_sequence - delta) % SEQUENCE_MODULUS
             producer.batches.append(
-                BatchMetadata(*sequences, last_offset - delta, last_offset, timestamp)
+                BatchMetadata(first_sequence, delta + 1, timestamp, 0, last_offset - delta)
             )
         yield None
     producers.open_transactions = dict(sorted(first_offsets.items(), key=itemgetter(1)))

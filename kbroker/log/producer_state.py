@@ -1,11 +1,12 @@
 """Producer state (KIP-98): stores each batch once and in order, and tracks open transactions."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from kbroker.log.batch_metadata import SEQUENCE_MODULUS, BatchMetadata, metadata_of
 from kbroker.log.transaction_index import AbortedTransaction
 from kbroker.protocol.batch import CONTROL, NO_TIMESTAMP, TRANSACTIONAL, BatchHeader
 from kbroker.protocol.errors import ApiError, Error
@@ -15,19 +16,9 @@ from kbroker.system.steps import Steps
 
 # Clients keep at most this many batches in flight, so any resend is among them.
 REMEMBERED_BATCHES = 5
-SEQUENCE_MODULUS = 2**31
 _MAX_REFUSED_SEQUENCES = 1000
 # After this long, no batch that was in flight with a producer's last one is still on its way.
 _IN_FLIGHT_MS = 300_000
-_new_tuple = tuple.__new__  # It takes half the time of a named tuple's own constructor.
-
-
-class BatchMetadata(NamedTuple):
-    first_sequence: int
-    last_sequence: int
-    base_offset: int
-    last_offset: int
-    timestamp: int
 
 
 class _RefusedSequence(NamedTuple):
@@ -107,7 +98,7 @@ class ProducerStateManager:
             if header.base_sequence != expected:
                 sequences = header.base_sequence, _last_sequence(header)
                 for batch in producer.batches:
-                    if batch[:2] == sequences:
+                    if (batch.first_sequence, batch.last_sequence) == sequences:
                         return batch
                 if producer.epoch < 0:  # Kafka checks no order without an epoch.
                     return None
@@ -161,21 +152,15 @@ class ProducerStateManager:
             raise ApiError(Error.TRANSACTION_COORDINATOR_FENCED)
 
     def note(self, header: BatchHeader, base_offset: int) -> None:
-        self.note_run((header,), base_offset)
+        self.note_run(header, (metadata_of(header, base_offset),), base_offset)
 
-    def note_run(self, headers: Sequence[BatchHeader], offset: int) -> None:
+    def note_run(self, first: BatchHeader, run: Iterable[BatchMetadata], offset: int) -> None:
         """Notes one producer's consecutive batches, which are stored from `offset` on."""
-        first = headers[0]
         producer = self.at_epoch(first.producer_id, first.producer_epoch)
         if first.attributes & TRANSACTIONAL:
             self.open_transactions.setdefault(first.producer_id, offset)
-        batches = producer.batches
-        for _, _, _, _, _, _, delta, _, timestamp, _, _, sequence, _ in headers:
-            last_sequence = (sequence + delta) % SEQUENCE_MODULUS
-            fields = sequence, last_sequence, offset, offset + delta, timestamp
-            batches.append(_new_tuple(BatchMetadata, fields))
-            offset += delta + 1
-        producer.last_timestamp = timestamp
+        producer.batches.extend(run)
+        producer.last_timestamp = producer.batches[-1].timestamp
 
     def end_transaction(
         self, marker: EndTransactionMarker, offset: int, timestamp: int

@@ -123,9 +123,9 @@ class Segment:
     def append_run(self, batches: memoryview, places: list[tuple[int, int, int]]) -> None:
         """`places` has each batch's last offset, largest timestamp and position among them."""
         self.files.get(self.path).write(self.size, batches)
-        add, start, interval_bytes = self.partial_index.add, self.size, self.index_interval_bytes
-        for last_offset, max_timestamp, position in places if self._unindexed is None else ():
-            add(last_offset, max_timestamp, start + position, interval_bytes)
+        index = self.partial_index
+        if self._unindexed is None:
+            index.add_run(places, self.size, self.index_interval_bytes)
         self.size += len(batches)
 
     def read(self, position: int, size: int) -> bytes:

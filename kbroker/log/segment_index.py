@@ -58,6 +58,13 @@ class SegmentIndex:
             self._index_max_timestamp()
             self._measure()
 
+    def add_run(self, places: list[tuple[int, int, int]], start: int, interval_bytes: int) -> None:
+        """Adds batches whose positions count from `start`. Most of them change nothing."""
+        for last_offset, timestamp, position in places:
+            position += start
+            if timestamp > self.max_timestamp or position - self.last_position > interval_bytes:
+                self.add(last_offset, timestamp, position, interval_bytes)
+
     def seal(self) -> None:
         """Ends the time index with the segment's largest timestamp, as Kafka does."""
         self._index_max_timestamp()

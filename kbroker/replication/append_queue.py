@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from kbroker.log.batch_run import BatchRun
+from kbroker.protocol.batch import read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.produce import ACKS_ALL, ProducedPartition, ProduceResponse
 from kbroker.replication.partition import Partition
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.replica_manager import ReplicaManager
+from kbroker.system import seams
 from kbroker.system.scheduler import reject, resolve
 from kbroker.system.steps import Steps, detach
 
@@ -25,6 +27,7 @@ Refusal = ApiError | WriteDeniedError
 Refuse = Callable[[ProducedPartition, TopicKey, bytes | memoryview, Refusal, int], None]
 
 _NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
+_STEP_S = 0.0005  # A first write to a log can take this long, and a later one a fiftieth of it.
 
 
 @dataclass(slots=True)
@@ -96,17 +99,18 @@ class AppendQueue:
 
     def drain(self) -> Steps[None]:
         """Appends all that is queued. Several drains may overlap."""
-        runs = self.runs
+        runs, deadline_s = self.runs, seams.perf_counter() + _STEP_S
         while runs:
             partition, (run, entries, topic) = runs.popitem(False)
             try:
-                pending = PendingAppend(run.headers[0], run.joined(), run.headers)
+                pending = PendingAppend(run.header, run.joined(), run.header, run.metadata)
                 self._append(topic, partition, pending, entries)
             except Exception as bug:  # noqa: BLE001
                 for _, request in entries:  # It closes their connection, whoever is draining.
                     request.fail(bug)
-            if runs:
+            if runs and seams.perf_counter() >= deadline_s:
                 yield None
+                deadline_s = seams.perf_counter() + _STEP_S
         self.weight = 0
 
     def drain_soon(self) -> None:
@@ -154,11 +158,11 @@ class AppendQueue:
                 _settle(entries, _NO_ERROR)
             return
         start_offset, acks = pending.log_start_offset, first.writer.acks
-        for (entry, _), header in zip(entries, pending.headers):  # noqa: B905
+        for (entry, _), batch in zip(entries, pending.run):  # noqa: B905
             entry.base_offset = offset
             entry.log_append_time_ms = append_time
             entry.log_start_offset = start_offset
-            offset += header.record_count
+            offset += batch.record_count
         if acks and offset > partition.high_watermark and must_wait(partition, acks):
             # With no pause since the append: another leader's records may reach that far.
             partition.when_committed(offset, partial(_settle, entries), first.timeout_ms)
@@ -170,9 +174,10 @@ class AppendQueue:
     ) -> None:
         """The batches of a refused run get their own answers, as when some were sent before."""
         position = 0
-        for header, each in zip(refused.headers, entries, strict=True):
-            batch = refused.records[position : (position := position + header.size)]
-            self._append(topic, partition, PendingAppend(header, batch, [header]), [each])
+        for metadata, each in zip(refused.run, entries, strict=True):
+            batch = refused.records[position : (position := position + metadata.size)]
+            header = read_header(batch)
+            self._append(topic, partition, PendingAppend(header, batch, header, [metadata]), [each])
 
 
 def must_wait(partition: Partition, acks: int) -> bool:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
+from kbroker.log.batch_metadata import BatchMetadata, metadata_of
 from kbroker.log.compaction_marks import CompactionMarks
 from kbroker.log.durable_log import DurableLog
 from kbroker.log.leader_epochs import UNKNOWN
@@ -121,8 +122,8 @@ def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[T
             if header.leader_epoch > partition.leader_epoch or not is_in_order:
                 raise BadBatchError(f"the batch at offset {header.base_offset} has a wrong epoch")
             if header.base_offset == log.end_offset and end < len(data):
-                rest, end = _rest_of_run(data, header, end)
-                append_copy(storage, data[start:end], header, rest)
+                run, end = _run_from(data, header, end)
+                append_copy(storage, data[start:end], header, run)
             elif header.base_offset >= log.end_offset:
                 append_copy(storage, batch, header)
             elif not header.record_count and header.producer_id < 0:
@@ -136,15 +137,15 @@ def append_batches(partition: Partition, records: bytes | memoryview) -> Steps[T
     return None
 
 
-def _rest_of_run(data: memoryview, first: BatchHeader, start: int) -> tuple[list[BatchHeader], int]:
-    """Returns the sound batches from `start` that can share one write with `first`, which comes
-    just before them, and where they end. They are one producer's, with no gap and no marker."""
-    rest: list[BatchHeader] = []
+def _run_from(data: memoryview, first: BatchHeader, start: int) -> tuple[list[BatchMetadata], int]:
+    """Returns `first`, which ends at `start`, with the sound batches behind it that can share its
+    write, and where they end. They are one producer's, with no gap and no marker."""
+    run = [metadata_of(first)]
     if first.attributes & CONTROL or first.record_count != first.last_offset_delta + 1:
-        return rest, start
+        return run, start
     shared, offset = _SHARED_IN_RUN(first), first.base_offset + first.record_count
     limit = min(len(data), start + _MAX_RUN_BYTES)
-    while limit - start >= HEADER_BYTES and len(rest) + 1 < MAX_RUN_BATCHES:
+    while limit - start >= HEADER_BYTES and len(run) < MAX_RUN_BATCHES:
         header = read_header(data, start)
         end, count = start + header.length + LOG_OVERHEAD_BYTES, header.record_count
         if not (
@@ -155,9 +156,9 @@ def _rest_of_run(data: memoryview, first: BatchHeader, start: int) -> tuple[list
             and checksum(data[start:end]) == header.crc
         ):
             break
-        rest.append(header)
+        run.append(metadata_of(header))
         start, offset = end, offset + count
-    return rest, start
+    return run, start
 
 
 def _role_of(partition: Partition) -> tuple[Role, int]:

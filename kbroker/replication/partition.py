@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.records import PartitionRecord
+from kbroker.log.batch_metadata import BatchMetadata
 from kbroker.log.log import Log
 from kbroker.log.log_manager import LoadedLog, LogManager
 from kbroker.observe.event_bus import APPEND, EventBus
@@ -25,7 +26,7 @@ from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
 
 ANY_EPOCH = -1
-# How long the broker's own writes wait for followers. Kafka's `offsets.commit.timeout.ms`.
+_FOLLOWER, _NO_ERROR = Role.FOLLOWER, Error.NONE  # Globals are cheaper to read than members.
 
 T = TypeVar("T")
 Committed = Callable[[Error], None]
@@ -191,17 +192,18 @@ class Partition:
             raise storage.fail_read(error) from error
 
     def append_unchecked(
-        self, batch: memoryview, header: BatchHeader, rest: Sequence[BatchHeader] = ()
+        self, batch: memoryview, header: BatchHeader, run: list[BatchMetadata] | None = None
     ) -> int:
         """Returns the base offset. A producer's batches must go through `ReplicaManager.append`;
         only markers and coordinators' records come here directly."""
         if self.error:
             raise ApiError(self.error)
-        base_offset = self.storage.append(batch, header, rest)
+        base_offset = self.storage.append(batch, header, run)
         count = self.log.end_offset - base_offset
         if self.followers:
             self.notify_watchers()  # Their fetches do not wait for the high watermark.
-        self.advance_high_watermark()
+        if not self.log.config.syncs_writes:  # Otherwise the end of the sync moves it.
+            self.advance_high_watermark()
         traffic = self.traffic
         traffic.bytes_in += len(batch)
         traffic.records_in += count
@@ -272,7 +274,7 @@ class Partition:
         waiters = self._waiters
         try:
             while waiters and waiters[0][0] <= end_offset:
-                waiters.popleft()[1](Error.NONE)
+                waiters.popleft()[1](_NO_ERROR)
             if self.watchers:
                 self.notify_watchers()
         except Exception as error:
@@ -303,7 +305,7 @@ class Partition:
             if self._transition(RoleEvent.FAIL):
                 self._stop_serving()
                 self.ask_review(self)
-        elif self.role is Role.FOLLOWER:
+        elif self.role is _FOLLOWER:
             self.set_high_watermark(max(self.high_watermark, self._leaders_watermark))
         else:
             self.advance_high_watermark()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from kbroker.log.batch_metadata import BatchMetadata, metadata_of
 from kbroker.log.batch_run import BatchRun
 from kbroker.log.validation import validate
 from kbroker.observe.event_bus import APPEND
@@ -37,7 +38,8 @@ class PendingAppend:
 
     sent: BatchHeader  # The first batch's header, before validation changed it.
     records: memoryview
-    headers: list[BatchHeader]
+    header: BatchHeader  # The same header, as it is to be stored.
+    run: list[BatchMetadata]
     checks: Sequence[BatchCheck] = ()
     stamps_time: bool = False
     error: ApiError | None = None  # As in Kafka, errors of the partition's state precede it.
@@ -59,7 +61,7 @@ def validate_ordinary(
         for records in following:
             if not run.add(records, now_ms):
                 break
-    return PendingAppend(run.headers[0], run.joined(), run.headers)
+    return PendingAppend(run.header, run.joined(), run.header, run.metadata)
 
 
 def validate_in_steps(
@@ -71,5 +73,6 @@ def validate_in_steps(
         batch, header = yield from validate(batch, sent, config, now_ms, body_checks)
     except ApiError as error:
         # The traceback's frames hold the decompressed records.
-        return PendingAppend(sent, batch, [sent], error=error.with_traceback(None))
-    return PendingAppend(sent, batch, [header], checks, config.stamps_time)
+        error = error.with_traceback(None)
+        return PendingAppend(sent, batch, sent, [metadata_of(sent)], error=error)
+    return PendingAppend(sent, batch, header, [metadata_of(header)], checks, config.stamps_time)

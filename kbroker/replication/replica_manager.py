@@ -154,7 +154,7 @@ class ReplicaManager:
         is_idempotent = sent.producer_id >= 0
         if is_idempotent and not log.producers.knows_sequence_of(sent.producer_id):
             self.refused_batches.check_first(partition, sent)
-        records, header, rest = pending.records, pending.headers[0], pending.headers[1:]
+        records, header, run = pending.records, pending.header, pending.run
         for check in pending.checks:
             check.check_append(partition.topic, header, writer.transactional_id, authorizer)
         if pending.stamps_time:
@@ -163,7 +163,7 @@ class ReplicaManager:
             self.has_refused_while_resigning = True
             raise ApiError(Error.NOT_LEADER_OR_FOLLOWER)
         if is_idempotent and (original := log.producers.find_duplicate(header)):
-            if rest:  # Each needs its own answer.
+            if len(run) > 1:  # Each needs its own answer.
                 raise ApiError(Error.DUPLICATE_SEQUENCE_NUMBER)
             return original.base_offset, original.timestamp
         reserve = self.logs.reserve
@@ -173,7 +173,7 @@ class ReplicaManager:
                 log.producers.note_refused(header)
             raise ApiError(Error.KAFKA_STORAGE_ERROR, "The broker's disk is full.")
         append_time = header.max_timestamp if header.attributes & LOG_APPEND_TIME else NO_TIMESTAMP
-        return partition.append_unchecked(records, header, rest), append_time
+        return partition.append_unchecked(records, header, run), append_time
 
     def is_about_to_lead(self, topic: str | bytes, index: int) -> bool:
         """Whether the change under way makes this broker its leader, and has yet to reach it."""

@@ -1,12 +1,13 @@
 """A run takes only batches that the full validation leaves as they are, and all usual ones."""
 
 import random
+from itertools import product
 
 import pytest
 
 from kbroker.config.topic import TopicConfig
 from kbroker.log.validation import only_batch, validate
-from kbroker.protocol.batch import HEADER_BYTES, TRANSACTIONAL, read_header, seal
+from kbroker.protocol.batch import CRC_COVERS_FROM, HEADER_BYTES, TRANSACTIONAL, read_header, seal
 from kbroker.protocol.records import Record, build_batch
 from kbroker.system.steps import unpaced
 from tests.support.compiled import both_forms
@@ -75,3 +76,22 @@ def test_only_a_producers_next_batch_continues_its_run(batch_run, first, second,
     run = batch_run.BatchRun(PLAIN, True)
     assert (run.add(one, NOW_MS), run.add(other, NOW_MS)) == (True, is_joined)
     assert run.joined() == bytes(one) + bytes(other) * is_joined
+
+
+def test_a_header_is_read_as_the_full_validation_reads_it(batch_run):
+    own = {"producer_id": 2**62 + 5, "producer_epoch": 0x7F80, "base_sequence": 2**31 - 1}
+    sound, taken = build_batch([Record(b"k", b"x", NOW_MS)] * 2, **own), 0
+    for place, bit in product(range(HEADER_BYTES), [0x01, 0x80]):
+        batch = memoryview(bytearray(sound))
+        batch[place] ^= bit
+        if place >= CRC_COVERS_FROM:
+            batch = seal(read_header(batch), batch[HEADER_BYTES:])
+        run, header = batch_run.BatchRun(PLAIN, False), read_header(batch)
+        if run.add(batch, NOW_MS):
+            taken += 1
+            assert unpaced(validate(*only_batch(batch), PLAIN, NOW_MS)) == (batch, run.header)
+            (kept,) = run.metadata
+            assert (kept.first_sequence, kept.timestamp) == (header.base_sequence, NOW_MS)
+            assert kept.last_sequence == (header.base_sequence + 1) % 2**31
+    # Each change of the leader epoch, the producer's id or its epoch; all but the sequence's sign.
+    assert taken == 2 * (4 + 8 + 2 + 4) - 1
