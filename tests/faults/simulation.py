@@ -13,11 +13,12 @@ from tests.support.simulated_disk import SimulatedDisk
 _SETTINGS = {
     "log.retention.check.interval.ms": "200",
     "log.flush.offset.checkpoint.interval.ms": "500",
-    "log.journal.bytes": "65536",
     "offsets.topic.num.partitions": "2",
     "transaction.state.log.num.partitions": "2",
 }
 _MAX_STEPS_PER_RUN = 40
+# A small journal reuses its files all the time, and a large one keeps old entries for long.
+_JOURNAL_KIB = 32, 64, 1024
 # An operation, the end of its path, and the most to let pass. Rare steps get a share of their own.
 _TARGETS = [
     ("", "", 20),
@@ -25,6 +26,7 @@ _TARGETS = [
     ("", "", 400),
     ("sync", ".log", 15),
     ("write", ".log", 30),
+    ("write", ".log", 3),  # After a crash, these are a replay's.
     ("write", ".journal", 30),
     ("sync", ".journal", 30),
     ("", ".barriers", 1),
@@ -101,6 +103,7 @@ class Simulation:
 
     def _new_node(self):
         settings = {**_SETTINGS, "durability": self._durability}
+        settings["log.journal.bytes"] = str(1024 * self._random.choice(_JOURNAL_KIB))
         clock = FakeClock(self._clock_ms)
         return RunningNode(self._disk.root / "data", settings, clock=clock, disk=self._disk)
 

@@ -35,6 +35,7 @@ def test_transactions_stay_whole(tmp_path, durability, seed):
     ("suffix", "actors"),
     [
         (".log", standard_actors),
+        (".journal", standard_actors),
         (".jsonl", standard_actors),
         ("kept-0", standard_actors),
         (".txnindex", transactional_actors),

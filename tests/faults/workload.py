@@ -8,6 +8,7 @@ import itertools
 from collections import deque
 from contextlib import contextmanager, nullcontext
 
+from kbroker.log.syncer import MAX_ENTRY_BYTES
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.delete_records import (
@@ -100,7 +101,9 @@ class Producer:
         random, first, records = visit.random, self._sequence, []
         visit.node.advance(random.choice([0, 0, 10, 60]))
         for _ in range(random.randint(1, 3)):
-            value = b"%d:" % next(_unique) + b"x" * random.choice([0, 100, 900])
+            # A large batch skips the journal.
+            size = MAX_ENTRY_BYTES if random.random() < 0.01 else random.choice([0, 100, 900])
+            value = b"%d:" % next(_unique) + b"x" * size
             records.append(Record(b"%d" % random.randrange(8), value, visit.node.clock.now_ms()))
             self._ledger.sent(self, self._sequence, records[-1])
             self._sequence += 1
