@@ -129,7 +129,8 @@ class JournalFiles:
         for file in self.all:
             if folder in file.needed and file.needed[folder] <= synced_offset:
                 file.released[folder] = file.needed.pop(folder)
-                if not file.needed:
+                # Until the replay ends, `needed` lacks the logs whose turn is yet to come.
+                if not file.needed and self._is_open:
                     self.on_unneeded()
 
     def detaching(self, folder: str) -> Steps[None]:

@@ -16,6 +16,7 @@ from kbroker.log.topic_id_file import read_topic_id
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker.replication.fetch_results import Truncation
+from kbroker.system.scheduler import Pacer
 from tests.replication.test_copied_gaps import follow
 from tests.replication.test_replaced_logs import truncation_callback
 from tests.support import requests
@@ -145,6 +146,18 @@ def test_a_power_cut_at_each_step_of_a_replay_loses_nothing(tmp_path, ending):
         if not has_faulted:
             break
     assert skip > 10
+
+
+def test_no_file_is_removed_while_the_replay_pauses_between_logs(topic, monkeypatch):
+    topic.write(b"a")
+    assert topic.put("u", b"b") == Error.NONE
+    topic.node.run(topic.node.node.replicas.leading("u", 0).storage.checkpoint())
+    topic.crash()
+    monkeypatch.setattr(Pacer, "is_due", True)
+    topic.start()
+    topic.settle()
+    topic.cut_power()
+    assert topic.values() == [b"a"]
 
 
 def test_a_frame_whose_sync_never_ended_does_not_count_as_safe(topic):

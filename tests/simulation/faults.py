@@ -388,6 +388,18 @@ async def power_cut_in_replay(cluster, _, fault):
     await _at_change(cluster, is_due, end)
 
 
+async def power_cut_after_replay(cluster, _, fault):
+    """All nodes start again, and lose their power when one has removed an old journal file."""
+
+    def is_due(machine, operation, path):
+        return operation == "remove" and path.endswith(JOURNAL)
+
+    for each in cluster.machines.values():
+        (each.kill if fault.strength > 0.5 else each.cut_power)()
+    await _at_change(cluster, is_due, lambda _: None)
+    _cut_all_power(cluster)
+
+
 async def crash_after_truncation(cluster, _, fault):
     """A leader is cut off with records that no follower has. It ends just after it removes them."""
     leader, *_ = _aim(cluster, fault)
@@ -418,7 +430,8 @@ _AIMED = {
         *(long_absence, full_disk_after_absence, deposed_leader, replicas_leave_in_turn),
         *(failover_to_lagging_follower, failover_amid_isr_change),
         *(kill_of_committing_coordinator, power_cut_after_acknowledgement, torn_write),
-        *(power_cut_in_journal_write, power_cut_in_replay, power_cut_after_new_folder),
+        *(power_cut_in_journal_write, power_cut_in_replay, power_cut_after_replay),
+        power_cut_after_new_folder,
         *(power_cut_before_segment_sync, power_cut_after_checkpoint, crash_after_truncation),
     )
 }
