@@ -1,5 +1,6 @@
 """Requests that arrive together must be answered, and stored, as if each had come by itself."""
 
+import errno
 import random
 
 import pytest
@@ -109,6 +110,23 @@ def test_a_request_before_a_malformed_one_is_stored_and_answered(wire):
     wire.socket.sendall(BOTH + (30).to_bytes(4) + BOTH[4:34])
     assert answers(wire) == [(Error.NONE, 0)] * 2
     assert wire.is_closed_by_peer()
+
+
+def test_a_failed_write_refuses_its_whole_run_and_no_other(wire, monkeypatch, caplog):
+    def fail_first_partition(segment, *given):
+        if "t-0" in segment.path:
+            raise OSError(errno.EIO, "the disk is broken")
+        append_run(segment, *given)
+
+    wire.socket.sendall(BOTH)
+    assert answers(wire) == [(Error.NONE, 0)] * 2
+    append_run = Segment.append_run
+    monkeypatch.setattr(Segment, "append_run", fail_first_partition)
+    wire.socket.sendall(frame_of([(0, BATCH), (1, BATCH)] * 2))
+    refused = Error.KAFKA_STORAGE_ERROR, -1
+    assert answers(wire) == [refused, (Error.NONE, 1), refused, (Error.NONE, 2)]
+    assert "the disk is broken" in caplog.text
+    caplog.clear()
 
 
 @pytest.mark.parametrize("behind", [b"", BOTH[:40], BOTH], ids=["nothing", "a part", "another"])
