@@ -7,7 +7,6 @@ metadata is unchanged, each commit goes through `commit_offsets`, and the genera
 error.
 """
 
-import asyncio
 import struct
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
@@ -36,6 +35,7 @@ from kbroker.protocol.codec import encode_request
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker.replication.state_log import BatchDraft
+from kbroker.system.completion import Completion
 from kbroker.system.steps import as_steps, unpaced
 
 MAX_FRAME_BYTES = 4096
@@ -150,12 +150,13 @@ class _CommitTemplate:
             shard.commit_offsets(self._request.group_id, committer, committed, self._draft)
         except ApiError:
             return None
-        reply = shard.log.reply(self._size + correlation_id.to_bytes(4, signed=True) + self._reply)
+        success = self._size + correlation_id.to_bytes(4, signed=True) + self._reply
+        reply = shard.log.reply_at_settle(success, call.scheduler)
         if isinstance(reply, bytes):
             return reply
         return DeferredResponse(reply, partial(self._render, correlation_id), False)
 
-    def _render(self, correlation_id: int, committed: asyncio.Future[bytes]) -> Reply:
+    def _render(self, correlation_id: int, committed: Completion[bytes]) -> Reply:
         try:
             return result_of(committed)
         except ApiError as error:

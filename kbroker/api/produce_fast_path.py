@@ -8,7 +8,6 @@ This module only parses and renders: `ReplicaManager.append` makes every decisio
 error to the handler, and also any batch whose validation would pause.
 """
 
-import asyncio
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -43,7 +42,7 @@ from kbroker.replication.pending_append import (
 )
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.clock import Clock
-from kbroker.system.scheduler import resolve
+from kbroker.system.completion import Completion, DeferredCompletion
 from kbroker.system.steps import at_once
 
 MAX_SHAPES_PER_CONNECTION = 64
@@ -177,8 +176,8 @@ class ProduceFastPath:
             offset += stored.record_count
         if offset <= partition.high_watermark or not must_wait(partition, acks):
             return reply
-        future: asyncio.Future[Error] = asyncio.get_running_loop().create_future()
-        partition.when_committed(offset, partial(resolve, future), shape.timeout_ms)
+        future: Completion[Error] = DeferredCompletion(shape.call.scheduler)
+        partition.when_committed(offset, future.complete, shape.timeout_ms)
         return DeferredResponse(future, partial(_render, shape, reply, ids[:count]), False)
 
     def learn(self, request: ProduceRequest, call: Call, encode: Encode) -> None:
@@ -234,7 +233,7 @@ class ProduceFastPath:
         )
 
 
-def _render(shape: _Shape, reply: bytes, ids: list[int], committed: asyncio.Future[Error]) -> Reply:
+def _render(shape: _Shape, reply: bytes, ids: list[int], committed: Completion[Error]) -> Reply:
     if not (error := committed.result()):
         return reply
     if measures := shape.call.metrics:

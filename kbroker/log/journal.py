@@ -130,7 +130,8 @@ class Journal:
             return
         frame, position = encode_frame(file.generation, file.salt, parts), file.position
         file.position += len(frame)
-        done = partial(self._scheduler.run, self._end_commit, file, writers, seams.perf_counter())
+        run = self._scheduler.run_and_settle
+        done = partial(run, self._end_commit, file, writers, seams.perf_counter())
         self._threads.submit_urgent(partial(file.handle.write_synced, position, frame), done)
         if position <= file.size // 2 < file.position:
             self._prepare_next_file()
@@ -152,7 +153,6 @@ class Journal:
         for writer in writers:
             writer.end_commit(error)
         self._go_on()
-        self._scheduler.settle()  # Waiting fetches are answered in this turn.
 
     def _go_on(self) -> None:
         self._is_busy = bool(self._queue)

@@ -58,7 +58,8 @@ class SyncQueue:
             syncer = self._queue.popleft()
             if job := syncer.begin():
                 self._in_flight += 1
-                done = partial(self._scheduler.run, self._finish, syncer, seams.perf_counter())
+                run = self._scheduler.run_and_settle
+                done = partial(run, self._finish, syncer, seams.perf_counter())
                 self._threads.submit(job, done)
             if self._queue and seams.perf_counter() >= deadline_s:
                 self._schedule_start()

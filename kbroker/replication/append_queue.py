@@ -4,7 +4,6 @@ Requests that arrived together mostly name the same partitions. Their batches wa
 last of them is read, so that each partition is checked, written and waited for only once.
 """
 
-import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from kbroker.replication.partition import Partition
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system import seams
-from kbroker.system.scheduler import reject, resolve
+from kbroker.system.completion import Completion, DeferredCompletion
+from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, detach
 
 TopicKey = str | bytes  # A topic's name or id.
@@ -39,21 +39,21 @@ class DelayedProduce:
     timeout_ms: int
     refuse: Refuse
     remaining: int = 0
-    future: asyncio.Future[ProduceResponse] | None = None
+    future: Completion[ProduceResponse] | None = None
     bug: Exception | None = None
 
-    def outcome(self) -> ProduceResponse | asyncio.Future[ProduceResponse]:
+    def outcome(self, scheduler: Scheduler) -> ProduceResponse | Completion[ProduceResponse]:
         """Call it once, after the request's last batch."""
         if self.bug:
             raise self.bug
         if self.remaining:
-            self.future = asyncio.get_running_loop().create_future()
+            self.future = DeferredCompletion(scheduler)
         return self.future or self.response
 
     def fail(self, bug: Exception) -> None:
         self.bug = bug
         if self.future:
-            reject(self.future, bug)
+            self.future.fail(bug)
 
 
 # Each batch's entry in a response, and its request.
@@ -196,4 +196,4 @@ def _settle(entries: _Entries, error: Error) -> None:
             entry.base_offset = entry.log_append_time_ms = entry.log_start_offset = -1
         request.remaining -= 1
         if not request.remaining and request.future:
-            resolve(request.future, request.response)
+            request.future.complete(request.response)

@@ -1,7 +1,8 @@
 """A coordinator's view of its partition: it replays and appends records, and awaits commits."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from kbroker.log.cleanable_range import is_outgrown
@@ -11,7 +12,8 @@ from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.records import Record, read_records
 from kbroker.replication.partition import Partition
 from kbroker.system.clock import Clock
-from kbroker.system.scheduler import Pacer, reject, resolve
+from kbroker.system.completion import Completion, DeferredCompletion
+from kbroker.system.scheduler import Pacer, Scheduler, reject, resolve
 
 T = TypeVar("T")
 
@@ -115,13 +117,21 @@ class StateLog:
         """Holds a response until all that it may reflect is committed."""
         return response if self.is_committed else reply_after_all([self], response)
 
+    def reply_at_settle(self, response: T, scheduler: Scheduler) -> T | Completion[T]:
+        """`reply`, for a frequent request: it is answered in the turn in which its sync ends."""
+        if self.is_committed:
+            return response
+        pending: Completion[T] = DeferredCompletion(scheduler)
+        _resolve_when_committed([self], pending.complete, pending.fail, response)
+        return pending
+
     async def committed(self) -> None:
         """Waits for all that was written so far. Raises `ApiError` if that fails."""
         if pending := self.reply(None):
             await pending
 
     def reply_to(self, future: asyncio.Future[T], response: T) -> None:
-        _resolve_when_committed([self], future, response)
+        _resolve_when_committed([self], partial(resolve, future), partial(reject, future), response)
 
 
 def reply_after_all(logs: Iterable[StateLog], response: T) -> T | asyncio.Future[T]:
@@ -130,22 +140,27 @@ def reply_after_all(logs: Iterable[StateLog], response: T) -> T | asyncio.Future
     if not behind:
         return response
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    _resolve_when_committed(behind, future, response)
+    _resolve_when_committed(behind, partial(resolve, future), partial(reject, future), response)
     return future
 
 
-def _resolve_when_committed(logs: list[StateLog], future: asyncio.Future[T], response: T) -> None:
+def _resolve_when_committed(
+    logs: list[StateLog],
+    complete: Callable[[T], None],
+    fail: Callable[[ApiError], None],
+    response: T,
+) -> None:
     remaining = len(logs)
 
     def settle(error: Error) -> None:
         nonlocal remaining
         remaining -= 1
         if error == Error.REQUEST_TIMED_OUT:
-            reject(future, ApiError(Error.COORDINATOR_NOT_AVAILABLE))
+            fail(ApiError(Error.COORDINATOR_NOT_AVAILABLE))
         elif error:
-            reject(future, ApiError(Error.NOT_COORDINATOR))
+            fail(ApiError(Error.NOT_COORDINATOR))
         elif not remaining:
-            resolve(future, response)
+            complete(response)
 
     for log in logs:
         if log.is_lost:

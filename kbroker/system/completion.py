@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Generator
 from typing import Any, Generic, Self, TypeVar
 
-from kbroker.system.scheduler import resolve
+from kbroker.system.scheduler import Scheduler, resolve
 
 T = TypeVar("T")
 
@@ -45,14 +45,18 @@ class Completion(Generic[T]):
     def complete(self, result: T) -> None:
         if not self._is_done:
             self._result, self._is_done = result, True
-            while self._callbacks:
-                self._callbacks.pop()(self)
+            self._on_done()
 
     def fail(self, error: BaseException) -> None:
         if not self._is_done:
             self._error, self._is_done = error, True
-            while self._callbacks:
-                self._callbacks.pop()(self)
+            self._on_done()
+
+    def _call_back(self) -> None:
+        while self._callbacks:
+            self._callbacks.pop()(self)
+
+    _on_done = _call_back
 
     def cancel(self) -> None:
         if not self._is_done:
@@ -67,6 +71,21 @@ class Completion(Generic[T]):
         finally:
             self.cancel()
         return self.result()
+
+
+class DeferredCompletion(Completion[T]):
+    """Calls back at the scheduler's next `settle`, so it may be completed anywhere. All replies
+    that one sync completes are done by then, and a connection sends them together."""
+
+    __slots__ = ("_scheduler",)
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__()
+        self._scheduler = scheduler
+
+    def _on_done(self) -> None:
+        if self._callbacks:
+            self._scheduler.defer(self._call_back)
 
 
 Pending = asyncio.Future[T] | Completion[T]

@@ -89,6 +89,15 @@ class Scheduler:
                     break
             self._is_settling = False
 
+    def run_and_settle(self, callback: Callable[..., None], *arguments: object) -> None:
+        """For a callback of the loop. What it defers needs no turn of its own."""
+        had_turn_coming, self._has_turn_coming = self._has_turn_coming, True
+        self.run(callback, *arguments)
+        self.settle()
+        self._has_turn_coming = had_turn_coming
+        if self._deferred:
+            self._ask_for_turn()
+
     def _ask_for_turn(self) -> None:
         if not self._has_turn_coming:
             self._has_turn_coming = True

@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
+from kbroker.system import seams
 from kbroker.system.clock import Clock
-from kbroker.system.completion import Completion
+from kbroker.system.completion import Completion, DeferredCompletion
 from kbroker.system.scheduler import Scheduler
 
 
@@ -49,5 +50,22 @@ def test_tasks_that_begin_while_others_are_cancelled_end_too():
         await scheduler.cancel_tasks()
         assert [task.cancelled() for task in late] == [True, True]
         assert asyncio.all_tasks() == {asyncio.current_task()}
+
+    asyncio.run(main())
+
+
+def test_completions_of_one_callback_call_back_together_and_need_no_further_turn(monkeypatch):
+    async def main():
+        scheduler, seen, turns = Scheduler(Clock(), pytest.fail), [], []
+        monkeypatch.setattr(scheduler, "call_soon", turns.append)
+        monkeypatch.setattr(seams, "perf_counter", lambda: 0.0)
+        both = [DeferredCompletion(scheduler) for _ in range(2)]
+        both[0].add_done_callback(lambda _: seen.append([each.done() for each in both]))
+        scheduler.run_and_settle(lambda: [each.complete(1) for each in both])
+        assert (seen, turns) == ([[True, True]], [])
+        scheduler.run_and_settle(scheduler.defer, lambda: scheduler.defer(seen.clear))
+        (turn,) = turns
+        turn()
+        assert not seen
 
     asyncio.run(main())

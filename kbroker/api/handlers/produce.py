@@ -1,6 +1,5 @@
 """Produce: appends batches through `ReplicaManager`, and answers when `acks` is satisfied."""
 
-import asyncio
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -35,6 +34,7 @@ from kbroker.replication.pending_append import (
     validate_ordinary,
 )
 from kbroker.security.acls import Operation, Resource
+from kbroker.system.completion import Completion
 from kbroker.system.steps import Steps, paced
 from kbroker.transactions.metadata import ProducerIdAndEpoch
 from kbroker.transactions.verification import NO_VERDICTS, PendingVerdicts, Verdicts
@@ -61,7 +61,7 @@ _ERRORS_WITHOUT_START_OFFSET = {
 }
 
 _Response = ProduceResponse | None  # None for `acks=0`.
-_Outcome = ProduceResponse | asyncio.Future[ProduceResponse] | None
+_Outcome = ProduceResponse | Completion[ProduceResponse] | None
 
 
 def handle(request: ProduceRequest, call: Call) -> Steps[Outcome[_Response]]:
@@ -132,7 +132,7 @@ def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Step
         queue.drain_soon()
     else:
         yield from queue.drain()
-    outcome = delayed.outcome()
+    outcome = delayed.outcome(call.scheduler)
     if request.acks:
         return outcome
     for produced in response.responses:
@@ -254,7 +254,7 @@ async def _append_later(
     pending: PendingVerdicts, request: ProduceRequest, call: Call
 ) -> ProduceResponse | None:
     outcome = await paced(_append_all(request, call, await pending()), call.threads)
-    return await outcome if isinstance(outcome, asyncio.Future) else outcome
+    return await outcome if isinstance(outcome, Completion) else outcome
 
 
 def _check_transaction(
