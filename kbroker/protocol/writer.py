@@ -14,7 +14,7 @@ PLAIN_WRITER_ITEMS = 256  # A message with more takes the paced writer.
 _PARTS_PER_STEP = 512
 _LONG_BYTES = 16 * 1024  # The paced writer does not copy a longer value.
 _MAX_COPIED_ITEMS = 100_000
-_BYTES_PER_ITEM = 4096  # How much of a bytes field counts as one element.
+BYTES_PER_ITEM = 4096  # How much of a bytes field counts as one element.
 
 
 class MessageWriter(Protocol):
@@ -177,7 +177,7 @@ class _WriterGenerator(CodeGenerator):
         if wire_type.kind == "string":
             self.line(f"{value} = {value}.encode()")
         else:
-            self._spend_budget(f"len({value}) // {_BYTES_PER_ITEM}")
+            self._spend_budget(f"len({value}) // {BYTES_PER_ITEM}")
         self._length(wire_type, f"len({value})")
         if self._may_pause:
             with self.block(f"if len({value}) > {_LONG_BYTES} or type({value}) is not bytes"):

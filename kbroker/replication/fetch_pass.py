@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import repeat
+from operator import attrgetter
 
 from kbroker.controller.records import NO_NODE
 from kbroker.log.aborted_transactions import aborted_in
@@ -18,8 +18,10 @@ from kbroker.protocol.messages.fetch import (
     SharedFetchedPartition,
     SnapshotId,
 )
+from kbroker.protocol.writer import BYTES_PER_ITEM
 from kbroker.replication.follower_states import FollowerStates, Resumption
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_read import PartitionRead, TopicKey, error_entry
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.replication.shared_reads import SharedReads
 from kbroker.system.bulk import free_in_steps
@@ -28,11 +30,11 @@ from kbroker.system.steps import Steps
 PARTITIONS_PER_STEP = 16
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _MOVES_PER_STEP = 1024
-_NO_READS = repeat(None)
+_PLACE = attrgetter("partition", "fetch_offset", "current_leader_epoch", "last_fetched_epoch")
+_FIELDS = attrgetter(*FetchedPartition.__match_args__)
 _NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
 _NO_DIVERGENCE, _NO_LEADER, _NO_SNAPSHOT = DivergingEpoch(), LeaderIdAndEpoch(), SnapshotId()
 
-TopicKey = str | bytes  # A topic's name or its id, as the request gave it.
 Wanted = tuple[TopicKey, FetchPartition]
 _UNKNOWN = (
     Error.UNKNOWN_TOPIC_OR_PARTITION,
@@ -54,32 +56,7 @@ class FetchLimits:
     check_access: Callable[[TopicKey], None] | None = None
 
 
-@dataclass(slots=True)
-class PartitionRead:
-    topic: TopicKey
-    position: FetchPartition
-    # It may lack its records until `load` is called. Other fetches may share one without an error.
-    entry: FetchedPartition
-    partition: Partition | None = None
-    batches: SegmentSlice | None = None
-    is_at_end: bool = False
-    is_urgent: bool = False  # It has no records, and yet must not wait.
-
-    def load(self) -> None:
-        if self.partition and self.batches and not self.entry.records:
-            try:
-                self.entry.records = self.batches.for_sending()
-            except OSError as error:
-                code = self.partition.storage.fail_read(error).code
-                self.entry = error_entry(self.entry.partition_index, code)
-
-
 Watch = Callable[[list[PartitionRead], bool], None]
-
-
-def error_entry(index: int, code: Error) -> FetchedPartition:
-    # Null records would make librdkafka fail the whole response.
-    return FetchedPartition(index, code, high_watermark=-1, records=b"")
 
 
 class FetchPass:
@@ -90,7 +67,12 @@ class FetchPass:
     """
 
     def __init__(
-        self, replicas: ReplicaManager, limits: FetchLimits, watch: Watch, partition_count: int
+        self,
+        replicas: ReplicaManager,
+        limits: FetchLimits,
+        watch: Watch,
+        partition_count: int,
+        has_session: bool,
     ) -> None:
         """`watch` gets each step's reads before anything can change, and is told whether the
         fetch has its answer."""
@@ -100,12 +82,8 @@ class FetchPass:
         # An unknown or forbidden partition ends the wait only if there is no other, or if it was
         # deleted meanwhile.
         self._tolerated_unknown = partition_count - 1
-        self._earlier: Iterable[PartitionRead | None] = _NO_READS
-
-    def keep(self, reads: list[PartitionRead]) -> None:
-        """Lets the next run, which must be of the same partitions, skip those that stay idle."""
-        is_in_order = not self._tolerated_unknown
-        self._earlier = reads if is_in_order and not self.limits.check_access else _NO_READS
+        # A session skips idle partitions by itself. A follower's or a rack's read is its own.
+        self._shares_idle = not (has_session or limits.rack or limits.replica_id >= 0)
 
     def run(self, wanted: Iterable[Wanted], must_answer: bool) -> Steps[list[PartitionRead]]:
         """If `is_answer` ends up set, all reads are loaded."""
@@ -117,7 +95,12 @@ class FetchPass:
         total_bytes, left_bytes, left_in_step = 0, limits.max_bytes, PARTITIONS_PER_STEP
         first = first_found = 0  # Where this step begins, in `reads` and in `unloaded`.
         allowed = None  # The topic whose ACLs were checked last in this step.
-        for (topic, position), read in zip(wanted, self._earlier):  # noqa: B905
+        shared, shares_idle, is_checked = (
+            replicas.shared_reads,
+            self._shares_idle,
+            limits.check_access,
+        )
+        for topic, position in wanted:
             if not left_in_step:
                 self._watch(reads[first:], is_answer)
                 while is_answer and len(unloaded) > first_found:
@@ -126,9 +109,16 @@ class FetchPass:
                 allowed, left_in_step = None, PARTITIONS_PER_STEP
                 yield None
             left_in_step -= 1
-            if read and read.partition and read.entry is read.partition.empty_entries[committed]:
-                reads.append(read)
-                continue
+            if shares_idle:
+                read = shared.idle.get(key := (topic, _PLACE(position), committed))
+                if (
+                    read
+                    and read.partition
+                    and read.entry is read.partition.empty_entries[committed]
+                    and (not is_checked or topic is allowed)
+                ):
+                    reads.append(read)
+                    continue
             # The first batch goes out whatever its size, or a consumer could never pass it.
             read = read_one(
                 replicas, topic, position, left_bytes, not total_bytes, limits, topic is allowed
@@ -147,6 +137,8 @@ class FetchPass:
                 is_answer |= batches.is_cut_short or total_bytes >= limits.min_bytes
             elif read.is_urgent:
                 is_answer = True
+            elif shares_idle and read.is_at_end:
+                shared.offer_idle(key, read)
             reads.append(read)
         self._watch(reads[first:] if first else reads, is_answer)
         while is_answer and len(unloaded) > first_found:
@@ -252,20 +244,31 @@ def _find_batches(
     offsets = partition.high_watermark, partition.last_stable_offset, log.start_offset
     key = log.segments[-1], offset, end, offsets, limits.read_committed, is_consumer
     if (found := shared.get(key)) and found[1].size <= max_bytes:
-        return found
+        entry, batches = found
+        if entry.records and entry.encodings is None and batches.size < BYTES_PER_ITEM:
+            entry = _copy_for_sharing(entry)
+            shared.offer(key, entry, batches)
+        return entry, batches
     entry = _entry(partition, limits)
     try:
-        batches = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
-        if batches and limits.read_committed and is_consumer:
-            aborted = aborted_in(log, batches, offset, end)
+        read = log.read(offset, end, max_bytes, at_least_one=at_least_one, waits=False)
+        if read and limits.read_committed and is_consumer:
+            aborted = aborted_in(log, read, offset, end)
             entry.aborted_transactions = [AbortedTransaction(*each[:2]) for each in aborted]
     except OSError as error:
         raise partition.storage.fail_read(error) from error
-    if batches:
-        shared.offer(key, entry, batches)
+    if read:
+        shared.offer(key, entry, read)
     elif max_bytes > 0 and is_consumer:
         entry.aborted_transactions = None  # As in Kafka, when the next batch does not fit.
-    return entry, batches
+    return entry, read
+
+
+def _copy_for_sharing(loaded: FetchedPartition) -> FetchedPartition:
+    """From a read's second reader on, its encoding is shared too."""
+    entry = SharedFetchedPartition(*_FIELDS(loaded))
+    entry.encodings = {}
+    return entry
 
 
 def _redirection(

@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.fetch import FetchPartition
-from kbroker.replication.fetch_pass import PartitionRead, TopicKey, Wanted
+from kbroker.replication.fetch_pass import Wanted
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_read import PartitionRead, TopicKey
 from kbroker.system import seams
 from kbroker.system.clock import Clock
 from kbroker.system.steps import Steps

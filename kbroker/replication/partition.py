@@ -66,8 +66,8 @@ class Partition:
         self.on_marker: Callable[[EndTransactionMarker], None] | None = None
         # Called when anything that a fetch reports has changed.
         self.watchers: dict[Callable[[], None], None] = {}
-        # What fetches without records share, by whether they read committed. A fetch that watches
-        # this partition need not read it again for as long as its entry is here.
+        # What fetches without records share, by whether they read committed. Nothing that a fetch
+        # reports has changed for as long as its entry is here.
         self.empty_entries: list[FetchedPartition | None] = [None, None]
         self._waiters: deque[tuple[int, Committed, float]] = deque()  # Each with its deadline.
         self._expiry: tuple[float, Timer] | None = None
@@ -314,6 +314,7 @@ class Partition:
         log = self.log
         offset = log.producers.last_stable_offset(self.high_watermark)
         self.last_stable_offset = offset if offset > log.start_offset else log.start_offset
+        self.empty_entries = [None, None]
 
     def notify_watchers(self) -> None:
         self.empty_entries = [None, None]

@@ -322,6 +322,7 @@ class ReplicaManager:
     ) -> Partition:
         del self._hosted[partition]
         partition.close(event)
+        self.shared_reads.clear()
         self.on_following(partition, NO_NODE)
         self.to_review.pop(partition, None)
         return partition

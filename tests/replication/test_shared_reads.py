@@ -139,3 +139,47 @@ def test_only_recent_reads_are_kept(node, disk_reads):
     disk_reads.clear()
     assert values(requests.fetch(node.wire, "t", 0, 1)) == [b"first"]
     assert disk_reads == [0]
+
+
+def test_readers_of_an_idle_partition_share_what_the_first_found(node, monkeypatch):
+    requests.fetch(node.wire, "t", 0)
+    monkeypatch.setattr(ReplicaManager, "leading", None)
+    assert requests.fetch(node.connect(), "t", 0).error_code == Error.NONE
+
+
+def test_an_idle_partition_is_read_anew_after_a_change_that_nobody_waited_for(node):
+    def read(offset):
+        entry = requests.fetch(node.wire, "t", offset)
+        return entry.error_code, entry.log_start_offset, values(entry)
+
+    assert read(0) == (Error.NONE, 0, [])
+    write(node, b"a")
+    assert [read(0), read(1)] == [(Error.NONE, 0, [b"a"]), (Error.NONE, 0, [])]
+    delete_before(node, 1)
+    assert read(1) == (Error.NONE, 1, [])
+    node.wire.call(DeleteTopicsRequest(topic_names=["t"]), 5)
+    assert read(1)[0] == Error.UNKNOWN_TOPIC_OR_PARTITION
+
+
+@pytest.mark.parametrize(
+    ("field", "error"),
+    [
+        ("current_leader_epoch", Error.UNKNOWN_LEADER_EPOCH),
+        ("last_fetched_epoch", Error.OFFSET_OUT_OF_RANGE),
+        ("fetch_offset", Error.OFFSET_OUT_OF_RANGE),
+    ],
+)
+def test_each_reader_of_an_idle_partition_has_its_own_position_checked(node, field, error):
+    request = requests.fetch_request("t", 0)
+    assert node.wire.call(request, 12).responses[0].partitions[0].error_code == Error.NONE
+    setattr(request.topics[0].partitions[0], field, 7)
+    assert node.wire.call(request, 12).responses[0].partitions[0].error_code == error
+
+
+def test_readers_of_every_version_get_the_same_records(node):
+    write(node, b"a")
+    request = requests.fetch_request("t", 0)
+    request.topics[0].topic_id = node.node.image.topics["t"].id
+    for version in [*Api.FETCH.versions] * 2:
+        (entry,) = node.wire.call(request, version).responses[0].partitions
+        assert (entry.error_code, entry.high_watermark, values(entry)) == (Error.NONE, 1, [b"a"])

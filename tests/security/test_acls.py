@@ -181,3 +181,9 @@ def test_the_number_of_acls_is_bounded(node, monkeypatch):
         CreateAclsRequest([NewAcl(*ANN_READS), NewAcl(*ALL_READ_ALL)])
     ).results
     assert [each.error_code for each in results] == [Error.NONE, Error.POLICY_VIOLATION]
+
+
+def test_a_reader_without_rights_does_not_share_what_another_found(node):
+    ann, bob = node.new_user("ann", ANN_READS), node.new_user("bob")
+    assert requests.fetch(ann, "orders", 0).error_code == Error.NONE
+    assert requests.fetch(bob, "orders", 0).error_code == Error.TOPIC_AUTHORIZATION_FAILED

@@ -25,13 +25,11 @@ from kbroker.replication.fetch_pass import (
     PARTITIONS_PER_STEP,
     FetchLimits,
     FetchPass,
-    PartitionRead,
-    TopicKey,
     Wanted,
-    error_entry,
     reads_committed,
 )
 from kbroker.replication.fetch_sessions import NO_SESSION, FetchSession, PartitionWatch
+from kbroker.replication.partition_read import PartitionRead, TopicKey, error_entry
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.quotas import QuotaMeter
 from kbroker.system.bulk import distinct_in_steps, free_in_steps, list_in_steps
@@ -116,7 +114,8 @@ class _Fetch:
         self.watched = PartitionWatch() if session is None else session
         self.regions: list[FileRegion] = []  # The answer's records that are still in their files.
         self._call, self._wanted, self._session = call, wanted, session
-        self._pass = FetchPass(call.replicas, limits, self.watched.watch, partition_count)
+        watch, has_session = self.watched.watch, session is not None
+        self._pass = FetchPass(call.replicas, limits, watch, partition_count, has_session)
 
     def attempt(self, time_is_up: bool) -> Steps[FetchResponse | None]:
         call, session, fetch_pass = self._call, self._session, self._pass
@@ -135,8 +134,6 @@ class _Fetch:
                 response.node_endpoints.clear()  # A follower knows where the brokers are.
         if len(reads) > _MANY_PARTITIONS:
             yield from free_in_steps(reads)
-        elif session is None:
-            fetch_pass.keep(reads)
         return response
 
     def _throttled(self, reads: list[PartitionRead]) -> Steps[FetchResponse | None]:
