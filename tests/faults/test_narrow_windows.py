@@ -65,6 +65,8 @@ def test_a_new_topic_does_not_adopt_a_deleted_ones_folder_whose_id_was_torn(tmp_
 def test_a_deleted_folder_is_emptied_only_once_its_move_is_durable(tmp_path):
     with StoredTopic(tmp_path) as topic:
         topic.write(b"deleted")
+        # Making the journal syncs the same folder, and must not take the fault.
+        wait_until(lambda: topic.node.node.replicas.logs.journal.is_ready)
         topic.disk.fail_at("sync_folder", "data")
         delete(topic)
         topic.node.stop()
