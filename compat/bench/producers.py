@@ -18,7 +18,7 @@ from compat.bench.connection import TIMEOUT_S
 from compat.bench.row import expect
 from compat.bench.stock_client import CheckedProducer
 from compat.bench.topics import temporary_topic
-from compat.bench.usage import WARM_COMPILER_SHARE, await_quiet, compiler_cpu_s, cpu_s
+from compat.bench.usage import WARM_COMPILER_SHARE, Meter, await_quiet
 from compat.harness.kafka_jars import java_command
 
 # librdkafka raises when more messages than this are queued.
@@ -95,11 +95,13 @@ class _Jvm:
     def warm_up(self, broker, partitions, count):
         # So few records would not warm it, however often they were sent.
         for _ in range(MAX_JAVA_REHEARSALS if count >= FLUSH_EVERY else 0):
-            compiler_before_s, all_before_s = compiler_cpu_s(self), cpu_s(self)
-            with temporary_topic(broker, partitions) as topic, self.producer(broker, topic) as send:
+            with (
+                temporary_topic(broker, partitions) as topic,
+                self.producer(broker, topic) as send,
+                Meter(self) as meter,
+            ):
                 send(0, count)
-            compiler_s = compiler_cpu_s(self) - compiler_before_s
-            if compiler_s < WARM_COMPILER_SHARE * (cpu_s(self) - all_before_s):
+            if meter.compiler_share < WARM_COMPILER_SHARE:
                 return
 
     @contextmanager

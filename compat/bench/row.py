@@ -68,6 +68,7 @@ class Row:
     cold: bool = False
     max_rehearsals: int = 10
     max_rounds: int = 1000
+    rehearsal: Callable | None = None  # A warm-up that is better than `measure`.
     interpreted_scale: float = 0.1  # The figures are per unit of load, so less of it will do.
 
 

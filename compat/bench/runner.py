@@ -10,7 +10,7 @@ import time
 from compat.bench import bare_sync, table
 from compat.bench.row import INTERPRETED, Result
 from compat.bench.slow_sync import SlowSyncKbroker
-from compat.bench.usage import WARM_COMPILER_SHARE, await_quiet, compiler_cpu_s, cpu_s
+from compat.bench.usage import WARM_COMPILER_SHARE, Meter, await_quiet, compiler_cpu_s, cpu_s
 from compat.bench.warm_up import warm_up
 from compat.harness.kbroker_cluster import KbrokerWithEtcd
 from compat.harness.kbroker_process import KbrokerProcess
@@ -73,7 +73,7 @@ class Runner(contextlib.ExitStack):
         for number in range(1, min(self._rounds, row.max_rounds) + 1):
             # Taking turns to go first spreads a drift in the machine's speed over both.
             for name in names if number % 2 else reversed(names):
-                values, compiling = self._round(row, name, f"round {number}")
+                values, compiling = self._round(row, name, f"round {number}", row.measure)
                 if name == "Kafka":
                     shares.append(compiling)
                 for result, value in zip(results, values, strict=True):
@@ -82,24 +82,31 @@ class Runner(contextlib.ExitStack):
 
     def _rehearse(self, row, name):
         """Run the load unrecorded: once, and again while a JVM is still compiling for it."""
+        # A JVM compiles in bursts, so one calm run does not show that it is warm.
+        previous = 1 if name == "Kafka" else 0
         for _ in range(math.ceil(row.max_rehearsals * min(self._scale, 1))):
-            _, compiling = self._round(row, name, "warm-up")
-            if compiling < WARM_COMPILER_SHARE:
+            _, compiling = self._round(row, name, "warm-up", row.rehearsal or row.measure)
+            if max(previous, compiling) < WARM_COMPILER_SHARE:
                 return
+            previous = compiling
 
-    def _round(self, row, name, label):
+    def _round(self, row, name, label, measure):
         """The row's values, and the share of the broker's CPU that went to compiling."""
         kind, settings = _recipe(name, row.setup)
         scale = self._scale * (row.interpreted_scale if name == INTERPRETED else 1)
         if row.cold:
             with contextlib.closing(kind(settings)) as broker:
-                values, compiling = self._measure(row, broker, scale), 0
+                values, compiling = self._measure(measure, broker, scale), 0
         else:
             broker = self._warm_broker(kind, settings)
             compiler_before_s, all_before_s = compiler_cpu_s(broker), cpu_s(broker)
-            values = self._measure(row, broker, scale)
+            Meter.finished.clear()
+            values = self._measure(measure, broker, scale)
             compiler_s = compiler_cpu_s(broker) - compiler_before_s
             compiling = compiler_s / (cpu_s(broker) - all_before_s or 1)
+            if meters := [each for each in Meter.finished if each.broker is broker]:
+                # The code that makes, checks and deletes a topic need not be warm.
+                compiling = max(meters, key=lambda meter: meter.cpu_s).compiler_share
         note = f" ({compiling:.0%} of its CPU went to compiling)" if compiling > 0 else ""
         _say(f"{row.name}, {label}, {name}: {'; '.join(map(table.number, values))}{note}")
         return values, compiling
@@ -115,13 +122,13 @@ class Runner(contextlib.ExitStack):
                 warm_up(broker, self._scale)
         return self._running[key]
 
-    def _measure(self, row, broker, scale):
+    def _measure(self, measure, broker, scale):
         for other in self._running.values():
             await_quiet(other)
         # A collection in the load generator would be charged to the broker's p99.
         gc.disable()
         try:
-            return row.measure(broker, scale)
+            return measure(broker, scale)
         finally:
             gc.enable()
 

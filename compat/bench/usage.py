@@ -4,7 +4,9 @@ import contextlib
 import os
 import sys
 import time
+from collections import deque
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 
@@ -58,20 +60,27 @@ def await_quiet(broker):
 class Meter:
     """Times a block, and counts the broker's CPU from a quiet moment before it to one after."""
 
+    # For the runner, which asks how warm a JVM was under the load.
+    finished: ClassVar = deque(maxlen=100)
+
     def __init__(self, broker):
-        self._broker = broker
+        self.broker = broker
 
     def __enter__(self):
-        await_quiet(self._broker)
-        self._cpu_before_s = cpu_s(self._broker)
+        await_quiet(self.broker)
+        self._compiler_before_s = compiler_cpu_s(self.broker)
+        self._cpu_before_s = cpu_s(self.broker)
         self._began = time.perf_counter()
         return self
 
     def __exit__(self, kind, error, traceback):
         if error is None:
             self.elapsed_s = time.perf_counter() - self._began
-            await_quiet(self._broker)
-            self.cpu_s = cpu_s(self._broker) - self._cpu_before_s
+            await_quiet(self.broker)
+            self.cpu_s = cpu_s(self.broker) - self._cpu_before_s
+            compiler_s = compiler_cpu_s(self.broker) - self._compiler_before_s
+            self.compiler_share = compiler_s / (self.cpu_s or 1)
+            self.finished.append(self)
 
 
 def _processes(broker):

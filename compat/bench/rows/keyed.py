@@ -26,19 +26,31 @@ def measure(broker, scale, client, count):
     return count / meter.elapsed_s, meter.cpu_s / count * 1e6
 
 
-def _row(name, title, client, count):
+def rehearse(broker, scale, client, count, passes):
+    """A fast client's round is mostly its check, so this sends several times and checks nothing."""
+    records = keyed_records(UNTIMED + scaled(count, scale))
+    with temporary_topic(broker, PARTITIONS) as topic, client(broker, topic, records) as send:
+        for _ in range(passes - 1):
+            send(0, len(records))
+        with Meter(broker) as meter:
+            send(0, len(records))
+    return len(records) / meter.elapsed_s, meter.cpu_s / len(records) * 1e6
+
+
+def _row(name, title, client, count, passes=1):
     figures = [
         Figure(f"Keyed records, {title}", "per second", more_is_better=True),
         Figure(f"CPU per keyed record, {title}", "µs"),
     ]
     load = partial(measure, client=client, count=count)
-    return Row(f"keyed-{name}", figures, load, DEFAULTS, max_rehearsals=4)
+    rehearsal = partial(rehearse, client=client, count=count, passes=passes)
+    return Row(f"keyed-{name}", figures, load, DEFAULTS, max_rehearsals=4, rehearsal=rehearsal)
 
 
-LIBRDKAFKA = _row("librdkafka", "librdkafka", producers.librdkafka, 300_000)
+LIBRDKAFKA = _row("librdkafka", "librdkafka", producers.librdkafka, 200_000, passes=6)
 ROWS = [
-    _row("java", "Java client", producers.java, 300_000),
+    _row("java", "Java client", producers.java, 300_000, passes=10),
     LIBRDKAFKA,
-    _row("kafka-python", "kafka-python", producers.kafka_python, 20_000),
-    _row("aiokafka", "aiokafka", producers.aiokafka, 40_000),
+    _row("kafka-python", "kafka-python", producers.kafka_python, 10_000),
+    _row("aiokafka", "aiokafka", producers.aiokafka, 25_000),
 ]

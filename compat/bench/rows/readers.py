@@ -20,7 +20,7 @@ PAUSE_S = 0.001
 
 
 def measure(broker, scale, has_sessions):
-    targets = random.Random(0).choices(range(PARTITIONS), k=scaled(700, scale))
+    targets = random.Random(0).choices(range(PARTITIONS), k=scaled(500, scale))
     with temporary_topic(broker, PARTITIONS) as topic, contextlib.ExitStack() as stack:
         plan = [range(PARTITIONS), *([index] for index in targets)]
         stream = ProducerStream(broker, topic, plan, records=(1, 1))

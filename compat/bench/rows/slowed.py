@@ -1,8 +1,6 @@
 """The rows that wait for a sync, again with each of kbroker's syncs slowed."""
 
-import dataclasses
-
-from compat.bench.row import Setup, WrongAnswer, scaled
+from compat.bench.row import Row, Setup, WrongAnswer, scaled
 from compat.bench.rows import commit, flush, keyed, partitions, steady
 from compat.bench.slow_sync import SYNC_MS
 
@@ -23,12 +21,12 @@ def _slowed(row, size=1, syncs=0):
             raise WrongAnswer(f"only {count} syncs were slowed, of at least {least}")
         return values
 
-    changes = {"name": f"{row.name}-slowed", "measure": measure, "setup": SETUP}
-    return dataclasses.replace(row, **changes)
+    # The JVM is the one that the first table has warmed for these same loads.
+    return Row(f"{row.name}-slowed", row.figures, measure, SETUP, max_rehearsals=1)
 
 
 ROWS = [
-    _slowed(partitions.ROW),
+    _slowed(partitions.ROW, 0.5),
     _slowed(keyed.LIBRDKAFKA),
     _slowed(flush.ROW, 0.3, flush.MESSAGES),
     _slowed(commit.ROW, 0.3, commit.MESSAGES),

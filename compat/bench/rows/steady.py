@@ -9,6 +9,7 @@ from compat.bench.connection import TIMEOUT_S
 from compat.bench.row import DEFAULTS, Figure, Row, expect, scaled
 from compat.bench.stock_client import CheckedProducer, keyed_records, open_consumer
 from compat.bench.topics import temporary_topic
+from compat.bench.usage import Meter
 
 PER_SECOND = 20_000
 PARTITIONS = 8
@@ -27,7 +28,8 @@ def measure(broker, scale):
         start = [TopicPartition(topic.name, n, OFFSET_BEGINNING) for n in range(PARTITIONS)]
         consumer.assign(start)
         _relay(producer, consumer, topic, records[:UNTIMED])
-        delays_s = _relay(producer, consumer, topic, records[UNTIMED:])
+        with Meter(broker):
+            delays_s = _relay(producer, consumer, topic, records[UNTIMED:])
     percentiles = statistics.quantiles(delays_s, n=100, method="inclusive")
     return percentiles[49] * 1000, percentiles[98] * 1000
 
@@ -57,5 +59,5 @@ ROW = Row(
     [Figure(f"Produce to consume at {PER_SECOND:,} a second, {p}", "ms") for p in ("p50", "p99")],
     measure,
     DEFAULTS,
-    max_rehearsals=4,
+    max_rehearsals=8,
 )
