@@ -53,12 +53,25 @@ def create_topic(broker, partitions=1, replicas=None, configs=None):
 
 @contextlib.contextmanager
 def temporary_topic(broker, *arguments, **options):
-    """Afterwards its files are gone from the disk."""
+    with temporary_topics(broker) as topics:
+        topics.append(create_topic(broker, *arguments, **options))
+        yield topics[0]
+
+
+@contextlib.contextmanager
+def temporary_topics(broker):
+    """A list to put new topics in. Afterwards their files are gone from the disk.
+
+    It waits for the disk use to fall back, so topics that grow side by side must share one list.
+    """
     disk_limit = disk_bytes(broker) + DISK_SLACK_BYTES
-    yield (topic := create_topic(broker, *arguments, **options))
+    yield (topics := [])
     with Connection(broker) as connection:  # A new one, since a row may restart the broker.
-        request = DeleteTopicsRequest([TopicToDelete(topic.name)], timeout_ms=TIMEOUT_MS)
-        expect(connection.call(request).responses[0].error_code, 0, "DeleteTopics' error")
+        request = DeleteTopicsRequest(
+            [TopicToDelete(t.name) for t in topics], timeout_ms=TIMEOUT_MS
+        )
+        errors = {each.error_code for each in connection.call(request).responses}
+        expect(errors, {0}, "DeleteTopics' errors")
     _await(lambda: disk_bytes(broker) < disk_limit, "the deleted topic is still on disk")
 
 

@@ -83,9 +83,9 @@ class BrokerProcess:
         self._log_copier = threading.Thread(target=self._copy_log, args=[ready_lines], daemon=True)
         self._log_copier.start()
 
-    def await_ready(self):
+    def await_ready(self, timeout_s=START_TIMEOUT_S):
         try:
-            ready = self._ready_lines.get(timeout=START_TIMEOUT_S)
+            ready = self._ready_lines.get(timeout=timeout_s)
         except queue.Empty:
             ready = None
         if not ready:

@@ -1,6 +1,5 @@
 """Three nodes, three replicas, `acks=all` and `min.insync.replicas=2`."""
 
-import contextlib
 import itertools
 import time
 
@@ -9,7 +8,7 @@ from compat.bench.producer_stream import ProducerStream
 from compat.bench.row import Figure, Row, Setup, expect, scaled
 from compat.bench.stock_client import CheckedProducer, check_topic
 from compat.bench.stream import Stream
-from compat.bench.topics import temporary_topic
+from compat.bench.topics import create_topic, temporary_topic, temporary_topics
 from compat.bench.usage import Meter
 from compat.harness.broker_group import NODES
 
@@ -37,11 +36,11 @@ def many_partitions(cluster, scale):
     """Each node leads one topic, and each request has a batch for all of a topic's partitions."""
     leaders, requests = [cluster[node] for node in NODES], scaled(500, scale)
     plan, streams = [range(PARTITIONS_PER_LEADER)] * (1 + requests), []
-    with contextlib.ExitStack() as stack:
+    with temporary_topics(leaders[0]) as topics:
         for n, leader in enumerate(leaders):
             replicas = [*NODES[n:], *NODES[:n]]
-            topic = stack.enter_context(temporary_topic(leader, PARTITIONS_PER_LEADER, replicas))
-            streams.append(ProducerStream(leader, topic, plan, records=(1, 60)))
+            topics.append(create_topic(leader, PARTITIONS_PER_LEADER, replicas))
+            streams.append(ProducerStream(leader, topics[-1], plan, records=(1, 60)))
         # The first reply also waits for the followers to begin fetching.
         load.write(cluster, streams, 1, leaders=leaders)
         meter = load.write(cluster, streams, requests, first=1, leaders=leaders)

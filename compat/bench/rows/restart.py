@@ -15,6 +15,8 @@ from tests.support.waiting import wait_until
 BATCHES, RECORDS_PER_BATCH, CONNECTIONS = 40, 250, 4
 # Kafka refuses to create 10,000 partitions in one request.
 TOPICS, PARTITIONS_PER_TOPIC, PARTITIONS_PER_REQUEST = 10, 1_000, 100
+# Kafka syncs a snapshot for each log that it recovers, which takes minutes on a slow disk.
+RESTART_TIMEOUT_S = 600
 
 
 def measure(broker, scale):
@@ -55,10 +57,13 @@ def measure_many(broker, scale):
 def _restart_s(broker, ends):
     """`ends` pairs each topic with its partitions' end offsets."""
     broker.kill()
-    broker.start()
+    broker.launch()
+    broker.await_ready(RESTART_TIMEOUT_S)
     with Connection(broker) as connection:
         for topic, whole in ends:
-            wait_until(lambda t=topic, w=whole: end_offsets(connection, t) == w, 600, 0.05)
+            wait_until(
+                lambda t=topic, w=whole: end_offsets(connection, t) == w, RESTART_TIMEOUT_S, 0.05
+            )
     return time.perf_counter() - broker.launched_at
 
 
