@@ -24,7 +24,7 @@ def draw(results, path):
     axis.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.xaxis.set_minor_locator(NullLocator())
     axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _times(value)))
-    axis.set_xlabel("Left: Kafka is better. Right: kbroker is better. Grey: the rounds overlap.")
+    figure.supxlabel("Left: Kafka is better. Right: kbroker is better. Grey: the rounds overlap.")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)
 
