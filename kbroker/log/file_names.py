@@ -23,7 +23,8 @@ REPAIRED_GAPS = "repaired-gaps"
 COMPACTION_MARKS = "cleaner-marks"
 SWAP = "cleaner-swap"
 
-_NUMBERED = re.compile(r"([0-9]{20})(\..+)")
+_DIGITS = 20
+_NUMBER = re.compile(r"[0-9]{20}")
 
 
 def numbered(folder: str, offset: int, suffix: str) -> str:
@@ -31,5 +32,5 @@ def numbered(folder: str, offset: int, suffix: str) -> str:
 
 
 def offsets_in(names: Iterable[str], suffix: str) -> list[int]:
-    matches = (_NUMBERED.fullmatch(name) for name in names if name.endswith(suffix))
-    return sorted(int(match[1]) for match in matches if match and match[2] == suffix)
+    named = [name for name in names if name[_DIGITS:] == suffix and _NUMBER.match(name)]
+    return sorted([int(name[:_DIGITS]) for name in named]) if named else []

@@ -26,6 +26,7 @@ class SegmentIndex:
         self.max_timestamp = self._indexed_timestamp = NO_TIMESTAMP
         self.max_timestamp_offset = self._base_offset  # The last offset of the batch that has it.
         self.last_position = 0
+        self._offsets_bytes = self._times_bytes = 0
         self.size_bytes = 0  # Of the larger file.
 
     def load(self, below_offset: int) -> None:
@@ -44,7 +45,9 @@ class SegmentIndex:
             self.max_timestamp_offset = self._base_offset + offset
         self._indexed_timestamp = self.max_timestamp
         self.last_position = last[1]
-        self._measure()
+        self._offsets_bytes = len(self._offsets) * offset_index.ENTRY_BYTES
+        self._times_bytes = len(self._times) * time_index.ENTRY_BYTES
+        self.size_bytes = max(self._offsets_bytes, self._times_bytes)
         if not self._matches_log(last):
             self.clear()
 
@@ -55,8 +58,10 @@ class SegmentIndex:
         if position - self.last_position > interval_bytes:
             self._offsets.append(last_offset - self._base_offset, position)
             self.last_position = position
-            self._index_max_timestamp()
-            self._measure()
+            self._offsets_bytes += offset_index.ENTRY_BYTES
+            if self.max_timestamp > self._indexed_timestamp:
+                self._index_max_timestamp()
+            self.size_bytes = max(self._offsets_bytes, self._times_bytes)
 
     def add_run(self, places: list[tuple[int, int, int]], start: int, interval_bytes: int) -> None:
         """Adds batches whose positions count from `start`. Most of them change nothing."""
@@ -67,7 +72,8 @@ class SegmentIndex:
 
     def seal(self) -> None:
         """Ends the time index with the segment's largest timestamp, as Kafka does."""
-        self._index_max_timestamp()
+        if self.max_timestamp > self._indexed_timestamp:
+            self._index_max_timestamp()
 
     def save(self) -> None:
         self._offsets.save()
@@ -93,14 +99,9 @@ class SegmentIndex:
         return entry and (self._base_offset + entry[0], entry[1])
 
     def _index_max_timestamp(self) -> None:
-        if self.max_timestamp > self._indexed_timestamp:
-            self._indexed_timestamp = self.max_timestamp
-            self._times.append(self.max_timestamp, self.max_timestamp_offset - self._base_offset)
-
-    def _measure(self) -> None:
-        self.size_bytes = max(
-            len(self._offsets) * offset_index.ENTRY_BYTES, len(self._times) * time_index.ENTRY_BYTES
-        )
+        self._indexed_timestamp = self.max_timestamp
+        self._times.append(self.max_timestamp, self.max_timestamp_offset - self._base_offset)
+        self._times_bytes += time_index.ENTRY_BYTES
 
     def _matches_log(self, last: tuple[int, int]) -> bool:
         try:
