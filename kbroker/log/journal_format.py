@@ -16,6 +16,7 @@ _MAGIC = b"KBJ1"
 _CRC = struct.Struct(">I")
 _FRAME = struct.Struct(">4sQ8sI")  # The magic, the generation, the salt and the entries' size.
 FRAME_HEADER_BYTES = _CRC.size + _FRAME.size
+_USE_END = FRAME_HEADER_BYTES - 4  # What lies before the size is the same in a use's frames.
 # The segment's base offset, the position, the end offset, and the sizes of the key and the batches.
 ENTRY = struct.Struct(">QQQHI")
 _MAX_POSITION = 2**32
@@ -66,7 +67,7 @@ def frames_in(content: bytes) -> Iterator[Frame]:
     """Yields the intact frames of the file's latest use, which its first block names. A producer
     cannot know the salt, so no record that an earlier use left behind can pass for a frame."""
     view, position = memoryview(content), 0
-    use = content[_CRC.size : FRAME_HEADER_BYTES - 4]
+    use = _latest_use(content)
     if not use.startswith(_MAGIC):
         return
     while position + FRAME_HEADER_BYTES <= len(content):
@@ -78,6 +79,17 @@ def frames_in(content: bytes) -> Iterator[Frame]:
                 position = frame.end
                 continue
         position += BLOCK_BYTES
+
+
+def _latest_use(content: bytes) -> bytes:
+    """Returns the first frame's magic, generation and salt. If they are damaged, the second frame's
+    are those that satisfy the first one's CRC."""
+    size = int.from_bytes(content[_USE_END:FRAME_HEADER_BYTES])
+    end = FRAME_HEADER_BYTES + size
+    second = end + -end % BLOCK_BYTES
+    use = content[second + _CRC.size : second + _USE_END]
+    crc = crc32c(content[_USE_END:end], crc32c(use, 0, 0), 0)
+    return use if content.startswith(_CRC.pack(crc)) else content[_CRC.size : _USE_END]
 
 
 def entries_in(frame: Frame, path: str) -> Iterator[tuple[bytes, int, int, int, memoryview]]:

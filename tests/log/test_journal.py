@@ -211,7 +211,7 @@ def test_a_topic_made_again_outlasts_a_removal_whose_sync_failed(topic):
 
 def test_a_folder_keeps_its_id_until_its_removal_is_on_disk(topic):
     topic.write(b"a")
-    topic.disk.fail_at("rename", "")
+    topic.disk.fail_at("rename", ".deleted")
     delete(topic)
     assert topic.disk.has_faulted
     topic.crash(survival=lambda path: not str(path).endswith("partition.metadata"))
@@ -359,6 +359,18 @@ def test_a_damaged_frame_is_reported_and_what_precedes_it_is_kept(topic, caplog)
     topic.start()
     assert f"{path} has no intact frame" in caplog.text
     assert topic.values() == values[:2]
+
+
+@pytest.mark.parametrize("position", [0, 4, 15, 23, 27])
+def test_a_damaged_first_header_is_reported(topic, caplog, position):
+    write_all(topic, numbered(2))
+    topic.crash()
+    path = topic.journal_files[0]
+    content = bytearray(path.read_bytes())
+    content[position] ^= 1
+    path.write_bytes(content)
+    topic.start()
+    assert f"{path} has no intact frame at position 0" in caplog.text
 
 
 def test_damaged_barriers_keep_the_broker_from_starting(topic):
