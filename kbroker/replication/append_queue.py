@@ -27,7 +27,8 @@ Refusal = ApiError | WriteDeniedError
 Refuse = Callable[[ProducedPartition, TopicKey, bytes | memoryview, Refusal, int], None]
 
 _NO_ERROR = Error.NONE  # A global is cheaper to read than an enum's member.
-_STEP_S = 0.0005  # A first write to a log can take this long, and a later one a fiftieth of it.
+# Each pause in a drain costs one more sync, so two steps make the longest slice.
+_STEP_S = 0.0009
 
 
 @dataclass(slots=True)
@@ -113,6 +114,10 @@ class AppendQueue:
                 deadline_s = seams.perf_counter() + _STEP_S
         self.weight = 0
 
+    def start_drain(self) -> None:
+        """Drains on behalf of no request. One that paused would keep its receive buffer."""
+        detach(self.drain(), self._replicas.logs.scheduler, self._replicas.threads)
+
     def drain_soon(self) -> None:
         """Drains once the queue has stopped growing, unless a later request has by then."""
         if not self._is_watched:
@@ -138,7 +143,7 @@ class AppendQueue:
         if self._is_watched:
             scheduler.call_soon(partial(self._watch, self.weight))
         elif self.runs:
-            detach(self.drain(), scheduler, self._replicas.threads)
+            self.start_drain()
 
     def _append(
         self, topic: TopicKey, partition: Partition, pending: PendingAppend, entries: _Entries

@@ -70,8 +70,12 @@ def transcript(folder, durability, *, is_pipelined):
     return replies, {each.relative_to(folder): each.read_bytes() for each in kept}
 
 
-@pytest.mark.parametrize("durability", ["os", "fsync"])
-def test_joined_requests_give_the_same_replies_and_files(tmp_path, monkeypatch, durability):
+@pytest.mark.parametrize(("durability", "pauses"), [("os", False), ("fsync", False), ("os", True)])
+def test_joined_requests_give_the_same_replies_and_files(tmp_path, monkeypatch, durability, pauses):
+    if pauses:  # After every partition, so that later requests are read while a drain is under way.
+        monkeypatch.setattr("kbroker.replication.append_queue._STEP_S", 0)
+        monkeypatch.setattr("kbroker.system.steps.FIRST_SLICE_S", 0)
+        monkeypatch.setattr("kbroker.system.scheduler.Pacer.is_due", True)
     runs, append_run = [], Segment.append_run
     monkeypatch.setattr(Segment, "append_run", lambda *given: runs.append(append_run(*given)))
     joined = transcript(tmp_path / "joined", durability, is_pipelined=True)

@@ -128,10 +128,12 @@ def _append_all(request: ProduceRequest, call: Call, verdicts: Verdicts) -> Step
         else:
             yield None
     queue.weight += work
-    if queue.weight <= _MAX_QUEUED_WORK and _may_await_next(request, call):
-        queue.drain_soon()
-    else:
+    if queue.weight > _MAX_QUEUED_WORK or not _may_stay_queued(request, call):
         yield from queue.drain()
+    elif call.peer.receive_buffer and _has_many_partitions(request):
+        queue.drain_soon()  # The next request has begun to arrive.
+    else:
+        queue.start_drain()
     outcome = delayed.outcome(call.scheduler)
     if request.acks:
         return outcome
@@ -147,17 +149,19 @@ def _pause(queue: AppendQueue, work: int) -> Steps[None]:
     yield None
 
 
-def _may_await_next(request: ProduceRequest, call: Call) -> bool:
-    """Whether the batches stay queued for a request that has begun to arrive behind this one."""
-    topics = request.topic_data
-    return bool(
-        call.peer.receive_buffer
-        and request.acks
+def _may_stay_queued(request: ProduceRequest, call: Call) -> bool:
+    """Whether later requests may be read before this one's batches are appended."""
+    return (
+        request.acks != 0
         and request.transactional_id is None
         and APPEND not in call.replicas.bus.wanted  # Each batch is an event of its own.
-        # The fast path joins requests for one partition, and needs an empty queue.
-        and (len(topics) > 1 or (topics and len(topics[0].partition_data) > 1))
     )
+
+
+def _has_many_partitions(request: ProduceRequest) -> bool:
+    """The fast path joins requests for one partition, and needs an empty queue."""
+    topics = request.topic_data
+    return len(topics) > 1 or any(len(topic.partition_data) > 1 for topic in topics)
 
 
 def _append_alone(
