@@ -94,7 +94,7 @@ def test_a_cluster_is_upgraded_under_load(etcd, first_release, tmp_path):
             assert " ERROR " not in broker.log()
 
         # The old release is stopped by its own copy of the metadata, or else by etcd's.
-        cluster.kill(3)
+        assert cluster[3].stop() == 0
         with closing(cluster.new_broker(4)) as newcomer:
             for broker in cluster[3], newcomer:
                 first_release.install_on(broker)

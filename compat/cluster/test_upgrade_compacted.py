@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from compat.cluster.test_membership import SETTINGS
+from compat.cluster.test_membership import SETTINGS, refusal_of
 from compat.harness.kbroker_cluster import KbrokerCluster
 from kbroker.protocol.messages.create_topics import (
     CreateTopicsRequest,
@@ -13,6 +13,7 @@ from kbroker.protocol.messages.create_topics import (
 )
 from kbroker.protocol.records import Record, build_batch, read_records
 from tests.support import requests
+from tests.support.commands import Commands
 from tests.support.compacted_cluster import EAGER, PADDING
 from tests.support.replica_files import batches_in
 from tests.support.waiting import wait_until
@@ -70,12 +71,15 @@ def test_a_follower_of_either_release_misses_no_tombstone(etcd, first_release):
         cluster.start(FOLLOWER)
         cluster.await_in_sync()
         end_offset = put(b"last", b"1") + 1
+        wait_until(lambda: any(cluster[FOLLOWER].data_dir.glob("journal/*.journal")))
         cluster.kill(FOLLOWER)
         copied = stored(FOLLOWER)
         assert set(copied.values()) == {b"kept", PADDING, b"last"}
         assert len(copied) < end_offset
 
         first_release.install_on(cluster[FOLLOWER])
+        assert "has format 4" in refusal_of(cluster[FOLLOWER])
+        Commands()("log", "verify", cluster[FOLLOWER].data_dir)  # It empties the journal.
         cluster.start(FOLLOWER)
         cluster.await_in_sync()
         assert cluster[LEADER].stop() == 0
