@@ -168,7 +168,7 @@ async def full_disk(cluster, machine, fault):
 
 
 async def start_on_failing_disk(cluster, machine, fault):
-    (machine.kill if int(fault.strength * 100) % 2 else machine.cut_power)()
+    (machine.kill if _is_odd(fault) else machine.cut_power)()
     await (full_disk if fault.strength > 0.6 else failed_sync)(cluster, machine, fault)
 
 
@@ -322,39 +322,37 @@ async def torn_write(cluster, _, fault):
 
 
 async def power_cut_in_journal_write(cluster, _, fault):
-    """Between a frame's write and its sync; for some, a frame that begins a file's reuse. The
-    process may be killed there instead, so that the next one replays the frame before the cut."""
-    choice = int(fault.strength * 100)
+    """Between a frame's write and its sync; for some, a frame that begins a file's reuse."""
 
     def is_due(machine, *change):
-        return is_syncing_frame(machine, *change) and (choice % 2 or is_reusing(machine))
+        return is_syncing_frame(machine, *change) and (_is_odd(fault) or is_reusing(machine))
 
     def end(machine):
-        if choice % 3:
-            cluster.timeline.count("power cut in a journal write")
-            if is_reusing(machine):
-                cluster.timeline.count("power cut in the reuse of a journal file")
-            _cut_all_power(cluster) if fault.strength > 0.5 else machine.cut_power()
-        else:
-            machine.kill()
+        cluster.timeline.count("power cut in a journal write")
+        if is_reusing(machine):
+            cluster.timeline.count("power cut in the reuse of a journal file")
+        for each in cluster.machines.values() if fault.strength > 0.5 else [machine]:
+            each.cut_power()
 
-    if (machine := await _at_change(cluster, is_due, end)) and not choice % 3:
-        changes = count()
-        await _at_change(
-            cluster,
-            lambda each, *_: each is machine and next(changes) >= 2 * choice,
-            lambda each: each.cut_power(),
-        )
+    await _at_change(cluster, is_due, end)
+
+
+async def kill_in_journal_write(cluster, _, fault):
+    """The next process replays a frame that was never synced, and then loses its power."""
+    if machine := await _at_change(cluster, is_syncing_frame, lambda each: each.kill()):
+        await _until(lambda: machine.logs, step_s=0.002)
+        machine.cut_power()
 
 
 async def power_cut_before_segment_sync(cluster, _, fault):
-    """The journal goes on while the other syncs wait. For some, a large batch is among them."""
-    syncs, least_bytes = count(), MAX_ENTRY_BYTES * (fault.strength > 0.5)
+    """The journal goes on while the other syncs wait. For most, a large batch is among them."""
+    syncs, least_bytes = count(), MAX_ENTRY_BYTES * (fault.strength > 0.3)
 
     def is_due(machine, operation, path):
-        is_segment_sync = machine.node and operation == "sync" and path.endswith(".log")
-        inode = machine.volume.look_up(path) if is_segment_sync else None
-        is_dirty = inode and any(len(data or b"") > least_bytes for _, data in inode.unsynced)
+        if not (machine.node and operation == "sync" and path.endswith(".log")):
+            return False
+        followed = machine.volume.look_up(path).unsynced[:-1]
+        is_dirty = any(len(data or b"") > least_bytes for _, data in followed)
         return is_dirty and (least_bytes or next(syncs) >= 20 * fault.strength)
 
     with _delaying_all_but_the_journal(cluster):
@@ -388,6 +386,17 @@ async def power_cut_in_replay(cluster, _, fault):
     await _at_change(cluster, is_due, end)
 
 
+async def full_disk_in_replay(cluster, _, fault):
+    """A node finds no room for what the journal must put back."""
+
+    def fill(machine):
+        machine.volume.is_full = True
+
+    _cut_all_power(cluster)
+    if machine := await _at_change(cluster, lambda each, *_: is_replaying(each), fill):
+        await full_disk(cluster, machine, fault)
+
+
 async def power_cut_after_replay(cluster, _, fault):
     """All nodes start again, and lose their power when one has removed an old journal file."""
 
@@ -410,7 +419,7 @@ async def crash_after_truncation(cluster, _, fault):
 
     if await _at_change(cluster, is_due, lambda _: None):
         await asyncio.sleep(fault.strength**2)
-        (leader.kill if int(fault.strength * 100) % 2 else leader.cut_power)()
+        (leader.kill if _is_odd(fault) else leader.cut_power)()
 
 
 async def power_cut_after_new_folder(cluster, _, fault):
@@ -431,7 +440,7 @@ _AIMED = {
         *(failover_to_lagging_follower, failover_amid_isr_change),
         *(kill_of_committing_coordinator, power_cut_after_acknowledgement, torn_write),
         *(power_cut_in_journal_write, power_cut_in_replay, power_cut_after_replay),
-        power_cut_after_new_folder,
+        *(kill_in_journal_write, full_disk_in_replay, power_cut_after_new_folder),
         *(power_cut_before_segment_sync, power_cut_after_checkpoint, crash_after_truncation),
     )
 }
@@ -476,6 +485,11 @@ def choose_schedule(rng, size):
         strength = round(rng.random(), 2)
         schedule.append(Fault(round(at_s, 2), kind, node, round(duration_s, 2), peer, strength))
     return sorted(schedule)
+
+
+def _is_odd(fault):
+    """A second choice, apart from whether the fault is strong."""
+    return round(fault.strength * 100) % 2
 
 
 def _peers(cluster, machine):

@@ -201,9 +201,9 @@ PLANTED = {
         Edit("log.journal_files:JournalFiles.advance", "self._generation += 1", "pass"),
         kinds=["crash_after_truncation"],
     ),
-    "journal-file-is-removed-during-the-replay": PlantedFault(
-        Edit("log.journal_files:JournalFiles.release", " and self._is_open", ""),
-        kinds=["power_cut_after_replay"],
+    "replay-trusts-an-unsynced-frame": PlantedFault(
+        Edit("log.journal_files:JournalFiles._reading", "frame is not frames[-1]", "True"),
+        kinds=["kill_in_journal_write"],
     ),
     "failed-journal-sync-is-ignored": PlantedFault(
         Edit("log.journal:Journal._end_commit", "end_commit(error)", "end_commit(None)"),
