@@ -128,11 +128,13 @@ def test_a_sync_that_fails_after_a_write_found_no_room_lasts_too(tmp_path, is_un
                 topic.advance(10_000)
             topic.disk.fail_at("sync", ".log")
 
-        def is_recoverable():  # From another thread, a new log can be seen before its failure.
-            return topic.node.on_loop(lambda: topic.partition.storage.is_recoverable)
+        def has_failed_for_good():  # A reopened log has not failed until its checkpoint's sync.
+            storage = topic.partition.storage
+            return storage.is_offline and not storage.is_recoverable
 
-        wait_until(lambda: topic.advance(10_000) or not is_recoverable())
-        assert topic.partition.storage.is_offline
+        wait_until(lambda: topic.advance(10_000) or topic.node.on_loop(has_failed_for_good))
+        topic.advance(10_000)
+        assert topic.node.on_loop(has_failed_for_good)
 
 
 @each_shortage
