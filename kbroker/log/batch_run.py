@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mypy_extensions import i64
 
 MAX_RUN_BYTES: Final = 128 * 1024
+MAX_RUN_BATCHES: Final = 32  # A refused run is answered batch by batch, in one step.
 _MAX_BATCH_BYTES: Final = 1024 * 1024
 # As constants of this module, these are not looked up for each batch.
 _HEADER_BYTES: Final[int] = layout.HEADER_BYTES
@@ -63,6 +64,8 @@ class BatchRun:
         if size < _HEADER_BYTES or size > self._max_bytes or size > _MAX_BATCH_BYTES:
             return False
         if (self._size or self._copies) and self._size + size > MAX_RUN_BYTES:
+            return False
+        if len(self._batches) == MAX_RUN_BATCHES:
             return False
         data = batch if isinstance(batch, bytes) else batch.tobytes()
         # Read in place, at the positions of `BatchHeader`'s fields, these cost no objects.

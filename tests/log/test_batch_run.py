@@ -95,3 +95,8 @@ def test_a_header_is_read_as_the_full_validation_reads_it(batch_run):
             assert kept.last_sequence == (header.base_sequence + 1) % 2**31
     # Each change of the leader epoch, the producer's id or its epoch; all but the sequence's sign.
     assert taken == 2 * (4 + 8 + 2 + 4) - 1
+
+
+def test_a_run_has_a_bounded_number_of_batches(batch_run):
+    run, batch = batch_run.BatchRun(PLAIN, True), build_batch([Record(None, b"x", 1)])
+    assert [run.add(batch, NOW_MS) for _ in range(33)] == [True] * 32 + [False]
