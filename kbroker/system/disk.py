@@ -212,11 +212,11 @@ class Disk:
         """Syncs all of the folder's file system and returns its device, or None if it cannot."""
         if sys.platform != "linux":
             return None
-        from kbroker.system import linux_sync  # Few starts need ctypes.
-
         try:
+            from kbroker.system import linux_sync  # Few starts need ctypes, and Python may lack it.
+
             return linux_sync.sync_file_system(folder)
-        except OSError:
+        except (OSError, ImportError):
             return None
 
     def confirm_sync(self, device: int, files: Sequence[str], folders: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from contextlib import closing
 
 import pytest
@@ -73,3 +74,10 @@ def test_the_real_disk_reports_a_file_that_it_cannot_sync(tmp_path):
     absent = iter([SyncTargets([str(tmp_path / "absent")])])
     assert failed_among(disk, tmp_path, [absent, *jobs]) == [0]
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"] * COUNTS[1]
+
+
+def test_a_python_without_ctypes_syncs_each_file(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctypes", None)
+    monkeypatch.delitem(sys.modules, "kbroker.system.linux_sync", raising=False)
+    monkeypatch.delattr("kbroker.system.linux_sync", raising=False)
+    assert Disk().sync_file_system(str(tmp_path)) is None
