@@ -58,7 +58,7 @@ class DurableLog:
         # Held by whatever adds or removes files in the background.
         self.maintenance_lock = asyncio.Lock()
         self._syncer = self._new_syncer()
-        self._must_sync_below = 0
+        self._must_sync_below = self._recovered_offset = 0
         self._first_gap = 0  # It counts only while the log has a gap past the recovery point.
         self._stored_extent = self._extent()
         self._bytes_since_checkpoint = 0
@@ -117,10 +117,15 @@ class DurableLog:
         newest = self._extent().open_segment
         return self.recovery_point < max(newest, self.log.gaps_below)
 
+    @property
+    def has_postponed_checkpoint(self) -> bool:
+        """Whether the recovery point is still behind what the start recovered."""
+        return self.recovery_point < self._recovered_offset
+
     def resume(self, recovery_point: int, safe_offset: int = 0) -> None:
         """Starts from a recovery. What it kept past both offsets is durable only after a `flush`
         or a `checkpoint`."""
-        self.recovery_point = recovery_point
+        self.recovery_point, self._recovered_offset = recovery_point, self.log.end_offset
         self._syncer, self._must_sync_below = self._new_syncer(), self.log.end_offset
         self._syncer.safe_offset = max(recovery_point, safe_offset)
         if self._journal.files.all:

@@ -76,8 +76,10 @@ class LogMaintenance:
         pacer = Pacer()
         for partition in self._replicas:
             await pacer.breathe()
-            if partition.log.config.syncs_writes or partition.storage.is_synced:
-                await partition.storage.checkpoint()
+            storage = partition.storage
+            is_cheap = partition.log.config.syncs_writes or storage.is_synced
+            if is_cheap or storage.has_postponed_checkpoint:
+                await storage.checkpoint()
 
     async def _expire_producers(self) -> None:
         pacer = Pacer()

@@ -107,6 +107,15 @@ def test_the_recovery_points_move_in_the_background(tmp_path, durability):
         topic.assert_serves(b"a")
 
 
+def test_a_log_that_is_never_synced_gets_the_checkpoint_that_its_start_put_off(tmp_path):
+    with WideTopic(tmp_path, 2, "os") as topic:
+        topic.write_to_all(b"a")
+        topic.kill_and_start()
+        topic.write_to_all(b"b")
+        topic.advance(CHECKPOINT_INTERVAL_MS)
+        wait_until(lambda: topic.recovery_points() == {2})
+
+
 @pytest.mark.parametrize(("partitions", "kind"), [(2, "sync"), (MANY, "confirm_sync")])
 def test_a_log_whose_sync_fails_at_the_start_is_not_served(tmp_path, partitions, kind):
     with WideTopic(tmp_path, partitions, "os") as topic:
