@@ -351,7 +351,8 @@ async def power_cut_before_segment_sync(cluster, _, fault):
     def is_due(machine, operation, path):
         if not (machine.node and operation == "sync" and path.endswith(".log")):
             return False
-        followed = machine.volume.look_up(path).unsynced[:-1]
+        inode = machine.volume.look_up(path)  # An open file's folder may have been removed.
+        followed = inode.unsynced[:-1] if inode else []
         is_dirty = any(len(data or b"") > least_bytes for _, data in followed)
         return is_dirty and (least_bytes or next(syncs) >= 20 * fault.strength)
 
