@@ -54,13 +54,14 @@ def decode_key(key: bytes, path: str) -> tuple[bytes, str]:
     return key[:_TOPIC_ID_BYTES], name
 
 
-def encode_frame(generation: int, salt: bytes, parts: list[bytes | bytearray]) -> bytes:
+def encode_frame(generation: int, salt: bytes, parts: list[bytes | bytearray]) -> bytearray:
     """Each entry is three parts: its `ENTRY`, its key and its batches."""
-    entries = b"".join(parts)
-    header = _FRAME.pack(_MAGIC, generation, salt, len(entries))
-    crc = _CRC.pack(crc32c(entries, crc32c(header, 0, 0), 0))
-    padding = _ZEROS[: -(FRAME_HEADER_BYTES + len(entries)) % BLOCK_BYTES]
-    return b"".join((crc, header, entries, padding))
+    size = sum(map(len, parts))
+    end = FRAME_HEADER_BYTES + size
+    frame = bytearray().join([_ZEROS[:FRAME_HEADER_BYTES], *parts, _ZEROS[: -end % BLOCK_BYTES]])
+    _FRAME.pack_into(frame, _CRC.size, _MAGIC, generation, salt, size)
+    _CRC.pack_into(frame, 0, crc32c(memoryview(frame)[_CRC.size : end], 0, 0))
+    return frame
 
 
 def frames_in(content: bytes) -> Iterator[Frame]:

@@ -22,8 +22,9 @@ MAX_SYNCS_IN_FLIGHT = 64
 # A sync holds this many of its newest segments open. Its thread opens any other file in turn.
 _MAX_HELD_SEGMENTS = 2
 _MAX_STARTING_S = 0.001
-# Writing more than this a second time costs more than a sync of the log's own file.
-MAX_ENTRY_BYTES = 64 * 1024
+# Writing more than this a second time costs more than a sync of the log's own file. It is above
+# the five batches of 16 KiB that a Java producer can have in flight for one partition.
+MAX_ENTRY_BYTES = 128 * 1024
 # The journal saves no sync while one log has all the traffic, so it takes only its small batches.
 _SMALL_BATCH_BYTES, _MAX_STREAK_BYTES = 8 * 1024, 256 * 1024
 

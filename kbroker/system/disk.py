@@ -60,12 +60,12 @@ class File:
         with contextlib.suppress(OSError), open(os.devnull, "wb", buffering=0) as nowhere:
             os.sendfile(nowhere.fileno(), self.descriptor, position, size)
 
-    def write(self, position: int, data: bytes | memoryview) -> None:
+    def write(self, position: int, data: bytes | bytearray | memoryview) -> None:
         written = os.pwrite(self.descriptor, data, position)
         while written < len(data):
             written += os.pwrite(self.descriptor, data[written:], position + written)
 
-    def write_synced(self, position: int, data: bytes) -> None:
+    def write_synced(self, position: int, data: bytes | bytearray) -> None:
         """Writes and syncs, on Linux with one call. The file must have no other unsynced write."""
         if not _WRITE_AND_SYNC:
             self.write(position, data)
