@@ -80,7 +80,8 @@ def end_offsets(connection, topic):
     partitions = [ListOffsetsPartition(n, timestamp=LATEST) for n in range(topic.partitions)]
     request = ListOffsetsRequest(replica_id=-1, topics=[ListOffsetsTopic(topic.name, partitions)])
     (listed,) = connection.call(request).topics
-    return [-1 if each.error_code else each.offset for each in listed.partitions]
+    answers = sorted(listed.partitions, key=lambda each: each.partition_index)  # Kafka's are not.
+    return [-1 if each.error_code else each.offset for each in answers]
 
 
 def _await(condition, complaint):
