@@ -7,6 +7,7 @@ import sys
 DEBIAN_PACKAGES = {
     "java": "default-jdk-headless",
     "javac": "default-jdk-headless",
+    "keytool": "default-jdk-headless",
     "mvn": "maven",
     "systemd-analyze": "systemd",
     "etcd": "etcd-server",

@@ -21,10 +21,13 @@ class ListenerSettings(Settings):
     # fmt: off
     keystore_type = Setting(
         "ssl.keystore.type", TEXT, "PEM",
-        "Only PEM is read.")
+        "`PEM`, `PKCS12` or `JKS`. The file's content decides [how it is read](security.md#tls).")
     keystore = Setting(
         "ssl.keystore.location", TEXT, "",
-        "A PEM file with the broker's key and certificate chain. It is read again when it changes.")
+        "A file with the broker's key and certificate chain. It is read again when it changes.")
+    keystore_password = Setting(
+        "ssl.keystore.password", SECRET, "",
+        "The password of a PKCS 12 keystore.")
     key_text = Setting(
         "ssl.keystore.key", SECRET, "",
         "The key as PEM text, in place of that file.")
@@ -36,13 +39,16 @@ class ListenerSettings(Settings):
         "The password of an encrypted key.")
     truststore_type = Setting(
         "ssl.truststore.type", TEXT, "PEM",
-        "Only PEM is read.")
+        "The same, for the truststore.")
     truststore = Setting(
         "ssl.truststore.location", TEXT, "",
-        "A PEM file of the authorities that sign clients' and other brokers' certificates.")
+        "A file of the authorities that sign clients' and other brokers' certificates.")
+    truststore_password = Setting(
+        "ssl.truststore.password", SECRET, "",
+        "The password of a PKCS 12 truststore.")
     authorities_text = Setting(
         "ssl.truststore.certificates", SECRET, "",
-        "The same as PEM text.")
+        "The authorities as PEM text.")
     client_auth = Setting(
         "ssl.client.auth", one_of("required", "requested", "none", any_case=True), "none",
         "Whether clients show a certificate. A SASL_SSL listener heeds only its own setting.")

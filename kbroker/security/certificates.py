@@ -1,14 +1,17 @@
-"""TLS contexts from PEM files, reloaded when a file changes."""
+"""TLS contexts from PEM or PKCS 12 files, reloaded when a file changes."""
 
+import errno
 import logging
 import os
 import re
 import ssl
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from kbroker.config.security import ListenerSettings
 from kbroker.errors import ConfigError
+from kbroker.security import key_stores
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +51,7 @@ class Certificates:
 
     def _load(self) -> ssl.SSLContext:
         settings = self._settings
-        for store, kind in ("key", settings.keystore_type), ("trust", settings.truststore_type):
-            if kind.upper() != "PEM":
-                raise ConfigError(f"ssl.{store}store.type must be PEM; convert it with openssl")
+        key_stores.check_types(settings)
         if not settings.tls_versions or not _VERSIONS.keys() >= set(settings.tls_versions):
             raise ConfigError(f"ssl.enabled.protocols must be some of {', '.join(_VERSIONS)}")
         context = ssl.SSLContext(
@@ -74,27 +75,30 @@ class Certificates:
         try:
             # Without a password, OpenSSL would prompt on the terminal for an encrypted key.
             if settings.key_text:
-                from tempfile import NamedTemporaryFile
-
-                with NamedTemporaryFile("w") as file:  # OpenSSL takes a key only from a file.
-                    print(pem_lines(settings.key_text + settings.chain_text), file=file, flush=True)
-                    context.load_cert_chain(file.name, password=settings.key_password)
+                text = pem_lines(settings.key_text + settings.chain_text).encode()
+                _load_from_memory(context, text, text, settings.key_password)
+            elif key_stores.is_binary_store(content := key_stores.content_of(settings.keystore)):
+                key, chain = key_stores.read_key_store(content, settings)
+                _load_from_memory(context, key, chain, "")
             elif settings.keystore:
                 key_file = self._key_file or None
                 context.load_cert_chain(settings.keystore, key_file, settings.key_password)
             elif self._is_server:
-                raise ConfigError("TLS needs ssl.keystore.location: a PEM file of key and chain")
+                raise ConfigError("TLS needs ssl.keystore.location: a key and its certificates")
         except (OSError, ValueError) as error:
             source = "ssl.keystore.key" if settings.key_text else repr(settings.keystore)
             raise ConfigError(
-                f"cannot load {source} ({_cause(error)}); give a key and its certificate in PEM, "
-                "and ssl.key.password if the key is encrypted"
+                f"cannot load {source} ({_cause(error)}); give a key and its certificate in PEM "
+                "or PKCS 12, and ssl.key.password if a PEM key is encrypted"
             ) from None
 
     def _load_authorities(self, context: ssl.SSLContext) -> None:
         path, text = self._settings.truststore, self._settings.authorities_text
         try:
-            if path or text:
+            if key_stores.is_binary_store(content := key_stores.content_of(path)):
+                stored = key_stores.read_trust_store(content, self._settings)
+                context.load_verify_locations(cadata=stored + pem_lines(text))
+            elif path or text:
                 context.load_verify_locations(
                     path or None, cadata=pem_lines(text) if text else None
                 )
@@ -104,7 +108,9 @@ class Certificates:
                 context.load_default_certs()
         except (OSError, ValueError, TypeError) as error:
             source = repr(path) if path else "ssl.truststore.certificates"
-            raise ConfigError(f"cannot load {source} ({_cause(error)}); give PEM") from None
+            raise ConfigError(
+                f"cannot load {source} ({_cause(error)}); give PEM or PKCS 12"
+            ) from None
 
 
 def pem_lines(pem: str) -> str:
@@ -113,7 +119,26 @@ def pem_lines(pem: str) -> str:
     return "".join("\n".join([begin, *body.split(), end, ""]) for begin, body, end in blocks)
 
 
+def _load_from_memory(context: ssl.SSLContext, key: bytes, chain: bytes, password: str) -> None:
+    """OpenSSL takes a key only from a path. That of a pipe keeps the key off the disk."""
+    with _piped(key) as key_path, _piped(chain) as chain_path:
+        context.load_cert_chain(chain_path, key_path, password)
+
+
+@contextmanager
+def _piped(content: bytes) -> Iterator[str]:
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb", buffering=0) as pipe:
+            os.set_blocking(writing, False)
+            if (pipe.write(content) or 0) < len(content):
+                raise ValueError("the chain is too long")
+        yield f"/dev/fd/{reading}"
+
+
 def _cause(error: Exception) -> str:
     if isinstance(error, ssl.SSLError):
         return (getattr(error, "reason", None) or "not readable").lower().replace("_", " ")
+    if getattr(error, "errno", None) == errno.ESPIPE:  # It hides OpenSSL's own reason.
+        return "not readable, or the key does not fit the certificate"
     return getattr(error, "strerror", None) or str(error)

@@ -49,7 +49,7 @@ def test_slip_is_refused_in_flags_and_pointed_out_in_a_file(caplog):
     [
         ("create.topic.policy.class.name", "com.example.Policy"),
         ("principal.builder.class", "com.example.Builder"),
-        ("ssl.keystore.password", "hunter2"),
+        ("delegation.token.secret.key", "hunter2"),
         ("listener.name.client.gssapi.sasl.jaas.config", 'password="hunter2";'),
     ],
 )

@@ -1,6 +1,5 @@
 import logging
 import random
-import ssl
 
 import pytest
 
@@ -11,9 +10,9 @@ from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.security.principals import PrincipalRules
 from tests.support import requests
-from tests.support.certificates import Authority
+from tests.support.certificates import Authority, trusting
 from tests.support.node import RunningNode
-from tests.support.secured import tls_settings
+from tests.support.secured import is_served, tls_settings
 
 
 @pytest.fixture
@@ -29,20 +28,6 @@ def broker(tmp_path, authority):
         **tls_settings(authority),
     }
     return lambda settings=None: RunningNode(tmp_path / "data", usual | (settings or {}))
-
-
-def trusting(authority, own=None):
-    context = ssl.create_default_context(cafile=authority.path)
-    if own:
-        context.load_cert_chain(own)
-    return context
-
-
-def is_served(node, context):
-    try:
-        return bool(node.connect(tls=context).call(MetadataRequest([])).brokers)
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
@@ -150,7 +135,7 @@ def test_a_handshake_has_a_time_limit(broker, protocol):
         ({"ssl.keystore.location": ""}, "listener SSL: TLS needs ssl.keystore.location"),
         ({"ssl.keystore.location": "/absent.pem"}, "No such file"),
         ({"ssl.keystore.location": __file__}, "give a key and its certificate in PEM"),
-        ({"ssl.keystore.type": "JKS"}, "must be PEM"),
+        ({"ssl.keystore.type": "PKCS11"}, "must be one of PEM, PKCS12, JKS"),
         ({"ssl.client.auth": "required", "ssl.truststore.location": ""}, "needs ssl.truststore"),
         ({"ssl.enabled.protocols": "TLSv1"}, "TLSv1.2"),
         ({"ssl.principal.mapping.rules": "RULE:(/x/"}, "mapping.rules is not valid"),

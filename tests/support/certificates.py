@@ -2,10 +2,12 @@
 
 import datetime
 import ipaddress
+import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
 
 _PEM = serialization.Encoding.PEM
 _LOOPBACK = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
@@ -51,3 +53,26 @@ class Authority:
 
 def _name_of(text):
     return x509.Name.from_rfc4514_string(text)
+
+
+def pkcs12_of(pem, password, *others):
+    """The key and certificate of a PEM file as a PKCS 12 store beside it, with other PEM files'
+    certificates. A PEM file without a key becomes a truststore."""
+    text, path = pem.read_bytes(), pem.with_suffix(".p12")
+    own, *rest = (x509.load_pem_x509_certificate(each.read_bytes()) for each in (pem, *others))
+    lock = serialization.BestAvailableEncryption(password.encode())
+    if b"PRIVATE KEY" in text:
+        key = serialization.load_pem_private_key(text, None)
+        path.write_bytes(pkcs12.serialize_key_and_certificates(b"own", key, own, rest, lock))
+    else:
+        path.write_bytes(
+            pkcs12.serialize_key_and_certificates(None, None, None, [own, *rest], lock)
+        )
+    return path
+
+
+def trusting(authority, own=None):
+    context = ssl.create_default_context(cafile=authority.path)
+    if own:
+        context.load_cert_chain(own)
+    return context

@@ -6,6 +6,7 @@ from kbroker.protocol.messages.alter_user_scram_credentials import (
     NewCredential,
 )
 from kbroker.protocol.messages.create_acls import CreateAclsRequest, NewAcl
+from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker.security.acls import Acl, PatternType, Permission
@@ -37,6 +38,13 @@ def tls_settings(authority, name="broker"):
         "ssl.keystore.location": authority.issue(name),
         "ssl.truststore.location": authority.path,
     }
+
+
+def is_served(node, context):
+    try:
+        return bool(node.connect(tls=context).call(MetadataRequest([])).brokers)
+    except OSError:
+        return False
 
 
 def java_settings(user, authority=None, mechanism="PLAIN"):
