@@ -22,8 +22,9 @@ class Difference(NamedTuple):
 
 FEWER_APIS = Difference(
     "ApiVersions lists fewer APIs and features.",
-    "Only what works is advertised. Each one that is listed has Kafka's range of versions.",
-    {".rest.api_keys": [], ".rest.*_features": [], ".rest.finalized_features_epoch": 0},
+    "Only what works is advertised. Each one that is listed has Kafka's range of versions. "
+    "`metadata.version` is always 4.4-IV2, and no feature's level can be changed.",
+    {".rest.api_keys": [], ".rest.*_features": [], ".rest.finalized_features_epoch": 1},
 )
 FIRST_SEQUENCE = Difference(
     "A partition that has never held a record accepts only sequence 0 from a producer, unless a "

@@ -57,6 +57,11 @@ def test_configs_of_the_broker(tool):
     assert "STATIC_BROKER_CONFIG:log.cleaner.backoff.ms=100" in described
 
 
+def test_features(tool):
+    row = r"metadata\.version\s.*MaxVersion: 4\.4-IV2\s+FinalizedVersionLevel: 4\.4-IV2"
+    assert re.search(row, tool("FeatureCommand", "describe"))
+
+
 @pytest.mark.usefixtures("ten_records")
 def test_consumer_groups(tool, broker, admin, topic):
     address, settings = broker.bootstrap_servers, {"auto.offset.reset": "earliest"}

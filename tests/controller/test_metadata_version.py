@@ -24,6 +24,7 @@ from kbroker.controller.shared_local_store import SharedLocalStore, SharedLocalS
 from kbroker.errors import StartupError
 from kbroker.protocol.crc import crc32c
 from kbroker.protocol.errors import ApiError, Error
+from kbroker.protocol.messages.api_versions import ApiVersionsRequest, FinalizedFeature
 from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.describe_metadata_version import DescribeMetadataVersionRequest
 from kbroker.protocol.messages.incremental_alter_configs import (
@@ -81,6 +82,16 @@ def test_a_new_value_is_refused_until_the_upgrade(old_data):
         assert [each.error_code for each in set_validation(wire, "headers")] == [0] * 4
         node.restart()
         assert "is 0.2 already" in Commands(node.address)("features", "upgrade")
+
+
+def test_tools_read_kafkas_version_before_and_after_the_upgrade(old_data):
+    with RunningNode(old_data) as node:
+        wire = node.connect()
+        for own in "0.1", "0.2":
+            assert version_at(wire) == own
+            features = wire.call(ApiVersionsRequest("test", "1")).finalized_features
+            assert FinalizedFeature("metadata.version", 33, 33) in features
+            wire.call(UpgradeMetadataVersionRequest())
 
 
 def test_a_static_setting_is_not_stored_and_needs_no_upgrade(old_data):

@@ -5,7 +5,7 @@ import re
 from kbroker.api.acl_rules import open_to_all
 from kbroker.api.call import Call
 from kbroker.api.handler import ApiHandler
-from kbroker.api.table import FEATURES
+from kbroker.api.table import FEATURES, FEATURES_EPOCH
 from kbroker.controller.records import NO_NODE
 from kbroker.protocol.apis import OWN_CLIENT, Api
 from kbroker.protocol.errors import ApiError, Error
@@ -35,10 +35,14 @@ def handle(request: ApiVersionsRequest, call: Call) -> ApiVersionsResponse:
         api_keys=[_range_of(api) for api in sorted(served, key=lambda api: api.key)],
         # Before v4, clients cannot read a feature whose lowest level is 0.
         supported_features=[
-            SupportedFeature(n, 0, v) for n, v in FEATURES.items() if call.version >= 4
+            SupportedFeature(name, lowest, level)
+            for name, (lowest, level) in FEATURES.items()
+            if lowest or call.version >= 4
         ],
-        finalized_features_epoch=0,
-        finalized_features=[FinalizedFeature(n, level, level) for n, level in FEATURES.items()],
+        finalized_features_epoch=FEATURES_EPOCH,
+        finalized_features=[
+            FinalizedFeature(name, level, level) for name, (_, level) in FEATURES.items()
+        ],
     )
 
 
