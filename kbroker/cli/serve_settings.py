@@ -48,7 +48,7 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
     given = dict(map(_assignment, options.set)) | {k: v for k, v in flags.items() if v is not None}
     sources = [
         environment_source(os.environ),
-        SettingsSource("--dev", DEV_SETTINGS if options.dev else {}),
+        SettingsSource("--dev", DEV_SETTINGS if options.dev else {}, is_preset=True),
         SettingsSource("the command line", given),
     ]
     if options.config is not None:

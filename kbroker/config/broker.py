@@ -1,6 +1,6 @@
 """The settings of a broker."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from kbroker.config.limits import LimitSettings
@@ -260,10 +260,13 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
         "Its `min.insync.replicas`, once it has more than one replica.")
     # fmt: on
 
-    def __init__(self, values: Mapping[str, str]) -> None:
-        """`values` holds only known names; `sources.merge` ensures that."""
+    def __init__(self, values: Mapping[str, str], presets: Iterable[str] = ()) -> None:
+        """`values` holds only known names; `sources.merge` ensures that. `presets` names those
+        that `--dev` or the test kit gave, which stand in for the defaults."""
         super().__init__(values)
         self.given = dict(values)
+        self.presets = {name: values[name] for name in presets}
+        self.static = {name: value for name, value in values.items() if name not in self.presets}
         TopicConfig(topic_defaults(values)).check_together()
         self.listeners = resolve_listeners(
             self.listener_entries,

@@ -28,6 +28,7 @@ class ConfigSource(IntEnum):
     GROUP = 8
 
 
+_DYNAMIC = ConfigSource.DYNAMIC_BROKER, ConfigSource.DYNAMIC_CLUSTER
 # Where a broker's settings come from, strongest first.
 Layers = Sequence[tuple[ConfigSource, Mapping[str, str]]]
 
@@ -73,7 +74,7 @@ def describe_group(
 def describe_broker(layers: Layers) -> list[ConfigEntry]:
     """Describes every setting, and any other name that was set while the broker ran."""
     names = {*BrokerConfig.declared, *TOPIC_DEFAULTS, *_flatten(layers)} - _UNLISTED
-    dynamic = _flatten([layer for layer in layers if layer[0] is not ConfigSource.STATIC_BROKER])
+    dynamic = _flatten([layer for layer in layers if layer[0] in _DYNAMIC])
     described = []
     for name in sorted(names):
         entry = _describe_broker_setting(name, _broker_synonyms(name, layers))
@@ -138,7 +139,9 @@ def _family(name: str) -> list[str]:
 def _broker_synonyms(name: str, layers: Layers) -> list[ConfigSynonym]:
     """Kafka's list starts at the first value under this very name, and is empty without one."""
     defaults = {n: value for n in _family(name) if (value := _broker_default(n)) is not None}
-    synonyms = _given(_family(name), [*layers, (ConfigSource.DEFAULT, defaults)])
+    defaults |= _flatten([layer for layer in layers if layer[0] is ConfigSource.DEFAULT])
+    given = [layer for layer in layers if layer[0] is not ConfigSource.DEFAULT]
+    synonyms = _given(_family(name), [*given, (ConfigSource.DEFAULT, defaults)])
     return list(dropwhile(lambda synonym: synonym.name != name, synonyms))
 
 

@@ -33,6 +33,7 @@ class SettingsSource(NamedTuple):
     label: str
     values: Mapping[str, object]
     on_unknown: OnUnknown = OnUnknown.REFUSE
+    is_preset: bool = False  # Its values are described as defaults.
 
 
 def environment_source(environment: Mapping[str, str]) -> SettingsSource:
@@ -83,7 +84,8 @@ def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
             _setting(name).parse(value, known_as=name)
         except ConfigError as error:
             raise ConfigError(f"{error} (set in {origins[name]})") from None
-    config = BrokerConfig(values)
+    presets = {source.label for source in sources if source.is_preset}
+    config = BrokerConfig(values, [name for name in values if origins[name] in presets])
     if "," in config.data_dir:
         raise ConfigError(
             f"log.dirs lists several folders (set in {origins['log.dirs']}); keep one"

@@ -47,7 +47,8 @@ def broker_layers(image: MetadataImage, config: BrokerConfig) -> Layers:
     return [
         (ConfigSource.DYNAMIC_BROKER, image.configs_of(ResourceType.BROKER, str(config.node_id))),
         (ConfigSource.DYNAMIC_CLUSTER, cluster),
-        (ConfigSource.STATIC_BROKER, config.given),
+        (ConfigSource.STATIC_BROKER, config.static),
+        (ConfigSource.DEFAULT, config.presets),
     ]
 
 

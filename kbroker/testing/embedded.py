@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from kbroker.client.consumer import Message
-from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.setting import as_text
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import KbrokerError
@@ -53,7 +52,7 @@ class EmbeddedBroker:
         subprocess: bool = False,
     ) -> None:
         listeners = f"PLAINTEXT://127.0.0.1:{port}"
-        self._config = {**DEV_SETTINGS, "listeners": listeners, **(config or {})}
+        self._config = {"listeners": listeners, **(config or {})}
         if data_dir is not None:
             self._config["log.dirs"] = os.fspath(data_dir)
         self._specs = [TopicSpec(*each) for each in partition_counts(topics).items()]

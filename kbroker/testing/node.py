@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
+from kbroker.config.broker import DEV_SETTINGS
 from kbroker.config.listeners import ANY_HOSTS, Address
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.shared_local_store import SharedLocalStore
@@ -37,7 +38,9 @@ class TestNode:
         shared_store: SharedLocalStore | None = None,
     ) -> None:
         """A later start has the same ports and cluster id."""
-        config, backend = merge([SettingsSource("the broker's config", self._settings)]), None
+        presets = SettingsSource("the test kit", DEV_SETTINGS, is_preset=True)
+        config = merge([presets, SettingsSource("the broker's config", self._settings)])
+        backend = None
         if shared_store:
             from kbroker.testing.in_process_backend import InProcessBackend
 

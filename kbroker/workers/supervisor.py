@@ -88,7 +88,7 @@ class WorkerSupervisor:
         control = await ControlSocket.over(own_end)
         client = SharedLocalStoreClient(self._shared_store)
         answers: set[asyncio.Task[None]] = set()
-        control.send(settings=self._settings())
+        control.send(settings=self._settings(), presets=list(self._config.presets))
         async for message in control:
             if "method" in message:
                 answers.add(task := asyncio.create_task(serve_request(client, control, message)))

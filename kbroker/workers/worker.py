@@ -40,12 +40,12 @@ class _ParentBackend:
 async def _run_worker(end: socket.socket) -> int:
     control = await ControlSocket.over(end)
     store, loop = ParentStore(control), asyncio.get_running_loop()
-    settings: asyncio.Future[dict[str, str]] = loop.create_future()
+    settings: asyncio.Future[tuple[dict[str, str], list[str]]] = loop.create_future()
 
     async def listen() -> None:
         async for message in control:
             if "settings" in message:
-                settings.set_result(message["settings"])
+                settings.set_result((message["settings"], message["presets"]))
             else:
                 store.on_response(message)
         os._exit(1)  # The parent was killed, and this process shares its lock.
@@ -58,7 +58,7 @@ async def _run_worker(end: socket.socket) -> int:
         await node.failed.wait()
 
     listening = asyncio.create_task(listen())
-    config = BrokerConfig(await settings)
+    config = BrokerConfig(*await settings)
     line = f"%(asctime)s %(levelname)s worker {config.node_id}: %(message)s"
     logging.basicConfig(level=logging.INFO, format=line)
     try:
