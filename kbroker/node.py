@@ -18,6 +18,7 @@ from kbroker.config.description import connection_counts
 from kbroker.config.listeners import Address
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage, TopicImage
+from kbroker.controller.initial_users import add_initial_users
 from kbroker.controller.metadata_version import LATEST
 from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
@@ -165,6 +166,7 @@ class Node:
         await self._apply_connection_counts(None)
         self.controller.subscribe(self._apply_connection_counts)
         await membership.join(replicas, self.transactions.producer_ids)
+        await add_initial_users(self.controller, self.config.initial_users)
         self.controller.on_failure = self.scheduler.fail  # Until here, the start itself fails.
         if topics:
             await self.topics.ensure(topics)

@@ -47,6 +47,7 @@ def _ping(commands: Any) -> None:
         commands, "ping", lazy("ping", "ping"), "check that a broker answers",
         "kbroker ping", "kbroker ping --bootstrap kafka:9092 --wait 30s").add_argument
     add("--wait", metavar="SPAN", type=duration, default=0, help="keep trying for this long")
+    add("--advertised", action="store_true", help="fail unless the advertised addresses are served")
 
 
 def _topics(commands: Any) -> None:

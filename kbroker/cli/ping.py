@@ -1,30 +1,38 @@
 """`kbroker ping`: check that a broker answers."""
 
 import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
 
+from kbroker.cli.options import DEFAULT_BOOTSTRAP
 from kbroker.cli.output import counted, report
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
+from kbroker.rpc.retry import T
 
 _PAUSE_S = 0.05
 
 
 @with_cluster
 async def ping(cluster: ClusterClient, options: Options) -> None:
-    """Does not use the advertised addresses, which may be unreachable inside a container."""
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + options.wait
-    while True:
-        started = loop.time()
-        try:
-            found = await cluster.metadata([])
-            break
-        except ClientError:
-            if loop.time() >= deadline:
-                raise
-        await asyncio.sleep(_PAUSE_S)
-    took_ms = round((loop.time() - started) * 1000, 1)
+    """Uses the advertised addresses only if asked, as they may be unreachable from here."""
+    is_aimed = (
+        options.bootstrap != DEFAULT_BOOTSTRAP
+        or options.command_config
+        or os.environ.get("KBROKER_BOOTSTRAP")
+    )
+    if options.advertised:
+        from kbroker.cli.health import check_advertised, check_own_listeners
+
+        check = partial(check_advertised, cluster) if is_aimed else check_own_listeners
+        served, _ = await _keep_trying(check, options.wait)
+        if not is_aimed:
+            addresses = list(map(str, served))
+            report(options, {"served": addresses}, f"Clients are served at {', '.join(addresses)}.")
+            return
+    found, took_ms = await _keep_trying(partial(cluster.metadata, []), options.wait)
     brokers = {node_id: str(address) for node_id, address in sorted(cluster.brokers.items())}
     report(
         options,
@@ -32,3 +40,17 @@ async def ping(cluster: ClusterClient, options: Options) -> None:
         f"Cluster {found.cluster_id} answered in {took_ms} ms, with "
         f"{counted(len(brokers), 'broker')} at {', '.join(brokers.values())}.",
     )
+
+
+async def _keep_trying(attempt: Callable[[], Awaitable[T]], wait_s: float) -> tuple[T, float]:
+    """Also returns the milliseconds that the last attempt took."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + wait_s
+    while True:
+        started = loop.time()
+        try:
+            return await attempt(), round((loop.time() - started) * 1000, 1)
+        except ClientError:
+            if loop.time() >= deadline:
+                raise
+        await asyncio.sleep(_PAUSE_S)

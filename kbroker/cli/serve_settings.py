@@ -8,14 +8,9 @@ from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.listeners import parse_address
 from kbroker.config.properties import read_properties
 from kbroker.config.setting import Setting, quote
-from kbroker.config.sources import (
-    OnUnknown,
-    SettingsSource,
-    environment_source,
-    merge,
-    protocols_in,
-)
+from kbroker.config.sources import OnUnknown, SettingsSource, merge, protocols_in
 from kbroker.config.value_types import INT_MAX, integer
+from kbroker.containers.sources import EnvironmentSources
 from kbroker.controller.topic_names import check_name
 from kbroker.controller.topic_rules import DEFAULT, TopicSpec
 from kbroker.errors import ConfigError
@@ -46,8 +41,9 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
         address = parse_address(options.advertise, "--advertise")
         flags["advertised.listeners"] = f"PLAINTEXT://{address}"
     given = dict(map(_assignment, options.set)) | {k: v for k, v in flags.items() if v is not None}
+    environment = EnvironmentSources(os.environ)
     sources = [
-        environment_source(os.environ),
+        *environment.given,
         SettingsSource("--dev", DEV_SETTINGS if options.dev else {}, is_preset=True),
         SettingsSource("the command line", given),
     ]
@@ -55,11 +51,12 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
         sources.insert(
             0, SettingsSource(options.config, read_properties(options.config), OnUnknown.WARN)
         )
+    sources.insert(0, environment.default_listeners(sources))
     if options.listen is not None:
         if (replaced := protocols_in(sources)) and "PLAINTEXT" not in replaced:
             raise ConfigError("--listen would serve without TLS or SASL; change listeners instead")
         given["listeners"] = f"PLAINTEXT://{parse_address(options.listen, '--listen')}"
-    return sources
+    return [*environment.security(sources), *sources]
 
 
 def worker_count(text: str, config: BrokerConfig) -> int:

@@ -5,7 +5,12 @@ from typing import Any
 
 from kbroker.config.limits import LimitSettings
 from kbroker.config.listeners import parse_etcd_url, resolve_listeners
-from kbroker.config.security import AUTHORIZER, AccessSettings, ListenerSettings
+from kbroker.config.security import (
+    AUTHORIZER,
+    AccessSettings,
+    ListenerSettings,
+    parse_initial_users,
+)
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.share import LEAST, MOST, ShareSettings
 from kbroker.config.topic import NO_EFFECT, TopicConfig
@@ -276,6 +281,7 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
         )
         self.peer_listener = self.peer_listener.upper() or self._default_peer_listener()
         self.super_users = {each.strip() for each in self.super_user_list.split(";")} - {""}
+        self.initial_users = parse_initial_users(self.initial_user_text)
         if self.authorizer not in ("", AUTHORIZER):
             raise ConfigError(f"authorizer.class.name must be {AUTHORIZER}, or unset")
         if self.given.get("allow.everyone.if.no.acl.found") and not (

@@ -43,6 +43,13 @@ def parse_properties(data: bytes) -> dict[str, str]:
     return values
 
 
+def parse_value(text: str) -> str:
+    """Reads `text` as if it stood after a key's `=`. A line break without a backslash is kept,
+    where a file would cut the value short. Raises ValueError."""
+    lines = [line for _, line in _logical_lines(f"={text}")]
+    return _unescape("\n".join(lines)[1:].lstrip(_BLANKS))
+
+
 def _decode(data: bytes) -> str:
     try:
         # Given exactly three bytes, it goes by the byte-order mark alone, and else says UTF-8.

@@ -1,11 +1,14 @@
 """The settings of TLS, SASL, ACLs and the audit log."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from kbroker.config.setting import Setting, Settings
 from kbroker.config.value_types import BOOLEAN, LIST, SECRET, TEXT, integer, long, one_of
+from kbroker.errors import ConfigError
 
 MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -82,6 +85,9 @@ class AccessSettings(Settings):
     peer_mechanism = Setting(
         "sasl.mechanism.inter.broker.protocol", TEXT, "",
         "How brokers log in to one another. The default is the first one that has a `username`.")
+    initial_user_text = Setting(
+        "sasl.scram.initial.users", SECRET, "",
+        'SCRAM users to store at a start that finds none, as JSON: `{"NAME": "PASSWORD"}`.')
     failed_login_delay_ms = Setting(
         "connection.failed.authentication.delay.ms", integer(0), 100,
         "How long the refusal of a login is held back.")
@@ -101,6 +107,17 @@ class AccessSettings(Settings):
         "audit.log.max.bytes", long(1024), 100 * 1024 * 1024,
         "At this size it becomes `FILE.old`, and a new one begins.")
     # fmt: on
+
+
+def parse_initial_users(text: str) -> dict[str, str]:
+    with suppress(ValueError, RecursionError):
+        users = json.loads(text or "{}")
+        if isinstance(users, dict) and all(
+            isinstance(each, str) and each.encode() for each in (*users, *users.values())
+        ):
+            return users
+    # The text is not repeated, as it holds passwords.
+    raise ConfigError('sasl.scram.initial.users needs the form {"NAME": "PASSWORD"}')
 
 
 def listener_setting(name: str) -> Setting[Any] | None:

@@ -111,7 +111,12 @@ def quote(text: str) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A clause that names the setting of which `name` is probably a misspelling, or nothing."""
+    close = closest(name, known)
+    return f" (did you mean {close}?)" if close else ""
+
+
+def closest(name: str, known: Iterable[str], least_likeness: float = 0.8) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(name[:_MAX_QUOTED_CHARS].lower(), list(known), n=1, cutoff=0.8)
-    return f" (did you mean {close[0]}?)" if close else ""
+    close = get_close_matches(name[:_MAX_QUOTED_CHARS].lower(), list(known), 1, least_likeness)
+    return close[0] if close else ""

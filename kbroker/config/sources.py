@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from kbroker.config import unsupported
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
+from kbroker.config.listeners import Listener
+from kbroker.config.properties import parse_value
 from kbroker.config.security import ListenerSettings, listener_setting
-from kbroker.config.setting import Setting, as_text, quote, suggestion
+from kbroker.config.setting import Setting, as_text, closest, quote, suggestion
 from kbroker.config.value_types import SECRET, split_list
 from kbroker.errors import ConfigError
 
@@ -21,6 +23,10 @@ _CONTROLLER_LISTENERS = "controller.listener.names"
 _PLACEHOLDER = re.compile(r"\$\{[^}:]+:[^}]*\}")
 _ENVIRONMENT_PREFIX = "KAFKA_"
 _ENVIRONMENT_SEPARATORS = {"_": ".", "__": "_", "___": "-"}
+# A continued line, the same after YAML has folded it, or PEM text with escaped line breaks.
+_WRITTEN_FOR_PROPERTIES = re.compile(r"\\\r?\n|\s\\\s|-----\\n")
+# Alike enough for a slip of one or two letters, and not for an application's similar variable.
+_SLIP_LIKENESS = 0.87
 
 
 class OnUnknown(Enum):
@@ -36,15 +42,33 @@ class SettingsSource(NamedTuple):
     is_preset: bool = False  # Its values are described as defaults.
 
 
-def environment_source(environment: Mapping[str, str]) -> SettingsSource:
+def environment_source(
+    environment: Mapping[str, str], *, as_properties: bool = False
+) -> SettingsSource:
     """`KAFKA_*` variables, spelled as Kafka's container image spells them."""
     # An application may have a CLUSTER_ID of its own, which does no harm here.
     values = {"cluster.id": environment["CLUSTER_ID"]} if "CLUSTER_ID" in environment else {}
-    for variable, value in environment.items():
-        if variable.startswith(_ENVIRONMENT_PREFIX):
-            name = variable.removeprefix(_ENVIRONMENT_PREFIX).lower()
-            values[re.sub("_{1,3}", lambda run: _ENVIRONMENT_SEPARATORS[run[0]], name)] = value
+    values |= variable_values(environment, _ENVIRONMENT_PREFIX, as_properties=as_properties)
     return SettingsSource("the environment", values, OnUnknown.IGNORE)
+
+
+def variable_values(
+    environment: Mapping[str, str], prefix: str, *, as_properties: bool
+) -> dict[str, str]:
+    """The images write each value into a properties file, where a backslash is an escape. Without
+    `as_properties`, only a value that was clearly written for that is read so."""
+    values = {}
+    for variable, value in environment.items():
+        if not variable.startswith(prefix):
+            continue
+        if "\\" in value and (as_properties or _WRITTEN_FOR_PROPERTIES.search(value)):
+            try:
+                value = parse_value(value)
+            except ValueError:
+                raise ConfigError(f"{variable} has a bad \\u escape; write \\\\ for \\") from None
+        name = variable.removeprefix(prefix).lower()
+        values[re.sub("_{1,3}", lambda run: _ENVIRONMENT_SEPARATORS[run[0]], name)] = value
+    return values
 
 
 def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
@@ -99,13 +123,17 @@ def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
 
 
 def protocols_in(sources: Iterable[SettingsSource]) -> set[str]:
-    """The listeners' security protocols, or none if the listeners' settings are invalid."""
+    return {listener.protocol for listener in listeners_in(sources)}
+
+
+def listeners_in(sources: Iterable[SettingsSource]) -> list[Listener]:
+    """The listeners without their advertised addresses, or none if their settings are invalid."""
     names = "listeners", "listener.security.protocol.map", _CONTROLLER_LISTENERS
     values = {n: as_text(s.values[n]) for s in sources for n in names if n in s.values}
     try:
-        return {listener.protocol for listener in BrokerConfig(values).listeners}
+        return BrokerConfig(values).listeners
     except ConfigError:
-        return set()
+        return []
 
 
 def _without_unused_security(values: dict[str, str], source: SettingsSource) -> dict[str, str]:
@@ -161,13 +189,22 @@ def _known_values(source: SettingsSource, controller_listeners: Iterable[str]) -
                 )
         elif unsupported.is_without_effect(name):
             without_effect.append(name)
-        elif not shared:
-            problem = f"{quote(name)} in {source.label} is not a broker setting"
-            problem += suggestion(name, _KNOWN)
-            if source.on_unknown is OnUnknown.REFUSE:
-                raise ConfigError(f"{problem}; docs/configuration.md lists them")
-            logger.warning("%s; ignored", problem)
+        else:
+            _report_unknown(name, value, source)
     if without_effect:
         names = ", ".join(map(quote, without_effect))
         logger.info("settings in %s that have no effect in kbroker: %s", source.label, names)
     return known
+
+
+def _report_unknown(name: str, value: str, source: SettingsSource) -> None:
+    meant = closest(name, _KNOWN, _SLIP_LIKENESS)
+    # A client's `ssl.ca.location` is no slip for `etcd.ssl.ca.location`.
+    if source.on_unknown is OnUnknown.IGNORE and (not meant or meant.endswith(f".{name}")):
+        return
+    problem = f"{quote(name)} in {source.label} is not a broker setting{suggestion(name, _KNOWN)}"
+    if source.on_unknown is OnUnknown.REFUSE:
+        raise ConfigError(f"{problem}; docs/configuration.md lists them")
+    if unsupported.is_protective(meant, value):
+        raise ConfigError(f"{problem}; without it, the broker would lack that protection")
+    logger.warning("%s; ignored", problem)

@@ -31,13 +31,28 @@ _WITHOUT_EFFECT = re.compile(
 _BROKER_SECURITY = re.compile(
     r"(create\.topic|alter\.config)\.policy\.class\.name|principal\.builder\.class"
 )
+# These tune a mechanism or the JVM. Ignoring one lets nobody in who would have been kept out.
+_HARMLESS_SECURITY = re.compile(
+    r"""
+    (listener\.name\.[^.]+\.([^.]+\.)?)?
+    ( sasl\.kerberos\..+ | sasl\.login\.(refresh|retry|connect|read)\..+
+    | sasl\.server\.max\.receive\.size | sasl\.oauthbearer\.jwks\.endpoint\.retry\..+
+    | ssl\.protocol | ssl\.(key|trust)manager\.algorithm | ssl\.secure\.random\.implementation
+    | ssl\.allow\.(dn|san)\.changes | delegation\.token\.(expiry|max\.lifetime)\..+ )
+    """,
+    re.VERBOSE,
+)
+_PROTECTIVE = re.compile(r"authorizer\.class\.name|(listener\.name\.[^.]+\.)?ssl\.client\.auth")
+_NAMES_PROTOCOLS = "listeners", "advertised.listeners", "listener.security.protocol.map"
 _ANY_SECURITY = re.compile(r"(ssl|sasl|delegation\.token|security)\..+")
 _PER_LISTENER = re.compile(r"listener\.name\.([^.]+)\.(.+)")
 _ASKS_FOR_NOTHING = ("", "none", "plaintext")
 
 
 def is_without_effect(name: str) -> bool:
-    return bool(_WITHOUT_EFFECT.fullmatch(name) or _PER_LISTENER.fullmatch(name))
+    return any(
+        each.fullmatch(name) for each in (_WITHOUT_EFFECT, _HARMLESS_SECURITY, _PER_LISTENER)
+    )
 
 
 def is_for_controller(name: str, controller_listeners: Iterable[str]) -> bool:
@@ -49,11 +64,23 @@ def is_for_controller(name: str, controller_listeners: Iterable[str]) -> bool:
 
 
 def is_security(name: str, *, in_shared_environment: bool) -> bool:
+    if _HARMLESS_SECURITY.fullmatch(name):
+        return False
     if _BROKER_SECURITY.fullmatch(name):
         return True
     if match := _PER_LISTENER.fullmatch(name):
         return not _WITHOUT_EFFECT.fullmatch(match[2])
     return not in_shared_environment and bool(_ANY_SECURITY.fullmatch(name))
+
+
+def is_protective(name: str, value: str) -> bool:
+    """Whether this setting, which kbroker has, is what keeps someone out."""
+    if name in _NAMES_PROTOCOLS:
+        # A map's `SSL:SSL` only repeats a default.
+        return bool(re.search("SSL|SASL", re.sub(r"\b(\w+):\1\b", "", value.upper())))
+    if name == "allow.everyone.if.no.acl.found":
+        return value.strip().lower() == "false"
+    return bool(_PROTECTIVE.fullmatch(name)) and asks_for_protection(value)
 
 
 def asks_for_protection(value: str) -> bool:

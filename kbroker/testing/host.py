@@ -7,12 +7,14 @@ from kbroker.client import groups, offsets, topics
 from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
 from kbroker.client.producer import TopicProducer
+from kbroker.config.listeners import Address
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.router import TopicPartition
 from kbroker.system.disk import Disk
 from kbroker.testing.clock import MovableClock
@@ -23,6 +25,17 @@ from kbroker.testing.scratch_disk import ScratchDisk
 
 _MAX_SETTLING_S = 5
 _SETTLING_PAUSE_S = 0.001
+
+
+class _InProcessClient(ClusterClient):
+    """A single broker has no login for other brokers, and its own connections need none."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(str(node.address), OWN_CLIENT_ID)
+        self._server = node.server
+
+    async def _open(self, address: Address) -> BrokerConnection:
+        return await BrokerConnection.open(address, OWN_CLIENT_ID, link=self._server.connect_own())
 
 
 class BrokerHost:
@@ -137,6 +150,9 @@ class BrokerHost:
 
     def _client(self) -> ClusterClient:
         node = self._node
+        is_secured = any(each.protocol != "PLAINTEXT" for each in node.config.listeners)
+        if self._cluster is None and is_secured and len(self._test_nodes) == 1:
+            self._cluster = _InProcessClient(node)
         if self._cluster is None:
             security = node.security[node.config.peer_listener].for_peers()
             addresses = ",".join(str(test_node.own_address) for test_node in self._test_nodes)

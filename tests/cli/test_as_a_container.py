@@ -1,6 +1,5 @@
 """The example compose file's environment starts kbroker, here without a container engine."""
 
-import json
 import os
 import re
 import socket
@@ -12,6 +11,7 @@ import yaml
 
 from tests.support import stock
 from tests.support.commands import PROGRAM, Commands
+from tests.support.image_examples import instruction
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,10 +22,6 @@ def free_ports(count):
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
         ]
         return [each.getsockname()[1] for each in sockets]
-
-
-def instruction(name):
-    return re.findall(rf"^{name} .*?(\[.*\])$", (ROOT / "Containerfile").read_text(), re.M)[0]
 
 
 def test_a_kafka_services_environment(tmp_path):
@@ -40,11 +36,11 @@ def test_a_kafka_services_environment(tmp_path):
         for name, value in compose["services"]["kafka"]["environment"].items()
     }
     environment = os.environ | given
-    command = [*PROGRAM, *json.loads(instruction("CMD"))]
+    command = [*PROGRAM, *instruction("CMD")]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as broker:
         try:
             assert broker.stdout.readline().startswith(b"kbroker ready")
-            _, *health_check = json.loads(instruction("HEALTHCHECK"))
+            _, *health_check = instruction("HEALTHCHECK")
             for port, advertised in (inside, "127.0.0.1"), (outside, "localhost"):
                 answer = Commands(f"127.0.0.1:{port}").json(*health_check)
                 assert answer["cluster_id"] == given["CLUSTER_ID"]

@@ -98,3 +98,14 @@ def test_misuse_is_explained():
     broker.stop()
     with pytest.raises(KbrokerError, match="not running"):
         _ = broker.bootstrap_servers
+
+
+def test_a_single_broker_with_sasl_needs_no_login_of_its_own():
+    jaas = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="secret";'
+    settings = {"listeners": "SASL_PLAINTEXT://127.0.0.1:0", "sasl.jaas.config": jaas}
+    with EmbeddedBroker(settings) as broker:
+        broker.create_topic("t")
+        broker.produce("t", b"a")
+        with broker.stopped():
+            pass
+        assert [each.value for each in broker.read("t")] == [b"a"]
