@@ -19,6 +19,7 @@ from kbroker.config.listeners import Address
 from kbroker.controller.config_rules import broker_layers
 from kbroker.controller.image import MetadataImage, TopicImage
 from kbroker.controller.initial_users import add_initial_users
+from kbroker.controller.listener_stores import ListenerStores
 from kbroker.controller.metadata_version import LATEST
 from kbroker.controller.producer_ids import ProducerIdManager
 from kbroker.controller.topic_manager import TopicManager
@@ -86,7 +87,12 @@ class Node:
         self.scheduler = Scheduler(clock, self.fail)
         self.directory = DataDirectory(disk, config.data_dir)
         self.server = SocketServer(config, self.scheduler)
-        self.security = {each.name: ListenerSecurity(each, config) for each in config.listeners}
+        # The metadata may name stores that have replaced the static ones, which may be gone.
+        has_tls = any(each.is_tls for each in config.listeners)
+        is_lazy = has_tls and disk.exists(self.directory.metadata_folder)
+        self.security = {
+            each.name: ListenerSecurity(each, config, is_lazy=is_lazy) for each in config.listeners
+        }
         self.router = ApiRouter()
         self._teardown = AsyncExitStack()
 
@@ -149,6 +155,8 @@ class Node:
         ever_stored = await membership.open(
             {name: endpoint.advertised for name, endpoint in self.endpoints.items()}
         )
+        self._listener_stores = ListenerStores(self.security, membership.controller, self.config)
+        self._listener_stores.load()
         replicas = await self._open_logs(membership, ever_stored)
         log_recovery = self._recover_offline_logs(replicas, membership.controller.image)
         self._ask_peer = membership.ask_peer
@@ -165,6 +173,7 @@ class Node:
             self.scheduler.spawn(LogCleaner(replicas, self.config, self.scheduler).run())
         await self._apply_connection_counts(None)
         self.controller.subscribe(self._apply_connection_counts)
+        self.controller.subscribe(self._listener_stores.on_metadata_changed)
         await membership.join(replicas, self.transactions.producer_ids)
         await add_initial_users(self.controller, self.config.initial_users)
         self.controller.on_failure = self.scheduler.fail  # Until here, the start itself fails.
@@ -295,6 +304,7 @@ class Node:
             self.brokers,
             self.request_metrics,
             self.router.apis,
+            self._listener_stores,
         )
 
     def _handler_for(self, peer: ClientConnection) -> FrameHandler:

@@ -98,8 +98,8 @@ OWN_DEFAULTS = Difference(
 )
 
 FEWER_BROKER_SETTINGS = Difference(
-    "A broker lists only the settings that kbroker has, and only topics' defaults change while it "
-    "runs.",
+    "A broker lists only the settings that kbroker has, and only topics' defaults, connection "
+    "limits and a listener's key and trust stores change while it runs.",
     "The others tune parts of Kafka that have no counterpart here.",
     {".results.0.configs": [], "*.read_only": True},
 )

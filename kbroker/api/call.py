@@ -10,6 +10,7 @@ from kbroker.api.sasl_authenticator import SaslAuthenticator
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
+from kbroker.controller.listener_stores import ListenerStores
 from kbroker.controller.topic_manager import TopicManager
 from kbroker.group_coordinator.coordinator import GroupCoordinator
 from kbroker.group_coordinator.group import ClientInfo
@@ -92,6 +93,7 @@ class Call(CallContext):
     lazy_brokers: Lazy["InternalClient"]
     metrics: RequestMetrics | None  # Only if an extension exports them.
     served_apis: Mapping[int, Api]
+    listener_stores: ListenerStores
     appends: AppendQueue = field(init=False)  # The connection's. Only a Produce is given it.
 
     @property

@@ -49,7 +49,7 @@ async def alter_if_allowed(
             errors.append(error.with_traceback(None))
         await pacer.breathe()
     outcomes = iter(
-        await ConfigManager(call.controller, call.config).alter(
+        await ConfigManager(call.controller, call.config, call.listener_stores).alter(
             allowed, validate_only=validate_only
         )
     )

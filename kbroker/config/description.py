@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig, topic_defaults
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
+from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, Settings, as_text
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import SECRET, ConfigType
@@ -120,7 +121,7 @@ def _describe_all(
 
 
 def _describe_broker_setting(name: str, synonyms: list[ConfigSynonym]) -> ConfigEntry:
-    setting = BrokerConfig.declared.get(name) or TOPIC_DEFAULTS.get(name)
+    setting = BrokerConfig.declared.get(name) or TOPIC_DEFAULTS.get(name) or listener_setting(name)
     if setting is None or setting.kind is SECRET:
         # Nothing says that the value of an unknown name is not a secret.
         hidden = [synonym._replace(value=None) for synonym in synonyms]
@@ -132,7 +133,9 @@ def _describe_broker_setting(name: str, synonyms: list[ConfigSynonym]) -> Config
 
 
 def _family(name: str) -> list[str]:
-    """The names that set the same thing, in different units."""
+    """The names that set the same thing, in different units or for all listeners."""
+    if setting := listener_setting(name):
+        return [name, setting.name]
     return list(TOPIC_DEFAULTS[name].broker_names) if name in TOPIC_DEFAULTS else [name]
 
 

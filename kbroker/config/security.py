@@ -12,6 +12,7 @@ from kbroker.errors import ConfigError
 
 MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+STORE_PREFIXES = "ssl.keystore.", "ssl.key.password", "ssl.truststore."
 
 _OF_A_LISTENER = re.compile(r"listener\.name\.[^.]+\.(?:(plain|scram-sha-(?:256|512))\.)?(.+)")
 _OF_A_MECHANISM = "sasl.jaas.config", "connections.max.reauth.ms"
@@ -52,6 +53,12 @@ class ListenerSettings(Settings):
     authorities_text = Setting(
         "ssl.truststore.certificates", SECRET, "",
         "The authorities as PEM text.")
+    allows_dn_changes = Setting(
+        "ssl.allow.dn.changes", BOOLEAN, False,
+        "A keystore that is set at run time may have a certificate with another subject.")
+    allows_san_changes = Setting(
+        "ssl.allow.san.changes", BOOLEAN, False,
+        "Such a certificate may lack alternative names that the old one had.")
     client_auth = Setting(
         "ssl.client.auth", one_of("required", "requested", "none", any_case=True), "none",
         "Whether clients show a certificate. A SASL_SSL listener heeds only its own setting.")
@@ -75,6 +82,10 @@ class ListenerSettings(Settings):
         "connections.max.reauth.ms", long(0), 0,
         "A connection must log in again within this time. 0 is never.")
     # fmt: on
+
+    @property
+    def has_truststore(self) -> bool:
+        return bool(self.truststore or self.authorities_text)
 
 
 class AccessSettings(Settings):
@@ -126,6 +137,18 @@ def listener_setting(name: str) -> Setting[Any] | None:
     if not match or (match[1] and match[2] not in _OF_A_MECHANISM):
         return None
     return ListenerSettings.declared.get(match[2])
+
+
+def is_store_setting(name: str) -> bool:
+    """Whether it names one listener's key or trust store, which can change at run time."""
+    setting = listener_setting(name)
+    return setting is not None and setting.name.startswith(STORE_PREFIXES)
+
+
+def store_values(dynamic: Mapping[str, str], listener: str) -> dict[str, str]:
+    """One listener's dynamic store settings, by their plain names."""
+    stores = {name: value for name, value in dynamic.items() if is_store_setting(name)}
+    return listener_values(stores, listener)
 
 
 def listener_values(

@@ -8,11 +8,13 @@ from typing import Any
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
+from kbroker.config.security import is_store_setting
 from kbroker.config.setting import Setting, quote
 from kbroker.config.topic import TopicConfig
-from kbroker.controller.config_rules import ConfigAlteration, plan_alteration
+from kbroker.controller.config_rules import CLUSTER, ConfigAlteration, plan_alteration
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
+from kbroker.controller.listener_stores import ListenerStores, share_stores
 from kbroker.controller.records import ConfigRecord
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
@@ -30,9 +32,12 @@ _DECLARED: dict[ResourceType, Mapping[str, Setting[Any]]] = {
 
 
 class ConfigManager:
-    def __init__(self, controller: Controller, config: BrokerConfig) -> None:
+    def __init__(
+        self, controller: Controller, config: BrokerConfig, stores: ListenerStores
+    ) -> None:
         self._controller = controller
         self._config = config
+        self._stores = stores
 
     async def alter(
         self, alterations: Sequence[ConfigAlteration], *, validate_only: bool
@@ -45,10 +50,13 @@ class ConfigManager:
         ) -> ConfigRecord:
             if counts[alteration[:2]] > 1:
                 raise ApiError(Error.INVALID_REQUEST, "The request names this resource twice.")
-            return plan_alteration(alteration, image, planned, self._config)
+            record = plan_alteration(alteration, image, planned, self._config)
+            if _is_of_one_broker(record):
+                self._stores.check(alteration, record.configs)
+            return record
 
         outcomes = await self._controller.commit_each(
-            alterations, plan, lambda record: [] if validate_only else [record]
+            alterations, plan, lambda record: [] if validate_only else self._records_for(record)
         )
         pacer = Pacer()
         for outcome in outcomes:
@@ -57,14 +65,26 @@ class ConfigManager:
                 log_settings(outcome)
         return outcomes
 
+    def _records_for(self, record: ConfigRecord) -> list[ConfigRecord]:
+        if not _is_of_one_broker(record):
+            return [record]
+        image = self._controller.image
+        others = (worker for worker in image.workers if worker != self._config.node_id)
+        return [record, *share_stores(record.configs, image, others)]
+
+
+def _is_of_one_broker(record: ConfigRecord) -> bool:
+    return record.resource_type == ResourceType.BROKER and record.name != CLUSTER
+
 
 def log_settings(record: ConfigRecord) -> None:
     """Logs only the names, because the value of an unknown setting may be a secret."""
     kind = ResourceType(record.resource_type)
     declared = _DECLARED[kind]
-    names = [
-        quote(name) + ("" if name in declared and declared[name].help else " (no effect)")
-        for name in record.configs
-    ]
+
+    def has_effect(name: str) -> bool:
+        return bool(declared[name].help) if name in declared else is_store_setting(name)
+
+    names = [quote(name) + ("" if has_effect(name) else " (no effect)") for name in record.configs]
     resource = f"{kind.name.lower()} {quote(record.name)}"
     logger.info("%s overrides: %s", resource, ", ".join(names) or "nothing")

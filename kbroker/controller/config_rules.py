@@ -8,7 +8,7 @@ from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.description import ConfigSource, Layers, is_dynamic, topic_config
 from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
 from kbroker.config.limits import ConnectionLimits
-from kbroker.config.security import listener_setting
+from kbroker.config.security import STORE_PREFIXES, is_store_setting, listener_setting
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import ConfigType
@@ -108,7 +108,7 @@ def plan_alteration(
     elif kind == ResourceType.BROKER:
         check_broker_name(name, config)
         configs = _altered(alteration, image, TOPIC_DEFAULTS)
-        _check_broker_configs(configs, layers)
+        _check_broker_configs(configs, layers, is_cluster=name == CLUSTER)
         _check_min_insync(alteration)
     elif kind == ResourceType.GROUP:
         check_group_name(name)
@@ -189,10 +189,17 @@ def _check_min_insync(alteration: ConfigAlteration) -> None:
         raise ApiError(Error.INVALID_CONFIG, f"The cluster's {_MIN_INSYNC} cannot be removed.")
 
 
-def _check_broker_configs(configs: dict[str, str], layers: Layers) -> None:
+def _check_broker_configs(configs: dict[str, str], layers: Layers, *, is_cluster: bool) -> None:
     """As in Kafka, an unknown setting is accepted and stored."""
     try:
         for name, value in configs.items():
+            if is_store_setting(name) and not is_cluster:
+                continue  # `ListenerStores` checks it.
+            if is_store_setting(name) or name.startswith(STORE_PREFIXES):
+                raise ConfigError(
+                    f"{quote(name)} can change only for one broker and one listener, as "
+                    "listener.name.NAME.SETTING"
+                )
             is_known = name in BrokerConfig.declared or name in TOPIC_DEFAULTS or name in ALIASES
             if (is_known or listener_setting(name)) and not is_dynamic(name):
                 raise ConfigError(f"{name} cannot change while the broker runs")

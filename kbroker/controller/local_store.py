@@ -11,8 +11,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from kbroker.config.security import is_store_setting
 from kbroker.controller.record_serde import encode_records, from_json
 from kbroker.controller.records import (
+    ConfigRecord,
     LeaderEpochBumpRecord,
     MetadataRecord,
     UserScramCredentialRecord,
@@ -97,7 +99,7 @@ class LocalStore:
         self._size = self._snapshot_size = len(line)
 
     async def _line_of(self, records: Sequence[MetadataRecord]) -> bytes:
-        if UserScramCredentialRecord in map(type, records):
+        if any(map(_may_hold_secret, records)):
             self._disk.ensure_folder(self._folder)
             self._disk.make_private(self._folder)
         text = await paced(encode_records(records))
@@ -142,6 +144,12 @@ class LocalStore:
     def _file_names(self) -> list[str]:
         names = self._disk.names_in(self._folder) if self._disk.exists(self._folder) else []
         return [n for n in names if n.endswith(_SUFFIX) and n.removesuffix(_SUFFIX).isdigit()]
+
+
+def _may_hold_secret(record: MetadataRecord) -> bool:
+    if isinstance(record, ConfigRecord):
+        return any(map(is_store_setting, record.configs))
+    return isinstance(record, UserScramCredentialRecord)
 
 
 def _decode(line: bytes, path: str) -> list[MetadataRecord] | None:

@@ -8,6 +8,7 @@ version. Until then, old and new brokers serve together, and any of them can be 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from kbroker.config.security import is_store_setting
 from kbroker.config.value_types import trim
 from kbroker.controller.record_serde import STORED_TYPES
 from kbroker.controller.records import (
@@ -42,6 +43,8 @@ NEW_SETTINGS = {
     NewSetting(ResourceType.GROUP, "share.acquire.mode"): MetadataVersion.V0_2,
     NewSetting(ResourceType.GROUP, "errors.deadletterqueue.set.by"): MetadataVersion.V0_2,
 }
+# Release 0.1.0 would ignore a listener's dynamic stores, and go back to the static ones.
+_LISTENER_STORES = MetadataVersion.V0_2
 
 
 def require(current: MetadataVersion, needed: MetadataVersion, what: str) -> None:
@@ -57,6 +60,10 @@ def check_settings(
         if is_set and current < needed:
             what = name if value is None else f"{name}={value}"
             raise ApiError(Error.INVALID_CONFIG, _too_old(current, needed, what))
+    is_too_old = resource_type == ResourceType.BROKER and current < _LISTENER_STORES
+    if is_too_old and any(map(is_store_setting, configs)):
+        what = "A listener's dynamic key or trust store"
+        raise ApiError(Error.INVALID_CONFIG, _too_old(current, _LISTENER_STORES, what))
 
 
 def check_entry(current: MetadataVersion, records: Sequence[MetadataRecord]) -> Steps[None]:

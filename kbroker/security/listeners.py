@@ -14,8 +14,8 @@ _USER_OPTION = "user_"
 
 
 class ListenerSecurity:
-    def __init__(self, listener: Listener, config: BrokerConfig) -> None:
-        """Raises `ConfigError`."""
+    def __init__(self, listener: Listener, config: BrokerConfig, *, is_lazy: bool = False) -> None:
+        """Raises `ConfigError`. With `is_lazy`, the key and trust stores are loaded later."""
         self.listener = listener
         self._config = config
         self._settings = settings = self._settings_for("")
@@ -24,7 +24,7 @@ class ListenerSecurity:
         self.plain_users: dict[str, ScramCredential] = {}
         try:
             if listener.is_tls:
-                self.certificates = Certificates(settings, is_server=True)
+                self.certificates = Certificates(settings, is_server=True, is_lazy=is_lazy)
                 self.principal_rules = PrincipalRules(settings.principal_rules)
             if listener.uses_sasl:
                 self._prepare_logins()
@@ -39,7 +39,7 @@ class ListenerSecurity:
     def for_peers(self) -> ClientSecurity:
         """The settings with which this broker connects to the same listener of another broker."""
         listener = self.listener
-        certificates = Certificates(self._settings, is_server=False) if listener.is_tls else None
+        certificates = self.certificates.for_client() if self.certificates else None
         return ClientSecurity(certificates, self._own_login() if listener.uses_sasl else None)
 
     def _own_login(self) -> SaslCredentials:

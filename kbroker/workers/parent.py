@@ -8,6 +8,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.controller import Controller
 from kbroker.controller.image import MetadataImage
+from kbroker.controller.listener_stores import share_stores
 from kbroker.controller.local_store import LocalStore
 from kbroker.controller.placement import assign_to_workers
 from kbroker.controller.records import FenceBrokerRecord, MetadataRecord, RegisterBrokerRecord
@@ -19,6 +20,7 @@ from kbroker.log.data_directory import DataDirectory
 from kbroker.log.journal_files import empty_journal
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
+from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.retry import gather_all
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
@@ -87,8 +89,10 @@ class WorkerParent:
 
     def _assign_partitions(self, image: MetadataImage) -> list[MetadataRecord]:
         nodes = [worker.node_id for worker in self._workers]
+        first = image.configs_of(ResourceType.BROKER, str(nodes[0]))
         return [
             *assign_to_workers(image, nodes),
+            *share_stores(first, image, nodes[1:]),
             *(RegisterBrokerRecord(node, None, {}) for node in nodes),
             *map(FenceBrokerRecord, nodes),
         ]

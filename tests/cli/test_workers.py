@@ -8,9 +8,13 @@ import pytest
 
 from kbroker.protocol.batch import split_batches
 from kbroker.protocol.messages.metadata import MetadataRequest
+from kbroker.protocol.resources import ResourceType
 from tests.support import stock
+from tests.support.certificates import Authority, certificate_in, trusting
 from tests.support.commands import Commands
 from tests.support.http import Http
+from tests.support.secured import of_listener, shown_certificate, tls_settings
+from tests.support.settings import alter
 from tests.support.waiting import TIMEOUT_S, wait_until
 from tests.support.wire import Wire
 
@@ -135,3 +139,24 @@ def test_http_names_its_extra(serve):
     hidden = "import sys; sys.modules['prometheus_client'] = None"
     code, _, log = serve("--http", "127.0.0.1:0", prelude=hidden).finish()
     assert code == 1 and "kbroker[web]" in log
+
+
+def test_a_keystore_that_one_worker_is_given_is_that_of_all(serve, tmp_path):
+    authority = Authority(tmp_path)
+    settings = {"listeners": "SSL://127.0.0.1:0", **tls_settings(authority)}
+    flags = [f"--set={name}={value}" for name, value in settings.items()]
+    renewed, tls = authority.issue("renewed", "CN=broker"), trusting(authority)
+    for count in 2, 3:
+        program = serve("--workers", count, *flags, listen=False)
+        with Wire(program.ready(), tls=tls) as wire:
+            wait_until(lambda count=count: len(wire.call(MetadataRequest([])).brokers) == count)
+            brokers = wire.call(MetadataRequest([])).brokers
+        addresses = {each.node_id: f"{each.host}:{each.port}" for each in brokers}
+        if count == 2:
+            with Wire(addresses[2], tls=tls) as wire:
+                values = of_listener("ssl", keystore_location=renewed)
+                assert not alter(wire, (ResourceType.BROKER, "2"), values)
+            (tmp_path / "broker.pem").unlink()
+        for address in addresses.values():
+            wait_until(lambda at=address: shown_certificate(at, tls) == certificate_in(renewed))
+        assert program.finish(signal.SIGTERM)[0] == 0

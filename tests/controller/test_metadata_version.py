@@ -39,9 +39,11 @@ from kbroker.system.ids import id_text, new_id
 from kbroker.testing import EmbeddedCluster
 from kbroker.testing.scratch_disk import ScratchDisk
 from tests.support import requests
+from tests.support.certificates import Authority, trusting
 from tests.support.commands import Commands
 from tests.support.node import RunningNode
-from tests.support.secured import SecuredNode, allowing
+from tests.support.secured import SecuredNode, allowing, tls_settings
+from tests.support.settings import THIS_BROKER, alter
 from tests.support.wire import Wire
 
 RELEASES = Path(__file__).parents[1] / "releases"
@@ -82,6 +84,18 @@ def test_a_new_value_is_refused_until_the_upgrade(old_data):
         assert [each.error_code for each in set_validation(wire, "headers")] == [0] * 4
         node.restart()
         assert "is 0.2 already" in Commands(node.address)("features", "upgrade")
+
+
+def test_a_listeners_stores_wait_for_the_upgrade(old_data, tmp_path):
+    authority = Authority(tmp_path)
+    renewal = {"listener.name.ssl.ssl.keystore.location": authority.issue("new", "CN=broker")}
+    with RunningNode(
+        old_data, {"listeners": "SSL://127.0.0.1:0", **tls_settings(authority)}
+    ) as node:
+        wire = node.connect(tls=trusting(authority))
+        assert alter(wire, THIS_BROKER, renewal) == Error.INVALID_CONFIG
+        wire.call(UpgradeMetadataVersionRequest())
+        assert alter(wire, THIS_BROKER, renewal) == Error.NONE
 
 
 def test_tools_read_kafkas_version_before_and_after_the_upgrade(old_data):

@@ -21,14 +21,14 @@ class Authority:
         usage = x509.KeyUsage(*[False] * 5, True, True, False, False)
         self.path.write_bytes(self._sign(self._name, self._key, usage, is_authority=True))
 
-    def issue(self, name, subject=None, password=None, usages=None):
+    def issue(self, name, subject=None, password=None, usages=None, hosts=_LOOPBACK):
         """One PEM file with a key and its certificate, for either end of a loopback connection."""
         key, path = ec.generate_private_key(ec.SECP256R1()), self._folder / f"{name}.pem"
         lock = serialization.BestAvailableEncryption if password else serialization.NoEncryption
         secret = key.private_bytes(
             _PEM, serialization.PrivateFormat.PKCS8, lock(password) if password else lock()
         )
-        names = x509.SubjectAlternativeName(_LOOPBACK)
+        names = x509.SubjectAlternativeName(hosts)
         limits = [x509.ExtendedKeyUsage(usages)] if usages else []
         path.write_bytes(
             secret + self._sign(_name_of(subject or f"CN={name}"), key, names, *limits)
@@ -76,3 +76,8 @@ def trusting(authority, own=None):
     if own:
         context.load_cert_chain(own)
     return context
+
+
+def certificate_in(pem):
+    """As DER, in which a connection gives its peer's."""
+    return x509.load_pem_x509_certificate(pem.read_bytes()).public_bytes(serialization.Encoding.DER)

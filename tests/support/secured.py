@@ -13,6 +13,7 @@ from kbroker.security.acls import Acl, PatternType, Permission
 from kbroker.security.credentials import MIN_ITERATIONS, SCRAM_CODES, salted
 from kbroker.security.sasl import ScramClient, plain_token
 from tests.support.node import RunningNode
+from tests.support.wire import Wire
 
 
 def jaas(module, **options):
@@ -112,3 +113,13 @@ class SecuredNode(RunningNode):
         add_user(self.admin, user)
         add_acls(self.admin, *acls)
         return self.connect_as(user, **options)
+
+
+def shown_certificate(address, context):
+    with Wire(address, tls=context) as wire:
+        return wire.socket.getpeercert(binary_form=True)
+
+
+def of_listener(listener, **values):
+    """`keystore_location=...` becomes `listener.name.NAME.ssl.keystore.location`."""
+    return {f"listener.name.{listener}.ssl.{k.replace('_', '.')}": v for k, v in values.items()}
