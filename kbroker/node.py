@@ -91,7 +91,8 @@ class Node:
         has_tls = any(each.is_tls for each in config.listeners)
         is_lazy = has_tls and disk.exists(self.directory.metadata_folder)
         self.security = {
-            each.name: ListenerSecurity(each, config, is_lazy=is_lazy) for each in config.listeners
+            each.name: ListenerSecurity(each, config, clock, is_lazy=is_lazy)
+            for each in config.listeners
         }
         self.router = ApiRouter()
         self._teardown = AsyncExitStack()
@@ -321,6 +322,9 @@ class Node:
             audit = AuditLog(self.replicas.bus, config.audit_path, config.audit_max_bytes)
             self._teardown.push_async_callback(audit.close)
             self.scheduler.spawn(audit.run())
+        for listener in self.security.values():
+            if listener.token_validator:
+                listener.token_validator.start(self.scheduler)
         self.server.serve(self._handler_for)
         # These send requests, also to this broker.
         LogMaintenance(self.replicas, config, self.scheduler).start()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 from math import inf
 
 from kbroker.config.setting import quote
@@ -13,8 +12,9 @@ from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.security.authorizer import Authorizer
 from kbroker.security.credential_provider import CredentialProvider
+from kbroker.security.mechanisms import Login, SaslServer
 from kbroker.security.principals import distinguished_name
-from kbroker.security.sasl import LoginError, ScramServer
+from kbroker.security.sasl import LoginError
 from kbroker.system.scheduler import Scheduler
 
 _MAX_API_VERSIONS = 4  # A client may have to try an older ApiVersions.
@@ -40,7 +40,8 @@ class SaslAuthenticator:
         self.mechanisms = list(self._security.session_ms)
         self._state = _State.NEW
         self._mechanism = ""
-        self._scram: ScramServer | None = None
+        self._server: SaslServer | None = None
+        self._refusal: LoginError | None = None
         self._early_requests = 0
         self._has_logged_in = False
         self._expires_ms = inf
@@ -71,6 +72,8 @@ class SaslAuthenticator:
             is_current = self._scheduler.clock.monotonic_ms() < self._expires_ms
             is_allowed = is_current or key == Api.SASL_HANDSHAKE.key
         if not is_allowed:
+            if self._refusal:  # aiokafka takes the challenge for a success.
+                raise self._failure(self._refusal)
             cause = "its login has run out" if self._has_logged_in else "it has not logged in"
             raise CloseConnectionError(f"a request of API {key}, and {cause}")
         return None
@@ -82,8 +85,8 @@ class SaslAuthenticator:
             )
             raise ApiError(Error.UNSUPPORTED_SASL_MECHANISM)
         self._mechanism, self._state = mechanism, _State.BARE_TOKENS if is_bare else _State.TOKENS
-        credential_of = partial(self._credentials.credential, mechanism)
-        self._scram = None if mechanism == "PLAIN" else ScramServer(credential_of)
+        has_left = self._peer.connection.has_left
+        self._server = self._credentials.new_server(self._security, mechanism, has_left)
 
     @property
     def awaits_token(self) -> bool:
@@ -91,22 +94,24 @@ class SaslAuthenticator:
 
     async def answer(self, token: bytes) -> tuple[bytes, int]:
         """Returns the reply and, once authentication is complete, the session's lifetime."""
-        try:
-            if self._scram is None:
-                has_left = self._peer.connection.has_left
-                user = await self._credentials.plain_user(self._security, token, has_left)
-                return b"", self._admit(user)
-            reply = self._scram.answer(token)
-            return reply, self._admit(self._scram.user) if self._scram.is_done else 0
-        except LoginError as error:
+        assert self._server
+        if self._refusal is None:
+            try:
+                reply, login = await self._server.evaluate(token)
+                return reply, self._admit(login) if login else 0
+            except LoginError as error:
+                self._refusal = error.with_traceback(None)
             self._authorizer.tell(REFUSAL, operation="LOGIN", mechanism=self._mechanism)
             await self._scheduler.sleep(self._failure_ms)
-            # The name stays out of the log: people type their passwords in its place.
-            self._peer.connection.hang_up(
-                CloseConnectionError(f"its {self._mechanism} login failed: {error}")
-            )
-            message = f"Authentication failed: {error}."
-            raise ApiError(Error.SASL_AUTHENTICATION_FAILED, message) from None
+            if self._refusal.challenge:
+                return self._refusal.challenge, 0
+        self._peer.connection.hang_up(self._failure(self._refusal))
+        message = self._refusal.challenge.decode() or f"Authentication failed: {self._refusal}."
+        raise ApiError(Error.SASL_AUTHENTICATION_FAILED, message)
+
+    def _failure(self, refusal: LoginError) -> CloseConnectionError:
+        # The name stays out of the log: people type their passwords in its place.
+        return CloseConnectionError(f"its {self._mechanism} login failed: {refusal}")
 
     async def _answer_bare(self, token: bytes) -> bytes:
         try:
@@ -115,16 +120,19 @@ class SaslAuthenticator:
             return b""
         return len(reply).to_bytes(4) + reply
 
-    def _admit(self, user: str) -> int:
+    def _admit(self, login: Login) -> int:
         if not self._has_logged_in:
-            self._authorizer.become(user)
-        elif user != (self._authorizer.via or self._authorizer.user):
+            self._authorizer.become(login.user)
+        elif login.user != (self._authorizer.via or self._authorizer.user):
             raise LoginError("a connection may not change its user")
         self._peer.admit()
-        self._state, self._scram, self._has_logged_in = _State.OPEN, None, True
-        if lifetime_ms := self._security.session_ms[self._mechanism]:
-            self._expires_ms = self._scheduler.clock.monotonic_ms() + lifetime_ms
-        return lifetime_ms
+        self._state, self._server, self._has_logged_in = _State.OPEN, None, True
+        clock = self._scheduler.clock
+        longest_ms = self._security.session_ms[self._mechanism] or inf
+        # As in Kafka, a token that only the allowed clock skew let in gets no time at all.
+        lifetime_ms = max(0, min(longest_ms, login.expires_ms - clock.now_ms()))
+        self._expires_ms = clock.monotonic_ms() + lifetime_ms
+        return 0 if lifetime_ms == inf else int(lifetime_ms)
 
     def _take_certificate(self) -> None:
         if self._peer.tls and (subject := self._peer.tls.subject):

@@ -5,6 +5,7 @@ from typing import Any
 
 from kbroker.config.limits import LimitSettings
 from kbroker.config.listeners import parse_etcd_url, resolve_listeners
+from kbroker.config.oauth import check_oauth
 from kbroker.config.security import (
     AUTHORIZER,
     AccessSettings,
@@ -279,6 +280,7 @@ class BrokerConfig(LimitSettings, ListenerSettings, AccessSettings, ShareSetting
             self.protocol_map,
             self.controller_listener_names,
         )
+        check_oauth(values, uses_sasl=any(each.uses_sasl for each in self.listeners))
         self.peer_listener = self.peer_listener.upper() or self._default_peer_listener()
         self.super_users = {each.strip() for each in self.super_user_list.split(";")} - {""}
         self.initial_users = parse_initial_users(self.initial_user_text)

@@ -6,19 +6,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from kbroker.config.oauth import OAUTHBEARER, OAuthSettings
 from kbroker.config.setting import Setting, Settings
 from kbroker.config.value_types import BOOLEAN, LIST, SECRET, TEXT, integer, long, one_of
 from kbroker.errors import ConfigError
 
-MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"
+MECHANISMS = "SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"  # Those that are enabled by default.
+ALL_MECHANISMS = *MECHANISMS, OAUTHBEARER
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 STORE_PREFIXES = "ssl.keystore.", "ssl.key.password", "ssl.truststore."
 
-_OF_A_LISTENER = re.compile(r"listener\.name\.[^.]+\.(?:(plain|scram-sha-(?:256|512))\.)?(.+)")
-_OF_A_MECHANISM = "sasl.jaas.config", "connections.max.reauth.ms"
+_OF_A_LISTENER = re.compile(
+    r"listener\.name\.[^.]+\.(?:(plain|scram-sha-(?:256|512)|oauthbearer)\.)?(.+)"
+)
+_OF_A_MECHANISM = "sasl.jaas.config", "connections.max.reauth.ms", *OAuthSettings.declared
 
 
-class ListenerSettings(Settings):
+class ListenerSettings(OAuthSettings):
     """Each may also be given for one listener, as `listener.name.NAME.SETTING`. They are checked
     only where they are used, since applications have variables of the same names."""
 
@@ -73,7 +77,7 @@ class ListenerSettings(Settings):
         "From a certificate's subject to a user's name, such as `RULE:^CN=([^,]+).*$/$1/L`.")
     mechanisms = Setting[tuple[str, ...]](
         "sasl.enabled.mechanisms", LIST, MECHANISMS,
-        "Some of these. PLAIN also takes the users that have a SCRAM credential.")
+        "Some of these, and OAUTHBEARER. PLAIN also takes the users that have a SCRAM credential.")
     jaas = Setting(
         "sasl.jaas.config", SECRET, "",
         "As `listener.name.NAME.MECHANISM.sasl.jaas.config`: the `username` and `password` for "
@@ -95,7 +99,7 @@ class AccessSettings(Settings):
         "Without `inter.broker.listener.name`, brokers use the first listener of this protocol.")
     peer_mechanism = Setting(
         "sasl.mechanism.inter.broker.protocol", TEXT, "",
-        "How brokers log in to one another. The default is the first one that has a `username`.")
+        "How brokers log in to one another. The default is the first one that has credentials.")
     initial_user_text = Setting(
         "sasl.scram.initial.users", SECRET, "",
         'SCRAM users to store at a start that finds none, as JSON: `{"NAME": "PASSWORD"}`.')

@@ -8,6 +8,8 @@ from typing import Any, Self, cast
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
+from kbroker.config.oauth import TOKEN_URL
+from kbroker.pipeline import oauth_settings
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import root_cause
 from kbroker.pipeline.reachability import check_reachable
@@ -19,6 +21,7 @@ Offsets = dict[TopicPartition, int]
 # should take about a whole fetch: with 500 records, the broker sends the same bytes many times.
 _BULK_READ = {"kafka.max.poll.records": "10000"}
 _TIMEOUTS = {"request.timeout.ms": "10000", "default.api.timeout.ms": "15000"}
+_ALLOWED_URLS = "org.apache.kafka.sasl.oauthbearer.allowed.urls"
 
 
 def offsets_from_json(text: str) -> Offsets:
@@ -41,9 +44,11 @@ class BrokerLink:
         check_reachable(bootstrap_servers)
         given = {name.removeprefix("kafka."): str(v) for name, v in (settings or {}).items()}
         self.spark = spark
-        self.settings = given | {"bootstrap.servers": bootstrap_servers}
+        self.settings = oauth_settings.for_java(given) | {"bootstrap.servers": bootstrap_servers}
         self._java = cast(Any, spark._jvm)
         self._kafka = self._java.org.apache.kafka
+        if url := self.settings.get(TOKEN_URL):
+            self._allow_token_url(url.strip())
         try:
             self._admin = self._kafka.clients.admin.AdminClient.create(_TIMEOUTS | self.settings)
         except TypeError:  # py4j takes a class that it cannot find for a package.
@@ -52,6 +57,12 @@ class BrokerLink:
             ) from None
         except Py4JError as error:
             raise PipelineError(f"The Kafka settings are refused: {root_cause(error)}") from error
+
+    def _allow_token_url(self, url: str) -> None:
+        """Since Kafka 4.0, the Java client asks only the URLs that its JVM lists."""
+        system = self._java.java.lang.System
+        allowed = filter(None, system.getProperty(_ALLOWED_URLS, "").split(","))
+        system.setProperty(_ALLOWED_URLS, ",".join(dict.fromkeys([*allowed, url])))
 
     def __enter__(self) -> Self:
         return self

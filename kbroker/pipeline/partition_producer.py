@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from kbroker.pipeline import oauth_settings
 from kbroker.pipeline.errors import PipelineError
 from kbroker.security.certificates import pem_lines
 from kbroker.security.jaas import jaas_options
@@ -68,6 +69,8 @@ def librdkafka_settings(java: Mapping[str, str]) -> dict[str, Any]:
     settings |= {name: value for name, value in java.items() if name in _SAME_NAMES}
     login = jaas_options(java.get("sasl.jaas.config", ""))
     settings |= {f"sasl.{name}": login[name] for name in ("username", "password") if name in login}
+    if oauth_settings.uses_oauth(java):
+        settings |= oauth_settings.for_librdkafka(java)
     if java.get("ssl.endpoint.identification.algorithm") == "":
         settings["ssl.endpoint.identification.algorithm"] = "none"
     for store, names in ("truststore", ["ca"]), ("keystore", ["certificate", "key"]):

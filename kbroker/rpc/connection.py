@@ -24,8 +24,9 @@ from kbroker.rpc.errors import (
     HandshakeClosedError,
     check,
 )
-from kbroker.security.client_security import UNSECURED, ClientSecurity, SaslCredentials
-from kbroker.security.sasl import LoginError, ScramClient, plain_token
+from kbroker.security.client_security import UNSECURED, ClientSecurity
+from kbroker.security.mechanisms import SaslClient
+from kbroker.security.sasl import LoginError
 from kbroker.system.steps import paced
 
 REQUEST_TIMEOUT_S = 30
@@ -61,7 +62,7 @@ class BrokerConnection:
         self._reader, self._writer = reader, writer
         self._correlation_id = 0
         self._lock = asyncio.Lock()
-        self._login: SaslCredentials | None = None
+        self._login: SaslClient | None = None
         self._renew_at_s = inf
 
     @classmethod
@@ -160,7 +161,7 @@ class BrokerConnection:
                     raise DisconnectedError(problem) from None
                 raise
 
-    async def _log_in(self, login: SaslCredentials) -> None:
+    async def _log_in(self, login: SaslClient) -> None:
         async def ask(request: object) -> Any:
             api = Api.of(request)
             return await self._exchange(api, self.versions.get(api, api.versions[-1]), request)
@@ -183,7 +184,7 @@ class BrokerConnection:
         return response
 
 
-async def _authenticate(ask: Callable[[object], Awaitable[Any]], login: SaslCredentials) -> int:
+async def _authenticate(ask: Callable[[object], Awaitable[Any]], login: SaslClient) -> int:
     """Returns the session's lifetime in milliseconds, or 0 if it does not expire."""
     doing = f"log in as {login.user!r}"
     offer = await ask(SaslHandshakeRequest(login.mechanism))
@@ -191,21 +192,22 @@ async def _authenticate(ask: Callable[[object], Awaitable[Any]], login: SaslCred
     offered = "no SASL" if has_no_sasl else f"only {', '.join(offer.mechanisms)}"
     check(offer.error_code, doing, f"the listener has {offered}")
 
-    async def step(token: bytes) -> Any:
-        reply = await ask(SaslAuthenticateRequest(token))
-        check(reply.error_code, doing, reply.error_message)
-        return reply
+    lifetime_ms = 0
 
-    if login.mechanism == "PLAIN":
-        return int((await step(plain_token(login.user, login.password))).session_lifetime_ms)
-    scram = ScramClient(login.mechanism, login.user, login.password)
+    async def send(message: bytes) -> bytes:
+        nonlocal lifetime_ms
+        reply = await ask(SaslAuthenticateRequest(message))
+        check(reply.error_code, doing, reply.error_message)
+        lifetime_ms = reply.session_lifetime_ms
+        return bytes(reply.auth_bytes)
+
     try:
-        challenge = (await step(scram.first())).auth_bytes
-        outcome = await step(scram.final(challenge))
-        scram.check(outcome.auth_bytes)
+        await login.log_in(send)
     except LoginError as error:
-        raise ClientError(f"cannot {doing}: {error}") from None
-    return int(outcome.session_lifetime_ms)
+        failure = ClientError(f"cannot {doing}: {error}")
+        failure.is_retriable = error.is_retriable
+        raise failure from None
+    return lifetime_ms
 
 
 def _cause(error: BaseException) -> str:

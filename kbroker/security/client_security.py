@@ -1,14 +1,16 @@
 """The TLS and SASL settings with which kbroker's own client connects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from kbroker.config.listeners import PROTOCOLS
-from kbroker.config.security import MECHANISMS, ListenerSettings
+from kbroker.config.oauth import OAUTHBEARER
+from kbroker.config.security import ALL_MECHANISMS, ListenerSettings
 from kbroker.errors import ConfigError
 from kbroker.security.certificates import Certificates
 from kbroker.security.jaas import jaas_options
+from kbroker.security.mechanisms import PasswordClient, SaslClient
+from kbroker.system.clock import Clock
 
 _LIBRDKAFKA_NAMES = {
     "ssl.ca.location": "ssl.truststore.location",
@@ -17,16 +19,9 @@ _LIBRDKAFKA_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class SaslCredentials:
-    mechanism: str
-    user: str
-    password: str = field(repr=False)
-
-
 class ClientSecurity(NamedTuple):
     certificates: Certificates | None = None
-    login: SaslCredentials | None = None
+    login: SaslClient | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, str]) -> Self:
@@ -48,11 +43,24 @@ class ClientSecurity(NamedTuple):
 UNSECURED = ClientSecurity()
 
 
-def _login(values: Mapping[str, str], options: Mapping[str, str]) -> SaslCredentials:
+def _login(values: Mapping[str, str], options: Mapping[str, str]) -> SaslClient:
     mechanism = values.get("sasl.mechanism", "").upper()
-    if mechanism not in MECHANISMS:
-        raise ConfigError(f"sasl.mechanism must be one of {', '.join(MECHANISMS)}")
+    if mechanism not in ALL_MECHANISMS:
+        raise ConfigError(f"sasl.mechanism must be one of {', '.join(ALL_MECHANISMS)}")
+    if mechanism == OAUTHBEARER:
+        return _token_login(values)
     user, password = (values.get(f"sasl.{n}") or options.get(n) for n in ("username", "password"))
     if not (user and password):
         raise ConfigError("SASL needs a username and a password in sasl.jaas.config")
-    return SaslCredentials(mechanism, user, password)
+    return PasswordClient(mechanism, user, password)
+
+
+def _token_login(values: Mapping[str, str]) -> SaslClient:
+    from kbroker.security.oauth.extra import oauth_extra
+    from kbroker.security.oauth.settings import TokenSource
+
+    source = TokenSource.of(values)
+    source.require_login()
+    with oauth_extra():
+        from kbroker.security.oauth.client import OAuthBearerClient
+    return OAuthBearerClient(source, Clock())

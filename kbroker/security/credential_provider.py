@@ -5,9 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from kbroker.config.oauth import OAUTHBEARER
 from kbroker.security.credentials import SCRAM_CODES, ScramCredential, decoy
 from kbroker.security.listeners import ListenerSecurity
-from kbroker.security.sasl import LoginError, check_plain, parse_plain
+from kbroker.security.mechanisms import (
+    OAuthBearerExchange,
+    PlainExchange,
+    SaslServer,
+    ScramExchange,
+)
+from kbroker.security.sasl import LoginError, ScramServer, check_plain, parse_plain
 from kbroker.system.threads import Threads
 
 
@@ -20,6 +27,17 @@ class CredentialProvider:
 
     def __post_init__(self) -> None:
         self._hashing = asyncio.Lock()  # A flood of logins takes one thread, and leaves the rest.
+
+    def new_server(
+        self, listener: ListenerSecurity, mechanism: str, has_left: Callable[[], bool]
+    ) -> SaslServer:
+        """Begins a login with a mechanism that the listener has enabled."""
+        if mechanism == OAUTHBEARER:
+            assert listener.token_validator
+            return OAuthBearerExchange(listener.token_validator)
+        if mechanism == "PLAIN":
+            return PlainExchange(partial(self.plain_user, listener, has_left=has_left))
+        return ScramExchange(ScramServer(partial(self.credential, mechanism)))
 
     def credential(self, mechanism: str, user: str) -> ScramCredential:
         keys = self._stored.get((user, mechanism))

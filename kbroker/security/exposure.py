@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 
 from kbroker.config.broker import BrokerConfig
+from kbroker.config.oauth import JWKS_URL
 from kbroker.security.listeners import ListenerSecurity
 
 logger = logging.getLogger(__name__)
@@ -14,6 +15,9 @@ _REMEDY = "see docs/security.md"
 def warn_of_exposure(listeners: Collection[ListenerSecurity], config: BrokerConfig) -> None:
     for each in listeners:
         warn_of_listener(f"listener {each.listener.name}", each.listener.bind.host, each, config)
+    has_keys = any(name.endswith(JWKS_URL) and url for name, url in config.given.items())
+    if has_keys and not any(each.token_validator for each in listeners):
+        logger.warning("%s has no effect until sasl.enabled.mechanisms has OAUTHBEARER", JWKS_URL)
     if not any(each.authenticates for each in listeners):
         return
     if not config.authorizer:

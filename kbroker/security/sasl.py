@@ -1,11 +1,12 @@
-"""The messages of SCRAM (RFC 5802) and PLAIN (RFC 4616), for both ends. It does no I/O."""
+"""The messages of SCRAM (RFC 5802), PLAIN (RFC 4616) and OAUTHBEARER (RFC 7628), for both ends.
+It does no I/O."""
 
 import hashlib
 import hmac
 import os
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from kbroker.security.credentials import (
     MAX_ITERATIONS,
@@ -17,6 +18,7 @@ from kbroker.security.credentials import (
 )
 
 MAX_TOKEN_BYTES = 16 * 1024
+OAUTHBEARER_ACKNOWLEDGEMENT = b"\x01"
 
 _NAME = rb"(?:[^\0,=]|=2C|=3D)+"
 _NONCE = rb"[!-+\--~]+"
@@ -25,11 +27,46 @@ _MORE = rb"(?:,[A-Za-z]+=[^,]*)*?"
 _CLIENT_FIRST = re.compile(rb"([ny],(?:a=(%b))?,)(n=(%b),r=(%b)%b)" % (_NAME, _NAME, _NONCE, _MORE))
 _SERVER_FIRST = re.compile(rb"r=(%b),s=(%b),i=([0-9]{1,9})%b" % (_NONCE, _BASE64, _MORE))
 _CLIENT_FINAL = re.compile(rb"(c=(%b),r=(%b)%b),p=(%b)" % (_BASE64, _NONCE, _MORE, _BASE64))
+_OAUTHBEARER = re.compile(rb"n,(?:a=(%b))?,\x01((?:[A-Za-z]+=[!-~ \t\r\n]+\x01)*)\x01" % _NAME)
+_BEARER = re.compile(rb"(?:^|\x01)auth=(?i:bearer) +([\w.~+/-]+=*)\x01")
 _WRONG = "the name or the password is wrong"
 
 
 class LoginError(Exception):
     """Its message is safe to send to the peer."""
+
+    challenge = b""  # If set, the client gets this first, and the failure when it has answered.
+
+    def __init__(self, cause: str, *, is_retriable: bool = False) -> None:
+        super().__init__(cause)
+        self.is_retriable = is_retriable
+
+
+class TokenError(LoginError):
+    """A bearer token is refused. The challenge has Kafka's form, which omits the cause."""
+
+    def __init__(self, cause: str, required_scope: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.challenge = b'{"status":"invalid_token"}'
+        if required_scope:
+            scope = ", ".join(required_scope).encode()
+            self.challenge = b'{"status":"insufficient_scope", "scope":"[%b]"}' % scope
+
+
+def oauthbearer_message(token: str, extensions: Mapping[str, str]) -> bytes:
+    pairs = "".join(f"{name}={value}\x01" for name, value in extensions.items())
+    return f"n,,\x01auth=Bearer {token}\x01{pairs}\x01".encode()
+
+
+def parse_oauthbearer(message: bytes) -> tuple[str, str]:
+    """Returns the identity that the client asks for, if any, and its token. Extensions
+    (KIP-342) are ignored, because nothing signs them."""
+    if len(message) > MAX_TOKEN_BYTES:
+        raise LoginError(f"the OAUTHBEARER message has over {MAX_TOKEN_BYTES} bytes")
+    match = _OAUTHBEARER.fullmatch(message)
+    if not match or not (bearer := _BEARER.search(match[2])):
+        raise LoginError("the OAUTHBEARER message is malformed")
+    return _sasl_name(match[1] or b""), bearer[1].decode()
 
 
 def plain_token(user: str, password: str) -> bytes:
@@ -61,7 +98,7 @@ class ScramServer:
     def _first(self, token: bytes) -> bytes:
         self._header, identity, bare, name, nonce = _parts(_CLIENT_FIRST, token)
         _check_identity(identity, name)
-        self.user = _text(name).replace("=2C", ",").replace("=3D", "=")
+        self.user = _sasl_name(name)
         self._credential = credential = self._credential_of(self.user)
         self._nonce = nonce + new_nonce()
         reply = b"r=%b,s=%b,i=%d" % (self._nonce, b64encode(credential.salt), credential.iterations)
@@ -124,6 +161,10 @@ def _text(name: bytes) -> str:
         return name.decode()
     except UnicodeError:
         raise LoginError("the name is not UTF-8") from None
+
+
+def _sasl_name(name: bytes) -> str:
+    return _text(name).replace("=2C", ",").replace("=3D", "=")
 
 
 def new_nonce() -> bytes:

@@ -43,6 +43,7 @@ class ClusterHost(BrokerHost):
 
     async def start(self) -> str:
         try:
+            await self._start_issuer()
             await self._open_shared_store()
             for number in range(1, len(self._test_nodes) + 1):
                 await self.start_node(number)

@@ -195,6 +195,19 @@ class EmbeddedBroker:
         """Every member must join again. In a KIP-848 group, each loses its partitions first."""
         self._running().call("force_rebalance", group)
 
+    # OAUTHBEARER
+
+    def oauth_token(self, user: str, ttl_s: float = 3600) -> str:
+        """A signed token, which expires by the broker's clock. The broker needs a SASL listener,
+        and OAUTHBEARER in `sasl.enabled.mechanisms`."""
+        return str(self._running().call("oauth_token", user, ttl_s))
+
+    @property
+    def oauth_token_url(self) -> str:
+        """For `sasl.oauthbearer.token.endpoint.url`. The client's id is the user, whatever its
+        secret."""
+        return str(self._running().call("oauth_token_url"))
+
     # Time and faults
 
     def advance_clock(self, seconds: float | timedelta) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING
 
 from kbroker.client import groups, offsets, topics
 from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
 from kbroker.client.producer import TopicProducer
 from kbroker.config.listeners import Address
+from kbroker.config.oauth import JWKS_URL, OAUTHBEARER
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
@@ -16,12 +18,16 @@ from kbroker.protocol.records import Record
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.router import TopicPartition
+from kbroker.security.oauth.extra import oauth_extra
 from kbroker.system.disk import Disk
 from kbroker.testing.clock import MovableClock
 from kbroker.testing.faults import OWN_CLIENT_ID, Fault, Faults
 from kbroker.testing.loop_thread import BrokerLoop
 from kbroker.testing.node import TestNode
 from kbroker.testing.scratch_disk import ScratchDisk
+
+if TYPE_CHECKING:
+    from kbroker.testing.issuer import TokenIssuer
 
 _MAX_SETTLING_S = 5
 _SETTLING_PAUSE_S = 0.001
@@ -45,6 +51,11 @@ class BrokerHost:
         self._is_scratch = is_scratch
         self._clock, self._faults = MovableClock(), Faults()
         self._test_nodes = [TestNode(settings)]
+        self._issuer: TokenIssuer | None = None
+        self._needs_issuer = any(
+            name.endswith("sasl.enabled.mechanisms") and OAUTHBEARER in str(value).upper()
+            for name, value in settings.items()
+        )
 
     @property
     def _nodes(self) -> list[Node]:
@@ -59,6 +70,7 @@ class BrokerHost:
 
     async def start(self) -> str:
         """Returns the addresses for clients."""
+        await self._start_issuer()
         await self._test_nodes[0].start(self._clock, self._new_disk(), self._faults, self._specs)
         return self._addresses()
 
@@ -67,8 +79,34 @@ class BrokerHost:
             await self._cluster.close()
             self._cluster = None
         async with AsyncExitStack() as stopping:
+            if self._issuer and not hold_ports:
+                stopping.push_async_callback(self._issuer.stop)
             for test_node in self._test_nodes:
                 stopping.push_async_callback(test_node.stop, hold_ports=hold_ports)
+
+    async def _start_issuer(self) -> None:
+        """The issuer outlasts a restart of the broker, as an identity provider would."""
+        if self._needs_issuer and not self._issuer:
+            with oauth_extra():
+                from kbroker.testing.issuer import TokenIssuer
+            self._issuer = TokenIssuer(lambda: self._clock.now_ms())
+            await self._issuer.start()
+            for test_node in self._test_nodes:
+                test_node.add_settings(self._issuer.settings_for(test_node.config()))
+
+    def _trusted_issuer(self) -> "TokenIssuer":
+        if not (self._issuer and self._issuer.is_trusted):
+            raise KbrokerError(
+                "the broker does not trust the test kit's issuer; give it a SASL listener and "
+                f"sasl.enabled.mechanisms=OAUTHBEARER, and leave out {JWKS_URL}"
+            )
+        return self._issuer
+
+    async def oauth_token(self, user: str, ttl_s: float) -> str:
+        return self._trusted_issuer().token(user, ttl_s)
+
+    async def oauth_token_url(self) -> str:
+        return self._trusted_issuer().token_url
 
     def _new_disk(self) -> Disk:
         return ScratchDisk() if self._is_scratch else Disk()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from kbroker.config.broker import DEV_SETTINGS
+from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.listeners import ANY_HOSTS, Address
 from kbroker.config.sources import SettingsSource, merge
 from kbroker.controller.shared_local_store import SharedLocalStore
@@ -29,6 +29,14 @@ class TestNode:
         self._settings = settings
         self._held_ports = ExitStack()
 
+    def config(self) -> BrokerConfig:
+        presets = SettingsSource("the test kit", DEV_SETTINGS, is_preset=True)
+        return merge([presets, SettingsSource("the broker's config", self._settings)])
+
+    def add_settings(self, settings: dict[str, str]) -> None:
+        """They apply from the next start."""
+        self._settings |= settings
+
     async def start(
         self,
         clock: Clock,
@@ -38,9 +46,7 @@ class TestNode:
         shared_store: SharedLocalStore | None = None,
     ) -> None:
         """A later start has the same ports and cluster id."""
-        presets = SettingsSource("the test kit", DEV_SETTINGS, is_preset=True)
-        config = merge([presets, SettingsSource("the broker's config", self._settings)])
-        backend = None
+        config, backend = self.config(), None
         if shared_store:
             from kbroker.testing.in_process_backend import InProcessBackend
 

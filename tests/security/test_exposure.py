@@ -3,6 +3,7 @@ import pytest
 from kbroker.config.broker import BrokerConfig
 from kbroker.security.exposure import warn_of_exposure
 from kbroker.security.listeners import ListenerSecurity
+from kbroker.system.clock import Clock
 
 
 @pytest.mark.parametrize(
@@ -18,5 +19,5 @@ from kbroker.security.listeners import ListenerSecurity
 )
 def test_listening_wider_is_warned_of(caplog, listeners, warnings):
     config = BrokerConfig({"listeners": listeners} if listeners else {})
-    warn_of_exposure([ListenerSecurity(each, config) for each in config.listeners], config)
+    warn_of_exposure([ListenerSecurity(each, config, Clock()) for each in config.listeners], config)
     assert all(words in line for words, line in zip(warnings, caplog.messages, strict=True))

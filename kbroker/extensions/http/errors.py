@@ -18,10 +18,15 @@ _STATUSES: dict[int, int] = {
 }
 
 
+BASIC_CHALLENGE = 'Basic realm="kbroker", charset="UTF-8"'
+BEARER_CHALLENGE = 'Bearer realm="kbroker"'
+
+
 class HttpError(KbrokerError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, challenge: str = BASIC_CHALLENGE) -> None:
         super().__init__(message)
         self.status = status
+        self.challenge = challenge  # For status 401.
 
 
 def response_for(error: KbrokerError | ApiError | web.HTTPException) -> web.Response:
@@ -31,8 +36,8 @@ def response_for(error: KbrokerError | ApiError | web.HTTPException) -> web.Resp
         headers = {name: error.headers[name] for name in ["Allow"] if name in error.headers}
     else:
         status, message = status_of(error), str(error)
-    if status == 401:
-        headers["WWW-Authenticate"] = 'Basic realm="kbroker", charset="UTF-8"'
+    if isinstance(error, HttpError) and status == 401:
+        headers["WWW-Authenticate"] = error.challenge
     return web.json_response({"error": message}, status=status, headers=headers)
 
 

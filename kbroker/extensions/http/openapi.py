@@ -238,7 +238,7 @@ def describe(*parts: dict[str, Json]) -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "kbroker", "version": "1"},
-        "security": [{}, {"basic": []}],
+        "security": [{}, {"basic": []}, {"bearer": []}],
         "paths": {path: _with_names(path, operations) for path, operations in paths.items()},
         "components": {
             "securitySchemes": {

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,8 @@ from kbroker.network.binding import listen
 from kbroker.network.server import SocketServer
 from kbroker.security.exposure import warn_of_listener
 from kbroker.security.listeners import ListenerSecurity
+from kbroker.security.mechanisms import TokenValidator
+from kbroker.security.sasl import MAX_TOKEN_BYTES
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,19 @@ class _RateLimitedLogger(logging.LoggerAdapter[logging.Logger]):
             super().exception(msg, *arguments, **options)
 
 
+def _rank(security: ListenerSecurity) -> tuple[bool, ...]:
+    return security.authenticates, not security.takes_unsecured_tokens, security.listener.is_tls
+
+
+def _token_validator(
+    chosen: ListenerSecurity, listeners: Iterable[ListenerSecurity]
+) -> TokenValidator | None:
+    """Brokers often have a listener with passwords beside an equally secure one with tokens."""
+    equals = (each for each in listeners if _rank(each) == _rank(chosen))
+    validators = (each.token_validator for each in equals if each.token_validator)
+    return next(validators, None) if chosen.listener.uses_sasl else None
+
+
 class HttpServer:
     def __init__(
         self,
@@ -63,9 +78,8 @@ class HttpServer:
         except StartupError as error:
             raise StartupError(str(error).replace("--listen", "--http")) from None
         self._config, self._server = config, server
-        self._security = max(
-            listeners.values(), key=lambda each: (each.authenticates, each.listener.is_tls)
-        )
+        self._security = max(listeners.values(), key=_rank)
+        self._token_validator = _token_validator(self._security, listeners.values())
         self._clients = UserClientPool(config, server, listeners[config.peer_listener])
         self._running: asyncio.Task[None] | None = None
         self.address = address._replace(port=self._sockets[0].getsockname()[1])
@@ -79,6 +93,7 @@ class HttpServer:
         self._scheduler, self._stalls = core.scheduler, core.request_metrics.stalls
         authenticator = HttpAuthenticator(
             self._security,
+            self._token_validator,
             config,
             image,
             core.credentials,
@@ -166,6 +181,7 @@ class HttpServer:
             shutdown_timeout=0.1,
             keepalive_timeout=config.idle_ms / 1000 if config.idle_ms > 0 else _NEVER_S,
             max_line_size=_MAX_LINE_BYTES,
+            max_field_size=MAX_TOKEN_BYTES,
             max_headers=64,
         )
         await runner.setup()

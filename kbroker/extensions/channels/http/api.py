@@ -122,6 +122,8 @@ class ChannelHttpApi:
         scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
         token = bearer.strip() if scheme.lower() == "bearer" else request.query.get("token")
         if token and allows_cors:
+            if authenticator.takes_oauth_tokens and not tokens.is_channel_token(token):
+                return ChannelPrincipal(await authenticator.authenticate_token(request, token))
             now_ms = self._scheduler.clock.now_ms()
             claims = tokens.verify(token, config[TOKEN_SECRET], config[TOKEN_AUDIENCE], now_ms)
             authorizer = authenticator.authorizer_for(claims.issuer, claims.issuer_host)

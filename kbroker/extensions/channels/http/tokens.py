@@ -54,6 +54,14 @@ def sign(claims: TokenClaims, secret: str) -> str:
     return token
 
 
+def is_channel_token(token: str) -> bool:
+    """An identity provider's token never has this algorithm."""
+    try:
+        return jwt.get_unverified_header(token[:MAX_TOKEN_CHARS]).get("alg") == _ALGORITHM
+    except (jwt.InvalidTokenError, ValueError, RecursionError):
+        return False
+
+
 def verify(token: str, secret: str, audience: str, now_ms: int) -> TokenClaims:
     if not secret:
         raise HttpError(401, "this broker takes no tokens; set channels.token.secret")

@@ -1,0 +1,1 @@
+"""SASL/OAUTHBEARER. Only `extra` and `settings` can be imported without the `oauth` extra."""
