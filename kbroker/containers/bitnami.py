@@ -17,6 +17,7 @@ from kbroker.security.jaas import jaas_entry
 logger = logging.getLogger(__name__)
 
 PREFIX = "KAFKA_CFG_"
+OWN_PREFIXES = PREFIX, "KAFKA_INTER_BROKER_USER", "KAFKA_INTER_BROKER_PASSWORD"
 DATA_DIR = "/bitnami/kafka/data"
 
 # No application has these, so any of them shows that the environment was written for this image.

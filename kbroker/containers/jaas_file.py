@@ -54,9 +54,11 @@ def jaas_file_settings(
             mechanism: entry
             for mechanism in mechanisms_of(listener, given)
             for entry in reversed(entries)
-            if _is_for(mechanism, entry)
+            if entry.split()[0] == _module_of(mechanism)
         }
-        if not (found or _has_jaas(listener, given)):
+        # A mechanism that kbroker lacks is reported when the listener is built.
+        is_supported = all(map(_module_of, mechanisms_of(listener, given)))
+        if is_supported and not (found or _has_jaas(listener, given)):
             problem = f"{path} has no {SERVER_SECTION} entry for listener {listener.name}'s SASL"
             if entries:
                 raise ConfigError(f"{problem}; kbroker knows only Kafka's own login modules")
@@ -88,8 +90,6 @@ def _has_jaas(listener: Listener, given: Mapping[str, str]) -> bool:
     return not all(needs_jaas(listener, each, given) for each in mechanisms_of(listener, given))
 
 
-def _is_for(mechanism: str, entry: str) -> bool:
-    module = _MODULES.get(mechanism.partition("-")[0], "")
-    return entry.startswith(
-        f"org.apache.kafka.common.security.{module.lower()}.{module}LoginModule"
-    )
+def _module_of(mechanism: str) -> str:
+    name = _MODULES.get(mechanism.partition("-")[0], "")
+    return name and f"org.apache.kafka.common.security.{name.lower()}.{name}LoginModule"

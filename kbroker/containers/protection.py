@@ -16,7 +16,8 @@ from kbroker.errors import ConfigError
 _FOR_CLIENTS = re.compile(r"KAFKA_CLIENT_(USERS|PASSWORDS)")
 _BROKERS_ONLY = re.compile(
     r"""KAFKA_((CFG_)?SASL_ENABLED_MECHANISMS | SSL_KEYSTORE_FILENAME
-    | CFG_SSL_(CLIENT_AUTH|KEYSTORE_(LOCATION|KEY)))""",
+    | (CFG_ | (CFG_)?LISTENER_NAME_(?!CONTROLLER_).+_)
+      (SASL_(JAAS_CONFIG|ENABLED_MECHANISMS) | SSL_(CLIENT_AUTH|KEYSTORE_(LOCATION|KEY))))""",
     re.VERBOSE,
 )
 # Outside a container, these may be an application's.

@@ -48,7 +48,7 @@ class EnvironmentSources:
         shared = {
             name: value
             for name, value in environment.variables.items()
-            if not name.startswith(bitnami.PREFIX) and (value or name != "KAFKA_LISTENERS")
+            if not name.startswith(bitnami.OWN_PREFIXES) and (value or name != "KAFKA_LISTENERS")
         }
         self._variables = environment_source(shared, as_properties=environment.is_container)
         self._own = self._own_sources()

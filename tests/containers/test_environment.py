@@ -148,6 +148,7 @@ def test_damaged_jaas_text_is_refused(text):
         ({"KAFKA_CFG_NODE_ID": "0", "KAFKA_TLS_CLIENT_AUTH": "required"}, "which no listener has"),
         ({"KAFKA_CFG_AUTHORIZER_CLASS_NAME": "my.Authorizer"}, "authorizer.class.name must"),
         ({"KAFKA_CFG_SSL_CIPHER_SUITES": "A"}, "cannot provide"),
+        ({"KAFKA_LISTENER_NAME_PLAINTEXT_PLAIN_SASL_JAAS_CONFIG": PLAIN}, "which no listener has"),
         ({"ALLOW_PLAINTEXT_LISTENER": "no"}, "forbids"),
         ({"KAFKA_AUTHORISER_CLASS_NAME": AUTHORIZER}, "did you mean authorizer.class.name"),
         ({"KAFKA_CFG_LISTENER": SASL}, "did you mean listeners"),
