@@ -6,7 +6,7 @@ from collections import Counter
 
 from kbroker.cli.output import counted, print_json, print_table, report
 from kbroker.cli.run_client import Options, with_cluster
-from kbroker.client import replicas
+from kbroker.client import replicas, throttles
 from kbroker.client.reassignment_plans import Assignment, balanced, drained, widened
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.rpc.cluster_client import ClusterClient
@@ -101,9 +101,7 @@ async def _apply_plan(
     rows = [[*key, states[key].replica_nodes, target] for key, target in plan.items()]
     elected: list[TopicPartition] = []
     if not options.dry_run:
-        await replicas.reassign(cluster, plan)
-        if not options.no_wait:
-            await _await_reassignments(cluster, options)
+        await _reassign(cluster, options, plan, copied)
         elected = await replicas.elect(cluster, elect)
     if options.json:
         listed = [dict(zip(headings, row, strict=True)) for row in rows]
@@ -114,6 +112,23 @@ async def _apply_plan(
     verb = "Would move" if options.dry_run else "Began to move" if options.no_wait else "Moved"
     leaders = "" if options.dry_run else f", and elected {counted(len(elected), 'leader')}"
     print(f"{verb} replicas of {counted(len(copied), 'partition')}{leaders}.")
+
+
+async def _reassign(
+    cluster: ClusterClient, options: Options, plan: Assignment, copied: list[TopicPartition]
+) -> None:
+    """A throttle covers the moves that are under way too, so a second run changes their rate."""
+    is_throttled = options.throttle is not None
+    topics = {key[0] for key in (*copied, *await replicas.moves(cluster))} if is_throttled else ()
+    if topics:
+        await throttles.throttle(cluster, topics, options.throttle)
+    await replicas.reassign(cluster, plan)
+    if not options.no_wait:
+        await _await_reassignments(cluster, options)
+        if is_throttled:
+            await throttles.remove(cluster, topics)
+    elif topics:
+        print("The throttle stays until you run this again without --no-wait.", file=sys.stderr)
 
 
 async def _await_reassignments(cluster: ClusterClient, options: Options) -> None:

@@ -204,6 +204,8 @@ def _cluster(commands: Any) -> None:
     for each in rebalance, drain:
         each.add_argument("--dry-run", action="store_true", help="only show what would move")
         each.add_argument("--no-wait", action="store_true", help="return while replicas are copied")
+        each.add_argument("--throttle", metavar="BYTES", type=whole_number,
+                          help="copy this much a second to and from each broker, until all moved")
     add = elect.add_argument
     add("topic", metavar="TOPIC", type=text)
     add("--partition", metavar="N", type=small_number, action="append", help="repeatable")

@@ -173,9 +173,12 @@ class TopicConfig(Settings):
     remote_copy_disable = Setting("remote.log.copy.disable", BOOLEAN, False, NO_EFFECT)
     remote_delete_on_disable = Setting("remote.log.delete.on.disable", BOOLEAN, False, NO_EFFECT)
     leader_throttled = Setting[tuple[str, ...]](
-        "leader.replication.throttled.replicas", REPLICAS, (), NO_EFFECT)
+        "leader.replication.throttled.replicas", REPLICAS, (),
+        "`*`, or the `PARTITION:BROKER` pairs that are [throttled](cluster.md#throttling-a-move) "
+        "when they lead.")
     follower_throttled = Setting[tuple[str, ...]](
-        "follower.replication.throttled.replicas", REPLICAS, (), NO_EFFECT)
+        "follower.replication.throttled.replicas", REPLICAS, (),
+        "The same for replicas that follow.")
     # fmt: on
 
     def __init__(self, values: Mapping[str, str]) -> None:
@@ -199,6 +202,9 @@ class TopicConfig(Settings):
             self.compression_type == "producer" and self.timestamp_before_max_ms == LONG_MAX
         )
         self.syncs_writes = self.durability == "fsync"
+        self.throttled_leaders = _replica_set(self.leader_throttled)
+        self.throttled_followers = _replica_set(self.follower_throttled)
+        self.has_throttled_replicas = bool(self.throttled_leaders or self.throttled_followers)
 
     def compression_level(self, codec_name: str) -> int | None:
         levels = {"gzip": self.gzip_level, "lz4": self.lz4_level, "zstd": self.zstd_level}
@@ -210,3 +216,8 @@ class TopicConfig(Settings):
             raise ConfigError("min.compaction.lag.ms must not be above max.compaction.lag.ms")
         if self.remote_storage:
             raise ConfigError("remote.storage.enable must be false: there is no tiered storage")
+
+
+def _replica_set(items: tuple[str, ...]) -> set[str]:
+    """Without leading zeros, so that a replica is found by its text."""
+    return {":".join(n.lstrip("0") or "0" for n in item.split(":")) for item in items if item}

@@ -8,6 +8,7 @@ from typing import Any
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
+from kbroker.config.replication_rates import ReplicationRates
 from kbroker.config.security import is_store_setting
 from kbroker.config.setting import Setting, quote
 from kbroker.config.topic import TopicConfig
@@ -26,7 +27,9 @@ logger = logging.getLogger(__name__)
 
 _DECLARED: dict[ResourceType, Mapping[str, Setting[Any]]] = {
     ResourceType.TOPIC: TopicConfig.declared,
-    ResourceType.BROKER: ChainMap(TOPIC_DEFAULTS, ConnectionLimits.declared),
+    ResourceType.BROKER: ChainMap(
+        TOPIC_DEFAULTS, ConnectionLimits.declared, ReplicationRates.declared
+    ),
     ResourceType.GROUP: GroupConfig.declared,
 }
 

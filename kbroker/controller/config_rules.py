@@ -8,6 +8,7 @@ from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.description import ConfigSource, Layers, is_dynamic, topic_config
 from kbroker.config.group import DEAD_LETTER_TOPIC, GroupConfig
 from kbroker.config.limits import ConnectionLimits
+from kbroker.config.replication_rates import ReplicationRates
 from kbroker.config.security import STORE_PREFIXES, is_store_setting, listener_setting
 from kbroker.config.setting import Setting, as_text, quote
 from kbroker.config.topic import TopicConfig
@@ -206,6 +207,7 @@ def _check_broker_configs(configs: dict[str, str], layers: Layers, *, is_cluster
             is_security = unsupported.is_security(name, in_shared_environment=False)
             if is_security and unsupported.asks_for_protection(value):
                 raise ConfigError(f"{quote(name)} asks for security that kbroker cannot provide")
+        ReplicationRates(configs)
         counts = ConnectionLimits(configs)
         if not (counts.max_connections and (counts.max_per_address or counts.address_overrides)):
             raise ConfigError("with a limit of 0, nobody could connect to change it back")

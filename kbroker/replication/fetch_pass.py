@@ -196,6 +196,11 @@ def read_one(
             if isinstance(outcome, FetchedPartition):
                 return PartitionRead(topic, position, outcome, partition, is_urgent=True)
             end, is_urgent = log.end_offset, outcome
+            if partition.throttle and offset < end and not _is_in_sync(partition, limits):
+                entry, batches = _find_throttled(
+                    replicas.shared_reads, partition, position, max_bytes, at_least_one, limits
+                )
+                return PartitionRead(topic, position, entry, partition, batches, False, is_urgent)
         else:
             if (limits.rack or partition.error or position.last_fetched_epoch >= 0) and (
                 entry := _redirection(partition, position, limits)
@@ -262,6 +267,30 @@ def _find_batches(
     elif max_bytes > 0 and is_consumer:
         entry.aborted_transactions = None  # As in Kafka, when the next batch does not fit.
     return entry, read
+
+
+def _is_in_sync(partition: Partition, limits: FetchLimits) -> bool:
+    return bool(partition.followers and partition.followers.is_in_sync(limits.replica_id))
+
+
+def _find_throttled(
+    shared: SharedReads,
+    partition: Partition,
+    position: FetchPartition,
+    max_bytes: int,
+    at_least_one: bool,
+    limits: FetchLimits,
+) -> tuple[FetchedPartition, SegmentSlice | None]:
+    """Past the quota, the partition has no records, and the fetch waits as it does for new ones."""
+    quota = partition.throttle
+    assert quota
+    if quota.available_to(limits.replica_id) <= 0:
+        return _entry(partition, limits), None
+    max_bytes = min(max_bytes, position.partition_max_bytes, quota.chunk_bytes)
+    offset, end = position.fetch_offset, partition.log.end_offset
+    entry, batches = _find_batches(shared, partition, offset, end, max_bytes, at_least_one, limits)
+    quota.charge(batches.size if batches else 0)
+    return entry, batches
 
 
 def _copy_for_sharing(loaded: FetchedPartition) -> FetchedPartition:

@@ -104,11 +104,17 @@ class FollowerStates:
         self.recount()
         return Resumption.COPY_ANEW
 
-    def fetched_below(self, end_offset: int) -> int:
-        """Returns the lowest position among the followers that are up and making progress."""
+    def is_in_sync(self, node: int) -> bool:
+        """Whether the high watermark waits for it."""
+        return node in self._state.isr or self.by_id[node].is_joining or node in self._proposed
+
+    def fetched_below(self, end_offset: int, is_throttled: bool = False) -> int:
+        """Returns the lowest position among the followers that are up and making progress. A
+        throttled one may wait long for its turn, and must not have to start again for that."""
         for node, follower in self.by_id.items():
             is_fetching = self._image.is_live_at(node, follower.broker_epoch)
-            if is_fetching and not follower.is_stalled and follower.end_offset != _UNKNOWN:
+            is_stalled = follower.is_stalled and not is_throttled
+            if is_fetching and not is_stalled and follower.end_offset != _UNKNOWN:
                 end_offset = min(end_offset, follower.end_offset)
         return end_offset
 

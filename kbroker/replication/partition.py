@@ -21,6 +21,7 @@ from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.hooks import BatchCheck
 from kbroker.replication.partition_role import ERRORS, HOSTED, TRANSITIONS, Role, RoleEvent
+from kbroker.replication.replication_quota import ReplicationQuota
 from kbroker.rpc.router import INTERNAL_TIMEOUT_MS
 from kbroker.system.clock import Timer
 from kbroker.system.steps import Steps, rechecking
@@ -60,6 +61,7 @@ class Partition:
         self.has_lost_records = False  # Its damaged folder was set aside at start-up.
         self.batch_checks: Sequence[BatchCheck] = ()  # Those of extensions, for its topic.
         self.followers: FollowerStates | None = None  # While it leads other replicas.
+        self.throttle: ReplicationQuota | None = None  # While it or a follower catches up.
         self.leader_epoch = ANY_EPOCH
         self.high_watermark = 0
         self.last_stable_offset = 0  # Where `read_committed` readers stop.
@@ -238,8 +240,10 @@ class Partition:
 
     def removable_below(self) -> int:
         """Compaction keeps the tombstones and markers that a follower is about to fetch."""
-        end_offset = self.log.end_offset
-        return self.followers.fetched_below(end_offset) if self.followers else end_offset
+        log = self.log
+        if not self.followers:
+            return log.end_offset
+        return self.followers.fetched_below(log.end_offset, log.config.has_throttled_replicas)
 
     def note_removal(self, removed_below: int) -> None:
         if self.followers:

@@ -28,6 +28,7 @@ from kbroker.replication.fetch_results import (
     inherit_marks,
     marks_for,
 )
+from kbroker.replication.follower_throttle import FollowerThrottle
 from kbroker.replication.partition import Partition
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.errors import ClientError
@@ -80,6 +81,9 @@ class ReplicaFetcher:
         self._moved: dict[_Entry, None] = {}  # The leader's session has an older position.
         self._delayed: dict[_Entry, float] = {}  # After an error, with the time to retry.
         self._forgotten: dict[_Key, None] = {}
+        self._throttle = FollowerThrottle(
+            self._leader, self._scheduler.clock, self._config.max_replica_lag_ms, self._resend
+        )
         self._session_id = self._session_epoch = 0
         self._connection: BrokerConnection | None = None
         self._is_waiting = self._has_news = False
@@ -90,10 +94,12 @@ class ReplicaFetcher:
         key = partition.log.topic_id, partition.index
         known = self._entries.get(key)
         if known and (known.partition, known.leader_epoch) == (partition, partition.leader_epoch):
+            self._has_news |= self._throttle.update(known, partition.throttle)
             return
         self.remove(partition)
         entry = self._entries[key] = _Entry(key, partition, partition.leader_epoch)
         self._moved[entry] = None
+        self._throttle.update(entry, partition.throttle)
         self._has_news = True
 
     def wake(self) -> None:
@@ -108,6 +114,7 @@ class ReplicaFetcher:
         if entry := self._entries.pop((partition.log.topic_id, partition.index), None):
             self._moved.pop(entry, None)
             self._delayed.pop(entry, None)
+            self._throttle.remove(entry)
             self._forgotten[entry.key] = None
 
     def start_over(self) -> None:
@@ -116,6 +123,12 @@ class ReplicaFetcher:
             entry: None for entry in self._entries.values() if entry not in self._delayed
         }
         self._interrupt()
+
+    def _resend(self, entry: _Entry) -> None:
+        if entry in self._throttle.held:
+            self._forgotten[entry.key] = None
+        else:
+            self._moved[entry] = None
 
     def _interrupt(self) -> None:
         """Ends the delayed fetch, which lacks a new partition and would hold up its writes."""
@@ -146,7 +159,12 @@ class ReplicaFetcher:
         self._connection = self._connection or await self._peers.connect(self._leader)
         pacer = Pacer(is_awaited=True)
         delay_ms = await self._resume_delayed(pacer) if self._delayed else inf
-        if len(self._delayed) == len(self._entries):
+        idle = len(self._delayed)
+        if held := self._throttle.held:
+            self._throttle.admit()
+            idle += len(held) - sum(entry in held for entry in self._delayed)
+            delay_ms = min(delay_ms, self._config.replica_wait_ms)
+        if idle == len(self._entries):
             await self._scheduler.wait(self._interrupted, min(delay_ms, _BACKOFF.max_ms))
             return
         self._interrupted.clear()
@@ -169,7 +187,7 @@ class ReplicaFetcher:
         await self._apply_response(response)
 
     async def _request(self, pacer: Pacer) -> FetchRequest:
-        config = self._config
+        config, throttle = self._config, self._throttle
         due = list(self._moved if self._session_epoch else self._entries.values())
         gone, self._forgotten, self._moved = self._forgotten, {}, {}
         wanted, forgotten = defaultdict(list), defaultdict(list)
@@ -181,7 +199,7 @@ class ReplicaFetcher:
             # partitions share their sync, so the first wait is most often the only one.
             while not _is_durable(partition) and self._is_current(entry):
                 await partition.storage.until_durable()
-            if not self._is_current(entry) or entry in self._delayed:
+            if not self._is_current(entry) or entry in self._delayed or entry in throttle.held:
                 continue
             if partition.storage.is_offline:
                 self.remove(partition)
@@ -197,6 +215,10 @@ class ReplicaFetcher:
                 log.start_offset,
                 config.replica_partition_bytes,
             )
+            if entry in throttle.entries:
+                position.partition_max_bytes = throttle.max_bytes(
+                    entry, config.replica_partition_bytes
+                )
             wanted[log.topic_id].append(position)
         for topic_id, index in gone if self._session_epoch else ():
             forgotten[topic_id].append(index)
@@ -272,6 +294,9 @@ class ReplicaFetcher:
         entry.backoff_ms = 0
         if truncation:
             left.truncations.append((entry, truncation))
+        elif entry in self._throttle.entries:
+            is_behind = log.end_offset < fetched.high_watermark
+            self._throttle.note_response(entry, len(fetched.records or b""), is_behind)
         if truncation or before != (log.start_offset, log.end_offset) or partition.has_failed:
             self._moved[entry] = None
             if not self._session_id:
@@ -282,6 +307,7 @@ class ReplicaFetcher:
         entry.backoff_ms = _BACKOFF.after(entry.backoff_ms)
         self._delayed[entry] = self._scheduler.clock.monotonic_ms() + entry.backoff_ms
         self._forgotten[entry.key] = None
+        self._throttle.note_error(entry)
 
     async def _resume_delayed(self, pacer: Pacer) -> float:
         """Resumes the entries whose back-off is over. Returns the time until the next one's is."""

@@ -31,6 +31,7 @@ from kbroker.replication.partition_role import Role, RoleEvent
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.read_ahead import ReadAhead
 from kbroker.replication.refused_batches import RefusedBatches
+from kbroker.replication.replication_quota import ReplicationQuotas
 from kbroker.replication.shared_reads import SharedReads
 from kbroker.security.acls import Operation, Resource
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
@@ -62,6 +63,7 @@ class ReplicaManager:
         self.threads = logs.disk.threads
         self.read_ahead = ReadAhead(self.threads)
         self.shared_reads = SharedReads()
+        self._quotas = ReplicationQuotas(config, self._clock)
         self._folder_chooser = FolderChooser(logs.directory, logs.disk, image)
         self.compaction_holds = CompactionHolds(self._clock)
         self.refused_batches = RefusedBatches(image, config.producer_expiration_ms, self._clock)
@@ -212,6 +214,8 @@ class ReplicaManager:
         deleted: list[Partition] = []
         moved_away: list[Partition] = []
         self.change_ended.clear()
+        # A change of a broker's settings comes with every topic.
+        self._quotas.configure(broker_layers(image, self._config))
         # First, since a snapshot may also bring a new topic of the same name.
         await self._run(self._drop_deleted(topics, deleted), may_pause)
         await self._remove(deleted)
@@ -223,6 +227,7 @@ class ReplicaManager:
 
     def take_role(self, partition: Partition, state: PartitionRecord) -> None:
         leader = state.leader if self._was_registered else NO_NODE
+        partition.throttle = self._quotas.of(state, partition.log.config)
         if not self._was_registered:
             partition.suspend()
         elif leader == self._config.node_id:

@@ -101,6 +101,16 @@ def what_a_broker_takes(client, name):
         Admin(client).change(((BROKER, name), [change]), validate_only=True)
 
 
+@scenario(settings=UNUSUAL, name=["", "1"])
+def throttled_rates(client, name):
+    admin, broker = Admin(client), (BROKER, name)
+    rates = [f"{side}.replication.throttled.rate" for side in ("leader", "follower")]
+    for operation, value in (SET, "x"), (SET, "-1"), (SET, "0"), (SET, "1000"), (DELETE, None):
+        admin.change((broker, [(rate, operation, value) for rate in rates]))
+        admin.catch_up_with_broker_settings()
+        admin.describe(broker, keys=rates)
+
+
 @scenario(settings=UNUSUAL)
 def layers_of_defaults(client):
     admin, topic = Admin(client), (TOPIC, client.topic())
