@@ -12,6 +12,7 @@ from kbroker.cli.options import (
     lazy,
     moment,
     name_list,
+    signed_number,
     small_number,
     text,
     whole_number,
@@ -98,6 +99,7 @@ def _groups(commands: Any) -> None:
     target("--to-latest", action="store_true")
     target("--to-offset", metavar="N", type=whole_number, help="or the nearest that the log has")
     target("--to-time", metavar="TIME", type=moment, help=TIME_FORMS)
+    target("--shift-by", metavar="N", type=signed_number, help="forward, or back if negative")
     add = reset.add_argument
     add("--topic", type=text, action="append", help="repeatable (default: all that it committed)")
     add("--partition", metavar="N", type=small_number, action="append", help="repeatable")

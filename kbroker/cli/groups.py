@@ -9,7 +9,7 @@ from kbroker.views import lag_diagnosis, offset_reset, overview
 
 @with_cluster
 async def list_all(cluster: ClusterClient, options: Options) -> None:
-    found = await overview.group_list(cluster)
+    found = await overview.group_list(cluster, with_share_groups=True)
     if options.json:
         print_json(found)
     else:
@@ -24,8 +24,9 @@ async def describe(cluster: ClusterClient, options: Options) -> None:
         return
     size = f"{counted(len(group['members']), 'member')} and a lag of {group['lag']:,}"
     print(printable(f"Group {options.group} is {group['state']}, with {size}."), end="\n\n")
-    headings = ["topic", "partition", "committed", "end", "lag", "client", "host"]
-    print_objects(headings, group["partitions"])
+    position = "start" if group["protocol"] == groups.SHARE else "committed"
+    headings = ["topic", "partition", position, "end", "lag", "client", "host"]
+    print_objects(headings, (row | {position: row["committed"]} for row in group["partitions"]))
 
 
 @with_cluster
@@ -39,6 +40,8 @@ async def why(cluster: ClusterClient, options: Options) -> None:
 @with_cluster
 async def reset(cluster: ClusterClient, options: Options) -> None:
     target = offset_reset.LATEST if options.to_latest else options.to_time or options.to_offset
+    if options.shift_by is not None:
+        target = offset_reset.Shift(options.shift_by)
     outcome = await offset_reset.reset(
         cluster,
         options.group,

@@ -2,10 +2,12 @@
 
 import argparse
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 
+from kbroker.cli.output import printable
 from kbroker.config import times
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
@@ -41,9 +43,12 @@ def add_command(
     if connects:
         add(
             "--bootstrap",
+            "--bootstrap-server",
+            "-b",
             metavar="HOST:PORT",
-            default=default(os.environ.get("KBROKER_BOOTSTRAP") or DEFAULT_BOOTSTRAP),
-            help=f"default: $KBROKER_BOOTSTRAP, then {DEFAULT_BOOTSTRAP}",
+            default=default(None),
+            help="default: $KBROKER_BOOTSTRAP, then --command-config's bootstrap.servers, "
+            f"then {DEFAULT_BOOTSTRAP}",
         )
         add(
             "--command-config",
@@ -85,6 +90,20 @@ def client_settings(options: argparse.Namespace) -> dict[str, str]:
     return read_properties(options.command_config) if options.command_config else {}
 
 
+def resolve_bootstrap(options: argparse.Namespace, settings: Mapping[str, str]) -> None:
+    """Fills in `options.bootstrap`. Release 0.1.0 ignored the file's address, so a command says
+    when that address changes its target, and when the environment overrides it."""
+    if options.bootstrap is not None:
+        return
+    in_file = settings.get("bootstrap.servers", "").strip()
+    in_environment = os.environ.get("KBROKER_BOOTSTRAP")
+    options.bootstrap = in_environment or in_file or DEFAULT_BOOTSTRAP
+    if in_file and in_file != (in_environment or DEFAULT_BOOTSTRAP):
+        source = "$KBROKER_BOOTSTRAP, not from" if in_environment else "bootstrap.servers in"
+        note = f"using {options.bootstrap} from {source} {options.command_config}"
+        print(f"kbroker: {printable(note)}", file=sys.stderr)
+
+
 def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
     """Converts a parser's errors, since argparse shows the text of only its own error type."""
 
@@ -104,6 +123,14 @@ def whole_number(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < len(str(2**63))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
     return int(text)
+
+
+def signed_number(given: str) -> int:
+    digits = given[1:] if given.startswith(("-", "+")) else given
+    try:
+        return whole_number(digits) * (-1 if given.startswith("-") else 1)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(f"{given!r} is not a whole number") from None
 
 
 def small_number(given: str) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kbroker import pipeline
-from kbroker.cli.options import client_settings
+from kbroker.cli.options import client_settings, resolve_bootstrap
 from kbroker.cli.output import Size, counted, print_json, print_table, report
 from kbroker.errors import ConfigError
 from kbroker.pipeline.reachability import check_reachable
@@ -24,7 +24,9 @@ _SHUFFLE_TASKS_PER_CORE = 2
 
 
 def run(options: argparse.Namespace) -> int:
-    connection = {"bootstrap_servers": options.bootstrap, "kafka_options": client_settings(options)}
+    settings = client_settings(options)
+    resolve_bootstrap(options, settings)
+    connection = {"bootstrap_servers": options.bootstrap, "kafka_options": settings}
     check_reachable(options.bootstrap)
     _show_progress(options.verbose)
     with _session(options) as spark:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from kbroker.cli.options import client_settings
+from kbroker.cli.options import client_settings, resolve_bootstrap
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.security.client_security import ClientSecurity
 
@@ -22,6 +22,7 @@ def connected(options: Options) -> Iterator[tuple[asyncio.Runner, ClusterClient]
     """For a command that blocks between its async steps, where Ctrl-C must also reach it."""
     show_warnings()
     settings = client_settings(options)
+    resolve_bootstrap(options, settings)
     security = ClientSecurity.of(settings)
     cluster = ClusterClient(options.bootstrap, settings.get("client.id", "kbroker"), security)
     with asyncio.Runner() as runner:

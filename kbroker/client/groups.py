@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 from kbroker.protocol.apis import Api
 from kbroker.protocol.classic_consumer import CONSUMER_PROTOCOL, read_assignment
 from kbroker.protocol.errors import Error, MalformedError
+from kbroker.protocol.messages.alter_share_group_offsets import (
+    AlterShareGroupOffsetsRequest,
+    NewStart,
+    NewStarts,
+)
 from kbroker.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
@@ -22,11 +27,13 @@ from kbroker.protocol.messages.offset_commit import (
     OffsetCommitRequest,
 )
 from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
+from kbroker.protocol.messages.share_group_describe import ShareGroupDescribeRequest
 from kbroker.rpc.cluster_client import ClusterClient, retried
 from kbroker.rpc.errors import check
 from kbroker.rpc.router import TopicPartition
 
-_NOT_A_CONSUMER_GROUP = Error.GROUP_ID_NOT_FOUND, Error.UNSUPPORTED_VERSION
+SHARE = "share"
+_OF_ANOTHER_TYPE = Error.GROUP_ID_NOT_FOUND, Error.UNSUPPORTED_VERSION
 
 
 class MemberDescription(NamedTuple):
@@ -38,7 +45,7 @@ class MemberDescription(NamedTuple):
 
 class GroupDescription(NamedTuple):
     state: str
-    protocol: str  # classic or consumer
+    protocol: str  # classic, consumer or share
     members: list[MemberDescription]
 
 
@@ -53,9 +60,7 @@ async def list_all(cluster: ClusterClient, *, shared: bool = False) -> list[List
     found: dict[str, ListedGroup] = {}
     for reply in await cluster.ask_each_broker(ListGroupsRequest()):
         check(reply.error_code, "list the groups")
-        found |= {
-            g.group_id: g for g in reply.groups if shared == (g.group_type.lower() == "share")
-        }
+        found |= {g.group_id: g for g in reply.groups if shared == (g.group_type.lower() == SHARE)}
     return [found[name] for name in sorted(found)]
 
 
@@ -64,19 +69,30 @@ async def describe(cluster: ClusterClient, name: str) -> GroupDescription | None
     coordinator, doing = await cluster.coordinator(name), f"describe group {name!r}"
     if Api.CONSUMER_GROUP_DESCRIBE in coordinator.versions:
         (found,) = (await coordinator.call(ConsumerGroupDescribeRequest([name]))).groups
-        if found.error_code not in _NOT_A_CONSUMER_GROUP:
+        if found.error_code not in _OF_ANOTHER_TYPE:
             check(found.error_code, doing, found.error_message)
             return GroupDescription(
                 found.group_state, "consumer", list(map(_consumer, found.members))
             )
     (found,) = (await coordinator.call(DescribeGroupsRequest([name]))).groups
-    if found.error_code == Error.GROUP_ID_NOT_FOUND:
-        return None
-    check(found.error_code, doing, found.error_message)
-    if found.group_state == "Dead":
-        return None
+    if found.error_code != Error.GROUP_ID_NOT_FOUND:
+        check(found.error_code, doing, found.error_message)
+    if found.error_code or found.group_state == "Dead":
+        return await describe_share_group(cluster, name)
     members = [_classic(each, found.protocol_type) for each in found.members]
     return GroupDescription(found.group_state, "classic", members)
+
+
+@retried
+async def describe_share_group(cluster: ClusterClient, name: str) -> GroupDescription | None:
+    coordinator = await cluster.coordinator(name)
+    if Api.SHARE_GROUP_DESCRIBE not in coordinator.versions:
+        return None
+    (found,) = (await coordinator.call(ShareGroupDescribeRequest([name]))).groups
+    if found.error_code in _OF_ANOTHER_TYPE:
+        return None
+    check(found.error_code, f"describe group {name!r}", found.error_message)
+    return GroupDescription(found.group_state, SHARE, list(map(_consumer, found.members)))
 
 
 @retried
@@ -106,6 +122,19 @@ async def share_start_offsets(
     (found,) = (await cluster.ask_coordinator(group, request)).groups
     check(found.error_code, f"read the offsets of group {group!r}", found.error_message)
     return {(t.topic_name, p.partition_index): p for t in found.topics for p in t.partitions}
+
+
+@retried
+async def set_share_start_offsets(
+    cluster: ClusterClient, name: str, offsets: Mapping[TopicPartition, int]
+) -> None:
+    topics: dict[str, NewStarts] = {}
+    for (topic, index), offset in offsets.items():
+        topics.setdefault(topic, NewStarts(topic)).partitions.append(NewStart(index, offset))
+    request = AlterShareGroupOffsetsRequest(name, list(topics.values()))
+    reply = await cluster.ask_coordinator(name, request)
+    for each in reply, *(each for topic in reply.responses for each in topic.partitions):
+        check(each.error_code, f"reset group {name!r}", each.error_message)
 
 
 @retried

@@ -1,17 +1,19 @@
-"""Consumer lag: how far a group's committed offsets are behind the logs' ends."""
+"""Consumer lag: how far a group's committed or start offsets are behind the logs' ends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kbroker.client import groups, offsets
 from kbroker.client.groups import GroupDescription, MemberDescription
+from kbroker.protocol.messages.describe_share_group_offsets import PartitionStart
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.rpc.router import Offsets, TopicPartition
 
 
 class Lag(NamedTuple):
     topic: str
     partition: int
-    committed: int | None
+    committed: int | None  # Of a share group, its start offset: all before it is settled.
     end: int | None  # None for a leaderless partition, if the client does not wait for one.
     lag: int  # The offsets past the commit that the log still has, or all without a commit.
     member: MemberDescription | None
@@ -22,14 +24,31 @@ async def lags(
 ) -> list[Lag]:
     """For `topics`, or else for each partition that the group is assigned or has committed."""
     owners = {key: each for each in (group.members if group else ()) for key in each.partitions}
-    commits = await groups.committed(cluster, name)
+    is_share = group is not None and group.protocol == groups.SHARE
+    shared = await groups.share_start_offsets(cluster, name) if is_share else {}
+    commits = start_offsets(shared) if is_share else await committed_offsets(cluster, name)
     if not (keys := await cluster.partitions(topics)):
         existing = await cluster.topics()
-        keys = sorted(key for key in {*owners, *commits} if key[0] in existing)
+        keys = sorted(key for key in {*owners, *commits, *shared} if key[0] in existing)
     starts, ends = await offsets.extents(cluster, keys)
     found = []
     for key in keys:
-        offset = commits[key].offset if key in commits else None
+        offset = commits.get(key)
         behind = max(0, ends.get(key, 0) - max(offset or 0, starts.get(key, 0)))
+        if is_share and offset is None:
+            behind = 0  # Its first fetch decides where it starts.
+        elif is_share and shared[key].lag >= 0:
+            behind = min(behind, shared[key].lag)  # Records past the start may be settled too.
         found.append(Lag(*key, offset, ends.get(key), behind, owners.get(key)))
     return found
+
+
+async def committed_offsets(cluster: ClusterClient, name: str) -> Offsets:
+    return {key: each.offset for key, each in (await groups.committed(cluster, name)).items()}
+
+
+def start_offsets(shared: Mapping[TopicPartition, PartitionStart]) -> Offsets:
+    """Leaves out the partitions that the share group has yet to fetch from."""
+    return {
+        key: shared[key].start_offset for key in sorted(shared) if shared[key].start_offset >= 0
+    }

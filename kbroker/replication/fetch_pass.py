@@ -197,10 +197,12 @@ def read_one(
                 return PartitionRead(topic, position, outcome, partition, is_urgent=True)
             end, is_urgent = log.end_offset, outcome
             if partition.throttle and offset < end and not _is_in_sync(partition, limits):
-                entry, batches = _find_throttled(
+                found = _find_throttled(
                     replicas.shared_reads, partition, position, max_bytes, at_least_one, limits
                 )
-                return PartitionRead(topic, position, entry, partition, batches, False, is_urgent)
+                return PartitionRead(
+                    topic, position, found[0], partition, found[1], False, is_urgent
+                )
         else:
             if (limits.rack or partition.error or position.last_fetched_epoch >= 0) and (
                 entry := _redirection(partition, position, limits)

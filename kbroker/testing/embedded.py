@@ -70,6 +70,11 @@ class EmbeddedBroker:
         self._started()
         return self._address
 
+    @property
+    def http_url(self) -> str:
+        """`http://127.0.0.1:PORT` of the HTTP API, which is served from the first use of this."""
+        return str(self._running().call("http_url"))
+
     def start(self) -> None:
         """Returns when clients can be served. Raises `StartupError`."""
         if self._runner is not None:
@@ -161,6 +166,11 @@ class EmbeddedBroker:
         return wait_for(enough, timeout)
 
     # Groups
+
+    def alter_group(self, name: str, config: Mapping[str, object]) -> None:
+        """Changes a group's settings, also before it exists. None restores a setting's default."""
+        values = {key: None if each is None else as_text(each) for key, each in config.items()}
+        self._running().call("alter_group", name, values)
 
     def wait_for_assignment(
         self, group: str, members: int = 1, *, timeout: float = TIMEOUT_S

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING
 
-from kbroker.client import groups, offsets, topics
+from kbroker.client import configs, groups, offsets, topics
 from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
 from kbroker.client.producer import TopicProducer
@@ -15,6 +15,7 @@ from kbroker.errors import KbrokerError
 from kbroker.node import Node
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import Record
+from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.connection import BrokerConnection
 from kbroker.rpc.router import TopicPartition
@@ -120,6 +121,18 @@ class BrokerHost:
     async def create_topic(self, name: str, partitions: int, configs: dict[str, str]) -> None:
         await topics.create(self._client(), name, partitions, configs=configs)
 
+    async def alter_group(self, name: str, values: dict[str, str | None]) -> None:
+        await configs.alter(self._client(), ResourceType.GROUP, name, values)
+        for node in self._nodes:
+            await node.controller.refresh()
+
+    async def http_url(self) -> str:
+        """Prefers a running node, and among those one that already serves HTTP."""
+        chosen = max(self._test_nodes, key=lambda each: (bool(each.node), bool(each.http_url)))
+        if not chosen.http_url and self._nodes:
+            await chosen.serve_http()
+        return chosen.http_url
+
     async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
         now_ms = self._clock.now_ms()
         writer = await TopicProducer.open(self._client(), topic)
@@ -150,7 +163,12 @@ class BrokerHost:
         cluster = self._client()
         if not self._node.image.topics.keys() >= set(names):
             return None
-        found = await lags(cluster, name, await groups.describe(cluster, name), names)
+        group = await groups.describe(cluster, name)
+        found = await lags(cluster, name, group, names)
+        if found and group and group.protocol == groups.SHARE:
+            # Without a start offset, the group has yet to fetch from the partition.
+            unsettled = (each for each in found if each.lag or each.committed is None)
+            return [f"{each.topic}-{each.partition}" for each in unsettled]
         behind = []
         for each in (each for each in found if each.lag):
             key, end = (each.topic, each.partition), each.end or 0

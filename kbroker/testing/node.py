@@ -13,6 +13,7 @@ from kbroker.controller.shared_local_store import SharedLocalStore
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.extensions.installed import EXTENSIONS
+from kbroker.hooks import Extension
 from kbroker.node import Node
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
@@ -23,9 +24,17 @@ class _KilledError(KbrokerError):
     pass
 
 
+class _Measuring(Extension):
+    """HTTP may start at any time, and its metrics must then cover the requests before it."""
+
+    exports_metrics = True
+
+
 class TestNode:
     def __init__(self, settings: dict[str, str]) -> None:
         self.node: Node | None = None
+        self.http_url = ""  # Once a test has asked for it.
+        self._http_address: Address | None = None
         self._settings = settings
         self._held_ports = ExitStack()
 
@@ -51,7 +60,7 @@ class TestNode:
             from kbroker.testing.in_process_backend import InProcessBackend
 
             backend = partial(InProcessBackend, shared_store, config.node_id, disk)
-        node = Node(config, clock, disk, EXTENSIONS, faults.handle, backend)
+        node = Node(config, clock, disk, [_Measuring, *EXTENSIONS], faults.handle, backend)
         self._held_ports.close()
         await node.start(specs)
         self.node, self.disk = node, disk
@@ -62,6 +71,21 @@ class TestNode:
         # The kit's own calls come in as another broker's would.
         (host, port), self.advertised_inside = node.endpoints[config.peer_listener]
         self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
+
+    async def serve_http(self) -> None:
+        """From now on, also after a restart, this node serves HTTP at `http_url`."""
+        from kbroker.extensions.http.extension import HttpExtension
+
+        node = self.node
+        assert node
+        (http,) = (each for each in node.extensions if isinstance(each, HttpExtension))
+        server = http.server or await http.start_late(
+            Address("127.0.0.1", 0), node, node.server, node.security
+        )
+        host, port = self._http_address = server.address
+        self._settings["http.listener"] = str(server.address)
+        own = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
+        self.http_url = f"{server.url.partition('://')[0]}://{own}"
 
     async def stop(self, *, hold_ports: bool, is_crash: bool = False) -> None:
         node, self.node = self.node, None
@@ -74,10 +98,11 @@ class TestNode:
         await node.stop()
         # Linux refuses the clients of a port that is bound but not listening, and gives the port
         # to no one else. macOS would leave them waiting until they time out.
-        for endpoint in node.endpoints.values() if hold_ports and sys.platform == "linux" else ():
+        bound = *(endpoint.bound for endpoint in node.endpoints.values()), self._http_address
+        for address in filter(None, bound) if hold_ports and sys.platform == "linux" else ():
             holder = self._held_ports.enter_context(socket.socket())
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with suppress(OSError):
-                holder.bind(endpoint.bound)
+                holder.bind(address)
         if node.failure and not isinstance(node.failure, _KilledError):
             raise KbrokerError("the broker stopped after an internal error") from node.failure

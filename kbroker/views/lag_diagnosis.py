@@ -1,4 +1,4 @@
-"""The causes of a consumer group's lag, in words."""
+"""The causes of a group's lag, in words."""
 
 import asyncio
 import time
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from kbroker.client import groups, offsets
 from kbroker.client.groups import GroupDescription
 from kbroker.client.lag import Lag, lags
+from kbroker.protocol.apis import Api
 from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.router import TopicPartition
@@ -31,10 +33,12 @@ async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -
         raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
     reasons = list(_membership_reasons(group, rows)) if any(each.lag for each in rows) else []
     reasons += [each async for each in _log_reasons(cluster, rows)]
+    if is_share := group is not None and group.protocol == groups.SHARE:
+        reasons += [each async for each in _queue_reasons(cluster, name)]
     if watch_s and any(each.lag and each.member for each in rows):
         await asyncio.sleep(watch_s)
         earlier, rows = rows, await lags(cluster, name, group)
-        reasons += progress_reasons(earlier, rows, time.monotonic() - began_s)
+        reasons += progress_reasons(earlier, rows, time.monotonic() - began_s, is_share)
     reasons += _skew_reasons(rows)
     lag = sum(each.lag for each in rows)
     return {"group": name, "lag": lag, "reasons": [each._asdict() for each in reasons]}
@@ -77,10 +81,37 @@ async def _log_reasons(cluster: ClusterClient, rows: list[Lag]) -> AsyncIterator
         )
 
 
-def progress_reasons(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iterator[LagReason]:
+async def _queue_reasons(cluster: ClusterClient, name: str) -> AsyncIterator[LagReason]:
+    if not await (await cluster.any_broker()).offers(Api.DESCRIBE_QUEUES):
+        return  # Kafka does not tell.
+    replies = await cluster.retrying(lambda: cluster.ask_each_broker(DescribeQueuesRequest()))
+    queues = [each for reply in replies for each in reply.queues if each.group_id == name]
+    if count := sum(each.in_flight for each in queues):
+        yield LagReason("in_flight", f"Its members hold {count:,} of the records, unacknowledged.")
+    if count := sum(each.retrying for each in queues):
+        yield LagReason("retrying", f"A retry back-off holds {count:,} of the records.")
+    if held := next((each for each in queues if each.problem), None):
+        yield LagReason("held_up", f"Records of {held.topic} are held up: {held.problem}")
+
+
+def progress_reasons(
+    earlier: list[Lag], rows: list[Lag], span_s: float, is_share: bool = False
+) -> Iterator[LagReason]:
+    def has_moved(old: Lag, new: Lag) -> bool:
+        """A share group may settle records while its start offset stays."""
+        has_settled = is_share and (new.end or 0) - new.lag > (old.end or 0) - old.lag
+        return has_settled or new.committed != old.committed
+
     before = {_key(each): each for each in earlier}
     pairs = [(before[_key(row)], row) for row in rows if row.member and _key(row) in before]
-    if stuck := [new for old, new in pairs if old.lag and new.committed == old.committed]:
+    stuck = [new for old, new in pairs if old.lag and not has_moved(old, new)]
+    if stuck and is_share:
+        yield LagReason(
+            "no_progress",
+            f"Nothing was settled in {_named(stuck)} in {span_s:.0f} s. The first unsettled "
+            f"record is {stuck[0].partition}:{stuck[0].committed} of {stuck[0].topic}.",
+        )
+    elif stuck:
         first = min(stuck, key=lambda each: each.committed is None)
         assert first.member
         yield LagReason(
@@ -89,9 +120,7 @@ def progress_reasons(earlier: list[Lag], rows: list[Lag], span_s: float) -> Iter
             f"{first.member.client_id} at {first.member.host} may be stuck on record "
             f"{first.partition}:{first.committed or 0} of {first.topic}, or commits rarely.",
         )
-    moving = [
-        (old, new) for old, new in pairs if new.committed != old.committed and old.end and new.end
-    ]
+    moving = [(old, new) for old, new in pairs if has_moved(old, new) and old.end and new.end]
     written = sum((new.end or 0) - (old.end or 0) for old, new in moving) / span_s
     gained = sum(old.lag - new.lag for old, new in moving) / span_s
     rates = (

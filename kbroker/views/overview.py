@@ -1,6 +1,6 @@
-"""The cluster, its topics and its consumer groups, as JSON."""
+"""The cluster, its topics and its groups, as JSON."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from kbroker.client import configs, groups, offsets, replicas, topics
@@ -120,9 +120,11 @@ async def topic_settings(cluster: ClusterClient, name: str) -> tuple[Json, Json]
     return {each.name: each.value for each in described}, own
 
 
-async def group_list(cluster: ClusterClient) -> list[Json]:
-    rows = []
-    for listed in await groups.list_all(cluster):
+async def group_list(cluster: ClusterClient, *, with_share_groups: bool = False) -> list[Json]:
+    rows, found = [], await groups.list_all(cluster)
+    if with_share_groups:
+        found += await groups.list_all(cluster, shared=True)
+    for listed in sorted(found, key=lambda each: each.group_id):
         if listed.group_id.startswith((DELAY_PREFIX, REDRIVE_PREFIX)):
             continue  # They are shown with the queues.
         name, group = listed.group_id, await groups.describe(cluster, listed.group_id)
@@ -145,13 +147,17 @@ async def group_detail(cluster: ClusterClient, name: str) -> Json:
         each._replace(partitions=[key for key in each.partitions if key[0] in visible])
         for each in members
     ]
+    readers = defaultdict[TopicPartition, list[groups.MemberDescription]](list)
+    for member in members:
+        for key in member.partitions:
+            readers[key].append(member)  # In a share group, a partition may have several.
     partitions = []
     for each in behind:
-        row, member = each._asdict(), each.member
+        row, own = each._asdict(), readers[each.topic, each.partition]
         del row["member"]
-        partitions.append(
-            row | {"client": member and member.client_id, "host": member and member.host}
-        )
+        row["client"] = ",".join(dict.fromkeys(m.client_id for m in own)) if own else None
+        row["host"] = ",".join(dict.fromkeys(m.host for m in own)) if own else None
+        partitions.append(row)
     return {
         "group": name,
         "state": state,

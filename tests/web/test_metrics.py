@@ -64,3 +64,21 @@ def test_family_of_many_samples_is_described_once(node, api):
         lines = [line for line in reply.read().decode().splitlines() if "topic_size_bytes" in line]
     assert [line.split()[1] for line in lines[:2]] == ["HELP", "TYPE"]
     assert lines[2:] == [f'kbroker_topic_size_bytes{{topic="{name}"}} 0.0' for name in names]
+
+
+def test_lag_per_partition_keeps_the_largest_within_its_bound(node, api, monkeypatch):
+    api("POST", "/v1/topics", {"name": "t", "partitions": 3})
+    api.produce("t", *({"value": "a", "partition": index} for index in (0, 0, 0, 1, 2, 2)))
+    api("POST", "/v1/groups/g/reset", {"to": "earliest", "topics": ["t"], "execute": True})
+
+    def lags():
+        found = api.metrics()
+        assert found["kbroker_group_lag", "g", "t"] == 6
+        series = (key for key in found if key[0] == "kbroker_group_partition_lag")
+        return {key[1:]: found[key] for key in series}, found[
+            "kbroker_group_partition_lag_omitted",
+        ]
+
+    assert lags() == ({("g", "0", "t"): 3, ("g", "1", "t"): 1, ("g", "2", "t"): 2}, 0)
+    monkeypatch.setattr("kbroker.extensions.http.metrics.MAX_PARTITION_LAGS", 2)
+    assert lags() == ({("g", "0", "t"): 3, ("g", "2", "t"): 2}, 1)

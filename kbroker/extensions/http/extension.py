@@ -52,6 +52,24 @@ class HttpExtension(Extension):
         if self.server:
             self.server.start()
 
+    async def start_late(
+        self,
+        address: Address,
+        core: CoreParts,
+        server: "SocketServer",
+        listeners: Mapping[str, "ListenerSecurity"],
+    ) -> "HttpServer":
+        """Serves HTTP on a running broker that measures its requests, for the test kit."""
+        with _web_extra():
+            from kbroker.extensions.http.server import HttpServer
+
+            self.server = HttpServer(address, core.config, server, listeners)
+            self.server.add_routes(core)
+        for extension in core.extensions:  # As at a start, where this follows the routes.
+            await extension.on_topics_changed([])
+        self.server.start()
+        return self.server
+
     async def stop(self) -> None:
         if self.server:
             await self.server.stop()

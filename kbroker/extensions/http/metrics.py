@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from heapq import heappush, heappushpop
 from itertools import accumulate, chain
 from operator import attrgetter
 from typing import Any
@@ -42,6 +43,7 @@ from kbroker.system.steps import Steps, paced
 _STALL_LOOK_S = 0.1
 _LAG_TIMEOUT_S = 3
 SAMPLES_PER_PART = 64
+MAX_PARTITION_LAGS = 10_000
 _Series = Mapping[Any, float]  # By label values.
 _Families = Iterator[MetricFamily | Metric | None]  # None allows a pause.
 _GROUP_AND_TOPIC = "group", "topic"
@@ -59,6 +61,35 @@ class _Collected(list[Metric]):
         return self
 
 
+class _GroupLags:
+    """The lag by topic, and in as many partitions as the bound allows: those furthest behind."""
+
+    def __init__(self) -> None:
+        self._by_topic = Counter[tuple[str, str]]()
+        self._largest: list[tuple[int, str, str, int]] = []  # A heap.
+        self._omitted = 0
+
+    def add(self, group: str, topic: str, index: int, lag: int) -> None:
+        self._by_topic[group, topic] += lag
+        if len(self._largest) < MAX_PARTITION_LAGS:
+            heappush(self._largest, (lag, group, topic, index))
+        else:
+            heappushpop(self._largest, (lag, group, topic, index))
+            self._omitted += 1
+
+    def families(self) -> _Families:
+        meaning = "Offsets behind, for the groups that this node coordinates."
+        yield MetricFamily("group_lag", meaning, self._by_topic, _GROUP_AND_TOPIC)
+        by_partition = {}
+        for lag, group, topic, index in self._largest:
+            by_partition[group, topic, str(index)] = lag
+            yield None
+        labels = *_GROUP_AND_TOPIC, "partition"
+        yield MetricFamily("group_partition_lag", meaning, by_partition, labels)
+        meaning = "Series that group_partition_lag leaves out, which have the least lag."
+        yield MetricFamily("group_partition_lag_omitted", meaning, {(): self._omitted})
+
+
 @dataclass
 class MetricsExporter:
     replicas: ReplicaManager
@@ -72,12 +103,7 @@ class MetricsExporter:
     async def scrape(self, context: RequestContext) -> web.Response:
         authorizer = context.authorizer
         authorizer.require(Operation.DESCRIBE, Resource.CLUSTER)
-        lag = MetricFamily(
-            "group_lag",
-            "Offsets behind, for the groups that this node coordinates.",
-            await _lags(context, self.groups),
-            _GROUP_AND_TOPIC,
-        )
+        lags = await _lags(context, self.groups)
         depth = MetricFamily(
             "queue_depth",
             "Records not yet settled, for the share groups that this node coordinates.",
@@ -86,7 +112,8 @@ class MetricsExporter:
         )
         families = chain[MetricFamily | Metric | None](
             _of_topics(self.replicas, authorizer),
-            (lag, depth),
+            lags.families(),
+            (depth,),
             _of_queues(self.shares(), authorizer),
             *(metrics(authorizer) for metrics in self.extension_metrics),
             _of_the_node(self, context),
@@ -194,9 +221,9 @@ def _of_the_node(exporter: MetricsExporter, context: RequestContext) -> _Familie
     )
 
 
-async def _lags(context: RequestContext, groups: GroupCoordinator) -> _Series:
+async def _lags(context: RequestContext, groups: GroupCoordinator) -> _GroupLags:
     """Leaves out the lag if a leader does not answer, so that the other metrics still arrive."""
-    lags, pacer = Counter[tuple[str, str]](), Pacer()
+    lags, pacer = _GroupLags(), Pacer()
     commits = await paced(_commits(context, groups), context.threads)
     with suppress(ClientError, TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
@@ -205,7 +232,7 @@ async def _lags(context: RequestContext, groups: GroupCoordinator) -> _Series:
         while commits:
             key, by_group = commits.popitem()
             for group, offset in by_group.items() if key in ends else ():
-                lags[group, key[0]] += max(0, ends[key] - max(offset, starts[key]))
+                lags.add(group, *key, max(0, ends[key] - max(offset, starts[key])))
                 await pacer.breathe()
     return lags
 
