@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kbroker.config.broker import TOPIC_DEFAULTS, BrokerConfig, topic_defaults
 from kbroker.config.group import GroupConfig
 from kbroker.config.limits import ConnectionLimits
+from kbroker.config.replication_rates import ReplicationRates
 from kbroker.config.security import listener_setting
 from kbroker.config.setting import Setting, Settings, as_text
 from kbroker.config.topic import TopicConfig
@@ -100,7 +101,7 @@ def origin_of_value(name: str, overrides: Mapping[str, str], layers: Layers) -> 
 
 def is_dynamic(name: str) -> bool:
     """Whether a broker's setting can change while it runs, as a topic's default in its unit."""
-    if name in ConnectionLimits.declared:
+    if name in ConnectionLimits.declared or name in ReplicationRates.declared:
         return True
     return name in TOPIC_DEFAULTS and TOPIC_DEFAULTS[name].broker_names[name] == 1
 
@@ -122,6 +123,7 @@ def _describe_all(
 
 def _describe_broker_setting(name: str, synonyms: list[ConfigSynonym]) -> ConfigEntry:
     setting = BrokerConfig.declared.get(name) or TOPIC_DEFAULTS.get(name) or listener_setting(name)
+    setting = setting or ReplicationRates.declared.get(name)
     if setting is None or setting.kind is SECRET:
         # Nothing says that the value of an unknown name is not a secret.
         hidden = [synonym._replace(value=None) for synonym in synonyms]
