@@ -15,9 +15,12 @@ from kbroker.security.credential_provider import CredentialProvider
 from kbroker.security.mechanisms import Login, SaslServer
 from kbroker.security.principals import distinguished_name
 from kbroker.security.sasl import LoginError
+from kbroker.system.clock import Timer
 from kbroker.system.scheduler import Scheduler
 
 _MAX_API_VERSIONS = 4  # A client may have to try an older ApiVersions.
+# How long after its token's end a request may still be answered: a client's usual request timeout.
+TOKEN_GRACE_MS = 30_000
 
 
 class _State(Enum):
@@ -44,7 +47,8 @@ class SaslAuthenticator:
         self._refusal: LoginError | None = None
         self._early_requests = 0
         self._has_logged_in = False
-        self._expires_ms = inf
+        self._expires_ms = self._cutoff_ms = inf
+        self._cutoff: Timer | None = None
 
     def screen(self, frame: memoryview) -> DeferredResponse[Reply] | None:
         """Answers a bare SASL token, lets the frame pass, or raises `CloseConnectionError`."""
@@ -71,6 +75,8 @@ class SaslAuthenticator:
         else:
             is_current = self._scheduler.clock.monotonic_ms() < self._expires_ms
             is_allowed = is_current or key == Api.SASL_HANDSHAKE.key
+            if self._cutoff is None and self._cutoff_ms < inf:
+                self._schedule_cutoff()
         if not is_allowed:
             if self._refusal:  # aiokafka takes the challenge for a success.
                 raise self._failure(self._refusal)
@@ -130,9 +136,28 @@ class SaslAuthenticator:
         clock = self._scheduler.clock
         longest_ms = self._security.session_ms[self._mechanism] or inf
         # As in Kafka, a token that only the allowed clock skew let in gets no time at all.
-        lifetime_ms = max(0, min(longest_ms, login.expires_ms - clock.now_ms()))
+        left_ms = max(0, login.expires_ms - clock.now_ms())
+        lifetime_ms = min(longest_ms, left_ms)
+        self._cancel_cutoff()
+        self._cutoff_ms = clock.monotonic_ms() + left_ms + TOKEN_GRACE_MS
         self._expires_ms = clock.monotonic_ms() + lifetime_ms
         return 0 if lifetime_ms == inf else int(lifetime_ms)
+
+    def _schedule_cutoff(self) -> None:
+        """A fetch may wait for days, and would get records written long after its token's end."""
+        delay_ms = self._cutoff_ms - self._scheduler.clock.monotonic_ms()
+        self._cutoff = self._scheduler.call_later(delay_ms, self._cut_off)
+        self._peer.on_close[self._cancel_cutoff] = None
+
+    def _cancel_cutoff(self) -> None:
+        if self._cutoff:
+            self._cutoff.cancel()
+            self._cutoff = None
+
+    def _cut_off(self) -> None:
+        """An idle connection stays, since its client may log in again before its next request."""
+        if self._state is _State.OPEN and self._peer.connection.awaits_reply:
+            self._peer.connection.evict("a request has outlasted its token")
 
     def _take_certificate(self) -> None:
         if self._peer.tls and (subject := self._peer.tls.subject):

@@ -13,6 +13,7 @@ from tests.support import stock
 from tests.support.certificates import Authority, certificate_in, trusting
 from tests.support.commands import Commands
 from tests.support.http import Http
+from tests.support.oauth import WITH_OAUTH, IdentityProvider, librdkafka_login
 from tests.support.secured import of_listener, shown_certificate, tls_settings
 from tests.support.settings import alter
 from tests.support.waiting import TIMEOUT_S, wait_until
@@ -133,6 +134,29 @@ def test_each_worker_serves_http_for_all(serve):
     Http(urls[0]).produce("t", {"value": "a", "partition": 0}, {"value": "b", "partition": 1})
     assert sorted(Http(urls[1]).values("t")) == ["a", "b"]
     assert program.finish(signal.SIGTERM)[0] == 0
+
+
+def test_workers_need_client_credentials_where_only_tokens_serve(serve, tmp_path):
+    def start(settings):
+        flags = [f"--set={name}={value}" for name, value in settings.items()]
+        return serve("--workers", 2, "--topic", "t:2", *FEW_SHARDS, *flags, listen=False)
+
+    with IdentityProvider() as provider:
+        settings = WITH_OAUTH | provider.broker_settings()
+        code, _, log = start({k: v for k, v in settings.items() if "jaas" not in k}).finish()
+        assert code == 2 and "a clientId and a clientSecret" in log
+        program = start(settings)
+        address, login = program.ready(), librdkafka_login(f"{provider.url}/token")
+        writer = stock.producer(address, transactional_id="x", **login)
+        writer.init_transactions(TIMEOUT_S)
+        writer.begin_transaction()
+        for index in range(2):  # The coordinator writes a marker to the other worker.
+            writer.produce("t", b"v", partition=index)
+        writer.commit_transaction(TIMEOUT_S)
+        with stock.consumer(address, **login) as reader:
+            reader.assign([stock.TopicPartition("t", index, 0) for index in range(2)])
+            assert len(stock.take(reader, 2)) == 2
+        assert program.finish(signal.SIGTERM)[0] == 0
 
 
 def test_http_names_its_extra(serve):

@@ -10,7 +10,7 @@ from kbroker.errors import KbrokerError
 from kbroker.testing import EmbeddedBroker
 from tests.clients.record import Record, values
 from tests.clients.stock import CONFLUENT, KAFKA_PYTHON, for_each_client
-from tests.support.oauth import WITH_OAUTH, is_served, librdkafka_login, present
+from tests.support.oauth import WITH_OAUTH, is_served, librdkafka_login, oauth_jaas, present
 from tests.support.waiting import TIMEOUT_S, wait_until
 from tests.support.wire import Wire
 
@@ -64,6 +64,18 @@ def test_records_go_both_ways(broker, client):
     settings["auto.offset.reset"] = "earliest"
     with client.consumer(address, "t", "g", settings) as consumer:
         assert values(consumer.take(2)) == [b"a", b"b"]
+
+
+def test_librdkafka_logs_in_with_an_unsecured_token():
+    asking = {"sasl.jaas.config": oauth_jaas(unsecuredValidatorRequiredScope="orders")}
+    login = {
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "OAUTHBEARER",
+        "enable.sasl.oauthbearer.unsecure.jwt": "true",
+        "sasl.oauthbearer.config": "principal=ann scope=orders,stock",
+    }
+    with EmbeddedBroker(WITH_OAUTH | asking, topics=["t"]) as broker:
+        assert CONFLUENT.produce(broker.bootstrap_servers, "t", [Record(b"a")], login) == [0]
 
 
 def test_the_clients_id_is_the_user(broker):

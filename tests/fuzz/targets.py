@@ -43,7 +43,13 @@ from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.protocol.records import Record, build_batch, read_records, scanner_of
 from kbroker.security.credentials import decoy
 from kbroker.security.jaas import jaas_options
-from kbroker.security.sasl import LoginError, ScramClient, ScramServer, parse_plain
+from kbroker.security.sasl import (
+    LoginError,
+    ScramClient,
+    ScramServer,
+    parse_oauthbearer,
+    parse_plain,
+)
 from kbroker.system.steps import unpaced
 from kbroker.testing.scratch_disk import ScratchDisk
 from tests.fuzz.stored import RECORDS, stored_files
@@ -192,6 +198,8 @@ def logins(data):
     with suppress(LoginError):
         parse_plain(data)
     with suppress(LoginError):
+        parse_oauthbearer(data)
+    with suppress(LoginError):
         nonce = b""
         for token in data.split(b"\n"):
             challenge = server.answer(token.replace(b"NONCE", nonce))
@@ -243,6 +251,7 @@ TARGETS = {
         logins,
         lambda: [
             b"\0ann\0pw",
+            b"n,a=ann,\x01auth=Bearer a.b.c\x01pool=one\x01\x01",
             ScramClient("SCRAM-SHA-256", "a,b", "").first()
             + b"\nc=biws,r=NONCE,p="
             + b"A" * 43

@@ -8,7 +8,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from kbroker.config.oauth import JAVA_PACKAGE, JWKS_URL, UNSECURED_HANDLER, VALIDATOR_HANDLER
+from kbroker.api.sasl_authenticator import TOKEN_GRACE_MS
+from kbroker.config.oauth import (
+    JAVA_PACKAGE,
+    JWKS_URL,
+    TOKEN_URL,
+    UNSECURED_HANDLER,
+    VALIDATOR_HANDLER,
+)
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
@@ -30,13 +37,16 @@ from tests.support.oauth import (
     oauth_jaas,
     present,
 )
+from tests.support.requests import FETCH_VERSION, create_topic, fetch_request
 from tests.support.waiting import wait_until
 
 PREFIX = "listener.name.sasl_plaintext.oauthbearer."
 HANDLER = f"{PREFIX}sasl.server.callback.handler.class"
 JAAS = f"{PREFIX}sasl.jaas.config"
 EXPECTED = "sasl.oauthbearer.expected"
-NO_KEYS = dict.fromkeys([JWKS_URL, HANDLER, f"{EXPECTED}.issuer", f"{EXPECTED}.audience"], "")
+NO_KEYS = dict.fromkeys(
+    [JWKS_URL, TOKEN_URL, HANDLER, f"{EXPECTED}.issuer", f"{EXPECTED}.audience"], ""
+)
 
 
 class PromptClock(FakeClock):
@@ -148,6 +158,25 @@ def test_a_session_ends_for_a_client_that_cannot_renew(start, provider):
     assert wire.receive_frame() == b"" and is_served(wire)
     node.advance(60_000)
     assert not is_served(wire)
+
+
+def test_a_waiting_fetch_does_not_outlast_its_token_for_long(start, provider):
+    node = start()
+    wires = idle, renewed, waiting = node.connect(), node.connect(), node.connect()
+    for wire in wires:
+        present(wire, provider.token(ttl_s=60))
+        assert is_served(wire)
+    create_topic(idle, "t")
+    present(renewed, provider.token())
+    free_slots = node.node.server.budget.deferred_slots
+    for wire in renewed, waiting:
+        wire.send(fetch_request("t", 0, min_bytes=1, max_wait_ms=600_000), FETCH_VERSION)
+    wait_until(lambda: node.node.server.budget.deferred_slots == free_slots - 2)
+    node.advance(60_000 + TOKEN_GRACE_MS)
+    assert waiting.is_closed_by_peer()
+    node.advance(600_000)
+    assert renewed.receive().responses
+    assert not present(idle, provider.token()).error_code and is_served(idle)
 
 
 def test_a_new_key_works_at_once_and_a_withdrawn_one_until_the_refresh(start, provider):

@@ -45,7 +45,9 @@ class Endpoint:
             raise EndpointError("it did not answer in time") from None
         except aiohttp.ClientConnectorError as error:
             raise EndpointError(quote(str(error))) from None
-        except (aiohttp.ClientError, OSError, ValueError) as error:
+        except EndpointError:
+            raise
+        except Exception as error:  # noqa: BLE001 - no answer of the provider may stop the broker.
             raise EndpointError(f"the request failed with {type(error).__name__}") from None
 
     def read_file(self) -> bytes:

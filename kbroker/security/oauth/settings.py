@@ -24,7 +24,8 @@ def asks_for_unsecured_tokens(settings: ListenerSettings) -> bool:
     nothing may suggest that signed ones were meant."""
     if settings.server_handler:
         return settings.server_handler == UNSECURED_HANDLER
-    if settings.jwks_url or settings.expected_issuer or settings.expected_audiences:
+    urls = settings.jwks_url or settings.token_url
+    if urls or settings.expected_issuer or settings.expected_audiences:
         return False
     return any(name.startswith("unsecured") for name in jaas_options(settings.jaas))
 
