@@ -36,7 +36,7 @@ _HARMLESS_SECURITY = re.compile(
     r"""
     (listener\.name\.[^.]+\.([^.]+\.)?)?
     ( sasl\.kerberos\..+ | sasl\.login\.(refresh|retry|connect|read)\..+
-    | sasl\.server\.max\.receive\.size | sasl\.oauthbearer\.jwks\.endpoint\.retry\..+
+    | sasl\.oauthbearer\.jwks\.endpoint\.retry\..+
     | ssl\.protocol | ssl\.(key|trust)manager\.algorithm | ssl\.secure\.random\.implementation
     | ssl\.allow\.(dn|san)\.changes | delegation\.token\.(expiry|max\.lifetime)\..+ )
     """,

@@ -135,9 +135,7 @@ class Bitnami(Environment):
             for each in ("USERS", "PASSWORDS")
         )
         if not (names or passwords):
-            logger.warning(
-                "there is no default user; set KAFKA_CLIENT_USERS and _PASSWORDS for one"
-            )
+            logger.info("no user comes from KAFKA_CLIENT_USERS, and there is no default one")
             return {}
         names = names or ["user"]
         if len(names) != len(passwords):

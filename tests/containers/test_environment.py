@@ -149,6 +149,7 @@ def test_damaged_jaas_text_is_refused(text):
         ({"KAFKA_CFG_AUTHORIZER_CLASS_NAME": "my.Authorizer"}, "authorizer.class.name must"),
         ({"KAFKA_CFG_SSL_CIPHER_SUITES": "A"}, "cannot provide"),
         ({"KAFKA_LISTENER_NAME_PLAINTEXT_PLAIN_SASL_JAAS_CONFIG": PLAIN}, "which no listener has"),
+        ({"KAFKA_SASL_OAUTHBEARER_JWKS_ENDPOINT_URL": "file:keys"}, "which no listener has"),
         ({"ALLOW_PLAINTEXT_LISTENER": "no"}, "forbids"),
         ({"KAFKA_AUTHORISER_CLASS_NAME": AUTHORIZER}, "did you mean authorizer.class.name"),
         ({"KAFKA_CFG_LISTENER": SASL}, "did you mean listeners"),
@@ -214,6 +215,17 @@ def test_bitnami_spells_a_listeners_name_with_single_underscores(read):
     }
 
 
+def test_oauthbearer_comes_from_variables_and_a_jaas_file(read):
+    entry = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;"
+    variables = {"KAFKA_CFG_LISTENERS": SASL, "KAFKA_CFG_SASL_ENABLED_MECHANISMS": "OAUTHBEARER"}
+    variables[
+        "KAFKA_CFG_LISTENER_NAME_SASL_PLAINTEXT_OAUTHBEARER_SASL_OAUTHBEARER_EXPECTED_ISSUER"
+    ] = "a"
+    given = read(variables | jaas_flag("j"), files={"j": f"KafkaServer {{ {entry} }};"}).given
+    assert given["listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config"] == entry
+    assert given["listener.name.sasl_plaintext.oauthbearer.sasl.oauthbearer.expected.issuer"] == "a"
+
+
 def test_bitnamis_mounted_file_replaces_its_variables(read, caplog):
     files = {"bitnami/kafka/config/server.properties": "node.id=5"}
     config = read({"KAFKA_CFG_NUM_PARTITIONS": "3"}, in_container=True, files=files)
@@ -225,7 +237,7 @@ def test_bitnamis_mounted_file_replaces_its_variables(read, caplog):
     "name",
     [
         "sasl.kerberos.min.time.before.relogin",
-        "sasl.login.refresh.window.factor",
+        "ssl.secure.random.implementation",
         "ssl.keymanager.algorithm",
         "listener.name.plaintext.gssapi.sasl.kerberos.service.name",
     ],
