@@ -64,7 +64,7 @@ def test_the_same_settings_take_and_refuse_the_same_tokens(tmp_path):
         kafka.jvm_flags += (f"{ALLOWED_URLS}={provider.url}/keys,{provider.url}/token",)
         with kafka, KbrokerProcess(settings | {"listeners": "CLIENT://127.0.0.1:0"}) as kbroker:
             good, token = good_tokens(provider), provider.token()
-            tokens = {"just expired": provider.token(ttl_s=-1)} | good | bad_tokens(provider)
+            tokens = {"just expired": provider.token(ttl_s=-1, iat=1)} | good | bad_tokens(provider)
             messages = {name: first_message(each) for name, each in tokens.items()} | {
                 "own identity": first_message(token, "a=ann"),
                 "another identity": first_message(token, "a=admin"),

@@ -82,7 +82,7 @@ class TokenIssuer:
             "iss": self._issuer,
             "aud": list(self._audiences),
             "iat": int(now_s),
-            "exp": round(now_s + ttl_s),
+            "exp": round(now_s + ttl_s) if ttl_s > 0 else int(now_s + ttl_s),
             **({"scope": scope} if scope else {}),
             **dict.fromkeys(self._subject_claims, user),
         }

@@ -148,7 +148,9 @@ def bad_tokens(provider):
     token, now_s = provider.token, int(provider.now_s())
     header, _, signature = token().split(".")
     return {
-        "expired": token(ttl_s=-60),
+        "expired": token(ttl_s=-60, iat=now_s - 600),
+        "exp before iat": token(iat=now_s + 7200),
+        "exp before nbf": token(ttl_s=10, nbf=now_s + 20),
         "not valid yet": token(nbf=now_s + 600),
         "another issuer": token(iss="https://other.example"),
         "part of the issuer": token(iss=ISSUER[:-1]),

@@ -56,7 +56,7 @@ def test_a_token_has_its_users_rights(start, provider):
 def test_bad_tokens_are_refused(start, provider, path):
     node = start()
     assert status(node, provider.token(), path=path) == 200
-    tokens = [*bad_tokens(provider).values(), provider.token(ttl_s=-1), "", "é"]
+    tokens = [*bad_tokens(provider).values(), provider.token(ttl_s=-1, iat=1), "", "é"]
     assert {status(node, token, path=path) for token in tokens} == {401}
 
 

@@ -59,7 +59,7 @@ class SignedTokenValidator:
         if not (keys := await self._keys.keys_for(header.get("kid"), header["alg"])):
             raise TokenError("the broker has no key for the token's kid and alg")
         claims = self._verified_claims(token, keys)
-        _time_ms(claims, "iat")  # Kafka requires it, and compares it with nothing.
+        _time_ms(claims, "iat")  # Kafka requires it, and lets it lie in the future.
         skew_ms = self._settings.clock_skew_s * 1000
         return _login(claims, self._settings.subject_claim, self._clock.now_ms(), skew_ms)
 
@@ -145,6 +145,8 @@ def _login(claims: dict[str, Any], subject_claim: str, now_ms: int, skew_ms: int
         raise TokenError("the token has expired")
     if "nbf" in claims and _time_ms(claims, "nbf") > now_ms + skew_ms:
         raise TokenError("the token is not valid yet")
+    if any(name in claims and _time_ms(claims, name) > expires_ms for name in ("iat", "nbf")):
+        raise TokenError("the token expires before it begins")
     user = claims.get(subject_claim)
     if not (isinstance(user, str) and user.strip() and user.isprintable()):
         raise TokenError(f"the token's {subject_claim} is not a user's name")
