@@ -21,3 +21,8 @@ def cached(kind, identity, fill):
             fill(folder)
             whole.write_text(identity)
     return folder
+
+
+def contents_of(files):
+    """An identity that changes with any of these text files."""
+    return "".join(f"{file.name}\n{file.read_text()}" for file in sorted(files))

@@ -11,17 +11,19 @@ DEBIAN_PACKAGES = {
     "mvn": "maven",
     "systemd-analyze": "systemd",
     "etcd": "etcd-server",
+    "go": "golang-go",
+    "node": "nodejs",
 }
 
 
 def require(program):
     """Return the program's path, or end the test or script with a line on what to install."""
-    return shutil.which(program) or _give_up(program)
-
-
-def _give_up(program):
     package = DEBIAN_PACKAGES.get(program, program)
     message = f"{program} is not on the PATH: install it (on Debian, apt install {package})"
+    return shutil.which(program) or give_up(message)
+
+
+def give_up(message):
     # The first is set while a test or fixture runs, the second during collection too.
     if not {"PYTEST_CURRENT_TEST", "PYTEST_VERSION"} & os.environ.keys():
         sys.exit(message)

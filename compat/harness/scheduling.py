@@ -21,8 +21,10 @@ _LONGEST_FIRST = (
     "outside_suite/test_kafka_python",
     "exactly_once/test_kills",
     "queues/test_kills",
+    "clients/test_go_and_node",
     "ecosystem/test_streams",
     "ecosystem/test_connect",
+    "ecosystem/test_mirror_maker",
 )
 
 
