@@ -13,6 +13,8 @@ from confluent_kafka.admin import (
 )
 
 from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.find_coordinator import FindCoordinatorRequest
+from kbroker.protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker.protocol.records import Record, build_batch
 from tests.support import requests, stock
 from tests.support.waiting import TIMEOUT_S, wait_until
@@ -21,6 +23,13 @@ from tests.support.wire import Wire
 DAY_MS = 86_400_000
 # A record this much newer than a segment's first starts the next.
 SEGMENT_MS = 60_000
+
+
+def await_coordinator(address, group):
+    """Kafka names a coordinator before that has loaded its part of the new offsets topic."""
+    with Wire(address) as wire:
+        wait_until(lambda: not wire.call(FindCoordinatorRequest(group), 3).error_code, pause_s=0.05)
+        wait_until(lambda: not wire.call(OffsetFetchRequest(group), 7).error_code, pause_s=0.05)
 
 
 class PreparedTopic:
@@ -33,6 +42,7 @@ class PreparedTopic:
         self._first_ms = int(time.time() * 1000) - DAY_MS
         self._admin.create_topics([NewTopic(self.name, partitions)])[self.name].result(TIMEOUT_S)
         self._await_leaders()
+        await_coordinator(self.address, self.name)
 
     def recreate(self):
         """A client's own Metadata request may be the one that creates it, with one partition."""

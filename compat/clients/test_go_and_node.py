@@ -4,6 +4,8 @@
 client's faults included.
 """
 
+import re
+
 import pytest
 
 from compat.behaviour import brokers
@@ -197,7 +199,14 @@ def test_producer_goes_on_in_a_topic_that_was_created_again(topic, client):
         topic.recreate()
         if client == "franz-go":  # It fails on purpose, until the application purges the topic.
             assert "UNKNOWN_TOPIC_ID" in writer.send(*records("refused"))
-        assert writer.send(*records("new")) is None
+
+        def is_sent():
+            error = writer.send(*records("new"))
+            # kafka-go's cached metadata may date from the moment when the topic was gone.
+            assert not error or (client == "kafka-go" and "Unknown Topic Or Partition" in error)
+            return not error
+
+        wait_until(is_sent, pause_s=0.1)
         eventually(topic.values, ["new"])
 
 
@@ -212,6 +221,9 @@ def test_consumer_goes_on_in_a_topic_that_was_created_again(topic, client):
         if client == "franz-go":
             assert "UNKNOWN_TOPIC_ID" in reader.next_report()["error"]
         if client == "kafka-go":  # It keeps its old position, and waits for the log to reach it.
+            wait_until(
+                lambda: re.search("passed the last offset|Offset Out Of Range", reader.log())
+            )
             topic.write("k=1", "k=2")
             assert reader.take(1, "offset", "value") == [(2, "2")]
         else:

@@ -7,7 +7,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource
 
 from compat.behaviour.brokers import kafka, kbroker
-from compat.clients.prepared_topic import PreparedTopic
+from compat.clients.prepared_topic import PreparedTopic, await_coordinator
 from compat.ecosystem.application import Application
 from tests.support import stock
 from tests.support.waiting import TIMEOUT_S
@@ -76,7 +76,8 @@ def test_records_settings_and_translated_offsets_arrive(make_source, make_target
         # The copy begins at offset 0, so its offsets are 40 lower.
         topic.delete_before(40)
         stock.commit(topic.address, group, topic.name, 100)
-        admin = AdminClient({"bootstrap.servers": target.bootstrap_servers})
+        admin = AdminClient({"bootstrap.servers": target.bootstrap_servers, "log_level": 0})
+        await_coordinator(target.bootstrap_servers, group)
 
         with (
             mirror_maker(source, target, tmp_path) as mirror,
