@@ -1,6 +1,7 @@
 """Replication throttles, on a fake clock."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from kbroker.config.broker import BrokerConfig
 from kbroker.config.description import ConfigSource
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.records import PartitionRecord
+from kbroker.replication.follower_states import FollowerStates
 from kbroker.replication.follower_throttle import FollowerThrottle
 from kbroker.replication.replication_quota import ReplicationQuota, ReplicationQuotas
 from tests.support.clock import FakeClock
@@ -111,3 +113,19 @@ def test_a_follower_that_has_caught_up_is_free_while_writes_may_wait_for_it(quot
     clock.advance(MAX_LAG_MS)
     throttle.note_response("a", RATE, is_behind=True)
     assert list(throttle.held) == ["a"]
+
+
+def test_compaction_keeps_tombstones_for_a_follower_that_waits_for_its_turn():
+    image = SimpleNamespace(is_live_at=lambda *_: True)
+    state = PartitionRecord(
+        topic_id="", index=0, replicas=[1, 2], isr=[1], leader=1, leader_epoch=0
+    )
+    followers = FollowerStates(image, state, 0)
+    followers.update(state, 1)
+    followers.by_id[2].end_offset = 10
+    for now_ms in 0, MAX_LAG_MS:
+        followers.check_lag(100, now_ms, MAX_LAG_MS)
+    assert [followers.fetched_below(100, is_throttled) for is_throttled in (False, True)] == [
+        100,
+        10,
+    ]
