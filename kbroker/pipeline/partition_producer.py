@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from kbroker.config.security import ListenerSettings
+from kbroker.errors import ConfigError
 from kbroker.pipeline import oauth_settings
 from kbroker.pipeline.errors import PipelineError
+from kbroker.security import key_stores
 from kbroker.security.certificates import pem_lines
 from kbroker.security.jaas import jaas_options
 
@@ -73,10 +76,25 @@ def librdkafka_settings(java: Mapping[str, str]) -> dict[str, Any]:
         settings |= oauth_settings.for_librdkafka(java)
     if java.get("ssl.endpoint.identification.algorithm") == "":
         settings["ssl.endpoint.identification.algorithm"] = "none"
-    for store, names in ("truststore", ["ca"]), ("keystore", ["certificate", "key"]):
-        if path := java.get(f"ssl.{store}.location"):
-            if java.get(f"ssl.{store}.type", "").upper() != "PEM":
-                raise PipelineError(f"Replay reads only PEM files: set ssl.{store}.type=PEM")
-            settings |= {f"ssl.{name}.location": path for name in names}
+    try:
+        settings |= _store_settings(java)
+    except (ConfigError, OSError) as error:
+        raise PipelineError(str(error)) from None
     inline = {ours: java[theirs] for theirs, ours in _INLINE_PEMS.items() if java.get(theirs)}
     return settings | {name: pem_lines(text) for name, text in inline.items()}
+
+
+def _store_settings(java: Mapping[str, str]) -> dict[str, str]:
+    """librdkafka reads a PKCS 12 keystore, but only PEM authorities."""
+    stores, settings = ListenerSettings(java), {}
+    if key_stores.is_binary_store(content := key_stores.content_of(stores.truststore)):
+        settings["ssl.ca.pem"] = key_stores.read_trust_store(content, stores)
+    elif stores.truststore:
+        settings["ssl.ca.location"] = stores.truststore
+    if key_stores.is_binary_store(content := key_stores.content_of(stores.keystore)):
+        key_stores.read_key_store(content, stores)  # A fault is named here, not in each executor.
+        settings["ssl.keystore.location"] = stores.keystore
+        settings["ssl.keystore.password"] = stores.keystore_password or stores.key_password
+    elif stores.keystore:
+        settings["ssl.certificate.location"] = settings["ssl.key.location"] = stores.keystore
+    return settings

@@ -5,12 +5,14 @@ import sys
 import tempfile
 
 import pytest
+from confluent_kafka import Producer
 
 from kbroker.errors import ConfigError
+from kbroker.pipeline.partition_producer import librdkafka_settings
 from tests.support.certificates import Authority, pkcs12_of, trusting
 from tests.support.commands import Commands
 from tests.support.node import RunningNode
-from tests.support.secured import is_served, properties_file
+from tests.support.secured import is_served, properties_file, tls_settings
 
 
 @pytest.fixture
@@ -55,6 +57,15 @@ def test_the_commands_read_them_too(broker, stores, tmp_path):
     with broker() as node:
         Commands(node.address)("topics", "create", "t", "--command-config", file)
         assert "t" in node.node.image.topics
+
+
+@pytest.mark.parametrize("is_pem", [False, True])
+def test_the_pipelines_producer_reads_them_too(broker, stores, authority, is_pem):
+    with broker() as node:
+        java = {"bootstrap.servers": node.address, "security.protocol": "SSL"}
+        java |= tls_settings(authority, "ann") if is_pem else stores
+        producer = Producer(librdkafka_settings({k: str(v) for k, v in java.items()}))
+        assert producer.list_topics(timeout=30).brokers
 
 
 @pytest.mark.parametrize(
