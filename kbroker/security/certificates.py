@@ -185,5 +185,5 @@ def _cause(error: Exception) -> str:
     if isinstance(error, ssl.SSLError):
         return (getattr(error, "reason", None) or "not readable").lower().replace("_", " ")
     if getattr(error, "errno", None) == errno.ESPIPE:  # It hides OpenSSL's own reason.
-        return "not readable, or the key does not fit the certificate"
+        return "not readable"
     return getattr(error, "strerror", None) or str(error)

@@ -95,6 +95,8 @@ def _open(content: bytes, path: str, store: str, password: str) -> "PKCS12KeyAnd
         from cryptography.hazmat.primitives.serialization.pkcs12 import load_pkcs12
     except ImportError:
         raise ConfigError(f"{path!r} is a PKCS 12 store; to read it, {INSTALL_HINT}") from None
+    if "\0" in password:  # The library would panic.
+        raise ConfigError(f"ssl.{store}.password must not have a NUL character")
     try:
         return load_pkcs12(content, password.encode() or None)
     except (TypeError, UnsupportedAlgorithm) as error:

@@ -73,6 +73,7 @@ def test_the_pipelines_producer_reads_them_too(broker, stores, authority, is_pem
     [
         ({"ssl.keystore.password": "not-hush"}, "broker.p12': ssl.keystore.password is wrong"),
         ({"ssl.keystore.password": ""}, "ssl.keystore.password is not set"),
+        ({"ssl.keystore.password": "hush\0hush"}, "must not have a NUL"),
         ({"ssl.key.password": "not-hush"}, "ssl.key.password is wrong"),
         ({"ssl.truststore.password": "not-hush"}, "ssl.truststore.password is wrong"),
     ],
@@ -81,6 +82,12 @@ def test_a_wrong_password_is_named_and_not_shown(broker, settings, words):
     with pytest.raises(ConfigError, match=words) as error:
         broker(settings).start()
     assert "hush" not in str(error.value)
+
+
+def test_an_inline_key_with_a_wrong_password(broker, authority):
+    text = authority.issue("locked", password=b"open-sesame").read_text()
+    with pytest.raises(ConfigError, match=r"\(not readable\).*ssl\.key\.password"):
+        broker({"ssl.keystore.key": text, "ssl.key.password": "wrong"}).start()
 
 
 def test_a_truststore_is_no_keystore(broker, stores):
