@@ -1,7 +1,6 @@
 """The one interface of all SASL mechanisms, for each end of a login, and their exchanges."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -53,44 +52,45 @@ class TokenValidator(Protocol):
         """Raises `TokenError`."""
 
 
-class PlainExchange(NamedTuple):
-    user_of: Callable[[bytes], Awaitable[str]]
+class PlainExchange:
+    def __init__(self, user_of: Callable[[bytes], Awaitable[str]]) -> None:
+        self._user_of = user_of
 
     async def evaluate(self, message: bytes) -> tuple[bytes, Login | None]:
-        return b"", Login(await self.user_of(message))
+        return b"", Login(await self._user_of(message))
 
 
-class ScramExchange(NamedTuple):
-    scram: ScramServer
+class ScramExchange:
+    def __init__(self, scram: ScramServer) -> None:
+        self._scram = scram
 
     async def evaluate(self, message: bytes) -> tuple[bytes, Login | None]:
-        reply = self.scram.answer(message)
-        return reply, Login(self.scram.user) if self.scram.is_done else None
+        reply = self._scram.answer(message)
+        return reply, Login(self._scram.user) if self._scram.is_done else None
 
 
-class OAuthBearerExchange(NamedTuple):
-    validator: TokenValidator
+class OAuthBearerExchange:
+    def __init__(self, validator: TokenValidator) -> None:
+        self._validator = validator
 
     async def evaluate(self, message: bytes) -> tuple[bytes, Login | None]:
         identity, token = parse_oauthbearer(message)
-        login = await self.validator.validate(token)
+        login = await self._validator.validate(token)
         if identity not in ("", login.user):
             raise LoginError("a user may not act as another")
         return b"", login
 
 
-@dataclass(frozen=True)
 class PasswordClient:
     """Logs in with PLAIN or SCRAM."""
 
-    mechanism: str
-    user: str
-    password: str = field(repr=False)
+    def __init__(self, mechanism: str, user: str, password: str) -> None:
+        self.mechanism, self.user, self._password = mechanism, user, password
 
     async def log_in(self, send: Send) -> None:
         if self.mechanism == "PLAIN":
-            await send(plain_token(self.user, self.password))
+            await send(plain_token(self.user, self._password))
             return
-        scram = ScramClient(self.mechanism, self.user, self.password)
+        scram = ScramClient(self.mechanism, self.user, self._password)
         challenge = await send(scram.first())
         scram.check(await send(scram.final(challenge)))

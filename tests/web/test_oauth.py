@@ -7,6 +7,7 @@ import pytest
 
 from kbroker.config.oauth import JWKS_URL, UNSECURED_HANDLER
 from kbroker.config.security import AUTHORIZER
+from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from kbroker.testing.clock import MovableClock
 from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
@@ -50,6 +51,16 @@ def test_a_token_has_its_users_rights(start, provider):
     node, new = start(), ("POST", "/v1/topics", {"name": "t"})
     assert status(node, provider.token(sub="bob"), *new) == 403
     assert status(node, provider.token(groups="g" * 10_000), *new) == 201
+
+
+@pytest.mark.parametrize("kind", [EmbeddedBroker, EmbeddedCluster])
+def test_the_test_kits_tokens_serve(kind):
+    with kind(config=WITH_OAUTH | SETTINGS, topics={"t": 3}) as broker:
+        api, login = Http(broker.http_url), bearer(broker.oauth_token("ann"))
+        records = [{"value": "a", "partition": index} for index in range(3)]
+        api("POST", "/v1/topics/t/records", {"records": records}, headers=login)
+        assert len(broker.read("t", 3)) == 3
+        assert api.error("GET", "/v1/topics")[0] == 401
 
 
 @pytest.mark.parametrize("path", ["/v1/topics", "/v1/channels/news/history"])
