@@ -67,12 +67,9 @@ class DrivenClient:
             raise ClientExitedError(self.log())
         return json.loads(line)
 
-    def ask_to_stop(self):
-        self._process.stdin.close()
-
     def stop(self):
         """Lets the client close as it normally does. It must have nothing more to report."""
-        self.ask_to_stop()
+        self._process.stdin.close()
         assert self._process.wait(TIMEOUT_S) == 0
         assert self._lines.get(timeout=TIMEOUT_S) is None
 

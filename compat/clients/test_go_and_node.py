@@ -108,10 +108,25 @@ def test_second_member_takes_a_partition_from_where_the_first_committed(broker, 
             read = first.take(1, "partition", "value") + second.take(1, "partition", "value")
             assert sorted(read) == [(0, "after"), (1, "after")]
             eventually(topic.committed, [2, 2])
-            second.ask_to_stop()
-            first.stop()
-            second.stop()
-    assert topic.shares() == []
+
+
+# The last two close only when their waiting fetch returns, after five to ten seconds.
+@pytest.mark.parametrize(
+    "client",
+    [
+        "sarama",
+        "franz-go",
+        pytest.param("kafka-go", marks=pytest.mark.release),
+        pytest.param("kafkajs", marks=pytest.mark.release),
+    ],
+)
+def test_commits_and_leaves_its_group_when_it_closes(topic, client):
+    topic.write("k=only")
+    with consumer(client, topic) as reader:
+        assert reader.take(1, "value") == [("only",)]
+        assert topic.shares() == [1]
+        reader.stop()
+    assert (topic.shares(), topic.committed()) == ([], [1])
 
 
 @pytest.mark.parametrize("client", TRANSACTIONAL_CLIENTS)
