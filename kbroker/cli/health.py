@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 from kbroker.config.listeners import ANY_HOSTS, Address, Listener
 from kbroker.config.sources import merge
+from kbroker.containers.environment import LOOPBACK, Environment
 from kbroker.containers.sources import EnvironmentSources
 from kbroker.protocol.messages.metadata import MetadataRequest
 from kbroker.rpc.cluster_client import ClusterClient
@@ -19,22 +20,53 @@ _TLS_TIMEOUT_S = 5
 _TLS_HANDSHAKE_RECORD = b"\x16"
 
 
-async def check_own_listeners() -> list[Address]:
-    """Checks each listener that this environment gives `kbroker serve`. It needs no credentials."""
+async def check_own_listeners() -> tuple[list[Address], list[Address]]:
+    """Checks each listener that this environment gives `kbroker serve`. It needs no credentials.
+    Returns the addresses that answered, and the advertised ones that it cannot judge."""
     environment = EnvironmentSources(os.environ)
     config = merge([environment.default_listeners(environment.given), *environment.given])
-    served = []
+    served, unchecked = [], []
     for listener in config.listeners:
-        if listener.protocol == "PLAINTEXT":
-            host, port = listener.bind
-            cluster = ClusterClient(str(Address("localhost" if host in ANY_HOSTS else host, port)))
+        host, port = listener.bind
+        own = Address("localhost" if host in ANY_HOSTS else host, port)
+        host, port = listener.advertised or listener.bind
+        advertised = Address(socket.gethostname() if host in ANY_HOSTS else host, port or own.port)
+        if Environment(os.environ).is_container and is_published(listener.bind, advertised):
+            await _greet(listener, own)
+            served.append(own)
+            unchecked.append(advertised)
+        elif listener.protocol == "PLAINTEXT":
+            cluster = ClusterClient(str(own))
             try:
                 served += await check_advertised(cluster, config.node_id)
             finally:
                 await cluster.close()
         else:
-            served.append(await _check_secured(listener))
-    return served
+            try:
+                await _greet(listener, advertised)
+            except ClientError as error:
+                raise _not_served(str(error)) from None
+            served.append(advertised)
+    return served, unchecked
+
+
+def is_published(bind: Address, advertised: Address) -> bool:
+    """Whether the address may lead to the container's listener only from outside."""
+    if LOOPBACK.fullmatch(bind.host):
+        return False  # No published port reaches it.
+    if LOOPBACK.fullmatch(advertised.host):
+        return advertised.port != bind.port
+    # A name without a dot is a service's, which resolves here as it does for its clients.
+    return not {".", ":"}.isdisjoint(advertised.host) and not _is_own(advertised.host)
+
+
+def _is_own(host: str) -> bool:
+    with suppress(OSError, UnicodeError):
+        for family, kind, _, _, address in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM):
+            with suppress(OSError), socket.socket(family, kind) as probe:
+                probe.bind(address)
+                return not LOOPBACK.fullmatch(str(address[0]))
+    return False
 
 
 async def check_advertised(cluster: ClusterClient, node_id: int | None = None) -> list[Address]:
@@ -48,19 +80,11 @@ async def check_advertised(cluster: ClusterClient, node_id: int | None = None) -
     return list(brokers.values())
 
 
-async def _check_secured(listener: Listener) -> Address:
-    host, port = listener.advertised or listener.bind
-    address = Address(
-        socket.gethostname() if host in ANY_HOSTS else host, port or listener.bind.port
-    )
-    try:
-        if listener.is_tls:
-            await _greet_with_tls(address)
-        else:
-            (await BrokerConnection.open(address, _CLIENT_ID)).close()
-    except ClientError as error:
-        raise _not_served(str(error)) from None
-    return address
+async def _greet(listener: Listener, address: Address) -> None:
+    if listener.is_tls:
+        await _greet_with_tls(address)
+    else:
+        (await BrokerConnection.open(address, _CLIENT_ID)).close()
 
 
 async def _greet_with_tls(address: Address) -> None:

@@ -26,12 +26,15 @@ async def ping(cluster: ClusterClient, options: Options) -> None:
     if options.advertised:
         from kbroker.cli.health import check_advertised, check_own_listeners
 
-        check = partial(check_advertised, cluster) if is_aimed else check_own_listeners
-        served, _ = await _keep_trying(check, options.wait)
         if not is_aimed:
-            addresses = list(map(str, served))
-            report(options, {"served": addresses}, f"Clients are served at {', '.join(addresses)}.")
+            both, _ = await _keep_trying(check_own_listeners, options.wait)
+            served, unchecked = (list(map(str, each)) for each in both)
+            text = f"Clients are served at {', '.join(served)}."
+            if unchecked:
+                text += f" Not checked from inside the container: {', '.join(unchecked)}."
+            report(options, {"served": served, "unchecked": unchecked}, text)
             return
+        await _keep_trying(partial(check_advertised, cluster), options.wait)
     found, took_ms = await _keep_trying(partial(cluster.metadata, []), options.wait)
     brokers = {node_id: str(address) for node_id, address in sorted(cluster.brokers.items())}
     report(

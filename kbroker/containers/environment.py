@@ -12,7 +12,7 @@ from kbroker.errors import ConfigError
 ROOT_VARIABLE = "KBROKER_CONTAINER_ROOT"
 
 _ENTRY = re.compile(r"(?P<name>.*://)?(?P<host>.*):(?P<port>[0-9]+)")
-_LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|\[::1\]")
+LOOPBACK = re.compile(r"localhost|127(\.[0-9]+){3}|\[?::1\]?")
 
 
 class Environment:
@@ -57,7 +57,7 @@ def bound_to(listeners: str, host: str) -> str:
 
     def moved(entry: str) -> str:
         match = _ENTRY.fullmatch(entry)
-        if not match or (host == "localhost" and _LOOPBACK.fullmatch(match["host"])):
+        if not match or (host == "localhost" and LOOPBACK.fullmatch(match["host"])):
             return entry
         return f"{match['name'] or ''}{host}:{match['port']}"
 

@@ -3,6 +3,8 @@
 import pytest
 from confluent_kafka import Producer
 
+from kbroker.cli.health import is_published
+from kbroker.config.listeners import parse_address
 from kbroker.config.security import AUTHORIZER
 from tests.support.commands import Commands
 from tests.support.image_examples import (
@@ -108,3 +110,36 @@ def test_health_check_fails_if_the_advertised_address_is_not_served(protocol, tm
     assert health.returncode == 1
     assert container.address(29092) in health.stderr
     assert "check advertised.listeners" in health.stderr
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SASL_PLAINTEXT", "SSL"])
+def test_health_check_passes_for_a_port_that_is_published_under_another_number(protocol, tmp_path):
+    variables = {
+        "KAFKA_LISTENERS": f"{protocol}://:9092",
+        "KAFKA_ADVERTISED_LISTENERS": f"{protocol}://localhost:29092",
+    }
+    if protocol == "SSL":
+        variables["KAFKA_SSL_KEYSTORE_LOCATION"] = str(tmp_path / "broker.pem")
+    container = Container(tmp_path, variables)
+    # The broker stays on loopback. Only the check is told of a listener on every interface.
+    on_all = container.environment["KAFKA_LISTENERS"].replace("127.0.0.1", "")
+    with container.running():
+        container.environment["KAFKA_LISTENERS"] = on_all
+        health = container.check_health()
+    assert health.returncode == 0, health.stderr
+    assert f"Not checked from inside the container: {container.address(29092)}" in health.stdout
+    assert container.check_health().returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("bind", "advertised", "expected"),
+    [
+        (":9092", "localhost:29092", True),
+        ("kafka:9092", "[::1]:29092", True),
+        (":9092", "localhost:9092", False),
+        (":9092", "kafka:29092", False),
+        ("localhost:9092", "localhost:29092", False),
+    ],
+)
+def test_which_addresses_only_a_client_outside_can_judge(bind, advertised, expected):
+    assert is_published(parse_address(bind, ""), parse_address(advertised, "")) == expected
