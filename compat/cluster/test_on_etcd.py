@@ -11,6 +11,7 @@ from kbroker.controller.etcd_store import EtcdStore
 from kbroker.controller.records import ClusterRecord
 from kbroker.testing import node as kit
 from tests.cluster.test_failover import *  # noqa: F403
+from tests.cluster.test_initial_users import *  # noqa: F403
 from tests.cluster.test_moves import *  # noqa: F403
 from tests.cluster.test_replication import *  # noqa: F403
 from tests.controller.test_shared_store import *  # noqa: F403

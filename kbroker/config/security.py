@@ -102,7 +102,7 @@ class AccessSettings(Settings):
         "How brokers log in to one another. The default is the first one that has credentials.")
     initial_user_text = Setting(
         "sasl.scram.initial.users", SECRET, "",
-        'SCRAM users to store at a start that finds none, as JSON: `{"NAME": "PASSWORD"}`.')
+        'SCRAM users to store once, if there are none, as JSON: `{"NAME": "PASSWORD"}`.')
     failed_login_delay_ms = Setting(
         "connection.failed.authentication.delay.ms", integer(0), 100,
         "How long the refusal of a login is held back.")

@@ -6,6 +6,8 @@ from enum import IntEnum
 CREDENTIALS = 107
 # The type under which the metadata stores the names of deleted topics. No request can name it.
 DELETED_TOPIC = 108
+# The same for the mark that `sasl.scram.initial.users` has been applied.
+INITIAL_USERS = 109
 
 
 class ResourceType(IntEnum):

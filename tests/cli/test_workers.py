@@ -184,3 +184,18 @@ def test_a_keystore_that_one_worker_is_given_is_that_of_all(serve, tmp_path):
         for address in addresses.values():
             wait_until(lambda at=address: shown_certificate(at, tls) == certificate_in(renewed))
         assert program.finish(signal.SIGTERM)[0] == 0
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_initial_users_are_stored_once_and_a_deleted_one_stays_deleted(serve, count):
+    users = '--set=sasl.scram.initial.users={"ann": "hunter2"}'
+    program, address = start(serve, count, users)
+    assert [each["user"] for each in Commands(address).json("users", "list")] == ["ann"]
+    Commands(address)("users", "delete", "ann")
+    first_log = program.finish(signal.SIGTERM)[2]
+    program, address = start(serve, count, users)
+    assert Commands(address).json("users", "list") == []
+    log = program.finish(signal.SIGTERM)[2]
+    assert "the SCRAM user 'ann' does not exist" in log
+    assert "WARNING" not in first_log
+    assert "hunter2" not in first_log + log
