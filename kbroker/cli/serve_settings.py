@@ -8,7 +8,7 @@ from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.listeners import parse_address
 from kbroker.config.properties import read_properties
 from kbroker.config.setting import Setting, quote
-from kbroker.config.sources import OnUnknown, SettingsSource, merge, protocols_in
+from kbroker.config.sources import OnUnknown, SettingsSource, listeners_in, merge, protocols_in
 from kbroker.config.value_types import INT_MAX, integer
 from kbroker.containers.sources import EnvironmentSources
 from kbroker.controller.topic_names import check_name
@@ -51,6 +51,11 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
         sources.insert(
             0, SettingsSource(options.config, read_properties(options.config), OnUnknown.WARN)
         )
+    if options.advertise is not None:
+        # It names the listener PLAINTEXT, which must not take the place of secured ones.
+        before = listeners_in([environment.default_listeners(environment.given), *sources])
+        if before and not any("PLAINTEXT" in (each.name, each.protocol) for each in before):
+            raise ConfigError("--advertise is without TLS or SASL; set advertised.listeners")
     sources.insert(0, environment.default_listeners(sources))
     if options.listen is not None:
         if (replaced := protocols_in(sources)) and "PLAINTEXT" not in replaced:

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 PREFIX = "KAFKA_CFG_"
 OWN_PREFIXES = PREFIX, "KAFKA_INTER_BROKER_USER", "KAFKA_INTER_BROKER_PASSWORD"
 DATA_DIR = "/bitnami/kafka/data"
+CLIENT_AUTH = re.compile(r"KAFKA_TLS_(.+_)?CLIENT_AUTH")
 
 # No application has these, so any of them shows that the environment was written for this image.
 _OWN_VARIABLE = re.compile(

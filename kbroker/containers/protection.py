@@ -14,9 +14,11 @@ from kbroker.containers.jaas_file import SERVER_SECTION, read_jaas_file
 from kbroker.errors import ConfigError
 
 _FOR_CLIENTS = re.compile(r"KAFKA_CLIENT_(USERS|PASSWORDS)")
+_FOR_TLS = re.compile(
+    r"KAFKA_(SSL_KEYSTORE_FILENAME|CFG_SSL_(CLIENT_AUTH|KEYSTORE_(LOCATION|KEY)))"
+)
 _BROKERS_ONLY = re.compile(
     r"""KAFKA_((CFG_)?SASL_(ENABLED_MECHANISMS|OAUTHBEARER_JWKS_ENDPOINT_URL)
-    | SSL_KEYSTORE_FILENAME
     | (CFG_ | (CFG_)?LISTENER_NAME_(?!CONTROLLER_).+_)
       (SASL_(JAAS_CONFIG|ENABLED_MECHANISMS) | SSL_(CLIENT_AUTH|KEYSTORE_(LOCATION|KEY))))""",
     re.VERBOSE,
@@ -39,10 +41,20 @@ def refuse_unused_protection(
     if unprotected and environment.get("ALLOW_PLAINTEXT_LISTENER").lower() in ("no", "false"):
         name = unprotected[0].name
         raise ConfigError(f"ALLOW_PLAINTEXT_LISTENER forbids the plaintext listener {name}")
-    if not any(each.uses_sasl for each in listeners):
+    if not (has_sasl := any(each.uses_sasl for each in listeners)):
         for variable in environment.matching(_FOR_CLIENTS):
             raise ConfigError(f"{variable} asks for SASL, which no listener has; {_REMEDY}")
-    if len(unprotected) < len(listeners) or has_secured_controller:
+    if has_secured_controller:
+        return
+    if jaas_path and not has_sasl and _has_server_section(jaas_path):
+        raise ConfigError(
+            f"{SERVER_SECTION} in {jaas_path} asks for SASL, which no listener has; {_REMEDY}"
+        )
+    if not any(each.is_tls for each in listeners):
+        for variable in environment.matching(_FOR_TLS):
+            if asks_for_protection(environment.get(variable)):
+                raise ConfigError(f"{variable} asks for TLS, which no listener has; {_REMEDY}")
+    if len(unprotected) < len(listeners):
         return
     variables = environment.matching(_BROKERS_ONLY)
     variables += environment.matching(_BITNAMI_TLS) if isinstance(environment, Bitnami) else []
@@ -50,10 +62,6 @@ def refuse_unused_protection(
     for variable in variables:
         if asks_for_protection(environment.get(variable)):
             raise ConfigError(f"{variable} asks for TLS or SASL, which no listener has; {_REMEDY}")
-    if jaas_path and _has_server_section(jaas_path):
-        raise ConfigError(
-            f"{SERVER_SECTION} in {jaas_path} asks for SASL, which no listener has; {_REMEDY}"
-        )
 
 
 def refuse_overridden_protection(

@@ -45,10 +45,12 @@ class EnvironmentSources:
             environment = Bitnami(variables)
         self._environment = environment
         self._skips_bitnami_variables = False
+        own = environment.matching(bitnami.CLIENT_AUTH) if isinstance(environment, Bitnami) else []
         shared = {
             name: value
             for name, value in environment.variables.items()
-            if not name.startswith(bitnami.OWN_PREFIXES) and (value or name != "KAFKA_LISTENERS")
+            if not (name.startswith(bitnami.OWN_PREFIXES) or name in own)
+            and (value or name != "KAFKA_LISTENERS")
         }
         self._variables = environment_source(shared, as_properties=environment.is_container)
         self._own = self._own_sources()
@@ -87,6 +89,9 @@ class EnvironmentSources:
         with_sasl = [each for each in listeners if each.uses_sasl]
         own = self._bitnami_security(with_tls, with_sasl, given)
         found = [SettingsSource("Bitnami's variables", own)]
+        if environment.get("KAFKA_TLS_CLIENT_AUTH"):
+            for stronger in self._own:
+                refuse_overridden_protection(found[0], stronger)
         if with_tls:
             found.append(SettingsSource("the secrets files", self._secrets()))
         if with_sasl and jaas_path:
@@ -135,7 +140,7 @@ class EnvironmentSources:
         values: dict[str, str] = {}
         # The image ignores these variables beside a mounted file, but spelled out they are a wish.
         if with_tls and (
-            environment.get("KAFKA_TLS_CLIENT_AUTH") or not self._skips_bitnami_variables
+            environment.matching(bitnami.CLIENT_AUTH) or not self._skips_bitnami_variables
         ):
             values |= environment.tls_settings(with_tls)
         if with_sasl and not (

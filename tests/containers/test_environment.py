@@ -251,3 +251,40 @@ def test_malformed_initial_users_are_refused_and_not_repeated(text):
     with pytest.raises(ConfigError, match="needs the form") as error:
         merge([SettingsSource("flags", {"sasl.scram.initial.users": text})])
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"KAFKA_LISTENERS": "SSL://:1"} | jaas_flag("j"), "KafkaServer in j asks for SASL"),
+        ({"KAFKA_LISTENERS": SASL, "KAFKA_SSL_KEYSTORE_FILENAME": "a"}, "asks for TLS"),
+        ({"KAFKA_CFG_LISTENERS": SASL, "KAFKA_CFG_SSL_CLIENT_AUTH": "required"}, "asks for TLS"),
+        (
+            {
+                "KAFKA_CFG_LISTENERS": "SSL://:1",
+                "KAFKA_CFG_SSL_CLIENT_AUTH": "none",
+                "KAFKA_TLS_CLIENT_AUTH": "required",
+            },
+            "overridden",
+        ),
+    ],
+)
+def test_one_kind_of_protection_does_not_stand_in_for_another(read, variables, cause):
+    with pytest.raises(ConfigError, match=cause):
+        read(variables, in_container=True, files={"j": f'KafkaServer {{ {PLAIN} user_a="b"; }};'})
+
+
+@pytest.mark.parametrize(
+    "files", [None, {"bitnami/kafka/config/server.properties": "listeners=SSL://:1"}]
+)
+def test_bitnamis_client_auth_for_one_listener_is_honoured(read, files):
+    variables = {"KAFKA_CFG_LISTENERS": "SSL://:1", "KAFKA_TLS_SSL_CLIENT_AUTH": "required"}
+    config = read(variables, in_container=True, files=files)
+    assert config.given["listener.name.ssl.ssl.client.auth"] == "required"
+
+
+@pytest.mark.parametrize("flags", [[], ["--listen", "localhost:1"]])
+def test_advertise_does_not_replace_a_derived_secured_listener(read, flags):
+    variables = {"KAFKA_ADVERTISED_LISTENERS": SASL}
+    with pytest.raises(ConfigError, match="--advertise is without TLS or SASL"):
+        read(variables, "--advertise", "kafka:9092", *flags, in_container=True)
