@@ -156,7 +156,7 @@ class SaslAuthenticator:
 
     def _cut_off(self) -> None:
         """An idle connection stays, since its client may log in again before its next request."""
-        if self._state is _State.OPEN and self._peer.connection.awaits_reply:
+        if self._state is _State.OPEN and self._peer.connection.has_unanswered_request:
             self._peer.connection.evict("a request has outlasted its token")
 
     def _take_certificate(self) -> None:

@@ -115,6 +115,19 @@ class OAuthSettings(Settings):
     # fmt: on
 
 
+def enables_oauth(values: Mapping[str, object]) -> bool:
+    """For any listener."""
+    return any(
+        name.endswith("sasl.enabled.mechanisms") and OAUTHBEARER in str(value).upper()
+        for name, value in values.items()
+    )
+
+
+def is_login_setting(name: str) -> bool:
+    """Whether it is about getting a token, which clients do too, and not about checking one."""
+    return name.startswith(("sasl.login.", "sasl.oauthbearer.jwt.retriever.", TOKEN_URL))
+
+
 def check_oauth(values: Mapping[str, str], *, uses_sasl: bool = True) -> None:
     """Checks what must hold under any listener's prefix, whether or not that listener uses it."""
     for name, value in values.items():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from kbroker.config import unsupported
 from kbroker.config.broker import ALIASES, TOPIC_DEFAULTS, BrokerConfig
 from kbroker.config.listeners import Listener
+from kbroker.config.oauth import enables_oauth, is_login_setting
 from kbroker.config.properties import parse_value
 from kbroker.config.security import ListenerSettings, listener_setting
 from kbroker.config.setting import Setting, as_text, closest, quote, suggestion
@@ -81,8 +82,11 @@ def merge(sources: Iterable[SettingsSource]) -> BrokerConfig:
         if _CONTROLLER_LISTENERS in source.values:
             controller_listeners = split_list(as_text(source.values[_CONTROLLER_LISTENERS]))
     is_plain = protocols_in(sources) == {"PLAINTEXT"}
+    has_oauth = any(enables_oauth(source.values) for source in sources)
     for source in sources:
         given = _known_values(source, controller_listeners)
+        if source.on_unknown is OnUnknown.IGNORE and not has_oauth:  # They are an application's.
+            given = {name: value for name, value in given.items() if not is_login_setting(name)}
         if is_plain:
             given = _without_unused_security(given, source)
         if "listeners" in given and "listeners" in values:

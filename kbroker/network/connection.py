@@ -73,6 +73,11 @@ class Connection:
             and not self._send_buffer.size
         )
 
+    @property
+    def has_unanswered_request(self) -> bool:
+        """Unlike `awaits_reply`, this holds also while the peer leaves earlier replies unread."""
+        return bool(self._waiting or self._applying_bytes)
+
     def has_left(self) -> bool:
         """Whether the peer has closed, even if unread frames lie before the close."""
         poller = seams.poll()

@@ -1,7 +1,6 @@
 """One OAUTHBEARER login for both of a job's clients: Spark's Java client, and librdkafka."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from kbroker.config.oauth import JAVA_PACKAGE, LOGIN_HANDLER, OAUTHBEARER, TOKEN_URL
 from kbroker.errors import ConfigError
@@ -11,6 +10,7 @@ from kbroker.security.oauth.settings import LIBRDKAFKA_TLS_NAMES, TokenSource
 _LOGIN_HANDLER_SETTING = "sasl.login.callback.handler.class"
 # librdkafka's names, and those that the Java client has only since Kafka 4.1.
 _CLIENT_NAMES = "sasl.oauthbearer.client."
+_LIBRDKAFKA_CREDENTIALS = f"{_CLIENT_NAMES}id", f"{_CLIENT_NAMES}secret"
 
 
 def uses_oauth(settings: Mapping[str, str]) -> bool:
@@ -24,9 +24,13 @@ def for_java(given: Mapping[str, str]) -> dict[str, str]:
     settings = dict(given)
     if not uses_oauth(given) or not any(name.startswith(_CLIENT_NAMES) for name in given):
         return settings
-    with _as_pipeline_error():
+    try:
         source = TokenSource.of(given)
         source.require_login()
+    except ConfigError as error:
+        if given.keys().isdisjoint(_LIBRDKAFKA_CREDENTIALS):
+            return settings  # The Java client has grants and classes that kbroker lacks.
+        raise _refusal(error) from None
     options = {"clientId": source.client_id, "clientSecret": source.client_secret}
     options |= {"scope": source.scope} if source.scope else {}
     options |= {f"extension_{name}": value for name, value in source.extensions.items()}
@@ -44,8 +48,10 @@ def for_java(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_librdkafka(java: Mapping[str, str]) -> dict[str, str]:
-    with _as_pipeline_error():
+    try:
         source = TokenSource.of(java)
+    except ConfigError as error:
+        raise _refusal(error) from None
     if source.is_file or not source.has_endpoint:
         raise PipelineError(
             f"Replay gets tokens only with client credentials: give an HTTP {TOKEN_URL}, "
@@ -70,9 +76,5 @@ def _escaped(value: str) -> str:
     return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
-@contextmanager
-def _as_pipeline_error() -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        raise PipelineError(f"The Kafka settings are refused: {error}") from None
+def _refusal(error: ConfigError) -> PipelineError:
+    return PipelineError(f"The Kafka settings are refused: {error}")

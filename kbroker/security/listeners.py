@@ -39,8 +39,11 @@ class ListenerSecurity:
 
     @property
     def authenticates(self) -> bool:
-        listener = self.listener
-        return listener.uses_sasl or (listener.is_tls and self._settings.client_auth == "required")
+        return self.listener.uses_sasl or self.requires_certificate
+
+    @property
+    def requires_certificate(self) -> bool:
+        return self.listener.is_tls and self._settings.client_auth == "required"
 
     @property
     def takes_passwords(self) -> bool:

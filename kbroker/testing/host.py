@@ -9,7 +9,7 @@ from kbroker.client.consumer import Consumer, Message
 from kbroker.client.lag import lags
 from kbroker.client.producer import TopicProducer
 from kbroker.config.listeners import Address
-from kbroker.config.oauth import JWKS_URL, OAUTHBEARER
+from kbroker.config.oauth import JWKS_URL, enables_oauth
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.node import Node
@@ -53,10 +53,7 @@ class BrokerHost:
         self._clock, self._faults = MovableClock(), Faults()
         self._test_nodes = [TestNode(settings)]
         self._issuer: TokenIssuer | None = None
-        self._needs_issuer = any(
-            name.endswith("sasl.enabled.mechanisms") and OAUTHBEARER in str(value).upper()
-            for name, value in settings.items()
-        )
+        self._needs_issuer = enables_oauth(settings)
 
     @property
     def _nodes(self) -> list[Node]:

@@ -1,6 +1,7 @@
 """The broker's end of OAUTHBEARER: tokens, sessions, key rotation and settings."""
 
 import logging
+import socket
 import ssl
 import subprocess
 import sys
@@ -12,14 +13,17 @@ from kbroker.api.sasl_authenticator import TOKEN_GRACE_MS
 from kbroker.config.oauth import (
     JAVA_PACKAGE,
     JWKS_URL,
+    LOGIN_HANDLER,
     TOKEN_URL,
     UNSECURED_HANDLER,
     VALIDATOR_HANDLER,
 )
+from kbroker.config.sources import environment_source, merge
 from kbroker.errors import ConfigError
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker.protocol.messages.sasl_handshake import SaslHandshakeRequest
+from kbroker.protocol.records import Record, build_batch
 from kbroker.security.oauth import key_set as key_sets
 from kbroker.system.clock import Clock
 from tests.support.certificates import Authority
@@ -37,15 +41,16 @@ from tests.support.oauth import (
     oauth_jaas,
     present,
 )
-from tests.support.requests import FETCH_VERSION, create_topic, fetch_request
+from tests.support.requests import FETCH_VERSION, create_topic, fetch_request, produce
 from tests.support.waiting import wait_until
 
 PREFIX = "listener.name.sasl_plaintext.oauthbearer."
 HANDLER = f"{PREFIX}sasl.server.callback.handler.class"
 JAAS = f"{PREFIX}sasl.jaas.config"
 EXPECTED = "sasl.oauthbearer.expected"
+LOGIN = f"{PREFIX}sasl.login.callback.handler.class"
 NO_KEYS = dict.fromkeys(
-    [JWKS_URL, TOKEN_URL, HANDLER, f"{EXPECTED}.issuer", f"{EXPECTED}.audience"], ""
+    [JWKS_URL, TOKEN_URL, HANDLER, LOGIN, f"{EXPECTED}.issuer", f"{EXPECTED}.audience"], ""
 )
 
 
@@ -179,6 +184,24 @@ def test_a_waiting_fetch_does_not_outlast_its_token_for_long(start, provider):
     assert not present(idle, provider.token()).error_code and is_served(idle)
 
 
+def test_an_unread_reply_does_not_keep_a_waiting_fetch_alive(start, provider):
+    node = start()
+    present(wire := node.connect(), provider.token(ttl_s=60))
+    create_topic(wire, "t")
+    produce(wire, "t", build_batch([Record(None, bytes(900_000))]))
+    budget, peers = node.node.server.budget, node.node.server._connections  # noqa: SLF001
+    (connection,) = (each for each, peer in peers.items() if not peer.is_own)
+    # Small buffers leave most of the first reply with the broker.
+    connection._peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)  # noqa: SLF001
+    wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    free_slots = budget.deferred_slots
+    wire.send(fetch_request("t", 0), FETCH_VERSION)
+    wire.send(fetch_request("t", 1, min_bytes=1, max_wait_ms=600_000), FETCH_VERSION)
+    wait_until(lambda: budget.deferred_slots < free_slots and not connection.awaits_reply)
+    node.advance(60_000 + TOKEN_GRACE_MS)
+    assert connection not in peers
+
+
 def test_a_new_key_works_at_once_and_a_withdrawn_one_until_the_refresh(start, provider):
     node = start()
     assert gets_in(node, provider.token("ec"))
@@ -306,9 +329,16 @@ def test_with_keys_an_unsecured_option_opens_nothing(start, provider):
             {JWKS_URL: "", HANDLER: "", JAAS: oauth_jaas(unsecuredLoginStringClaim_sub="a")},
             f"needs {JWKS_URL}",
         ),
+        *(
+            (NO_KEYS | {JAAS: oauth_jaas(unsecuredLoginStringClaim_sub="a")} | signed, JWKS_URL)
+            for signed in (
+                {LOGIN: LOGIN_HANDLER},
+                {"sasl.oauthbearer.jwt.validator.class": f"{JAVA_PACKAGE}.BrokerJwtValidator"},
+            )
+        ),
         ({HANDLER: UNSECURED_HANDLER}, "would ignore"),
         ({HANDLER: "com.example.Validator"}, "runs no Java classes"),
-        ({f"{PREFIX}sasl.login.callback.handler.class": "com.example.Login"}, "no Java"),
+        ({LOGIN: "com.example.Login"}, "no Java"),
         ({HANDLER.replace("oauthbearer", "plain"): "com.example.Ldap"}, "no Java"),
         ({"sasl.oauthbearer.jwt.validator.class": f"{JAVA_PACKAGE}.ClientJwtValidator"}, "no Java"),
         ({f"{EXPECTED}.issuer": ""}, f"needs {EXPECTED}.issuer"),
@@ -323,6 +353,21 @@ def test_settings_that_cannot_be_honoured_stop_the_start(start, caplog, settings
     with pytest.raises(ConfigError, match=message) as error:
         start(settings)
     assert "hunter2" not in f"{error.value} {caplog.text}"
+
+
+def test_an_applications_login_variables_count_only_with_oauthbearer():
+    variables = {
+        "KAFKA_LISTENERS": WITH_OAUTH["listeners"],
+        "KAFKA_SASL_LOGIN_CALLBACK_HANDLER_CLASS": "com.example.Login",
+        "KAFKA_SASL_OAUTHBEARER_TOKEN_ENDPOINT_URL": "unused",
+    }
+    assert not merge([environment_source(variables)]).login_handler
+    for more in (
+        {"KAFKA_SASL_ENABLED_MECHANISMS": "PLAIN,oauthbearer"},
+        {"KAFKA_SASL_SERVER_CALLBACK_HANDLER_CLASS": "com.example.Ldap"},
+    ):
+        with pytest.raises(ConfigError, match="runs no Java classes"):
+            merge([environment_source(variables | more)])
 
 
 def test_keys_alone_do_not_enable_the_mechanism(start, provider, caplog):

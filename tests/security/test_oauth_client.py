@@ -139,3 +139,18 @@ def test_brokers_log_in_to_one_another_past_the_end_of_a_token(provider, tokens)
         cluster.advance_clock(3610)
         cluster.produce("t", "after")
         assert [each.value for each in cluster.read("t", 2)] == [b"before", b"after"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"sasl.login.callback.handler.class": "com.example.Login"},
+        {"sasl.oauthbearer.assertion.file": "assertion.jwt"},
+    ],
+)
+def test_the_pipeline_leaves_a_login_that_only_java_knows_as_it_is(own):
+    given = java_login("https://127.0.0.1/token") | own
+    given["sasl.oauthbearer.client.credentials.client.id"] = "ann"
+    assert for_java(given) == given
+    with pytest.raises(PipelineError, match="refused"):
+        for_java(librdkafka_login("https://127.0.0.1/token") | own)

@@ -9,10 +9,11 @@ from kbroker.config.oauth import JWKS_URL, UNSECURED_HANDLER
 from kbroker.config.security import AUTHORIZER
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from kbroker.testing.clock import MovableClock
+from tests.support.certificates import Authority, trusting
 from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
 from tests.support.oauth import WITH_OAUTH, IdentityProvider, bad_tokens, present
-from tests.support.secured import add_user, jaas
+from tests.support.secured import add_user, jaas, tls_settings
 
 SETTINGS = WITH_HTTP | {
     "authorizer.class.name": AUTHORIZER,
@@ -96,6 +97,25 @@ def test_each_listener_of_the_best_rank_counts_and_no_other(start, provider):
         assert reply.status == 200
     assert status(node, provider.token()) == 200
     assert status(node, provider.token(algorithm="none")) == 401
+
+
+@pytest.mark.parametrize(("client_auth", "expected"), [("none", 200), ("required", 401)])
+def test_a_token_that_needs_a_certificate_does_not_serve_without_one(
+    start, provider, tmp_path_factory, client_auth, expected
+):
+    authority = Authority(tmp_path_factory.mktemp("tls"))
+    node = start(
+        {
+            "listeners": "PASSWORDS://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0",
+            "listener.security.protocol.map": "PASSWORDS:SASL_SSL,SASL_PLAINTEXT:SASL_SSL",
+            "listener.name.passwords.sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_plaintext.ssl.client.auth": client_auth,
+            **tls_settings(authority),
+        }
+    )
+    api = Http(node.web.url, tls=trusting(authority))
+    with api.open("GET", "/v1/topics", headers=bearer(provider.token())) as reply:
+        assert reply.status == expected
 
 
 def test_channel_tokens_still_work(start, provider):

@@ -59,7 +59,11 @@ def _token_validator(
     chosen: ListenerSecurity, listeners: Iterable[ListenerSecurity]
 ) -> TokenValidator | None:
     """Brokers often have a listener with passwords beside an equally secure one with tokens."""
-    equals = (each for each in listeners if _rank(each) == _rank(chosen))
+    equals = (
+        each
+        for each in listeners
+        if _rank(each) == _rank(chosen) and (each is chosen or not each.requires_certificate)
+    )
     validators = (each.token_validator for each in equals if each.token_validator)
     return next(validators, None) if chosen.listener.uses_sasl else None
 

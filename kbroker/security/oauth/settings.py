@@ -27,6 +27,11 @@ def asks_for_unsecured_tokens(settings: ListenerSettings) -> bool:
     urls = settings.jwks_url or settings.token_url
     if urls or settings.expected_issuer or settings.expected_audiences:
         return False
+    signed_classes = "OAuthBearerLoginCallbackHandler", "BrokerJwtValidator"
+    if any(
+        each.endswith(signed_classes) for each in (settings.login_handler, settings.jwt_validator)
+    ):
+        return False
     return any(name.startswith("unsecured") for name in jaas_options(settings.jaas))
 
 
