@@ -35,9 +35,7 @@ async def lags(
     for key in keys:
         offset = commits.get(key)
         behind = max(0, ends.get(key, 0) - max(offset or 0, starts.get(key, 0)))
-        if is_share and offset is None:
-            behind = 0  # Its first fetch decides where it starts.
-        elif is_share and shared[key].lag >= 0:
+        if is_share and offset is not None and shared[key].lag >= 0:
             behind = min(behind, shared[key].lag)  # Records past the start may be settled too.
         found.append(Lag(*key, offset, ends.get(key), behind, owners.get(key)))
     return found

@@ -71,6 +71,8 @@ def test_a_share_group_is_listed_described_explained_and_reset(kafka_broker, gro
     with Wire(kafka_broker.bootstrap_servers) as wire:
         topic_id = wire.call(MetadataRequest([WantedTopic(name="t")])).topics[0].topic_id
         ann = WireShareConsumer(wire, "g", "ann", "t", topic_id).enter()
+        (unread,) = groups("describe", "g", "--json")["partitions"]
+        assert (unread["committed"], unread["lag"]) == (None, 10)
         assert ann.take(6, **EXACT) == [(0, 5, 1)]
         assert not ann.settle((0, 1, ACCEPT), (3, 3, ACCEPT))
         assert groups("list", "--json") == [
