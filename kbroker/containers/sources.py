@@ -16,6 +16,7 @@ from kbroker.containers.bitnami import Bitnami
 from kbroker.containers.environment import Environment, bound_to, read_text
 from kbroker.containers.jaas_file import jaas_file_settings, named_jaas_file
 from kbroker.containers.protection import refuse_overridden_protection, refuse_unused_protection
+from kbroker.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
@@ -163,7 +164,12 @@ class EnvironmentSources:
         for variable, name in (_STORES | _PASSWORD_FILES).items():
             if file_name := environment.get(variable):
                 path = os.path.join(environment.path(_SECRETS), file_name)
-                values[name] = path if variable in _STORES else read_text(path, variable)
+                if variable in _STORES:
+                    values[name] = path
+                elif os.path.exists(path):
+                    values[name] = read_text(path, variable)
+                else:  # The value is not shown, since it may be the password itself.
+                    raise ConfigError(f"{variable} must name a file in {_SECRETS}, and does not")
         return values
 
 

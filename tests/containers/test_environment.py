@@ -288,3 +288,10 @@ def test_advertise_does_not_replace_a_derived_secured_listener(read, flags):
     variables = {"KAFKA_ADVERTISED_LISTENERS": SASL}
     with pytest.raises(ConfigError, match="--advertise is without TLS or SASL"):
         read(variables, "--advertise", "kafka:9092", *flags, in_container=True)
+
+
+def test_a_password_in_place_of_its_files_name_is_not_shown(read):
+    variables = {"KAFKA_LISTENERS": "SSL://:1", "KAFKA_SSL_KEY_CREDENTIALS": "hunter2"}
+    with pytest.raises(ConfigError, match="KAFKA_SSL_KEY_CREDENTIALS must name a file") as refusal:
+        read(variables, in_container=True)
+    assert "hunter2" not in str(refusal.value)
