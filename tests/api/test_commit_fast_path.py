@@ -127,7 +127,8 @@ def test_no_commit_is_confirmed_before_its_sync(tmp_path, hits, monkeypatch, cap
         create_topic(wire := node.connect(), "t")
         groups.find_coordinator(wire, "g")
         assert not any(groups.commit(wire, "g", "t", offset) for offset in range(4)) and hits
-        monkeypatch.setattr(File, "sync", lambda _: os.fsync(2**20))
+        for name in "sync", "write_synced":  # The segment's, or the journal's once it is ready.
+            monkeypatch.setattr(File, name, lambda *_: os.fsync(2**20))
         assert groups.commit(wire, "g", "t", 9) == Error.NOT_COORDINATOR
     assert "is offline" in caplog.text
     caplog.clear()

@@ -48,6 +48,7 @@ from kbroker.protocol.messages.share_acknowledge import SharePartition, ShareTop
 from kbroker.protocol.messages.share_fetch import ShareFetchRequest
 from kbroker.protocol.messages.share_group_heartbeat import ShareGroupHeartbeatRequest
 from kbroker.protocol.records import Record, build_batch
+from kbroker.replication.append_queue import AppendQueue
 from kbroker.system.ids import id_text
 from kbroker.system.steps import as_steps, unpaced
 from tests.group_coordinator.simulation import GROUP, SESSION_MS, World
@@ -82,6 +83,7 @@ def handle(world, request, version=None):
         version or api.versions[-1],
         UNCHECKED,
     )
+    call.appends = AppendQueue(call.replicas)
     outcome = core_handler(api).handle(request, call)
     return future_in_steps(outcome) if isgenerator(outcome) else future_of(outcome)
 

@@ -65,7 +65,8 @@ def test_writes_behind_one_that_waits_for_a_sync_are_applied_at_once(node, monke
     wire, may_sync = node.connect(), threading.Event()
     create_topic(wire, "synced", configs={"durability": "fsync"})
     produce(wire, "synced", batch_of(b"opens the files"))
-    monkeypatch.setattr(File, "sync", lambda _: may_sync.wait())
+    for name in "sync", "write_synced":  # The segment's, or the journal's once it is ready.
+        monkeypatch.setattr(File, name, lambda *_: may_sync.wait())
     try:
         for topic in ("synced", "t", "synced"):
             wire.send(produce_request(topic, batch_of(b"x")), PRODUCE_VERSION)
