@@ -11,6 +11,7 @@ from kbroker.controller.records import PartitionRecord
 from kbroker.group_coordinator.consumer_records import MemberMetadata, MemberMetadataKey
 from kbroker.group_coordinator.deletion import expire_groups
 from kbroker.group_coordinator.share import assignment as share_assignment
+from kbroker.network.receive_buffer import BufferPool, ReceiveBuffer
 from kbroker.network.replies import DeferredResponse
 from kbroker.network.server import ClientConnection
 from kbroker.protocol.apis import Api
@@ -83,7 +84,8 @@ def handle(world, request, version=None):
         version or api.versions[-1],
         UNCHECKED,
     )
-    call.appends = AppendQueue(call.replicas)
+    call.appends = AppendQueue(call.replicas)  # A connection gives a Produce these two.
+    call.peer.receive_buffer = ReceiveBuffer(BufferPool(), 0)
     outcome = core_handler(api).handle(request, call)
     return future_in_steps(outcome) if isgenerator(outcome) else future_of(outcome)
 

@@ -102,7 +102,7 @@ def test_a_log_stays_offline_while_the_disk_stays_full(tmp_path):
 
 @pytest.mark.parametrize(("kind", "number"), [("write", errno.EIO), ("sync", errno.ENOSPC)])
 def test_an_io_error_or_a_failed_sync_lasts(tmp_path, kind, number):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:
         requests.create_topic(topic.wire, "other")
         topic.disk.error_number = number
         topic.disk.fail_at(kind, ".log")

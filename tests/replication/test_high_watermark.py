@@ -15,7 +15,7 @@ def has_reply(wire):
 
 
 def test_one_sync_covers_all_writes_made_during_the_one_before(tmp_path):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:
         with topic.disk.holding_syncs():
             topic.send(b"first")
             wait_until(lambda: topic.disk.held_syncs)
@@ -44,7 +44,7 @@ def test_a_record_is_not_readable_until_it_is_synced(tmp_path, acks):
 
 
 def test_a_duplicate_waits_for_the_originals_sync(tmp_path):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:
         resender = topic.node.connect()
         topic.disk.fail_at("sync", ".log")
         with topic.disk.holding_syncs():
@@ -59,7 +59,7 @@ def test_a_duplicate_waits_for_the_originals_sync(tmp_path):
 
 @pytest.mark.parametrize("operation", ["write", "sync"])
 def test_a_failed_operation_takes_the_log_offline_and_is_never_retried(tmp_path, operation):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:
         topic.write(b"a")
         topic.disk.fail_at(operation, ".log")
         assert topic.attempt(b"b").error_code == Error.KAFKA_STORAGE_ERROR

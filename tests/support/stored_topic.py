@@ -13,13 +13,16 @@ CHECK_INTERVAL_MS = 1000
 
 
 class StoredTopic:
-    def __init__(self, folder, configs=None, durability="fsync"):
+    def __init__(self, folder, configs=None, durability="fsync", *, has_journal=True):
+        """A fault aimed at a segment's sync needs no journal, which may be ready at any write."""
         self._roots = (folder / f"disk-{number}" for number in itertools.count())
         self._configs = configs
         self.settings = {
             "durability": durability,
             "log.retention.check.interval.ms": str(CHECK_INTERVAL_MS),
         }
+        if not has_journal:
+            self.settings["log.journal.bytes"] = "0"
         self.disk = SimulatedDisk(next(self._roots))
         self.now_ms = FakeClock().now_ms()
 
