@@ -4,7 +4,17 @@ from collections.abc import Mapping
 
 from kbroker.config.setting import Setting, Settings, quote
 from kbroker.config.topic import NO_EFFECT
-from kbroker.config.value_types import BOOLEAN, LIST, RATIO, SECRET, TEXT, integer, long, trim
+from kbroker.config.value_types import (
+    BOOLEAN,
+    CLASS_NAME,
+    LIST,
+    RATIO,
+    SECRET,
+    TEXT,
+    integer,
+    long,
+    trim,
+)
 from kbroker.errors import ConfigError
 
 OAUTHBEARER = "OAUTHBEARER"
@@ -100,17 +110,17 @@ class OAuthSettings(Settings):
         "sasl.login.refresh.window.factor", RATIO, 0.8,
         "A token is replaced after this part of its lifetime.")
     server_handler = Setting(
-        "sasl.server.callback.handler.class", TEXT, "",
+        "sasl.server.callback.handler.class", CLASS_NAME, "",
         "Only [Kafka's own classes](oauth.md#class-names) for OAUTHBEARER.")
     login_handler = Setting(
-        "sasl.login.callback.handler.class", TEXT, "",
+        "sasl.login.callback.handler.class", CLASS_NAME, "",
         "Only Kafka's own classes for OAUTHBEARER.")
     jwt_validator = Setting(
-        "sasl.oauthbearer.jwt.validator.class", TEXT, f"{JAVA_PACKAGE}.DefaultJwtValidator",
-        NO_EFFECT)
+        "sasl.oauthbearer.jwt.validator.class", CLASS_NAME,
+        f"{JAVA_PACKAGE}.DefaultJwtValidator", NO_EFFECT)
     jwt_retriever = Setting(
-        "sasl.oauthbearer.jwt.retriever.class", TEXT, f"{JAVA_PACKAGE}.DefaultJwtRetriever",
-        NO_EFFECT)
+        "sasl.oauthbearer.jwt.retriever.class", CLASS_NAME,
+        f"{JAVA_PACKAGE}.DefaultJwtRetriever", NO_EFFECT)
     scope_claim = Setting("sasl.oauthbearer.scope.claim.name", TEXT, "scope", NO_EFFECT)
     # fmt: on
 

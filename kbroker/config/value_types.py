@@ -26,6 +26,7 @@ class ConfigType(IntEnum):
     LONG = 5
     DOUBLE = 6
     LIST = 7
+    CLASS = 8
     PASSWORD = 9
 
 
@@ -119,5 +120,6 @@ RATIO = ValueType(ConfigType.DOUBLE, "a number from 0 to 1", _parse_ratio)
 GZIP_LEVEL = ValueType(ConfigType.INT, "-1, or a whole number from 1 up to 9", _parse_gzip_level)
 REPLICAS = ValueType(ConfigType.LIST, "*, or a list of partition:broker pairs", _parse_replicas)
 TEXT: ValueType[str] = ValueType(ConfigType.STRING, "text", str)
+CLASS_NAME: ValueType[str] = ValueType(ConfigType.CLASS, "a class's name", str)
 LIST = ValueType(ConfigType.LIST, "a comma-separated list", split_list)
 SECRET: ValueType[str] = ValueType(ConfigType.PASSWORD, "text", str)

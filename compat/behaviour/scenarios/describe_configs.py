@@ -26,8 +26,11 @@ OWN_BROKER_SETTINGS = {
     "super.users",
     "connection.handshake.timeout.ms",
     "delay.max.waiting.records",
+    "log.journal.bytes",
     "log.reserved.disk.bytes",
     "replication.factor.cap.enable",
+    "sasl.oauthbearer.header.urlencode",  # Kafka lists it only for clients.
+    "sasl.scram.initial.users",
 }
 OWN_DEFAULTS = {
     "authorizer.class.name",  # Null, where Kafka's is empty.
@@ -36,6 +39,8 @@ OWN_DEFAULTS = {
     "group.max.size",
     "queued.max.request.bytes",
     "sasl.enabled.mechanisms",
+    "sasl.login.connect.timeout.ms",  # Kafka waits without a bound.
+    "sasl.login.read.timeout.ms",
     "sasl.mechanism.inter.broker.protocol",
     "ssl.keystore.type",
     "ssl.truststore.type",
@@ -60,6 +65,7 @@ DYNAMIC_IN_KAFKA = {
     "log.cleaner.dedupe.buffer.size",
     "producer.id.expiration.ms",
     "sasl.jaas.config",
+    "sasl.login.refresh.window.factor",
     "ssl.client.auth",
     "ssl.enabled.protocols",
     "ssl.endpoint.identification.algorithm",
