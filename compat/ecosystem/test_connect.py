@@ -92,7 +92,9 @@ def test_source_and_sink_through_a_broker_kill_and_a_worker_restart(broker, tmp_
         "file": str(files.source),
         "topic": "lines",
         "exactly.once.support": "required",
-        "batch.size": "100",
+        # A starved Java producer can send EndTxn before a short transaction's batches, because it
+        # looks for those outside its lock. Any broker refuses that commit, which ends the task.
+        "batch.size": "500",
     }
     sink = {"connector.class": "FileStreamSink", "file": str(files.sink), "topics": "lines"}
 
