@@ -61,6 +61,7 @@ class Machine:
         self.clock = SimulatedClock(cluster.loop)
         self.volume = Volume(cluster.loop.rng(f"volume {self.host}"))
         self.node = None  # Only while it serves.
+        self.image = None  # Also while it stops, since it still answers then.
         self.process = self.disk = None
         self._replicas = None  # From when a process has opened its logs, until it ends.
         self._restart_check = RestartCheck(self.volume)
@@ -139,7 +140,7 @@ class Machine:
             await node.start()
             if process.is_crashed:
                 return
-            self.node = node
+            self.node, self.image = node, node.image
             await self._is_asked_to_stop.wait()
             self.node = None
             await node.stop()
@@ -162,7 +163,7 @@ class Machine:
             if self._replicas:
                 self._restart_check.note_end(self._replicas)
             self._cluster.timeline.note(f"{self.host} {how}")
-            self.node = self._replicas = None
+            self.node = self.image = self._replicas = None
             self.disk.halt()
             self._has_ended.set()
             self.process.crash(is_power_cut)

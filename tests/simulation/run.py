@@ -79,6 +79,10 @@ class Simulation:
         return {number: each.node for number, each in self._cluster.machines.items() if each.node}
 
     @property
+    def images(self):
+        return [each.image for each in self._cluster.machines.values() if each.image]
+
+    @property
     def wipes_a_disk(self):
         return any(each.kind == "wiped_disk" for each in self._plan.faults.values())
 

@@ -23,6 +23,7 @@ ONCE_FAILED = {
     42: "a transaction's first write at a coordinator without replicas was not retriable",
     224: "a dead process's late registration made its successor exit",
     244: "a deletion that emptied a lone leader's log was undone by the next leader",
+    394: "the check for fenced producers overlooked a deposed coordinator that was stopping",
 }
 
 

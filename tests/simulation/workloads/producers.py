@@ -191,7 +191,7 @@ class TransactionalProducer(Producer):
 
     def _coordinator_epochs(self):
         """The leader epoch of its coordinator, as each node knows it."""
-        images = [node.image for node in self.client.simulation.nodes.values()]
+        images = self.client.simulation.images
         found = [coordinator_of(each, TRANSACTIONS_TOPIC, self.transactional_id) for each in images]
         return {each.leader_epoch for each in found if each}
 
