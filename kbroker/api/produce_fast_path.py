@@ -17,6 +17,7 @@ from typing import cast
 
 from kbroker.api.call import Call
 from kbroker.api.handlers.produce import topic_key, writer_of
+from kbroker.log.batch_run import MAX_RUN_BATCHES, MAX_RUN_BYTES
 from kbroker.log.validation import only_batch
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker.network.replies import DeferredResponse, Reply
@@ -54,7 +55,7 @@ _INT32 = struct.Struct(">i")
 _OFFSETS = struct.Struct(">qqq")
 _EMPTY_TAGS = bytes(3)  # Those of the partition, the topic and the request.
 _FRAME_HEAD = struct.Struct(">iii")
-_MAX_RUN, _MAX_RUN_BYTES = 32, min(128 * 1024, 64 * STEP_WORK)
+_MAX_RUN_BYTES = min(MAX_RUN_BYTES, 64 * STEP_WORK)
 _MAX_SIZES = 8
 
 Encode = Callable[[ProduceResponse, int], Reply]
@@ -96,7 +97,7 @@ class _Shape:
         correlation id and end to the lists."""
         limit = min(len(unread), _MAX_RUN_BYTES, self.call.config.max_request_bytes)
         end, wanted = 0, self.call.version  # Produce's key is 0.
-        for _ in repeat(None, _MAX_RUN - 1):
+        for _ in repeat(None, MAX_RUN_BATCHES - 1):
             if end + HEADER_BYTES > limit:
                 return
             length, key_and_version, correlation_id = _FRAME_HEAD.unpack_from(unread, end)

@@ -14,6 +14,7 @@ from kbroker.protocol.batch import read_header
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.produce import ACKS_ALL, ProducedPartition, ProduceResponse
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_read import TopicKey
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system import seams
@@ -21,7 +22,6 @@ from kbroker.system.completion import Completion, DeferredCompletion
 from kbroker.system.scheduler import Scheduler
 from kbroker.system.steps import Steps, detach
 
-TopicKey = str | bytes  # A topic's name or id.
 Refusal = ApiError | WriteDeniedError
 # Writes a refusal into a batch's entry. The number is the log's start offset, or -1.
 Refuse = Callable[[ProducedPartition, TopicKey, bytes | memoryview, Refusal, int], None]

@@ -25,8 +25,9 @@ from kbroker.protocol.messages.produce import (
     RecordError,
 )
 from kbroker.protocol.record_scanner import STEP_WORK
-from kbroker.replication.append_queue import AppendQueue, DelayedProduce, Refusal, TopicKey
+from kbroker.replication.append_queue import AppendQueue, DelayedProduce, Refusal
 from kbroker.replication.partition import Partition
+from kbroker.replication.partition_read import TopicKey
 from kbroker.replication.pending_append import (
     WriteDeniedError,
     Writer,
