@@ -96,15 +96,19 @@ def test_bitnamis_users_have_scram_and_acls_and_keep_a_changed_password(tmp_path
         assert attempt("admin", "first") == "_AUTHENTICATION"
 
 
-@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SASL_PLAINTEXT", "SSL"])
-def test_health_check_fails_if_the_advertised_address_is_not_served(protocol, tmp_path):
+def advertising_another_port(protocol, tmp_path):
     variables = {
         "KAFKA_LISTENERS": f"{protocol}://:9092",
         "KAFKA_ADVERTISED_LISTENERS": f"{protocol}://localhost:29092",
     }
     if protocol == "SSL":
         variables["KAFKA_SSL_KEYSTORE_LOCATION"] = str(tmp_path / "broker.pem")
-    container = Container(tmp_path, variables)
+    return Container(tmp_path, variables)
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SASL_PLAINTEXT", "SSL"])
+def test_health_check_fails_if_the_advertised_address_is_not_served(protocol, tmp_path):
+    container = advertising_another_port(protocol, tmp_path)
     with container.running():
         health = container.check_health()
     assert health.returncode == 1
@@ -114,13 +118,7 @@ def test_health_check_fails_if_the_advertised_address_is_not_served(protocol, tm
 
 @pytest.mark.parametrize("protocol", ["PLAINTEXT", "SASL_PLAINTEXT", "SSL"])
 def test_health_check_passes_for_a_port_that_is_published_under_another_number(protocol, tmp_path):
-    variables = {
-        "KAFKA_LISTENERS": f"{protocol}://:9092",
-        "KAFKA_ADVERTISED_LISTENERS": f"{protocol}://localhost:29092",
-    }
-    if protocol == "SSL":
-        variables["KAFKA_SSL_KEYSTORE_LOCATION"] = str(tmp_path / "broker.pem")
-    container = Container(tmp_path, variables)
+    container = advertising_another_port(protocol, tmp_path)
     # The broker stays on loopback. Only the check is told of a listener on every interface.
     on_all = container.environment["KAFKA_LISTENERS"].replace("127.0.0.1", "")
     with container.running():
