@@ -1,0 +1,1 @@
+"""Avro, JSON Schema and Protobuf: parsing, compatibility, and the records that they describe."""
