@@ -25,6 +25,7 @@ A_SETTING_OF = {
     "delays": "delay.target.topic",
     "acked_retention": "retention.acked.groups",
     "channels": "channels.history.size",
+    "registry": "schema.registry.listener",
     "http": "http.listener",
 }
 SERVE = """

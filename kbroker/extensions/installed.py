@@ -13,6 +13,7 @@ _PACKAGES = [
     "delays",
     "acked_retention",
     "channels",
+    "registry",
     "http",
 ]
 

@@ -19,7 +19,7 @@ OWN_BROKER_SETTINGS = {
     *(
         name
         for name in BrokerConfig.declared
-        if name.startswith(("etcd.", "http.", "audit.", "channels."))
+        if name.startswith(("etcd.", "http.", "audit.", "channels.", "schema.registry."))
     ),
     *(name for name in BrokerConfig.declared if name.endswith(".max.count")),
     "allow.everyone.if.no.acl.found",  # Kafka leaves these two to its authorizer.
