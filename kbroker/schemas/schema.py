@@ -14,6 +14,14 @@ class InvalidSchemaError(ValueError):
     """A schema does not parse, or passes a bound."""
 
 
+class TooCostlyError(InvalidSchemaError):
+    """A worker reached its bound on CPU time, memory or depth."""
+
+
+class WorkersBusyError(Exception):
+    """No worker could take the call. A later try may succeed."""
+
+
 class InvalidRecordError(ValueError):
     """Bytes do not decode under a schema, or a value does not fit it."""
 

@@ -7,6 +7,7 @@ against 82 µs and 106 µs with `ThreadPoolExecutor` (CPython 3.11, an empty job
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
@@ -67,6 +68,14 @@ class Threads:
         )
         await finished
         return results.pop()
+
+    async def wait_for(self, job: Future[T]) -> T:
+        """Waits for a job that runs elsewhere. It counts as unfinished, but takes no thread."""
+        self._unfinished += 1
+        try:
+            return await asyncio.wrap_future(job)
+        finally:
+            self._finish(lambda _: None, None)
 
     async def drain(self) -> None:
         while self._unfinished:
