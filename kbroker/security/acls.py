@@ -9,6 +9,7 @@ CLUSTER_NAME = "kafka-cluster"
 WILDCARD = "*"
 # Kafka's tools know no other kinds of resource, so a channel is a topic with an illegal name.
 CHANNEL_PREFIX = "#"
+SUBJECT_PREFIX = "@"  # And so is a subject of the schema registry.
 ANY = 1  # In a filter, for each of the codes below.
 MATCH = 2  # In a filter, for every pattern that covers the name.
 
