@@ -39,7 +39,7 @@ def _acls(commands: Any) -> None:
                       "--user ann --consumer --topic orders", "--user ann --all")
     for each in listing, adding, removing:
         each.add_argument("--user", type=text, required=each != listing, help="'*' is every user")
-        for flag in "--topic", "--group", "--transactional-id", "--channel":
+        for flag in "--topic", "--group", "--transactional-id", "--channel", "--subject":
             each.add_argument(flag, metavar="NAME", type=text, action="append", default=[],
                               help="repeatable; '*' is all")
         each.add_argument("--cluster", action="store_true")

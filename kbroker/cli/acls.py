@@ -13,6 +13,7 @@ from kbroker.security.acls import (
     CHANNEL_PREFIX,
     CLUSTER_NAME,
     MATCH,
+    SUBJECT_PREFIX,
     WILDCARD,
     Acl,
     AclFilter,
@@ -58,7 +59,9 @@ async def remove(cluster: ClusterClient, options: Options) -> None:
 
 def _acls(options: Options) -> list[Acl]:
     if not (resources := _resources(options)):
-        raise ConfigError("name a --topic, --group, --transactional-id, --channel or --cluster")
+        raise ConfigError(
+            "name a --topic, --group, --transactional-id, --channel, --subject or --cluster"
+        )
     permission, acls = Permission.DENY if options.deny else Permission.ALLOW, []
     roles = [_PRODUCER] * options.producer + [_CONSUMER] * options.consumer
     for resource, name in resources:
@@ -69,7 +72,7 @@ def _acls(options: Options) -> list[Acl]:
                 f"say what may be done with {name!r}: --operation, --producer or --consumer"
             )
         is_prefix = options.prefixed and resource is not Resource.CLUSTER
-        is_prefix |= (resource, name) == (Resource.TOPIC, CHANNEL_PREFIX)  # All channels.
+        is_prefix |= resource is Resource.TOPIC and name in (CHANNEL_PREFIX, SUBJECT_PREFIX)  # All.
         named = resource, name, PatternType.PREFIXED if is_prefix else PatternType.LITERAL
         who = _principal(options.user), options.host or WILDCARD
         acls += [Acl(*named, *who, operation, permission) for operation in sorted(operations)]
@@ -82,6 +85,7 @@ def _resources(options: Options) -> list[tuple[Resource, str]]:
         *((Resource.GROUP, name) for name in options.group),
         *((Resource.TRANSACTIONAL_ID, name) for name in options.transactional_id),
         *((Resource.TOPIC, CHANNEL_PREFIX + n * (n != WILDCARD)) for n in options.channel),
+        *((Resource.TOPIC, SUBJECT_PREFIX + n * (n != WILDCARD)) for n in options.subject),
         *[(Resource.CLUSTER, CLUSTER_NAME)] * options.cluster,
     ]
 

@@ -236,7 +236,8 @@ def _metadata(commands: Any) -> None:
     seed.add_argument("--etcd", metavar="URL[,URL]")
     seed.add_argument("--config", metavar="FILE", help="the broker's server.properties")
     seed.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="repeatable")
-    seed.set_defaults(node_id=None, listen=None, advertise=None, http=None, dev=False)
+    seed.set_defaults(node_id=None, listen=None, advertise=None, http=None, schema_registry=None,
+                      dev=False)
     rebuild.add_argument("--topic", metavar="NAME:PARTITIONS", action="append", default=[],
                          help="for a topic whose last partitions have no folder; repeatable")
 

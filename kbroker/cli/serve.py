@@ -9,6 +9,7 @@ Settings come from, weakest first: defaults, --config, KAFKA_* variables, flags.
 
 examples:
   kbroker serve --dev --topic orders:3 --http localhost:8080
+  kbroker serve --dev --schema-registry localhost:8081
   kbroker serve --data-dir /var/lib/kbroker --listen 0.0.0.0:9092 --advertise db1:9092
   kbroker serve --config server.properties --set log.retention.hours=24
   kbroker serve --node-id 2 --listen db2:9092 --etcd http://db1:2379,http://db2:2379
@@ -22,6 +23,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--listen", metavar="HOST:PORT", help="default: localhost:9092; port 0 picks a free one")
     add("--advertise", metavar="HOST:PORT", help="the address for clients, if not --listen's")
     add("--http", metavar="HOST:PORT", help="serve the console, the HTTP API and metrics there")
+    add("--schema-registry", metavar="HOST:PORT", help="serve a schema registry's REST API there")
     add("--config", metavar="FILE", help="a server.properties file")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="one setting; repeatable")
     add("--topic", metavar="NAME[:PARTITIONS]", action="append", default=[], help="create a topic")

@@ -33,6 +33,7 @@ def _sources(options: argparse.Namespace) -> list[SettingsSource]:
         "node.id": options.node_id,
         "etcd.endpoints": options.etcd,
         "http.listener": options.http,
+        "schema.registry.listener": options.schema_registry,
     }
     if options.etcd is not None and not options.etcd.strip():
         # An unset shell variable must not start a standalone broker by mistake.

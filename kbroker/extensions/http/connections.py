@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from aiohttp import web
+
 from kbroker.config.broker import BrokerConfig
 from kbroker.network.server import SocketServer
 from kbroker.security.certificates import Certificates
@@ -61,6 +63,13 @@ class IdleTimeoutProtocol(asyncio.Protocol):
     def _abort_after(self, delay_ms: int) -> None:
         self.cancel_timeout()
         self._timer = asyncio.get_running_loop().call_later(delay_ms / 1000, abort, self.transport)
+
+
+def on_request(request: web.Request) -> None:
+    """A connection that has sent a request may stay."""
+    if request.transport:
+        protocol: Any = request.transport.get_protocol()
+        protocol.cancel_timeout()
 
 
 @dataclass(eq=False)

@@ -2,11 +2,13 @@
 
 import socket
 from collections.abc import Callable
+from functools import lru_cache
 from ipaddress import ip_address
 
 from aiohttp import web
 
 from kbroker.config.broker import BrokerConfig
+from kbroker.config.listeners import Address
 from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.settings import ALLOWED_HOSTS, http_address
 
@@ -25,8 +27,9 @@ _HEADERS = {
 
 
 class OriginPolicy:
-    def __init__(self, config: BrokerConfig) -> None:
+    def __init__(self, config: BrokerConfig, *others: Address) -> None:
         addresses = (
+            *others,
             http_address(config),
             *(a for each in config.listeners for a in (each.bind, each.advertised)),
         )
@@ -42,7 +45,8 @@ class OriginPolicy:
         )
         # Whoever owns a name can point it here, and its pages then count as ours.
         if host not in self._hosts and not _is_address(host):
-            raise HttpError(403, f"to be served as {host[:100]!r}, add it to http.allowed.hosts")
+            remedy = "add it to http.allowed.hosts, or in a container to KAFKA_HTTP_ALLOWED_HOSTS"
+            raise HttpError(403, f"to be served as {host[:100]!r}, {remedy}")
         origin = request.headers.get("Origin")
         is_foreign = origin is not None and origin.lower().partition("://")[2] != authority
         is_from_elsewhere = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
@@ -60,6 +64,7 @@ async def add_security_headers(request: web.Request, response: web.StreamRespons
         response.headers["Access-Control-Allow-Origin"] = allowed
 
 
+@lru_cache(16)  # It takes longer than all other checks of a request.
 def _is_address(host: str) -> bool:
     try:
         ip_address(host)

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from kbroker.errors import KbrokerError
 from kbroker.extensions.http.authentication import HttpAuthenticator
+from kbroker.extensions.http.connections import on_request
 from kbroker.extensions.http.errors import HttpError, response_for
 from kbroker.extensions.http.json_text import json_in_steps
 from kbroker.extensions.http.openapi import describe
@@ -98,9 +99,7 @@ class HttpRouter:
 
 @web.middleware
 async def _middleware(request: web.Request, handler: Any) -> Any:
-    if request.transport:
-        protocol: Any = request.transport.get_protocol()
-        protocol.cancel_timeout()
+    on_request(request)
     try:
         return await handler(request)
     except (KbrokerError, ApiError, web.HTTPException) as error:
