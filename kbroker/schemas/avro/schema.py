@@ -1,0 +1,66 @@
+"""An Avro schema with its references."""
+
+from functools import cached_property
+from typing import Any, Self
+
+from kbroker.schemas.avro.compatibility import conflicts
+from kbroker.schemas.avro.decoder import Decoder
+from kbroker.schemas.avro.encoder import Encoder
+from kbroker.schemas.avro.model import Name, Named
+from kbroker.schemas.avro.parser import parse_type
+from kbroker.schemas.avro.printer import print_type
+from kbroker.schemas.avro.record_errors import FieldError
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
+
+
+class AvroSchema:
+    """A `ParsedSchema`."""
+
+    def __init__(self, source: SchemaSource, *, is_new: bool) -> None:
+        names: dict[Name, Named] = {}
+        for name, text in source.references:
+            try:
+                parse_type(text, names, is_new=False)
+            except InvalidSchemaError as error:
+                raise InvalidSchemaError(f"In the reference {name}: {error}") from None
+        self._referenced = frozenset(names)
+        self.root = parse_type(source.text, names, is_new=is_new)
+
+    def canonical(self) -> str:
+        return print_type(self.root, self._referenced)
+
+    def normalized(self) -> str:
+        return print_type(self.root, self._referenced, normalize=True)
+
+    def formatted(self, format_name: str) -> str | None:
+        return print_type(self.root) if format_name.lower() == "resolved" else None
+
+    def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
+        found = conflicts(self.root, writer.root)
+        return [conflict.message(reader_name, writer_name) for conflict in found]
+
+    def validate(self, payload: bytes) -> None:
+        self._read(payload, as_json=False)
+
+    def decode(self, payload: bytes) -> Any:
+        return self._read(payload, as_json=True)
+
+    def encode(self, value: Any, message_name: str | None = None) -> bytes:
+        if message_name is not None:
+            raise InvalidRecordError("Only a Protobuf schema has messages to choose from")
+        try:
+            payload = self._encoder.encode(value)
+        except FieldError as error:
+            raise error.for_user() from None
+        self.validate(payload)  # What passes a bound could not be read back.
+        return payload
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.root)
+
+    def _read(self, payload: bytes, *, as_json: bool) -> Any:
+        try:
+            return Decoder(bytes(payload), as_json=as_json).read_whole(self.root)
+        except FieldError as error:
+            raise error.for_user() from None
