@@ -125,8 +125,8 @@ class Decoder:
             return value
         self._converter = self._converter or Converter()
         choice = self._converter.choose(union, value)
-        is_misread = isinstance(choice, Choice) and choice.branch is not branch
-        return {branch.label: value} if is_misread or wrapped_branch(union, value) else value
+        is_misread = isinstance(choice, Choice) and not choice.is_plain(branch)
+        return {branch.label: value} if is_misread else value
 
     def _count_values(self, count: int) -> None:
         self._values_left -= count

@@ -33,6 +33,10 @@ _NUMBER_RANKS = {"int": 0, "long": 0, "double": 1, "float": 2}
 class Choice(NamedTuple):
     branch: AvroType
     datum: Any
+    was_wrapped: bool = False
+
+    def is_plain(self, branch: AvroType) -> bool:
+        return self.branch is branch and not self.was_wrapped
 
 
 class Encoder:
@@ -101,11 +105,10 @@ class Converter:
         self, union: Union, named: AvroType, inner: Any, *, plain: Choice | FieldError
     ) -> Choice | FieldError:
         bare = self.choose(union, inner)
-        is_needless = isinstance(bare, Choice) and bare.branch is named
-        if is_needless and isinstance(plain, Choice) and not wrapped_branch(union, inner):
-            return plain  # The object is itself a value of a map or a record.
+        if isinstance(plain, Choice) and isinstance(bare, Choice) and bare.is_plain(named):
+            return plain  # The object fits a map or a record, and its content needs no wrapper.
         try:
-            return Choice(named, self.datum(named, inner))
+            return Choice(named, self.datum(named, inner), was_wrapped=True)
         except FieldError as error:
             return plain if isinstance(plain, Choice) else error
 
