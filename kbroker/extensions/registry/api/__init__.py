@@ -1,0 +1,1 @@
+"""The handlers of Confluent's REST API, a module for each resource."""
