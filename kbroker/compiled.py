@@ -17,6 +17,7 @@ MODULES = (
     "kbroker.protocol.record_scanner",
     "kbroker.log.batch_metadata",
     "kbroker.log.batch_run",
+    "kbroker.log.schema_ids",
     "kbroker.log.offset_map",
     "kbroker.log.compaction_records",
 )

@@ -6,6 +6,7 @@ all other cases, and gives every error.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 from kbroker.config.topic import TopicConfig
@@ -41,13 +42,17 @@ class BatchRun:
     """One producer's consecutive batches for one partition. Whatever a partition checks of the
     first batch holds for the others too, so they are appended as one."""
 
-    def __init__(self, config: TopicConfig, copies: bool) -> None:
-        """Unless it `copies` them, the batches must stay valid until they are appended."""
+    def __init__(
+        self, config: TopicConfig, copies: bool, passes: Callable[[bytes, int], bool] | None = None
+    ) -> None:
+        """Unless it `copies` them, the batches must stay valid until they are appended. `passes`
+        is a further check of each batch, which gets it with its count of records."""
         self.config = config
         self.header = _NO_HEADER  # The first batch's.
         self.metadata: list[BatchMetadata] = []
         self._batches: list[bytes | memoryview] = []
         self._copies = copies
+        self._passes = passes
         self._size = 0
         self._flags: i64 = 0
         self._producer: i64 = 0
@@ -93,6 +98,8 @@ class BatchRun:
             if not _has_plain_records(data, count, first_ms, last_ms, self._needs_keys):
                 return False
         elif not codec and not _has_right_lengths(data, count):
+            return False
+        if self._passes is not None and (codec or not self._passes(data, count)):
             return False
         if not self._size:
             self.header = read_header(data)
@@ -152,26 +159,26 @@ def _has_plain_records(
     index: i64 = 0
     try:
         while index < count:
-            raw, position = _read_varint(batch, position)
+            raw, position = read_varint(batch, position)
             end = position + (raw >> 1)
             if raw & 1:
                 return False
-            raw, position = _read_varint(batch, position + 1)  # Behind the record's attributes.
+            raw, position = read_varint(batch, position + 1)  # Behind the record's attributes.
             delta_ms = (raw >> 1) ^ -(raw & 1)
             if delta_ms > span_ms or delta_ms < -first_ms:
                 return False
             if delta_ms == span_ms:
                 has_newest = True
-            raw, position = _read_varint(batch, position)
+            raw, position = read_varint(batch, position)
             if raw != index << 1:
                 return False
-            raw, position = _read_varint(batch, position)  # The key.
+            raw, position = read_varint(batch, position)  # The key.
             if raw & 1 and (raw != _NULL or needs_keys):
                 return False
-            raw, position = _read_varint(batch, position + (raw >> 1))  # The value.
+            raw, position = read_varint(batch, position + (raw >> 1))  # The value.
             if raw & 1 and raw != _NULL:
                 return False
-            raw, position = _read_varint(batch, position + (raw >> 1))  # The count of headers.
+            raw, position = read_varint(batch, position + (raw >> 1))  # The count of headers.
             if raw:
                 work_left -= raw >> 1
                 if raw & 1 or work_left < 0:
@@ -187,8 +194,8 @@ def _has_plain_records(
 
 def _skip_headers(batch: bytes, position: i64, count: i64) -> i64:
     while count:
-        name, position = _read_varint(batch, position)
-        value, position = _read_varint(batch, position + (name >> 1))
+        name, position = read_varint(batch, position)
+        value, position = read_varint(batch, position + (name >> 1))
         if name & 1 or (value & 1 and value != _NULL):
             return _TOO_LONG
         position += value >> 1
@@ -196,7 +203,7 @@ def _skip_headers(batch: bytes, position: i64, count: i64) -> i64:
     return position
 
 
-def _read_varint(batch: bytes, position: i64) -> tuple[i64, i64]:
+def read_varint(batch: bytes, position: i64) -> tuple[i64, i64]:
     """Reads up to four bytes, still in zigzag, and returns the position after them too."""
     value: i64 = batch[position]
     if value <= 0x7F:

@@ -83,7 +83,7 @@ class AppendQueue:
             partition = self._replicas.leading(topic, entry.index)
         except ApiError:
             return False
-        if partition.batch_checks:
+        if partition.batch_checks and not partition.quick_check:
             return False
         config = partition.log.config
         if queued := self.runs.get(partition):
@@ -91,7 +91,7 @@ class AppendQueue:
             if run.config is not config or not run.add(records, now_ms):
                 return False
             entries.append((entry, request))
-        elif (run := BatchRun(config, True)).add(records, now_ms):
+        elif (run := BatchRun(config, True, partition.quick_check)).add(records, now_ms):
             self.runs[partition] = run, [(entry, request)], topic
         else:
             return False

@@ -1,7 +1,7 @@
 """The hooks by which an extension takes part in writes, retention and leadership."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from kbroker.config.topic import TopicConfig
 from kbroker.protocol.batch import BatchHeader
@@ -13,7 +13,8 @@ class BatchCheck(Protocol):
     """Checks each batch that is produced to a topic. Both methods refuse it with `ApiError`."""
 
     def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
-        """Gets the decompressed records, after Kafka's own validation has passed them."""
+        """Gets the decompressed records, after Kafka's own validation has passed them. It may
+        wait with `awaiting`, and the connection's later requests then wait too."""
 
     def check_append(
         self,
@@ -25,5 +26,13 @@ class BatchCheck(Protocol):
         """Runs with no pause before the append. The broker's own writes have no authorizer."""
 
 
-# Returns the check for a topic with these settings, if such a topic needs one.
-BatchCheckSelector = Callable[[TopicConfig], BatchCheck | None]
+@runtime_checkable
+class QuickBatchCheck(BatchCheck, Protocol):
+    """A check with which ordinary batches are still joined in runs."""
+
+    def passes_at_once(self, batch: bytes, record_count: int) -> bool:
+        """Gets a valid, uncompressed batch. Only after False are the other methods called."""
+
+
+# Returns the check for a topic with this name and these settings, if it needs one.
+BatchCheckSelector = Callable[[str, TopicConfig], BatchCheck | None]

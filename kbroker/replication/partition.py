@@ -60,6 +60,7 @@ class Partition:
         self.error = ERRORS[self.role]  # Why it does not lead, or NONE.
         self.has_lost_records = False  # Its damaged folder was set aside at start-up.
         self.batch_checks: Sequence[BatchCheck] = ()  # Those of extensions, for its topic.
+        self.quick_check: Callable[[bytes, int], bool] | None = None  # It can stand for them all.
         self.followers: FollowerStates | None = None  # While it leads other replicas.
         self.throttle: ReplicationQuota | None = None  # While it or a follower catches up.
         self.leader_epoch = ANY_EPOCH

@@ -54,8 +54,8 @@ def validate_ordinary(
 ) -> PendingAppend | None:
     """Returns None if the batch needs `validate_in_steps`. It adds batches from `following` for as
     long as every check of the first batch holds for them too."""
-    run = BatchRun(partition.log.config, False)
-    if partition.batch_checks or not run.add(batch, now_ms):
+    run = BatchRun(partition.log.config, False, partition.quick_check)
+    if (partition.batch_checks and not partition.quick_check) or not run.add(batch, now_ms):
         return None
     if following and APPEND not in partition.bus.wanted:  # Each batch is an event of its own.
         for records in following:

@@ -25,7 +25,7 @@ from kbroker.protocol.messages.produce import ACKS_ALL
 from kbroker.replication.compaction_holds import CompactionHolds
 from kbroker.replication.folder_chooser import FolderChooser
 from kbroker.replication.folder_removal import remove_stray_folders
-from kbroker.replication.hooks import BatchCheckSelector
+from kbroker.replication.hooks import BatchCheck, BatchCheckSelector, QuickBatchCheck
 from kbroker.replication.partition import Partition
 from kbroker.replication.partition_role import Role, RoleEvent
 from kbroker.replication.pending_append import PendingAppend, WriteDeniedError, Writer
@@ -104,6 +104,10 @@ class ReplicaManager:
         self._check_selectors.append(selector)
         for partition in self:
             self._select_checks(partition)
+
+    def batch_checks_of(self, topic: str, config: TopicConfig) -> tuple[BatchCheck, ...]:
+        selected = (select(topic, config) for select in self._check_selectors)
+        return tuple(check for check in selected if check is not None)
 
     def leading(self, topic: str | bytes, index: int, or_following: bool = False) -> Partition:
         """Finds a partition by its topic's name or id. Raises `ApiError` unless it is led here."""
@@ -282,8 +286,12 @@ class ReplicaManager:
                 yield None
 
     def _select_checks(self, partition: Partition) -> None:
-        selected = (select(partition.log.config) for select in self._check_selectors)
-        partition.batch_checks = tuple(check for check in selected if check is not None)
+        checks = partition.batch_checks = self.batch_checks_of(
+            partition.topic, partition.log.config
+        )
+        partition.quick_check = None
+        if len(checks) == 1 and isinstance(checks[0], QuickBatchCheck):
+            partition.quick_check = checks[0].passes_at_once
 
     def _recount_followers(self) -> Steps[None]:
         image = self._image

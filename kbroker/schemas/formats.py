@@ -34,7 +34,7 @@ def parse(source: SchemaSource, *, is_new: bool = False) -> ParsedSchema:
             return _cache[key]
     _check_size(source)
     with bounded_depth():
-        parsed = _schema_class(source.type)(source, is_new=is_new)
+        parsed = class_of(source.type)(source, is_new=is_new)
     with _cache_lock:
         _cache[key] = parsed
         characters = sum(_characters(cached) for cached, _ in _cache)
@@ -53,7 +53,7 @@ def bounded_depth() -> Iterator[None]:
         raise InvalidSchemaError("The schema is nested too deeply") from None
 
 
-def _schema_class(schema_type: SchemaType) -> type[ParsedSchema]:
+def class_of(schema_type: SchemaType) -> type[ParsedSchema]:
     module, name = _CLASSES[schema_type]
     try:
         schema_class: type[ParsedSchema] = getattr(import_module(module), name)

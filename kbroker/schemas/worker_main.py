@@ -7,22 +7,16 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
 from kbroker.errors import KbrokerError
-from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource, SchemaType
+from kbroker.schemas.formats import class_of
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
 
 MAX_MEMORY_BYTES = 1024 * 1024 * 1024
 MAX_REPLY_BYTES = 256 * 1024 * 1024
 OUT_OF_MEMORY = 3  # An exit status.
-
-_FORMAT_MODULES = {
-    SchemaType.AVRO: "kbroker.schemas.avro.schema",
-    SchemaType.JSON: "kbroker.schemas.json_schema.schema",
-    SchemaType.PROTOBUF: "kbroker.schemas.protobuf.schema",
-}
 
 
 def serve() -> None:
@@ -44,10 +38,10 @@ def serve() -> None:
 
 def _reply_to(limit_s: float, function: Callable[..., object], args: tuple[Any, ...]) -> bytes:
     """A pickled pair of the result and the error."""
-    for source in args:
+    for source in args:  # Imports do not count towards the limit.
         if isinstance(source, SchemaSource):
-            with suppress(ImportError):  # The call itself explains a missing library.
-                import_module(_FORMAT_MODULES[source.type])
+            with suppress(KbrokerError):  # The call itself explains a missing library.
+                class_of(source.type)
     signal.setitimer(signal.ITIMER_PROF, limit_s)
     try:
         reply = pickle.dumps((function(*args), None))

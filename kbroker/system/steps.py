@@ -6,7 +6,7 @@ Most requests end within their first slice, and those cost no task and no turn o
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from types import GeneratorType
 from typing import Any, TypeVar, cast
@@ -18,7 +18,8 @@ from kbroker.system.threads import ConcurrencyLimit, Threads
 T = TypeVar("T")
 
 # A bare `yield` allows a pause, after which any shared state may have changed. The work between
-# two of them should take well under a millisecond. Yield a job only through `on_thread`.
+# two of them should take well under a millisecond. Yield a job only through `on_thread` or
+# `awaiting`.
 Steps = Generator[Callable[[], Any] | None, Any, T]
 
 FIRST_SLICE_S = 0.001
@@ -27,6 +28,16 @@ _NO_OTHER_OWNER = 2  # References to an item of a list: the list's, and the argu
 
 class _LimitedJob(partial[Any]):
     limit: ConcurrencyLimit
+
+
+class _AwaitedJob(partial[Any]):
+    pass
+
+
+def awaiting(start: Callable[[], Awaitable[T]]) -> Steps[T]:
+    """Waits for a coroutine, which is not started if the steps are abandoned. It always pauses, and
+    `unpaced` cannot run it."""
+    return cast(T, (yield _AwaitedJob(start)))
 
 
 def on_thread(job: Callable[[], T], limit: ConcurrencyLimit | None = None) -> Steps[T]:
@@ -169,7 +180,7 @@ async def _resume(
                 await (permits := threads.permits_of(job.limit)).acquire()
                 permit = permits
             try:
-                results = [await threads.run(job)]
+                results = [await (job() if isinstance(job, _AwaitedJob) else threads.run(job))]
             except Exception as error:  # noqa: BLE001
                 if isinstance(job, _LimitedJob):
                     permitted = [object()]  # There is no result to hold it for.

@@ -248,7 +248,7 @@ def test_an_extensions_check_needs_no_setting_to_hold_on_the_fast_path(tmp_path,
         create_topic(wire := node.connect(), "t", 1, {"produce.validation": "headers"})
         assert not any(pipelined_errors(wire, [good, bad, two]))
         replicas, before = node.node.replicas, hits()
-        node.on_loop(replicas.add_batch_check, lambda config: RefusingCheck())
+        node.on_loop(replicas.add_batch_check, lambda topic, config: RefusingCheck())
         errors = pipelined_errors(wire, [good, bad, two, good])
         assert errors == [Error.NONE, Error.INVALID_RECORD, Error.POLICY_VIOLATION, Error.NONE]
         assert (hits() - before, replicas.leading("t", 0).log.end_offset) == (2, 6)

@@ -36,7 +36,7 @@ class DelaysExtension(Extension):
 
     def attach(self, core: CoreParts) -> None:
         self._core = core
-        core.replicas.add_batch_check(lambda config: self._manager() if config[TARGET] else None)
+        core.replicas.add_batch_check(lambda _, config: self._manager() if config[TARGET] else None)
         core.replicas.retention_hooks.append(self._retention_holds)
         # Without its group's offsets, a topic's records would all be delivered again. The offsets
         # are also kept while the topic's delays are turned off.

@@ -57,12 +57,22 @@ class DelayManager:
 
     def check_records(self, config: TopicConfig, header: BatchHeader, body: bytes) -> Steps[None]:
         """Checks the records of a batch that is produced to a delay topic."""
-        name = config[TARGET]
+        name, now_ms = config[TARGET], self._scheduler.clock.now_ms()
+        yield from check_batch(scanner_of(header, body), self._config_of(name), now_ms)
+        # A record that another extension refuses further along the chain could never be delivered.
+        seen = set[str]()
+        while name not in seen and (target := self._config_of(name)):
+            seen.add(name)
+            for check in self._replicas.batch_checks_of(name, target):
+                if check is not self:
+                    yield from check.check_records(target, header, body)
+            name = target[TARGET]
+
+    def _config_of(self, name: str) -> TopicConfig | None:
         if name not in self._targets and (target := self._image.topics.get(name)):
             layers = broker_layers(self._image, self._config)
             self._targets[name] = topic_config(target.configs, layers)
-        now_ms = self._scheduler.clock.now_ms()
-        return check_batch(scanner_of(header, body), self._targets.get(name), now_ms)
+        return self._targets.get(name)
 
     def check_append(
         self,
