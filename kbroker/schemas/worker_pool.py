@@ -17,7 +17,6 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import kbroker
 from kbroker.schemas.schema import TooCostlyError, WorkersBusyError
 from kbroker.schemas.worker_main import OUT_OF_MEMORY
 
@@ -95,8 +94,8 @@ def _import_paths() -> list[str]:
     """The package's file, then the parent's search path without the working directory."""
     here = os.path.realpath(os.curdir) if os.path.exists(os.curdir) else None
     paths = [os.path.realpath(path) for path in sys.path if os.path.isabs(path)]
-    beside_package = str(Path(kbroker.__file__).parents[1])
-    return [kbroker.__file__, *(path for path in paths if path != here), beside_package]
+    package = Path(__file__).parents[1]
+    return [str(package / "__init__.py"), *(p for p in paths if p != here), str(package.parent)]
 
 
 class WorkerPool:

@@ -60,7 +60,8 @@ def test_it_finds_the_ids_that_the_framing_does(schema_ids):
             for _ in range(noise.randint(1, 4))
         ]
         sides = noise.choice([(True, True), (True, False), (False, True)])
-        assert scan(schema_ids, records, sides) == (expected := ids_by_framing(records, sides))
+        expected = ids_by_framing(records, sides)
+        assert scan(schema_ids, records, sides) == expected
         outcomes.add(expected is None)
     assert outcomes == {True, False}
 
