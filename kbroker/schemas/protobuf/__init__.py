@@ -1,0 +1,1 @@
+"""Protobuf schemas, on protoc and the protobuf library."""
