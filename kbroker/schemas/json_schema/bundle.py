@@ -23,6 +23,7 @@ MAX_SUBSCHEMAS = 200_000
 UNUSED_ADDITIONAL_ITEMS = "unusedAdditionalItems"
 
 _REFERENCE_PREFIX = "#/$defs/"
+_COMPARED_ANNOTATIONS = ("connect.type", "default", "description", "format", "title")
 _SCHEMA_KEYWORDS = (
     "additionalItems",
     "additionalProperties",
@@ -64,7 +65,7 @@ _PLAIN_KEYWORDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         ("exclusiveMaximum", "exclusiveMinimum"),
         ("a number", lambda value: is_number(value) or isinstance(value, bool)),
     ),
-    **dict.fromkeys(("const", "default", "connect.type"), ("a value", lambda _: True)),
+    **dict.fromkeys(("const", *_COMPARED_ANNOTATIONS), ("a value", lambda _: True)),
     "enum": ("an array", lambda value: isinstance(value, list)),
     "multipleOf": ("a number above 0", lambda value: is_number(value) and value > 0),
     "required": ("an array of strings", _is_names),

@@ -9,6 +9,8 @@ from jsonschema.exceptions import best_match
 
 from kbroker.schemas.json_schema import values
 from kbroker.schemas.json_schema.bundle import Bundle
+from kbroker.schemas.json_schema.comparison import differences
+from kbroker.schemas.json_schema.differences import message
 from kbroker.schemas.json_schema.documents import Documents
 from kbroker.schemas.json_schema.validation import validator_of
 from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
@@ -44,7 +46,8 @@ class JsonSchema:
         return None
 
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
-        raise InvalidSchemaError("JSON Schemas cannot be compared")
+        found = differences(writer._bundle, self._bundle)
+        return [message(difference, reader_name, writer_name) for difference in found]
 
     def validate(self, payload: bytes) -> None:
         with _record_errors():
@@ -68,12 +71,12 @@ class JsonSchema:
 
     def _check(self, document: Any) -> None:
         if error := best_match(self._validator.iter_errors(document)):
-            message = error.message
-            if len(message) > _MAX_MESSAGE_LENGTH:
+            cause = error.message
+            if len(cause) > _MAX_MESSAGE_LENGTH:
                 # A message starts with the value and ends with the cause.
                 half = _MAX_MESSAGE_LENGTH // 2
-                message = f"{message[:half]} ... {message[-half:]}"
-            raise InvalidRecordError(f"{error.json_path[:_MAX_MESSAGE_LENGTH]}: {message}")
+                cause = f"{cause[:half]} ... {cause[-half:]}"
+            raise InvalidRecordError(f"{error.json_path[:_MAX_MESSAGE_LENGTH]}: {cause}")
 
 
 def _read(text: str, description: str) -> Any:
