@@ -10,6 +10,7 @@ from kbroker.system.lazy import Lazy
 
 if TYPE_CHECKING:  # Offline tools load the extensions for their settings, and need none of these.
     from kbroker.api.router import ApiRouter
+    from kbroker.controller.controller import Controller
     from kbroker.controller.image import MetadataImage, TopicImage
     from kbroker.controller.topic_manager import TopicManager
     from kbroker.group_coordinator.coordinator import GroupCoordinator
@@ -29,6 +30,7 @@ class CoreParts(Protocol):
 
     config: BrokerConfig
     scheduler: "Scheduler"
+    controller: "Controller"
     image: "MetadataImage"
     topics: "TopicManager"
     directory: "DataDirectory"

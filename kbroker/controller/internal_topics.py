@@ -27,10 +27,13 @@ def replicated_settings(name: str, config: BrokerConfig) -> dict[str, str]:
     }
 
 
-def plan_more_replicas(image: MetadataImage, config: BrokerConfig) -> list[MetadataRecord]:
+def plan_more_replicas(
+    image: MetadataImage, config: BrokerConfig, factors: dict[str, int] | None = None
+) -> list[MetadataRecord]:
+    """`factors` names other topics than the internal ones."""
     records: list[MetadataRecord] = []
     live = [] if image.workers else sorted(image.live)
-    for name, factor in internal_factors(config).items():
+    for name, factor in (factors or internal_factors(config)).items():
         if not live or (topic := image.topics.get(name)) is None:
             continue
         grown = []
