@@ -21,6 +21,7 @@ from tests.simulation.network import SimulatedNetwork
 from tests.simulation.restarts import RestartCheck
 from tests.simulation.store import SimulatedBackend, SimulatedStore, StoreClient
 from tests.simulation.threads import SimulatedThreads
+from tests.simulation.workloads.registry import run_schema_work_inline
 
 _PORT = 9092
 _RESTART_PAUSE_S = 0.5
@@ -127,6 +128,7 @@ class Machine:
         backend = partial(SimulatedBackend, client, config, self.disk)
         arguments = config, self.clock, self.disk, EXTENSIONS, None, backend
         node = self.process.run(_WatchedNode, *arguments)
+        run_schema_work_inline(node, loop.rng(f"schema work {self.host}"))
         node.on_logs_opened = partial(self._check_restart, self.process)
         self._cluster.connection_quotas.append(node.server.connection_quotas)
         self.process.spawn(self._serve(node, self.process))

@@ -263,6 +263,29 @@ PLANTED = {
         workloads=["backup"],
         kinds=["deposed_leader"],
     ),
+    # The schema registry
+    "registry-answers-before-the-commit": PlantedFault(
+        Edit(
+            "extensions.registry.writer:SchemaWriter._execute",
+            "await _committed(partition)\n            return response",
+            "return response",
+        ),
+        workloads=["registry"],
+    ),
+    "registry-repeats-a-retried-delete": PlantedFault(
+        Edit(
+            "extensions.registry.receipts:Receipts.reply_to", "found[1] if found else None", "None"
+        ),
+        workloads=["registry"],
+    ),
+    "registry-trusts-a-deposed-leaders-refusal": PlantedFault(
+        Edit(
+            "extensions.registry.writer:SchemaWriter._execute",
+            "not entries and not partition.followers",
+            "not entries",
+        ),
+        workloads=["registry"],
+    ),
 }
 # The simulator does not catch these within the bound, so they run only when they are named.
 _KNOWN_MISSES = ("backup-trusts-a-deposed-leaders-end",)

@@ -71,7 +71,7 @@ class Simulation:
         self._failure = None
         self._is_over = asyncio.Event()
         self.rng, self.client = self._loop.rng, self._cluster.client
-        self.open_inodes = self._cluster.open_inodes
+        self.open_inodes, self.machines = self._cluster.open_inodes, self._cluster.machines
         self.note, self.count = self._timeline.note, self._timeline.count
 
     @property

@@ -37,6 +37,7 @@ class Replay:
     offset: int = 0
     last_epoch: int = -1  # Of the last batch.
     leader_epoch: int = -1  # In which the log was last seen to hold those records.
+    removed_below: int = 0  # That leader's mark of removed tombstones.
 
 
 @dataclass(eq=False)
@@ -114,7 +115,6 @@ class SchemaLogReader:
             else:
                 for waiter in waiters:
                     resolve(waiter, self._problem)
-        # A load that went on much later could miss a tombstone that compaction has removed.
         self._waiters, self._loading, self._is_reading = [], None, False
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
@@ -161,9 +161,14 @@ class SchemaLogReader:
         return found
 
     async def _apply(self, replay: Replay, found: ReadSchemaLogResponse) -> bool:
-        """Returns False if compaction has removed records that a loaded state has yet to see. One
-        of them may have been a tombstone, so the state must be loaded anew."""
+        """Returns False if compaction may have removed the tombstone of a record that the state
+        has. The state must then be loaded anew."""
         is_loaded, pacer = replay is not self._loading, Pacer(is_awaited=True)
+        seen = replay.leader_epoch, replay.removed_below
+        is_cleaned_anew = seen != (found.leader_epoch, found.removed_below)
+        if not is_loaded and is_cleaned_anew and 0 < replay.offset < found.removed_below:
+            return False
+        replay.leader_epoch, replay.removed_below = found.leader_epoch, found.removed_below
         fetched = FetchedPartition(0, records=found.batches)
         for header, batch in committed_batches((SCHEMAS_TOPIC, 0), fetched):
             records: list[Record] = []
@@ -188,7 +193,6 @@ class SchemaLogReader:
             if is_loaded:
                 return False
             replay.offset = replay.receipts.complete_from = found.high_watermark
-        replay.leader_epoch = found.leader_epoch
         return True
 
 

@@ -69,4 +69,5 @@ def _read(partition: Partition, request: ReadSchemaLogRequest) -> Steps[ReadSche
         offset = yield from log.indexed_from(request.offset)
         if found := log.read(offset, end, _READ_BYTES):
             response.batches = bytes(found.read())
+    response.removed_below = log.marks.removed_below
     return response

@@ -17,5 +17,6 @@ class ReadSchemaLogResponse:
     error_message: str | None = None
     leader_epoch: Int32 = -1
     high_watermark: Int64 = -1
+    removed_below: Int64 = 0  # Compaction may have removed a tombstone below it.
     is_diverged: bool = False  # The log no longer holds what the node has read.
     batches: bytes = b""

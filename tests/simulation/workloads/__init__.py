@@ -9,6 +9,7 @@ from tests.simulation.workloads.idempotent import Idempotent
 from tests.simulation.workloads.pipelined import Pipelined
 from tests.simulation.workloads.reassignment import Reassignment
 from tests.simulation.workloads.recreation import Recreation
+from tests.simulation.workloads.registry import Registry
 from tests.simulation.workloads.retention import Retention
 from tests.simulation.workloads.share_group import ShareGroup
 from tests.simulation.workloads.transactions import Transactions
@@ -29,13 +30,17 @@ WORKLOADS = {
         Channels,
         Backup,
         Pipelined,
+        Registry,
     )
 }
 
 
 def choose_workloads(simulation):
     rng = simulation.rng("workloads")
-    names = rng.sample([name for name in WORKLOADS if name != Pipelined.name], rng.randint(2, 3))
+    drawn = [name for name in WORKLOADS if name not in (Pipelined.name, Registry.name)]
+    names = rng.sample(drawn, rng.randint(2, 3))
     if rng.random() < 0.3:  # Most real writes look like these, so they get a larger share.
         names[-1] = Pipelined.name
+    if simulation.seed % 5 == 1:  # Not drawn, so that the seeds that once failed keep their runs.
+        names[0] = Registry.name
     return [WORKLOADS[name](simulation) for name in names]
