@@ -19,9 +19,9 @@ from tests.simulation.journal_watch import count_paths
 from tests.simulation.loop import SimulatedClock
 from tests.simulation.network import SimulatedNetwork
 from tests.simulation.restarts import RestartCheck
+from tests.simulation.schema_work import run_schema_work_inline
 from tests.simulation.store import SimulatedBackend, SimulatedStore, StoreClient
 from tests.simulation.threads import SimulatedThreads
-from tests.simulation.workloads.registry import run_schema_work_inline
 
 _PORT = 9092
 _RESTART_PAUSE_S = 0.5

@@ -7,11 +7,10 @@ from itertools import count
 
 from kbroker.client import topics
 from kbroker.extensions.registry.errors import RegistryError
-from kbroker.extensions.registry.extension import RegistryExtension
 from kbroker.extensions.registry.settings import SCHEMAS_TOPIC
-from kbroker.schemas.workers import run_inline
 from tests.simulation.checks import require_none
 from tests.simulation.client import NotYetError
+from tests.simulation.schema_work import registry_of
 from tests.simulation.workloads.workload import REPLICAS, Workload, together
 
 _UNKNOWN = "unknown"  # The outcome of a command that failed with its node or with the store.
@@ -119,7 +118,7 @@ class Registry(Workload):
 
         async def in_process():
             try:
-                return await use(_extension_of(node).store())
+                return await use(registry_of(node).store())
             except RegistryError as error:
                 return NotYetError(str(error)) if error.status == 500 else error
 
@@ -132,20 +131,6 @@ class Registry(Workload):
         if isinstance(outcome := task.result(), Exception):
             raise outcome
         return outcome
-
-
-def run_schema_work_inline(node, rng):
-    """A child process takes a while, in which anything may happen to the node."""
-
-    async def run(function, *arguments):
-        await asyncio.sleep(rng.choice([0, 0.002, 0.002, 0.05]))
-        return await run_inline(function, *arguments)
-
-    _extension_of(node).runner.built = run
-
-
-def _extension_of(node):
-    return next(each for each in node.extensions if isinstance(each, RegistryExtension))
 
 
 def registry_faults(registered, erased, views):
