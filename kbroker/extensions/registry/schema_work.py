@@ -40,8 +40,7 @@ class SchemaWork:
             raise UnparsedSchemaError(42201, "Empty schema")
         if content.type not in SchemaType.__members__:
             raise UnparsedSchemaError(42201, f"Invalid schema type {content.type}")
-        if len(content.text) > MAX_SCHEMA_CHARACTERS:
-            raise too_large(f"it has over {MAX_SCHEMA_CHARACTERS} characters")
+        check_size(content)
         settings = self.state.settings
         normalize = normalize and settings.mode_in_scope(subject) is not Mode.IMPORT
         is_strict = is_new and settings.config_in_scope(subject).get("validateNewSchemas", True)
@@ -133,6 +132,11 @@ class SchemaWork:
                 if messages := await self._run(operations.incompatibilities, level, source, olds):
                     return messages
         return []
+
+
+def check_size(content: SchemaContent) -> None:
+    if len(content.text) > MAX_SCHEMA_CHARACTERS:
+        raise too_large(f"it has over {MAX_SCHEMA_CHARACTERS} characters")
 
 
 def too_large(reason: str) -> RegistryError:

@@ -68,6 +68,10 @@ class SchemaStore:
         """It follows the topic within about a second. A load replaces the object."""
         return self.reader.replay.state
 
+    @property
+    def cluster_id(self) -> str:
+        return self._image.cluster_id
+
     async def catch_up(self) -> None:
         """Returns once `state` has all that was committed before the call, or raises
         `RegistryError`."""

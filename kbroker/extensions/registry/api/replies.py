@@ -1,0 +1,60 @@
+"""Builds replies. A handler returns JSON values, or a response for anything else."""
+
+import json
+from collections.abc import Iterable
+
+from aiohttp import web
+
+from kbroker.extensions.registry import references
+from kbroker.extensions.registry.api.call import Call
+from kbroker.extensions.registry.errors import RegistryError
+from kbroker.extensions.registry.fields import Json
+from kbroker.extensions.registry.versions import SchemaVersion
+from kbroker.system.steps import Steps, paced
+
+V1_JSON = "application/vnd.schemaregistry.v1+json"
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+def json_reply(value: object) -> web.Response:
+    return text_reply(_ENCODER.encode(value))
+
+
+def text_reply(text: str) -> web.Response:
+    return web.Response(body=text.encode(errors="replace"), content_type=V1_JSON)
+
+
+async def list_reply(entries: Iterable[object]) -> web.Response:
+    return web.Response(body=await paced(_encoded(entries)), content_type=V1_JSON)
+
+
+def _encoded(entries: Iterable[object]) -> Steps[bytearray]:
+    body = bytearray(b"[")
+    for entry in entries:
+        if len(body) > 1:
+            body += b","
+        body += _ENCODER.encode(entry).encode()
+        yield None
+    body += b"]"
+    return body
+
+
+async def described(call: Call, version: SchemaVersion) -> Json:
+    """A version's fields, in the `format` and `referenceFormat` that the request asks for."""
+    fields = version.fields()
+    if not call.request.query_string:
+        return fields
+    if call.text("findTags"):
+        raise no_schema_tags()
+    if format_name := call.text("format"):
+        fields["schema"] = await call.work.formatted(version.content, version.subject, format_name)
+    if call.text("referenceFormat") == "qualified":
+        for shown, held in zip(
+            fields.get("references", ()), version.content.references, strict=True
+        ):
+            shown["subject"] = references.subject_of(held, version.subject)
+    return fields
+
+
+def no_schema_tags() -> RegistryError:
+    return RegistryError(42205, "This registry does not read or edit the tags inside a schema")
