@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 COPY pyproject.toml README.md hatch_build.py compile_modules.py /source/
 COPY kbroker /source/kbroker
-RUN python -m venv /opt/kbroker && /opt/kbroker/bin/pip install --no-cache-dir "/source[codecs,keystores,oauth,web]"
+RUN python -m venv /opt/kbroker && /opt/kbroker/bin/pip install --no-cache-dir "/source[codecs,keystores,oauth,registry,web]"
 RUN /opt/kbroker/bin/kbroker --version | grep compiled
 
 FROM python:3.13-slim

@@ -11,7 +11,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run compile test quick lint faults simulate planted fuzz demo bench compat mutations docs release
 
-run: compile
+# A flag in ARGS brings the extra that it needs.
+run: compile $(if $(findstring --http,$(ARGS)),.venv/.web) $(if $(findstring --schema-registry,$(ARGS)),.venv/.registry)
 	$(BIN)/kbroker serve --data-dir ./kbroker-data $(ARGS)
 
 compile: .venv/.codecs

@@ -46,9 +46,10 @@ def test_embedding_examples_run(number, tmp_path):
     assert _run(["-c", code], tmp_path).stdout == "0\n"
 
 
-def test_readme_example_passes_as_a_test(tmp_path):
-    (tmp_path / "test_example.py").write_text(_blocks(PAGES[0].read_text())[0])
-    assert "1 passed" in _run(["-m", "pytest", "-q"], tmp_path).stdout
+def test_readme_examples_pass_as_tests(tmp_path):
+    for number, code in enumerate(_blocks(PAGES[0].read_text())):
+        (tmp_path / f"test_example_{number}.py").write_text(code)
+    assert "2 passed" in _run(["-m", "pytest", "-q"], tmp_path).stdout
 
 
 def _blocks(text, language="python"):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import kbroker
-from compat.bench import channels, chart, growth, machine, neighbours, stalls
+from compat.bench import channels, chart, growth, machine, neighbours, registry, stalls
 from compat.bench import options as costs
 from compat.bench.publish import publish
 from compat.bench.rows import AT_DEFAULTS, ON_REQUEST, RECORDS, ROWS
@@ -23,6 +23,7 @@ WITHOUT_KAFKA = {
     "growth": growth,
     "neighbours": neighbours,
     "channels": channels,
+    "registry": registry,
     "stalls": stalls,
 }
 MAX_OWN_ROUNDS = 3

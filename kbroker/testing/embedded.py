@@ -73,7 +73,12 @@ class EmbeddedBroker:
     @property
     def http_url(self) -> str:
         """`http://127.0.0.1:PORT` of the HTTP API, which is served from the first use of this."""
-        return str(self._running().call("http_url"))
+        return str(self._running().call("url_of", "http.listener"))
+
+    @property
+    def schema_registry_url(self) -> str:
+        """`http://127.0.0.1:PORT` of the schema registry, served from the first use of this."""
+        return str(self._running().call("url_of", "schema.registry.listener"))
 
     def start(self) -> None:
         """Returns when clients can be served. Raises `StartupError`."""

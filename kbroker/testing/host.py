@@ -123,12 +123,12 @@ class BrokerHost:
         for node in self._nodes:
             await node.controller.refresh()
 
-    async def http_url(self) -> str:
-        """Prefers a running node, and among those one that already serves HTTP."""
-        chosen = max(self._test_nodes, key=lambda each: (bool(each.node), bool(each.http_url)))
-        if not chosen.http_url and self._nodes:
-            await chosen.serve_http()
-        return chosen.http_url
+    async def url_of(self, setting: str) -> str:
+        """Prefers a running node, and among those one that already serves this listener."""
+        chosen = max(self._test_nodes, key=lambda each: (bool(each.node), setting in each.urls))
+        if setting not in chosen.urls and self._nodes:
+            await chosen.serve_http(setting)
+        return chosen.urls[setting]
 
     async def write(self, topic: str, records: list[tuple[int | None, Record]]) -> None:
         now_ms = self._clock.now_ms()

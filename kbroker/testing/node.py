@@ -2,9 +2,10 @@
 
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import Protocol, runtime_checkable
 
 from kbroker.config.broker import DEV_SETTINGS, BrokerConfig
 from kbroker.config.listeners import ANY_HOSTS, Address
@@ -13,8 +14,10 @@ from kbroker.controller.shared_local_store import SharedLocalStore
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.errors import KbrokerError
 from kbroker.extensions.installed import EXTENSIONS
-from kbroker.hooks import Extension
+from kbroker.hooks import CoreParts, Extension
+from kbroker.network.server import SocketServer
 from kbroker.node import Node
+from kbroker.security.listeners import ListenerSecurity
 from kbroker.system.clock import Clock
 from kbroker.system.disk import Disk
 from kbroker.testing.faults import Faults
@@ -30,11 +33,34 @@ class _Measuring(Extension):
     exports_metrics = True
 
 
+class _HttpServer(Protocol):
+    address: Address
+    url: str
+
+
+@runtime_checkable
+class _LateListener(Protocol):
+    """An extension that can open its HTTP port on a running broker."""
+
+    listener_setting: str
+
+    @property
+    def server(self) -> _HttpServer | None: ...
+
+    async def start_late(
+        self,
+        address: Address,
+        core: CoreParts,
+        server: SocketServer,
+        listeners: Mapping[str, ListenerSecurity],
+    ) -> _HttpServer: ...
+
+
 class TestNode:
     def __init__(self, settings: dict[str, str]) -> None:
         self.node: Node | None = None
-        self.http_url = ""  # Once a test has asked for it.
-        self._http_address: Address | None = None
+        self.urls: dict[str, str] = {}  # By the listener's setting, once a test has asked.
+        self._http_addresses: list[Address] = []
         self._settings = settings
         self._held_ports = ExitStack()
 
@@ -72,20 +98,21 @@ class TestNode:
         (host, port), self.advertised_inside = node.endpoints[config.peer_listener]
         self.own_address = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
 
-    async def serve_http(self) -> None:
-        """From now on, also after a restart, this node serves HTTP at `http_url`."""
-        from kbroker.extensions.http.extension import HttpExtension
-
+    async def serve_http(self, setting: str) -> None:
+        """From now on, also after a restart, this node serves the listener that `setting` names."""
         node = self.node
         assert node
-        (http,) = (each for each in node.extensions if isinstance(each, HttpExtension))
-        server = http.server or await http.start_late(
+        owners = (each for each in node.extensions if isinstance(each, _LateListener))
+        if not (owner := next((each for each in owners if each.listener_setting == setting), None)):
+            raise KbrokerError(f"this kbroker lacks the extension that has {setting}")
+        server = owner.server or await owner.start_late(
             Address("127.0.0.1", 0), node, node.server, node.security
         )
-        host, port = self._http_address = server.address
-        self._settings["http.listener"] = str(server.address)
+        host, port = server.address
+        self._http_addresses.append(server.address)
+        self._settings[setting] = str(server.address)
         own = Address("127.0.0.1" if host in ANY_HOSTS else host, port)
-        self.http_url = f"{server.url.partition('://')[0]}://{own}"
+        self.urls[setting] = f"{server.url.partition('://')[0]}://{own}"
 
     async def stop(self, *, hold_ports: bool, is_crash: bool = False) -> None:
         node, self.node = self.node, None
@@ -98,8 +125,8 @@ class TestNode:
         await node.stop()
         # Linux refuses the clients of a port that is bound but not listening, and gives the port
         # to no one else. macOS would leave them waiting until they time out.
-        bound = *(endpoint.bound for endpoint in node.endpoints.values()), self._http_address
-        for address in filter(None, bound) if hold_ports and sys.platform == "linux" else ():
+        bound = *(endpoint.bound for endpoint in node.endpoints.values()), *self._http_addresses
+        for address in bound if hold_ports and sys.platform == "linux" else ():
             holder = self._held_ports.enter_context(socket.socket())
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with suppress(OSError):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
+from itertools import combinations
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
@@ -46,6 +47,7 @@ class WorkerParent:
         return Address(listener.bind.host or "0.0.0.0", self._workers[0].ports[listener.name])
 
     async def start(self, topics: Sequence[TopicSpec]) -> None:
+        _check_port_ranges(self._config, self._count)
         await self._recover(topics)
         config, disk = self._config, Disk()
         directory = DataDirectory(disk, config.data_dir)
@@ -96,6 +98,22 @@ class WorkerParent:
             *(RegisterBrokerRecord(node, None, {}) for node in nodes),
             *map(FenceBrokerRecord, nodes),
         ]
+
+
+def _check_port_ranges(config: BrokerConfig, count: int) -> None:
+    """The usual ports of HTTP and the registry, 8080 and 8081, are too close for two workers."""
+    named = [pair for each in EXTENSIONS for pair in each.listen_addresses(config).items()]
+    for (name, one), (other_name, other) in combinations(named, 2):
+        if (
+            one.host == other.host
+            and one.port
+            and other.port
+            and abs(one.port - other.port) < count
+        ):
+            raise StartupError(
+                f"each worker takes the next port, so put {name} and {other_name} "
+                f"at least {count} apart"
+            )
 
 
 def _end_journal(directory: DataDirectory) -> None:

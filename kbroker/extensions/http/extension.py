@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 class HttpExtension(Extension):
+    listener_setting = LISTENER.name
     server: "HttpServer | None" = None
 
     @staticmethod

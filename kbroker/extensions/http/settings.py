@@ -11,7 +11,7 @@ LISTENER = Setting(
     "`HOST:PORT` of the console, the HTTP API and the metrics. It needs the `web` extra.")
 ALLOWED_HOSTS = Setting[tuple[str, ...]](
     "http.allowed.hosts", LIST, (),
-    "Names under which HTTP is served, beside addresses and the broker's own names.")
+    "Names under which HTTP and the schema registry are served, beside the broker's own.")
 # fmt: on
 
 

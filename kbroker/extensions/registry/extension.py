@@ -1,11 +1,13 @@
 """Wires the schema registry into a broker. Until it is used, no more of this package is loaded."""
 
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.controller.image import TopicImage
+from kbroker.errors import StartupError
 from kbroker.extensions.registry.settings import LISTENER, SCHEMAS_TOPIC, registry_address
 from kbroker.hooks import CoreParts, Extension
 from kbroker.observe.metrics import MetricFamily
@@ -13,12 +15,25 @@ from kbroker.protocol.apis import Api
 from kbroker.system.lazy import Lazy
 
 if TYPE_CHECKING:
+    from aiohttp import web
+
     from kbroker.api.handler import ApiHandler
+    from kbroker.extensions.http.router import HttpRouter
+    from kbroker.extensions.registry.server import RegistryServer
     from kbroker.extensions.registry.store import SchemaStore
+    from kbroker.network.server import SocketServer
     from kbroker.schemas.workers import SchemaRunner
+    from kbroker.security.listeners import ListenerSecurity
+
+# Only child processes import most of these, so a missing one would show at the first schema.
+_LIBRARIES = "aiohttp", "avro", "fastavro", "grpc_tools", "jsonschema"
+_HTTP_PREFIX = "/v1/registry"
 
 
 class RegistryExtension(Extension):
+    listener_setting = LISTENER.name
+    server: "RegistryServer | None" = None
+
     def __init__(self) -> None:
         self.store = Lazy(self._new_store)
         self.runner = Lazy(self._new_runner)
@@ -31,6 +46,15 @@ class RegistryExtension(Extension):
     def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:
         return {LISTENER.name: address} if (address := registry_address(config)) else {}
 
+    def bind(
+        self,
+        config: BrokerConfig,
+        server: "SocketServer",
+        listeners: Mapping[str, "ListenerSecurity"],
+    ) -> None:
+        if address := registry_address(config):
+            self.server = _new_server(address, config, server, listeners)
+
     def attach(self, core: CoreParts) -> None:
         self._core = core
         # Any broker may come to lead the topic, whether or not it serves the registry.
@@ -38,10 +62,37 @@ class RegistryExtension(Extension):
         core.router.add(Api.CHANGE_SCHEMAS, self._change_handler)
 
     async def on_topics_changed(self, topics: list[TopicImage]) -> None:
-        if self._core.config[LISTENER] and SCHEMAS_TOPIC in self._core.image.topics:
+        if self.server and SCHEMAS_TOPIC in self._core.image.topics:
             self.store().keep_replicated()
         if self.store.built:
             self.store.built.on_metadata_changed()
+
+    def start(self) -> None:
+        if self.server:
+            self.server.start(self._core, self.store(), self.runner())
+
+    async def start_late(
+        self,
+        address: Address,
+        core: CoreParts,
+        server: "SocketServer",
+        listeners: Mapping[str, "ListenerSecurity"],
+    ) -> "RegistryServer":
+        """Serves the registry on a running broker, for the test kit."""
+        self.server = _new_server(address, core.config, server, listeners)
+        await self.on_topics_changed([])
+        self.start()
+        return self.server
+
+    def add_http_routes(self, router: "HttpRouter") -> None:
+        router.application.router.add_route("*", _HTTP_PREFIX + "/{path:.*}", self._serve_over_http)
+
+    async def _serve_over_http(self, request: "web.Request") -> "web.StreamResponse":
+        if self.server:
+            return await self.server.serve_under_prefix(request, _HTTP_PREFIX.count("/"))
+        from kbroker.extensions.http.errors import HttpError
+
+        raise HttpError(404, "this broker serves no schema registry; give it --schema-registry")
 
     def metrics(self, authorizer: object) -> Iterable[MetricFamily]:
         return self.store.built.metrics() if self.store.built else ()
@@ -49,6 +100,10 @@ class RegistryExtension(Extension):
     def close(self) -> None:
         if self.store.built:
             self.store.built.close()
+
+    async def stop(self) -> None:
+        if self.server:
+            await self.server.stop()
 
     def _new_store(self) -> "SchemaStore":
         from kbroker.extensions.registry.store import SchemaStore
@@ -66,6 +121,20 @@ class RegistryExtension(Extension):
         from kbroker.extensions.registry.peer_apis import change_handler
 
         return change_handler(self.store().writer)
+
+
+def _new_server(
+    address: Address,
+    config: BrokerConfig,
+    server: "SocketServer",
+    listeners: Mapping[str, "ListenerSecurity"],
+) -> "RegistryServer":
+    for name in _LIBRARIES:
+        if not find_spec(name):
+            raise StartupError(f"the schema registry needs {name}: pip install 'kbroker[registry]'")
+    from kbroker.extensions.registry.server import RegistryServer
+
+    return RegistryServer(address, config, server, listeners)
 
 
 def _read_handler() -> "ApiHandler[Any, Any]":

@@ -9,10 +9,10 @@ from kbroker.extensions.registry import references
 from kbroker.extensions.registry.api.call import Call
 from kbroker.extensions.registry.errors import RegistryError
 from kbroker.extensions.registry.fields import Json
+from kbroker.extensions.registry.media_types import V1_JSON
 from kbroker.extensions.registry.versions import SchemaVersion
 from kbroker.system.steps import Steps, paced
 
-V1_JSON = "application/vnd.schemaregistry.v1+json"
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
