@@ -37,9 +37,15 @@ SET, DELETE, APPEND, SUBTRACT = range(4)
 TIMEOUT_MS = 30_000
 # `describe_configs.own_settings` holds that these are all.
 OWN_TOPIC_SETTINGS = {"durability", "key.index.enable", "produce.validation"} | {
+    "confluent.key.schema.validation",
+    "confluent.key.subject.name.strategy",
+    "confluent.schema.validation.context.name",
+    "confluent.value.schema.validation",
+    "confluent.value.subject.name.strategy",
     "delay.partitioner",
     "delay.target.topic",
     "retention.acked.groups",
+    "schema.validation.records",
 }
 # Settings for the scenarios that need brokers of their own. One set, so that one pair serves all.
 UNUSUAL = {

@@ -8,7 +8,16 @@ import sys
 from pathlib import Path
 
 import kbroker
-from compat.bench import channels, chart, growth, machine, neighbours, registry, stalls
+from compat.bench import (
+    channels,
+    chart,
+    growth,
+    machine,
+    neighbours,
+    registry,
+    schema_validation,
+    stalls,
+)
 from compat.bench import options as costs
 from compat.bench.publish import publish
 from compat.bench.rows import AT_DEFAULTS, ON_REQUEST, RECORDS, ROWS
@@ -25,6 +34,7 @@ WITHOUT_KAFKA = {
     "channels": channels,
     "registry": registry,
     "stalls": stalls,
+    "schema-ids": schema_validation,
 }
 MAX_OWN_ROUNDS = 3
 GROUPS = {"defaults": AT_DEFAULTS, "records": RECORDS}

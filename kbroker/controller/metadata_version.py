@@ -37,11 +37,20 @@ class NewSetting(NamedTuple):
 NEW_RECORDS: dict[type, MetadataVersion] = {FeatureLevelRecord: MetadataVersion.V0_2}
 # By record type and field name. Such a field is optional, so it is not stored while it is empty.
 NEW_FIELDS: dict[tuple[type, str], MetadataVersion] = {}
+_SCHEMA_VALIDATION = (
+    "confluent.key.schema.validation",
+    "confluent.value.schema.validation",
+    "confluent.key.subject.name.strategy",
+    "confluent.value.subject.name.strategy",
+    "confluent.schema.validation.context.name",
+    "schema.validation.records",
+)
 NEW_SETTINGS = {
     NewSetting(ResourceType.TOPIC, "produce.validation", "headers"): MetadataVersion.V0_2,
     NewSetting(ResourceType.BROKER, "produce.validation", "headers"): MetadataVersion.V0_2,
     NewSetting(ResourceType.GROUP, "share.acquire.mode"): MetadataVersion.V0_2,
     NewSetting(ResourceType.GROUP, "errors.deadletterqueue.set.by"): MetadataVersion.V0_2,
+    **{NewSetting(ResourceType.TOPIC, name): MetadataVersion.V0_2 for name in _SCHEMA_VALIDATION},
 }
 # Release 0.1.0 would ignore a listener's dynamic stores, and go back to the static ones.
 _LISTENER_STORES = MetadataVersion.V0_2

@@ -27,6 +27,8 @@ def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The timer's signal ends the process, whatever it is doing and however busy the machine is.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    # Unwinding ends a running protoc and removes its folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     try:
         with Connection(0) as parent, suppress(EOFError, ConnectionError):

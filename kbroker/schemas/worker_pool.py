@@ -12,6 +12,7 @@ import sys
 import threading
 from collections import Counter, deque
 from concurrent.futures import Future
+from contextlib import suppress
 from hashlib import sha256
 from multiprocessing.connection import Pipe
 from pathlib import Path
@@ -24,7 +25,7 @@ MAX_WORKERS_PER_QUEUE = 2
 MAX_QUEUED_CALLS = 256
 MAX_QUEUED_BYTES = 128 * 1024 * 1024
 MAX_IDLE_S = 60.0
-_MAX_WALL_S = 60
+_MAX_WALL_S, _MAX_CLEAN_UP_S = 60, 1
 _MAX_REMEMBERED_FAILURES = 256
 _EXCEEDED_BOUND_BY_STATUS = {
     -signal.SIGPROF: "takes too long",
@@ -72,12 +73,15 @@ class _Child:
             self._connection.send_bytes(request)
             if self._connection.poll(_MAX_WALL_S):
                 return self._connection.recv_bytes()
-            self._process.kill()
+            self.kill()
         except (EOFError, OSError):
             pass
         raise _ChildEndedError(self._process.wait())
 
     def kill(self) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_MAX_CLEAN_UP_S)
         self._process.kill()
         self._process.wait()
 
@@ -107,7 +111,7 @@ class WorkerPool:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._queues: dict[str, deque[_Call]] = {}
-        self._running = Counter[str]()
+        self.running = Counter[str]()
         self._children: dict[threading.Thread, _Child | None] = {}
         # A client that retries a costly call must not keep the others waiting.
         self._failures: dict[bytes, str] = {}
@@ -122,7 +126,7 @@ class WorkerPool:
             waiting.append(call)
             self._queues[queue] = waiting
             wanted = sum(
-                min(MAX_WORKERS_PER_QUEUE, self._running[name] + len(calls))
+                min(MAX_WORKERS_PER_QUEUE, self.running[name] + len(calls))
                 for name, calls in self._queues.items()
             )
             if len(self._children) < wanted:
@@ -150,7 +154,7 @@ class WorkerPool:
                 result, error = None, failure
             # Before the caller resumes, so that its next call finds this worker free.
             with self._changed:
-                self._running[call.queue] -= 1
+                self.running[call.queue] -= 1
             if error:
                 call.result.set_exception(error)
             else:
@@ -167,11 +171,11 @@ class WorkerPool:
         return call
 
     def _take_call(self) -> _Call | None:
-        for name, calls in sorted(self._queues.items(), key=lambda item: self._running[item[0]]):
-            while calls and self._running[name] < MAX_WORKERS_PER_QUEUE:
+        for name, calls in sorted(self._queues.items(), key=lambda item: self.running[item[0]]):
+            while calls and self.running[name] < MAX_WORKERS_PER_QUEUE:
                 call = calls.popleft()
                 if call.result.set_running_or_notify_cancel():
-                    self._running[name] += 1
+                    self.running[name] += 1
                     return call
         return None
 

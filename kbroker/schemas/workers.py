@@ -10,6 +10,7 @@ from kbroker.system.threads import Threads
 __all__ = ["ChildProcessRunner", "SchemaRunner", "TooCostlyError", "WorkersBusyError", "run_inline"]
 
 MAX_CPU_S = 2.0
+_FOR_PRODUCERS = "first_invalid", "record_names"
 
 Args = TypeVarTuple("Args")
 R = TypeVar("R")
@@ -29,7 +30,7 @@ class ChildProcessRunner:
     async def __call__(self, function: Callable[[*Args], R], /, *args: *Args) -> R:
         from kbroker.schemas.worker_pool import POOL  # Its imports would slow a broker's start.
 
-        queue = "validation" if function.__name__ == "first_invalid" else "other"
+        queue = "produce" if function.__name__ in _FOR_PRODUCERS else "other"
         request = pickle.dumps((MAX_CPU_S, function, args))
         result: R = await self._threads.wait_for(POOL.submit(queue, request))
         return result

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
-from kbroker.extensions.registry.store import SchemaStore
 
 from kbroker.extensions.http.port import MAX_BODY_BYTES
+from kbroker.extensions.registry.store import SchemaStore
 from kbroker.testing import EmbeddedBroker
 from tests.support.http import Http
 from tests.support.registry_port import STRING, V1_JSON, RegistryPort

@@ -4,11 +4,19 @@ from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from kbroker.config.broker import BrokerConfig
+from kbroker.config.broker import BrokerConfig, declare_topic_settings
 from kbroker.config.listeners import Address
+from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import TopicImage
+from kbroker.controller.topic_policies import CONFIG_POLICIES
 from kbroker.errors import StartupError
-from kbroker.extensions.registry.settings import LISTENER, SCHEMAS_TOPIC, registry_address
+from kbroker.extensions.registry import topic_settings
+from kbroker.extensions.registry.settings import (
+    LIBRARIES,
+    LISTENER,
+    SCHEMAS_TOPIC,
+    registry_address,
+)
 from kbroker.hooks import CoreParts, Extension
 from kbroker.observe.metrics import MetricFamily
 from kbroker.protocol.apis import Api
@@ -19,14 +27,14 @@ if TYPE_CHECKING:
 
     from kbroker.api.handler import ApiHandler
     from kbroker.extensions.http.router import HttpRouter
+    from kbroker.extensions.registry.schema_lookup import SchemaLookup
     from kbroker.extensions.registry.server import RegistryServer
     from kbroker.extensions.registry.store import SchemaStore
     from kbroker.network.server import SocketServer
+    from kbroker.replication.hooks import BatchCheck
     from kbroker.schemas.workers import SchemaRunner
     from kbroker.security.listeners import ListenerSecurity
 
-# Only child processes import most of these, so a missing one would show at the first schema.
-_LIBRARIES = "aiohttp", "avro", "fastavro", "grpc_tools", "jsonschema"
 _HTTP_PREFIX = "/v1/registry"
 
 
@@ -37,10 +45,13 @@ class RegistryExtension(Extension):
     def __init__(self) -> None:
         self.store = Lazy(self._new_store)
         self.runner = Lazy(self._new_runner)
+        self._lookup = Lazy(self._new_lookup)
 
     @staticmethod
     def declare() -> None:
         BrokerConfig.declare(LISTENER, on_load=registry_address)
+        declare_topic_settings(*topic_settings.ALL, on_load=topic_settings.force_decoding)
+        CONFIG_POLICIES.append(topic_settings.check_settings)
 
     @staticmethod
     def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:
@@ -57,6 +68,7 @@ class RegistryExtension(Extension):
 
     def attach(self, core: CoreParts) -> None:
         self._core = core
+        core.replicas.add_batch_check(self._check_of)
         # Any broker may come to lead the topic, whether or not it serves the registry.
         core.router.add(Api.READ_SCHEMA_LOG, _read_handler)
         core.router.add(Api.CHANGE_SCHEMAS, self._change_handler)
@@ -105,6 +117,18 @@ class RegistryExtension(Extension):
         if self.server:
             await self.server.stop()
 
+    def _check_of(self, topic: str, config: TopicConfig) -> "BatchCheck | None":
+        if not topic_settings.is_validated(config):
+            return None
+        from kbroker.extensions.registry.validation import SchemaCheck
+
+        return SchemaCheck(self._lookup(), topic, config)
+
+    def _new_lookup(self) -> "SchemaLookup":
+        from kbroker.extensions.registry.schema_lookup import SchemaLookup
+
+        return SchemaLookup(self.store, self.runner, self._core.scheduler.clock)
+
     def _new_store(self) -> "SchemaStore":
         from kbroker.extensions.registry.store import SchemaStore
 
@@ -129,7 +153,7 @@ def _new_server(
     server: "SocketServer",
     listeners: Mapping[str, "ListenerSecurity"],
 ) -> "RegistryServer":
-    for name in _LIBRARIES:
+    for name in LIBRARIES:
         if not find_spec(name):
             raise StartupError(f"the schema registry needs {name}: pip install 'kbroker[registry]'")
     from kbroker.extensions.registry.server import RegistryServer

@@ -6,6 +6,8 @@ from kbroker.config.setting import Setting
 from kbroker.config.value_types import TEXT
 
 SCHEMAS_TOPIC = "_schemas"
+# Only child processes import most of these, so a missing one would show at the first schema.
+LIBRARIES = "aiohttp", "avro", "fastavro", "grpc_tools", "jsonschema"
 
 # fmt: off
 LISTENER = Setting(
