@@ -185,3 +185,29 @@ def test_changes_and_denials_are_audited_and_reads_are_not(secured):
 def test_an_open_registry_beyond_loopback_is_warned_of(caplog):
     with EmbeddedBroker({"schema.registry.listener": "0.0.0.0:0"}):
         assert "the schema registry has no authentication" in caplog.text
+
+
+def test_an_alias_a_context_or_a_reference_shows_no_other_subject(secured):
+    secured.admin("POST", "/subjects/:.c:mine/versions", {"schema": '"int"'})
+    ann = secured.user("ann", on("mine", Operation.ALL), on("alias", Operation.ALL))
+    ann("PUT", "/config/alias", {"alias": "secret"})
+    assert ann.error("GET", "/subjects/alias/versions/1")[:2] == DENIED
+    assert ann.error("POST", "/subjects/alias/versions", LONG)[:2] == DENIED
+    assert ann("GET", "/schemas?aliases=true") == []
+    assert ann.error("GET", "/subjects/mine/versions/1")[1] == 40401
+    assert ann.error("GET", "/schemas/ids/1?subject=mine")[:2] == DENIED
+    assert ann("GET", "/contexts") == ["."]
+    referring = STRING | {"references": [{"name": "n", "subject": "secret", "version": 1}]}
+    for path in (
+        "/subjects/mine",
+        "/subjects/mine/versions",
+        "/compatibility/subjects/mine/versions",
+    ):
+        assert ann.error("POST", path, referring)[:2] == DENIED
+
+
+def test_skipping_the_compatibility_check_takes_the_right_to_configure(secured):
+    ann = secured.user("ann", on("secret", Operation.WRITE))
+    assert ann.error("POST", "/subjects/secret/versions?force=true", STRING)[:2] == DENIED
+    secured.allow("ann", on("secret", Operation.ALTER_CONFIGS))
+    assert ann("POST", "/subjects/secret/versions?force=true", STRING)["version"] == 2
