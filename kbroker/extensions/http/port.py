@@ -123,7 +123,7 @@ class HttpPort:
             protocol,
             runner.server,
             loop=asyncio.get_running_loop(),
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]  # aiohttp documents None.
             logger=cast(logging.Logger, _RateLimitedLogger(self._server.budget.complain)),
             auto_decompress=False,
             keepalive_timeout=config.idle_ms / 1000 if config.idle_ms > 0 else _NEVER_S,
