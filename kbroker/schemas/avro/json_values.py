@@ -149,8 +149,8 @@ def _decimal_bytes(node: AvroType, value: Any) -> bytes:
         raise ValueError("may have been rounded as a JSON number: write it as a string")
     precision, scale = node.precision_and_scale
     numerator, denominator = Decimal(text).as_integer_ratio()
-    unscaled: int
-    unscaled, remainder = divmod(numerator * 10**scale, denominator)
+    factor: int = 10**scale
+    unscaled, remainder = divmod(numerator * factor, denominator)
     if remainder:
         raise ValueError(f"has more than {scale} digits after the point")
     if abs(unscaled) >= 10**precision:
