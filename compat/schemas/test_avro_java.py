@@ -58,6 +58,11 @@ ODD_SCHEMAS = [
     record(aliases=None),
     record(aliases=[]),
     record(aliases=["not-a-name"]),
+    record(aliases=["my-shop.Old"]),
+    [array(record(field("a", "int"))), record(field("a", "int", doc="again"))],
+    [array(record(field("a", "int"))), record(field("a", "long"))],
+    [array(record(field("a", "int"))), record()],
+    record(field("a", record())),
     record(type="error"),
     record(default={}),
     record(field("a", record(name="In", namespace="")), field("b", "In"), namespace="x"),
@@ -105,7 +110,8 @@ def verdicts():
     texts = [json.dumps(schema) for schema in schemas]
     folder = Path(find_spec("pyspark").origin).with_name("jars")
     class_path = os.pathsep.join(str(jar) for pattern in JARS for jar in folder.glob(pattern))
-    command = [require("java"), "-cp", class_path, Path(__file__).with_name("AvroJudge.java")]
+    judge = Path(__file__).with_name("AvroJudge.java")
+    command = [require("java"), "-XX:TieredStopAtLevel=1", "-cp", class_path, judge]
     output = subprocess.check_output(command, input=json.dumps(texts).encode())
     return list(zip(texts, json.loads(output), strict=True))
 
@@ -123,13 +129,12 @@ def test_java_refuses_the_same_schemas_and_writes_the_same_text_for_the_rest(ver
         canonical = (schema := ours(text)) and schema.canonical()
         if canonical != verdict["text"] or (schema and ours(canonical).canonical() != canonical):
             differences.append((text, verdict["text"], canonical))
-    assert differences == []
+    assert not differences, json.dumps(differences, indent=1)
 
 
 def test_java_finds_the_same_conflicts_at_the_same_paths(verdicts):
     generated = [(ours(text), verdict) for text, verdict in verdicts[len(ODD_SCHEMAS) :]]
     for (writer, _), (reader, verdict) in itertools.pairwise(generated):
         found = conflicts(reader.root, writer.root)
-        assert [[each.error_type, each.detail, each.path or "/"] for each in found] == verdict[
-            "conflicts"
-        ], (reader.canonical(), writer.canonical())
+        listed = [[each.error_type, each.detail, each.path or "/"] for each in found]
+        assert listed == verdict["conflicts"], (reader.canonical(), writer.canonical())

@@ -49,9 +49,7 @@ class _Parser:
         for parsed in self._parsed:
             self._link(parsed)
         for again in self._redefined:
-            # A registry may have stored a copy of a record that a reference also defines.
-            is_new_record = self._is_new and isinstance(again, Record)
-            if is_new_record or _outline(again) != _outline(self._names[again.name]):
+            if _outline(again) != _outline(self._names[again.name]):
                 raise InvalidSchemaError(f"Can't redefine: {again.name}")
         if self._is_new:
             check_defaults(parsed for parsed in self._parsed if isinstance(parsed, Record))
@@ -152,6 +150,8 @@ class _Parser:
         named.properties = _properties(node, reserved)
         aliases = (Name.within(named.name.namespace, alias) for alias in _aliases(node))
         named.aliases = list(dict.fromkeys(aliases))
+        for alias in named.aliases:
+            self._checked(alias.simple)
         first = self._names.setdefault(named.name, named)
         if first is not named:
             self._redefined.append(named)

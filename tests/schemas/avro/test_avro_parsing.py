@@ -64,10 +64,10 @@ def test_a_broken_reference_is_named():
         parsed("int", record(field("a", "Gone")))
 
 
-def test_a_stored_copy_of_a_referenced_record_opens_only_if_it_is_the_same():
-    assert parsed(array(ADDRESS), ADDRESS, is_new=False).encode([{"kind": "HOME"}]) == b"\2\0\0"
+def test_a_referenced_record_may_be_defined_again_only_as_it_is():
+    assert parsed(array(ADDRESS), ADDRESS).encode([{"kind": "HOME"}]) == b"\2\0\0"
     with pytest.raises(InvalidSchemaError, match="Can't redefine"):
-        parsed(array(ADDRESS | {"fields": []}), ADDRESS, is_new=False)
+        parsed(array(ADDRESS | {"fields": []}), ADDRESS)
 
 
 def test_an_alias_without_a_namespace_keeps_its_meaning():
