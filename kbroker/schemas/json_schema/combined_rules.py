@@ -6,7 +6,11 @@ from functools import cache
 
 from kbroker.schemas.json_schema.constraints import Constraint
 from kbroker.schemas.json_schema.differences import Difference, Findings, Fits, Nested, nested
-from kbroker.schemas.json_schema.overlap import Overlaps, accepts_any_object_of
+from kbroker.schemas.json_schema.overlap import (
+    Overlaps,
+    accepts_any_object_of,
+    constrains_only_objects,
+)
 
 
 def compare_nots(fits: Fits, old: Constraint, new: Constraint) -> Findings:
@@ -112,10 +116,12 @@ def compare_exclusiveness(
     for index, written in enumerate(branches):
         others = branches[:index] + branches[index + 1 :]
         was_exclusive = not any(accepts_any_object_of(other, written) for other in others)
+        # Beside a branch that lets every other type pass, only an object could match just once.
+        wrote_only_objects = any(map(constrains_only_objects, others))
         rivals = [
             part
             for part in new.parts
-            if overlaps.may_overlap(written, part)
+            if (not wrote_only_objects and overlaps.may_overlap(written, part))
             or (was_exclusive and accepts_any_object_of(part, written))
         ]
         if len(rivals) == 1 and fits(written, rivals[0]):

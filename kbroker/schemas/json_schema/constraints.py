@@ -58,7 +58,9 @@ class Constraint:
 
     @cached_property
     def _identity(self) -> Hashable:
-        return self.kind, self.declared_type, len(self.parts), equality_key(self.keywords)
+        # A list of types and an `anyOf` beside it differ only in whose keywords their parts have.
+        implied = tuple(part.keywords is self.keywords for part in self.parts)
+        return self.kind, self.declared_type, implied, equality_key(self.keywords)
 
     @cached_property
     def permitted_values(self) -> dict[Hashable, Any]:

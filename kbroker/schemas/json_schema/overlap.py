@@ -82,10 +82,14 @@ class Overlaps:
             return _Outline(values=constraint.permitted_values)
         if kind not in _EVERY_TYPE:
             return _Outline({} if kind == "false" else _EVERY_TYPE)
-        # An event's schema often lists properties without saying that it is an object.
-        others = {} if constraint.declared_type or kind == "object" else _EVERY_TYPE
+        others = {} if constraint.declared_type else _EVERY_TYPE
         patterns = [keywords["pattern"]] if kind == "string" and "pattern" in keywords else []
         return _Outline(others | {kind: _range(kind, keywords)}, patterns=frozenset(patterns))
+
+
+def constrains_only_objects(constraint: Constraint) -> bool:
+    parts = constraint.parts if constraint.kind == "allOf" else (constraint,)
+    return all(part.kind == "object" and not part.declared_type for part in parts)
 
 
 def accepts_any_object_of(other: Constraint, written: Constraint) -> bool:

@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LEADING_FLAGS = re.compile(r"(\^?)\(\?([ims]+)\)")
+_SET_ESCAPE = re.compile(r"\\[dDpPsSwW]")
 _POSIX_CLASSES = {
     "ASCII": r"\x00-\x7f",
     "Alnum": "0-9A-Za-z",
@@ -37,9 +38,14 @@ def translate(pattern: str) -> str:
         pattern, flags = leading[1] + pattern[leading.end() :], leading[2]
     parts = []
     in_class = False
-    for token in _TOKEN.findall(pattern):
-        parts.append(_in_class(token) if in_class else _outside_class(token))
-        in_class = not token.endswith("]") or token == r"\]" if in_class else token == "["
+    tokens = ["", *_TOKEN.findall(pattern), ""]
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if in_class:
+            parts.append(_in_class(before, token, after))
+            in_class = token not in ("]", "[^]")
+        else:
+            parts.append(_outside_class(token))
+            in_class = token == "["
     # In both languages \d and \w match only ASCII. The flags are scoped to a group because the
     # validator joins patterns.
     translated = f"(?a{flags}:{''.join(parts)})"
@@ -64,7 +70,9 @@ def _outside_class(token: str) -> str:
     return {"[^]": r"[\s\S]", r"\z": r"\Z"}.get(token) or _character(token)
 
 
-def _in_class(token: str) -> str:
+def _in_class(before: str, token: str, after: str) -> str:
+    if token == "-" and (before == "-" or _SET_ESCAPE.match(before) or _SET_ESCAPE.match(after)):
+        return r"\-"  # As in [\w-.], where it makes no range.
     if token.startswith((r"\p{", r"\P{")):
         return _property(token)
     if token == "[^]":
