@@ -17,6 +17,7 @@ from kbroker.cli.options import (
     text,
     whole_number,
 )
+from kbroker.cli.schema_options import add_registry
 from kbroker.config.times import TIME_FORMS
 
 
@@ -133,7 +134,8 @@ def _produce(commands: Any) -> None:
         commands, "produce", lazy("produce", "produce"), "write each line as a record",
         "echo hello | kbroker produce greetings --key ann --header source=shell",
         "kbroker produce orders --file orders.jsonl --key-field customer",
-        "kbroker consume orders --json | kbroker produce copy --format records")
+        "kbroker consume orders --json | kbroker produce copy --format records",
+        "kbroker produce orders --file orders.jsonl --schema-registry http://localhost:8081")
     add = parser.add_argument
     add("topic", metavar="TOPIC", type=text)
     add("--file", metavar="FILE", help="default: standard input")
@@ -148,6 +150,12 @@ def _produce(commands: Any) -> None:
     add("--partition", metavar="N", type=small_number, help="default: by the key")
     add("--partitioner", choices=["murmur2", "crc32"], default="murmur2",
         help="as Java and kafka-python (the default), or as librdkafka")
+    choose = add_registry(parser, "encode JSON by the subjects TOPIC-value and TOPIC-key")
+    for flag, field in ("--", "value"), ("--key-", "key"):
+        choose(f"{flag}subject", metavar="NAME", type=text, help=f"default: TOPIC-{field}")
+        choose(f"{flag}schema-version", metavar="N", type=small_number, help="default: the latest")
+        choose(f"{flag}message", metavar="NAME", type=text,
+               help="of a Protobuf schema (default: its first)")
 
 
 def _consume(commands: Any) -> None:
@@ -170,6 +178,7 @@ def _consume(commands: Any) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("--long", "-l", action="store_true", help="time, partition:offset, key, value, headers")
     form("--raw", action="store_true", help="values byte for byte, for a file or a pipe")
+    add_registry(parser, "decode keys and values by their schemas")
 
 
 def _find(commands: Any) -> None:
@@ -179,7 +188,10 @@ def _find(commands: Any) -> None:
         "kbroker find orders --id 2:1830")
     add = parser.add_argument
     add("topic", metavar="TOPIC", type=text)
-    add("--key", help="in every partition; fast with the topic setting key.index.enable=true")
+    key = parser.add_mutually_exclusive_group().add_argument
+    key("--key", help="in every partition; fast with the topic setting key.index.enable=true")
+    key("--decoded-key", metavar="JSON", type=text,
+        help="a key with a schema; --key does the same if the subject TOPIC-key exists")
     add("--from", metavar="TIME", dest="from_time", type=moment, help=TIME_FORMS)
     add("--to", metavar="TIME", dest="to_time", type=moment, help="up to, and not including, then")
     place = parser.add_mutually_exclusive_group().add_argument
@@ -189,6 +201,7 @@ def _find(commands: Any) -> None:
     add("--limit", metavar="N", type=small_number, default=1000, help="default: 1000")
     add("--scan", metavar="N", type=whole_number, default=1_000_000,
         help="go through at most about N records that no index covers (default: 1000000)")
+    add_registry(parser, "decode keys and values by their schemas")
 
 
 def _cluster(commands: Any) -> None:

@@ -4,8 +4,9 @@ import asyncio
 import sys
 from collections.abc import Iterable
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from kbroker.cli import record_text
+from kbroker.cli import record_text, schema_options
 from kbroker.cli.run_client import Options, cancel_when_stopped, with_cluster
 from kbroker.client import groups, offsets
 from kbroker.client.consumer import Consumer, Message, last_messages
@@ -15,6 +16,9 @@ from kbroker.errors import ConfigError
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.router import Offsets, TopicPartition
 
+if TYPE_CHECKING:
+    from kbroker.views.record_decoder import DecodedMessage
+
 _IDLE_S = 0.5
 
 
@@ -22,21 +26,29 @@ class _Printer:
     def __init__(self, options: Options) -> None:
         self.remaining: int = sys.maxsize if options.max is None else options.max
         self._options = options
+        self._reader = None if options.raw and not options.json else schema_options.reader(options)
 
-    def print(self, messages: Iterable[Message]) -> None:
-        for message in islice(messages, self.remaining):
-            sys.stdout.buffer.write(self._line(message) + b"\n")
-            self.remaining -= 1
+    async def print(self, messages: Iterable[Message]) -> None:
+        wanted = islice(messages, self.remaining)
+        if self._reader:
+            async for each in self._reader.read(wanted):
+                self._write(each.message, each)
+        else:
+            for message in wanted:
+                self._write(message)
         sys.stdout.buffer.flush()
 
-    def _line(self, message: Message) -> bytes:
+    def _write(self, message: Message, decoded: "DecodedMessage | None" = None) -> None:
         options = self._options
         if options.json:
-            return record_text.to_json(message).encode()
-        if options.raw:
-            return message.value or b""
-        text = record_text.long_line(message) if options.long else record_text.shown(message.value)
-        return text.encode(sys.stdout.encoding, "backslashreplace")
+            line = record_text.to_json(message, decoded).encode()
+        elif options.raw:
+            line = message.value or b""
+        else:
+            show = record_text.long_line if options.long else record_text.value_line
+            line = show(message, decoded).encode(sys.stdout.encoding, "backslashreplace")
+        sys.stdout.buffer.write(line + b"\n")
+        self.remaining -= 1
 
 
 @with_cluster
@@ -65,10 +77,10 @@ async def _without_group(
         positions = await _first_positions(cluster, keys, options)
     else:
         positions = ends
-        printer.print(await last_messages(cluster, ends, options.last, committed=committed))
+        await printer.print(await last_messages(cluster, ends, options.last, committed=committed))
     reader = Consumer(cluster, positions, None if options.follow else ends, committed=committed)
     while printer.remaining and not reader.is_done:
-        printer.print(await reader.poll())
+        await printer.print(await reader.poll())
 
 
 async def _as_member(cluster: ClusterClient, keys: list[TopicPartition], options: Options) -> None:
@@ -92,7 +104,7 @@ async def _as_member(cluster: ClusterClient, keys: list[TopicPartition], options
                 if reader.is_done or not printer.remaining:
                     return
                 if keys:
-                    printer.print(await reader.poll())
+                    await printer.print(await reader.poll())
                 else:
                     await asyncio.sleep(_IDLE_S)
     finally:

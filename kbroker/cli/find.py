@@ -3,7 +3,7 @@
 import os
 import sys
 
-from kbroker.cli import record_text
+from kbroker.cli import record_text, schema_options
 from kbroker.cli.output import counted
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import search
@@ -27,10 +27,20 @@ async def find(cluster: ClusterClient, options: Options) -> None:
         )
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    found = await search.find(cluster, options.topic, query)
-    for each in found.messages:
-        line = record_text.to_json(each) if options.json else record_text.long_line(each)
-        sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")
+    reader = schema_options.reader(options)
+    if not reader and options.decoded_key is not None:
+        raise ConfigError("--decoded-key needs --schema-registry")
+    if reader and (key := await reader.key_to_decode()) is not None:
+        found, uses_index = await reader.find_by_key(cluster, query, key), False
+    else:
+        found, uses_index = await search.find(cluster, options.topic, query), True
+    show = record_text.to_json if options.json else record_text.long_line
+    if reader:
+        async for decoded in reader.read(found.messages):
+            _print(show(decoded.message, decoded))
+    else:
+        for message in found.messages:
+            _print(show(message))
     sys.stdout.flush()
     if found.unreadable:
         print(
@@ -44,7 +54,11 @@ async def find(cluster: ClusterClient, options: Options) -> None:
     news = (
         f"stopped with {counted(found.remaining, 'offset')} to go; "
         f"go on with --cursor {search.format_offsets(found.cursor)}"
-    ) + ", or set key.index.enable=true on the topic" * bool(is_scan)
+    ) + ", or set key.index.enable=true on the topic" * bool(is_scan and uses_index)
     if not found.messages:
         raise KbrokerError(f"no match so far: {news}")
     print(f"kbroker: {news}", file=sys.stderr)
+
+
+def _print(line: str) -> None:
+    sys.stdout.buffer.write(line.encode(sys.stdout.encoding, "backslashreplace") + b"\n")

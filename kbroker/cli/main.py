@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from kbroker import compiled
-from kbroker.cli import access_commands, pipeline, serve
+from kbroker.cli import access_commands, pipeline, schema_commands, serve
 from kbroker.cli import commands as client_commands
 from kbroker.cli.output import printable, silence
 from kbroker.errors import ConfigError, KbrokerError
@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if list(arguments[:1]) != ["serve"]:  # Declaring other commands would slow a broker's start.
         client_commands.declare(commands)
         access_commands.declare(commands)
+        schema_commands.declare(commands)
         pipeline.declare(commands)
     options = parser.parse_args(arguments)
     try:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
@@ -18,6 +19,10 @@ def silence(stream: TextIO) -> None:
     """Discards output to a broken stream, which Python would retry at exit and complain about."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def print_note(text: str) -> None:
+    print(f"kbroker: {printable(text)}", file=sys.stderr)
 
 
 def print_json(content: object) -> None:

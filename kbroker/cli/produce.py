@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from io import BufferedReader
 from typing import Any, NoReturn, cast
 
+from kbroker.cli import schema_options
 from kbroker.cli.lines import line_groups
 from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
@@ -32,6 +33,9 @@ def produce(options: Options) -> None:
     with ExitStack() as stack:
         file = _input(options.file, stack)
         runner, cluster = stack.enter_context(connected(options))
+        encoder = runner.run(schema_options.encoder(options))  # A refusal creates no topic.
+        if encoder and encoder.encodes_lines:
+            options.format = "jsonl"
         writer = runner.run(
             TopicProducer.open(cluster, options.topic, PARTITIONERS[options.partitioner])
         )
@@ -41,7 +45,11 @@ def produce(options: Options) -> None:
             print("Type one record on each line, and end with Ctrl-D.", file=sys.stderr)
         try:
             for lines in line_groups(file):
-                records, fault = _parse_all(lines, number + 1, options, writer)
+                records, numbers, fault = _parse_all(lines, number + 1, options, writer)
+                if encoder:
+                    given = [lines[each - number - 1] for each in numbers]
+                    records, misfit = runner.run(encoder.encode(records, given))
+                    fault = f"line {numbers[len(records)]}: {misfit}" if misfit else fault
                 runner.run(writer.write(records))
                 if fault:
                     raise KbrokerError(fault)
@@ -65,8 +73,9 @@ def _input(path: str | None, stack: ExitStack) -> BufferedReader:
 
 def _parse_all(
     lines: list[bytes], first_number: int, options: Options, writer: TopicProducer
-) -> tuple[list[tuple[int | None, Record]], str | None]:
-    """Returns the records before the first faulty line, and that line's error."""
+) -> tuple[list[tuple[int | None, Record]], list[int], str | None]:
+    """Returns the records before the first faulty line, their lines' numbers, and its error."""
+    numbers: list[int] = []
     records: list[tuple[int | None, Record]] = []
     now_ms = time.time_ns() // 1_000_000
     key = None if options.key is None else os.fsencode(options.key)
@@ -79,13 +88,14 @@ def _parse_all(
             index = index if options.partition is None else options.partition
             writer.check_partition(index)
         except (ValueError, RecursionError, ClientError) as error:
-            return records, f"line {number}: {error}"
+            return records, numbers, f"line {number}: {error}"
         if key is not None:
             record = record._replace(key=key)
         if headers:
             record = record._replace(headers=[*record.headers, *headers])
         records.append((index, record))
-    return records, None
+        numbers.append(number)
+    return records, numbers, None
 
 
 def _parse(line: bytes, now_ms: int, options: Options) -> tuple[int | None, Record]:

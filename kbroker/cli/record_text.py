@@ -2,17 +2,29 @@
 
 import json
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from kbroker.cli.output import printable
 from kbroker.client.consumer import Message
 from kbroker.views.record_json import as_json
 
+if TYPE_CHECKING:
+    from kbroker.views.record_decoder import Decoded, DecodedMessage
 
-def shown(data: bytes | None) -> str:
+
+def shown(data: bytes | None, decoded: "Decoded | None" = None) -> str:
+    if decoded and (text := decoded.text) is not None:
+        if text.isprintable():
+            return text
+        return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
     return "null" if data is None else printable(data.decode(errors="backslashreplace"))
 
 
-def long_line(message: Message) -> str:
+def value_line(message: Message, decoded: "DecodedMessage | None" = None) -> str:
+    return shown(message.value, decoded.value if decoded else None)
+
+
+def long_line(message: Message, decoded: "DecodedMessage | None" = None) -> str:
     try:
         moment = datetime.fromtimestamp(message.timestamp_ms / 1000).astimezone()
         time = moment.isoformat(timespec="milliseconds")
@@ -20,8 +32,9 @@ def long_line(message: Message) -> str:
         time = str(message.timestamp_ms)
     headers = ",".join(f"{printable(name)}={shown(data)}" for name, data in message.headers)
     place = f"{message.partition}:{message.offset}"
-    return "\t".join([time, place, shown(message.key), shown(message.value), headers]).rstrip("\t")
+    key = shown(message.key, decoded.key if decoded else None)
+    return "\t".join([time, place, key, value_line(message, decoded), headers]).rstrip("\t")
 
 
-def to_json(message: Message) -> str:
-    return json.dumps(as_json(message))
+def to_json(message: Message, decoded: "DecodedMessage | None" = None) -> str:
+    return decoded.to_json(as_json(message)) if decoded else json.dumps(as_json(message))

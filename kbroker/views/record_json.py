@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from typing import Any
 
 from kbroker.client.consumer import Message
@@ -9,6 +10,13 @@ from kbroker.protocol.records import Record
 
 _FIELDS = {"topic", "partition", "offset", "timestamp", "headers"}
 _FIELDS |= {"key", "key_base64", "value", "value_base64"}
+# What a read adds for a record with a schema. The bytes beside them decide what is written.
+_FIELDS |= {
+    f"{field}_{added}"
+    for field in ("key", "value")
+    for added in ("decoded", "decode_error", "schema_id", "schema_guid")
+}
+_NOT_A_SEPARATOR = re.compile(r"[^\s:,]")
 
 
 def as_json(message: Message) -> dict[str, Any]:
@@ -46,6 +54,24 @@ def as_bytes(content: object) -> bytes | None:
     if not isinstance(content, str):
         content = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
     return content.encode()
+
+
+def field_texts(text: str) -> dict[str, str]:
+    """The fields of a valid JSON object, each as it is written, so that no number is rounded."""
+    fields, decoder = {}, json.JSONDecoder()
+    start = text.index("{") + 1
+    while text[start := _after_separators(text, start)] != "}":
+        name, start = decoder.raw_decode(text, start)
+        start = _after_separators(text, start)
+        end = decoder.raw_decode(text, start)[1]
+        fields[name], start = text[start:end], end
+    return fields
+
+
+def _after_separators(text: str, start: int) -> int:
+    found = _NOT_A_SEPARATOR.search(text, start)
+    assert found, "an object ends with a brace"
+    return found.start()
 
 
 def _field(name: str, data: bytes | None) -> dict[str, str | None]:

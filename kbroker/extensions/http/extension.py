@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
 from kbroker.errors import StartupError
-from kbroker.extensions.http.settings import ALLOWED_HOSTS, LISTENER, http_address
+from kbroker.extensions.http.settings import (
+    ALLOWED_HOSTS,
+    LISTENER,
+    REGISTRY_CLIENT_FILE,
+    REGISTRY_URL,
+    http_address,
+)
 from kbroker.hooks import CoreParts, Extension
 from kbroker.protocol.apis import Api
 
@@ -24,7 +30,8 @@ class HttpExtension(Extension):
 
     @staticmethod
     def declare() -> None:
-        BrokerConfig.declare(LISTENER, ALLOWED_HOSTS, before="audit.log.file", on_load=http_address)
+        settings = LISTENER, ALLOWED_HOSTS, REGISTRY_URL, REGISTRY_CLIENT_FILE
+        BrokerConfig.declare(*settings, before="audit.log.file", on_load=http_address)
 
     @staticmethod
     def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:

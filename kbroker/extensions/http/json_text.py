@@ -6,6 +6,12 @@ from collections.abc import Generator
 _ENTRIES_PER_STEP = 16
 
 
+class JsonText(str):
+    """An entry that is JSON already. The other entries of its list must be so too."""
+
+    __slots__ = ()
+
+
 def json_in_steps(reply: object) -> Generator[None, None, bytes]:
     """Returns what `json.dumps` would. It pauses within the lists of the outermost object."""
     if not isinstance(reply, dict):
@@ -22,7 +28,9 @@ def json_in_steps(reply: object) -> Generator[None, None, bytes]:
             if start:
                 parts.append(b", ")
                 yield None
-            parts.append(_inside(value[start : start + _ENTRIES_PER_STEP]))
+            entries = value[start : start + _ENTRIES_PER_STEP]
+            is_text = isinstance(entries[0], JsonText)
+            parts.append(", ".join(entries).encode() if is_text else _inside(entries))
         parts.append(b"]")
     return b"".join([*parts, b"}"])
 

@@ -68,6 +68,21 @@ _TOPIC = object_of(
     defaults=map_of(_MAYBE_TEXT),
 )
 RECORD_HEADER = object_of("value value_base64", key=TEXT, value=_MAYBE_TEXT, value_base64=TEXT)
+# What a read adds for a key or value that names a schema.
+SCHEMA_FIELDS: dict[str, Json] = {
+    f"{field}_{name}": schema
+    for field in ("key", "value")
+    for name, schema in {
+        "schema_id": NUMBER,
+        "schema_guid": TEXT,
+        "decoded": {"description": f"The {field} as JSON, by its schema."},
+        "decode_error": TEXT | {"description": f"Why `{field}_decoded` is missing."},
+    }.items()
+}
+_SCHEMA_CHOICE = object_of("*", subject=TEXT, version=NUMBER, message=TEXT) | {
+    "description": "Encodes the JSON by this subject, which is TOPIC-key or TOPIC-value unless "
+    "given. The version is the latest, and the Protobuf message the first, unless given."
+}
 _NEW_RECORD = object_of(
     "*",
     key=_ANY,
@@ -77,6 +92,7 @@ _NEW_RECORD = object_of(
     partition=NUMBER,
     timestamp=NUMBER,
     headers={"oneOf": [map_of(_ANY), list_of(RECORD_HEADER)]},
+    **SCHEMA_FIELDS,
 )
 _LISTED_GROUP = object_of(
     group=TEXT, state=TEXT, members=_MAYBE_NUMBER, lag=NUMBER, topics=list_of(TEXT)
@@ -174,9 +190,11 @@ PATHS: dict[str, Json] = {
             "Write records, with acks=all.",
             object_of(records=list_of(object_of(partition=NUMBER, offset=NUMBER))),
             object_of(
-                "partitioner",
+                "partitioner key_schema value_schema",
                 records=list_of(_NEW_RECORD),
                 partitioner={"enum": ["murmur2", "crc32"]},
+                key_schema=_SCHEMA_CHOICE,
+                value_schema=_SCHEMA_CHOICE,
             ),
         ),
     },

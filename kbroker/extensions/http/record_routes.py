@@ -16,7 +16,7 @@ _MAX_BATCH_RECORDS = 1000  # A batch is built in one step of the broker's loop.
 
 async def produce(context: RequestContext) -> object:
     context.authorizer.require(Operation.WRITE, Resource.TOPIC, name := context.named("topic"))
-    body = await context.body(records=list, partitioner=str)
+    body = await context.body(records=list, partitioner=str, key_schema=dict, value_schema=dict)
     if not 0 < len(body.get("records", ())) <= MAX_RECORDS:
         raise HttpError(400, f'"records" must be a list of 1 to {MAX_RECORDS}')
     if (partitioner := body.get("partitioner", "murmur2")) not in PARTITIONERS:
@@ -29,6 +29,12 @@ async def produce(context: RequestContext) -> object:
         except (ValueError, RecursionError) as error:
             raise HttpError(400, f"record {position}: {error}") from None
         await pacer.breathe()
+    for field in "key", "value":
+        if f"{field}_schema" in body:
+            from kbroker.extensions.http.record_encoding import encode
+
+            encoded = await encode(context, body, field, [record for _, record in records])
+            records = [(index, each) for (index, _), each in zip(records, encoded, strict=True)]
     writer = await _writer(context, name, partitioner)
     before = writer.written
     try:

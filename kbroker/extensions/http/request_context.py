@@ -10,6 +10,7 @@ from aiohttp import web
 
 from kbroker.controller.image import MetadataImage
 from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.record_schemas import CatalogFactory
 from kbroker.extensions.http.user_clients import UserClient
 from kbroker.security.authorizer import Authorizer
 from kbroker.system.clock import Clock
@@ -63,6 +64,7 @@ class RequestContext(RequestInputs):
     image: MetadataImage
     clock: Clock
     threads: Threads
+    new_catalog: CatalogFactory
 
 
 def fields_of(content: object, title: str, /, **kinds: type) -> dict[str, Any]:

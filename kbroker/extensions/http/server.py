@@ -13,6 +13,7 @@ from kbroker.extensions.http.metrics import MetricsExporter, watch_for_stalls
 from kbroker.extensions.http.openapi import PATHS
 from kbroker.extensions.http.origins import OriginPolicy
 from kbroker.extensions.http.port import HttpPort, new_runner
+from kbroker.extensions.http.record_schemas import catalog_factory
 from kbroker.extensions.http.request_context import RequestContext
 from kbroker.extensions.http.router import HttpRouteProvider, HttpRouter, RouteHandler
 from kbroker.extensions.http.user_clients import UserClientPool
@@ -49,6 +50,7 @@ class HttpServer(HttpPort):
                 image=image,
                 clock=core.scheduler.clock,
                 threads=replicas.threads,
+                new_catalog=catalog_factory(core),
             ),
             self.max_body_bytes,
         )

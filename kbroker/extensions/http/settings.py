@@ -3,7 +3,7 @@
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address, parse_address
 from kbroker.config.setting import Setting
-from kbroker.config.value_types import LIST, TEXT
+from kbroker.config.value_types import LIST, SECRET, TEXT
 
 # fmt: off
 LISTENER = Setting(
@@ -12,6 +12,12 @@ LISTENER = Setting(
 ALLOWED_HOSTS = Setting[tuple[str, ...]](
     "http.allowed.hosts", LIST, (),
     "Names under which HTTP and the schema registry are served, beside the broker's own.")
+REGISTRY_URL = Setting(
+    "http.schema.registry.url", SECRET, "",
+    "An outside schema registry, which the HTTP API then uses in place of the built-in one.")
+REGISTRY_CLIENT_FILE = Setting(
+    "http.schema.registry.client.file", TEXT, "",
+    "Client properties for that registry, as `--command-config` takes them.")
 # fmt: on
 
 

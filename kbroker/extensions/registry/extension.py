@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from aiohttp import web
 
     from kbroker.api.handler import ApiHandler
+    from kbroker.client.schema_catalog import SchemaCatalog
     from kbroker.extensions.http.router import HttpRouter
     from kbroker.extensions.registry.schema_lookup import SchemaLookup
     from kbroker.extensions.registry.server import RegistryServer
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from kbroker.network.server import SocketServer
     from kbroker.replication.hooks import BatchCheck
     from kbroker.schemas.workers import SchemaRunner
+    from kbroker.security.authorizer import Authorizer
     from kbroker.security.listeners import ListenerSecurity
 
 _HTTP_PREFIX = "/v1/registry"
@@ -128,6 +130,15 @@ class RegistryExtension(Extension):
         from kbroker.extensions.registry.schema_lookup import SchemaLookup
 
         return SchemaLookup(self.store, self.runner, self._core.scheduler.clock)
+
+    def schema_catalog(self, authorizer: "Authorizer") -> "SchemaCatalog | None":
+        """The HTTP API's hook. It creates nothing on a broker that has no schemas."""
+        if SCHEMAS_TOPIC not in self._core.image.topics:
+            return None
+        from kbroker.extensions.registry.access import SubjectAccess
+        from kbroker.extensions.registry.local_catalog import LocalCatalog
+
+        return LocalCatalog(self.store(), SubjectAccess(authorizer))
 
     def _new_store(self) -> "SchemaStore":
         from kbroker.extensions.registry.store import SchemaStore

@@ -8,8 +8,10 @@ from kbroker.client.consumer import Message
 from kbroker.config import times
 from kbroker.config.value_types import split_list
 from kbroker.extensions.http.errors import HttpError
-from kbroker.extensions.http.openapi import RECORD_HEADER
+from kbroker.extensions.http.json_text import JsonText
+from kbroker.extensions.http.openapi import RECORD_HEADER, SCHEMA_FIELDS
 from kbroker.extensions.http.record_routes import MAX_RECORDS
+from kbroker.extensions.http.record_schemas import new_calls
 from kbroker.extensions.http.request_context import RequestContext, flag, number
 from kbroker.extensions.http.schemas import (
     FLAG,
@@ -26,8 +28,9 @@ from kbroker.system.steps import paced
 from kbroker.views import record_json
 
 _PATH = "/v1/topics/{topic}/records"
+_MAX_DECODED_CHARS = 32 * 1024 * 1024
 _RECORD = object_of(
-    "key key_base64 value value_base64 header_list",
+    " ".join(["key key_base64 value value_base64 header_list", *SCHEMA_FIELDS]),
     topic=TEXT,
     partition=NUMBER,
     offset=NUMBER,
@@ -38,6 +41,7 @@ _RECORD = object_of(
     value_base64=TEXT,
     headers=map_of(or_null(TEXT)),
     header_list=list_of(RECORD_HEADER),
+    **SCHEMA_FIELDS,
 )
 PATHS = {
     _PATH: {
@@ -83,14 +87,25 @@ async def read(context: RequestContext) -> object:
     if query.newest and context.request.query.keys() - {"newest", "limit", "partition"}:
         raise HttpError(400, "newest combines only with limit and partition")
     found = await search.find(context.cluster, context.named("topic"), query)
-    records = await paced(list_in_steps(map(_as_json, found.messages)), context.threads)
     return {
-        "records": records,
+        "records": await _records(context, found.messages),
         "cursor": search.format_offsets(found.cursor),
         "remaining": found.remaining,
         "scanned": found.scanned,
         "unreadable": found.unreadable,
     }
+
+
+async def _records(context: RequestContext, messages: list[Message]) -> list[Any]:
+    if not messages or not (catalog := context.new_catalog(context.authorizer)):
+        return await paced(list_in_steps(map(_as_json, messages)), context.threads)
+    from kbroker.views.record_decoder import RecordDecoder
+
+    topic, calls = context.named("topic"), new_calls(context.threads)
+    decoder = RecordDecoder(topic, catalog, calls, is_lenient=True, max_chars=_MAX_DECODED_CHARS)
+    decoded = await decoder.decode(messages)
+    texts = (JsonText(each.to_json(_as_json(each.message))) for each in decoded)
+    return await paced(list_in_steps(texts, 64), context.threads)
 
 
 def _as_json(message: Message) -> dict[str, Any]:

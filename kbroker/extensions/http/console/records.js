@@ -5,11 +5,16 @@ import { badge, button, card, count, el, field, form, quiet, table } from "./dom
 
 const [PAGE, MAX_SHOWN, PREVIEW_CHARS, TAIL_MS] = [50, 500, 110, 500];
 
+// JSON.parse rounds 64-bit integers, which must not then pass for exact.
+const markRounded = (_, value) => (Number.isInteger(value) && !Number.isSafeInteger(value) ? `about ${value}` : value);
+
 function content(record, name) {
   const encoded = record[`${name}_base64`];
-  const text = encoded ?? record[name];
+  const isDecoded = `${name}_decoded` in record;
+  const text = isDecoded ? JSON.stringify(record[`${name}_decoded`], markRounded) : (encoded ?? record[name]);
   if (text == null) return badge("null", "quiet");
-  const preview = [encoded != null && badge("base64", "quiet"), el("code", {}, text.slice(0, PREVIEW_CHARS))];
+  const label = isDecoded ? `schema ${record[`${name}_schema_id`] ?? record[`${name}_schema_guid`]}` : encoded != null && "base64";
+  const preview = [label && badge(label, "quiet"), el("code", {}, text.slice(0, PREVIEW_CHARS))];
   if (text.length <= PREVIEW_CHARS) return preview;
   return el("details", {}, el("summary", {}, preview, "…"), el("pre", { tabindex: 0 }, text));
 }
