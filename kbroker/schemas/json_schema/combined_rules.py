@@ -1,11 +1,12 @@
 """The compatibility rules for `allOf`, `anyOf`, `oneOf`, `not` and `if`."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 
 from kbroker.schemas.json_schema.constraints import Constraint
-from kbroker.schemas.json_schema.differences import Difference, Findings, Fits, Nested, nested
+from kbroker.schemas.json_schema.differences import Difference, Findings, Fits, Nested, Pair, nested
 from kbroker.schemas.json_schema.overlap import (
     Overlaps,
     accepts_any_object_of,
@@ -57,12 +58,26 @@ def compare_combined(fits: Fits, old: Constraint, new: Constraint) -> Findings:
         yield Difference("PRODUCT_TYPE_EXTENDED")
     elif len(before) > len(after) and old.kind != "allOf":
         yield Difference("SUM_TYPE_NARROWED")
-    if all(fits(*pair) for pair in zip(before, after, strict=False)):
+    if all(fits(*pair) for pair in _likely_pairs(before, after)):
         return
     matched = _match([[part for part in after if fits(held, part)] for held in before])
     if len(matched) < min(len(before), len(after)):
         yield Difference("COMBINED_TYPE_SUBSCHEMAS_CHANGED")
         yield from _causes(old, new, matched)
+
+
+def _likely_pairs(before: list[Constraint], after: list[Constraint]) -> list[Pair]:
+    """Pairs parts that read alike, and the rest in order, which mostly saves trying all pairs."""
+    unpaired: defaultdict[str, deque[Constraint]] = defaultdict(deque)
+    for part in after:
+        unpaired[part.text_without_references].append(part)
+    pairs, changed = [], []
+    for held in before:
+        if alike := unpaired[held.text_without_references]:
+            pairs.append((held, alike.popleft()))
+        else:
+            changed.append(held)
+    return pairs + list(zip(changed, chain(*unpaired.values()), strict=False))
 
 
 def _match(candidates: Sequence[Sequence[Constraint]]) -> dict[int, Constraint]:

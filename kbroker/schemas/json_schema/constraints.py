@@ -4,6 +4,7 @@
 `anyOf`.
 """
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,6 +62,11 @@ class Constraint:
         # A list of types and an `anyOf` beside it differ only in whose keywords their parts have.
         implied = tuple(part.keywords is self.keywords for part in self.parts)
         return self.kind, self.declared_type, implied, equality_key(self.keywords)
+
+    @cached_property
+    def text_without_references(self) -> str:
+        """The numbers of a bundle's definitions differ between two versions of a schema."""
+        return self.kind + re.sub(r"#/\$defs/\d+", "", repr(self.keywords))
 
     @cached_property
     def permitted_values(self) -> dict[Hashable, Any]:
