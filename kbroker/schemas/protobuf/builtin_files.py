@@ -6,7 +6,6 @@ from importlib import resources
 
 DESCRIPTOR_FILE = "google/protobuf/descriptor.proto"
 META_FILE = "confluent/meta.proto"
-META_OPTION_NUMBER = 1088
 
 _META_OPTIONS = {
     "file_meta": "File",
@@ -24,7 +23,7 @@ message Meta {{
 message Rule {{ string name = 1; string doc = 2; string expr = 3; string sql = 4; }}
 """
     + "".join(
-        f"extend google.protobuf.{target}Options {{ Meta {name} = {META_OPTION_NUMBER}; }}\n"
+        f"extend google.protobuf.{target}Options {{ Meta {name} = 1088; }}\n"
         for name, target in _META_OPTIONS.items()
     ),
     "confluent/type/decimal.proto": """syntax = "proto3"; package confluent.type;

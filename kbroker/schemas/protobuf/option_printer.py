@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from kbroker.schemas.protobuf.descriptors import ProtoFile, fields_of, first_unknown_field
+from kbroker.schemas.protobuf.undefined_options import CARRIER_NUMBER, carried_assignments
 from kbroker.schemas.schema import InvalidSchemaError
 
 _ESCAPES = (
@@ -70,6 +71,8 @@ class OptionPrinter:
                     f"{self._name(field)} = {self._value(field, item)}"
                     for item in (value if field.is_repeated else [value])
                 ]
+        if not self._ignore_extensions:
+            assignments += carried_assignments(options)
         assignments += extra
         if self._normalize:
             assignments.sort(key=lambda text: text.partition(" ")[0].strip("()"))
@@ -89,7 +92,7 @@ class OptionPrinter:
             raise InvalidSchemaError("an option's value does not fit its type") from None
 
     def _fields(self, message: Message) -> list[tuple[FieldDescriptor, Any]]:
-        if number := first_unknown_field(message):
+        if (number := first_unknown_field(message)) not in (None, CARRIER_NUMBER):
             raise InvalidSchemaError(
                 f"no import defines option {number} of {message.DESCRIPTOR.full_name}"
             )

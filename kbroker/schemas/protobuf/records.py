@@ -1,19 +1,21 @@
 """Reads and writes a schema's records, as JSON in Protobuf's own mapping."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, cast
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
 from google.protobuf.descriptor_pool import DescriptorPool
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
+from kbroker.schemas.protobuf.any_payloads import ANY, AnyTypes, unwrapped, wrapped
 from kbroker.schemas.protobuf.descriptors import first_unknown_field
+from kbroker.schemas.protobuf.json_check import check_message
 from kbroker.schemas.protobuf.message_indexes import read_indexes, write_indexes
 from kbroker.schemas.schema import InvalidRecordError
 
-_ANY = "google.protobuf.Any"
+MAX_ANY_DEPTH = 16
 
 
 class RecordCodec:
@@ -24,6 +26,7 @@ class RecordCodec:
             file = file.public_dependencies[0]
         self._package = file.package
         self._pool = pool
+        self._any_types = AnyTypes(pool)
         self._messages = dict(_indexed((), file.message_types_by_name.values()))
         self._indexes = {message.full_name: at for at, message in self._messages.items()}
 
@@ -35,12 +38,13 @@ class RecordCodec:
 
     def decode(self, payload: bytes) -> Any:
         message = self.parse(payload)
+        self._check_contents(message, wrapped)
         try:
             return json_format.MessageToDict(
                 message,
                 always_print_fields_with_no_presence=True,
                 preserving_proto_field_name=True,
-                descriptor_pool=self._pool,
+                descriptor_pool=cast(DescriptorPool, self._any_types),
             )
         except (json_format.Error, DecodeError, TypeError, ValueError) as error:
             raise InvalidRecordError(f"the record has no JSON form: {error}") from None
@@ -49,11 +53,38 @@ class RecordCodec:
         indexes = self._indexes_of(message_name)
         message = GetMessageClass(self._messages[indexes])()
         try:
-            json_format.ParseDict(value, message, descriptor_pool=self._pool)
-        except (json_format.Error, TypeError, ValueError) as error:
+            check_message(self._messages[indexes], value, message.DESCRIPTOR.name, self._pool)
+            json_format.ParseDict(
+                value, message, descriptor_pool=cast(DescriptorPool, self._any_types)
+            )
+        except RecursionError:
+            raise InvalidRecordError("the value is nested too deeply") from None
+        except (json_format.Error, EncodeError, OverflowError, TypeError, ValueError) as error:
             raise InvalidRecordError(" ".join(str(error).split())) from None
         _require_fields(message)
+        self._check_contents(message, unwrapped)
         return write_indexes(indexes) + message.SerializeToString(deterministic=True)
+
+    def _check_contents(
+        self, root: Message, convert_opaque: Callable[[bytes], bytes], depth: int = 0
+    ) -> None:
+        """Checks what the library's parser passes over: proto2 strings and each `Any`'s payload.
+        A payload whose type the schema lacks is converted in place."""
+        message: Any
+        for message in _messages_in(root):
+            for field, value in message.ListFields():
+                if any(isinstance(text, bytes) for text in _strings(field, value)):
+                    raise InvalidRecordError(f"field {field.full_name} is not UTF-8")
+            if message.DESCRIPTOR.full_name != ANY or not message.ListFields():
+                continue
+            if depth == MAX_ANY_DEPTH:
+                raise InvalidRecordError(f"more than {MAX_ANY_DEPTH} Any messages hold each other")
+            if descriptor := self._any_types.find(message.type_url):
+                inner = _parse(descriptor, message.value)
+                self._check_contents(inner, convert_opaque, depth + 1)
+                message.value = inner.SerializeToString(deterministic=True)
+            else:
+                message.value = convert_opaque(message.value)
 
     def _indexes_of(self, message_name: str | None) -> tuple[int, ...]:
         if message_name is None:
@@ -116,8 +147,18 @@ def _messages_in(message: Message) -> Iterator[Message]:
                     yield from _messages_in(item)
 
 
+def _strings(field: FieldDescriptor, value: Any) -> Iterator[Any]:
+    if field.type == FieldDescriptor.TYPE_STRING:
+        yield from _items(field, value)
+    elif field.message_type and field.message_type.GetOptions().map_entry:
+        key_field, value_field = field.message_type.fields
+        if key_field.type == FieldDescriptor.TYPE_STRING:
+            yield from value
+        if value_field.type == FieldDescriptor.TYPE_STRING:
+            yield from value.values()
+
+
 def _items(field: FieldDescriptor, value: Any) -> Iterable[Any]:
-    """The values of a field, and the keys too if it is a map."""
     if field.message_type and field.message_type.GetOptions().map_entry:
-        return [*value, *value.values()]
+        return list(value.values())
     return list(value) if field.is_repeated else [value]

@@ -58,6 +58,8 @@ def serialized_to_text(encoded: str, references: Mapping[str, str]) -> str:
     # Confluent's own descriptors hold relative names, which the pool has now resolved.
     written = {use.key: use.full_name for use in type_uses(descriptor)}
     for name, _, field in fields_of(descriptor):
+        if not field.type_name and not field.HasField("type"):
+            raise InvalidSchemaError(f"field {name} has no type")
         if field.type_name and not field.extendee:
             message_name, _, field_name = name.rpartition(".")
             resolved = pool.FindMessageTypeByName(message_name).fields_by_name[field_name]

@@ -7,7 +7,11 @@ resolved here and rewritten to that number, so protoc opens no file outside its 
 import re
 from collections.abc import Mapping
 
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pb2 import (
+    DescriptorProto,
+    FieldDescriptorProto,
+    FileDescriptorProto,
+)
 
 from kbroker.schemas.protobuf.builtin_files import DESCRIPTOR_FILE, builtin_files, builtin_symbols
 from kbroker.schemas.protobuf.descriptors import (
@@ -18,18 +22,20 @@ from kbroker.schemas.protobuf.descriptors import (
     type_uses,
 )
 from kbroker.schemas.protobuf.protoc import ProtocError, run_protoc
-from kbroker.schemas.protobuf.source_text import PreparedText, prepare
+from kbroker.schemas.protobuf.source_text import PreparedText, Repairs, prepare
+from kbroker.schemas.protobuf.undefined_options import CARRIER_FILE, CARRIER_TEXT
 from kbroker.schemas.schema import InvalidSchemaError
 
 MAX_REPORTED_ERRORS = 5
 MAX_ERROR_LENGTH = 400
-# Protoc reports the names of types before those of options, and one file at a time.
-MAX_PROTOC_RUNS = 8
+# A run reveals only some of the repairs: those of one file, and one option of each element.
+MAX_PROTOC_RUNS = 16
 
 _ROOT_PATH = "0.proto"
 _ERROR = re.compile(r"(?:\./)?([\w/]+\.proto):(?:(\d+):(\d+):)? (?!warning:)(.*)")
-_SHADOWED = re.compile(r'"\(?([\w.]+)[^"]*" is resolved to')
+_HIDDEN = re.compile(r'"\(?([\w.]+)[^"]*" is resolved to')
 _UNDEFINED = re.compile(r'"\(?\.?([\w.]+)[^"]*" (?:is not defined|unknown|seems to be defined)')
+_UNDEFINED_OPTION = re.compile(r'Option (?:field )?"\(\.?([\w.]+)\)" (?:unknown|is not a field)')
 _MAP_VALUE = re.compile(r"map<\w+,([\w.]+)>")
 
 
@@ -39,7 +45,7 @@ def parse_text(text: str, references: Mapping[str, str]) -> ProtoFile:
 
 class _Compilation:
     def __init__(self, text: str, references: Mapping[str, str]) -> None:
-        builtins = builtin_files()
+        builtins = builtin_files() | {CARRIER_FILE: CARRIER_TEXT}
         # Protoc needs its own descriptor.proto to interpret options.
         texts = {**builtins, **references, DESCRIPTOR_FILE: builtins[DESCRIPTOR_FILE]}
         self._paths = {
@@ -53,8 +59,7 @@ class _Compilation:
         self._names[_ROOT_PATH] = self._root_name
         self._texts = {self._paths[name]: content for name, content in texts.items()}
         self._texts[_ROOT_PATH] = text
-        self._absolute_names: dict[str, set[str]] = {path: set() for path in self._texts}
-        self._added_imports: dict[str, set[str]] = {path: set() for path in self._texts}
+        self._repairs = {path: Repairs() for path in self._texts}
 
     def run(self) -> ProtoFile:
         runs = 0
@@ -78,7 +83,8 @@ class _Compilation:
                     files[-1].syntax = "proto2"
                 for file in files:
                     self._restore(file, prepared[file.name].map_entries)
-                return ProtoFile(files[-1], files[:-1], relative_names)
+                imports = [file for file in files[:-1] if file.name != CARRIER_FILE]
+                return ProtoFile(files[-1], imports, relative_names)
 
     def _prepare(self) -> dict[str, PreparedText]:
         prepared: dict[str, PreparedText] = {}
@@ -93,28 +99,29 @@ class _Compilation:
             path = pending.pop()
             if path in prepared:
                 continue
-            added = "".join(f'\nimport "{name}";' for name in sorted(self._added_imports[path]))
             try:
-                prepared[path] = prepare(
-                    self._texts[path] + added, path_of_import, self._absolute_names[path]
-                )
+                prepared[path] = prepare(self._texts[path], path_of_import, self._repairs[path])
             except (InvalidSchemaError, UnicodeEncodeError) as error:
                 raise InvalidSchemaError(f"{self._place(path)}{error}") from None
         return prepared
 
     def _repair(self, path: str, message: str) -> bool:
-        """Confluent finds a name whose first part an inner scope hides, and finds a built-in symbol
-        without its import. Its Java serializers rely on both. Returns whether anything changed."""
-        if path not in self._texts:
+        """Confluent finds a name whose first part an inner scope hides, finds a built-in symbol
+        without its import, and keeps an undefined option. Returns whether anything changed."""
+        if path not in self._repairs:
             return False
-        if match := _SHADOWED.search(message):
-            repairs, repair = self._absolute_names[path], match[1]
+        repairs = self._repairs[path]
+        if match := _HIDDEN.search(message):
+            names, name = repairs.hidden_names, match[1]
         elif (match := _UNDEFINED.search(message)) and match[1] in builtin_symbols():
-            repairs, repair = self._added_imports[path], builtin_symbols()[match[1]]
+            names, name = repairs.missing_imports, builtin_symbols()[match[1]]
+        elif match := _UNDEFINED_OPTION.match(message):
+            repairs.missing_imports.add(CARRIER_FILE)
+            names, name = repairs.undefined_options, match[1]
         else:
             return False
-        is_new = repair not in repairs
-        repairs.add(repair)
+        is_new = name not in names
+        names.add(name)
         return is_new
 
     def _place(self, path: str) -> str:
@@ -132,6 +139,8 @@ class _Compilation:
 
     def _restore(self, file: FileDescriptorProto, explicit_map_entries: set[str]) -> None:
         file.name = self._names[file.name]
+        if file.dependency[-1:] == [CARRIER_FILE]:
+            del file.dependency[-1]
         file.dependency[:] = [self._names[path] for path in file.dependency]
         file.option_dependency[:] = [self._names[path] for path in file.option_dependency]
         file.ClearField("source_code_info")
@@ -139,6 +148,7 @@ class _Compilation:
             # Message indexes do not count the entry type of a `map<>` field, so it goes last.
             message.nested_type.sort(key=lambda nested: nested.options.map_entry)
             if name.removeprefix(f"{file.package}.") in explicit_map_entries:
+                _require_key_and_value(message)
                 message.options.map_entry = True
         for _, _, field in fields_of(file):
             if field.json_name == default_json_name(field.name):
@@ -160,6 +170,14 @@ def _relative_names(file: FileDescriptorProto, content: bytes) -> dict[str, str]
         if key in uses and uses[key].full_name.endswith(f".{written}"):
             names[key] = written
     return names
+
+
+def _require_key_and_value(entry: DescriptorProto) -> None:
+    entry.field.sort(key=lambda field: field.number)
+    shape = [(field.name, field.number, field.label) for field in entry.field]
+    optional = FieldDescriptorProto.LABEL_OPTIONAL
+    if shape != [("key", 1, optional), ("value", 2, optional)]:
+        raise InvalidSchemaError(f"map entry {entry.name} must have only key = 1 and value = 2")
 
 
 def _has_syntax_statement(file: FileDescriptorProto) -> bool:
