@@ -48,7 +48,7 @@ def test_each_reply_has_exactly_confluents_fields(api, kafka_broker):
     assert api("POST", "/subjects/s", spelled_out) == whole
     assert [api.get(f"/subjects/s/versions/{v}") for v in (1, -1, "latest")] == [whole] * 3
     assert api.get("/schemas") == [whole]
-    assert api.get("/schemas/ids/1") == place | content
+    assert api.get("/schemas/ids/1") == api.get("/schemas/ids/1?format=") == place | content
     assert api.get("/schemas/ids/1?fetchMaxId=True")["maxId"] == 1
     assert api.get(f"/schemas/guids/{STRING_GUID}") == {"deleted": False, **content}
     assert api.get(f"/schemas/guids/{STRING_GUID}/ids") == [{"context": ".", "id": 1}]
@@ -84,6 +84,7 @@ def test_errors_have_confluents_codes_and_messages(api):
         ("GET", "/associations/resources/-/orders", 404, "HTTP 404 Not Found"),
         ("GET", "/schemas/ids/one", 404, "HTTP 404 Not Found"),
         ("GET", "/subjects/s/nothing", 404, "HTTP 404 Not Found"),
+        ("DELETE", "/schemas/ids/1", 405, "HTTP 405 Method Not Allowed"),
         ("DELETE", "/subjects/s/versions", 405, "HTTP 405 Method Not Allowed"),
     ]:
         _, answered, text = api.error(*request)
@@ -147,6 +148,7 @@ def test_a_version_is_deleted_softly_and_then_for_good(api):
     api.register("s", INT)
     api.register("s", LONG)
     assert api.code("DELETE", "/subjects/s/versions/2?permanent=true") == 40407
+    assert not api.get("/schemas/ids/2")["deleted"]
     assert api("DELETE", "/subjects/s/versions/latest") == 2
     assert api.code("DELETE", "/subjects/s/versions/2") == 40406
     queries = "", "deleted=true", "deletedOnly=true", "deletedAsNegative=true"

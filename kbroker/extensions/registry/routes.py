@@ -15,6 +15,7 @@ from kbroker.extensions.registry.api import by_id, listings, scopes, subject_rea
 from kbroker.extensions.registry.api.call import Call
 from kbroker.extensions.registry.api.replies import json_reply
 from kbroker.extensions.registry.errors import RegistryError
+from kbroker.extensions.registry.media_types import V1_JSON
 from kbroker.extensions.registry.store import SchemaStore
 from kbroker.extensions.registry.subjects import DEFAULT_CONTEXT
 from kbroker.schemas.workers import SchemaRunner
@@ -88,7 +89,12 @@ def add_routes(application: web.Application, store: SchemaStore, runner: SchemaR
         reply = await handler(Call(request, store, runner, request[ACCESS], context, decoded))
         return reply if isinstance(reply, web.Response) else json_reply(reply)
 
-    application.router.add_route("*", "/schemas/ids/{id}", serve)  # Found sooner than the next.
+    async def serve_by_id(request: web.Request) -> web.Response:
+        if body := by_id.plain_hit(store.state, request):
+            return web.Response(body=body, content_type=V1_JSON)
+        return await serve(request)
+
+    application.router.add_get("/schemas/ids/{id}", serve_by_id)
     application.router.add_route("*", "/{path:(?s:.*)}", serve)
 
 

@@ -79,6 +79,8 @@ class SchemaVersion:
     is_deleted: bool = False
     # Digests of the texts that mean the same, once a lookup has had to parse the schema.
     spellings: tuple[bytes, ...] | None = field(default=None, compare=False)
+    # The reply to a lookup by id, once it has been made. It says that the version is not deleted.
+    reply: bytes | None = field(default=None, compare=False)
 
     def fields(self) -> Json:
         place = {"subject": self.subject, "version": self.version, "id": self.id}

@@ -6,12 +6,35 @@ from uuid import UUID
 from aiohttp import web
 
 from kbroker.extensions.registry import not_found, subjects
+from kbroker.extensions.registry.access import ACCESS
 from kbroker.extensions.registry.api.call import Call
-from kbroker.extensions.registry.api.replies import described, list_reply, text_reply
+from kbroker.extensions.registry.api.replies import described, encoded, list_reply, text_reply
 from kbroker.extensions.registry.fields import Json, parsed_integer
+from kbroker.extensions.registry.state import RegistryState
 from kbroker.extensions.registry.versions import SchemaVersion
 from kbroker.security.acls import Operation
 from kbroker.system.steps import paced
+
+
+def plain_hit(state: RegistryState, request: web.Request) -> bytes | None:
+    """What `get_schema` would answer to the request that every consumer makes, at less cost."""
+    context, subject = subjects.DEFAULT_CONTEXT, None
+    if request.rel_url.raw_query_string:
+        if len(query := request.query) != 1 or not (subject := query.get("subject")):
+            return None
+        subject = state.settings.aliased(subjects.qualified(subject))
+        context = subjects.context_of(subject)
+    schema_id = parsed_integer(request.match_info["id"])
+    version = None if schema_id is None else next(state.holders(schema_id, context, subject), None)
+    if not version or version.is_deleted:
+        return None
+    if (access := request[ACCESS]).is_checked and not access.may(
+        Operation.DESCRIBE, version.subject
+    ):
+        return None
+    if version.reply is None:
+        version.reply = encoded({k: v for k, v in version.fields().items() if k != "id"})
+    return version.reply
 
 
 async def get_schema(call: Call) -> Json:

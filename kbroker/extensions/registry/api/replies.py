@@ -17,7 +17,11 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 def json_reply(value: object) -> web.Response:
-    return text_reply(_ENCODER.encode(value))
+    return web.Response(body=encoded(value), content_type=V1_JSON)
+
+
+def encoded(value: object) -> bytes:
+    return _ENCODER.encode(value).encode()
 
 
 def text_reply(text: str) -> web.Response:
@@ -25,15 +29,15 @@ def text_reply(text: str) -> web.Response:
 
 
 async def list_reply(entries: Iterable[object]) -> web.Response:
-    return web.Response(body=await paced(_encoded(entries)), content_type=V1_JSON)
+    return web.Response(body=await paced(_encoded_list(entries)), content_type=V1_JSON)
 
 
-def _encoded(entries: Iterable[object]) -> Steps[bytearray]:
+def _encoded_list(entries: Iterable[object]) -> Steps[bytearray]:
     body = bytearray(b"[")
     for entry in entries:
         if len(body) > 1:
             body += b","
-        body += _ENCODER.encode(entry).encode()
+        body += encoded(entry)
         yield None
     body += b"]"
     return body
