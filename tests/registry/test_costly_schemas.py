@@ -92,4 +92,5 @@ def test_everything_else_goes_on_while_a_record_takes_for_ever(
     wire.send(request, requests.PRODUCE_VERSION)
     code, message = error()
     assert code == Error.INVALID_RECORD
-    assert "records 0 to 0 cannot be checked" in message and "takes too long" in message
+    assert "value of record 0 cannot be checked" in message and "takes too long" in message
+    assert "values of records 0 to 1 cannot be checked" in broker.attempt(slow, slow).error_message

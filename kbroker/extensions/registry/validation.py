@@ -158,6 +158,9 @@ class SchemaCheck:
                     raise InvalidSchemaError("It was deleted.")
                 found = yield from self._lookup.run(first_invalid, source, [p for _, p in parts])
             except InvalidSchemaError as error:
+                if len(parts) == 1:
+                    objection = f"cannot be checked by schema {schema_id}: {error}"
+                    _refuse_any(dict([parts[0][0].fault(objection)]) | faults)
                 # It is not known which record is at fault, if any is.
                 records = f"records {parts[0][0].record} to {parts[-1][0].record}"
                 message = f"The {rule.part}s of {records} cannot be checked by schema {schema_id}"
