@@ -6,9 +6,9 @@ from uuid import UUID
 import pytest
 from confluent_kafka import KafkaError, Producer
 
-from kbroker.extensions.registry import topic_settings
+from kbroker.extensions.registry import settings
 from kbroker.extensions.registry.errors import RegistryError
-from kbroker.extensions.registry.topic_settings import RECORD_NAME, TOPIC_RECORD_NAME
+from kbroker.extensions.registry.settings import RECORD_NAME, TOPIC_RECORD_NAME
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.protocol.records import Record, build_batch
@@ -130,15 +130,15 @@ def test_a_context_has_its_own_subjects(broker):
 
 
 def test_settings_that_cannot_hold_are_refused(broker, monkeypatch):
-    def refusal(settings, topic="t"):
-        outcome = configure(broker.wire, topic, settings, ResourceType.TOPIC)
+    def refusal(values, topic="t"):
+        outcome = configure(broker.wire, topic, values, ResourceType.TOPIC)
         assert outcome.error_code == Error.INVALID_CONFIG
         return outcome.error_message
 
     broker.register("t-value")
     assert "cannot be validated" in refusal(VALUES, "_schemas")
     assert "TopicNameStrategy" in refusal({STRATEGY: "com.example.Own"})
-    monkeypatch.setattr(topic_settings, "find_spec", lambda name: None)
+    monkeypatch.setattr(settings, "find_spec", lambda name: None)
     assert "kbroker[registry]" in refusal(RECORDS)
     broker.set(VALUES)
 

@@ -10,7 +10,7 @@ from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import TopicImage
 from kbroker.controller.topic_policies import CONFIG_POLICIES
 from kbroker.errors import StartupError
-from kbroker.extensions.registry import topic_settings
+from kbroker.extensions.registry import settings
 from kbroker.extensions.registry.settings import (
     LIBRARIES,
     LISTENER,
@@ -52,8 +52,8 @@ class RegistryExtension(Extension):
     @staticmethod
     def declare() -> None:
         BrokerConfig.declare(LISTENER, on_load=registry_address)
-        declare_topic_settings(*topic_settings.ALL, on_load=topic_settings.force_decoding)
-        CONFIG_POLICIES.append(topic_settings.check_settings)
+        declare_topic_settings(*settings.OF_TOPICS, on_load=settings.force_decoding)
+        CONFIG_POLICIES.append(settings.check_validation)
 
     @staticmethod
     def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:
@@ -120,7 +120,7 @@ class RegistryExtension(Extension):
             await self.server.stop()
 
     def _check_of(self, topic: str, config: TopicConfig) -> "BatchCheck | None":
-        if not topic_settings.is_validated(config):
+        if not settings.is_validated(config):
             return None
         from kbroker.extensions.registry.validation import SchemaCheck
 

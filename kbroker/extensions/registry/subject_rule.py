@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from kbroker.config.setting import quote
 from kbroker.extensions.registry.schema_lookup import SchemaLookup
-from kbroker.extensions.registry.topic_settings import TOPIC_NAME, TOPIC_RECORD_NAME
+from kbroker.extensions.registry.settings import TOPIC_NAME, TOPIC_RECORD_NAME
 from kbroker.schemas.framing import KEY_ID_HEADER, VALUE_ID_HEADER, SchemaId
 from kbroker.schemas.schema import InvalidSchemaError
 from kbroker.system.steps import Steps

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from kbroker.config.topic import TopicConfig
 from kbroker.extensions.registry.schema_lookup import SchemaLookup
+from kbroker.extensions.registry.settings import RECORD_VALIDATION, context_of, strategies_of
 from kbroker.extensions.registry.subject_rule import SubjectRule
-from kbroker.extensions.registry.topic_settings import RECORD_VALIDATION, context_of, strategies_of
 from kbroker.log.schema_ids import FoundIds, SchemaIdScanner
 from kbroker.log.validation import MAX_REPORTED_RECORDS, RecordValidationError
 from kbroker.protocol.batch import HEADER_BYTES, BatchHeader
