@@ -86,19 +86,22 @@ def test_a_connection_that_sends_no_request_is_closed():
             assert silent.recv(1) == b""
 
 
-def test_a_burst_of_serializers_that_log_in_is_served():
+def test_a_burst_of_serializers_that_log_in_is_served(monkeypatch):
     async def register(session, number):
-        async with session.post(f"/subjects/s{number % 100}/versions", json=STRING) as reply:
+        body = {"schema": json.dumps({"type": "fixed", "name": "F", "size": number + 1})}
+        async with session.post(f"/subjects/s{number}/versions", json=body) as reply:
             return reply.status, json.loads(await reply.read()).get("id")
 
     async def burst(url):
         login = {"Authorization": aiohttp.encode_basic_auth("admin", "admin-secret")}
         connector = aiohttp.TCPConnector(limit=0)
         async with aiohttp.ClientSession(url, connector=connector, headers=login) as session:
-            return await asyncio.gather(*(register(session, each) for each in range(300)))
+            return await asyncio.gather(*(register(session, each) for each in range(200)))
 
-    with EmbeddedBroker(settings_for("SASL_PLAINTEXT"), subprocess=True) as broker:
-        assert set(asyncio.run(burst(broker.schema_registry_url))) == {(200, 1)}
+    monkeypatch.setattr("kbroker.schemas.worker_pool.MAX_QUEUED_CALLS", 80)
+    with EmbeddedBroker(settings_for("SASL_PLAINTEXT")) as broker:
+        replies = asyncio.run(burst(broker.schema_registry_url))
+    assert set(replies) == {(200, each + 1) for each in range(200)}
 
 
 def test_the_http_port_serves_the_same_api_once_the_registry_is_on(kafka_broker):

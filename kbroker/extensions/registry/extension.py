@@ -142,10 +142,11 @@ class RegistryExtension(Extension):
 
     def _new_store(self) -> "SchemaStore":
         from kbroker.extensions.registry.store import SchemaStore
+        from kbroker.extensions.registry.waiting_runner import WaitingRunner
 
         core = self._core
         parts = core.config, core.scheduler, core.controller, core.topics, core.replicas
-        return SchemaStore(*parts, core.brokers(), self.runner())
+        return SchemaStore(*parts, core.brokers(), WaitingRunner(self.runner()))
 
     def _new_runner(self) -> "SchemaRunner":
         from kbroker.schemas.workers import ChildProcessRunner

@@ -19,6 +19,7 @@ from kbroker.extensions.registry.error_bodies import ErrorBodyProtocol, response
 from kbroker.extensions.registry.media_types import V1_JSON, check_body_type, reply_type
 from kbroker.extensions.registry.routes import add_routes
 from kbroker.extensions.registry.store import SchemaStore
+from kbroker.extensions.registry.waiting_runner import WaitingRunner
 from kbroker.hooks import CoreParts
 from kbroker.network.server import SocketServer
 from kbroker.schemas.workers import SchemaRunner
@@ -50,7 +51,7 @@ class RegistryServer(HttpPort):
         application = web.Application(
             middlewares=[self._middleware], client_max_size=self.max_body_bytes
         )
-        add_routes(application, store, runner)
+        add_routes(application, store, WaitingRunner(runner))
         self._runner = new_runner(application)
         logger.info("the schema registry is on %s", self.url)
         serving = self._serve(self._runner, ErrorBodyProtocol)
