@@ -8,6 +8,7 @@ import pytest
 from kbroker.controller.topic_rules import TopicSpec
 from kbroker.extensions.registry.errors import RegistryError
 from kbroker.extensions.registry.reader import SchemaLogReader
+from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.read_schema_log import ReadSchemaLogRequest
 from tests.support.cluster import Replicated
 from tests.support.schema_store import Stores, deletion, registration
@@ -99,6 +100,25 @@ def test_an_answer_that_changes_nothing_waits_for_the_followers(
         assert not pending.done()
     assert getattr(pending.result(), "code", None) in (40401, None)
     assert stores.versions() == {("first", 1): 1}
+
+
+@pytest.mark.parametrize(("has_metadata", "written"), [(True, 0), (False, 1)])
+def test_a_leader_is_confirmed_by_the_metadata_store_or_else_by_its_followers(
+    stores, led_by_one, monkeypatch, has_metadata, written
+):
+    async def unavailable():
+        raise ApiError(Error.REQUEST_TIMED_OUT)
+
+    async def confirm():
+        await stores.of(2).catch_up_confirmed()
+
+    if not has_metadata:
+        monkeypatch.setattr(stores.node(2).controller, "refresh", unavailable)
+    (partition,) = stores.node(1).replicas.of_topic("_schemas")
+    before = partition.high_watermark
+    stores.run(confirm())
+    assert partition.high_watermark == before + written
+    monkeypatch.undo()
 
 
 def test_concurrent_reads_share_one_request_and_the_leader_needs_none(cluster, stores, monkeypatch):

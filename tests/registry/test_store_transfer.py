@@ -4,9 +4,16 @@ import json
 
 import pytest
 
+from kbroker.protocol.errors import Error
+from kbroker.protocol.records import Record, build_batch
+from kbroker.protocol.resources import ResourceType
+from kbroker.schemas.framing import frame
 from kbroker.testing import EmbeddedBroker
+from tests.support import requests
 from tests.support.commands import Commands
 from tests.support.schema_store import Stores, deletion, record_schema, registration
+from tests.support.settings import alter
+from tests.support.wire import Wire
 
 COMPACTED = {"cleanup.policy": "compact"}
 
@@ -88,3 +95,27 @@ def test_a_restored_backup_has_the_same_ids_and_settings(tmp_path):
     with EmbeddedBroker(data_dir=folder) as copy:
         assert Stores(copy).versions() == {("s", 1): 1, ("t", 1): 2}
         assert Stores(copy).submit(registration("s", "changed", "string"))["id"] == 4
+
+
+@pytest.mark.parametrize("how", ["restore", "import-kafka"])
+def test_a_validated_topic_is_copied_whole_and_goes_on_validating(tmp_path, how):
+    def produce(broker, value):
+        with Wire(broker.bootstrap_servers) as wire:
+            return requests.produce(wire, "T", build_batch([Record(None, value)])).error_code
+
+    folder, file, valid = tmp_path / "copy", tmp_path / "all.kbackup", frame(1, b"\2")
+    with EmbeddedBroker(topics=["T"]) as source:  # Its name sorts before that of `_schemas`.
+        online = Commands(source.bootstrap_servers)
+        assert not produce(source, b"from before the setting")
+        Stores(source).register("T-value", "a")
+        with Wire(source.bootstrap_servers) as wire:
+            alter(wire, (ResourceType.TOPIC, "T"), {"confluent.value.schema.validation": "true"})
+        assert not produce(source, valid)
+        if how == "restore":
+            online("backup", file)
+            Commands()("restore", file, "--data-dir", folder)
+        else:
+            online("import-kafka", "--data-dir", folder)
+    with EmbeddedBroker(data_dir=folder) as copy:
+        assert [each.value for each in copy.read("T")] == [b"from before the setting", valid]
+        assert (produce(copy, valid), produce(copy, frame(2, b"\2"))) == (0, Error.INVALID_RECORD)

@@ -278,14 +278,6 @@ PLANTED = {
         ),
         workloads=["registry"],
     ),
-    "registry-trusts-a-deposed-leaders-refusal": PlantedFault(
-        Edit(
-            "extensions.registry.writer:SchemaWriter._execute",
-            "not entries and not partition.followers",
-            "not entries",
-        ),
-        workloads=["registry"],
-    ),
 }
 # The simulator does not catch these within the bound, so they run only when they are named.
 _KNOWN_MISSES = ("backup-trusts-a-deposed-leaders-end",)

@@ -39,7 +39,7 @@ class SchemaLookup:
         batch of a request would wait as long again."""
         if self._clock.monotonic_ms() >= self._failed_ms + _PAUSE_AFTER_FAILURE_MS:
             try:
-                yield from awaiting(self._store().catch_up)
+                yield from awaiting(self._store().catch_up_confirmed)
             except RegistryError as error:
                 self._failure, self._failed_ms = str(error), self._clock.monotonic_ms()
             else:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from kbroker.extensions.registry.topic import new_topic
 from kbroker.extensions.registry.writer import (
     MAX_COMMAND_BYTES,
     MAX_COMMANDS,
+    NO_COMMAND,
     SchemaWriter,
     too_many_commands,
 )
@@ -37,6 +38,7 @@ from kbroker.system.scheduler import Scheduler
 
 _DOING = f"write to {SCHEMAS_TOPIC}"
 _FOLLOW_S = 1
+_REFRESH_S = 0.5
 
 
 @dataclass(eq=False)
@@ -59,6 +61,8 @@ class SchemaStore:
         self.writer = SchemaWriter(scheduler, replicas, self.reader, self._run)
         self._image = self._controller.image
         self._following: asyncio.Task[None] | None = None
+        self._refreshing = asyncio.Lock()
+        self._next_refresh: asyncio.Task[ApiError | None] | None = None
         self._submitted = self._submitted_bytes = self._failures = 0
         self._adds_replicas = self._is_closed = False
         self.on_metadata_changed()
@@ -77,30 +81,30 @@ class SchemaStore:
         `RegistryError`."""
         await self.reader.catch_up()
 
+    async def catch_up_confirmed(self) -> None:
+        """`catch_up`, before an answer that must not come from a leader that was deposed without
+        knowing it. The metadata store names the leader, or else the followers vouch for it."""
+        topic = self._image.topics.get(SCHEMAS_TOPIC)
+        is_replicated = topic and len(topic.partitions[0].replicas) > 1
+        if is_replicated and not await self._refresh_metadata():
+            with self._admitted(NO_COMMAND):
+                _reply_of(await self._send(NO_COMMAND))
+        await self.catch_up()
+
     async def submit(self, command: Command) -> Any:
         """Returns the command's reply once it is committed, or raises `RegistryError`. The command
         takes effect at most once, however often it is sent to a leader."""
         encoded = json.dumps(command).encode()
-        size = len(encoded)
-        if self._submitted >= MAX_COMMANDS or self._submitted_bytes + size > MAX_COMMAND_BYTES:
-            raise too_many_commands()
-        self._submitted += 1
-        self._submitted_bytes += size
-        try:
+        with self._admitted(encoded):
             await self.catch_up()
             if self.reader.topic_id is None:
                 decision = await self.writer.decide(self.state, json.loads(encoded))
                 if not decision.records:
                     return json.loads(json.dumps(decision.reply))
-            response = await self._send(encoded)
-        finally:
-            self._submitted -= 1
-            self._submitted_bytes -= size
-        if response.registry_code:
-            raise RegistryError(response.registry_code, json.loads(response.reply))
+            reply = _reply_of(await self._send(encoded))
         with suppress(RegistryError):  # The change is made, and the next read catches up itself.
             await self.catch_up()
-        return json.loads(response.reply)
+        return reply
 
     def keep_replicated(self) -> None:
         """From now on the topic gains replicas as brokers join, as the internal topics do."""
@@ -129,6 +133,31 @@ class SchemaStore:
     def close(self) -> None:
         self._is_closed = True
         self.on_metadata_changed()
+
+    @contextmanager
+    def _admitted(self, command: bytes) -> Iterator[None]:
+        size = len(command)
+        if self._submitted >= MAX_COMMANDS or self._submitted_bytes + size > MAX_COMMAND_BYTES:
+            raise too_many_commands()
+        self._submitted += 1
+        self._submitted_bytes += size
+        try:
+            yield
+        finally:
+            self._submitted -= 1
+            self._submitted_bytes -= size
+
+    async def _refresh_metadata(self) -> bool:
+        """Returns whether that succeeded soon. Callers share a read that has yet to begin."""
+
+        async def refresh() -> ApiError | None:
+            async with self._refreshing:
+                self._next_refresh = None
+                return await _error_of(self._controller.refresh)
+
+        task = self._next_refresh = self._next_refresh or self._scheduler.start(refresh())
+        await asyncio.wait([task], timeout=_REFRESH_S)
+        return task.done() and not task.cancelled() and task.result() is None
 
     async def _follow(self) -> None:
         factors = {SCHEMAS_TOPIC: self._config.offsets_replication_factor}
@@ -182,12 +211,18 @@ class SchemaStore:
 
     async def _commit(self, change: Callable[[], Awaitable[None]]) -> ApiError | None:
         """A change of the metadata must not be cancelled with its caller."""
+        return await asyncio.shield(self._scheduler.start(_error_of(change)))
 
-        async def run() -> ApiError | None:
-            try:
-                await change()
-            except ApiError as error:
-                return error
-            return None
 
-        return await asyncio.shield(self._scheduler.start(run()))
+async def _error_of(work: Callable[[], Awaitable[None]]) -> ApiError | None:
+    try:
+        await work()
+    except ApiError as error:
+        return error
+    return None
+
+
+def _reply_of(response: ChangeSchemasResponse) -> Any:
+    if response.registry_code:
+        raise RegistryError(response.registry_code, json.loads(response.reply))
+    return json.loads(response.reply)

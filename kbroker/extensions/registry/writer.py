@@ -41,6 +41,7 @@ from kbroker.system.steps import paced
 logger = logging.getLogger(__name__)
 
 MAX_COMMANDS, MAX_COMMAND_BYTES = 1024, 64 * 1024 * 1024
+NO_COMMAND = b""  # It only has the leader prove that it still leads.
 _MAX_REMEMBERED_ATTEMPTS = 4 * MAX_COMMANDS
 _SIZE_ERRORS = Error.MESSAGE_TOO_LARGE, Error.RECORD_LIST_TOO_LARGE
 _NOOP = b'{"keytype":"NOOP","magic":0}', None
@@ -159,6 +160,8 @@ class SchemaWriter:
     async def _outcome(
         self, request: ChangeSchemasRequest, replay: Replay
     ) -> tuple[Entries, list[Header], ChangeSchemasResponse]:
+        if request.command == NO_COMMAND:
+            return [], [], ChangeSchemasResponse(reply=b"null")
         earlier, end = replay.receipts.reply_to(request.command_id), replay.offset
         if earlier:
             return [], [], ChangeSchemasResponse(reply=earlier)

@@ -3,6 +3,7 @@ store."""
 
 import asyncio
 import json
+from contextlib import suppress
 from itertools import count
 
 from kbroker.client import topics
@@ -67,6 +68,7 @@ class Registry(Workload):
         subject, nodes = f"brief-{next(self.numbers)}", self.simulation.node_ids
         if await self._register(rng.choice(nodes), subject) == _UNKNOWN:
             return
+        await self._require_seen(rng.choice(nodes), subject)
         self.erased[subject] = False
         for permanent in False, True:
             command = {"operation": "delete_subject", "subject": subject, "permanent": permanent}
@@ -75,6 +77,15 @@ class Registry(Workload):
                     self.faults.append(f"{command} was answered with {outcome}")
                 return
         self.erased[subject] = True
+
+    async def _require_seen(self, node_id, subject):
+        async def is_seen(store):
+            await store.catch_up_confirmed()
+            return store.state.has_subject(subject)
+
+        with suppress(NotYetError):
+            if not await self._on(node_id, is_seen):
+                self.faults.append(f"node{node_id} does not see {subject}, which was confirmed")
 
     async def _register_last(self, node_id):
         if await self._register(node_id, _GROWING) == _UNKNOWN:

@@ -64,7 +64,7 @@ async def list_versions(call: Call) -> web.Response:
 async def get_schema_by_guid(call: Call) -> Json:
     guid = _guid(call)
     if not (version := guid and _preferred(call, call.state.holders(guid))):
-        await call.store.catch_up()
+        await call.store.catch_up_confirmed()
         if not (version := guid and _permitted(call, list(call.state.holders(guid)))):
             raise not_found.no_schema(call.path["guid"])
     fields = await described(call, version)
@@ -95,7 +95,7 @@ async def _by_id(call: Call, may_lag: bool, is_named: bool = True) -> SchemaVers
         holders = call.state.holders(schema_id, context, subject if name else None)
         if version := _preferred(call, holders):
             return version
-    await call.store.catch_up()
+    await call.store.catch_up_confirmed()
     subject, context, name = _hint(call)
     # A serializer names its topic's subject, which need not hold the schemas that it reads.
     for each in call.searched(subject) if name else ():

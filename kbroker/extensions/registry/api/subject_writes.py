@@ -21,6 +21,7 @@ async def register(call: Call) -> Json:
     if any(body.get(name) for name in _TAG_FIELDS):
         raise no_schema_tags()
     options = {"subject": subject, "normalize": call.flag("normalize"), "force": force}
+    await call.store.catch_up_confirmed()
     request = Registration.read(body | options, call.state)
     check_size(request.content)
     require_references(call, request.content, subject)
