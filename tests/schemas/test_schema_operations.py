@@ -93,9 +93,13 @@ def test_the_cache_drops_the_schema_that_was_used_longest_ago():
 def test_a_missing_library_is_named_with_its_extra():
     program = """
 import sys
-sys.modules["fastavro"] = None
+class WithoutAvro:
+    def find_spec(name, *_):
+        if name == "avro":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, WithoutAvro)
 from kbroker.schemas import operations, schema
 operations.stored_forms(schema.SchemaSource(schema.SchemaType.AVRO, '"int"'), True)
 """
     stderr = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
-    assert stderr.endswith("AVRO schemas need fastavro: pip install 'kbroker[registry]'\n")
+    assert stderr.endswith("AVRO schemas need avro: pip install 'kbroker[registry]'\n")

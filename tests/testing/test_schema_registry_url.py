@@ -48,8 +48,8 @@ def test_an_async_client_uses_it_from_the_tests_loop(kafka_broker):
 
 
 def test_it_names_its_extra_and_the_broker_serves_on(kafka_broker, monkeypatch):
-    monkeypatch.setitem(sys.modules, "fastavro", None)
-    with pytest.raises(KbrokerError, match=r"needs fastavro: pip install 'kbroker\[registry\]'"):
+    monkeypatch.setitem(sys.modules, "avro", None)
+    with pytest.raises(KbrokerError, match=r"needs avro: pip install 'kbroker\[registry\]'"):
         _ = kafka_broker.schema_registry_url
     kafka_broker.produce("t", "a")
     assert len(kafka_broker.read("t")) == 1

@@ -14,7 +14,7 @@ from kbroker.protocol.errors import ApiError, Error
 
 SCHEMAS_TOPIC = "_schemas"
 # Only child processes import most of these, so a missing one would show at the first schema.
-LIBRARIES = "aiohttp", "avro", "fastavro", "grpc_tools", "jsonschema"
+LIBRARIES = "aiohttp", "avro", "grpc_tools", "jsonschema"
 _PACKAGE = "io.confluent.kafka.serializers.subject."
 TOPIC_NAME = f"{_PACKAGE}TopicNameStrategy"
 RECORD_NAME = f"{_PACKAGE}RecordNameStrategy"

@@ -1,23 +1,18 @@
 """Reads Avro's binary encoding strictly, within bounds that follow from the payload's size.
 
-fastavro's reader cannot judge a producer's bytes: it takes a negative index to count from the end,
-and builds as many items as a record declares.
+Neither library's reader can judge a producer's bytes. fastavro's takes a negative index to count
+from the end and builds as many items as a record declares, and it has no methods to override.
+The `avro` library's takes three times as long, before any check of ranges, booleans or keys.
 """
 
 import struct
 from typing import Any
 
+from avro.schema import EnumSchema, FixedSchema, RecordSchema, Schema, UnionSchema
+
 from kbroker.schemas.avro.encoder import Choice, Converter, wrapped_branch
 from kbroker.schemas.avro.json_values import to_json
-from kbroker.schemas.avro.model import (
-    INTEGER_RANGES,
-    AvroType,
-    Container,
-    Enum,
-    Fixed,
-    Record,
-    Union,
-)
+from kbroker.schemas.avro.model import INTEGER_RANGES, Container, element, label, logical_type
 from kbroker.schemas.avro.record_errors import FieldError
 from kbroker.schemas.schema import InvalidRecordError
 
@@ -40,34 +35,34 @@ class Decoder:
         self._as_json = as_json
         self._converter: Converter | None = None
 
-    def read_whole(self, root: AvroType) -> Any:
-        if root.kind == "bytes":  # Confluent's serializers write no length here.
+    def read_whole(self, root: Schema) -> Any:
+        if root.type == "bytes":  # Confluent's serializers write no length here.
             return self._scalar(root, self._take(len(self._payload)))
         value = self._read(root, 0)
         if left := len(self._payload) - self._position:
             raise FieldError(f"its value ends with {left} of {len(self._payload)} bytes left over")
         return value
 
-    def _read(self, node: AvroType, depth: int) -> Any:
+    def _read(self, node: Schema, depth: int) -> Any:
         value: Any
-        kind = node.kind
+        kind = node.type
         if kind == "string":
             return self._string()
         if kind in INTEGER_RANGES:
             value = self._long()
             if value not in INTEGER_RANGES[kind]:
                 raise FieldError(f"{value} is out of range for the type {kind}")
-        elif isinstance(node, Union):
-            branch = node.branches[self._index(len(node.branches), "the union has no branch")]
+        elif isinstance(node, UnionSchema):
+            branch = node.schemas[self._index(len(node.schemas), "the union has no branch")]
             value = self._read(branch, depth)
             return self._in_union(node, branch, value) if self._as_json else value
         elif kind == "null":
             return None
-        elif isinstance(node, Record):
+        elif isinstance(node, RecordSchema):
             return self._record(node, _deeper(depth))
         elif isinstance(node, Container):
             return self._container(node, _deeper(depth))
-        elif isinstance(node, Enum):
+        elif isinstance(node, EnumSchema):
             return node.symbols[self._index(len(node.symbols), "the enum has no symbol")]
         elif kind == "boolean":
             (value,) = self._take(1)
@@ -77,30 +72,31 @@ class Decoder:
         elif kind in _FLOATS:
             (value,) = _FLOATS[kind].unpack(self._take(_FLOATS[kind].size))
         else:
-            value = self._take(node.size if isinstance(node, Fixed) else self._long())
+            value = self._take(node.size if isinstance(node, FixedSchema) else self._long())
         return self._scalar(node, value)
 
-    def _scalar(self, node: AvroType, value: Any) -> Any:
+    def _scalar(self, node: Schema, value: Any) -> Any:
         # Only a decimal can fail to convert, and validation must agree with decoding on that.
-        if not self._as_json and node.logical_type != "decimal":
+        if not self._as_json and not (isinstance(value, bytes) and logical_type(node) == "decimal"):
             return value
         try:
             return to_json(node, value)
         except ValueError as error:
             raise FieldError(str(error)) from None
 
-    def _record(self, record: Record, depth: int) -> dict[str, Any]:
-        self._count_values(len(record.fields))
+    def _record(self, record: RecordSchema, depth: int) -> dict[str, Any]:
+        fields = record.fields
+        self._count_values(len(fields))
         value = {}
         try:
-            for name, field in record.fields.items():
-                value[name] = self._read(field.type, depth)
+            for field in fields:
+                value[field.name] = self._read(field.type, depth)
         except FieldError as error:
-            raise error.under(name) from None
+            raise error.under(field.name) from None
         return value
 
     def _container(self, node: Container, depth: int) -> Any:
-        is_map = node.kind == "map"
+        is_map, item_type = node.type == "map", element(node)
         items: dict[str | int, Any] = {}
         while count := self._long():
             # A negative count is followed by the block's size, by which a reader may skip it.
@@ -111,22 +107,22 @@ class Decoder:
                 try:
                     if key in items:
                         raise FieldError("the map has this key twice")
-                    items[key] = self._read(node.element, depth)
+                    items[key] = self._read(item_type, depth)
                 except FieldError as error:
                     raise error.under(key) from None
             if end not in (None, self._position):
                 raise FieldError("a block's items do not have the size that it declares")
         return items if is_map else list(items.values())
 
-    def _in_union(self, union: Union, branch: AvroType, value: Any) -> Any:
+    def _in_union(self, union: UnionSchema, branch: Schema, value: Any) -> Any:
         """The plain value, unless encoding that would choose another branch."""
-        others = [each for each in union.branches if each is not branch and each.kind != "null"]
+        others = [each for each in union.schemas if each is not branch and each.type != "null"]
         if value is None or not (others or wrapped_branch(union, value)):
             return value
         self._converter = self._converter or Converter()
         choice = self._converter.choose(union, value)
         is_misread = isinstance(choice, Choice) and not choice.is_plain(branch)
-        return {branch.label: value} if is_misread else value
+        return {label(branch): value} if is_misread else value
 
     def _count_values(self, count: int) -> None:
         self._values_left -= count

@@ -3,17 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from avro.schema import EnumSchema, Field, RecordSchema, Schema, UnionSchema
+
 from kbroker.schemas.avro.json_text import excerpt
-from kbroker.schemas.avro.model import (
-    INTEGER_RANGES,
-    NO_DEFAULT,
-    AvroType,
-    Container,
-    Enum,
-    Field,
-    Record,
-    Union,
-)
+from kbroker.schemas.avro.model import INTEGER_RANGES, Container, element, label
 from kbroker.schemas.schema import InvalidSchemaError
 
 _JSON_TYPES: dict[str, tuple[type, ...]] = {
@@ -37,46 +30,48 @@ class DefaultChecker:
     """Remembers its answers, since one default may rely on many others."""
 
     def __init__(self) -> None:
-        self._answers: dict[tuple[AvroType, int], bool] = {}
+        self._answers: dict[tuple[int, int], bool] = {}
 
     def has_valid_default(self, field: Field) -> bool:
-        return self.fits(field.type, field.default)
+        return field.has_default and self.fits(field.type, field.default)
 
-    def fits(self, node: AvroType, value: Any) -> bool:
+    def fits(self, node: Schema, value: Any) -> bool:
         """`value` is part of a parsed schema, so its identity lasts."""
-        if isinstance(node, Union):
-            return any(self.fits(branch, value) for branch in node.branches)
-        if type(value) not in _JSON_TYPES[node.kind]:
+        if isinstance(node, UnionSchema):
+            return any(self.fits(branch, value) for branch in node.schemas)
+        if type(value) not in _JSON_TYPES[node.type]:
             return False
         if isinstance(node, Container):
-            items = value.values() if node.kind == "map" else value
-            return all(self.fits(node.element, item) for item in items)
-        if isinstance(node, Record):
-            key = (node, id(value))
+            items = value.values() if node.type == "map" else value
+            return all(self.fits(element(node), item) for item in items)
+        if isinstance(node, RecordSchema):
+            key = (id(node), id(value))
             if key not in self._answers:
                 self._answers[key] = False  # A default that contains itself never ends.
                 self._answers[key] = all(
-                    self.fits(field.type, value.get(name, field.default))
-                    for name, field in node.fields.items()
+                    self.fits(field.type, value[field.name])
+                    if field.name in value
+                    else self.has_valid_default(field)
+                    for field in node.fields
                 )
             return self._answers[key]
-        if isinstance(node, Enum):
+        if isinstance(node, EnumSchema):
             return value in node.symbols
-        return node.kind not in INTEGER_RANGES or value in INTEGER_RANGES[node.kind]
+        return node.type not in INTEGER_RANGES or value in INTEGER_RANGES[node.type]
 
 
-def check_defaults(records: Iterable[Record]) -> None:
+def check_defaults(records: Iterable[RecordSchema]) -> None:
     checker = DefaultChecker()
     for record in records:
-        for name, field in record.fields.items():
-            if field.default is not NO_DEFAULT and not checker.has_valid_default(field):
+        for field in record.fields:
+            if field.has_default and not checker.has_valid_default(field):
                 raise InvalidSchemaError(
-                    f"Invalid default for field {name}: {excerpt(field.default)} "
-                    f"is not a value of its type, {describe(field.type)}, in {record.name}"
+                    f"Invalid default for field {field.name}: {excerpt(field.default)} "
+                    f"is not a value of its type, {describe(field.type)}, in {record.fullname}"
                 )
 
 
-def describe(node: AvroType) -> str:
-    if isinstance(node, Union):
-        return "[" + ", ".join(branch.label for branch in node.branches) + "]"
-    return node.label
+def describe(node: Schema) -> str:
+    if isinstance(node, UnionSchema):
+        return "[" + ", ".join(label(branch) for branch in node.schemas) + "]"
+    return label(node)

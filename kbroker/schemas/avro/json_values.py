@@ -13,7 +13,17 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from kbroker.schemas.avro.model import FRACTION_DIGITS, INTEGER_RANGES, AvroType, Fixed
+from avro.schema import (
+    FixedSchema,
+    Schema,
+)
+
+from kbroker.schemas.avro.model import (
+    FRACTION_DIGITS,
+    INTEGER_RANGES,
+    logical_type,
+    precision_and_scale,
+)
 
 # Converting a number to text takes quadratic time.
 MAX_DECIMAL_DIGITS = 2000
@@ -30,36 +40,36 @@ _DECIMAL = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d{1,4})?", re.ASCII)
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
-def to_json(node: AvroType, value: Any) -> Any:
+def to_json(node: Schema, value: Any) -> Any:
     """The JSON form of a primitive or fixed value."""
     if isinstance(value, bytes):
         if _is_decimal(node):
             return _decimal_text(node, value)
-        if node.logical_type == "uuid":
+        if logical_type(node) == "uuid":
             return str(UUID(bytes=value))
         return base64.b64encode(value).decode()
     if isinstance(value, float):
         if not math.isfinite(value):
             return json.dumps(value)
-        return nearest_float(value) if node.kind == "float" else value
-    if node.logical_type and isinstance(value, int):
-        return _time_text(node.logical_type, value)
+        return nearest_float(value) if node.type == "float" else value
+    if isinstance(value, int) and (logical := logical_type(node)):
+        return _time_text(logical, value)
     return value
 
 
-def from_json(node: AvroType, value: Any) -> Any:
+def from_json(node: Schema, value: Any) -> Any:
     """The primitive or fixed value that is written for a JSON value."""
-    if node.kind in INTEGER_RANGES:
+    if node.type in INTEGER_RANGES:
         return _integer(node, value)
-    if node.kind in ("float", "double"):
+    if node.type in ("float", "double"):
         return _floating(node, value)
-    if node.kind in ("bytes", "fixed"):
+    if node.type in ("bytes", "fixed"):
         return _bytes(node, value)
-    if node.kind == "string":
-        return checked_text(value, is_uuid=node.logical_type == "uuid")
-    if node.kind == "null" and value is not None:
+    if node.type == "string":
+        return checked_text(value, is_uuid=logical_type(node) == "uuid")
+    if node.type == "null" and value is not None:
         raise ValueError("is not null")
-    if node.kind == "boolean" and not isinstance(value, bool):
+    if node.type == "boolean" and not isinstance(value, bool):
         raise ValueError("is not true or false")
     return value
 
@@ -87,67 +97,67 @@ def nearest_float(value: float) -> float:
     return exact
 
 
-def _integer(node: AvroType, value: Any) -> int:
-    if node.logical_type and isinstance(value, str):
-        value = _time_count(node.logical_type, value)
+def _integer(node: Schema, value: Any) -> int:
+    if isinstance(value, str) and (logical := logical_type(node)):
+        value = _time_count(logical, value)
     if type(value) is not int:
-        raise ValueError(f"is not a {node.logical_type or 'whole number'}")
-    if value not in INTEGER_RANGES[node.kind]:
-        raise ValueError(f"is out of range for the type {node.logical_type or node.kind}")
+        raise ValueError(f"is not a {logical_type(node) or 'whole number'}")
+    if value not in INTEGER_RANGES[node.type]:
+        raise ValueError(f"is out of range for the type {logical_type(node) or node.type}")
     return value
 
 
-def _floating(node: AvroType, value: Any) -> float:
+def _floating(node: Schema, value: Any) -> float:
     if isinstance(value, str) and value in _NOT_FINITE:
         return _NOT_FINITE[value]
     if type(value) not in (int, float, Decimal):
         raise ValueError("is not a number")
     try:
         stored = float(value)
-        if node.kind == "float":
+        if node.type == "float":
             stored = _FLOAT.unpack(_FLOAT.pack(stored))[0]
     except OverflowError:
         stored = math.inf
     # A JSON parser reads 1e999 as infinity, so only the strings stand for what is not finite.
     if not math.isfinite(stored) or (value and not stored):
-        raise ValueError(f"is out of range for the type {node.kind}")
+        raise ValueError(f"is out of range for the type {node.type}")
     if isinstance(value, int) and stored != value:
-        raise ValueError(f"would be rounded as a {node.kind}")
+        raise ValueError(f"would be rounded as a {node.type}")
     return stored
 
 
-def _bytes(node: AvroType, value: Any) -> bytes:
+def _bytes(node: Schema, value: Any) -> bytes:
     if _is_decimal(node):
         return _decimal_bytes(node, value)
-    if node.logical_type == "uuid":
+    if logical_type(node) == "uuid":
         return UUID(checked_text(value, is_uuid=True)).bytes
     try:
         data = base64.b64decode(checked_text(value), validate=True)
     except ValueError:
         raise ValueError("is not base64") from None
-    if isinstance(node, Fixed) and len(data) != node.size:
-        raise ValueError(f"has {len(data)} bytes, and {node.name} has {node.size}")
+    if isinstance(node, FixedSchema) and len(data) != node.size:
+        raise ValueError(f"has {len(data)} bytes, and {node.fullname} has {node.size}")
     return data
 
 
-def _is_decimal(node: AvroType) -> bool:
-    return node.logical_type == "decimal" and node.precision_and_scale[0] <= MAX_DECIMAL_DIGITS
+def _is_decimal(node: Schema) -> bool:
+    return logical_type(node) == "decimal" and precision_and_scale(node)[0] <= MAX_DECIMAL_DIGITS
 
 
-def _decimal_text(node: AvroType, data: bytes) -> str:
+def _decimal_text(node: Schema, data: bytes) -> str:
     unscaled = int.from_bytes(data, signed=True)
     if unscaled.bit_length() > 4 * MAX_DECIMAL_DIGITS:
         raise ValueError(f"the decimal has more than {MAX_DECIMAL_DIGITS} digits")
-    return f"{Decimal(f'{unscaled}E-{node.precision_and_scale[1]}'):f}"
+    return f"{Decimal(f'{unscaled}E-{precision_and_scale(node)[1]}'):f}"
 
 
-def _decimal_bytes(node: AvroType, value: Any) -> bytes:
+def _decimal_bytes(node: Schema, value: Any) -> bytes:
     text = str(value) if type(value) in (str, int, float, Decimal) else ""
     if len(text) > 2 * MAX_DECIMAL_DIGITS or not _DECIMAL.fullmatch(text):
         raise ValueError("is not a decimal number")
     if isinstance(value, float) and float(f"{value:.15g}") != value:
         raise ValueError("may have been rounded as a JSON number: write it as a string")
-    precision, scale = node.precision_and_scale
+    precision, scale = precision_and_scale(node)
     numerator, denominator = Decimal(text).as_integer_ratio()
     factor: int = 10**scale
     unscaled, remainder = divmod(numerator * factor, denominator)
@@ -156,19 +166,19 @@ def _decimal_bytes(node: AvroType, value: Any) -> bytes:
     if abs(unscaled) >= 10**precision:
         raise ValueError(f"has more than {precision - scale} digits before the point")
     shortest = max(unscaled, ~unscaled).bit_length() // 8 + 1
-    return unscaled.to_bytes(node.size if isinstance(node, Fixed) else shortest, signed=True)
+    return unscaled.to_bytes(node.size if isinstance(node, FixedSchema) else shortest, signed=True)
 
 
-def _time_text(logical_type: str, count: int) -> str | int:
-    if logical_type == "date":
+def _time_text(logical: str, count: int) -> str | int:
+    if logical == "date":
         return _date_text(count)
-    digits = FRACTION_DIGITS[logical_type]
+    digits = FRACTION_DIGITS[logical]
     seconds, fraction = divmod(count, 10**digits)
     days, seconds = divmod(seconds, _SECONDS_PER_DAY)
     clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:0{digits}}"
-    if logical_type.startswith("time-"):
+    if logical.startswith("time-"):
         return count if days else clock
-    return f"{_date_text(days)}T{clock}{'' if logical_type.startswith('local-') else 'Z'}"
+    return f"{_date_text(days)}T{clock}{'' if logical.startswith('local-') else 'Z'}"
 
 
 def _date_text(days: int) -> str:
@@ -179,28 +189,28 @@ def _date_text(days: int) -> str:
     return f"{year:{'04' if 0 <= year <= 9999 else '+05'}}-{day.month:02}-{day.day:02}"
 
 
-def _time_count(logical_type: str, text: str) -> int:
-    has_zone = logical_type.startswith("timestamp-")
-    if logical_type == "date":
+def _time_count(logical: str, text: str) -> int:
+    has_zone = logical.startswith("timestamp-")
+    if logical == "date":
         pattern = _DATE
-    elif logical_type.startswith("time-"):
+    elif logical.startswith("time-"):
         pattern = _TIME
     else:
         pattern = f"{_DATE}[T ]{_TIME}{_ZONE if has_zone else ''}"
     match = re.fullmatch(pattern, text, re.ASCII)
     if not match:
-        raise ValueError(f'is not a {logical_type} such as "{_time_text(logical_type, 0)}"')
+        raise ValueError(f'is not a {logical} such as "{_time_text(logical, 0)}"')
     parts = list(match.groups(""))
     days = 0 if pattern == _TIME else _days(*(int(parts.pop(0)) for _ in range(3)))
-    if logical_type == "date":
+    if logical == "date":
         return days
     hour, minute, second, fraction, *zone = parts
     seconds = days * _SECONDS_PER_DAY + int(hour) * 3600 + int(minute) * 60 + int(second)
     if has_zone and zone[0]:
         seconds -= int(f"{zone[0]}1") * (int(zone[1]) * 3600 + int(zone[2]) * 60)
-    digits = FRACTION_DIGITS[logical_type]
+    digits = FRACTION_DIGITS[logical]
     if fraction[digits:].strip("0"):
-        raise ValueError(f"is more precise than a {logical_type}")
+        raise ValueError(f"is more precise than a {logical}")
     return int(seconds * 10**digits + int(fraction[:digits].ljust(digits, "0")))
 
 

@@ -1,13 +1,19 @@
-"""The types of a parsed schema. Each named type is one object, so a recursive type is a cycle."""
+"""What the `avro` library's types do not tell about themselves.
+
+The library compares and hashes a type by printing it, so tables are keyed by a type's `id`.
+"""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-PRIMITIVES = frozenset({"null", "boolean", "int", "long", "float", "double", "bytes", "string"})
+from avro.schema import ArraySchema, Field, FixedSchema, MapSchema, NamedSchema, Schema
+
+Container = ArraySchema | MapSchema
+ELEMENT_KEYS = {"array": "items", "map": "values"}
 INTEGER_RANGES = {"int": range(-(2**31), 2**31), "long": range(-(2**63), 2**63)}
-NO_DEFAULT: Any = object()
+# The one property that holds all others, logical types included. The library would otherwise add
+# a scale to a decimal, and warn of the logical types that it lacks.
+CUSTOM = "custom"
 
 # The digits of a second that each logical type of time keeps.
 FRACTION_DIGITS = {
@@ -29,110 +35,48 @@ _UNDERLYING_KINDS = dict.fromkeys(FRACTION_DIGITS, "long") | {
 _FIXED_SIZES = {"uuid": 16, "duration": 12}
 
 
-class Name(NamedTuple):
-    namespace: str
-    simple: str
-
-    @classmethod
-    def within(cls, namespace: str, name: str) -> "Name":
-        own_namespace, dot, simple = name.rpartition(".")
-        return cls(own_namespace if dot else namespace, simple)
-
-    def __str__(self) -> str:
-        return f"{self.namespace}.{self.simple}" if self.namespace else self.simple
+def properties(node: Schema | Field) -> Any:
+    return node.props.get(CUSTOM, {})
 
 
-@dataclass(eq=False, repr=False)
-class AvroType:
-    """A primitive type, and the base of the others."""
-
-    kind: str
-    properties: dict[str, Any] = field(default_factory=dict, kw_only=True)
-
-    @property
-    def label(self) -> str:
-        """What tells this type from the other branches of a union."""
-        return self.kind
-
-    @cached_property
-    def logical_type(self) -> str | None:
-        """Avro ignores a logical type that is unknown or does not suit the underlying type."""
-        name = self.properties.get("logicalType")
-        if not isinstance(name, str):
-            return None
-        if name == "decimal":
-            is_valid = self._is_decimal()
-        elif isinstance(self, Fixed):
-            is_valid = _FIXED_SIZES.get(name) == self.size
-        else:
-            is_valid = _UNDERLYING_KINDS.get(name) == self.kind
-        return name if is_valid else None
-
-    @property
-    def precision_and_scale(self) -> tuple[int, int]:
-        return self.properties.get("precision", 0), self.properties.get("scale", 0)
-
-    def _is_decimal(self) -> bool:
-        precision, scale = self.precision_and_scale
-        if type(precision) is not int or type(scale) is not int:
-            return False
-        if isinstance(self, Fixed):
-            max_precision = math.floor(math.log10(2) * (8 * self.size - 1))
-        else:
-            max_precision = INTEGER_RANGES["int"][-1] if self.kind == "bytes" else 0
-        return 0 < precision <= max_precision and 0 <= scale <= precision
+def aliases(node: Schema | Field) -> Any:
+    """Those of a named type are full names."""
+    return node.props["aliases"]
 
 
-@dataclass(eq=False, repr=False)
-class Container(AvroType):
-    """An array or a map."""
-
-    element: AvroType
-
-    @property
-    def element_key(self) -> str:
-        return "items" if self.kind == "array" else "values"
+def element(node: Container) -> Any:
+    return node.props[ELEMENT_KEYS[node.type]]
 
 
-@dataclass(eq=False, repr=False)
-class Union(AvroType):
-    branches: list[AvroType]
+def label(node: Schema) -> str:
+    """What tells a type from the other branches of a union."""
+    return str(node.fullname) if isinstance(node, NamedSchema) else node.type
 
 
-@dataclass(eq=False, repr=False)
-class Named(AvroType):
-    name: Name
-    doc: str | None = None
-    aliases: list[Name] = field(default_factory=list)
-
-    @property
-    def label(self) -> str:
-        return str(self.name)
-
-
-@dataclass(eq=False, repr=False)
-class Fixed(Named):
-    size: int = 0
+def logical_type(node: Schema) -> str | None:
+    """Avro ignores a logical type that is unknown or does not suit the underlying type."""
+    name = properties(node).get("logicalType")
+    if not isinstance(name, str):
+        return None
+    if name == "decimal":
+        is_valid = _is_decimal(node)
+    elif isinstance(node, FixedSchema):
+        is_valid = _FIXED_SIZES.get(name) == node.size
+    else:
+        is_valid = _UNDERLYING_KINDS.get(name) == node.type
+    return name if is_valid else None
 
 
-@dataclass(eq=False, repr=False)
-class Enum(Named):
-    symbols: list[str] = field(default_factory=list)
-    default: str | None = None
+def precision_and_scale(node: Schema) -> tuple[int, int]:
+    return properties(node).get("precision", 0), properties(node).get("scale", 0)
 
 
-@dataclass(eq=False, repr=False)
-class Field:
-    name: str
-    type: AvroType
-    doc: str | None
-    default: Any
-    order: str
-    aliases: list[str]
-    properties: dict[str, Any]
-
-
-@dataclass(eq=False, repr=False)
-class Record(Named):
-    fields: dict[str, Field] = field(default_factory=dict)
-    is_error: bool = False
+def _is_decimal(node: Schema) -> bool:
+    precision, scale = precision_and_scale(node)
+    if type(precision) is not int or type(scale) is not int:
+        return False
+    if isinstance(node, FixedSchema):
+        max_precision = math.floor(math.log10(2) * (8 * node.size - 1))
+    else:
+        max_precision = INTEGER_RANGES["int"][-1] if node.type == "bytes" else 0
+    return 0 < precision <= max_precision and 0 <= scale <= precision

@@ -1,224 +1,168 @@
-"""Turns a schema's JSON into types, and refuses what Avro's Java library refuses."""
+"""Has the `avro` library parse a schema that was written for Avro's Java library.
+
+Only Java allows a name before its definition, a definition twice, and a type without a namespace
+inside one that has one. So the library gets each definition by itself, and every name in full.
+"""
 
 import re
+import sys
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
+
+from avro.constants import NAMED_TYPES, PRIMITIVE_TYPES
+from avro.errors import AvroException
+from avro.name import Names
+from avro.schema import SCHEMA_RESERVED_PROPS, Schema, get_other_props, make_avsc_object
 
 from kbroker.schemas.avro import json_text
 from kbroker.schemas.avro.defaults import check_defaults
 from kbroker.schemas.avro.json_text import excerpt
-from kbroker.schemas.avro.model import (
-    INTEGER_RANGES,
-    NO_DEFAULT,
-    PRIMITIVES,
-    AvroType,
-    Container,
-    Enum,
-    Field,
-    Fixed,
-    Name,
-    Named,
-    Record,
-    Union,
-)
+from kbroker.schemas.avro.model import CUSTOM, ELEMENT_KEYS, INTEGER_RANGES
 from kbroker.schemas.schema import InvalidSchemaError
 
 MAX_TYPE_DEPTH = 200
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_FIELD_KEYS = frozenset({"name", "type", "doc", "aliases", "default", "order"})
-_TYPE_KEYS = frozenset(
-    {"name", "type", "doc", "aliases", "namespace", "fields", "items", "values", "size", "symbols"}
-)
-_UNRESOLVED = "unresolved"
+_FIELD_KEYS = ("name", "type", "doc", "aliases", "default", "order")
+_TYPE_KEYS = (*SCHEMA_RESERVED_PROPS, "aliases")
 
 
-def parse_type(text: str, names: dict[Name, Named], *, is_new: bool) -> AvroType:
-    """The schema may use the types in `names`, and adds those that it defines."""
-    return _Parser(names, is_new).parse(json_text.load(text, refuse_duplicate_keys=is_new))
+class Parser(Names):
+    """A schema may use the named types of those that were parsed before it."""
 
+    def __init__(self) -> None:
+        super().__init__(validate_names=False)
+        self._definitions: dict[str, dict[str, Any]] = {}
 
-class _Parser:
-    def __init__(self, names: dict[Name, Named], is_new: bool) -> None:
-        self._names = names
+    def parse(self, text: str, *, is_new: bool) -> Schema:
         self._is_new = is_new
-        self._parsed: list[AvroType] = []
-        self._redefined: list[Named] = []
+        self._found: list[dict[str, Any]] = []
+        root = self._prepare(json_text.load(text, refuse_duplicate_keys=is_new), "", 0)
+        for found in self._found:
+            if _outline(found) != _outline(self._definitions[found["name"]]):
+                raise InvalidSchemaError(f"Can't redefine: {found['name']}")
+        unrelated = sys.exception()
+        try:
+            defined = [self.get_name(found["name"]) for found in self._found]
+            parsed = self.get_name(root) if self.has_name(root) else make_avsc_object(root, self)
+        except AvroException as error:
+            # The library wraps any error once for each level, quoting all of that level.
+            cause: BaseException = error
+            while cause.__context__ and cause.__context__ is not unrelated:
+                cause = cause.__context__
+            if isinstance(cause, AvroException):
+                cause = InvalidSchemaError(str(cause)[:300])
+            raise cause from None
+        if is_new:
+            check_defaults(named for named in defined if named.type == "record")
+        return parsed
 
-    def parse(self, document: Any) -> AvroType:
-        root = self._resolved(self._type(document, "", 0))
-        for parsed in self._parsed:
-            self._link(parsed)
-        for again in self._redefined:
-            if _outline(again) != _outline(self._names[again.name]):
-                raise InvalidSchemaError(f"Can't redefine: {again.name}")
-        if self._is_new:
-            check_defaults(parsed for parsed in self._parsed if isinstance(parsed, Record))
-        return root
+    def has_name(self, name_attr: object, space_attr: str | None = None) -> bool:
+        return isinstance(name_attr, str) and name_attr not in PRIMITIVE_TYPES
 
-    def _type(self, node: Any, namespace: str, depth: int) -> AvroType:
+    def get_name(self, name_attr: str, space_attr: str | None = None) -> Any:
+        if name_attr not in self._definitions:
+            raise InvalidSchemaError(f"Undefined schema: {name_attr}")
+        if name_attr not in self.names:
+            self.default_namespace = None
+            definition = self._definitions[name_attr]
+            named = make_avsc_object(
+                definition, self, validate_enum_symbols=False, validate_names=False
+            )
+            named.set_prop("doc", definition["doc"])  # The library drops that of a fixed.
+        return self.names[name_attr]
+
+    def _prepare(self, node: Any, namespace: str, depth: int) -> Any:
         if depth > MAX_TYPE_DEPTH:
             raise InvalidSchemaError(
                 f"The schema is nested too deeply: the limit is {MAX_TYPE_DEPTH} levels"
             )
-        if isinstance(node, str):
-            return self._by_name(node, namespace)
         if isinstance(node, list):
-            union = Union("union", [self._type(branch, namespace, depth + 1) for branch in node])
-            self._parsed.append(union)
-            return union
-        if not isinstance(node, dict):
+            branches = [self._prepare(branch, namespace, depth + 1) for branch in node]
+            names = sorted(filter(self.has_name, branches))  # The library checks the others.
+            if twice := next((a for a, b in pairwise(names) if a == b), None):
+                raise InvalidSchemaError(f"Duplicate in union:{twice}")
+            return branches
+        if not isinstance(node, str | dict):
             raise InvalidSchemaError(f"A type is a name, an object or a list, not {excerpt(node)}")
-        kind = _required(node, "type", str, "No type")
-        if kind in PRIMITIVES:
-            return AvroType(kind, properties=_properties(node, _TYPE_KEYS))
-        if kind in ("array", "map"):
-            key = "items" if kind == "array" else "values"
-            inner = _required(node, key, object, f"{kind.title()} has no {key} type")
-            element = self._type(inner, namespace, depth + 1)
-            container = Container(kind, element, properties=_properties(node, _TYPE_KEYS))
-            self._parsed.append(container)
-            return container
-        if kind in ("record", "error"):
-            return self._record(node, namespace, depth)
-        if kind == "enum":
-            return self._enum(node, namespace)
-        if kind == "fixed":
-            size = node.get("size")
-            if type(size) is not int or size < 0 or size not in INTEGER_RANGES["int"]:
-                raise InvalidSchemaError(f"Invalid or no size: {excerpt(node)}")
-            return self._define(Fixed(kind, self._name(node, namespace), size=size), node)
-        return self._by_name(kind, namespace)
+        kind = node if isinstance(node, str) else _required(node, "type", str, "No type")
+        if isinstance(node, dict):
+            if kind in NAMED_TYPES:
+                return self._define(node, namespace, depth)
+            prepared = {"type": kind, CUSTOM: get_other_props(node, _TYPE_KEYS)}
+            if key := ELEMENT_KEYS.get(kind):
+                inner = _required(node, key, object, f"{kind.title()} has no {key} type")
+                return prepared | {key: self._prepare(inner, namespace, depth + 1)}
+            if kind in PRIMITIVE_TYPES and prepared[CUSTOM]:
+                return prepared
+        if kind in PRIMITIVE_TYPES:
+            return kind
+        meanings = _full_name(namespace, kind), _full_name("", kind)
+        return next((name for name in meanings if name in self._definitions), meanings[0])
 
-    def _by_name(self, text: str, namespace: str) -> AvroType:
-        if text in PRIMITIVES:
-            return AvroType(text)
-        name = Name.within(namespace, text)
-        known = self._names.get(name) or self._names.get(Name.within("", text))
-        # The definition may still follow.
-        return known or Named(_UNRESOLVED, name)
-
-    def _record(self, node: dict[str, Any], namespace: str, depth: int) -> Named:
-        record = Record("record", self._name(node, namespace), is_error=node["type"] == "error")
-        defined = self._define(record, node)
-        for member in _required(node, "fields", list, "Record has no fields"):
-            name = self._checked(_required(member, "name", str, "No field name"))
-            if name in record.fields:
-                raise InvalidSchemaError(f"Duplicate field {name} in record {record.name}")
-            inner = _required(member, "type", object, "No field type")
-            field_type = self._type(inner, record.name.namespace, depth + 1)
-            record.fields[name] = _field(name, field_type, member)
-        self._parsed.append(record)
-        return defined
-
-    def _enum(self, node: dict[str, Any], namespace: str) -> Named:
-        symbols = _required(node, "symbols", list, "Enum has no symbols")
-        enum = Enum("enum", self._name(node, namespace), symbols=symbols)
-        seen = set()
-        for symbol in symbols:
-            if self._checked(symbol) in seen:
-                raise InvalidSchemaError(f"Duplicate enum symbol: {symbol}")
-            seen.add(symbol)
-        enum.default = _optional_text(node, "default")
-        if enum.default is not None and enum.default not in seen:
-            raise InvalidSchemaError(
-                f"The default {excerpt(enum.default)} is not a symbol of the enum {enum.name}"
-            )
-        return self._define(enum, node, _TYPE_KEYS | {"default"})
-
-    def _name(self, node: dict[str, Any], namespace: str) -> Name:
-        own_namespace = _optional_text(node, "namespace")
+    def _define(self, node: dict[str, Any], namespace: str, depth: int) -> str:
         text = _required(node, "name", str, "No name in schema")
-        name = Name.within(namespace if own_namespace is None else own_namespace, text)
-        for part in str(name).split("."):
-            self._checked(part)
-        if str(name) in PRIMITIVES:
-            raise InvalidSchemaError(f"Schemas may not be named after primitives: {name}")
+        name = _full_name(_text(node, "namespace", namespace), text)
+        namespace, kind = name.rpartition(".")[0], node["type"]
+        aliases = list(dict.fromkeys(_full_name(namespace, alias) for alias in _aliases(node)))
+        self._check_names(*name.split("."), *(alias.rpartition(".")[2] for alias in aliases))
+        definition = {"type": kind, "name": name, "doc": _text(node, "doc"), "aliases": aliases}
+        reserved = (*_TYPE_KEYS, "default") if kind == "enum" else _TYPE_KEYS
+        definition[CUSTOM] = get_other_props(node, reserved)
+        self._definitions.setdefault(name, definition)
+        if kind == "fixed":
+            definition["size"] = size = node.get("size")
+            if type(size) is not int or size not in INTEGER_RANGES["int"]:
+                raise InvalidSchemaError(f"Invalid or no size: {excerpt(node)}")
+        elif kind == "enum":
+            definition["symbols"] = _required(node, "symbols", list, "Enum has no symbols")
+            self._check_names(*node["symbols"])
+            definition["default"] = default = _text(node, "default")
+            if default not in (None, *node["symbols"]):
+                raise InvalidSchemaError(
+                    f"The default {excerpt(default)} is not a symbol of the enum {name}"
+                )
+        else:
+            # The library's compatibility checker does not know an error as a record.
+            definition |= {"type": "record", "is_error": kind == "error", "fields": []}
+            for field in _required(node, "fields", list, "Record has no fields"):
+                self._check_names(_required(field, "name", str, "No field name"))
+                inner = _required(field, "type", object, "No field type")
+                inner = self._prepare(inner, namespace, depth + 1)
+                definition["fields"].append(_field(field, inner))
+        self._found.append(definition)
         return name
 
-    def _checked(self, name: Any) -> str:
-        if not isinstance(name, str) or (self._is_new and not _NAME.fullmatch(name)):
-            raise InvalidSchemaError(
-                f"Illegal name {excerpt(name)}: a name has only ASCII letters, digits and "
-                "underscores, and does not start with a digit"
-            )
-        return name
-
-    def _define(
-        self, named: Named, node: dict[str, Any], reserved: frozenset[str] = _TYPE_KEYS
-    ) -> Named:
-        named.doc = _optional_text(node, "doc")
-        named.properties = _properties(node, reserved)
-        aliases = (Name.within(named.name.namespace, alias) for alias in _aliases(node))
-        named.aliases = list(dict.fromkeys(aliases))
-        for alias in named.aliases:
-            self._checked(alias.simple)
-        first = self._names.setdefault(named.name, named)
-        if first is not named:
-            self._redefined.append(named)
-        return first
-
-    def _link(self, parsed: AvroType) -> None:
-        if isinstance(parsed, Container):
-            parsed.element = self._resolved(parsed.element)
-        elif isinstance(parsed, Record):
-            for field in parsed.fields.values():
-                field.type = self._resolved(field.type)
-        elif isinstance(parsed, Union):
-            parsed.branches = [self._resolved(branch) for branch in parsed.branches]
-            _check_branches(parsed)
-
-    def _resolved(self, used: AvroType) -> AvroType:
-        if not isinstance(used, Named) or used.kind != _UNRESOLVED:
-            return used
-        if used.name not in self._names:
-            raise InvalidSchemaError(f"Undefined schema: {used.name}")
-        return self._names[used.name]
+    def _check_names(self, *names: object) -> None:
+        """The library's own check passes over fields, aliases and a trailing line break."""
+        for name in names:
+            if not isinstance(name, str) or (self._is_new and not _NAME.fullmatch(name)):
+                raise InvalidSchemaError(
+                    f"Illegal name {excerpt(name)}: a name has only ASCII letters, digits and "
+                    "underscores, and does not start with a digit"
+                )
 
 
-def _field(name: str, field_type: AvroType, node: dict[str, Any]) -> Field:
-    order = str(node.get("order", "ascending")).lower()
-    if order not in ("ascending", "descending", "ignore"):
-        raise InvalidSchemaError(f"Invalid order for field {name}: {excerpt(node['order'])}")
-    default = node.get("default", NO_DEFAULT)
-    if field_type.kind in ("float", "double") and isinstance(default, str):
-        try:
-            default = float(default)
-        except ValueError:
-            raise InvalidSchemaError(
-                f"Invalid default for field {name}: {excerpt(default)} is not a number"
-            ) from None
-    doc, properties = _optional_text(node, "doc"), _properties(node, _FIELD_KEYS)
-    return Field(name, field_type, doc, default, order, _aliases(node), properties)
+def _field(node: dict[str, Any], field_type: Any) -> dict[str, Any]:
+    field = node | {"type": field_type, "doc": _text(node, "doc"), "aliases": _aliases(node)}
+    field["order"] = str(node.get("order", "ascending")).lower()
+    kind = field_type["type"] if isinstance(field_type, dict) else field_type
+    if kind in ("float", "double") and _text(node, "default"):
+        with suppress(ValueError):
+            field["default"] = float(node["default"])
+    known = {key: field[key] for key in _FIELD_KEYS if key in field}
+    return known | {CUSTOM: get_other_props(node, _FIELD_KEYS)}
 
 
-def _check_branches(union: Union) -> None:
-    labels = set()
-    for branch in union.branches:
-        if isinstance(branch, Union):
-            raise InvalidSchemaError("Nested union: a union cannot be a branch of another")
-        if branch.label in labels:
-            raise InvalidSchemaError(f"Duplicate in union:{branch.label}")
-        labels.add(branch.label)
-
-
-def _outline(node: AvroType) -> object:
+def _outline(definition: dict[str, Any]) -> object:
     """What two definitions of one name must agree on."""
-    details: object = None
-    if isinstance(node, Record):
-        details = [(name, _use(field.type), field.default) for name, field in node.fields.items()]
-    elif isinstance(node, Enum):
-        details = node.symbols
-    elif isinstance(node, Fixed):
-        details = node.size
-    elif isinstance(node, Container):
-        details = _use(node.element)
-    elif isinstance(node, Union):
-        details = [_use(branch) for branch in node.branches]
-    return node.kind, node.properties, details
+    fields = [(f["name"], f["type"], f.get("default", ...)) for f in definition.get("fields", [])]
+    return fields, [definition.get(key) for key in ("type", CUSTOM, "symbols", "size")]
 
 
-def _use(node: AvroType) -> object:
-    return node.name if isinstance(node, Named) else _outline(node)
+def _full_name(namespace: str, name: str) -> str:
+    return (name if "." in name else f"{namespace}.{name}").removeprefix(".")
 
 
 def _required(node: Any, key: str, expected: type, complaint: str) -> Any:
@@ -227,9 +171,8 @@ def _required(node: Any, key: str, expected: type, complaint: str) -> Any:
     return node[key]
 
 
-def _optional_text(node: dict[str, Any], key: str) -> str | None:
-    value = node.get(key)
-    return value if isinstance(value, str) else None
+def _text(node: dict[str, Any], key: str, otherwise: str | None = None) -> Any:
+    return node[key] if isinstance(node.get(key), str) else otherwise
 
 
 def _aliases(node: dict[str, Any]) -> list[str]:
@@ -237,7 +180,3 @@ def _aliases(node: dict[str, Any]) -> list[str]:
     if not isinstance(aliases, list) or not all(isinstance(alias, str) for alias in aliases):
         raise InvalidSchemaError(f"The aliases are not a list of strings: {excerpt(aliases)}")
     return list(dict.fromkeys(aliases))
-
-
-def _properties(node: dict[str, Any], reserved: frozenset[str]) -> dict[str, Any]:
-    return {key: value for key, value in node.items() if key not in reserved}

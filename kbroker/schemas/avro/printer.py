@@ -4,103 +4,109 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from avro.constants import PRIMITIVE_TYPES
+from avro.schema import (
+    EnumSchema,
+    Field,
+    FixedSchema,
+    NamedSchema,
+    RecordSchema,
+    Schema,
+    UnionSchema,
+)
+
 from kbroker.schemas.avro import json_text
 from kbroker.schemas.avro.json_values import nearest_float
 from kbroker.schemas.avro.model import (
-    NO_DEFAULT,
-    PRIMITIVES,
-    AvroType,
+    ELEMENT_KEYS,
     Container,
-    Enum,
-    Field,
-    Fixed,
-    Name,
-    Named,
-    Record,
-    Union,
+    aliases,
+    element,
+    logical_type,
+    properties,
 )
 
-_KEYWORDS = PRIMITIVES | {"record", "enum", "array", "map", "union", "fixed"}
+_KEYWORDS = {*PRIMITIVE_TYPES, "record", "enum", "array", "map", "union", "fixed"}
 
 
-def print_type(root: AvroType, referenced: Iterable[Name] = (), *, normalize: bool = False) -> str:
+def print_type(root: Schema, referenced: Iterable[str] = (), *, normalize: bool = False) -> str:
     """The types in `referenced` are written as names. Any other is defined at its first use."""
     return json_text.dump(_Printer(set(referenced), normalize).document(root, ""))
 
 
 class _Printer:
-    def __init__(self, defined: set[Name], normalize: bool) -> None:
+    def __init__(self, defined: set[str], normalize: bool) -> None:
         self._defined = defined
         self._normalize = normalize
 
-    def document(self, node: AvroType, namespace: str) -> Any:
-        if isinstance(node, Union):
-            return [self.document(branch, namespace) for branch in node.branches]
+    def document(self, node: Schema, namespace: str) -> Any:
+        if isinstance(node, UnionSchema):
+            return [self.document(branch, namespace) for branch in node.schemas]
         if isinstance(node, Container):
-            element = self.document(node.element, namespace)
-            return {"type": node.kind, node.element_key: element, **self._properties(node)}
-        if not isinstance(node, Named):
-            return {"type": node.kind, **self._properties(node)} if node.properties else node.kind
-        if node.name in self._defined:
-            return _relative(node.name, namespace)
-        self._defined.add(node.name)
+            inner = self.document(element(node), namespace)
+            return {"type": node.type, ELEMENT_KEYS[node.type]: inner, **self._properties(node)}
+        if not isinstance(node, NamedSchema):
+            return {"type": node.type, **self._properties(node)} if properties(node) else node.type
+        if node.fullname in self._defined:
+            return _relative(node.fullname, namespace)
+        self._defined.add(node.fullname)
         return self._definition(node, namespace)
 
-    def _definition(self, node: Named, namespace: str) -> dict[str, Any]:
-        members: dict[str, Any] = {"type": node.kind, "name": node.name.simple}
-        if node.name.namespace != namespace:
-            members["namespace"] = namespace = node.name.namespace
-        if node.doc or (node.doc is not None and not self._normalize):
-            members["doc"] = node.doc
-        if isinstance(node, Record):
-            if node.is_error and not self._normalize:
+    def _definition(self, node: NamedSchema, namespace: str) -> dict[str, Any]:
+        members: dict[str, Any] = {"type": node.type, "name": node.name}
+        if (node.namespace or "") != namespace:
+            members["namespace"] = namespace = node.namespace or ""
+        doc = node.props["doc"]
+        if doc or (doc is not None and not self._normalize):
+            members["doc"] = doc
+        if isinstance(node, RecordSchema):
+            if node.props["is_error"] and not self._normalize:
                 members["type"] = "error"
-            members["fields"] = [self._field(field, namespace) for field in node.fields.values()]
-        elif isinstance(node, Enum):
+            members["fields"] = [self._field(field, namespace) for field in node.fields]
+        elif isinstance(node, EnumSchema):
             members["symbols"] = node.symbols
             if node.default is not None:
                 members["default"] = node.default
-        elif isinstance(node, Fixed):
+        elif isinstance(node, FixedSchema):
             members["size"] = node.size
         members |= self._properties(node)
-        if node.aliases:
-            aliases = sorted(node.aliases, key=str) if self._normalize else node.aliases
-            members["aliases"] = [_alias(alias, namespace) for alias in aliases]
+        if aliases(node):
+            names = sorted(aliases(node)) if self._normalize else aliases(node)
+            members["aliases"] = [_alias(alias, namespace) for alias in names]
         return members
 
     def _field(self, field: Field, namespace: str) -> dict[str, Any]:
         members = {"name": field.name, "type": self.document(field.type, namespace)}
         if field.doc is not None:
             members["doc"] = field.doc
-        if field.default is not NO_DEFAULT:
+        if field.has_default:
             members["default"] = (
                 _normalized_default(field.type, field.default) if self._normalize else field.default
             )
         if field.order != "ascending":
             members["order"] = field.order
-        if field.aliases:
-            members["aliases"] = sorted(field.aliases) if self._normalize else field.aliases
-        members |= _sorted_keys(field.properties) if self._normalize else field.properties
+        if aliases(field):
+            members["aliases"] = sorted(aliases(field)) if self._normalize else aliases(field)
+        members |= _sorted_keys(properties(field)) if self._normalize else properties(field)
         return members
 
-    def _properties(self, node: AvroType) -> dict[str, Any]:
+    def _properties(self, node: Schema) -> Any:
         if not self._normalize:
-            return node.properties
-        first = ["logicalType"] if node.logical_type else []
-        if node.logical_type == "decimal":
-            first += ["precision", "scale"] if node.properties.get("scale") else ["precision"]
-        return {**dict.fromkeys(first), **_sorted_keys(node.properties)}
+            return properties(node)
+        first = ["logicalType"] if logical_type(node) else []
+        if logical_type(node) == "decimal":
+            first += ["precision", "scale"] if properties(node).get("scale") else ["precision"]
+        return {**dict.fromkeys(first), **_sorted_keys(properties(node))}
 
 
-def _relative(name: Name, namespace: str) -> str:
-    return (
-        name.simple if name.namespace == namespace and name.simple not in _KEYWORDS else str(name)
-    )
+def _relative(name: str, namespace: str) -> str:
+    own_namespace, _, simple = name.rpartition(".")
+    return simple if own_namespace == namespace and simple not in _KEYWORDS else name
 
 
-def _alias(alias: Name, namespace: str) -> str:
+def _alias(alias: str, namespace: str) -> str:
     # Without its dot, an alias that has no namespace would be read as one of this namespace.
-    return f".{alias}" if namespace and not alias.namespace else _relative(alias, namespace)
+    return f".{alias}" if namespace and "." not in alias else _relative(alias, namespace)
 
 
 def _sorted_keys(value: Any) -> Any:
@@ -109,21 +115,21 @@ def _sorted_keys(value: Any) -> Any:
     return [_sorted_keys(item) for item in value] if isinstance(value, list) else value
 
 
-def _normalized_default(node: AvroType, value: Any) -> Any:
+def _normalized_default(node: Schema, value: Any) -> Any:
     """Keys are sorted, and a number takes the form of its type."""
-    if isinstance(node, Union) and node.branches:
-        return _normalized_default(node.branches[0], value)
-    if node.kind in ("float", "double") and type(value) in (int, float):
+    if isinstance(node, UnionSchema) and node.schemas:
+        return _normalized_default(node.schemas[0], value)
+    if node.type in ("float", "double") and type(value) in (int, float):
         with suppress(OverflowError):
-            return nearest_float(value) if node.kind == "float" else float(value)
+            return nearest_float(value) if node.type == "float" else float(value)
     if isinstance(node, Container) and isinstance(value, list):
-        return [_normalized_default(node.element, item) for item in value]
+        return [_normalized_default(element(node), item) for item in value]
     if isinstance(node, Container) and isinstance(value, dict):
-        return {key: _normalized_default(node.element, value[key]) for key in sorted(value)}
-    if isinstance(node, Record) and isinstance(value, dict):
+        return {key: _normalized_default(element(node), value[key]) for key in sorted(value)}
+    if isinstance(node, RecordSchema) and isinstance(value, dict):
         return _sorted_keys(value) | {
-            name: _normalized_default(field.type, value[name])
-            for name, field in node.fields.items()
-            if name in value
+            field.name: _normalized_default(field.type, value[field.name])
+            for field in node.fields
+            if field.name in value
         }
     return _sorted_keys(value)

@@ -1,30 +1,28 @@
 """An Avro schema with its references."""
 
-from functools import cached_property
 from typing import Any, Self
 
 from kbroker.schemas.avro.compatibility import conflicts
 from kbroker.schemas.avro.decoder import Decoder
-from kbroker.schemas.avro.encoder import Encoder
-from kbroker.schemas.avro.model import Name, Named
-from kbroker.schemas.avro.parser import parse_type
+from kbroker.schemas.avro.encoder import encode
+from kbroker.schemas.avro.parser import Parser
 from kbroker.schemas.avro.printer import print_type
 from kbroker.schemas.avro.record_errors import FieldError
 from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
 
 
 class AvroSchema:
-    """A `ParsedSchema`."""
+    """A `ParsedSchema`. `root` is a type of the `avro` library, to be read with model.py."""
 
     def __init__(self, source: SchemaSource, *, is_new: bool) -> None:
-        names: dict[Name, Named] = {}
+        parser = Parser()
         for name, text in source.references:
             try:
-                parse_type(text, names, is_new=False)
+                parser.parse(text, is_new=False)
             except InvalidSchemaError as error:
                 raise InvalidSchemaError(f"In the reference {name}: {error}") from None
-        self._referenced = frozenset(names)
-        self.root = parse_type(source.text, names, is_new=is_new)
+        self._referenced = frozenset(parser.names)
+        self.root = parser.parse(source.text, is_new=is_new)
 
     def canonical(self) -> str:
         return print_type(self.root, self._referenced)
@@ -49,15 +47,11 @@ class AvroSchema:
         if message_name is not None:
             raise InvalidRecordError("Only a Protobuf schema has messages to choose from")
         try:
-            payload = self._encoder.encode(value)
+            payload = encode(self.root, value)
         except FieldError as error:
             raise error.for_user() from None
         self.validate(payload)  # What passes a bound could not be read back.
         return payload
-
-    @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self.root)
 
     def _read(self, payload: bytes, *, as_json: bool) -> Any:
         try:

@@ -4,7 +4,17 @@ import pytest
 
 from kbroker.schemas import operations
 from kbroker.schemas.schema import InvalidSchemaError, SchemaSource, SchemaType
-from tests.schemas.avro.examples import array, decimal, enum, field, fixed, parsed, record, source
+from tests.schemas.avro.examples import (
+    array,
+    decimal,
+    enum,
+    field,
+    fixed,
+    logical,
+    parsed,
+    record,
+    source,
+)
 
 ADDRESS = record(field("kind", enum("HOME", name="Kind")), name="Address", namespace="geo")
 
@@ -70,6 +80,23 @@ def test_a_referenced_record_may_be_defined_again_only_as_it_is():
         parsed(array(ADDRESS | {"fields": []}), ADDRESS)
 
 
+def test_an_error_gives_its_namespace_to_the_types_inside_and_reads_a_record():
+    fields = field("a", enum("A")), field("b", "x.Suit")
+    error = parsed(record(*fields, name="x.Order", type="error"))
+    assert error.incompatibilities(parsed(record(*fields, name="x.Order")), "new", "old") == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_logical_types_keep_their_parameters_and_cause_no_warning():
+    schema = record(
+        field("a", logical("bytes", "decimal", precision=4)),
+        field("b", fixed(1, logicalType="decimal", precision=40)),
+        field("c", logical("long", "timestamp-nanos")),
+        field("d", logical("string", ["odd"])),
+    )
+    assert parsed(schema).canonical() == compact(schema)
+
+
 def test_an_alias_without_a_namespace_keeps_its_meaning():
     canonical = parsed(record(namespace="shop", aliases=[".Old"])).canonical()
     assert json.loads(canonical)["aliases"] == [".Old"]
@@ -79,6 +106,7 @@ def test_an_alias_without_a_namespace_keeps_its_meaning():
     ("schema", "cause"),
     [
         (record(field("a", "int", default="1")), "Invalid default for field a"),
+        (record(field("a", "double", default="x")), "Invalid default for field a"),
         (record(field("a", "int", default=True)), "Invalid default for field a"),
         (record(field("a", "int", default=2**31)), "Invalid default for field a"),
         (record(field("a", "string", default=None)), "Invalid default for field a"),
@@ -107,13 +135,17 @@ def test_what_another_registry_may_have_stored_is_refused_only_when_new(schema, 
         ('{"type": "int", "x": ' + "9" * 5000 + "}", "not valid JSON"),
         ('"integer"', "Undefined schema: integer"),
         ("7", "not 7"),
-        ('["int", "int"]', "Duplicate in union:int"),
-        ('["int", ["long"]]', "Nested union"),
-        (compact(record(field("a", "int"), field("a", "int"))), "Duplicate field a"),
+        ('["int", "int"]', "int type already in Union"),
+        ('["int", ["long"]]', "Unions cannot contain other unions"),
+        (compact(record(field("a", "int"), field("a", "int"))), "Field name a already in use"),
         (compact(record("a")), "No field name"),
-        (compact(enum("A", "A")), "Duplicate enum symbol: A"),
+        (compact(enum("A", "A")), r"Duplicate symbol: \[.A., .A.\]"),
         (compact(enum("A", default="B")), "not a symbol"),
-        (compact(fixed(-1)), "Invalid or no size"),
+        (compact([enum("A"), array(enum("A", default="B"))]), "not a symbol"),
+        (compact(fixed(-1)), "positive integer for size"),
+        (compact(fixed(True)), "Invalid or no size"),
+        (compact([fixed(1), "Hash"]), "Duplicate in union:Hash"),
+        (compact(record(field("a", array(["int", "Gone"])))), "^Undefined schema: Gone$"),
         (compact([fixed(1), array(fixed(2))]), "Can't redefine: Hash"),
         ('{"type":"array","items":' * 300 + '"int"' + "}" * 300, "nested too deeply"),
         ("[" * 100_000, "nested too deeply"),
