@@ -40,17 +40,17 @@ def record(name="R", references=(), **fields):
 
 
 def test_each_reply_has_exactly_confluents_fields(api, kafka_broker):
-    content = {"guid": STRING_GUID, "schemaType": "AVRO", "schema": '"string"'}
-    place = {"subject": "s", "version": 1, "deleted": False}
+    content = {"guid": STRING_GUID, "schema": '"string"'}
+    place = {"subject": "s", "version": 1}
     spelled_out = {"schema": '{ "type": "string" }'}
     assert api("POST", "/subjects/s/versions", spelled_out) == {"id": 1, "version": 1, **content}
     whole = {"id": 1, **place, **content}
     assert api("POST", "/subjects/s", spelled_out) == whole
     assert [api.get(f"/subjects/s/versions/{v}") for v in (1, -1, "latest")] == [whole] * 3
     assert api.get("/schemas") == [whole]
-    assert api.get("/schemas/ids/1") == api.get("/schemas/ids/1?format=") == place | content
+    assert api.get("/schemas/ids/1") == api.get("/schemas/ids/1?format=") == {"schema": '"string"'}
     assert api.get("/schemas/ids/1?fetchMaxId=True")["maxId"] == 1
-    assert api.get(f"/schemas/guids/{STRING_GUID}") == {"deleted": False, **content}
+    assert api.get(f"/schemas/guids/{STRING_GUID}") == content
     assert api.get(f"/schemas/guids/{STRING_GUID}/ids") == [{"context": ".", "id": 1}]
     assert api.get("/schemas/ids/1/schema") == api.get("/subjects/s/versions/1/schema") == "string"
     assert (api.get("/"), api.get("//schemas/types/")) == ({}, ["JSON", "PROTOBUF", "AVRO"])
@@ -119,8 +119,8 @@ def test_a_schema_has_one_id_and_is_registered_once_in_a_subject(api):
     assert api.register("t", LONG) == (2, 1)
     assert api.get("/schemas/ids/2/subjects") == ["s", "t"]
     assert api.get("/schemas/ids/2/versions?offset=1") == [{"subject": "t", "version": 1}]
-    assert api.get("/schemas/ids/2?subject=t")["subject"] == "t"
-    assert api.get("/schemas/ids/1?subject=t")["subject"] == "s"
+    assert api.get("/schemas/ids/2?subject=t") == LONG
+    assert api.get("/schemas/ids/1?subject=t") == INT
     listed = api.get("/schemas?latestOnly=true")
     assert [(each["subject"], each["version"]) for each in listed] == [("s", 2), ("t", 1)]
     assert api.get("/subjects?limit=1") == api.get("/subjects?subjectPrefix=s") == ["s"]
@@ -148,14 +148,14 @@ def test_a_version_is_deleted_softly_and_then_for_good(api):
     api.register("s", INT)
     api.register("s", LONG)
     assert api.code("DELETE", "/subjects/s/versions/2?permanent=true") == 40407
-    assert not api.get("/schemas/ids/2")["deleted"]
+    assert "deleted" not in api.get("/subjects/s/versions/2?deleted=true")
     assert api("DELETE", "/subjects/s/versions/latest") == 2
     assert api.code("DELETE", "/subjects/s/versions/2") == 40406
     queries = "", "deleted=true", "deletedOnly=true", "deletedAsNegative=true"
     assert [api.get(f"/subjects/s/versions?{q}") for q in queries] == [[1], [1, 2], [2], [1, -2]]
     assert api.code("POST", "/subjects/s", LONG) == 40403
     assert api("POST", "/subjects/s?deleted=true", LONG)["deleted"]
-    assert api.get("/schemas/ids/2")["deleted"] and api.get("/schemas/ids/2/subjects") == []
+    assert api.get("/schemas/ids/2") == LONG and api.get("/schemas/ids/2/subjects") == []
     assert api.register("s", LONG) == (2, 3)
     assert api.get("/subjects/s/versions?deleted=true") == [1, 3]
     api("DELETE", "/subjects/s/versions/3")
@@ -323,7 +323,7 @@ def test_a_context_has_its_own_ids_subjects_and_config(api):
     for path in "/contexts/.c/schemas/ids/1", "/schemas/ids/1?subject=:.c:s":
         assert api.get(path)["schema"] == '"int"'
     assert api.code("GET", "/schemas/ids/2") == 40403
-    assert api.get("/schemas/ids/2?subject=t")["subject"] == ":.c:t"
+    assert api.get("/schemas/ids/2?subject=t") == LONG
     assert api.get("/subjects/t/versions/1") == api("POST", "/subjects/t", LONG)
 
     api("PUT", "/contexts/.c/config", {"compatibility": "NONE"})

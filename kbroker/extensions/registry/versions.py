@@ -49,6 +49,13 @@ class SchemaContent(NamedTuple):
             }
         )
 
+    def shown(self) -> Json:
+        """The fields of a reply, where no type means Avro."""
+        fields = self.fields()
+        if self.type == "AVRO":
+            del fields["schemaType"]
+        return fields
+
     def guid(self) -> str:
         """Confluent's MD5. Different contents can share one, so it never proves equality."""
         digest = hashlib.md5(self.text.encode(errors="replace"), usedforsecurity=False)
@@ -79,9 +86,10 @@ class SchemaVersion:
     is_deleted: bool = False
     # Digests of the texts that mean the same, once a lookup has had to parse the schema.
     spellings: tuple[bytes, ...] | None = field(default=None, compare=False)
-    # The reply to a lookup by id, once it has been made. It says that the version is not deleted.
+    # The reply to a lookup by id, once it has been made.
     reply: bytes | None = field(default=None, compare=False)
 
     def fields(self) -> Json:
         place = {"subject": self.subject, "version": self.version, "id": self.id}
-        return {**place, "guid": self.guid, **self.content.fields(), "deleted": self.is_deleted}
+        deleted = {"deleted": True} if self.is_deleted else {}
+        return {**place, "guid": self.guid, **self.content.shown(), **deleted}

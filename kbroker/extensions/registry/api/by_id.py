@@ -33,15 +33,14 @@ def plain_hit(state: RegistryState, request: web.Request) -> bytes | None:
     ):
         return None
     if version.reply is None:
-        version.reply = encoded({k: v for k, v in version.fields().items() if k != "id"})
+        version.reply = encoded(version.content.shown())
     return version.reply
 
 
 async def get_schema(call: Call) -> Json:
     wants_max_id = call.flag("fetchMaxId")
     version = await _by_id(call, may_lag=not wants_max_id)
-    fields = await described(call, version)
-    del fields["id"]
+    fields = await described(call, version, version.content.shown())
     if wants_max_id:
         fields["maxId"] = call.state.highest_id(subjects.context_of(version.subject))
     return fields
@@ -67,9 +66,7 @@ async def get_schema_by_guid(call: Call) -> Json:
         await call.store.catch_up_confirmed()
         if not (version := guid and _permitted(call, list(call.state.holders(guid)))):
             raise not_found.no_schema(call.path["guid"])
-    fields = await described(call, version)
-    del fields["subject"], fields["version"], fields["id"]
-    return fields
+    return await described(call, version, {"guid": version.guid, **version.content.shown()})
 
 
 async def list_ids_of_guid(call: Call) -> list[Json]:

@@ -43,9 +43,9 @@ def _encoded_list(entries: Iterable[object]) -> Steps[bytearray]:
     return body
 
 
-async def described(call: Call, version: SchemaVersion) -> Json:
-    """A version's fields, in the `format` and `referenceFormat` that the request asks for."""
-    fields = version.fields()
+async def described(call: Call, version: SchemaVersion, fields: Json | None = None) -> Json:
+    """A version's fields, or the given ones, in the request's `format` and `referenceFormat`."""
+    fields = fields or version.fields()
     if not call.request.query_string:
         return fields
     if call.text("findTags"):

@@ -133,7 +133,7 @@ def inherited(state: RegistryState, request: Registration, number: int | None) -
 
 def reply_for(version: SchemaVersion) -> Json:
     place = {"id": version.id, "version": version.version, "guid": version.guid}
-    return place | version.content.fields()
+    return place | version.content.shown()
 
 
 def _next_version(state: RegistryState, subject: str) -> int:
