@@ -3,6 +3,7 @@
 import asyncio
 from argparse import Namespace as Options
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -76,6 +77,9 @@ def check(options: Options) -> int:
         source = source._replace(references=_reference_texts(options, references))
         if is_known:
             messages = _client(options).incompatibilities(subject, source, references)
+            if messages:  # A registry calls an invalid schema incompatible too.
+                with suppress(KbrokerError):  # Its verdict stands without the extra's libraries.
+                    _run(operations.stored_forms, source, True)
         else:
             _run(operations.stored_forms, source, True)
             messages = _against_files(options, source)

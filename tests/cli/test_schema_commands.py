@@ -89,7 +89,8 @@ def test_a_subject_from_its_first_version_to_its_deletion(run):
     run("schemas", "check", basket, *flags)
     run("schemas", "register", basket, *flags)
     run("schemas", "check", basket, *flags)
-    assert run.run("schemas", "check", basket, "--subject", "basket")[0] == 1
+    code, said, _ = run.run("schemas", "check", basket, "--subject", "basket", "--json")
+    assert code == 1 and not json.loads(said)["valid"]
     assert run.json("schemas", "list") == [
         [
             {"subject": "basket", "version": 1, "id": 2, "type": "AVRO"},
