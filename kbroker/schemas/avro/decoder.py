@@ -2,7 +2,7 @@
 
 Neither library's reader can judge a producer's bytes. fastavro's takes a negative index to count
 from the end and builds as many items as a record declares, and it has no methods to override.
-The `avro` library's takes three times as long, before any check of ranges, booleans or keys.
+The `avro` library's takes over twice as long, before any check of ranges, booleans or keys.
 """
 
 import struct

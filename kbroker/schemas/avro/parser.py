@@ -6,8 +6,9 @@ inside one that has one. So the library gets each definition by itself, and ever
 
 import re
 import sys
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any
 
 from avro.constants import NAMED_TYPES, PRIMITIVE_TYPES
@@ -67,10 +68,13 @@ class Parser(Names):
         if name_attr not in self.names:
             self.default_namespace = None
             definition = self._definitions[name_attr]
-            named = make_avsc_object(
-                definition, self, validate_enum_symbols=False, validate_names=False
+            named: Any = make_avsc_object(
+                definition | {"fields": []}, self, validate_enum_symbols=False, validate_names=False
             )
             named.set_prop("doc", definition["doc"])  # The library drops that of a fixed.
+            # One at a time, since the library's search for duplicates takes quadratic time.
+            for field in definition.get("fields", []):
+                named.fields.extend(named.make_field_objects([field], self))
         return self.names[name_attr]
 
     def _prepare(self, node: Any, namespace: str, depth: int) -> Any:
@@ -80,9 +84,8 @@ class Parser(Names):
             )
         if isinstance(node, list):
             branches = [self._prepare(branch, namespace, depth + 1) for branch in node]
-            names = sorted(filter(self.has_name, branches))  # The library checks the others.
-            if twice := next((a for a, b in pairwise(names) if a == b), None):
-                raise InvalidSchemaError(f"Duplicate in union:{twice}")
+            # The library checks the branches that have no name.
+            _check_unique(filter(self.has_name, branches), "Duplicate in union:")
             return branches
         if not isinstance(node, str | dict):
             raise InvalidSchemaError(f"A type is a name, an object or a list, not {excerpt(node)}")
@@ -131,6 +134,7 @@ class Parser(Names):
                 inner = _required(field, "type", object, "No field type")
                 inner = self._prepare(inner, namespace, depth + 1)
                 definition["fields"].append(_field(field, inner))
+            _check_unique((field["name"] for field in node["fields"]), "Duplicate field ")
         self._found.append(definition)
         return name
 
@@ -159,6 +163,12 @@ def _outline(definition: dict[str, Any]) -> object:
     """What two definitions of one name must agree on."""
     fields = [(f["name"], f["type"], f.get("default", ...)) for f in definition.get("fields", [])]
     return fields, [definition.get(key) for key in ("type", CUSTOM, "symbols", "size")]
+
+
+def _check_unique(names: Iterable[str], complaint: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InvalidSchemaError(complaint + name)
 
 
 def _full_name(namespace: str, name: str) -> str:
