@@ -13,6 +13,7 @@ from tests.support.channels import Channels
 from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
 from tests.support.requests import create_topic
+from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import settings_for
 from tests.support.sharing import FROM_THE_START, REJECT, WireShareConsumer, configure
 from tests.support.shop import stuck_shop
@@ -204,3 +205,15 @@ def test_a_channel_is_listed_read_and_published_to(page, api):
         expect(page.get_by_text("Published at offset 2.")).to_be_visible()
         assert stream.data(1) == [{"a": 1}]
     assert not page.locator("main b, main img").count()
+
+
+def test_a_record_with_a_schema_is_shown_decoded(browser, kafka_broker):
+    stock, order = Stock(kafka_broker), {"id": 2**62 + 1, "item": "<b>tea</b>"}
+    stock.write("orders", (None, order), value_by=stock.avro(ORDER))
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(kafka_broker.http_url)
+        follow(page, "Topics")
+        follow(page, "orders")
+        row = page.get_by_role("row").filter(has_text="schema 1")
+        expect(row).to_contain_text('{"id":"about 4611686018427388000","item":"<b>tea</b>"}')
