@@ -277,6 +277,7 @@ PLANTED = {
             "extensions.registry.receipts:Receipts.reply_to", "found[1] if found else None", "None"
         ),
         workloads=["registry"],
+        kinds=["lost_responses"],
     ),
 }
 # The simulator does not catch these within the bound, so they run only when they are named.
