@@ -104,9 +104,7 @@ def test_an_unused_extension_loads_only_its_wiring_and_settings(tmp_path):
 def test_a_broker_with_http_and_no_registry_loads_nothing_of_schemas(tmp_path):
     loaded = serve(tmp_path, "http.listener=127.0.0.1:0")
     own = {name for name in loaded if name.startswith("kbroker.extensions.registry.")}
-    assert {name for name in own if not name.endswith("settings")} == {
-        "kbroker.extensions.registry.extension"
-    }
+    assert {name.rpartition(".")[2] for name in own} == {"extension", "settings"}
     assert not loaded & {"avro", "fastavro", "jsonschema", "grpc_tools", "google.protobuf"}
     assert not loaded & {"kbroker.schemas.formats", "kbroker.schemas.worker_pool"}
 

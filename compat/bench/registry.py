@@ -1,13 +1,14 @@
 """The schema registry: a lookup beside a bare aiohttp handler, loading, and a fresh test broker."""
 
 import json
+import random
 import re
 import socket
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ from kbroker.testing import EmbeddedBroker
 TITLE = "Schema registry"
 SCHEMAS, LOOKUPS, FRESH_BROKERS = 10_000, 20_000, 50
 _TIMEOUT_S = 60
+_TURN = 100
 
 
 class Bare(BrokerProcess):
@@ -65,23 +67,38 @@ def register(port, count):
     return bodies
 
 
-def look_up(server, port, bodies, count):
-    """On a raw socket, since a client library would take most of the time."""
-    ids, times_s = list(bodies), []
-    with socket.create_connection((HOST, port), _TIMEOUT_S) as peer, Meter(server) as meter:
-        for number in range(count):
-            schema_id = ids[number * 7919 % len(ids)]
-            request = f"GET /schemas/ids/{schema_id} HTTP/1.1\r\nHost: {HOST}\r\n\r\n".encode()
-            began_s, reply = time.perf_counter(), b""
-            peer.sendall(request)
-            while not reply.endswith(b"}"):
-                reply += (more := peer.recv(65536))
-                expect(bool(more), True, "an open connection")
-            times_s.append(time.perf_counter() - began_s)
-            expect(reply.partition(b"\r\n\r\n")[2].decode(), bodies[schema_id], "a lookup")
+def look_up(peer, schema_id, body):
+    """Returns the seconds. On a raw socket, since a client library would take most of them."""
+    request = f"GET /schemas/ids/{schema_id} HTTP/1.1\r\nHost: {HOST}\r\n\r\n".encode()
+    began_s, reply = time.perf_counter(), b""
+    peer.sendall(request)
+    while not reply.endswith(b"}"):
+        reply += (more := peer.recv(65536))
+        expect(bool(more), True, "an open connection")
+    elapsed_s = time.perf_counter() - began_s
+    expect(reply.partition(b"\r\n\r\n")[2].decode(), body, "a lookup")
+    return elapsed_s
+
+
+def compare_lookups(ports, bodies, count):
+    """The servers take short turns, so that the machine's noise reaches them alike."""
+    wanted = random.Random(0).choices(list(bodies.items()), k=count)
+    times_s = {server: [] for server in ports}
+    with ExitStack() as stack:
+        peers = {
+            server: stack.enter_context(socket.create_connection((HOST, port), _TIMEOUT_S))
+            for server, port in ports.items()
+        }
+        meters = {server: stack.enter_context(Meter(server)) for server in ports}
+        for first in range(0, count, _TURN):
+            for server, peer in peers.items():
+                times_s[server] += [look_up(peer, *each) for each in wanted[first : first + _TURN]]
     return {
-        "Lookup by id, p50 (µs)": statistics.median(times_s) * 1e6,
-        "CPU per lookup by id (µs)": meter.cpu_s / count * 1e6,
+        server.name: {
+            "Lookup by id, p50 (µs)": statistics.median(times_s[server]) * 1e6,
+            "CPU per lookup by id (µs)": meters[server].cpu_s / count * 1e6,
+        }
+        for server in ports
     }
 
 
@@ -115,15 +132,16 @@ def measure(scale, rounds):
 
     settings = {"durability": "os", "schema.registry.listener": f"{HOST}:{port}"}
     with KbrokerProcess(settings) as broker, tempfile.TemporaryDirectory() as folder:
-        empty_s, empty_mb = min(restart(broker, port, "/subjects") for _ in range(rounds))
+        empty_s, empty_mb = min(restart(broker, port, "/subjects") for _ in range(3))
         bodies = register(port, scaled(SCHEMAS, scale))
         (bodies_file := Path(folder, "bodies.json")).write_text(json.dumps(bodies))
         for _ in range(rounds):
             loaded_s, loaded_mb = restart(broker, port, f"/schemas/ids/{max(bodies)}")
             with Bare(bodies_file) as bare:
-                for server, its_port in (broker, port), (bare, bare.port):
-                    look_up(server, its_port, bodies, scaled(LOOKUPS // 10, scale))
-                    note(server.name, look_up(server, its_port, bodies, scaled(LOOKUPS, scale)))
+                ports = {broker: port, bare: bare.port}
+                compare_lookups(ports, bodies, scaled(LOOKUPS // 10, scale))
+                for name, figures in compare_lookups(ports, bodies, scaled(LOOKUPS, scale)).items():
+                    note(name, figures)
             fresh_ms = fresh_broker_ms(scaled(FRESH_BROKERS, scale))
             figures = {
                 f"Loading {len(bodies):,} schemas (s)": loaded_s - empty_s,
