@@ -43,11 +43,11 @@ def is_chosen(options: argparse.Namespace, field: str) -> bool:
 
 
 def runner() -> "SchemaRunner":
-    from kbroker.schemas.workers import ChildProcessRunner, run_inline
+    from kbroker.schemas.workers import WorkerPoolRunner, run_inline
     from kbroker.system.threads import Threads
 
     # The workers' bounds are POSIX's.
-    return run_inline if sys.platform == "win32" else ChildProcessRunner(Threads())
+    return run_inline if sys.platform == "win32" else WorkerPoolRunner(Threads())
 
 
 def reader(options: argparse.Namespace) -> "SchemaReader | None":

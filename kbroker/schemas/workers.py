@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar, TypeVarTuple
 from kbroker.schemas.schema import TooCostlyError, WorkersBusyError
 from kbroker.system.threads import Threads
 
-__all__ = ["ChildProcessRunner", "SchemaRunner", "TooCostlyError", "WorkersBusyError", "run_inline"]
+__all__ = ["SchemaRunner", "TooCostlyError", "WorkerPoolRunner", "WorkersBusyError", "run_inline"]
 
 MAX_CPU_S = 2.0
 _FOR_PRODUCERS = "first_invalid", "record_names"
@@ -21,7 +21,7 @@ class SchemaRunner(Protocol):
         """Raises what the function raises, `TooCostlyError` or `WorkersBusyError`."""
 
 
-class ChildProcessRunner:
+class WorkerPoolRunner:
     """It holds nothing that needs closing: the children are shared, and end when idle."""
 
     def __init__(self, threads: Threads) -> None:

@@ -10,15 +10,15 @@ import psutil
 import pytest
 
 from kbroker.schemas import worker_pool, workers
-from kbroker.schemas.workers import ChildProcessRunner, TooCostlyError, WorkersBusyError
+from kbroker.schemas.workers import TooCostlyError, WorkerPoolRunner, WorkersBusyError
 from kbroker.system.threads import Threads
 from tests.support.waiting import wait_until
 
 PRELUDE = """
 import asyncio, os, sys
-from kbroker.schemas.workers import ChildProcessRunner
+from kbroker.schemas.workers import WorkerPoolRunner
 from kbroker.system.threads import Threads
-def run(*call): return asyncio.run(ChildProcessRunner(Threads())(*call))
+def run(*call): return asyncio.run(WorkerPoolRunner(Threads())(*call))
 """
 
 
@@ -31,7 +31,7 @@ def pool(monkeypatch):
 
 
 def run(*call):
-    return asyncio.run(ChildProcessRunner(Threads())(*call))
+    return asyncio.run(WorkerPoolRunner(Threads())(*call))
 
 
 def submit(pool, queue, function, *args):
@@ -104,7 +104,7 @@ def test_the_reply_to_a_cancelled_call_goes_to_no_other(tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
 
     async def story():
-        runner = ChildProcessRunner(threads := Threads())
+        runner = WorkerPoolRunner(threads := Threads())
         call = asyncio.create_task(runner(type(gate).read_text, gate))
         with await asyncio.to_thread(open, gate, "w") as writer:
             call.cancel()

@@ -41,10 +41,10 @@ def catalog_factory(core: CoreParts) -> CatalogFactory:
 
 
 def new_calls(threads: Threads) -> "SchemaCalls":
-    from kbroker.schemas.workers import ChildProcessRunner
+    from kbroker.schemas.workers import WorkerPoolRunner
     from kbroker.views.schema_calls import SchemaCalls
 
-    return SchemaCalls(ChildProcessRunner(threads), _MAX_OVERRUNS)
+    return SchemaCalls(WorkerPoolRunner(threads), _MAX_OVERRUNS)
 
 
 def _outside_catalog(config: BrokerConfig, threads: Threads) -> "SchemaCatalog":

@@ -149,9 +149,9 @@ class RegistryExtension(Extension):
         return SchemaStore(*parts, core.brokers(), WaitingRunner(self.runner()))
 
     def _new_runner(self) -> "SchemaRunner":
-        from kbroker.schemas.workers import ChildProcessRunner
+        from kbroker.schemas.workers import WorkerPoolRunner
 
-        return ChildProcessRunner(self._core.replicas.threads)
+        return WorkerPoolRunner(self._core.replicas.threads)
 
     def _change_handler(self) -> "ApiHandler[Any, Any]":
         from kbroker.extensions.registry.peer_apis import change_handler
