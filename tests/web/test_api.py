@@ -22,7 +22,6 @@ def test_the_description_is_valid_and_has_exactly_the_routes(node, api):
         if m != "parameters"
     }
     served = {(r.method, r.resource.canonical) for r in node.web.router.application.router.routes()}
-    served.remove(("*", "/v1/registry/{path}"))  # Confluent's API, which has a page of its own.
     assert described == {route for route in served if route[0] not in ("HEAD", "OPTIONS")}
     assert api.get("/healthz") == api.get("/readyz") == {"status": "ok"}
 

@@ -99,7 +99,12 @@ class RegistryExtension(Extension):
         return self.server
 
     def add_http_routes(self, router: "HttpRouter") -> None:
-        router.application.router.add_route("*", _HTTP_PREFIX + "/{path:.*}", self._serve_over_http)
+        from kbroker.extensions.registry.openapi import OPERATIONS
+
+        router.paths.append({_HTTP_PREFIX + "/{path}": OPERATIONS})
+        resource = router.application.router.add_resource(_HTTP_PREFIX + "/{path:.*}")
+        for method in *OPERATIONS, "head":
+            resource.add_route(method, self._serve_over_http)
 
     async def _serve_over_http(self, request: "web.Request") -> "web.StreamResponse":
         if self.server:
