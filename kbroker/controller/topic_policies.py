@@ -25,7 +25,15 @@ class ReservedTopic(NamedTuple):
 
 
 RESERVED_TOPICS: dict[str, ReservedTopic] = {}
+# Topics that some brokers create and grow by such rules. To the others they are ordinary topics.
+OPTIONALLY_RESERVED_TOPICS: dict[str, Callable[[BrokerConfig], ReservedTopic | None]] = {}
 # Each gets a topic's name and its new settings, and rejects them with `ApiError`.
 CONFIG_POLICIES: list[Callable[[str, TopicConfig, MetadataImage, PlannedConfigs], None]] = []
 # The further ACLs that a setting takes, by its name. Each check gets the topic and the value.
 CONFIG_ACLS: dict[str, Callable[[str, str, Authorizer], None]] = {}
+
+
+def reservation_of(name: str, config: BrokerConfig) -> ReservedTopic | None:
+    if optional := OPTIONALLY_RESERVED_TOPICS.get(name):
+        return optional(config)
+    return RESERVED_TOPICS.get(name)

@@ -10,7 +10,7 @@ from kbroker.controller.metadata_version import check_settings
 from kbroker.controller.placement import place_replicas
 from kbroker.controller.records import NO_NODE, MetadataRecord, PartitionRecord, TopicRecord
 from kbroker.controller.topic_names import check_name
-from kbroker.controller.topic_policies import RESERVED_TOPICS, ReservedTopic
+from kbroker.controller.topic_policies import ReservedTopic, reservation_of
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
@@ -77,7 +77,7 @@ def plan_topic(
     if spec.name in image.topics:
         raise ApiError(Error.TOPIC_ALREADY_EXISTS, f"Topic '{spec.name}' already exists.")
     yield from _check_collision(spec.name, image)
-    if reserved := RESERVED_TOPICS.get(spec.name):
+    if reserved := reservation_of(spec.name, config):
         spec = _with_defaults(spec, reserved, image, config)
     configs = check_topic_configs(
         spec.name,
@@ -99,7 +99,7 @@ def plan_topic(
 
 
 def plan_partition_increase(
-    increase: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan]
+    increase: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan], config: BrokerConfig
 ) -> Steps[PartitionIncreasePlan]:
     topic = image.topics.get(increase.name)
     if topic is None:
@@ -113,7 +113,7 @@ def plan_partition_increase(
     if topic.is_internal:
         # Group and transactional ids would hash to other partitions than those with their state.
         raise ApiError(Error.INVALID_PARTITIONS, "An internal topic's partitions are fixed.")
-    if reserved := RESERVED_TOPICS.get(topic.name):
+    if reserved := reservation_of(topic.name, config):
         raise ApiError(Error.INVALID_PARTITIONS, reserved.partitions_error)
     if increase.assignments is not None and len(increase.assignments) != added:
         raise _bad_assignment(f"{added} new partitions need {added} assignments.")

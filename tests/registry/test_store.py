@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from confluent_kafka import Producer
 
 from kbroker.extensions.registry import receipts, store
 from kbroker.extensions.registry.errors import RegistryError
@@ -13,6 +14,7 @@ from kbroker.protocol.messages.create_partitions import (
     CreatePartitionsRequest,
     CreatePartitionsTopic,
 )
+from kbroker.protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
 from kbroker.protocol.messages.read_schema_log import ReadSchemaLogRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
@@ -99,6 +101,19 @@ def test_the_topic_is_an_ordinary_one_to_a_broker_without_the_registry(broker, s
         grown = wire.call(CreatePartitionsRequest([CreatePartitionsTopic("_schemas", 3, None)]))
     assert not grown.results[0].error_code
     assert stores.node().image.topics["_schemas"].configs == {}
+
+
+def test_a_client_of_a_broker_with_the_registry_gets_no_unfit_topic_by_default():
+    settings = {"schema.registry.listener": "127.0.0.1:0", "num.partitions": 3}
+    with EmbeddedBroker(settings) as broker, Wire(broker.bootstrap_servers) as wire:
+        (made,) = wire.call(CreateTopicsRequest([CreatableTopic("_schemas", 2, 1)])).topics
+        assert made.error_code == Error.INVALID_PARTITIONS
+        Producer({"bootstrap.servers": broker.bootstrap_servers}).list_topics("_schemas", 30)
+        stores = Stores(broker)
+        wait_until(lambda: "_schemas" in stores.node().image.topics)
+        grown = wire.call(CreatePartitionsRequest([CreatePartitionsTopic("_schemas", 3, None)]))
+        assert "one partition" in grown.results[0].error_message
+        assert stores.register("s", "a") == 1
 
 
 def test_a_deleted_topic_takes_the_state_with_it(broker, stores):

@@ -8,7 +8,7 @@ from kbroker.config.broker import BrokerConfig, declare_topic_settings
 from kbroker.config.listeners import Address
 from kbroker.config.topic import TopicConfig
 from kbroker.controller.image import TopicImage
-from kbroker.controller.topic_policies import CONFIG_POLICIES
+from kbroker.controller.topic_policies import CONFIG_POLICIES, OPTIONALLY_RESERVED_TOPICS
 from kbroker.errors import StartupError
 from kbroker.extensions.registry import settings
 from kbroker.extensions.registry.settings import (
@@ -54,6 +54,7 @@ class RegistryExtension(Extension):
         BrokerConfig.declare(LISTENER, on_load=registry_address)
         declare_topic_settings(*settings.OF_TOPICS, on_load=settings.force_decoding)
         CONFIG_POLICIES.append(settings.check_validation)
+        OPTIONALLY_RESERVED_TOPICS[SCHEMAS_TOPIC] = settings.schemas_topic_rules
 
     @staticmethod
     def listen_addresses(config: BrokerConfig) -> Mapping[str, Address]:

@@ -9,10 +9,20 @@ from kbroker.config.setting import Setting
 from kbroker.config.topic import TopicConfig
 from kbroker.config.value_types import BOOLEAN, TEXT, ConfigType, ValueType, one_of
 from kbroker.controller.image import INTERNAL_TOPICS, MetadataImage
-from kbroker.controller.topic_policies import RESERVED_TOPICS, PlannedConfigs
+from kbroker.controller.topic_policies import RESERVED_TOPICS, PlannedConfigs, ReservedTopic
 from kbroker.protocol.errors import ApiError, Error
 
 SCHEMAS_TOPIC = "_schemas"
+SCHEMAS_TOPIC_RULES = ReservedTopic(
+    lambda config: config.offsets_replication_factor,
+    {
+        "cleanup.policy": "compact",
+        "compression.type": "producer",  # So that a node without the codecs can read it.
+        "segment.bytes": str(16 * 1024 * 1024),  # Every load reads the uncompacted segment.
+        "unclean.leader.election.enable": "false",  # A lost record's id would be given out again.
+    },
+    f"The schema registry needs {SCHEMAS_TOPIC} to have one partition.",
+)
 # Only child processes import most of these, so a missing one would show at the first schema.
 LIBRARIES = "aiohttp", "avro", "grpc_tools", "jsonschema"
 _PACKAGE = "io.confluent.kafka.serializers.subject."
@@ -79,6 +89,11 @@ def registry_address(config: BrokerConfig) -> Address | None:
     if not config[LISTENER]:
         return None
     return parse_address(config[LISTENER], f"--schema-registry ({LISTENER.name})")
+
+
+def schemas_topic_rules(config: BrokerConfig) -> ReservedTopic | None:
+    """Without them, a client that only asks for the topic would create one that is unfit."""
+    return SCHEMAS_TOPIC_RULES if config[LISTENER] else None
 
 
 def is_validated(config: TopicConfig) -> bool:

@@ -1,13 +1,13 @@
 """The `_schemas` topic: how it is made, what makes it unfit, and how its leader is read.
 
-It is an ordinary topic, which another registry may own. So the controller has no rules for it, and
-only a node that serves the registry changes it.
+It is an ordinary topic, which another registry may own. So only a node that serves the registry has
+rules for it, or changes it.
 """
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.controller.image import MetadataImage
 from kbroker.controller.topic_rules import TopicSpec, most_replicas
-from kbroker.extensions.registry.settings import SCHEMAS_TOPIC
+from kbroker.extensions.registry.settings import SCHEMAS_TOPIC, SCHEMAS_TOPIC_RULES
 from kbroker.protocol.errors import ApiError, Error
 from kbroker.protocol.messages.read_schema_log import ReadSchemaLogRequest, ReadSchemaLogResponse
 from kbroker.replication.partition import Partition
@@ -15,17 +15,11 @@ from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.system.steps import Steps
 
 _READ_BYTES = 1024 * 1024
-_CONFIGS = {
-    "cleanup.policy": "compact",
-    "compression.type": "producer",  # So that a node without the codecs can read it.
-    "segment.bytes": str(16 * 1024 * 1024),  # Every load reads the segment that is not compacted.
-    "unclean.leader.election.enable": "false",  # A lost record's id would be given out again.
-}
 
 
 def new_topic(image: MetadataImage, config: BrokerConfig) -> TopicSpec:
-    factor = min(config.offsets_replication_factor, most_replicas(image))
-    return TopicSpec(SCHEMAS_TOPIC, 1, factor, _CONFIGS)
+    factor = min(SCHEMAS_TOPIC_RULES.replication_factor(config), most_replicas(image))
+    return TopicSpec(SCHEMAS_TOPIC, 1, factor, SCHEMAS_TOPIC_RULES.default_configs)
 
 
 def led_partition(replicas: ReplicaManager, topic_id: bytes) -> Partition:
