@@ -9,28 +9,32 @@ from typing import Any
 from kbroker.schemas.formats import parse
 from kbroker.schemas.schema import SchemaSource, SchemaType
 
+# A Protobuf record's message indexes. Other formats have none.
+Indexes = tuple[int, ...]
+RecordNames = dict[Indexes, frozenset[str]]
 
-def record_names(source: SchemaSource) -> frozenset[str]:
-    """Avro's full names, JSON Schema's title, or the full names of a Protobuf file's messages.
+
+def record_names(source: SchemaSource) -> RecordNames:
+    """Avro's full names, JSON Schema's title, or the full name of each Protobuf message.
     Like the functions of `operations`, a child process can run it."""
     schema = parse(source)
     if source.type is SchemaType.PROTOBUF:
         descriptors = import_module("google.protobuf.descriptor_pb2")
         serialized = b64decode(schema.formatted("serialized") or "")
         file = descriptors.FileDescriptorProto.FromString(serialized)
-        return frozenset(_message_names(file.package, file.message_type))
+        return dict(_message_names(file.package, (), file.message_type))
     root = json.loads(schema.canonical())
     if source.type is SchemaType.AVRO:
-        return frozenset(map(_avro_name, root if isinstance(root, list) else [root]))
+        return {(): frozenset(map(_avro_name, root if isinstance(root, list) else [root]))}
     title = root.get("title") if isinstance(root, dict) else None
-    return frozenset([title] if isinstance(title, str) else [])
+    return {(): frozenset([title] if isinstance(title, str) else [])}
 
 
-def _message_names(scope: str, messages: Iterable[Any]) -> Iterator[str]:
-    for message in messages:
+def _message_names(scope: str, outer: Indexes, messages: Iterable[Any]) -> Iterator[tuple[Indexes, frozenset[str]]]:
+    for index, message in enumerate(messages):
         name = f"{scope}.{message.name}" if scope else message.name
-        yield name
-        yield from _message_names(name, message.nested_type)
+        yield (*outer, index), frozenset([name])
+        yield from _message_names(name, (*outer, index), message.nested_type)
 
 
 def _avro_name(schema: str | dict[str, Any]) -> str:

@@ -115,12 +115,30 @@ def test_records_must_decode_only_where_the_topic_says_so(broker, schema_type):
 @pytest.mark.parametrize("schema_type", FORMATS)
 def test_record_name_strategies(broker, schema_type):
     schema = FORMATS[schema_type][0]
-    record = value(broker.register("t-value", schema, schema_type))
+    record = value(broker.register("t-value", schema, schema_type), FORMATS[schema_type][1])
     for strategy, subject in (RECORD_NAME, "shop.Order"), (TOPIC_RECORD_NAME, "t-shop.Order"):
         broker.set(VALUES | {STRATEGY: strategy})
         assert repr(subject) in broker.faults(record)[0]
         broker.register(subject, schema, schema_type)
         broker.write(record)
+
+
+def test_a_protobuf_record_is_named_by_its_own_message(broker):
+    schema = 'syntax = "proto3"; package p; message A { message Inner {} } message B {}'
+    broker.set(VALUES | {STRATEGY: RECORD_NAME})
+    schema_id = broker.register("p.B", schema, "PROTOBUF")
+    a, b, inner, absent, cut_off = (
+        value(schema_id, indexes) for indexes in (b"\0", b"\2\2", b"\4\0\0", b"\2\4", b"\4")
+    )
+    in_header = Record(value=b"", headers=[(b"__value_schema_id", b.value)])
+    for _ in range(3):  # From the second on, the fast path knows the request.
+        broker.write(b, in_header)
+    faults = broker.faults(b, a, inner, absent, cut_off)
+    assert list(faults) == [1, 2, 3, 4]
+    assert "subject 'p.A'" in faults[1] and "subject 'p.A.Inner'" in faults[2]
+    assert "has no message" in faults[3] and "has no message" in faults[4]
+    broker.register("p.A", schema, "PROTOBUF")
+    broker.write(a, b)
 
 
 def test_a_context_has_its_own_subjects(broker):

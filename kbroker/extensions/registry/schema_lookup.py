@@ -9,7 +9,7 @@ from kbroker.extensions.registry.errors import RegistryError
 from kbroker.extensions.registry.state import RegistryState
 from kbroker.extensions.registry.store import SchemaStore
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.schemas.record_names import record_names
+from kbroker.schemas.record_names import RecordNames, record_names
 from kbroker.schemas.schema import SchemaSource
 from kbroker.schemas.workers import SchemaRunner, WorkersBusyError
 from kbroker.system.clock import Clock
@@ -27,7 +27,7 @@ class SchemaLookup:
         self, store: Callable[[], SchemaStore], run: Callable[[], SchemaRunner], clock: Clock
     ) -> None:
         self._store, self._run, self._clock = store, run, clock
-        self.names: dict[SchemaSource, frozenset[str]] = {}
+        self.names: dict[SchemaSource, RecordNames] = {}
         self._failure, self._failed_ms = "", -float("inf")
 
     @property
@@ -46,7 +46,7 @@ class SchemaLookup:
                 return
         raise _retriable(f"The schema registry cannot be read now: {self._failure}")
 
-    def load_names(self, source: SchemaSource) -> Steps[frozenset[str]]:
+    def load_names(self, source: SchemaSource) -> Steps[RecordNames]:
         if (names := self.names.get(source)) is None:
             names = self.names[source] = yield from self.run(record_names, source)
             if len(self.names) > _MAX_NAMED_SCHEMAS:

@@ -1,12 +1,15 @@
 """Which schema ids a topic takes for its keys, or for its values."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from kbroker.config.setting import quote
 from kbroker.extensions.registry.schema_lookup import SchemaLookup
 from kbroker.extensions.registry.settings import TOPIC_NAME, TOPIC_RECORD_NAME
 from kbroker.schemas.framing import KEY_ID_HEADER, VALUE_ID_HEADER, SchemaId
-from kbroker.schemas.schema import InvalidSchemaError
+from kbroker.schemas.protobuf.message_indexes import read_indexes
+from kbroker.schemas.record_names import Indexes
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaType
 from kbroker.system.steps import Steps
 
 
@@ -22,7 +25,17 @@ class SubjectRule:
         self._subject = f"{qualifier}{topic}-{self.part}" if strategy == TOPIC_NAME else None
         self._prefix = f"{qualifier}{topic}-" if strategy == TOPIC_RECORD_NAME else qualifier
 
-    def is_known_to_take(self, schema_id: SchemaId) -> bool:
+    def indexes_of(self, schema_id: SchemaId, payload: bytes) -> Indexes:
+        """The Protobuf message that names the record's subject. It is empty if none does."""
+        if self._subject:
+            return ()
+        version = next(self._lookup.state.holders(schema_id, self.context), None)
+        if version and version.content.type == SchemaType.PROTOBUF:
+            with suppress(InvalidRecordError):
+                return read_indexes(payload)[0]
+        return ()
+
+    def is_known_to_take(self, schema_id: SchemaId, indexes: Indexes = ()) -> bool:
         lookup = self._lookup
         if self._subject:
             return lookup.state.is_of_subject(schema_id, self._subject)
@@ -30,11 +43,12 @@ class SubjectRule:
             source = lookup.state.source_of(schema_id, self.context)
         except InvalidSchemaError:
             return False
-        return source is not None and self._is_named(schema_id, lookup.names.get(source, ()))
+        names = lookup.names.get(source, {}) if source else {}
+        return self._is_named(schema_id, names.get(indexes, ()))
 
-    def objection_to(self, schema_id: SchemaId) -> Steps[str | None]:
+    def objection_to(self, schema_id: SchemaId, indexes: Indexes) -> Steps[str | None]:
         """Why the id is refused, as far as this node has read the registry."""
-        if self.is_known_to_take(schema_id):
+        if self.is_known_to_take(schema_id, indexes):
             return None
         start = f"has schema id {schema_id}, which"
         if self._subject:
@@ -42,9 +56,11 @@ class SubjectRule:
         try:
             if (source := self._lookup.state.source_of(schema_id, self.context)) is None:
                 return f"{start} is not registered."
-            names = yield from self._lookup.load_names(source)
+            names = (yield from self._lookup.load_names(source)).get(indexes)
         except InvalidSchemaError as error:
             return f"{start} cannot be read: {error}"
+        if names is None:
+            return f"{start} has no message with the record's message indexes."
         if self._is_named(schema_id, names):
             return None
         if not names:

@@ -20,6 +20,8 @@ from kbroker.protocol.record_scanner import HeaderWatch
 from kbroker.protocol.records import scanner_of
 from kbroker.schemas.framing import GUID_PREFIX_BYTES, SchemaId, split_frame
 from kbroker.schemas.operations import first_invalid
+from kbroker.schemas.protobuf.message_indexes import MAX_INDEX_BYTES
+from kbroker.schemas.record_names import Indexes
 from kbroker.schemas.schema import InvalidSchemaError
 from kbroker.security.authorizer import Authorizer
 from kbroker.system.steps import Steps
@@ -28,6 +30,7 @@ from kbroker.system.steps import Steps
 _MAX_CALL_RECORDS, _MAX_CALL_BYTES = 1000, 128 * 1024
 _MAX_UNDECODABLE_RECORDS = 32  # Finding each takes a call.
 _MAX_CAUSE_CHARS = 500
+_MAX_PREFIX_BYTES = GUID_PREFIX_BYTES + MAX_INDEX_BYTES
 _WORK_PER_RECORD = 128
 
 
@@ -98,20 +101,22 @@ class SchemaCheck:
 
     def _check_ids(self, header: BatchHeader, body: bytes) -> Steps[None]:
         faults, is_current = dict[int, str](), False
-        objections: dict[tuple[SubjectRule, SchemaId], str | None] = {}
+        objections: dict[tuple[SubjectRule, SchemaId, Indexes], str | None] = {}
         for part in self._parts(header, body):
             if part is None:
                 yield None
                 continue
             rule = part.rule
-            if framed := split_frame(part.data[:GUID_PREFIX_BYTES].tobytes(), part.id_header):
-                if (rule, schema_id := framed[0]) not in objections:
-                    if not (is_current or rule.is_known_to_take(schema_id)):
+            if framed := split_frame(part.data[:_MAX_PREFIX_BYTES].tobytes(), part.id_header):
+                schema_id, indexes = framed[0], rule.indexes_of(*framed)
+                if (rule, schema_id, indexes) not in objections:
+                    if not (is_current or rule.is_known_to_take(schema_id, indexes)):
                         yield from self._lookup.catch_up()  # Once, however many ids are unknown.
-                        is_current = True
-                    objections[rule, schema_id] = yield from rule.objection_to(schema_id)
+                        is_current, indexes = True, rule.indexes_of(*framed)
+                    objection = yield from rule.objection_to(schema_id, indexes)
+                    objections[rule, schema_id, indexes] = objection
                     yield None
-                objection = objections[rule, schema_id]
+                objection = objections[rule, schema_id, indexes]
             elif part.id_header is None:
                 objection = (
                     "does not begin with a schema id. Write it with a registry's serializer."

@@ -7,6 +7,7 @@ from kbroker.schemas.schema import InvalidRecordError
 
 MAX_INDEXES = 100
 _MAX_VARINT_BYTES = 5
+MAX_INDEX_BYTES = (1 + MAX_INDEXES) * _MAX_VARINT_BYTES
 
 
 def read_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
