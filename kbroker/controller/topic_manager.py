@@ -57,7 +57,9 @@ class TopicManager:
     ) -> list[PartitionIncreasePlan | ApiError]:
         """Returns one outcome per topic. The topic names must differ."""
         return await self._controller.commit_each(
-            increases, partial(plan_partition_increase, config=self._config), lambda plan: [] if validate_only else plan.records
+            increases,
+            partial(plan_partition_increase, config=self._config),
+            lambda plan: [] if validate_only else plan.records,
         )
 
     async def ensure(self, specs: Sequence[TopicSpec]) -> None:

@@ -99,7 +99,10 @@ def plan_topic(
 
 
 def plan_partition_increase(
-    increase: PartitionIncrease, image: MetadataImage, planned: Sequence[PartitionIncreasePlan], config: BrokerConfig
+    increase: PartitionIncrease,
+    image: MetadataImage,
+    planned: Sequence[PartitionIncreasePlan],
+    config: BrokerConfig,
 ) -> Steps[PartitionIncreasePlan]:
     topic = image.topics.get(increase.name)
     if topic is None:

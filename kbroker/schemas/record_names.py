@@ -30,7 +30,9 @@ def record_names(source: SchemaSource) -> RecordNames:
     return {(): frozenset([title] if isinstance(title, str) else [])}
 
 
-def _message_names(scope: str, outer: Indexes, messages: Iterable[Any]) -> Iterator[tuple[Indexes, frozenset[str]]]:
+def _message_names(
+    scope: str, outer: Indexes, messages: Iterable[Any]
+) -> Iterator[tuple[Indexes, frozenset[str]]]:
     for index, message in enumerate(messages):
         name = f"{scope}.{message.name}" if scope else message.name
         yield (*outer, index), frozenset([name])

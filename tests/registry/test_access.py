@@ -1,11 +1,14 @@
 """Who may use the registry: logins, certificates, ACLs by subject, and the audit log."""
 
+import asyncio
 import json
 import ssl
 
 import pytest
 
-from kbroker.security.acls import Operation, Resource
+from kbroker.extensions.registry.access import SubjectAccess
+from kbroker.security.acls import Operation, Permission, Resource
+from kbroker.system.scheduler import Pacer
 from kbroker.testing import EmbeddedBroker
 from tests.support.certificates import Authority, trusting
 from tests.support.commands import Commands
@@ -45,6 +48,9 @@ class Secured:
 
     def allow(self, name, *rights):
         add_acls(self._wire, *(allowing(name, *each) for each in rights))
+
+    def deny(self, name, *right):
+        add_acls(self._wire, allowing(name, *right)._replace(permission=Permission.DENY))
 
     def audited(self, user):
         events = map(json.loads, self._audit_path.read_text().splitlines())
@@ -211,3 +217,25 @@ def test_skipping_the_compatibility_check_takes_the_right_to_configure(secured):
     assert ann.error("POST", "/subjects/secret/versions?force=true", STRING)[:2] == DENIED
     secured.allow("ann", on("secret", Operation.ALTER_CONFIGS))
     assert ann("POST", "/subjects/secret/versions?force=true", STRING)["version"] == 2
+
+
+def test_the_loop_turns_while_the_subjects_of_a_schema_are_checked(secured, monkeypatch):
+    for number in range(5):
+        secured.admin("POST", f"/subjects/secret-{number}/versions", LONG)
+    ann, may, events = secured.user("ann"), SubjectAccess.may, []
+
+    def checking(*arguments):
+        events.append("check")
+        asyncio.get_running_loop().call_soon(events.append, "turn")
+        return may(*arguments)
+
+    monkeypatch.setattr(SubjectAccess, "may", checking)
+    monkeypatch.setattr(Pacer, "is_due", True)
+    assert ann.error("GET", "/schemas/ids/2/schema")[:2] == DENIED
+    assert len(events) >= 12 and events == ["check", "turn"] * (len(events) // 2)
+
+
+def test_the_registry_works_for_a_user_who_is_denied_its_topic(secured):
+    ann = secured.user("ann", (Operation.ALL, Resource.TOPIC, "*"))
+    secured.deny("ann", Operation.ALL, Resource.TOPIC, "_schemas")
+    assert ann("POST", "/subjects/new/versions", {"schema": '"boolean"'})["id"] == 3

@@ -2,7 +2,7 @@
 
 from kbroker.client.schema_registry import SchemaRegistryClient
 from kbroker.schemas.schema import SchemaSource, SchemaType
-from kbroker.security.acls import Operation, Resource
+from kbroker.security.acls import Operation, Permission, Resource
 from kbroker.testing import EmbeddedBroker
 from tests.support.http import WITH_HTTP, Http
 from tests.support.node import RunningNode
@@ -68,6 +68,9 @@ def test_a_user_needs_the_right_to_read_the_subject(tmp_path):
         add_acls(node.admin, allowing("ann", Operation.READ, Resource.TOPIC, "@t-value"))
         ann("POST", RECORDS, body)
         assert [each["value_decoded"] for each in ann.get(RECORDS)["records"]] == [TEA, TEA]
+        hidden = allowing("ann", Operation.DESCRIBE, Resource.TOPIC, "@t-value")
+        add_acls(node.admin, hidden._replace(permission=Permission.DENY))
+        assert "value_decoded" not in ann.get(RECORDS)["records"][0]
 
 
 def test_an_outside_registry_and_its_loss(tmp_path):

@@ -6,6 +6,7 @@ from kbroker.extensions.registry.errors import RegistryError
 from kbroker.observe.event_bus import CHANGE
 from kbroker.security.acls import SUBJECT_PREFIX, Operation, Resource
 from kbroker.security.authorizer import Authorizer
+from kbroker.system.scheduler import Pacer
 
 _DENIED = 40301
 _MAX_SHOWN_CHARS = 300
@@ -29,12 +30,19 @@ class SubjectAccess:
             self._authorizer.denial(operation, Resource.TOPIC, SUBJECT_PREFIX + subject)
             raise _denial(operation, f"Subject: {subject[:_MAX_SHOWN_CHARS]}")
 
-    def require_for_schema(self, operation: Operation, subjects: list[str]) -> None:
-        """One subject of a schema is enough. The error names none, since the user gave an id."""
-        if self.is_checked and not any(self.may(operation, each) for each in subjects):
-            name = SUBJECT_PREFIX + min(subjects, default="")
-            self._authorizer.denial(operation, Resource.TOPIC, name)
-            raise _denial(operation, "every subject of this schema")
+    async def first_visible(self, subjects: list[str]) -> int | None:
+        """Its position. Thousands of subjects can share a schema, so this pauses."""
+        pacer = Pacer()
+        for position, subject in enumerate(subjects):
+            if self.may(Operation.DESCRIBE, subject):
+                return position
+            await pacer.breathe()
+        return None
+
+    def denial_of_schema(self, subject: str) -> RegistryError:
+        """Logs one of its subjects. The error names none, since the user gave an id."""
+        self._authorizer.denial(Operation.DESCRIBE, Resource.TOPIC, SUBJECT_PREFIX + subject)
+        return _denial(Operation.DESCRIBE, "every subject of this schema")
 
     def require_global(self, operation: Operation) -> None:
         """The registry's own config and mode take a right on the cluster."""

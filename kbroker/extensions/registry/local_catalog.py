@@ -25,7 +25,8 @@ class LocalCatalog:
             state = self._store.state
             if not (holders := state.subjects_of(schema_id, context)):
                 return None
-            self._access.require_for_schema(Operation.READ, holders)
+            if await self._access.first_visible(holders) is None:
+                raise self._access.denial_of_schema(holders[0])
             return state.source_of(schema_id, context)
 
     async def subjects_of(self, schema_id: int, subject: str) -> list[str]:
@@ -38,7 +39,7 @@ class LocalCatalog:
             await self._catch_up()
             state = self._store.state
             name = state.settings.aliased(subjects.qualified(subject))
-            self._access.require(Operation.READ, name)
+            self._access.require(Operation.DESCRIBE, name)
         found = state.latest(name) if version is None else state.version(name, version, False)
         if found is None:
             return None

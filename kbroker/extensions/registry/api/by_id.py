@@ -1,6 +1,7 @@
 """`/schemas/ids` and `/schemas/guids`. An id keeps its schema, so a hit is answered at once."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from uuid import UUID
 
 from aiohttp import web
@@ -62,9 +63,9 @@ async def list_versions(call: Call) -> web.Response:
 
 async def get_schema_by_guid(call: Call) -> Json:
     guid = _guid(call)
-    if not (version := guid and _preferred(call, call.state.holders(guid))):
+    if not (version := guid and await _preferred(call, call.state.holders(guid))):
         await call.store.catch_up_confirmed()
-        if not (version := guid and _permitted(call, list(call.state.holders(guid)))):
+        if not (version := guid and await _permitted(call, list(call.state.holders(guid)))):
             raise not_found.no_schema(call.path["guid"])
     return await described(call, version, {"guid": version.guid, **version.content.shown()})
 
@@ -90,18 +91,18 @@ async def _by_id(call: Call, may_lag: bool, is_named: bool = True) -> SchemaVers
     if may_lag:
         subject, context, name = _hint(call)
         holders = call.state.holders(schema_id, context, subject if name else None)
-        if version := _preferred(call, holders):
+        if version := await _preferred(call, holders):
             return version
     await call.store.catch_up_confirmed()
     subject, context, name = _hint(call)
     # A serializer names its topic's subject, which need not hold the schemas that it reads.
     for each in call.searched(subject) if name else ():
-        if version := _preferred(
+        if version := await _preferred(
             call, call.state.holders(schema_id, subjects.context_of(each), each)
         ):
             return version
     only = subject if name and context != subjects.DEFAULT_CONTEXT else None
-    if version := _permitted(call, list(call.state.holders(schema_id, context, only))):
+    if version := await _permitted(call, list(call.state.holders(schema_id, context, only))):
         return version
     raise not_found.no_schema(schema_id if is_named else None)
 
@@ -112,21 +113,17 @@ def _hint(call: Call) -> tuple[str, str, str]:
     return subject, *subjects.split(subject)
 
 
-def _preferred(call: Call, holders: Iterable[SchemaVersion]) -> SchemaVersion | None:
+async def _preferred(call: Call, holders: Iterable[SchemaVersion]) -> SchemaVersion | None:
     """One that the user may see, and if possible not a deleted one."""
-    deleted = None
-    for each in holders:
-        if call.may_see(each.subject):
-            if not each.is_deleted:
-                return each
-            deleted = each
-    return deleted
+    ranked = sorted(holders, key=attrgetter("is_deleted"))
+    position = await call.access.first_visible([each.subject for each in ranked])
+    return None if position is None else ranked[position]
 
 
-def _permitted(call: Call, holders: list[SchemaVersion]) -> SchemaVersion | None:
-    if holders:
-        call.access.require_for_schema(Operation.DESCRIBE, [each.subject for each in holders])
-    return _preferred(call, holders)
+async def _permitted(call: Call, holders: list[SchemaVersion]) -> SchemaVersion | None:
+    if (version := await _preferred(call, holders)) or not holders:
+        return version
+    raise call.access.denial_of_schema(holders[0].subject)
 
 
 async def _versions_of_id(call: Call) -> list[SchemaVersion]:
