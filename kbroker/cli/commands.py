@@ -17,7 +17,7 @@ from kbroker.cli.options import (
     text,
     whole_number,
 )
-from kbroker.cli.schema_options import add_registry
+from kbroker.cli.schema_options import add_decoding, add_registry
 from kbroker.config.times import TIME_FORMS
 
 
@@ -178,7 +178,7 @@ def _consume(commands: Any) -> None:
     form = parser.add_mutually_exclusive_group().add_argument
     form("--long", "-l", action="store_true", help="time, partition:offset, key, value, headers")
     form("--raw", action="store_true", help="values byte for byte, for a file or a pipe")
-    add_registry(parser, "decode keys and values by their schemas")
+    add_decoding(parser)
 
 
 def _find(commands: Any) -> None:
@@ -201,7 +201,7 @@ def _find(commands: Any) -> None:
     add("--limit", metavar="N", type=small_number, default=1000, help="default: 1000")
     add("--scan", metavar="N", type=whole_number, default=1_000_000,
         help="go through at most about N records that no index covers (default: 1000000)")
-    add_registry(parser, "decode keys and values by their schemas")
+    add_decoding(parser)
 
 
 def _cluster(commands: Any) -> None:

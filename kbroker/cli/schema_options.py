@@ -28,6 +28,12 @@ def add_registry(parser: argparse.ArgumentParser, purpose: str) -> Callable[...,
     return group.add_argument
 
 
+def add_decoding(parser: argparse.ArgumentParser) -> None:
+    add = add_registry(parser, "decode keys and values by their schemas")
+    meaning = "also decode what could be a 64-bit integer or a binary key"
+    add("--trust-schema-ids", action="store_true", help=meaning)
+
+
 def registry_url(options: argparse.Namespace) -> str | None:
     if options.schema_registry == "":  # An unset shell variable must not turn the encoding off.
         raise ConfigError("the URL of --schema-registry is empty")

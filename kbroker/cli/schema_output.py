@@ -25,7 +25,13 @@ class SchemaReader:
     def __init__(self, options: argparse.Namespace, catalog: SchemaCatalog, run: SchemaRunner):
         self._options, self._catalog = options, catalog
         calls = SchemaCalls(run)
-        self._decoder = RecordDecoder(options.topic, catalog, calls, is_ascii=options.json)
+        self._decoder = RecordDecoder(
+            options.topic,
+            catalog,
+            calls,
+            is_ascii=options.json,
+            trusts_ids=options.trust_schema_ids,
+        )
         # Plain `consume` shows no keys, so it needs none of their schemas.
         self._shows_keys = options.json or getattr(options, "long", True)
         self._noted: set[object] = set()

@@ -83,10 +83,12 @@ class RecordDecoder:
         *,
         is_ascii: bool = True,
         is_lenient: bool = False,
+        trusts_ids: bool = False,
         max_chars: float = float("inf"),
     ) -> None:
         self._topic, self._catalog, self._calls = topic, catalog, calls
         self._is_ascii, self._is_lenient, self._chars_left = is_ascii, is_lenient, max_chars
+        self._trusts_ids = trusts_ids
         self._failure: str | None = None
         self._subjects: dict[tuple[int, Field], list[str]] = {}
 
@@ -146,7 +148,7 @@ class RecordDecoder:
             source = await self._catalog.source_of(schema_id, f"{self._topic}-{field}")
             if source is None:
                 raise _UndecodableError(f"the registry has no schema {schema_id}")
-            doubts = await self._doubts(schema_id, group, field)
+            doubts = {} if self._trusts_ids else await self._doubts(schema_id, group, field)
             payloads = [each.payload for each in group if each.position not in doubts]
             results = iter(await self._run(function, option, schema_id, source, payloads))
             return [doubts.get(each.position) or next(results) for each in group]
@@ -200,7 +202,8 @@ class RecordDecoder:
             return {}
         is_for_values = subjects and all(each.endswith("-value") for each in subjects)
         error = _UndecodableError(
-            f"it may be plain binary data, as schema {schema_id} is not of subject {own!r}"
+            f"it may be plain binary data, as schema {schema_id} is not of subject {own!r}; "
+            "to decode it all the same, give --trust-schema-ids, or trust_schema_ids=true over HTTP"
         )
         return {
             each.position: error

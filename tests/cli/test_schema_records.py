@@ -193,7 +193,10 @@ def test_integers_that_look_framed_are_shown_raw(stock, run):
     assert "2 keys could not be decoded" in run.run("find", "t", "--decoded-key", "hi")[2]
     code, shown, note = run.run("consume", "counts")
     assert (code, shown) == (0, "\\x00\\x00\\x00\\x00\\x01\\x04hi\n")
-    assert "the value at 0:0 is shown as bytes" in note
+    assert "the value at 0:0 is shown as bytes" in note and "--trust-schema-ids" in note
+    assert run("consume", "counts", "--trust-schema-ids") == '"hi"\n'
+    [found] = run.json("find", "t", "--decoded-key", "hi", "--trust-schema-ids")
+    assert (found["offset"], found["key_decoded"]) == (3, "hi")
 
 
 def test_a_bad_record_fails_alone(stock, run):

@@ -29,6 +29,15 @@ def test_records_are_decoded_and_encoded(kafka_broker):
     assert unknown["value_decode_error"] == "the registry has no schema 9"
 
 
+def test_a_record_that_could_be_an_integer_is_decoded_on_request(kafka_broker):
+    Stock(kafka_broker).register("other-value", '"string"')
+    api = Http(kafka_broker.http_url)
+    api.produce("t", {"value": "\0\0\0\0\x01\x04hi"})
+    assert "trust_schema_ids=true" in api.get(RECORDS)["records"][0]["value_decode_error"]
+    [record] = api.get(f"{RECORDS}?newest=true&trust_schema_ids=true")["records"]
+    assert record["value_decoded"] == "hi"
+
+
 def test_a_misfit_refuses_the_whole_request(kafka_broker):
     Stock(kafka_broker).register("orders", ORDER)
     api = Http(kafka_broker.http_url)

@@ -29,6 +29,7 @@ from kbroker.views import record_json
 
 _PATH = "/v1/topics/{topic}/records"
 _MAX_DECODED_CHARS = 32 * 1024 * 1024
+_WITH_NEWEST = {"newest", "limit", "partition", "trust_schema_ids"}
 _RECORD = object_of(
     " ".join(["key key_base64 value value_base64 header_list", *SCHEMA_FIELDS]),
     topic=TEXT,
@@ -66,6 +67,7 @@ PATHS = {
             newest=(FLAG, "The last records."),
             limit=(NUMBER, "100 unless given; at most 10000."),
             scan=(NUMBER, "The most records to go through without an index; 1000000."),
+            trust_schema_ids=(FLAG, "Also decode what could be a 64-bit integer or a binary key."),
         )
     }
 }
@@ -84,11 +86,12 @@ async def read(context: RequestContext) -> object:
     query.newest = bool(given("newest", flag))
     query.limit = given("limit", number(1, MAX_RECORDS)) or query.limit
     query.scan = given("scan", number(1, 2**62)) or query.scan
-    if query.newest and context.request.query.keys() - {"newest", "limit", "partition"}:
+    trusts_ids = bool(given("trust_schema_ids", flag))
+    if query.newest and context.request.query.keys() - _WITH_NEWEST:
         raise HttpError(400, "newest combines only with limit and partition")
     found = await search.find(context.cluster, context.named("topic"), query)
     return {
-        "records": await _records(context, found.messages),
+        "records": await _records(context, found.messages, trusts_ids),
         "cursor": search.format_offsets(found.cursor),
         "remaining": found.remaining,
         "scanned": found.scanned,
@@ -96,13 +99,15 @@ async def read(context: RequestContext) -> object:
     }
 
 
-async def _records(context: RequestContext, messages: list[Message]) -> list[Any]:
+async def _records(context: RequestContext, messages: list[Message], trusts_ids: bool) -> list[Any]:
     if not messages or not (catalog := context.new_catalog(context.authorizer)):
         return await paced(list_in_steps(map(_as_json, messages)), context.threads)
     from kbroker.views.record_decoder import RecordDecoder
 
     topic, calls = context.named("topic"), new_calls(context.threads)
-    decoder = RecordDecoder(topic, catalog, calls, is_lenient=True, max_chars=_MAX_DECODED_CHARS)
+    decoder = RecordDecoder(
+        topic, catalog, calls, is_lenient=True, trusts_ids=trusts_ids, max_chars=_MAX_DECODED_CHARS
+    )
     decoded = await decoder.decode(messages)
     texts = (JsonText(each.to_json(_as_json(each.message))) for each in decoded)
     return await paced(list_in_steps(texts, 64), context.threads)
