@@ -34,7 +34,7 @@ def test_a_record_that_could_be_an_integer_is_decoded_on_request(kafka_broker):
     api = Http(kafka_broker.http_url)
     api.produce("t", {"value": "\0\0\0\0\x01\x04hi"})
     assert "trust_schema_ids=true" in api.get(RECORDS)["records"][0]["value_decode_error"]
-    [record] = api.get(f"{RECORDS}?newest=true&trust_schema_ids=true")["records"]
+    [record] = api.get(RECORDS, newest="true", trust_schema_ids="true")["records"]
     assert record["value_decoded"] == "hi"
 
 

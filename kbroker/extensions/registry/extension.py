@@ -100,7 +100,7 @@ class RegistryExtension(Extension):
         return self.server
 
     def add_http_routes(self, router: "HttpRouter") -> None:
-        from kbroker.extensions.registry.openapi import OPERATIONS
+        from kbroker.extensions.http.registry_openapi import OPERATIONS
 
         router.paths.append({_HTTP_PREFIX + "/{path}": OPERATIONS})
         resource = router.application.router.add_resource(_HTTP_PREFIX + "/{path:.*}")

@@ -1,8 +1,8 @@
-"""The OpenAPI description of the registry's API on the port of `--http`."""
+"""The OpenAPI description of the route under which this port serves the schema registry."""
 
 from kbroker.extensions.http.schemas import NUMBER, TEXT, Json, object_of, operation
-from kbroker.extensions.registry.media_types import V1_JSON
 
+_MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _SUMMARIES = {
     "get": "Read from the schema registry.",
     "post": "Register, look up or check a schema.",
@@ -16,13 +16,13 @@ _DESCRIPTION = (
 )
 _ERROR = {
     "description": "Confluent's code, and the cause in words.",
-    "content": {V1_JSON: {"schema": object_of(error_code=NUMBER, message=TEXT)}},
+    "content": {_MEDIA_TYPE: {"schema": object_of(error_code=NUMBER, message=TEXT)}},
 }
 
 
 def _described(method: str) -> Json:
     body = {"type": "object"} if method in ("post", "put") else None
-    described = operation(_SUMMARIES[method], V1_JSON, body)
+    described = operation(_SUMMARIES[method], _MEDIA_TYPE, body)
     described["responses"]["default"] = _ERROR
     return described | {"description": _DESCRIPTION}
 
