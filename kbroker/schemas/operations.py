@@ -31,6 +31,19 @@ def formatted(source: SchemaSource, format_name: str) -> str | None:
         return parse(source).formatted(format_name)
 
 
+def without_custom_options(source: SchemaSource) -> str | None:
+    """A Protobuf descriptor as Confluent's registry reads it, or None if it loses nothing."""
+    from kbroker.schemas.protobuf.schema import ProtobufSchema
+
+    schema = parse(source)
+    with bounded_depth():
+        return schema.without_custom_options() if isinstance(schema, ProtobufSchema) else None
+
+
+def top_level_names(source: SchemaSource) -> set[str]:
+    return parse(source).top_level_names()
+
+
 def incompatibilities(
     level: CompatibilityLevel, new: SchemaSource, previous: Sequence[tuple[int, SchemaSource]]
 ) -> list[str]:
@@ -44,7 +57,7 @@ def incompatibilities(
         with bounded_depth():
             messages = _compare(level, new, old, version)
         if messages:
-            return [*messages, f"{{validateFields: 'false', compatibility: '{level}'}}"]
+            return messages
     return []
 
 

@@ -51,6 +51,9 @@ class ParsedSchema(Protocol):
     def formatted(self, format_name: str) -> str | None:
         """The text that `format=` asks for, or None if this type has no such format."""
 
+    def top_level_names(self) -> set[str]:
+        """The names of the outermost fields, which `confluent:reserved` may forbid."""
+
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         """Why this schema cannot read what `writer` wrote. The messages call the two schemas by the
         given names, which are "new" and "old"."""

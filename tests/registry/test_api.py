@@ -176,6 +176,18 @@ def test_a_deleted_subject_takes_its_config_along_but_not_its_ids(api, kafka_bro
     assert api.register("s", INT) == (2, 1)
 
 
+@pytest.mark.parametrize("last", ["/subjects/s", "/subjects/s/versions/2"])
+def test_the_soft_delete_of_the_last_version_removes_the_config_and_the_mode(api, last):
+    api.register("s", INT)
+    api.register("s", LONG)
+    api("PUT", "/config/s", {"compatibility": "FULL"})
+    api("PUT", "/mode/s", {"mode": "READWRITE"})
+    api("DELETE", "/subjects/s/versions/1")
+    assert api.get("/config/s") == {"compatibilityLevel": "FULL"}
+    api("DELETE", last)
+    assert (api.code("GET", "/config/s"), api.code("GET", "/mode/s")) == (40408, 40409)
+
+
 def test_a_referenced_version_must_exist_and_cannot_be_deleted(api):
     outer = record("Outer", [("Inner", "inner", -1)], field="Inner")
     assert 'subject "inner"' in api.error("POST", "/subjects/outer/versions", outer)[2]
@@ -206,7 +218,9 @@ def test_compatibility_is_checked_against_the_versions_that_the_level_names(api)
     assert api("POST", path, new) == api("POST", f"{path}/latest", new) == {"is_compatible": True}
     assert api("POST", f"{path}/1", new) == {"is_compatible": False}
     api("PUT", "/config/s", {"compatibility": "BACKWARD_TRANSITIVE"})
-    assert "{oldSchemaVersion: 1}" in api("POST", f"{path}?verbose=true", new)["messages"]
+    messages = api("POST", f"{path}?verbose=true", new)["messages"]
+    assert "{oldSchemaVersion: 1}" in messages
+    assert messages[-1] == "{validateFields: 'false', compatibility: 'BACKWARD_TRANSITIVE'}"
     assert api.code("POST", "/subjects/s/versions", new) == 409
     assert api.register("s", new, "force=true") == (11, 11)
     assert api.code("POST", path, {"schema": "{"}) == 42201
@@ -257,6 +271,40 @@ def test_a_stated_version_must_be_the_next_and_is_kept_in_the_metadata(api):
     assert found["metadata"] == {"properties": {"confluent:version": "2"}}
 
 
+def test_a_lookup_prefers_the_version_with_exactly_its_metadata(api):
+    api.register("s", INT)
+    assert api.register("s", INT | {"version": 2}) == (2, 2)
+    assert api("POST", "/subjects/s", INT)["version"] == 1
+    api("DELETE", "/subjects/s/versions/1")
+    assert api("POST", "/subjects/s?deleted=true", INT)["version"] == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        record(a="int"),
+        {"schemaType": "JSON", "schema": '{"properties": {"a": {}}}'},
+        {"schemaType": "PROTOBUF", "schema": "message M { optional int32 a = 1; }"},
+    ],
+)
+def test_validate_fields_keeps_reserved_names_unused_and_reserved(api, body):
+    def reserving(names):
+        return body | {"metadata": {"properties": {"confluent:reserved": names}}}
+
+    def messages(names):
+        path = "/compatibility/subjects/s/versions?verbose=true"
+        return api("POST", path, reserving(names))["messages"]
+
+    api.register("s", reserving("b"))
+    assert messages("a") == []
+    api("PUT", "/config/s", {"validateFields": True, "compatibility": "NONE"})
+    assert messages("b, c") == []
+    dropped, used, closing = messages("c, a")
+    assert "reserved field b removed" in dropped and used.endswith("the reserved field a.")
+    assert closing == "{validateFields: 'true', compatibility: 'NONE'}"
+    assert api.code("POST", "/subjects/s/versions", reserving("a,b")) == 409
+
+
 def test_only_versions_of_one_compatibility_group_are_compared(api):
     api("PUT", "/config/s", {"compatibilityGroup": "major"})
     one, two = ({"metadata": {"properties": {"major": each}}} for each in "12")
@@ -281,7 +329,9 @@ def test_read_only_refuses_changes_but_finds_what_is_registered(api):
     assert api.code("POST", "/subjects/s/versions", LONG) == 42205
     assert api.code("DELETE", "/subjects/s") == api.code("PUT", "/config/s", {}) == 42205
     api("PUT", "/mode", {"mode": "READONLY_OVERRIDE"})
-    assert api.code("POST", "/subjects/t/versions", LONG) == 42205
+    assert api.error("POST", "/subjects/t/versions", LONG)[2] == "Subject t is in read-only mode"
+    assert api.code("POST", "/subjects/:.c:t/versions", LONG) == 42205
+    assert api.get("/mode/s") == api.get("/mode/t") == {"mode": "READONLY_OVERRIDE"}
     assert api("DELETE", "/mode?recursive=true") == {"mode": "READONLY_OVERRIDE"}
     assert api.code("GET", "/mode/t") == 40409
 
@@ -339,3 +389,10 @@ def test_a_context_has_its_own_ids_subjects_and_config(api):
     with api.open("DELETE", "/contexts/:.c:") as reply:
         assert reply.status == 204
     assert api.get("/contexts") == ["."]
+
+
+@pytest.mark.release
+def test_the_list_of_schemas_is_whole_unless_a_limit_is_given(api):
+    for number in range(1001):
+        api.register(f"s{number}", INT)
+    assert (len(api.get("/schemas")), len(api.get("/schemas?limit=7"))) == (1001, 7)

@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from kbroker.schemas import formats, operations
+from kbroker.schemas.avro.parser import MAX_TYPE_DEPTH
 from kbroker.schemas.compatibility import CompatibilityLevel
-from kbroker.schemas.schema import InvalidRecordError, SchemaSource, SchemaType
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource, SchemaType
 from tests.schemas.avro.examples import array, enum, field, record, source
 
 BACKWARD = {"BACKWARD", "BACKWARD_TRANSITIVE"}
@@ -46,13 +47,12 @@ def test_the_messages_are_about_the_latest_version_that_conflicts():
     assert messages[2:] == [
         "{oldSchemaVersion: 2}",
         """{oldSchema: '{"type":"enum","name":"Suit","symbols":["C"]}'}""",
-        "{validateFields: 'false', compatibility: 'FULL_TRANSITIVE'}",
     ]
 
 
 def test_a_long_old_schema_is_quoted_in_part():
     old = [(1, source(enum("A", doc="x" * 20_000)))]
-    quoted = operations.incompatibilities(CompatibilityLevel.BACKWARD, source("int"), old)[-2]
+    quoted = operations.incompatibilities(CompatibilityLevel.BACKWARD, source("int"), old)[-1]
     assert quoted.startswith("{oldSchema: <truncated> '{")
     assert len(quoted) < 10_300
 
@@ -103,3 +103,18 @@ operations.stored_forms(schema.SchemaSource(schema.SchemaType.AVRO, '"int"'), Tr
 """
     stderr = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert stderr.endswith("AVRO schemas need avro: pip install 'kbroker[registry]'\n")
+
+
+def test_avro_records_nest_as_deeply_as_the_limit_says():
+    def nested(depth, leaf):
+        for number in range(depth):
+            leaf = {"type": "record", "name": f"R{number}", "fields": [{"name": "f", "type": leaf}]}
+        return source(leaf)
+
+    deepest = nested(MAX_TYPE_DEPTH, "int")
+    assert operations.stored_forms(deepest, True).canonical.count("record") == MAX_TYPE_DEPTH
+    old = [(1, nested(MAX_TYPE_DEPTH, "long"))]
+    assert "TYPE_MISMATCH" in operations.incompatibilities(CompatibilityLevel.FULL, deepest, old)[0]
+    assert operations.encode_all(deepest, operations.decode_all(deepest, [b"\2"])) == [b"\2"]
+    with pytest.raises(InvalidSchemaError, match=f"the limit is {MAX_TYPE_DEPTH} levels"):
+        operations.stored_forms(nested(MAX_TYPE_DEPTH + 1, "int"), True)

@@ -26,7 +26,7 @@ async def decide(state: RegistryState, command: Command, run: SchemaRunner) -> D
     permanent, force = bool(command.get("permanent")), bool(command.get("force"))
     match command:
         case {"operation": "register", "subject": str()}:
-            request = Registration.read(command, state)
+            request = Registration.read(command)
             return Decision(*await register(SchemaWork(state, run), request))
         case {"operation": "delete_version", "subject": str(name), "version": int(version)}:
             return Decision(*delete.delete_version(state, name, version, permanent))

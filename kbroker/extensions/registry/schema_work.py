@@ -32,6 +32,12 @@ class SchemaWork:
     def __init__(self, state: RegistryState, run: SchemaRunner) -> None:
         self.state, self._run = state, run
 
+    def normalizes(self, subject: str, is_asked: bool) -> bool:
+        """Each `normalize` argument here is the request's parameter, to which the config adds."""
+        settings = self.state.settings
+        is_wanted = is_asked or bool(settings.config_in_scope(subject).get("normalize"))
+        return is_wanted and settings.mode_in_scope(subject) is not Mode.IMPORT
+
     async def stored_form(
         self, content: SchemaContent, subject: str, normalize: bool, is_new: bool = False
     ) -> SchemaContent:
@@ -42,7 +48,7 @@ class SchemaWork:
             raise UnparsedSchemaError(42201, f"Invalid schema type {content.type}")
         check_size(content)
         settings = self.state.settings
-        normalize = normalize and settings.mode_in_scope(subject) is not Mode.IMPORT
+        normalizes = self.normalizes(subject, normalize)
         is_strict = is_new and settings.config_in_scope(subject).get("validateNewSchemas", True)
 
         def find(name: str, number: int) -> SchemaVersion | None:
@@ -55,8 +61,13 @@ class SchemaWork:
                 for each in content.references
             )
             forms = await self._run(operations.stored_forms, source, is_strict)
-        if normalize:
-            return content._replace(text=forms.normalized, references=tuple(sorted(set(pinned))))
+            if normalizes and not normalize and _counts_map_entries(content.type, forms.canonical):
+                # A serializer that did not ask to normalize counts them, as in a descriptor.
+                text = await self._run(operations.formatted, source, "serialized") or source.text
+                forms = await self._run(operations.stored_forms, source._replace(text=text), False)
+        if normalizes:
+            ordered = sorted(set(pinned), key=lambda each: (each.subject, each.version, each.name))
+            return content._replace(text=forms.normalized, references=tuple(ordered))
         return content._replace(text=forms.canonical, references=pinned)
 
     async def formatted(self, content: SchemaContent, subject: str, format_name: str) -> str:
@@ -69,15 +80,30 @@ class SchemaWork:
     async def find(
         self, content: SchemaContent, subject: str, normalize: bool, among: Sequence[SchemaVersion]
     ) -> SchemaVersion | None:
-        """The latest of the versions, given oldest first, that holds this schema."""
+        """The version, of those given oldest first, that holds this schema. Of several, a live
+        one comes first, then one with exactly this metadata, and then the latest."""
         among = [each for each in reversed(among) if _has_contracts(each, content)]
-        if not normalize:
+        among.sort(key=lambda each: (each.is_deleted, each.content.metadata != content.metadata))
+        if not self.normalizes(subject, normalize):
             for each in among:  # What was served is found again without being parsed.
                 if each.content[:3] == content[:3]:
                     return each
         if not content.text.strip():
             return None
         stored = await self.stored_form(content, subject, normalize)
+        found = await self._find_stored(stored, among)
+        if among and not found and content.type == SchemaType.PROTOBUF:
+            with _as_registry_errors(f"Invalid schema of type {content.type}"):
+                source = self.state.resolve(content, subject)
+                text = await self._run(operations.without_custom_options, source)
+            if text:
+                bare = await self.stored_form(content._replace(text=text), subject, normalize)
+                found = await self._find_stored(bare, among)
+        return found
+
+    async def _find_stored(
+        self, stored: SchemaContent, among: Sequence[SchemaVersion]
+    ) -> SchemaVersion | None:
         digest = _digest(stored.text)
         # A serializer that knows nothing of references sends the schema with them written out.
         among = [
@@ -100,7 +126,12 @@ class SchemaWork:
             texts: list[str | None] = []
             with _as_registry_errors(""), suppress(InvalidSchemaError):
                 source = self.state.resolve(version.content, version.subject)
-                texts.append((await self._run(operations.stored_forms, source, False)).canonical)
+                forms = await self._run(operations.stored_forms, source, False)
+                texts.append(forms.canonical)
+                # It may also have normalized it, in its own way.
+                is_foreign = forms.canonical != source.text
+                if is_foreign and not _counts_map_entries(source.type, forms.canonical):
+                    texts.append(forms.normalized)
                 if source.references and source.type is SchemaType.AVRO:
                     texts.append(await self._run(operations.formatted, source, "resolved"))
             version.spellings = tuple(_digest(text) for text in texts if text)
@@ -111,12 +142,44 @@ class SchemaWork:
     ) -> list[str]:
         """`new` is in its stored form, and `previous` has the oldest version first."""
         config = self.state.settings.config_in_scope(subject)
-        if config.get("validateFields") and "confluent:reserved" in properties_of(new.metadata):
-            raise RegistryError(42205, "This registry does not check reserved fields")
-        level = CompatibilityLevel(config[LEVEL])
+        level, validates = CompatibilityLevel(config[LEVEL]), bool(config.get("validateFields"))
+        messages = await self._reserved_field_faults(new, subject, previous) if validates else []
         if group := config.get("compatibilityGroup"):
             own = properties_of(new.metadata).get(group)
             previous = [v for v in previous if properties_of(v.content.metadata).get(group) == own]
+        messages += await self._conflicts(level, new, subject, previous)
+        if messages:
+            messages.append(
+                f"{{validateFields: '{str(validates).lower()}', compatibility: '{level}'}}"
+            )
+        return messages
+
+    async def _reserved_field_faults(
+        self, new: SchemaContent, subject: str, previous: Sequence[SchemaVersion]
+    ) -> list[str]:
+        reserved = _reserved_fields(new)
+        dropped = _reserved_fields(previous[-1].content) - reserved if previous else set()
+        used: set[str] = set()
+        if reserved:
+            with _as_registry_errors(f"Invalid schema of type {new.type}"):
+                source = self.state.resolve(new, subject)
+                used = reserved & await self._run(operations.top_level_names, source)
+        return [
+            f"The new schema has reserved field {name} removed from its metadata which is present "
+            "in the old schema's metadata."
+            for name in sorted(dropped)
+        ] + [
+            f"The new schema has field that conflicts with the reserved field {name}."
+            for name in sorted(used)
+        ]
+
+    async def _conflicts(
+        self,
+        level: CompatibilityLevel,
+        new: SchemaContent,
+        subject: str,
+        previous: Sequence[SchemaVersion],
+    ) -> list[str]:
         if level is CompatibilityLevel.NONE:
             return []
         if not level.is_transitive:
@@ -155,6 +218,16 @@ def _as_registry_errors(
         raise kind(42201, f"{fault}, details: {error}") from None
     except WorkersBusyError as error:
         raise RegistryError(50002, f"The operation timed out: {error}") from None
+
+
+def _reserved_fields(content: SchemaContent) -> set[str]:
+    listed = properties_of(content.metadata).get("confluent:reserved", "")
+    return {name.strip() for name in listed.split(",")} - {""}
+
+
+def _counts_map_entries(schema_type: str, canonical: str) -> bool:
+    """Whether a map's entry type takes up a message index, which normalizing text would free."""
+    return schema_type == SchemaType.PROTOBUF and "option map_entry = true;" in canonical
 
 
 def _digest(text: str) -> bytes:

@@ -68,7 +68,9 @@ class ScopedSettings:
 
     def mode_in_scope(self, scope: str | None) -> Mode:
         general = _fallback(self.modes, scope) or Mode.READWRITE
-        return general if general is Mode.READONLY_OVERRIDE else self.modes.get(scope, general)
+        if Mode.READONLY_OVERRIDE in (general, self.modes.get(None)):
+            return Mode.READONLY_OVERRIDE
+        return self.modes.get(scope, general)
 
     def aliased(self, subject: str) -> str:
         """The subject that this one is an alias of, or else itself. An alias is followed once."""

@@ -22,7 +22,7 @@ from kbroker.schemas.avro.json_text import excerpt
 from kbroker.schemas.avro.model import CUSTOM, ELEMENT_KEYS, INTEGER_RANGES
 from kbroker.schemas.schema import InvalidSchemaError
 
-MAX_TYPE_DEPTH = 200
+MAX_TYPE_DEPTH = 128  # Each level of records takes several of Python's 1,000 frames.
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _FIELD_KEYS = ("name", "type", "doc", "aliases", "default", "order")

@@ -33,6 +33,9 @@ class AvroSchema:
     def formatted(self, format_name: str) -> str | None:
         return print_type(self.root) if format_name.lower() == "resolved" else None
 
+    def top_level_names(self) -> set[str]:
+        return {field.name for field in getattr(self.root, "fields", ())}
+
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         found = conflicts(self.root, writer.root)
         return [conflict.message(reader_name, writer_name) for conflict in found]

@@ -45,6 +45,10 @@ class JsonSchema:
     def formatted(self, format_name: str) -> str | None:
         return None
 
+    def top_level_names(self) -> set[str]:
+        properties = self._contents.get("properties") if isinstance(self._contents, dict) else None
+        return set(properties or ())
+
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         found = differences(writer._bundle, self._bundle)
         return [message(difference, reader_name, writer_name) for difference in found]

@@ -1,4 +1,7 @@
-"""Confluent's rules for which changes to a Protobuf file keep its old records readable."""
+"""Which changes to a Protobuf file keep its old records readable.
+
+The rules are Confluent's. They also refuse what loses old records and passes there undocumented.
+"""
 
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -41,6 +44,10 @@ class Change(Enum):
     )
     REQUIRED_FIELD_REMOVED = (
         "The {reader} schema is missing a required field at path: '{path}' in the {writer} schema"
+    )
+    ENUM_CONST_REMOVED = (
+        "The closed enum of a field at path '{path}' in the {reader} schema lacks a value of the "
+        "{writer} schema"
     )
     ONEOF_FIELD_REMOVED = (
         "The {reader} schema is missing a oneof field at path '{path}' in the {writer} schema"
@@ -127,6 +134,16 @@ def _type_name(field: FieldDescriptor) -> str:
     return type_keyword(field.type)
 
 
+def _lost_enum_numbers(new: FieldDescriptor, old: FieldDescriptor) -> list[int]:
+    """An open enum keeps a number that it does not know, but a closed one does not."""
+    if new.enum_type is None or not new.enum_type.is_closed:
+        return []
+    written = {0, 1} if old.type == FieldDescriptor.TYPE_BOOL else set()
+    if old.enum_type:
+        written = {value.number for value in old.enum_type.values}
+    return sorted(written - {value.number for value in new.enum_type.values})
+
+
 def _local_name(message: Descriptor) -> str:
     return message.full_name.removeprefix(f"{message.file.package}.")
 
@@ -180,7 +197,11 @@ class _Comparison:
                 if field.is_required:
                     yield Difference(Change.REQUIRED_FIELD_ADDED, field_path, detail)
             elif number in new_fields:
-                yield from self._field(field_path, detail, field, old_fields[number])
+                old_field = old_fields[number]
+                found = list(self._field(field_path, detail, field, old_field))
+                if not found and field.is_required and not old_field.is_required:
+                    found.append(Difference(Change.REQUIRED_FIELD_ADDED, field_path, detail))
+                yield from found
             elif oneof in surviving_oneofs:
                 yield Difference(Change.ONEOF_FIELD_REMOVED, field_path, detail)
             elif field.is_required:
@@ -207,11 +228,15 @@ class _Comparison:
         if new_type in _SCALAR_KIND and old_type in _SCALAR_KIND:
             new_label, old_label = self._reader.label(new), self._writer.label(old)
             is_numeric = new_type not in ("string", "bytes")
+            if old.is_repeated and not new_label:
+                new_label = "singular"  # Such a field does not read packed values.
             if _SCALAR_KIND[new_type] != _SCALAR_KIND[old_type]:
                 yield Difference(Change.FIELD_SCALAR_KIND_CHANGED, path, type_change)
             elif is_numeric and new_label and old_label and new_label != old_label:
                 label_change = f"{detail} changed from {old_label} to {new_label}"
                 yield Difference(Change.FIELD_NUMERIC_LABEL_CHANGED, path, label_change)
+            elif lost := _lost_enum_numbers(new, old):
+                yield Difference(Change.ENUM_CONST_REMOVED, path, f"{detail} lacks {lost[:10]}")
         elif new_type != old_type:
             yield Difference(Change.FIELD_KIND_CHANGED, path, type_change)
         else:

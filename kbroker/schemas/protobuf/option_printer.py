@@ -46,11 +46,11 @@ def _block(opening: str, items: Sequence[str], closing: str) -> str:
 
 class OptionPrinter:
     def __init__(
-        self, file: ProtoFile, pool: DescriptorPool, *, normalize: bool, ignore_extensions: bool
+        self, file: ProtoFile, pool: DescriptorPool, *, normalize: bool, ignore_custom: bool
     ) -> None:
         self._pool = pool
         self._normalize = normalize
-        self._ignore_extensions = ignore_extensions
+        self._ignore_custom = ignore_custom
         self._file = file
         self._is_hidden: dict[str, bool] = {}
 
@@ -59,7 +59,7 @@ class OptionPrinter:
         assignments = []
         for field, value in self._fields(self._with_extensions(options)):
             is_custom = field.is_extension and not field.full_name.startswith("confluent.")
-            if is_custom and self._ignore_extensions:
+            if is_custom and self._ignore_custom:
                 continue
             if field.name == "features" and not field.is_extension:
                 assignments += [
@@ -71,7 +71,7 @@ class OptionPrinter:
                     f"{self._name(field)} = {self._value(field, item)}"
                     for item in (value if field.is_repeated else [value])
                 ]
-        if not self._ignore_extensions:
+        if not self._ignore_custom:
             assignments += carried_assignments(options)
         assignments += extra
         if self._normalize:

@@ -43,9 +43,13 @@ def print_file(
     pool: DescriptorPool,
     *,
     normalize: bool = False,
+    skip_map_entries: bool = False,
     ignore_extensions: bool = False,
+    ignore_custom_options: bool = False,
 ) -> str:
-    return _Printer(file, pool, normalize, ignore_extensions).file()
+    ignore_custom = ignore_extensions or ignore_custom_options
+    options = OptionPrinter(file, pool, normalize=normalize, ignore_custom=ignore_custom)
+    return _Printer(file, options, normalize, skip_map_entries, ignore_extensions).file()
 
 
 def _body(*sections: Iterable[str]) -> str:
@@ -60,16 +64,20 @@ def _range(first: int, last: int, maximum: int) -> str:
 
 class _Printer:
     def __init__(
-        self, file: ProtoFile, pool: DescriptorPool, normalize: bool, ignore_extensions: bool
+        self,
+        file: ProtoFile,
+        options: OptionPrinter,
+        normalize: bool,
+        skip_map_entries: bool,
+        ignore_extensions: bool,
     ) -> None:
         self._file = file.descriptor
         self._syntax = file.descriptor.syntax or "proto2"
         self._relative_names = {} if normalize else file.relative_names
         self._normalize = normalize
         self._ignore_extensions = ignore_extensions
-        self._options = OptionPrinter(
-            file, pool, normalize=normalize, ignore_extensions=ignore_extensions
-        )
+        self._skip_map_entries = skip_map_entries
+        self._options = options
 
     def file(self) -> str:
         file, scope = self._file, self._file.package
@@ -166,13 +174,13 @@ class _Printer:
         """The entry type of each field that is printed as `map<>`, by the field's name.
 
         An entry that comes before another message stays a message, because it counts in that
-        message's index. Confluent's normalized text has no entries at all.
+        message's index.
         """
         entries = {}
         for nested in reversed(message.nested_type):
             if nested.options.map_entry:
                 entries[f".{scope}.{nested.name}"] = nested
-            elif not self._normalize:
+            elif not self._skip_map_entries:
                 break
         return {
             field.name: entry

@@ -3,6 +3,7 @@
 It runs in a child process because it reports errors on descriptor 2, and aborts on some inputs.
 """
 
+import resource
 import signal
 import subprocess
 import sys
@@ -16,15 +17,15 @@ from google.protobuf.message import DecodeError
 
 from kbroker.schemas.schema import InvalidSchemaError, TooCostlyError
 
-MAX_CPU_S = 10
+MAX_CPU_S = 2.0  # For all the runs that one text needs.
 
-_PROGRAM = f"""
+_PROGRAM = """
 import resource, signal, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-signal.setitimer(signal.ITIMER_PROF, {MAX_CPU_S})
+signal.setitimer(signal.ITIMER_PROF, float(sys.argv[2]))
 sys.path.append(sys.argv[1])
 from grpc_tools._protoc_compiler import run_main
-sys.exit(run_main([b"protoc", *map(str.encode, sys.argv[2:])]))
+sys.exit(run_main([b"protoc", *map(str.encode, sys.argv[3:])]))
 """
 _OUTPUT = "descriptors"
 _FLAGS = (
@@ -42,8 +43,16 @@ class ProtocError(Exception):
         self.lines = lines
 
 
-def run_protoc(files: Mapping[str, bytes], root: str) -> list[FileDescriptorProto]:
+def children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run_protoc(
+    files: Mapping[str, bytes], root: str, spent_s: float = 0.0
+) -> list[FileDescriptorProto]:
     """The root and all that it imports, each after its imports. No path may come from a user."""
+    limit_s = max(MAX_CPU_S - spent_s, 0.001)  # Zero would turn the timer off.
     library = str(Path(grpc_tools.__file__).parent.parent)
     with TemporaryDirectory(prefix="kbroker-protoc-") as folder:
         for name, content in files.items():
@@ -51,14 +60,14 @@ def run_protoc(files: Mapping[str, bytes], root: str) -> list[FileDescriptorProt
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         result = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _PROGRAM, library, *_FLAGS, root],
+            [sys.executable, "-I", "-S", "-c", _PROGRAM, library, str(limit_s), *_FLAGS, root],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
         )
         if result.returncode == -signal.SIGPROF:
-            raise TooCostlyError(f"protoc needs more than {MAX_CPU_S} s of CPU for the schema")
+            raise TooCostlyError(f"protoc needs more than {MAX_CPU_S:g} s of CPU for the schema")
         if result.returncode < 0:
             raise InvalidSchemaError(f"protoc ended with signal {-result.returncode} on the schema")
         if result.returncode:

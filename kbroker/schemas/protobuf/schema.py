@@ -19,6 +19,8 @@ class ProtobufSchema:
         references: dict[str, str] = {}
         for name, text in source.references:
             references[name] = _as_text(text, references)
+        self._references = references
+        self._is_descriptor = is_serialized(source.text)
         self._file = parse_text(_as_text(source.text, references), references)
         self._pool = link([*self._file.imports, self._file.descriptor])
         self._linked = self._pool.FindFileByName(self._file.descriptor.name)
@@ -27,7 +29,20 @@ class ProtobufSchema:
         return print_file(self._file, self._pool)
 
     def normalized(self) -> str:
-        return print_file(self._file, self._pool, normalize=True)
+        """Clients that send a descriptor count map entries in their message indexes. Java's, which
+        sends text, skips them when it normalizes."""
+        return print_file(
+            self._file, self._pool, normalize=True, skip_map_entries=not self._is_descriptor
+        )
+
+    def without_custom_options(self) -> str | None:
+        if not self._is_descriptor:
+            return None
+        text = print_file(self._file, self._pool, ignore_custom_options=True)
+        return None if text == self.canonical() else serialize(parse_text(text, self._references))
+
+    def top_level_names(self) -> set[str]:
+        return {field.name for each in self._file.descriptor.message_type for field in each.field}
 
     def formatted(self, format_name: str) -> str | None:
         match format_name.lower():

@@ -21,7 +21,7 @@ from kbroker.schemas.protobuf.descriptors import (
     messages_of,
     type_uses,
 )
-from kbroker.schemas.protobuf.protoc import ProtocError, run_protoc
+from kbroker.schemas.protobuf.protoc import ProtocError, children_cpu_s, run_protoc
 from kbroker.schemas.protobuf.source_text import PreparedText, Repairs, prepare
 from kbroker.schemas.protobuf.undefined_options import CARRIER_FILE, CARRIER_TEXT
 from kbroker.schemas.schema import InvalidSchemaError
@@ -62,12 +62,13 @@ class _Compilation:
         self._repairs = {path: Repairs() for path in self._texts}
 
     def run(self) -> ProtoFile:
-        runs = 0
+        runs, start_s = 0, children_cpu_s()
         while True:
             prepared = self._prepare()
             runs += 1
+            contents = {path: each.content for path, each in prepared.items()}
             try:
-                files = run_protoc({path: p.content for path, p in prepared.items()}, _ROOT_PATH)
+                files = run_protoc(contents, _ROOT_PATH, children_cpu_s() - start_s)
             except ProtocError as failure:
                 errors = [match for line in failure.lines if (match := _ERROR.match(line))]
                 if not errors:

@@ -19,7 +19,16 @@ CHANGES = [
     ("optional bool a = 1;", "optional E a = 1;", []),
     ("optional string a = 1;", "repeated bytes a = 1;", []),
     ("optional T a = 1;", "repeated T a = 1;", []),
-    ("repeated int32 a = 1;", "oneof o { int32 a = 1; }", []),
+    ("repeated int32 a = 1;", "oneof o { int32 a = 1; }", ["FIELD_NUMERIC_LABEL_CHANGED o/1"]),
+    ("oneof o { int32 a = 1; }", "repeated int32 a = 1;", []),
+    ("oneof o { int32 a = 1; }", "required int32 a = 1;", ["REQUIRED_FIELD_ADDED 1"]),
+    ("optional string a = 1;", "required string a = 1;", ["REQUIRED_FIELD_ADDED 1"]),
+    ("repeated T a = 1;", "required T a = 1;", ["REQUIRED_FIELD_ADDED 1"]),
+    ("required string a = 1;", "optional string a = 1;", []),
+    ("optional E a = 1;", "optional F a = 1; enum F { X = 0; Y = 1; Z = 2; }", []),
+    ("optional E a = 1;", "optional F a = 1; enum F { X = 0; }", ["ENUM_CONST_REMOVED 1"]),
+    ("map<bool, E> a = 1;", "map<bool, F> a = 1; enum F { X = 0; }", ["ENUM_CONST_REMOVED 1"]),
+    ("optional bool a = 1;", "optional F a = 1; enum F { X = 0; }", ["ENUM_CONST_REMOVED 1"]),
     ("enum F { X = 1; }", "", []),
     ("map<string, int32> a = 1;", "map<string, int64> b = 1;", []),
     ("map<string, int32> a = 1;", "", []),
@@ -65,7 +74,7 @@ def refusals(new, old):
     return [re.match(r"""{errorType:"(\w+)".*?'#/(.*?)'""", text).groups() for text in messages]
 
 
-def test_each_change_gets_confluents_verdict():
+def test_each_change_gets_its_verdict():
     old, new, expected = zip(*CHANGES, strict=True)
     assert refusals(file_of(new), file_of(old)) == [
         (refusal.split()[0], f"M{number}/{refusal.split()[1]}")
@@ -93,6 +102,12 @@ def test_proto3_optional_is_a_label_and_no_oneof():
     old = proto3("message A { optional int32 a = 1; optional int32 b = 2; int32 c = 3; }")
     new = proto3("message A { repeated int32 b = 2; repeated int32 c = 3; }")
     assert refusals(new, old) == [("FIELD_NUMERIC_LABEL_CHANGED", "A/2")]
+
+
+def test_a_plain_proto3_number_does_not_read_a_list_and_an_open_enum_may_shrink():
+    old = proto3("message A { repeated int32 a = 1; E e = 2; } enum E { X = 0; Y = 1; }")
+    new = proto3("message A { int32 a = 1; E e = 2; } enum E { X = 0; }")
+    assert refusals(new, old) == [("FIELD_NUMERIC_LABEL_CHANGED", "A/1")]
 
 
 def test_editions_are_compared_by_their_features():
@@ -123,9 +138,9 @@ VALUES |= {"T": {"t": 1}, "U": {"u": "a"}}
 
 def random_field(rng):
     type_name = rng.choice(list(VALUES))
-    # Confluent lets a string or a message change its label, which the manual warns of.
-    labels = ["required", "repeated"] * (type_name not in ("string", "bytes", "T", "U"))
-    return rng.choice(["optional", "map", "x", "y", *labels]), type_name
+    # Confluent documents that a list of strings or messages may become one, which keeps the last.
+    labels = ["repeated"] * (type_name not in ("string", "bytes", "T", "U"))
+    return rng.choice(["optional", "required", "map", "x", "y", *labels]), type_name
 
 
 def changed(fields, rng):
@@ -134,10 +149,6 @@ def changed(fields, rng):
     if number in fields and rng.random() < 0.5 and fields[number][0] in ("optional", "x", "y"):
         place = rng.choice(["optional", "x", "y"])
         type_name = fields[number][1]
-    # Confluent compares no label with a oneof's field, which the manual warns of.
-    places = {place, fields.get(number, ["optional"])[0]}
-    if places & {"x", "y"} and places & {"required", "repeated"}:
-        return fields
     result = fields | {number: (place, type_name)}
     if rng.random() < 0.2:
         del result[number]
@@ -184,6 +195,8 @@ def is_read_whole(record, payload, reader):
 def comparable(value):
     if isinstance(value, dict):
         return {name: comparable(item) for name, item in value.items()}
+    if isinstance(value, list) and len(value) == 1:  # A single value may come to be read as a list.
+        return comparable(value[0])
     if isinstance(value, list):
         return [comparable(item) for item in value]
     return {"1": 1, "E1": 1, "YQ==": "a"}.get(value, value)

@@ -8,8 +8,9 @@ from google.api import annotations_pb2, http_pb2
 from google.protobuf import descriptor_pb2, struct_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from kbroker.schemas.protobuf import protoc, text_parser
 from kbroker.schemas.protobuf.builtin_files import builtin_files
-from kbroker.schemas.schema import InvalidSchemaError
+from kbroker.schemas.schema import InvalidSchemaError, TooCostlyError
 from tests.schemas.protobuf.support import parse, proto2, proto3
 
 ADDRESS = 'syntax = "proto3"; message Address { string city = 1; }'
@@ -193,3 +194,10 @@ service S {
     assert parse(schema.formatted("serialized")).canonical() == schema.canonical()
     assert served(schema).dependency == []
     assert "(a)" not in schema.formatted("ignore_extensions")
+
+
+def test_the_runs_of_protoc_for_one_text_share_its_cpu_limit(monkeypatch):
+    readings = iter([0.0, 0.0, protoc.MAX_CPU_S])
+    monkeypatch.setattr(text_parser, "children_cpu_s", lambda: next(readings))
+    with pytest.raises(TooCostlyError, match="more than 2 s of CPU"):
+        proto3("message NeedsASecondRun { google.protobuf.Timestamp without_its_import = 1; }")

@@ -292,10 +292,13 @@ def test_printing_loses_nothing_and_every_form_finds_the_schema_again(seed, synt
     assert parse(serialized, options).canonical() == canonical
     assert parse(normalized, options).normalized() == normalized
     from_client = parse(base64.b64encode(original.SerializeToString()).decode(), options)
-    assert from_client.normalized() == normalized
+    assert parse(from_client.canonical(), options).normalized() == normalized
     # A client counts map entries in its message indexes, so its order must survive as it is.
-    stored = parse(from_client.canonical(), options).formatted("serialized")
-    assert indexes(FileDescriptorProto.FromString(base64.b64decode(stored))) == indexes(original)
+    for form in from_client.canonical(), from_client.normalized():
+        stored = parse(form, options).formatted("serialized")
+        assert indexes(FileDescriptorProto.FromString(base64.b64decode(stored))) == indexes(
+            original
+        )
 
 
 def indexes(file):

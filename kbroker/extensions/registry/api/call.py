@@ -53,11 +53,11 @@ class Call:
             raise RegistryError(400, f"'{name}' must be an integer")
         return number
 
-    def page(self, items: Sequence[T], default_limit: int | None = None) -> list[T]:
+    def page(self, items: Sequence[T]) -> list[T]:
         offset, limit = self.number("offset", 0), self.number("limit", -1)
         if offset < 0:
             raise RegistryError(400, "'offset' must not be negative")
-        return list(items[offset:][: limit if limit > 0 else default_limit])
+        return list(items[offset:][: limit if limit > 0 else None])
 
     def subject(self, operation: Operation) -> str:
         """The stored name of the path's subject, on which the user must have the right."""

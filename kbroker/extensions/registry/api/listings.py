@@ -14,8 +14,6 @@ from kbroker.extensions.registry.versions import SchemaVersion
 from kbroker.schemas.schema import SchemaType
 from kbroker.system.steps import Steps, paced
 
-_DEFAULT_SCHEMA_LIMIT = 1000
-
 
 async def get_root(_call: Call) -> Json:
     return {}
@@ -67,7 +65,7 @@ def _listed_subjects(call: Call) -> Steps[list[str]]:
 
 async def list_schemas(call: Call) -> web.Response:
     aliases = await paced(_aliases(call)) if call.flag("aliases") else {}
-    versions = call.page(await paced(_listed_versions(call, aliases)), _DEFAULT_SCHEMA_LIMIT)
+    versions = call.page(await paced(_listed_versions(call, aliases)))
     return await list_reply(
         each.fields() | ({"aliases": aliases[each.subject]} if each.subject in aliases else {})
         for each in versions

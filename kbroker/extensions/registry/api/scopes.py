@@ -9,6 +9,7 @@ from kbroker.extensions.registry.api.call import Call
 from kbroker.extensions.registry.changes.guards import valid_scope
 from kbroker.extensions.registry.errors import RegistryError
 from kbroker.extensions.registry.fields import Json, optional
+from kbroker.extensions.registry.scoped_settings import Mode
 from kbroker.security.acls import Operation
 
 
@@ -23,8 +24,9 @@ async def get_config(call: Call) -> Json:
 
 async def get_mode(call: Call) -> Json:
     scope, settings = _scope(call, Operation.DESCRIBE_CONFIGS), call.state.settings
-    if call.flag("defaultToGlobal"):
-        return {"mode": settings.mode_in_scope(scope)}
+    in_force = settings.mode_in_scope(scope)
+    if call.flag("defaultToGlobal") or in_force is Mode.READONLY_OVERRIDE:
+        return {"mode": in_force}
     if (mode := settings.own_mode(scope)) is None:
         raise _not_configured(40409, scope, "mode")
     return {"mode": mode}

@@ -67,11 +67,10 @@ async def get_latest_with_metadata(call: Call) -> Json:
 async def look_up(call: Call) -> Json:
     subject, deleted = call.subject(Operation.DESCRIBE), call.flag("deleted")
     content = SchemaContent.read(await call.body())
-    normalize = _normalizes(call, subject)
+    normalize = call.flag("normalize")
     for each in call.searched(subject):
         require_references(call, content, each)
         among = call.state.versions(each, deleted)
-        among.sort(key=lambda version: not version.is_deleted)  # A live one is found first.
         full = inherited(call.state, Registration(each, content), None)
         try:
             for wanted in (
@@ -98,7 +97,7 @@ async def check_compatibility(call: Call) -> Json:
     content, work = SchemaContent.read(await call.body()), call.work
     require_references(call, content, subject)
     try:
-        stored = await work.stored_form(content, subject, _normalizes(call, subject), is_new=True)
+        stored = await work.stored_form(content, subject, call.flag("normalize"), is_new=True)
     except UnparsedSchemaError as error:
         if not verbose:
             raise
@@ -118,8 +117,3 @@ def require_references(call: Call, content: SchemaContent, subject: str) -> None
         sharing = call.state.subjects_of(target.id, subjects.context_of(name)) if target else ()
         if not any(map(call.may_see, sharing)):
             call.access.require(Operation.DESCRIBE, name)
-
-
-def _normalizes(call: Call, subject: str) -> bool:
-    config = call.state.settings.config_in_scope(subject)
-    return call.flag("normalize") or bool(config.get("normalize"))

@@ -22,7 +22,7 @@ async def register(call: Call) -> Json:
         raise no_schema_tags()
     options = {"subject": subject, "normalize": call.flag("normalize"), "force": force}
     await call.store.catch_up_confirmed()
-    request = Registration.read(body | options, call.state)
+    request = Registration.read(body | options)
     check_size(request.content)
     require_references(call, request.content, subject)
     if found := await find_registered(call.work, request):

@@ -55,7 +55,9 @@ def set_mode(
     if name is None:
         return state.tombstones(Key(KeyType.MODE, scope)), {}
     if (mode := Mode.__members__.get(name.upper())) in (None, Mode.FORWARD):
-        raise RegistryError(42204, "Invalid mode. Valid values are READWRITE, READONLY and IMPORT.")
+        raise RegistryError(
+            42204, "Invalid mode. Valid values are READWRITE, READONLY, and IMPORT."
+        )
     written = []
     if mode is Mode.IMPORT and not force and state.settings.mode_in_scope(scope) is not mode:
         versions = state.versions_within(scope)

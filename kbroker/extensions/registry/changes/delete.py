@@ -26,7 +26,10 @@ def delete_version(
     if state.referrers(version, deleted=permanent):
         raise guards.still_referenced(version)
     if not permanent:
-        return [records.schema_record(replace(version, is_deleted=True))], version.version
+        written = [records.schema_record(replace(version, is_deleted=True))]
+        if len(state.versions(subject)) == 1:
+            written += _settings_erasure(state, subject)
+        return written, version.version
     if not version.is_deleted:
         raise RegistryError(40407, f"{name} {_NOT_YET_DELETED}")
     written = erasure(state, [version])
@@ -59,7 +62,7 @@ def delete_subject(
         context = subjects.context_of(subject)
         written.insert(0, records.highest_id_record(context, state.highest_id(context)))
     written.append(records.subject_record(KeyType.DELETE_SUBJECT, subject, {"version": last}))
-    return written, numbers
+    return written + _settings_erasure(state, subject), numbers
 
 
 def delete_context(state: RegistryState, context: str) -> tuple[list[Record], None]:

@@ -36,8 +36,7 @@ def check_writable(state: RegistryState, scope: str | None) -> None:
 
 
 def wrong_mode(scope: str | None, fault: str) -> RegistryError:
-    context = subjects.join(subjects.context_of(scope or ""))
-    return RegistryError(42205, f"Subject {scope or 'null'} in context {context} {fault}")
+    return RegistryError(42205, f"Subject {scope or 'null'} {fault}")
 
 
 def still_referenced(version: SchemaVersion) -> RegistryError:

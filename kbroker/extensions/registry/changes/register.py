@@ -35,16 +35,14 @@ class Registration(NamedTuple):
     version: int = 0  # `LATEST` asks that the schema be the latest, even if an older one has it.
 
     @staticmethod
-    def read(command: Json, state: RegistryState) -> "Registration":
+    def read(command: Json) -> "Registration":
         subject = guards.valid_subject(command["subject"])
         content, schema_id = SchemaContent.read(command), integer(command, "id")
         check_rule_set(content.rule_set)
         return Registration(
             subject,
             content,
-            bool(
-                command.get("normalize") or state.settings.config_in_scope(subject).get("normalize")
-            ),
+            bool(command.get("normalize")),
             bool(command.get("force")),
             schema_id if schema_id is not None and schema_id >= 0 else None,
             max(integer(command, "version") or 0, LATEST),
@@ -64,8 +62,9 @@ async def register(work: SchemaWork, request: Registration) -> tuple[list[Record
     number = _next_version(state, subject)
     content = request.content if is_import else inherited(state, request, number)
     stored = await work.stored_form(content, subject, request.normalize, is_new=not is_import)
-    previous = [] if is_import or request.force else state.versions(subject)
-    if messages := await work.incompatibilities(stored, subject, previous):
+    is_checked = not (is_import or request.force)
+    previous = state.versions(subject)
+    if is_checked and (messages := await work.incompatibilities(stored, subject, previous)):
         raise RegistryError(
             409,
             "Schema being registered is incompatible with an earlier schema for subject "
@@ -163,12 +162,10 @@ async def _holder_of_id(
             holder.content[2:] == stored[2:] and await work.find(sent, subject, False, [holder])
         ):
             raise RegistryError(
-                42205,
-                f"Overwrite new schema with id {request.id} in context "
-                f"{subjects.join(context)} is not permitted.",
+                42205, f"Overwrite new schema with id {request.id} is not permitted."
             )
         return holder
-    for content in (stored,) if request.normalize else (sent, stored):
+    for content in (stored,) if work.normalizes(subject, request.normalize) else (sent, stored):
         for holder in state.holders(UUID(content.guid())):
             if holder.content == content and subjects.context_of(holder.subject) == context:
                 return holder
