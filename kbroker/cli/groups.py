@@ -1,9 +1,10 @@
 """`kbroker groups`: list, describe, diagnose, reset and delete groups."""
 
-from kbroker.cli.output import counted, print_json, print_objects, printable, report
+from kbroker.cli.output import counted, print_json, print_objects, report
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import groups
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.system.printable import printable
 from kbroker.views import lag_diagnosis, offset_reset, overview
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from kbroker.cli.output import counted, print_json, printable, report
+from kbroker.cli.output import counted, print_json, report
 from kbroker.cli.record_text import long_line
 from kbroker.cli.run_client import Options
 from kbroker.client.consumer import Message
@@ -26,6 +26,7 @@ from kbroker.protocol.batch import CONTROL, TRANSACTIONAL
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.records import read_records
 from kbroker.system.disk import Disk
+from kbroker.system.printable import printable
 from kbroker.views.record_json import as_json
 
 

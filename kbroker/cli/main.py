@@ -9,8 +9,9 @@ from typing import NoReturn
 from kbroker import compiled
 from kbroker.cli import access_commands, pipeline, schema_commands, serve
 from kbroker.cli import commands as client_commands
-from kbroker.cli.output import printable, silence
+from kbroker.cli.output import silence
 from kbroker.errors import ConfigError, KbrokerError
+from kbroker.system.printable import printable
 
 _FAILURE, _WRONG_USE, _INTERRUPTED = 1, 2, 130
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG

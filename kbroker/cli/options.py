@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 
-from kbroker.cli.output import printable
 from kbroker.config import times
+from kbroker.system.printable import printable
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
 

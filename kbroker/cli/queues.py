@@ -2,12 +2,13 @@
 
 import time
 
-from kbroker.cli.output import counted, print_json, print_objects, printable, report
+from kbroker.cli.output import counted, print_json, print_objects, report
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import configs
 from kbroker.config.description import ConfigSource
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
+from kbroker.system.printable import printable
 from kbroker.views import queues
 
 _UNITS_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000}

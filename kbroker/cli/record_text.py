@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from kbroker.cli.output import printable
 from kbroker.client.consumer import Message
+from kbroker.system.printable import printable
 from kbroker.views.record_json import as_json
 
 if TYPE_CHECKING:

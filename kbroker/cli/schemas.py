@@ -9,7 +9,7 @@ from uuid import UUID
 
 from kbroker.cli import schema_options
 from kbroker.cli.options import client_settings
-from kbroker.cli.output import print_json, print_rows, printable, report
+from kbroker.cli.output import print_json, print_rows, report
 from kbroker.cli.schema_files import read_schema, type_of
 from kbroker.client.registry_connection import RegistryClientError
 from kbroker.client.schema_registry import Reference, SchemaRegistryClient, in_context_of
@@ -18,6 +18,7 @@ from kbroker.schemas import operations
 from kbroker.schemas.compatibility import CompatibilityLevel
 from kbroker.schemas.framing import SchemaId
 from kbroker.schemas.schema import InvalidSchemaError, SchemaSource, WorkersBusyError
+from kbroker.system.printable import printable
 from kbroker.views.record_encoder import missing
 
 _INVALID_SCHEMA = 42201

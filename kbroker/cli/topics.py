@@ -1,6 +1,6 @@
 """`kbroker topics`: list, describe, create, alter, purge and delete topics."""
 
-from kbroker.cli.output import counted, print_json, print_objects, print_rows, printable, report
+from kbroker.cli.output import counted, print_json, print_objects, print_rows, report
 from kbroker.cli.run_client import Options, with_cluster
 from kbroker.client import configs, offsets, topics
 from kbroker.config.times import epoch_ms
@@ -9,6 +9,7 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import BrokerError
+from kbroker.system.printable import printable
 from kbroker.views import overview
 
 

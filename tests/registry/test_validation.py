@@ -112,6 +112,13 @@ def test_records_must_decode_only_where_the_topic_says_so(broker, schema_type):
     broker.write(records[0], Record(b"tombstone"))
 
 
+def test_a_refusal_escapes_the_text_of_the_record(broker):
+    broker.set(RECORDS)
+    schema_id = broker.register("t-value", '{"additionalProperties": {"type": "null"}}', "JSON")
+    fault = broker.faults(value(schema_id, rb'{"a\n\u001b": 1}'))[0]
+    assert r"a\n\x1b" in fault and fault.isprintable()
+
+
 @pytest.mark.parametrize("schema_type", FORMATS)
 def test_record_name_strategies(broker, schema_type):
     schema = FORMATS[schema_type][0]

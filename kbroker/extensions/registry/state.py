@@ -47,7 +47,7 @@ class RegistryState:
                 self._other_spellings[parsed].discard(key)
             self._apply(parsed, checked(json.loads(value), dict, "value") if value else None)
         except (ValueError, RecursionError, RegistryError) as error:
-            log.warning("Skipping the schema registry's record %.200r: %s", key, error)
+            log.warning("Skipping the schema registry's record %.200r: %.200r", key, str(error))
 
     def _apply(self, key: Key, value: Json | None) -> None:
         subject = key.subject or ""

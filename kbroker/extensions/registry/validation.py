@@ -24,6 +24,7 @@ from kbroker.schemas.protobuf.message_indexes import MAX_INDEX_BYTES
 from kbroker.schemas.record_names import Indexes
 from kbroker.schemas.schema import InvalidSchemaError
 from kbroker.security.authorizer import Authorizer
+from kbroker.system.printable import printable
 from kbroker.system.steps import Steps
 
 # One call of a worker decodes at most this much, which keeps it far below its bound on CPU time.
@@ -43,7 +44,8 @@ class _Part(NamedTuple):
     id_header: bytes | None
 
     def fault(self, objection: str) -> tuple[int, str]:
-        return self.record, f"The {self.rule.part} of record {self.record} {objection}"
+        """The objection may quote a record or a schema, and logs show it."""
+        return self.record, f"The {self.rule.part} of record {self.record} {printable(objection)}"
 
 
 class SchemaCheck:
@@ -169,7 +171,7 @@ class SchemaCheck:
                 # It is not known which record is at fault, if any is.
                 records = f"records {parts[0][0].record} to {parts[-1][0].record}"
                 message = f"The {rule.part}s of {records} cannot be checked by schema {schema_id}"
-                raise ApiError(Error.INVALID_RECORD, f"{message}: {error}") from None
+                raise ApiError(Error.INVALID_RECORD, printable(f"{message}: {error}")) from None
             if found is None:
                 return
             index, cause = found
