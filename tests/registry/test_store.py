@@ -116,6 +116,17 @@ def test_a_client_of_a_broker_with_the_registry_gets_no_unfit_topic_by_default()
         assert stores.register("s", "a") == 1
 
 
+def test_an_erasure_that_is_larger_than_a_batch_is_split(broker, stores):
+    broker.create_topic("_schemas", 1, {"cleanup.policy": "compact", "max.message.bytes": "60000"})
+    versions = list(range(1, 1201))
+    for start in range(0, len(versions), 100):
+        write(broker, *(foreign_schema("s", n, n) for n in versions[start : start + 100]))
+    assert stores.submit(deletion("s")) == versions
+    assert stores.submit(deletion("s", permanent=True)) == versions
+    assert stores.of().state.subjects() == []
+    assert stores.register("s", "a") == 1201
+
+
 def test_a_deleted_topic_takes_the_state_with_it(broker, stores):
     stores.register("s", "a")
     stores.register("s", "b")

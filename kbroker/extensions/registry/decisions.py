@@ -1,5 +1,6 @@
 """Decides what a change writes. Only the leader decides, one change at a time, when caught up."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kbroker.extensions.registry.changes import configure, delete
@@ -9,6 +10,8 @@ from kbroker.extensions.registry.records import Record
 from kbroker.extensions.registry.schema_work import SchemaWork
 from kbroker.extensions.registry.state import RegistryState
 from kbroker.schemas.workers import SchemaRunner
+from kbroker.system.bulk import COSTLY_ITEMS, list_in_steps
+from kbroker.system.steps import paced
 
 # A JSON object with an "operation" and a "subject", which is null for the whole registry. That of
 # "register" also has the fields of the request's body, such as "schema".
@@ -31,7 +34,7 @@ async def decide(state: RegistryState, command: Command, run: SchemaRunner) -> D
         case {"operation": "delete_version", "subject": str(name), "version": int(version)}:
             return Decision(*delete.delete_version(state, name, version, permanent))
         case {"operation": "delete_subject", "subject": str(name)}:
-            return Decision(*delete.delete_subject(state, name, permanent))
+            return await _paced(*delete.delete_subject(state, name, permanent))
         case {"operation": "delete_context", "context": str(context)}:
             return Decision(*delete.delete_context(state, context))
         case {"operation": "set_config", "config": dict(update)}:
@@ -39,7 +42,12 @@ async def decide(state: RegistryState, command: Command, run: SchemaRunner) -> D
         case {"operation": "delete_config"}:
             return Decision(*configure.delete_config(state, subject))
         case {"operation": "set_mode", "mode": str() | None as mode}:
-            return Decision(*configure.set_mode(state, subject, mode, force))
+            return await _paced(*configure.set_mode(state, subject, mode, force))
         case {"operation": "delete_mode"}:
             return Decision(*configure.delete_mode(state, subject, bool(command.get("recursive"))))
     raise RegistryError(50003, f"The leader does not know the change {command.get('operation')!r}")
+
+
+async def _paced(records: Iterable[Record], reply: Any) -> Decision:
+    """For a change that may erase thousands of versions."""
+    return Decision(await paced(list_in_steps(records, COSTLY_ITEMS)), reply)

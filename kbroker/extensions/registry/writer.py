@@ -31,18 +31,19 @@ from kbroker.protocol.messages.change_schemas import ChangeSchemasRequest, Chang
 from kbroker.protocol.messages.produce import ACKS_ALL
 from kbroker.protocol.records import Header, Record, build_batch
 from kbroker.replication.partition import Partition
-from kbroker.replication.pending_append import Writer, validate_in_steps
+from kbroker.replication.pending_append import PendingAppend, Writer, validate_in_steps
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.router import INTERNAL_TIMEOUT_MS
 from kbroker.schemas.workers import SchemaRunner
 from kbroker.system.scheduler import Scheduler, resolve
-from kbroker.system.steps import paced
+from kbroker.system.steps import Steps, paced
 
 logger = logging.getLogger(__name__)
 
 MAX_COMMANDS, MAX_COMMAND_BYTES = 1024, 64 * 1024 * 1024
 NO_COMMAND = b""  # It only has the leader prove that it still leads.
 _MAX_REMEMBERED_ATTEMPTS = 4 * MAX_COMMANDS
+_MAX_BATCH_RECORDS = 500  # A reader applies a command's last batch without a pause.
 _SIZE_ERRORS = Error.MESSAGE_TOO_LARGE, Error.RECORD_LIST_TOO_LARGE
 _NOOP = b'{"keytype":"NOOP","magic":0}', None
 
@@ -140,16 +141,15 @@ class SchemaWriter:
                 return response
             # An answer that changes nothing is only as current as this node's leadership. A record
             # that the followers accept proves it.
-            batch = self._batch_of(entries or [_NOOP], headers)
-            now_ms = self._scheduler.clock.now_ms()
-            steps = validate_in_steps(partition, batch, read_header(batch), now_ms)
-            pending = await paced(partition.reading(steps), self._replicas.threads)
+            steps = self._batches_of(partition, entries or [_NOOP], headers)
+            batches = await paced(partition.reading(steps), self._replicas.threads)
             if self._has_moved(request, partition, end) or now_s() >= deadline_s:
                 continue
-            if pending.error and pending.error.code in _SIZE_ERRORS:
+            if any(each.error and each.error.code in _SIZE_ERRORS for each in batches):
                 message = f"Schema is too large for max.message.bytes of {SCHEMAS_TOPIC}"
                 return _refusal(RegistryError(TOO_LARGE, message))
-            self._replicas.append(partition, pending, Writer(ACKS_ALL))
+            for pending in batches:
+                self._replicas.append(partition, pending, Writer(ACKS_ALL))
             await _committed(partition)
             return response
         raise ApiError(Error.REQUEST_TIMED_OUT, "its leader took too long")
@@ -188,10 +188,23 @@ class SchemaWriter:
         headers = [receipt] if decision.records else []
         return decision.records, headers, ChangeSchemasResponse(reply=reply)
 
-    def _batch_of(self, entries: Entries, headers: list[Header]) -> memoryview:
-        now_ms = self._scheduler.clock.now_ms()
-        records = [Record(key, value, now_ms) for key, value in entries]
-        return build_batch([*records[:-1], records[-1]._replace(headers=headers)])
+    def _batches_of(
+        self, partition: Partition, entries: Entries, headers: list[Header]
+    ) -> Steps[list[PendingAppend]]:
+        """Only a long erasure needs several. The last is full, so that a retry of a command
+        whose first batches alone were committed still finds something to erase."""
+        now_ms, batches = self._scheduler.clock.now_ms(), []
+        for end in reversed(range(len(entries), 0, -_MAX_BATCH_RECORDS)):
+            part = entries[max(0, end - _MAX_BATCH_RECORDS) : end]
+            records = [Record(key, value, now_ms) for key, value in part]
+            if end == len(entries):
+                records[-1] = records[-1]._replace(headers=headers)
+            batch = build_batch(records)
+            pending = yield from validate_in_steps(partition, batch, read_header(batch), now_ms)
+            batches.append(pending)
+            if end < len(entries):
+                yield None
+        return batches
 
 
 def too_many_commands(*, is_in_doubt: bool = False) -> RegistryError:

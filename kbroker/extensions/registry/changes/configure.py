@@ -1,5 +1,8 @@
 """Sets and deletes configs and modes."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from kbroker.extensions.registry import not_found, records, subjects
 from kbroker.extensions.registry.changes import guards
 from kbroker.extensions.registry.changes.delete import erasure
@@ -51,14 +54,14 @@ def delete_config(state: RegistryState, scope: str | None) -> tuple[list[Record]
 
 def set_mode(
     state: RegistryState, scope: str | None, name: str | None, force: bool
-) -> tuple[list[Record], Json]:
+) -> tuple[Iterable[Record], Json]:
     if name is None:
         return state.tombstones(Key(KeyType.MODE, scope)), {}
     if (mode := Mode.__members__.get(name.upper())) in (None, Mode.FORWARD):
         raise RegistryError(
             42204, "Invalid mode. Valid values are READWRITE, READONLY, and IMPORT."
         )
-    written = []
+    written: Iterable[Record] = ()
     if mode is Mode.IMPORT and not force and state.settings.mode_in_scope(scope) is not mode:
         versions = state.versions_within(scope)
         if not all(each.is_deleted for each in versions):
@@ -68,7 +71,8 @@ def set_mode(
             if not all(subjects.is_within(each.subject, scope) for each in referrers):
                 raise guards.still_referenced(version)
         written = erasure(state, versions)
-    return [*written, records.subject_record(KeyType.MODE, scope, {"mode": mode})], {"mode": name}
+    record = records.subject_record(KeyType.MODE, scope, {"mode": mode})
+    return chain(written, [record]), {"mode": name}
 
 
 def delete_mode(

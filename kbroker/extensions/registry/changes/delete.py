@@ -1,7 +1,8 @@
 """Soft and permanent deletes of versions and subjects, and the deletion of an empty context."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from kbroker.extensions.registry import not_found, records, subjects
 from kbroker.extensions.registry.changes import guards
@@ -32,7 +33,7 @@ def delete_version(
         return written, version.version
     if not version.is_deleted:
         raise RegistryError(40407, f"{name} {_NOT_YET_DELETED}")
-    written = erasure(state, [version])
+    written = list(erasure(state, [version]))
     if len(state.versions_within(subject)) == 1:
         written += _settings_erasure(state, subject)
     return written, version.version
@@ -40,7 +41,7 @@ def delete_version(
 
 def delete_subject(
     state: RegistryState, subject: str, permanent: bool
-) -> tuple[list[Record], list[int]]:
+) -> tuple[Iterable[Record], list[int]]:
     if not state.has_subject(subject, deleted=True):
         raise not_found.no_subject(subject)
     if not (versions := state.versions(subject, deleted=permanent)):
@@ -53,7 +54,7 @@ def delete_subject(
             raise RegistryError(40405, f"Subject '{subject}' {_NOT_YET_DELETED}")
     numbers = [each.version for each in versions]
     if permanent:
-        return erasure(state, versions[::-1]) + _settings_erasure(state, subject), numbers
+        return chain(erasure(state, versions[::-1]), _settings_erasure(state, subject)), numbers
     # Compaction drops the subject's earlier DELETE_SUBJECT, so this one must do its work too.
     last = state.versions(subject, deleted=True)[-1].version
     cleared = (Key(KeyType.SCHEMA, subject, number) for number in state.cleared_versions(subject))
@@ -72,13 +73,12 @@ def delete_context(state: RegistryState, context: str) -> tuple[list[Record], No
     return state.tombstones(Key(KeyType.CONTEXT, context)) if is_known else [], None
 
 
-def erasure(state: RegistryState, versions: Sequence[SchemaVersion]) -> list[Record]:
+def erasure(state: RegistryState, versions: Sequence[SchemaVersion]) -> Iterator[Record]:
     """Tombstones, after the records that keep the ids from being given out again."""
     contexts = sorted({subjects.context_of(each.subject) for each in versions})
-    written = [records.highest_id_record(each, state.highest_id(each)) for each in contexts]
+    yield from (records.highest_id_record(each, state.highest_id(each)) for each in contexts)
     for each in versions:
-        written += state.tombstones(Key(KeyType.SCHEMA, each.subject, each.version))
-    return written
+        yield from state.tombstones(Key(KeyType.SCHEMA, each.subject, each.version))
 
 
 def _settings_erasure(state: RegistryState, subject: str) -> list[Record]:
