@@ -22,6 +22,7 @@ class ReservedTopic(NamedTuple):
     replication_factor: Callable[[BrokerConfig], int]
     default_configs: Mapping[str, str]
     partitions_error: str  # The answer to a request for more partitions.
+    required_configs: tuple[str, ...] = ()  # A new topic must keep these defaults.
 
 
 RESERVED_TOPICS: dict[str, ReservedTopic] = {}

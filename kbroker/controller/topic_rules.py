@@ -153,6 +153,9 @@ def _with_defaults(
 ) -> TopicSpec:
     if max(spec.partitions, len(spec.assignments)) > 1:
         raise ApiError(Error.INVALID_PARTITIONS, reserved.partitions_error)
+    for name in reserved.required_configs:
+        if spec.configs.get(name, wanted := reserved.default_configs[name]) != wanted:
+            raise ApiError(Error.INVALID_CONFIG, f"{spec.name} must have {name}={wanted}.")
     if not spec.assignments and spec.partitions == DEFAULT:
         spec = spec._replace(partitions=1)
     if not spec.assignments and spec.replication_factor == DEFAULT:

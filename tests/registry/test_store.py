@@ -14,7 +14,7 @@ from kbroker.protocol.messages.create_partitions import (
     CreatePartitionsRequest,
     CreatePartitionsTopic,
 )
-from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic
+from kbroker.protocol.messages.create_topics import CreateTopicsRequest, NewTopic, NewTopicConfig
 from kbroker.protocol.messages.read_schema_log import ReadSchemaLogRequest
 from kbroker.protocol.records import Record, build_batch
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
@@ -103,11 +103,14 @@ def test_the_topic_is_an_ordinary_one_to_a_broker_without_the_registry(broker, s
     assert stores.node().image.topics["_schemas"].configs == {}
 
 
-def test_a_client_of_a_broker_with_the_registry_gets_no_unfit_topic_by_default():
+def test_a_client_of_a_broker_with_the_registry_cannot_create_an_unfit_topic():
     settings = {"schema.registry.listener": "127.0.0.1:0", "num.partitions": 3}
     with EmbeddedBroker(settings) as broker, Wire(broker.bootstrap_servers) as wire:
         (made,) = wire.call(CreateTopicsRequest([NewTopic("_schemas", 2, 1)])).topics
         assert made.error_code == Error.INVALID_PARTITIONS
+        expiring = NewTopic("_schemas", 1, 1, configs=[NewTopicConfig("cleanup.policy", "delete")])
+        (made,) = wire.call(CreateTopicsRequest([expiring])).topics
+        assert made.error_message == "_schemas must have cleanup.policy=compact."
         Producer({"bootstrap.servers": broker.bootstrap_servers}).list_topics("_schemas", 30)
         stores = Stores(broker)
         wait_until(lambda: "_schemas" in stores.node().image.topics)

@@ -22,6 +22,7 @@ SCHEMAS_TOPIC_RULES = ReservedTopic(
         "unclean.leader.election.enable": "false",  # A lost record's id would be given out again.
     },
     f"The schema registry needs {SCHEMAS_TOPIC} to have one partition.",
+    ("cleanup.policy",),
 )
 # Only child processes import most of these, so a missing one would show at the first schema.
 LIBRARIES = "aiohttp", "avro", "grpc_tools", "jsonschema"
