@@ -1,0 +1,1 @@
+"""Records as Arrow columns, for tables, frames and exports alike."""

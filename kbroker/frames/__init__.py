@@ -1,0 +1,1 @@
+"""Reads a topic into an Arrow table or a file, without a JVM."""
