@@ -130,7 +130,8 @@ def _fit_struct(array: pa.StructArray, wanted: pa.StructType, path: FieldPath) -
         else:
             arrays.append(pa.nulls(len(array), column.type))
     for name, values in given.items():
-        reasons = _where(values.is_valid(), f"{shown((*path, name))} has no column") | reasons
+        if _holds_values(values.type):
+            reasons = _where(values.is_valid(), f"{shown((*path, name))} has no column") | reasons
     return Fitted(struct_of(arrays, list(wanted), len(array), _null_mask(array)), reasons)
 
 
@@ -164,6 +165,12 @@ def _cast(array: pa.Array, wanted: pa.DataType, reason: str) -> Fitted:
     first, second = _cast(array[:half], wanted, reason), _cast(array[half:], wanted, reason)
     reasons = first.reasons | {half + position: reason for position in second.reasons}
     return Fitted(pa.concat_arrays([first.array, second.array]), reasons)
+
+
+def _holds_values(data_type: pa.DataType) -> bool:
+    if pa.types.is_nested(data_type):
+        return any(_holds_values(data_type.field(n).type) for n in range(data_type.num_fields))
+    return not pa.types.is_null(data_type)
 
 
 def _is_bytes(data_type: pa.DataType) -> bool:

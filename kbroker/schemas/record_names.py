@@ -30,6 +30,12 @@ def record_names(source: SchemaSource) -> RecordNames:
     return {(): frozenset([title] if isinstance(title, str) else [])}
 
 
+def may_be_subject_of(topic: str, field: str, subject: str) -> bool:
+    """By the topic's name, or by the topic's and the record's."""
+    by_record = subject.startswith(f"{topic}-") and "-" not in subject[len(topic) + 1 :]
+    return subject == f"{topic}-{field}" or (by_record and not subject.endswith(("-key", "-value")))
+
+
 def _message_names(
     scope: str, outer: Indexes, messages: Iterable[Any]
 ) -> Iterator[tuple[Indexes, frozenset[str]]]:

@@ -17,6 +17,7 @@ from kbroker.schemas.framing import (
     SchemaId,
     split_frame,
 )
+from kbroker.schemas.record_names import may_be_subject_of
 from kbroker.schemas.schema import InvalidSchemaError, SchemaSource, WorkersBusyError
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.scheduler import Pacer
@@ -198,7 +199,7 @@ class RecordDecoder:
             if len(self._subjects) >= _MAX_REMEMBERED_SUBJECTS:
                 self._subjects.clear()
             self._subjects[schema_id, field] = subjects
-        if any(_may_be_of(self._topic, field, each) for each in subjects):
+        if any(may_be_subject_of(self._topic, field, each) for each in subjects):
             return {}
         is_for_values = subjects and all(each.endswith("-value") for each in subjects)
         error = _UndecodableError(
@@ -209,12 +210,6 @@ class RecordDecoder:
             each.position: error
             for each in (prefixed if field == "key" and is_for_values else short)
         }
-
-
-def _may_be_of(topic: str, field: Field, subject: str) -> bool:
-    """By the topic's name, or by the topic's and the record's."""
-    by_record = subject.startswith(f"{topic}-") and "-" not in subject[len(topic) + 1 :]
-    return subject == f"{topic}-{field}" or (by_record and not subject.endswith(("-key", "-value")))
 
 
 async def _by_schema(messages: Sequence[Message], field: Field) -> dict[SchemaId, list[_Framed]]:
