@@ -1,4 +1,4 @@
-"""Spark's Kafka connector and spark-avro, kept in the checkout's cache."""
+"""Spark's Kafka connector, spark-avro and Delta Lake, kept in the checkout's cache."""
 
 import sys
 from importlib.metadata import version
@@ -10,7 +10,7 @@ _DOWNLOAD = """
 import shutil, sys
 from urllib.parse import unquote, urlsplit
 from kbroker.pipeline import spark_session
-with spark_session({"spark.ui.enabled": False}, master="local[1]", avro=True) as spark:
+with spark_session({"spark.ui.enabled": False}, master="local[1]", avro=True, delta=True) as spark:
     for uri in spark.conf.get("spark.jars").split(","):
         shutil.copy(unquote(urlsplit(uri).path), sys.argv[1])
 """
@@ -23,4 +23,4 @@ def spark_jars():
         folder.mkdir()
         run(sys.executable, "-c", _DOWNLOAD, folder)
 
-    return cached("spark", version("pyspark"), download)
+    return cached("spark", f"{version('pyspark')} {version('delta-spark')}", download)

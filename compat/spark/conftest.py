@@ -34,6 +34,7 @@ def spark(jars_dir):
         "spark.ui.enabled": False,
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.codegen.cache.maxEntries": 2000,  # Tests repeat each other's queries.
+        "spark.databricks.delta.snapshotPartitions": 1,
     }
     with spark_session(settings, master="local[2]", jars_dir=jars_dir, avro=True) as session:
         yield session

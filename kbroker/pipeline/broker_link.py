@@ -83,11 +83,11 @@ class BrokerLink:
         fixed = {"includeHeaders": "true", "failOnDataLoss": "false"}
         return _BULK_READ | self.write_options | fixed | {"kafka.isolation.level": "read_committed"}
 
-    def read(self, starts: Offsets, ends: Offsets) -> DataFrame:
+    def read(self, starts: Offsets, ends: Offsets, **options: str) -> DataFrame:
         assigned: dict[str, list[int]] = {}
         for name, index in starts:
             assigned.setdefault(name, []).append(index)
-        return self.spark.read.options(**self.read_options).load(
+        return self.spark.read.options(**self.read_options, **options).load(
             format="kafka",
             assign=json.dumps(assigned),
             startingOffsets=offsets_to_json(starts),

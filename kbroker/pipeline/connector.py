@@ -8,7 +8,7 @@ from kbroker.pipeline.installation import Installation
 
 CONNECTOR = "spark-sql-kafka-0-10"
 AVRO = "spark-avro"
-_ANY_VERSION = "*"
+ANY_VERSION = "*"
 
 
 def coordinate(spark: Installation, artifact: str = CONNECTOR) -> str:
@@ -32,6 +32,20 @@ def packages_to_add(
 
 def jars_in(folder: Path, spark: Installation, artifact: str = CONNECTOR) -> list[Path]:
     """The connector and what it needs beyond Spark's own jars. Other files are left alone."""
+    needed = {f"{artifact}_{spark.scala_version}": spark.version}
+    if artifact == CONNECTOR:
+        needed |= {
+            f"spark-token-provider-kafka-0-10_{spark.scala_version}": spark.version,
+            "kafka-clients": ANY_VERSION,
+            "commons-pool2": ANY_VERSION,
+        }
+    return find_jars(folder, spark, needed, coordinate(spark, artifact))
+
+
+def find_jars(
+    folder: Path, spark: Installation, needed: dict[str, str], package: str
+) -> list[Path]:
+    """`needed` has a version for each artifact that `package` consists of."""
     if not folder.is_dir():
         raise PipelineError(
             f"The jar folder {folder} does not exist: correct jars_dir or KBROKER_SPARK_JARS_DIR"
@@ -41,13 +55,6 @@ def jars_in(folder: Path, spark: Installation, artifact: str = CONNECTOR) -> lis
         raise PipelineError(
             f"Spark cannot load jars from {folder}: move them to a path without {match[0]!r}"
         )
-    needed = {f"{artifact}_{spark.scala_version}": spark.version}
-    if artifact == CONNECTOR:
-        needed |= {
-            f"spark-token-provider-kafka-0-10_{spark.scala_version}": spark.version,
-            "kafka-clients": _ANY_VERSION,
-            "commons-pool2": _ANY_VERSION,
-        }
     jars, missing = [], []
     for name, version in needed.items():
         if _newest(spark.jars_dir, name, version):
@@ -59,14 +66,14 @@ def jars_in(folder: Path, spark: Installation, artifact: str = CONNECTOR) -> lis
     if missing:
         raise PipelineError(
             f"The jar folder {folder} lacks {', '.join(missing)}: "
-            f"download {coordinate(spark, artifact)} and its dependencies into it"
+            f"download {package} and its dependencies into it"
         )
     return jars
 
 
 def _newest(folder: Path, artifact: str, version: str) -> Path | None:
     # Spark's own download cache puts the group in front of the name, and keeps old versions.
-    number = r"\d+(?:\.\d+)*" if version == _ANY_VERSION else re.escape(version)
+    number = r"\d+(?:\.\d+)*" if version == ANY_VERSION else re.escape(version)
     name = re.compile(rf"(?:[\w.]+_)?{re.escape(artifact)}-({number})\.jar")
     found = [
         ([int(part) for part in re.findall(r"\d+", match[1])], jar)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def find_installation() -> Installation:
             f"PySpark cannot be imported ({error}): run pip install pyspark"
         ) from None
     from pyspark.find_spark_home import _find_spark_home
+
+    # PySpark 4.2 says this at every start, and no job passes it pandas data.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
 
     spark = _inspect(Path(_find_spark_home()))
     # Such a pair starts, and then fails in the middle of a job on a method that one side lacks.

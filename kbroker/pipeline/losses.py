@@ -1,6 +1,6 @@
 """The offsets that a broker removed before they were archived."""
 
-from pyspark.sql import Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from kbroker.pipeline.archive_folder import ArchiveFolder, ArchiveManifest, OffsetRange
@@ -40,17 +40,15 @@ def newly_lost(
         start, end = manifest.ends.get(key, 0), ends[key]
         if (stop := min(end, earliest.get(key, end))) > start:
             suspect.append((*key, start, stop))
-    return _holes(link, folder, suspect) if suspect else []
+    return holes(folder.records(), suspect) if suspect else []
 
 
-def _holes(
-    link: BrokerLink, folder: ArchiveFolder, ranges: list[tuple[str, int, int, int]]
-) -> list[OffsetRange]:
+def holes(records: DataFrame, ranges: list[tuple[str, int, int, int]]) -> list[OffsetRange]:
+    """The offsets in `ranges`, which have RANGE_COLUMNS, that `records` lacks."""
     key = ["topic", "partition"]
-    bounds = link.spark.createDataFrame(ranges, RANGE_COLUMNS)
+    bounds = records.sparkSession.createDataFrame(ranges, RANGE_COLUMNS)
     present = (
-        folder.records()
-        .where(F.col("offset") >= min(start for _, _, start, _ in ranges))
+        records.where(F.col("offset") >= min(start for _, _, start, _ in ranges))
         .join(F.broadcast(bounds), key)
         .where("offset >= start AND offset < stop")
     )
@@ -58,5 +56,5 @@ def _holes(
         bounds.select(*key, F.explode(F.array(F.col("start") - 1, "stop")))
     )
     following = F.lead("offset").over(Window.partitionBy(*key).orderBy("offset"))
-    holes = fenced.select(*key, (F.col("offset") + 1).alias("first"), (following - 1).alias("last"))
-    return sorted(OffsetRange(*row) for row in holes.where("first <= last").collect())
+    gaps = fenced.select(*key, (F.col("offset") + 1).alias("first"), (following - 1).alias("last"))
+    return sorted(OffsetRange(*row) for row in gaps.where("first <= last").collect())

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kbroker.pipeline import connector
+from kbroker.pipeline import connector, delta_package
 from kbroker.pipeline.diagnosis import explain, warnings_in
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.held_output import HeldOutput
@@ -37,6 +37,7 @@ def spark_session(
     maven_mirror: str | None = None,
     jars_dir: str | os.PathLike[str] | None = None,
     avro: bool = False,
+    delta: bool | None = None,
 ) -> SparkSession:
     """Get or create a SparkSession with the Kafka connector that matches the installed Spark.
 
@@ -50,6 +51,8 @@ def spark_session(
         jars_dir: a folder that holds the connector's jars, so that they are not downloaded.
             The default is $KBROKER_SPARK_JARS_DIR.
         avro: also add spark-avro, in the same way, and bound the lengths that it trusts.
+        delta: also add Delta Lake, in the same way. By default it is added if the `tables` extra
+            is installed and its jars can be had.
 
     Raises:
         PipelineError: Spark cannot start, or runs already without the connector.
@@ -66,6 +69,8 @@ def spark_session(
             "use SparkSession.builder, or unset SPARK_REMOTE and spark.remote"
         )
     spark = find_installation()
+    if delta:
+        delta_package.check_installed(spark)
 
     from pyspark import SparkContext
 
@@ -75,7 +80,30 @@ def spark_session(
     if avro:
         for key in "spark.driver.defaultJavaOptions", "spark.executor.defaultJavaOptions":
             settings[key] = f"{_AVRO_LIMITS} {SubmitOptions(spark.home, settings).strongest(key)}"
-    environment = {"PYSPARK_SUBMIT_ARGS": _submit_args(spark, settings, jars_dir, avro)}
+    folder = Path(jars_dir).expanduser().absolute() if jars_dir else None
+    options = SubmitOptions(spark.home, settings)
+    added = _connector_additions(spark, options, folder, avro)
+    if delta is False or delta_package.obstacle(spark):
+        return _start(spark, settings, added, maven_mirror)
+    try:
+        for_delta = delta_package.additions(spark, options, folder)
+        both = {key: added.get(key, []) + for_delta.get(key, []) for key in (PACKAGES, JARS)}
+        return _start(spark, settings | delta_package.settings(options), both, maven_mirror)
+    except PipelineError as error:
+        # A folder, mirror or cache with only the connector still serves the other jobs.
+        if delta or f"download {delta_package.GROUP}:" not in str(error):
+            raise
+        log.debug("Delta Lake is left out: %s", error)
+    return _start(spark, settings, added, maven_mirror)
+
+
+def _start(
+    spark: Installation,
+    settings: Mapping[str, str],
+    added: Mapping[str, list[str]],
+    maven_mirror: str | None,
+) -> SparkSession:
+    environment = {"PYSPARK_SUBMIT_ARGS": SubmitOptions(spark.home, settings).submit_args(added)}
     if maven_mirror:
         # Not spark.jars.repositories: that is tried only after Maven Central has timed out.
         environment["DEFAULT_ARTIFACT_REPOSITORY"] = _checked_url(maven_mirror)
@@ -96,21 +124,16 @@ def _checked_url(maven_mirror: str) -> str:
     return maven_mirror.rstrip("/") + "/"
 
 
-def _submit_args(
-    spark: Installation,
-    settings: Mapping[str, str],
-    jars_dir: str | os.PathLike[str] | None,
-    avro: bool,
-) -> str:
-    options = SubmitOptions(spark.home, settings)
+def _connector_additions(
+    spark: Installation, options: SubmitOptions, folder: Path | None, avro: bool
+) -> dict[str, list[str]]:
     own = options.own(PACKAGES), options.own(JARS)
     artifacts = [connector.CONNECTOR, *[connector.AVRO] * avro]
     missing = [each for each in artifacts if connector.packages_to_add(spark, *own, each)]
-    if missing and jars_dir:
-        folder = Path(jars_dir).expanduser().absolute()
+    if missing and folder:
         jars = [jar for each in missing for jar in connector.jars_in(folder, spark, each)]
-        return options.submit_args({JARS: [jar.as_uri() for jar in jars]})
-    return options.submit_args({PACKAGES: [connector.coordinate(spark, each) for each in missing]})
+        return {JARS: [jar.as_uri() for jar in jars]}
+    return {PACKAGES: [connector.coordinate(spark, each) for each in missing]}
 
 
 @contextmanager
