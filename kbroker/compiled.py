@@ -20,6 +20,7 @@ MODULES = (
     "kbroker.log.schema_ids",
     "kbroker.log.offset_map",
     "kbroker.log.compaction_records",
+    "kbroker.columns.avro_reader",
 )
 # They are compiled as one group, so that they call each other directly. mypyc puts the group's
 # code into one library, and makes a stub for each module.

@@ -69,7 +69,7 @@ def _is_bytes(stored: pa.DataType) -> bool:
 def _decimals(values: pa.Array, precision: int, scale: int) -> Column:
     data = Column(values)
     if values.type == pa.string():
-        data = converted(values.to_pylist(), _bytes, pa.binary())
+        data = converted(values.to_pylist(), from_base64, pa.binary())
     column = logical.decimals(logical.unscaled_numbers(data.values), precision, scale)
     return Column(column.values, {**column.misfits, **data.misfits})
 
@@ -80,14 +80,14 @@ def _variable_scale_decimals(structs: pa.Array) -> Column:
     def text(struct: dict[str, Any]) -> str:
         if None in struct.values():
             raise ValueError("the decimal lacks its scale or its value")
-        unscaled = int.from_bytes(_bytes(struct["value"]), signed=True)
+        unscaled = int.from_bytes(from_base64(struct["value"]), signed=True)
         return logical.decimal_text(unscaled, struct["scale"])
 
     return converted(structs.to_pylist(), text, pa.string())
 
 
-def _bytes(value: bytes | str) -> bytes:
+def from_base64(value: bytes | str) -> bytes:
     try:
         return value if isinstance(value, bytes) else b64decode(value, validate=True)
     except ValueError:
-        raise ValueError("the decimal is not in base64") from None
+        raise ValueError("the bytes are not in base64") from None

@@ -96,7 +96,7 @@ def decimals(unscaled: Sequence[int | None], precision: int, scale: int) -> Colu
     try:
         column = Column(pa.array(unscaled, pa.int64()).cast(whole))
     except OverflowError:
-        column = converted(unscaled, _short_enough, whole)
+        column = converted(unscaled, short_enough, whole)
     return column._replace(values=column.values.view(pa.decimal128(PRECISION, scale)))
 
 
@@ -104,7 +104,7 @@ def fits_decimal(precision: int, scale: int) -> bool:
     return precision <= PRECISION and 0 <= scale <= PRECISION
 
 
-def _short_enough(unscaled: int) -> int:
+def short_enough(unscaled: int) -> int:
     if abs(unscaled) >= 10**PRECISION:
         raise ValueError(f"the decimal has more than {PRECISION} digits")
     return unscaled

@@ -43,6 +43,11 @@ class Decoder:
             raise FieldError(f"its value ends with {left} of {len(self._payload)} bytes left over")
         return value
 
+    def read_part(self, node: Schema, position: int) -> tuple[Any, int]:
+        """The value at a position, and the position after it."""
+        self._position = position
+        return self._read(node, 0), self._position
+
     def _read(self, node: Schema, depth: int) -> Any:
         value: Any
         kind = node.type

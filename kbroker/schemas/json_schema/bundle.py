@@ -21,9 +21,10 @@ COMBINERS = ("allOf", "anyOf", "oneOf")
 MAX_SUBSCHEMAS = 200_000
 # Draft 7's `additionalItems` beside no tuple constrains nothing, but Confluent compares it.
 UNUSED_ADDITIONAL_ITEMS = "unusedAdditionalItems"
+# They constrain nothing, but comparisons or a table's columns read them.
+ANNOTATIONS = ("connect.parameters", "connect.type", "default", "description", "format", "title")
 
 _REFERENCE_PREFIX = "#/$defs/"
-_COMPARED_ANNOTATIONS = ("connect.type", "default", "description", "format", "title")
 _SCHEMA_KEYWORDS = (
     "additionalItems",
     "additionalProperties",
@@ -65,7 +66,7 @@ _PLAIN_KEYWORDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         ("exclusiveMaximum", "exclusiveMinimum"),
         ("a number", lambda value: is_number(value) or isinstance(value, bool)),
     ),
-    **dict.fromkeys(("const", *_COMPARED_ANNOTATIONS), ("a value", lambda _: True)),
+    **dict.fromkeys(("const", *ANNOTATIONS), ("a value", lambda _: True)),
     "enum": ("an array", lambda value: isinstance(value, list)),
     "multipleOf": ("a number above 0", lambda value: is_number(value) and value > 0),
     "required": ("an array of strings", _is_names),

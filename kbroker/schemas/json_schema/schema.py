@@ -12,6 +12,7 @@ from kbroker.schemas.json_schema.bundle import Bundle
 from kbroker.schemas.json_schema.comparison import differences
 from kbroker.schemas.json_schema.differences import message
 from kbroker.schemas.json_schema.documents import Documents
+from kbroker.schemas.json_schema.quick_check import quick_check
 from kbroker.schemas.json_schema.validation import validator_of
 from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
 
@@ -27,14 +28,15 @@ class JsonSchema:
             references = [
                 (name, _read(text, f"the reference {name!r}")) for name, text in source.references
             ]
-            self._bundle = Bundle(Documents(self._contents, references))
+            self.bundle = Bundle(Documents(self._contents, references))
         except RecursionError:
             raise InvalidSchemaError("The JSON Schema is nested too deeply") from None
         except InvalidSchemaError:
             raise
         except ValueError as error:
             raise InvalidSchemaError(f"Invalid URI in the JSON Schema: {error}") from None
-        self._validator = validator_of(self._bundle)
+        self._validator = validator_of(self.bundle)
+        self._is_valid = quick_check(self.bundle, self._validator)
 
     def canonical(self) -> str:
         return self._canonical
@@ -50,17 +52,26 @@ class JsonSchema:
         return set(properties or ())
 
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
-        found = differences(writer._bundle, self._bundle)
+        found = differences(writer.bundle, self.bundle)
         return [message(difference, reader_name, writer_name) for difference in found]
 
     def validate(self, payload: bytes) -> None:
-        with _record_errors():
-            self._check(values.read_record(payload.decode()))
+        self.read(payload)
+
+    def read(self, payload: bytes) -> Any:
+        """The valid document. A number with a point or an exponent is a `Decimal`."""
+        try:
+            document = values.read_record(payload.decode())
+            if not self._is_valid(document):
+                self._check(document)
+        except (RecursionError, ValueError):
+            with _record_errors():  # Entering it for every record would double their cost.
+                raise
+        return document
 
     def decode(self, payload: bytes) -> Any:
+        document = self.read(payload)
         with _record_errors():
-            document = values.read_record(payload.decode())
-            self._check(document)
             return values.without_decimals(document)
 
     def encode(self, value: Any, message_name: str | None = None) -> bytes:

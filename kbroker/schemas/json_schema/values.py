@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
@@ -27,9 +28,7 @@ def read_schema(text: str) -> Any:
 
 
 def read_record(text: str) -> Any:
-    return json.loads(
-        text, parse_float=_read_number, parse_constant=_refuse, object_pairs_hook=_read_object
-    )
+    return _RECORD_DECODER.decode(text)
 
 
 def _read_number(text: str) -> Decimal:
@@ -44,12 +43,16 @@ def _refuse(constant: str) -> None:
 
 
 def _read_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = {}
-    for name, value in pairs:
-        if name in members:
-            raise ValueError(f"the key {name[:100]!r} occurs twice in one object")
-        members[name] = value
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"the key {name[:100]!r} occurs twice in one object")
     return members
+
+
+_RECORD_DECODER = json.JSONDecoder(
+    parse_float=_read_number, parse_constant=_refuse, object_pairs_hook=_read_object
+)
 
 
 def write(value: Any, *, sort_keys: bool = False, path: str = "$") -> str:

@@ -32,12 +32,18 @@ class RecordCodec:
 
     def parse(self, payload: bytes) -> Message:
         indexes, offset = read_indexes(payload)
+        return _parse(self.message_at(indexes), payload[offset:])
+
+    def message_at(self, indexes: tuple[int, ...]) -> Descriptor:
         if indexes not in self._messages:
             raise InvalidRecordError(f"the schema has no message at the indexes {list(indexes)}")
-        return _parse(self._messages[indexes], payload[offset:])
+        return self._messages[indexes]
 
     def decode(self, payload: bytes) -> Any:
-        message = self.parse(payload)
+        return self.to_json(self.parse(payload))
+
+    def to_json(self, message: Message) -> Any:
+        """For a message that `parse` gave, or a part of one. It changes each `Any` in it."""
         self._check_contents(message, wrapped)
         try:
             return json_format.MessageToDict(
@@ -71,7 +77,7 @@ class RecordCodec:
         """Checks what the library's parser passes over: proto2 strings and each `Any`'s payload.
         A payload whose type the schema lacks is converted in place."""
         message: Any
-        for message in _messages_in(root):
+        for message in messages_in(root):
             for field, value in message.ListFields():
                 if any(isinstance(text, bytes) for text in _strings(field, value)):
                     raise InvalidRecordError(f"field {field.full_name} is not UTF-8")
@@ -129,7 +135,7 @@ def _require_fields(message: Message) -> None:
 
 
 def _unknown_field(root: Message) -> str:
-    for message in _messages_in(root):
+    for message in messages_in(root):
         descriptor = message.DESCRIPTOR
         if number := first_unknown_field(message):
             if field := descriptor.fields_by_number.get(number):
@@ -138,13 +144,13 @@ def _unknown_field(root: Message) -> str:
     return f"{root.DESCRIPTOR.full_name} holds a field that the schema does not have"
 
 
-def _messages_in(message: Message) -> Iterator[Message]:
+def messages_in(message: Message) -> Iterator[Message]:
     yield message
     for field, value in message.ListFields():
         if field.message_type:
             for item in _items(field, value):
                 if isinstance(item, Message):
-                    yield from _messages_in(item)
+                    yield from messages_in(item)
 
 
 def _strings(field: FieldDescriptor, value: Any) -> Iterator[Any]:

@@ -57,20 +57,20 @@ class ProtobufSchema:
         return [difference.message(reader_name, writer_name) for difference in found]
 
     def validate(self, payload: bytes) -> None:
-        self._codec.parse(payload)
+        self.codec.parse(payload)
 
     def decode(self, payload: bytes) -> Any:
-        return self._codec.decode(payload)
+        return self.codec.decode(payload)
 
     def encode(self, value: Any, message_name: str | None = None) -> bytes:
-        return self._codec.encode(value, message_name)
+        return self.codec.encode(value, message_name)
 
     @cached_property
     def _side(self) -> Side:
         return Side(self._file, self._linked)
 
     @cached_property
-    def _codec(self) -> RecordCodec:
+    def codec(self) -> RecordCodec:
         return RecordCodec(self._linked, self._pool)
 
 

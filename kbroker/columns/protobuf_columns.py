@@ -1,0 +1,222 @@
+"""The columns of a Protobuf message, and its records in them.
+
+The protobuf library parses the records, and each field is then taken from all of them at once.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, compress
+from operator import attrgetter, methodcaller
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message_factory import GetMessageClass
+
+from kbroker.columns import logical_types as logical
+from kbroker.columns import protobuf_types
+from kbroker.columns import typed_limits as limits
+from kbroker.columns.column_values import Column, converted
+from kbroker.columns.nesting import json_text, list_of, map_of, spread, struct_of, table_of
+from kbroker.columns.protobuf_types import Extract
+from kbroker.schemas.protobuf.message_indexes import write_indexes
+from kbroker.schemas.protobuf.records import RecordCodec, messages_in
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError
+
+# A field hides a message's attribute of the same name, and reading a record needs these.
+_MESSAGE_ATTRIBUTES = {
+    *("ByteSize", "DESCRIPTOR", "DiscardUnknownFields", "FindInitializationErrors"),
+    *("HasExtension", "HasField", "IsInitialized", "ListFields", "SerializeToString"),
+}
+_STORED_TYPES = {
+    FieldDescriptor.CPPTYPE_BOOL: pa.bool_(),
+    FieldDescriptor.CPPTYPE_INT32: pa.int64(),
+    FieldDescriptor.CPPTYPE_INT64: pa.int64(),
+    FieldDescriptor.CPPTYPE_UINT32: pa.int64(),
+    FieldDescriptor.CPPTYPE_FLOAT: pa.float64(),
+    FieldDescriptor.CPPTYPE_DOUBLE: pa.float64(),
+    FieldDescriptor.CPPTYPE_STRING: pa.binary(),
+}
+
+
+def decode_protobuf(
+    codec: RecordCodec, message_indexes: tuple[int, ...], payloads: list[bytes]
+) -> tuple[pa.Table, dict[int, str]]:
+    """Every payload starts with these message indexes."""
+    plan = _Plan(codec, codec.message_at(message_indexes))
+    prefix = write_indexes(message_indexes)
+    message_class, start = GetMessageClass(plan.root), len(prefix)
+    parse, discard_unknown = message_class.FromString, message_class.DiscardUnknownFields
+    serialize = message_class.SerializeToString
+    messages: list[Any] = []
+    reasons: dict[int, str] = {}
+    for payload in payloads:
+        # A message that gives the same bytes again has no unknown field and lacks no required one.
+        try:
+            message = parse(payload[start:])
+            discard_unknown(message)
+            is_plain = prefix + serialize(message) == payload
+        except (DecodeError, EncodeError):
+            is_plain = False
+        try:
+            if not is_plain:
+                message = codec.parse(payload)
+            if plan.wide_fields:
+                plan.check_cells(message, len(payload))
+            messages.append(message)
+        except InvalidRecordError as error:
+            reasons[len(messages) + len(reasons)] = str(error)
+    indexes = [at for at in range(len(payloads)) if at not in reasons]
+    return table_of(plan.records(messages), indexes, reasons)
+
+
+class _Part(NamedTuple):
+    extract: Extract
+    cells: int = 1  # What one value takes in Arrow, even if it is null.
+
+
+class _Plan:
+    def __init__(self, codec: RecordCodec, root: Descriptor) -> None:
+        self.root = root
+        # The repeated fields whose items may take more cells than their bytes allow.
+        self.wide_fields: dict[FieldDescriptor, int] = {}
+        self._codec = codec
+        self._budget = limits.FieldBudget()
+        self._part = self._message(root, None, limits.Place())
+
+    def records(self, messages: list[Any]) -> Column:
+        column = self._part.extract(messages)
+        if pa.types.is_struct(column.values.type):
+            return column
+        return struct_of([("value", column)], len(messages))
+
+    def check_cells(self, root: Any, size: int) -> None:
+        left = limits.MAX_FREE_CELLS + limits.MAX_CELLS_PER_BYTE * size
+        for message in messages_in(root):
+            for field, value in message.ListFields():
+                if field in self.wide_fields:
+                    left -= len(value) * self.wide_fields[field]
+                    if left < 0:
+                        raise InvalidRecordError(limits.too_many_cells(field.full_name))
+
+    def _message(
+        self, message: Descriptor, field: FieldDescriptor | None, place: limits.Place
+    ) -> _Part:
+        if protobuf_types.is_wrapper(message):
+            return self._field(message.fields_by_name["value"], place)
+        if extract := protobuf_types.single_value(message, field):
+            return _Part(extract)
+        if protobuf_types.is_json(message) or place.has_no_columns(message.full_name):
+            return _Part(partial(converted, convert=self._json_text, to=pa.string()))
+        fields = {each.name: each for each in message.fields}
+        if hiding := sorted(_MESSAGE_ATTRIBUTES.intersection(fields)):
+            raise InvalidSchemaError(
+                f"the protobuf library cannot read {message.full_name}, as it has a field {hiding[0]}"
+            )
+        if message.extension_ranges:
+            extensions = message.file.pool.FindAllExtensions(message)
+            fields |= {each.full_name: each for each in sorted(extensions, key=_number)}
+        self._budget.spend(len(fields))
+        parts = {
+            name: self._field(each, place.inside(message.full_name, name))
+            for name, each in fields.items()
+        }
+
+        def structs(messages: list[Any]) -> Column:
+            columns = [(name, part.extract(messages)) for name, part in parts.items()]
+            return struct_of(columns, len(messages))
+
+        return _Part(structs, 1 + sum(part.cells for part in parts.values()))
+
+    def _field(self, field: FieldDescriptor, place: limits.Place) -> _Part:
+        """Its part extracts from the messages that have the field."""
+        get: Callable[[Any], Any] = attrgetter(field.name)
+        has = methodcaller("HasField", field.name)
+        if field.is_extension:
+            get, has = lambda each: each.Extensions[field], methodcaller("HasExtension", field)
+        if field.is_repeated:
+            return self._repeated(field, get, place.inside(field.full_name))
+        item = self._item(field, place)
+        if not field.has_presence:
+            return _Part(lambda messages: item.extract(list(map(get, messages))), item.cells)
+
+        def optional(messages: list[Any]) -> Column:
+            is_present = list(map(has, messages))
+            column = item.extract(list(map(get, compress(messages, is_present))))
+            return spread(column, pa.array(is_present, pa.bool_()))
+
+        return _Part(optional, item.cells)
+
+    def _repeated(
+        self, field: FieldDescriptor, get: Callable[[Any], Any], place: limits.Place
+    ) -> _Part:
+        entry: Any = field.message_type
+        is_map = entry is not None and entry.GetOptions().map_entry
+        parts = [self._item(each, place) for each in (entry.fields if is_map else [field])]
+        if (cells := sum(part.cells for part in parts)) > limits.MAX_CELLS_PER_BYTE:
+            self.wide_fields[field] = max(cells, self.wide_fields.get(field, 0))
+
+        def lists(messages: list[Any]) -> Column:
+            values = list(map(get, messages))
+            return list_of(map(len, values), parts[0].extract(list(chain.from_iterable(values))))
+
+        def maps(messages: list[Any]) -> Column:
+            values = list(map(get, messages))
+            # The library's order of keys changes from one process to the next.
+            pairs = [(key, each) for each in values for key in sorted(each, key=_key_order)]
+            keys = parts[0].extract([key for key, _ in pairs])
+            items = parts[1].extract([each[key] for key, each in pairs])
+            return map_of(map(len, values), keys, items)
+
+        return _Part(maps if is_map else lists)
+
+    def _item(self, field: FieldDescriptor, place: limits.Place) -> _Part:
+        """Its part extracts from single values of the field's type."""
+        if field.message_type:
+            return self._message(field.message_type, field, place)
+        if field.enum_type:
+            return _enum(field.enum_type)
+        if field.type == FieldDescriptor.TYPE_STRING:
+            return _Part(_strings)
+        if field.cpp_type == FieldDescriptor.CPPTYPE_UINT64:
+            return _Part(_unsigned)
+        return _Part(lambda values: Column(pa.array(values, _STORED_TYPES[field.cpp_type])))
+
+    def _json_text(self, message: Any) -> str:
+        return json_text(self._codec.to_json(message))
+
+
+def _number(field: FieldDescriptor) -> int:
+    return int(field.number)
+
+
+def _key_order(key: Any) -> tuple[bool, Any]:
+    return isinstance(key, bytes), key
+
+
+def _enum(enum: EnumDescriptor) -> _Part:
+    """The first name of each number, or the digits of a number that an open enum does not name."""
+    names = {value.number: value.name for value in reversed(list(enum.values))}
+
+    def extract(numbers: list[int]) -> Column:
+        return Column(pa.array([names.get(each) or str(each) for each in numbers], pa.string()))
+
+    return _Part(extract, limits.cells_of_names(names.values()))
+
+
+def _unsigned(numbers: list[int]) -> Column:
+    return Column(pa.array(numbers, pa.uint64()).cast(pa.decimal128(logical.PRECISION, 0)))
+
+
+def _strings(values: list[str | bytes]) -> Column:
+    try:
+        return Column(pa.array(values, pa.string()))
+    except pa.ArrowInvalid:
+        return converted(values, _utf8, pa.string())
+
+
+def _utf8(value: str | bytes) -> str:
+    if isinstance(value, bytes):  # proto2 does not check its strings.
+        raise ValueError("the string is not UTF-8")
+    return value
