@@ -127,11 +127,17 @@ def _parse(descriptor: Descriptor, content: bytes) -> Message:
     return message
 
 
-def _require_fields(message: Message) -> None:
-    if not message.IsInitialized():
-        paths = message.FindInitializationErrors()  # type: ignore[attr-defined]
-        missing = ", ".join(paths[:10])
-        raise InvalidRecordError(f"{message.DESCRIPTOR.full_name} lacks required fields: {missing}")
+def _require_fields(root: Message) -> None:
+    """The library's own search for them, which a failing `SerializeToString` also makes, can crash
+    the process if the message has a map of strings."""
+    if root.IsInitialized():
+        return
+    for message in messages_in(root):
+        descriptor = message.DESCRIPTOR
+        required = [field.name for field in descriptor.fields if field.is_required]
+        if missing := ", ".join([name for name in required if not message.HasField(name)][:10]):
+            raise InvalidRecordError(f"{descriptor.full_name} lacks required fields: {missing}")
+    raise InvalidRecordError(f"{root.DESCRIPTOR.full_name} lacks required fields")
 
 
 def _unknown_field(root: Message) -> str:

@@ -107,6 +107,13 @@ def test_bytes_that_are_not_a_record_are_refused(payload, error):
             read(payload)
 
 
+def test_a_required_field_that_is_missing_behind_a_map_is_named():
+    schema = proto2("""message A { map<string, string> m = 1; optional B b = 2; }
+                       message B { required int32 id = 1; }""")
+    with pytest.raises(InvalidRecordError, match="B lacks required fields: id"):
+        schema.validate(b"\0\x0a\x06\x0a\x01a\x12\x01b\x12\0")
+
+
 @pytest.mark.parametrize(
     "payload",
     [b"\0\x52\x02\x78\x01", b"\0\x32\x04\x12\x02\x78\x01", with_any("x/shop.Refund", b"\x78\x01")],
