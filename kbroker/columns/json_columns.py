@@ -132,6 +132,9 @@ class _Judgement:
             item = known = shape and shape[0]
             for each in value:
                 item = self.grown(item, each, (*path, None))
+            if item is not known:  # An earlier item may be a blank of another type, as in [[], 1].
+                for each in value:
+                    self.grown(item, each, (*path, None))
             grown = shape if item is known else [item]
         elif kind is int and (shape is None or shape is int or shape is float):
             grown = self._integer(shape, value, path)
