@@ -124,7 +124,7 @@ class _Plan:
         def column() -> Column:
             counts: list[Any] = reader.values
             if is_map:
-                return map_of(counts, Column(pa.array(reader.keys, pa.string())), items.column())
+                return map_of(counts, pa.array(reader.keys, pa.string()), items.column())
             return list_of(counts, items.column())
 
         return _Part(reader, column)

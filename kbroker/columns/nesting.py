@@ -54,14 +54,11 @@ def list_of(counts: Iterable[int], items: Column) -> Column:
     return _containers(counts, items, pa.ListArray.from_arrays, lambda _, index: index)
 
 
-def map_of(counts: Iterable[int], keys: Column, items: Column) -> Column:
+def map_of(counts: Iterable[int], keys: pa.Array, items: Column) -> Column:
     def build(offsets: pa.Array, values: pa.Array) -> pa.Array:
-        # Only a key that is not UTF-8 is null, and its record is rejected.
-        filled = keys.values.fill_null("") if keys.misfits else keys.values
-        return pa.MapArray.from_arrays(offsets, filled, values)
+        return pa.MapArray.from_arrays(offsets, keys, values)
 
-    items = items._replace(misfits={**items.misfits, **keys.misfits})
-    return _containers(counts, items, build, lambda at, _: str(keys.values[at]))
+    return _containers(counts, items, build, lambda at, _: str(keys[at]))
 
 
 def _containers(

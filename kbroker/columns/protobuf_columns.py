@@ -20,14 +20,15 @@ from kbroker.columns import typed_limits as limits
 from kbroker.columns.column_values import Column, converted
 from kbroker.columns.nesting import json_text, list_of, map_of, spread, struct_of, table_of
 from kbroker.columns.protobuf_types import Extract
+from kbroker.schemas.avro.record_errors import FieldError
 from kbroker.schemas.protobuf.message_indexes import write_indexes
 from kbroker.schemas.protobuf.records import RecordCodec, messages_in
 from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError
 
 # A field hides a message's attribute of the same name, and reading a record needs these.
 _MESSAGE_ATTRIBUTES = {
-    *("ByteSize", "DESCRIPTOR", "DiscardUnknownFields", "FindInitializationErrors"),
-    *("HasExtension", "HasField", "IsInitialized", "ListFields", "SerializeToString"),
+    *("ByteSize", "DESCRIPTOR", "DiscardUnknownFields", "HasExtension"),
+    *("HasField", "IsInitialized", "ListFields", "SerializeToString"),
 }
 _STORED_TYPES = {
     FieldDescriptor.CPPTYPE_BOOL: pa.bool_(),
@@ -48,15 +49,15 @@ def decode_protobuf(
     prefix = write_indexes(message_indexes)
     message_class, start = GetMessageClass(plan.root), len(prefix)
     parse, discard_unknown = message_class.FromString, message_class.DiscardUnknownFields
-    serialize = message_class.SerializeToString
+    serialize, is_whole = message_class.SerializePartialToString, message_class.IsInitialized
     messages: list[Any] = []
     reasons: dict[int, str] = {}
     for payload in payloads:
-        # A message that gives the same bytes again has no unknown field and lacks no required one.
+        # A message that gives the same bytes again has no unknown field.
         try:
             message = parse(payload[start:])
             discard_unknown(message)
-            is_plain = prefix + serialize(message) == payload
+            is_plain = prefix + serialize(message) == payload and is_whole(message)
         except (DecodeError, EncodeError):
             is_plain = False
         try:
@@ -112,7 +113,7 @@ class _Plan:
         fields = {each.name: each for each in message.fields}
         if hiding := sorted(_MESSAGE_ATTRIBUTES.intersection(fields)):
             raise InvalidSchemaError(
-                f"the protobuf library cannot read {message.full_name}, as it has a field {hiding[0]}"
+                f"the protobuf library cannot read the field {message.full_name}.{hiding[0]}"
             )
         if message.extension_ranges:
             extensions = message.file.pool.FindAllExtensions(message)
@@ -162,12 +163,18 @@ class _Plan:
             return list_of(map(len, values), parts[0].extract(list(chain.from_iterable(values))))
 
         def maps(messages: list[Any]) -> Column:
-            values = list(map(get, messages))
-            # The library's order of keys changes from one process to the next.
-            pairs = [(key, each) for each in values for key in sorted(each, key=_key_order)]
-            keys = parts[0].extract([key for key, _ in pairs])
-            items = parts[1].extract([each[key] for key, each in pairs])
-            return map_of(map(len, values), keys, items)
+            entries: list[list[tuple[Any, Any]]] = []
+            misfits = {}
+            for each in map(get, messages):
+                try:  # The library's order of keys changes from one process to the next.
+                    entries.append(sorted(each.items()))
+                except UnicodeDecodeError:
+                    misfits[len(entries)] = FieldError("a key is not UTF-8")
+                    entries.append([])
+            keys = parts[0].extract([key for pairs in entries for key, _ in pairs])
+            items = parts[1].extract([item for pairs in entries for _, item in pairs])
+            column = map_of(map(len, entries), keys.values, items)
+            return column._replace(misfits={**column.misfits, **misfits})
 
         return _Part(maps if is_map else lists)
 
@@ -189,10 +196,6 @@ class _Plan:
 
 def _number(field: FieldDescriptor) -> int:
     return int(field.number)
-
-
-def _key_order(key: Any) -> tuple[bool, Any]:
-    return isinstance(key, bytes), key
 
 
 def _enum(enum: EnumDescriptor) -> _Part:

@@ -173,7 +173,7 @@ def test_a_field_that_hides_a_method_of_the_library_is_named_in_the_reason():
     source = proto("message M { int32 ByteSize = 1; } message N { int32 from = 1; }")
     table, reasons = decoded(source, b"\0\x08\1", b"\2\2\x08\3")
     assert table.to_pylist() == [{"from": 3}]
-    assert reasons == {0: "the protobuf library cannot read M, as it has a field ByteSize"}
+    assert reasons == {0: "the protobuf library cannot read the field M.ByteSize"}
 
 
 def test_a_few_bytes_cannot_take_much_memory():
