@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from kbroker.cli.options import add_command, assignment, duration, lazy, moment, whole_number
+from kbroker.cli.schema_options import add_registry
 from kbroker.config.times import TIME_FORMS
 
 _run = lazy("pipeline_jobs", "run")
@@ -11,10 +12,10 @@ _run = lazy("pipeline_jobs", "run")
 
 def declare(commands: Any) -> None:
     parser = commands.add_parser(
-        "pipeline", help="Spark jobs: archive, load, replay, stats, verify"
+        "pipeline", help="Spark jobs: archive, table, load, replay, stats, verify"
     )
     jobs = parser.add_subparsers(required=True, metavar="JOB", dest="job")
-    for declare_job in _archive, _load, _replay, _stats, _verify:
+    for declare_job in _archive, _table, _load, _replay, _stats, _verify:
         add = declare_job(jobs).add_argument_group("Spark").add_argument
         add("--master", metavar="URL", help="default: local[*]")
         add("--conf", metavar="KEY=VALUE", type=assignment, action="append", default=[],
@@ -36,6 +37,22 @@ def _archive(jobs: Any) -> argparse.ArgumentParser:
     add("--registry-prefix", action="store_true", help="values start with a schema registry's id")
     add("--max-batch-records", metavar="N", type=whole_number, help="default: 20 million")
     add("--writers", metavar="N", type=whole_number, help="tasks that write (default: by backlog)")
+    return parser
+
+
+def _table(jobs: Any) -> argparse.ArgumentParser:
+    parser = add_command(
+        jobs, "table", _run, "keep a Delta Lake table of a topic, with its fields as columns",
+        "kbroker pipeline table --topic orders --to orders --once",
+        "kbroker pipeline table --topic orders --to orders --schema-registry http://localhost:8081")
+    add = parser.add_argument
+    add("--topic", required=True)
+    add("--to", metavar="DIR", required=True, help="a folder, or any Hadoop URI")
+    add("--mode", choices=["append"], default="append", help="default: append")
+    _add_run_flags(parser, "60s")
+    add("--retry-rejected", action="store_true", help="first try the records in DIR.rejected again")
+    add("--max-batch-records", metavar="N", type=whole_number, help="default: 5 million")
+    add_registry(parser, "decode each value by its own schema")
     return parser
 
 
@@ -99,6 +116,10 @@ def _add_stream_flags(parser: argparse.ArgumentParser, interval: str) -> None:
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--topics", metavar="A,B")
     source("--pattern", metavar="REGEX", help="it must match a topic's whole name")
+    _add_run_flags(parser, interval)
+
+
+def _add_run_flags(parser: argparse.ArgumentParser, interval: str) -> None:
     add = parser.add_argument
     add("--once", action="store_true", help="do what is there now, then exit")
     add("--interval", metavar="SPAN", type=duration, default=interval,

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from kbroker import pipeline
 from kbroker.cli.options import client_settings, resolve_bootstrap
 from kbroker.cli.output import Size, counted, print_json, print_table, report
+from kbroker.cli.schema_options import registry_url
 from kbroker.errors import ConfigError
 from kbroker.pipeline.reachability import check_reachable
 
@@ -51,8 +52,11 @@ def _session(options: argparse.Namespace) -> "SparkSession":
     if (options.master or "local").startswith("local"):
         # Spark's 200 shuffle partitions suit a cluster, and a stream keeps state files for each.
         conf["spark.sql.shuffle.partitions"] = _SHUFFLE_TASKS_PER_CORE * (os.cpu_count() or 1)
+        conf["spark.databricks.delta.snapshotPartitions"] = 1  # Delta's 50 suit a cluster too.
     needs_avro = options.job == "archive" and options.decode == "avro"
-    return pipeline.spark_session(conf | dict(options.conf), master=options.master, avro=needs_avro)
+    delta = {"table": True, "verify": None}.get(options.job, False)
+    conf |= dict(options.conf)
+    return pipeline.spark_session(conf, master=options.master, avro=needs_avro, delta=delta)
 
 
 def _stop_signal(options: argparse.Namespace) -> Callable[[], bool] | None:
@@ -98,6 +102,33 @@ def _schema(text: str) -> str:
         return Path(text).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"cannot read the schema: {error}") from None
+
+
+def _table(spark: "SparkSession", options: argparse.Namespace, connection: dict[str, Any]) -> int:
+    if options.max_batch_records is not None:
+        connection = connection | {"max_batch_records": options.max_batch_records}
+    result = pipeline.table(
+        spark,
+        options.to,
+        topic=options.topic,
+        mode=options.mode,
+        once=options.once,
+        schema_registry=registry_url(options),
+        retry_rejected=options.retry_rejected,
+        interval_s=options.interval,
+        group=options.group,
+        should_stop=_stop_signal(options),
+        **connection,
+    )
+    lines = [f"Wrote {counted(result.records, 'record')} in {counted(result.batches, 'batch')}."]
+    if options.retry_rejected:
+        lines.append(f"Recovered {counted(result.recovered, 'rejected record')}.")
+    if result.rejected:
+        place = f"{options.to.rstrip('/')}.rejected"
+        lines.append(f"{counted(result.rejected, 'record')} did not fit: see {place}.")
+    lines += (f"Lost: {each} were removed before they were read." for each in result.lost)
+    report(options, asdict(result) | {"lost": [each._asdict() for each in result.lost]}, *lines)
+    return 0
 
 
 def _load(spark: "SparkSession", options: argparse.Namespace, connection: dict[str, Any]) -> int:
@@ -190,4 +221,11 @@ def _verify(spark: "SparkSession", options: argparse.Namespace, connection: dict
     return int(bool(result.findings))
 
 
-_JOBS = {"archive": _archive, "load": _load, "replay": _replay, "stats": _stats, "verify": _verify}
+_JOBS = {
+    "archive": _archive,
+    "table": _table,
+    "load": _load,
+    "replay": _replay,
+    "stats": _stats,
+    "verify": _verify,
+}

@@ -1,0 +1,1 @@
+"""The table job: keeps a Delta Lake table of a topic. `job` is the place to start reading."""

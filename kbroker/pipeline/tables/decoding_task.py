@@ -1,0 +1,68 @@
+"""What an executor does with one task's records: it decodes them, and reports what they need."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from kbroker.columns.decoder import Decoded
+from kbroker.columns.raw import KAFKA_FIELD, RAW_SCHEMA, REJECTED_SCHEMA
+
+
+class Decoder(Protocol):
+    """`RecordDecoder`, or a mode's wrapper of it. It must pickle."""
+
+    def decode(self, raw: pa.RecordBatch, columns: pa.Schema, *, evolve: bool) -> Decoded: ...
+
+
+@dataclass
+class Report:
+    columns: pa.Schema  # Those that the records need.
+    rows: int = 0
+    rejected: int = 0
+
+
+@dataclass(frozen=True)
+class DecodingTask:
+    decoder: Decoder
+    columns: pa.Schema
+    evolve: bool
+    with_outcomes: bool
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The table's rows or, `with_outcomes`, each record as either a row or a rejected one."""
+        row = self.columns.append(KAFKA_FIELD)
+        if not self.with_outcomes:
+            return row
+        rejected = pa.struct(REJECTED_SCHEMA)
+        return pa.schema({"row": pa.struct(row), "is_tombstone": pa.bool_(), "rejected": rejected})
+
+    def run(self, batches: Iterable[pa.RecordBatch], report: Report) -> Iterator[pa.RecordBatch]:
+        """The output ends at the first record that it has no place for, and the report goes on."""
+        for raw in batches:
+            decoded = self.decoder.decode(raw.cast(RAW_SCHEMA), report.columns, evolve=self.evolve)
+            report.columns = decoded.columns
+            report.rows += decoded.rows.num_rows
+            report.rejected += decoded.rejected.num_rows
+            if self.holds_all(report):
+                yield from self._output(decoded)
+
+    def holds_all(self, report: Report) -> bool:
+        return report.columns == self.columns and (self.with_outcomes or not report.rejected)
+
+    def _output(self, decoded: Decoded) -> Iterator[pa.RecordBatch]:
+        if not self.with_outcomes:
+            yield from pa.table(decoded.rows).to_batches()
+            return
+        if decoded.rows.num_rows:
+            rows = decoded.rows.to_struct_array()
+            yield from self._outcomes(row=rows, is_tombstone=decoded.is_tombstone)
+        if decoded.rejected.num_rows:
+            yield from self._outcomes(rejected=decoded.rejected.to_struct_array())
+
+    def _outcomes(self, **given: pa.Array) -> list[pa.RecordBatch]:
+        count = len(next(iter(given.values())))
+        arrays = [given.get(each.name, pa.nulls(count, each.type)) for each in self.schema]
+        return list(pa.table(arrays, schema=self.schema).to_batches())
