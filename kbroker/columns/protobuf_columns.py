@@ -3,7 +3,7 @@
 The protobuf library parses the records, and each field is then taken from all of them at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, compress
 from operator import attrgetter, methodcaller
@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
-from google.protobuf.message import DecodeError, EncodeError
-from google.protobuf.message_factory import GetMessageClass
 
 from kbroker.columns import logical_types as logical
 from kbroker.columns import protobuf_types
 from kbroker.columns import typed_limits as limits
 from kbroker.columns.column_values import Column, converted
 from kbroker.columns.nesting import json_text, list_of, map_of, spread, struct_of, table_of
+from kbroker.columns.protobuf_batches import parse_all
 from kbroker.columns.protobuf_types import Extract
 from kbroker.schemas.avro.record_errors import FieldError
-from kbroker.schemas.protobuf.message_indexes import write_indexes
 from kbroker.schemas.protobuf.records import RecordCodec, messages_in
-from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError
+from kbroker.schemas.schema import InvalidSchemaError
 
 # A field hides a message's attribute of the same name, and reading a record needs these.
 _MESSAGE_ATTRIBUTES = {
@@ -42,33 +40,22 @@ _STORED_TYPES = {
 
 
 def decode_protobuf(
-    codec: RecordCodec, message_indexes: tuple[int, ...], payloads: list[bytes]
+    codec: RecordCodec, message_indexes: tuple[int, ...], contents: list[bytes]
 ) -> tuple[pa.Table, dict[int, str]]:
-    """Every payload starts with these message indexes."""
-    plan = _Plan(codec, codec.message_at(message_indexes))
-    prefix = write_indexes(message_indexes)
-    message_class, start = GetMessageClass(plan.root), len(prefix)
-    parse, discard_unknown = message_class.FromString, message_class.DiscardUnknownFields
-    serialize, is_whole = message_class.SerializePartialToString, message_class.IsInitialized
-    messages: list[Any] = []
-    reasons: dict[int, str] = {}
-    for payload in payloads:
-        # A message that gives the same bytes again has no unknown field.
-        try:
-            message = parse(payload[start:])
-            discard_unknown(message)
-            is_plain = prefix + serialize(message) == payload and is_whole(message)
-        except (DecodeError, EncodeError):
-            is_plain = False
-        try:
-            if not is_plain:
-                message = codec.parse(payload)
-            if plan.wide_fields:
-                plan.check_cells(message, len(payload))
-            messages.append(message)
-        except InvalidRecordError as error:
-            reasons[len(messages) + len(reasons)] = str(error)
-    indexes = [at for at in range(len(payloads)) if at not in reasons]
+    """`contents` are what follows these message indexes in each payload."""
+    root = codec.message_at(message_indexes)
+    plan = _Plan(codec, root)
+    messages, reasons = parse_all(root, contents)
+    indexes: Sequence[int] = range(len(contents))
+    if reasons:
+        indexes = [at for at in indexes if at not in reasons]
+    if plan.wide_fields:
+        by_index = dict(zip(indexes, messages, strict=True))
+        for at, message in by_index.items():
+            if field := plan.field_past_cells(message, len(contents[at])):
+                reasons[at] = limits.too_many_cells(field.full_name)
+        indexes = [at for at in indexes if at not in reasons]
+        messages = [by_index[at] for at in indexes]
     return table_of(plan.records(messages), indexes, reasons)
 
 
@@ -79,7 +66,6 @@ class _Part(NamedTuple):
 
 class _Plan:
     def __init__(self, codec: RecordCodec, root: Descriptor) -> None:
-        self.root = root
         # The repeated fields whose items may take more cells than their bytes allow.
         self.wide_fields: dict[FieldDescriptor, int] = {}
         self._codec = codec
@@ -92,14 +78,15 @@ class _Plan:
             return column
         return struct_of([("value", column)], len(messages))
 
-    def check_cells(self, root: Any, size: int) -> None:
+    def field_past_cells(self, root: Any, size: int) -> FieldDescriptor | None:
         left = limits.MAX_FREE_CELLS + limits.MAX_CELLS_PER_BYTE * size
         for message in messages_in(root):
             for field, value in message.ListFields():
                 if field in self.wide_fields:
                     left -= len(value) * self.wide_fields[field]
                     if left < 0:
-                        raise InvalidRecordError(limits.too_many_cells(field.full_name))
+                        return field
+        return None
 
     def _message(
         self, message: Descriptor, field: FieldDescriptor | None, place: limits.Place

@@ -57,15 +57,23 @@ def _decode_messages(
 
     reasons: dict[int, str] = {}
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for index, payload in enumerate(payloads):
-        try:
-            groups[(0,) if payload[:1] == b"\0" else read_indexes(payload)[0]].append(index)
-        except InvalidRecordError as error:
-            reasons[index] = str(error)
+    # The first message, which nearly all records are, takes one zero byte.
+    contents = [payload[1:] for payload in payloads if payload and not payload[0]]
+    if len(contents) == len(payloads):
+        groups[0,] = list(range(len(payloads)))
+    else:
+        contents = list(payloads)
+        for index, payload in enumerate(payloads):
+            try:
+                message_indexes, start = read_indexes(payload)
+                groups[message_indexes].append(index)
+                contents[index] = payload[start:]
+            except InvalidRecordError as error:
+                reasons[index] = str(error)
     parts: list[tuple[list[int], pa.Table]] = []
     for message_indexes, indexes in groups.items():
         try:
-            table, faults = decode_protobuf(codec, message_indexes, [payloads[i] for i in indexes])
+            table, faults = decode_protobuf(codec, message_indexes, [contents[i] for i in indexes])
         except (InvalidRecordError, InvalidSchemaError) as error:
             reasons |= dict.fromkeys(indexes, str(error))
             continue

@@ -219,3 +219,8 @@ def test_verdicts_and_values_are_those_of_the_strict_reader():
     table, reasons = decoded(source, *payloads)
     assert set(reasons) == refused and 1000 < len(refused) < 2200
     assert as_json(table.to_pylist()) == expected
+    # Among valid records alone, the library parses many in one call.
+    valid = [each for index, each in enumerate(payloads) if index not in refused]
+    assert decoded(source, *valid) == (table, {})
+    for index in sorted(refused)[:150]:
+        assert decoded(source, valid[0], payloads[index], valid[1])[1] == {1: reasons[index]}

@@ -32,7 +32,7 @@ class RecordCodec:
 
     def parse(self, payload: bytes) -> Message:
         indexes, offset = read_indexes(payload)
-        return _parse(self.message_at(indexes), payload[offset:])
+        return parse_message(self.message_at(indexes), payload[offset:])
 
     def message_at(self, indexes: tuple[int, ...]) -> Descriptor:
         if indexes not in self._messages:
@@ -86,7 +86,7 @@ class RecordCodec:
             if depth == MAX_ANY_DEPTH:
                 raise InvalidRecordError(f"more than {MAX_ANY_DEPTH} Any messages hold each other")
             if descriptor := self._any_types.find(message.type_url):
-                inner = _parse(descriptor, message.value)
+                inner = parse_message(descriptor, message.value)
                 self._check_contents(inner, convert_opaque, depth + 1)
                 message.value = inner.SerializeToString(deterministic=True)
             else:
@@ -112,7 +112,7 @@ def _indexed(
             yield from _indexed((*prefix, index), message.nested_types)
 
 
-def _parse(descriptor: Descriptor, content: bytes) -> Message:
+def parse_message(descriptor: Descriptor, content: bytes) -> Message:
     message_class = GetMessageClass(descriptor)
     try:
         message = message_class.FromString(content)
