@@ -12,11 +12,11 @@ from kbroker.columns.evolution import field_count, fit, merge_columns, struct_of
 from kbroker.columns.framed import FramedGroup, framed_groups
 from kbroker.columns.plain_json import read_json
 from kbroker.columns.raw import KAFKA_FIELD, REJECTED_SCHEMA, kafka_column
+from kbroker.columns.typed_limits import MAX_FIELDS_OF_SCHEMAS
 from kbroker.errors import KbrokerError
 from kbroker.schemas.record_names import may_be_subject_of
 from kbroker.schemas.schema import InvalidSchemaError
 
-MAX_FIELDS_OF_SCHEMAS = 10_000
 _GIVE_REGISTRY = "give --schema-registry URL, or schema_registry= in Python"
 
 
