@@ -21,6 +21,7 @@ MODULES = (
     "kbroker.log.offset_map",
     "kbroker.log.compaction_records",
     "kbroker.columns.avro_reader",
+    "kbroker.frames.record_buffers",
 )
 # They are compiled as one group, so that they call each other directly. mypyc puts the group's
 # code into one library, and makes a stub for each module.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kbroker.client import offsets
 from kbroker.client.read_end import ReadEnd, gap_end
+from kbroker.protocol.batch import BatchHeader
 from kbroker.protocol.errors import ApiError
 from kbroker.protocol.messages.fetch import FetchedPartition
 from kbroker.protocol.records import read_records
@@ -31,6 +32,17 @@ class Message(NamedTuple):
     headers: list[tuple[str, bytes | None]]
 
 
+class FetchedBatch(NamedTuple):
+    key: TopicPartition
+    header: BatchHeader
+    data: memoryview
+    wanted: range  # The batch may also have offsets before and behind these.
+
+    def unreadable(self, error: ApiError) -> ClientError:
+        place = f"{self.key[0]}-{self.key[1]} at offset {self.header.base_offset}"
+        return ClientError(f"cannot read {place}: {error.message}")
+
+
 class Consumer:
     """Reads from `positions` on, and up to `ends` if they are given. With `reads_on`, it reads past
     an end if compaction may have replaced a record with a later one."""
@@ -46,6 +58,7 @@ class Consumer:
     ) -> None:
         self.positions = dict(positions)
         self.has_met_gap = False
+        self.expired_offsets = 0  # Retention removed them before they were read.
         self._cluster = cluster
         self._has_ends = ends is not None
         self._ends = {k: ReadEnd(k, _NO_END if ends is None else ends[k]) for k in positions}
@@ -58,14 +71,18 @@ class Consumer:
 
     async def poll(self) -> Iterator[Message]:
         """`positions` moves past each message as it is taken."""
+        return (each for batch in await self.poll_batches() for each in self._messages(batch))
+
+    async def poll_batches(self, partition_bytes: int = _PARTITION_BYTES) -> Iterator[FetchedBatch]:
+        """`positions` moves past each batch when the next is asked for."""
         fetched = await fetch(
             self._cluster,
             self._unfinished(),
             committed=self._committed,
             wait_ms=_WAIT_MS,
-            partition_bytes=_PARTITION_BYTES,
+            partition_bytes=partition_bytes,
         )
-        return (message for key in fetched for message in self._messages(key, fetched[key]))
+        return (batch for key in fetched for batch in self._batches(key, fetched[key]))
 
     async def __aiter__(self) -> AsyncIterator[Message]:
         while not self.is_done:
@@ -75,28 +92,34 @@ class Consumer:
     def _unfinished(self) -> Offsets:
         return {key: at for key, at in self.positions.items() if at < self._ends[key].offset}
 
-    def _messages(self, key: TopicPartition, fetched: FetchedPartition) -> Iterator[Message]:
+    def _batches(self, key: TopicPartition, fetched: FetchedPartition) -> Iterator[FetchedBatch]:
         positions, end = self.positions, self._ends[key]
         log_end = fetched.last_stable_offset if self._committed else fetched.high_watermark
         if fetched.records:
             positions[key] = positions.pop(key)  # To the back, so that no partition starves.
+        self.expired_offsets += max(0, min(fetched.log_start_offset, end.offset) - positions[key])
         positions[key] = max(positions[key], fetched.log_start_offset)
         for header, batch in committed_batches(key, fetched):
-            if positions[key] < end.offset and gap_end(header, positions[key]):
+            if positions[key] >= end.offset:
+                return
+            if gap_end(header, positions[key]):
                 self.has_met_gap = True
                 if self._reads_on:
                     end.note_gap(positions[key], log_end)
-            try:
-                records = list(read_records(batch)) if batch else []
-            except ApiError as error:
-                place = f"{key[0]}-{key[1]} at offset {header.base_offset}"
-                raise ClientError(f"cannot read {place}: {error.message}") from None
-            for each in records:
-                if positions[key] <= each.offset < end.offset:
-                    positions[key] = each.offset + 1
-                    headers = [(name.decode(errors="replace"), v) for name, v in each.headers]
-                    yield Message(*key, each.offset, each.timestamp, *each[:2], headers)
+            if batch:
+                yield FetchedBatch(key, header, batch, range(positions[key], end.offset))
             positions[key] = max(positions[key], min(header.last_offset + 1, end.offset))
+
+    def _messages(self, batch: FetchedBatch) -> Iterator[Message]:
+        try:
+            records = list(read_records(batch.data))
+        except ApiError as error:
+            raise batch.unreadable(error) from None
+        for each in records:
+            if self.positions[batch.key] <= each.offset < batch.wanted.stop:
+                self.positions[batch.key] = each.offset + 1
+                headers = [(name.decode(errors="replace"), v) for name, v in each.headers]
+                yield Message(*batch.key, each.offset, each.timestamp, *each[:2], headers)
 
 
 async def last_messages(
