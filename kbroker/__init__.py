@@ -10,8 +10,17 @@ from kbroker.errors import ConfigError, KbrokerError, StartupError
 if TYPE_CHECKING:
     from kbroker import pipeline, testing
     from kbroker.broker import Broker
+    from kbroker.frames.api import to_arrow
 
-__all__ = ["Broker", "ConfigError", "KbrokerError", "StartupError", "pipeline", "testing"]
+__all__ = [
+    "Broker",
+    "ConfigError",
+    "KbrokerError",
+    "StartupError",
+    "pipeline",
+    "testing",
+    "to_arrow",
+]
 
 install_finder()
 
@@ -20,6 +29,8 @@ def __getattr__(name: str) -> object:
     # Lazy, because pytest imports this package in every project that has it installed.
     if name == "Broker":
         return import_module("kbroker.broker").Broker
+    if name == "to_arrow":
+        return import_module("kbroker.frames.api").to_arrow
     if name in ("pipeline", "testing"):
         return import_module(f"kbroker.{name}")
     raise AttributeError(f"module 'kbroker' has no attribute {name!r}")

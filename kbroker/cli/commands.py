@@ -29,6 +29,7 @@ def declare(commands: Any) -> None:
         _queues,
         _produce,
         _consume,
+        _export,
         _find,
         _cluster,
         _features,
@@ -179,6 +180,26 @@ def _consume(commands: Any) -> None:
     form("--long", "-l", action="store_true", help="time, partition:offset, key, value, headers")
     form("--raw", action="store_true", help="values byte for byte, for a file or a pipe")
     add_decoding(parser)
+
+
+def _export(commands: Any) -> None:
+    parser = add_command(
+        commands, "export", lazy("export", "export"), "write a topic's records to a file, as rows",
+        "kbroker export orders --to orders.parquet",
+        "kbroker export orders --to today.csv --from 24h",
+        "kbroker export customers --to customers.jsonl --last-per-key")
+    add = parser.add_argument
+    add("topic", metavar="TOPIC", type=text)
+    add("--to", metavar="FILE", dest="file", required=True,
+        help="ends in .parquet, .csv or .jsonl; records that do not fit go to FILE.rejected")
+    add("--from", "--from-time", metavar="TIME", dest="from_time", type=moment, help=TIME_FORMS)
+    add("--to-time", metavar="TIME", type=moment, help="not included")
+    add("--from-offset", metavar="N", type=whole_number)
+    add("--to-offset", metavar="N", type=whole_number, help="not included")
+    add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
+    add("--last-per-key", action="store_true",
+        help="only the last value of each key; a tombstone deletes")
+    add_registry(parser, "decode values by their schemas")
 
 
 def _find(commands: Any) -> None:

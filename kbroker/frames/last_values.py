@@ -62,7 +62,9 @@ def _current_rows(index: Spool, folder: str | None, splits: int) -> Iterator[pa.
         buckets = [stack.enter_context(Spool(folder)) for _ in range(1 << _BUCKET_BITS)]
         for entries in index:
             hashes = pa.array(map(hash, entries["key"].to_pylist()), pa.int64())
-            numbers = pc.bit_wise_and(pc.shift_right(hashes, splits * _BUCKET_BITS), len(buckets) - 1)
+            numbers = pc.bit_wise_and(
+                pc.shift_right(hashes, splits * _BUCKET_BITS), len(buckets) - 1
+            )
             for number, bucket in enumerate(buckets):
                 bucket.append(entries.filter(pc.equal(numbers, number)))
         for bucket in buckets:

@@ -1,12 +1,12 @@
 """Fetches a selection's committed records, in the order of their partitions and offsets."""
 
 import logging
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing
 
 import pyarrow as pa
 
-from kbroker.client.consumer import Consumer
+from kbroker.client.consumer import Consumer, FetchedBatch
 from kbroker.frames.background import run_ahead
 from kbroker.frames.raw_records import RawRecords
 from kbroker.frames.selection import Selection
@@ -24,15 +24,17 @@ class TopicReader:
     it, so in any other order two reads of the same topic could give different tables."""
 
     def __init__(
-        self, selection: Selection, bootstrap_servers: str, settings: Mapping[str, str]
+        self,
+        selection: Selection,
+        bootstrap_servers: str,
+        settings: Mapping[str, str],
+        on_read: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
+        """`on_read` gets counts of offsets, on another thread."""
         self.selection = selection
-        self.records_read = 0
-        self._connection = (
-            bootstrap_servers,
-            settings.get("client.id", "kbroker"),
-            ClientSecurity.of(settings),
-        )
+        client_id = settings.get("client.id", "kbroker")
+        self._connection = bootstrap_servers, client_id, ClientSecurity.of(settings)
+        self._on_read = on_read
         self._ranges: dict[int, range] | None = None
 
     def chunks(self) -> Generator[pa.RecordBatch, None, None]:
@@ -40,37 +42,40 @@ class TopicReader:
         return run_ahead(self._fetch())
 
     async def _fetch(self) -> AsyncGenerator[pa.RecordBatch, None]:
-        self.records_read = 0
         cluster = ClusterClient(*self._connection)
         try:
             if self._ranges is None:
                 self._ranges = await self.selection.offset_ranges(cluster)
-            async with aclosing(self._collect(cluster, self._ranges)) as collected:
-                async for records in collected:
-                    for start in range(0, len(records), CHUNK_RECORDS):
-                        yield records.slice(start, CHUNK_RECORDS)
-                    self.records_read += len(records)
+            records = RawRecords(self.selection.topic, self.selection.times)
+            async with aclosing(self._batches(cluster, self._ranges)) as batches:
+                async for batch in batches:
+                    records.add(batch)
+                    if records.size >= CHUNK_BYTES or len(records) >= CHUNK_RECORDS:
+                        for chunk in _cut(records.take()):
+                            yield chunk
+            for chunk in _cut(records.take()) if records else ():
+                yield chunk
         finally:
             await cluster.close()
 
-    async def _collect(
+    async def _batches(
         self, cluster: ClusterClient, ranges: Mapping[int, range]
-    ) -> AsyncGenerator[pa.RecordBatch, None]:
-        topic = self.selection.topic
-        records = RawRecords(topic, self.selection.times)
+    ) -> AsyncGenerator[FetchedBatch, None]:
+        done, total = 0, sum(map(len, ranges.values()))
         for index, span in ranges.items():
-            consumer = Consumer(
-                cluster,
-                {(topic, index): span.start},
-                {(topic, index): span.stop},
-                reads_on=not self.selection.has_last_offset(index),
-            )
+            key = self.selection.topic, index
+            reads_on = not self.selection.has_last_offset(index)
+            consumer = Consumer(cluster, {key: span.start}, {key: span.stop}, reads_on=reads_on)
             while not consumer.is_done:
                 for batch in await consumer.poll_batches(CHUNK_BYTES):
-                    records.add(batch)
-                    if records.size >= CHUNK_BYTES or len(records) >= CHUNK_RECORDS:
-                        yield records.take()
+                    yield batch
+                self._on_read(done + min(consumer.positions[key], span.stop) - span.start, total)
+            done += len(span)
             if lost := consumer.expired_offsets:
-                log.warning("retention removed %d offsets of %s-%d during the read", lost, topic, index)
-        if records:
-            yield records.take()
+                log.warning("retention removed %d offsets of %s-%d during the read", lost, *key)
+
+
+def _cut(records: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """One compressed batch may hold millions of records."""
+    limit = 2 * CHUNK_RECORDS
+    return [records.slice(start, limit) for start in range(0, len(records), limit)]
