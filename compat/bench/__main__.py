@@ -11,6 +11,7 @@ import kbroker
 from compat.bench import (
     channels,
     chart,
+    frames,
     growth,
     machine,
     neighbours,
@@ -35,6 +36,7 @@ WITHOUT_KAFKA = {
     "registry": registry,
     "stalls": stalls,
     "schema-ids": schema_validation,
+    "to-arrow": frames,
 }
 MAX_OWN_ROUNDS = 3
 GROUPS = {"defaults": AT_DEFAULTS, "records": RECORDS}

@@ -37,7 +37,9 @@ def measure(scale, rounds):
                 expect((len(rows), column_sum(rows)), (count, total), f"what {name} read")
                 del rows
     for times in wall, cpu:
-        times["Loop / `to_arrow`"] = [b / a for a, b in zip(times[_OURS], times[_LOOP], strict=True)]
+        times["Loop / `to_arrow`"] = [
+            b / a for a, b in zip(times[_OURS], times[_LOOP], strict=True)
+        ]
     return {"Time per million records (s)": wall, "The reader's CPU per million records (s)": cpu}
 
 

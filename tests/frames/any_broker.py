@@ -33,7 +33,9 @@ def test_every_codec_gives_what_a_stock_consumer_reads(address, new_topic, tmp_p
         writer = stock.producer(address, compression_type=codec)
         for n in range(60):
             value = json.dumps({"n": n, "codec": codec * 20})
-            writer.produce(topic, value, f"k{n}" if n % 2 else None, headers=[("h", b"\xff")] * (n % 3))
+            writer.produce(
+                topic, value, f"k{n}" if n % 2 else None, headers=[("h", b"\xff")] * (n % 3)
+            )
         assert writer.flush(TIMEOUT_S) == 0
 
     table = kbroker.to_arrow(topic, bootstrap_servers=address)

@@ -70,7 +70,9 @@ def test_the_flags_select(kafka_broker, command):
     kafka_broker.create_topic("t", 2)
     for n, key in enumerate("abbcde"):
         for partition in 0, 1:
-            kafka_broker.produce("t", {"n": n}, key=key, partition=partition, timestamp_ms=10**12 + n)
+            kafka_broker.produce(
+                "t", {"n": n}, key=key, partition=partition, timestamp_ms=10**12 + n
+            )
 
     def exported(*flags):
         command("export", "t", "--to", "t.parquet", "--partition", 1, *flags)

@@ -25,14 +25,17 @@ BATCHES = st.lists(st.builds(Record, DATA, DATA, TIMES, HEADERS), min_size=1, ma
 
 @pytest.fixture(scope="module", autouse=True)
 def in_both_forms(form):  # noqa: F811
-    buffers, scanner = form("kbroker.frames.record_buffers"), form("kbroker.protocol.record_scanner")
+    buffers, scanner = (
+        form("kbroker.frames.record_buffers"),
+        form("kbroker.protocol.record_scanner"),
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(raw_records, "RecordBuffers", buffers.RecordBuffers)
         patch.setattr(record_objects, "RecordScanner", scanner.RecordScanner)
         yield
 
 
-def fetched(batch, partition=0, wanted=range(2**63), **fields):
+def fetched(batch, partition=0, wanted=range(2**62), **fields):
     batch = with_header(batch, **fields)
     return FetchedBatch(("t", partition), read_header(batch), batch, wanted)
 
@@ -53,7 +56,9 @@ def test_every_part_of_every_record_arrives(contents):
     batches, expected = [], []
     for number, (records, codec) in enumerate(contents):
         base = number << 40
-        batches.append(fetched(build_batch(records, attributes=codec), number // 2, base_offset=base))
+        batches.append(
+            fetched(build_batch(records, attributes=codec), number // 2, base_offset=base)
+        )
         expected += [
             {
                 "topic": "t",
@@ -78,7 +83,9 @@ def test_a_batch_that_outgrows_the_buffers_and_a_step_of_the_scanner():
 
 
 def test_only_the_wanted_offsets_and_times_are_taken():
-    batch = build_batch([Record(None, b"%d" % n, time) for n, time in enumerate([5, 5, 9, 4, 8, 5])])
+    batch = build_batch(
+        [Record(None, b"%d" % n, time) for n, time in enumerate([5, 5, 9, 4, 8, 5])]
+    )
     unwanted = fetched(batch, wanted=range(101, 105))
     rows = converted([unwanted, fetched(batch, 1, range(101, 105), base_offset=100)], range(5, 9))
     assert [(row["partition"], row["offset"], row["value"]) for row in rows] == [

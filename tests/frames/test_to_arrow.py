@@ -125,7 +125,9 @@ def test_each_record_is_decoded_by_its_own_schema(kafka_broker, read, monkeypatc
 
 def test_tls_and_sasl(tmp_path):
     authority = Authority(tmp_path)
-    with EmbeddedBroker(secured.settings_for("SASL_SSL") | secured.tls_settings(authority)) as broker:
+    with EmbeddedBroker(
+        secured.settings_for("SASL_SSL") | secured.tls_settings(authority)
+    ) as broker:
         broker.produce("t", {"n": 1})
         options = secured.java_settings("admin", authority)
         table = kbroker.to_arrow("t", broker.bootstrap_servers, kafka_options=options)
