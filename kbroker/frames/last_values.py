@@ -5,7 +5,7 @@ or the partitioner has changed. Offsets say nothing across partitions, so there 
 decides between the partitions' last records, and then the highest partition.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 
 import pyarrow as pa
@@ -18,7 +18,9 @@ _BUCKET_BITS = 4
 _MAX_SPLITS = 8
 
 
-def last_values(chunks: Iterable[pa.RecordBatch], folder: str | None) -> Iterator[pa.RecordBatch]:
+def last_values(
+    chunks: Iterable[pa.RecordBatch], folder: str | None
+) -> Generator[pa.RecordBatch, None, None]:
     """Takes and gives batches of `RAW_SCHEMA`, in the order of partitions and offsets. A key whose
     last record is a tombstone is left out. Records without a key are all kept."""
     with Spool(folder) as records, Spool(folder) as index:
@@ -43,8 +45,10 @@ def last_values(chunks: Iterable[pa.RecordBatch], folder: str | None) -> Iterato
                 bits[row >> 3] |= 1 << (row & 7)
         is_current = pa.Array.from_buffers(pa.bool_(), count, [None, pa.py_buffer(bits)])
         for chunk in records:
-            yield chunk.filter(pc.or_(is_current[: len(chunk)], chunk["key"].is_null()))
+            kept = chunk.filter(pc.or_(is_current[: len(chunk)], chunk["key"].is_null()))
             is_current = is_current[len(chunk) :]
+            if len(kept):
+                yield kept
 
 
 def _current_rows(index: Spool, folder: str | None, splits: int) -> Iterator[pa.Array]:
@@ -60,7 +64,7 @@ def _current_rows(index: Spool, folder: str | None, splits: int) -> Iterator[pa.
         return
     with ExitStack() as stack:
         buckets = [stack.enter_context(Spool(folder)) for _ in range(1 << _BUCKET_BITS)]
-        for entries in index:
+        for entries in _joined(index):
             hashes = pa.array(map(hash, entries["key"].to_pylist()), pa.int64())
             numbers = pc.bit_wise_and(
                 pc.shift_right(hashes, splits * _BUCKET_BITS), len(buckets) - 1
@@ -69,6 +73,18 @@ def _current_rows(index: Spool, folder: str | None, splits: int) -> Iterator[pa.
                 bucket.append(entries.filter(pc.equal(numbers, number)))
         for bucket in buckets:
             yield from _current_rows(bucket, folder, splits + 1)
+
+
+def _joined(index: Spool) -> Iterator[pa.RecordBatch]:
+    """Without this, each split would leave more and smaller batches."""
+    batches, size = [], 0
+    for batch in index:
+        batches.append(batch)
+        if (size := size + batch.nbytes) >= MAX_INDEX_BYTES:
+            yield pa.concat_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.concat_batches(batches)
 
 
 def _last_rows(batch: pa.RecordBatch, keys: list[str]) -> pa.Array:

@@ -1,20 +1,23 @@
 """Decodes a selection's records into rows, with the decoder that a table uses."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from kbroker.client.schema_registry import SchemaRegistryClient
-from kbroker.columns.decoder import RecordDecoder
-from kbroker.columns.evolution import MisfitError
+from kbroker.columns.decoder import Decoded, RecordDecoder
 from kbroker.columns.raw import KAFKA_FIELD, REJECTED_SCHEMA, kafka_column
+from kbroker.frames.growing_columns import GrowingColumns
 from kbroker.frames.last_values import last_values
 from kbroker.frames.topic_reader import TopicReader
 
 T = TypeVar("T")
 
+MAX_THREADS = 4
 _NO_KEY = "it has no key, so it is no key's last value"
 _BY_PLACE = [((KAFKA_FIELD.name, name), "ascending") for name in ("partition", "offset")]
 
@@ -24,52 +27,80 @@ class Chunk(NamedTuple):
     rejected: pa.RecordBatch
 
 
+class _Guess(NamedTuple):
+    raw: pa.RecordBatch
+    columns: pa.Schema
+    decoded: Future[Decoded]
+
+
+class _ReadAgainError(Exception):
+    pass
+
+
 class RowReader:
     def __init__(
         self, records: TopicReader, registry: SchemaRegistryClient | None, folder: str | None = None
     ) -> None:
         """`folder` takes the temporary files."""
-        self.columns = pa.schema([])  # They grow as chunks are read.
         self._records = records
         self._decoder = RecordDecoder(registry)
         self._folder = folder
+        self._columns = GrowingColumns()
+        # Arrow parses JSON without the GIL. Records with a schema are decoded with it.
+        self._threads = 1 if registry else min(pa.cpu_count(), MAX_THREADS)
+
+    @property
+    def columns(self) -> pa.Schema:
+        return self._columns.schema
 
     def read(self, use: Callable[[Iterable[Chunk]], T]) -> T:
         """`use` takes all chunks, and then conforms their rows to `columns`.
 
-        That fails if a column of integers became one of doubles after a row with an integer that no
-        double holds. Its record's bytes are gone by then, so the topic is read once more with the
-        final columns, which rejects that record.
+        If a nested column came late, earlier rows may have null for an empty array or object. Then
+        `use` is broken off at the last chunk, and starts again on a read with the final columns.
         """
-        try:
-            with closing(self._chunks(evolve=True)) as chunks:
-                return use(chunks)
-        except MisfitError:
-            with closing(self._chunks(evolve=False)) as chunks:
-                return use(chunks)
+        with suppress(_ReadAgainError), closing(self._chunks(evolve=True)) as chunks:
+            return use(chunks)
+        with closing(self._chunks(evolve=False)) as chunks:
+            return use(chunks)
 
     def _chunks(self, *, evolve: bool) -> Generator[Chunk, None, None]:
-        with closing(self._records.chunks()) as fetched:
+        """Threads decode the next chunks on the guess that the columns stay as they are."""
+        with ExitStack() as stack:
+            raws = stack.enter_context(closing(self._records.chunks()))
             if self._records.selection.last_per_key:
-                for raw in last_values(fetched, self._folder):
-                    yield self._decode_keyed(raw, evolve)
-            else:
-                for raw in fetched:
-                    yield self._decode(raw, evolve)
+                raws = stack.enter_context(closing(last_values(raws, self._folder)))
+            pool = ThreadPoolExecutor(self._threads, "kbroker-decode")
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            guesses = deque[_Guess]()
+            for raw in raws:
+                decoded = pool.submit(self._decode, raw, self.columns, evolve)
+                guesses.append(_Guess(raw, self.columns, decoded))
+                if len(guesses) >= self._threads or not self.columns.names:
+                    yield self._settle(guesses.popleft(), evolve)
+            while guesses:
+                yield self._settle(guesses.popleft(), evolve)
+        if evolve and self._columns.may_have_lost_empties:
+            raise _ReadAgainError
 
-    def _decode(self, raw: pa.RecordBatch, evolve: bool) -> Chunk:
-        decoded = self._decoder.decode(raw, self.columns, evolve=evolve)
-        self.columns = decoded.columns
+    def _settle(self, guess: _Guess, evolve: bool) -> Chunk:
+        if guess.columns.equals(self.columns):
+            decoded = guess.decoded.result()
+        else:
+            decoded = self._decode(guess.raw, self.columns, evolve)
+        if not (allowed := self._columns.allowed(decoded.columns)).equals(decoded.columns):
+            decoded = self._decode(guess.raw, allowed, False)
+        self._columns.grow(decoded.columns, decoded.rows)
         return Chunk(decoded.rows, decoded.rejected)
 
-    def _decode_keyed(self, raw: pa.RecordBatch, evolve: bool) -> Chunk:
-        if not raw["key"].null_count:
-            return self._decode(raw, evolve)
-        rows, rejected = self._decode(raw.filter(raw["key"].is_valid()), evolve)
+    def _decode(self, raw: pa.RecordBatch, columns: pa.Schema, evolve: bool) -> Decoded:
+        if not (self._records.selection.last_per_key and raw["key"].null_count):
+            return self._decoder.decode(raw, columns, evolve=evolve)
+        decoded = self._decoder.decode(raw.filter(raw["key"].is_valid()), columns, evolve=evolve)
         keyless = raw.filter(raw["key"].is_null())
         parts = [kafka_column(keyless), keyless["value"], pa.repeat(_NO_KEY, len(keyless))]
-        rejected = pa.concat_batches([rejected, pa.record_batch(parts, schema=REJECTED_SCHEMA)])
-        return Chunk(rows, rejected.sort_by(_BY_PLACE))
+        both = [decoded.rejected, pa.record_batch(parts, schema=REJECTED_SCHEMA)]
+        return decoded._replace(rejected=pa.concat_batches(both).sort_by(_BY_PLACE))
 
 
 def first_rejection(rejected: pa.RecordBatch | pa.Table) -> str:

@@ -15,6 +15,7 @@ from kbroker.security.client_security import ClientSecurity
 
 CHUNK_BYTES = 8 * 1024 * 1024
 CHUNK_RECORDS = 64 * 1024
+_FETCH_BYTES = 2 * 1024 * 1024  # A larger reply costs more CPU for each byte.
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class TopicReader:
             reads_on = not self.selection.has_last_offset(index)
             consumer = Consumer(cluster, {key: span.start}, {key: span.stop}, reads_on=reads_on)
             while not consumer.is_done:
-                for batch in await consumer.poll_batches(CHUNK_BYTES):
+                for batch in await consumer.poll_batches(min(_FETCH_BYTES, CHUNK_BYTES)):
                     yield batch
                 self._on_read(done + min(consumer.positions[key], span.stop) - span.start, total)
             done += len(span)

@@ -83,18 +83,18 @@ def test_the_flags_select(kafka_broker, command):
 
 
 def test_rejected_records_go_to_a_file_beside_it(kafka_broker, command, tmp_path, tiny_chunks):
-    for value in {"n": 2**53 + 1}, b"\xffbroken", {"n": 0.5}:
+    for value in {"n": 2**53 + 1, "tags": []}, {"n": 0.5}, b"\xffbroken", {"tags": [1]}:
         kafka_broker.produce("t", value)
     code, output, errors = command.run("export", "t", "--to", "t.csv")
-    assert code == 0 and output.startswith("Exported 1 row ")
-    assert "2 records did not fit; see t.csv.rejected. The first is offset 0 of t-0" in errors
+    assert code == 0 and output.startswith("Exported 2 rows ")
+    assert "2 records did not fit; see t.csv.rejected. The first is offset 1 of t-0" in errors
     rejected = list(map(json.loads, (tmp_path / "t.csv.rejected").read_text().splitlines()))
     assert [(each["_kafka"]["offset"], each["value"]) for each in rejected] == [
-        (0, '{"n": 9007199254740993}'),
-        (1, "base64:/2Jyb2tlbg=="),
+        (1, '{"n": 0.5}'),
+        (2, "base64:/2Jyb2tlbg=="),
     ]
-    assert [each["n"] for each in cells((tmp_path / "t.csv").read_text())] == ["0.5"]
-    command("export", "t", "--to", "t.csv", "--from-offset", 2)
+    assert [each["tags"] for each in cells((tmp_path / "t.csv").read_text())] == ["[]", "[1]"]
+    command("export", "t", "--to", "t.csv", "--from-offset", 3)
     assert os.listdir() == ["t.csv"]
 
 

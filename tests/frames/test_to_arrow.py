@@ -48,11 +48,17 @@ def test_later_records_add_and_widen_columns(kafka_broker, read, tiny_chunks):
     ]
 
 
-def test_a_column_that_widens_later_rounds_no_earlier_integer(kafka_broker, read, tiny_chunks):
-    for number in 1, 2**53 + 1, 0.5:
-        kafka_broker.produce("t", {"n": number})
+@pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
+def test_the_table_does_not_depend_on_where_chunks_end(
+    kafka_broker, read, monkeypatch, chunk_bytes
+):
+    monkeypatch.setattr(topic_reader, "CHUNK_BYTES", chunk_bytes)
+    first = {"id": [{"n": 2**53 + 1}], "price": 1, "tags": []}
+    last = {"id": [{"n": 2}], "price": 0.5, "tags": ["a"]}
+    for value in first, first | {"id": [{"n": 0.5}]}, last, last | {"tags": "a"}:
+        kafka_broker.produce("t", value)
     rows, rejected = read(rejected="return")
-    assert rows["n"].to_pylist() == [1, 0.5] and places(rejected) == [(0, 1)]
+    assert values(rows) == [first, last] and places(rejected) == [(0, 1), (0, 3)]
 
 
 @pytest.mark.parametrize(
