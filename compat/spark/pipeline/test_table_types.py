@@ -50,4 +50,6 @@ def test_a_table_gains_columns_of_every_type_that_deltalake_reads(spark, tmp_pat
     frame_of_table = polars.read_delta(str(path))
     assert frame_of_table.shape == (3, len(expected.columns) + 1)
     for name in "x5", "x20", "n":
-        assert frame_of_table[name].drop_nulls().to_list() == expected.rows[name].drop_null().tolist()
+        assert (
+            frame_of_table[name].drop_nulls().to_list() == expected.rows[name].drop_null().tolist()
+        )

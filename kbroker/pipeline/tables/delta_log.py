@@ -2,6 +2,7 @@
 version per commit, and cannot write files first and decide afterwards whether to commit them."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from pyspark.sql.types import StructType
 from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
 
 LOG_FOLDER = "_delta_log"
+_LOCAL_TIMESTAMP = re.compile(r'"(type|elementType|valueType)":"timestamp_ntz"')
 
 
 class DeltaFolder:
@@ -61,6 +63,9 @@ class Transaction:
         """Sets the table's schema and adds properties: at most once, and before `write_files`."""
         self._metadata["schemaString"] = schema.json()
         self._metadata["configuration"] |= properties or {}
+        # Only a new table gets this feature from its schema alone.
+        if _LOCAL_TIMESTAMP.search(self._metadata["schemaString"]):
+            self._metadata["configuration"]["delta.feature.timestampNtz"] = "supported"
         # True ignores the session's default properties, which may turn on what readers lack.
         self._transaction.updateMetadata(self._action("metaData", self._metadata), True)
 
