@@ -17,6 +17,7 @@ from kbroker.errors import KbrokerError
 from kbroker.schemas.record_names import may_be_subject_of
 from kbroker.schemas.schema import InvalidSchemaError
 
+_MAX_REASON_CHARS = 1000
 _GIVE_REGISTRY = "give --schema-registry URL, or schema_registry= in Python"
 
 
@@ -157,8 +158,10 @@ def _assembled(
     kafka, is_tombstone = kafka_column(raw), values.is_null()
     dropped = sorted(reasons)
     taken = pa.array(dropped, pa.uint64())
+    # A schema's error may quote a record's text, however long or ill-formed.
+    texts = [reasons[each][:_MAX_REASON_CHARS].encode(errors="replace") for each in dropped]
     rejected = pa.RecordBatch.from_arrays(
-        [kafka.take(taken), values.take(taken), pa.array(map(reasons.get, dropped), pa.string())],
+        [kafka.take(taken), values.take(taken), pa.array(texts, pa.string())],
         schema=REJECTED_SCHEMA,
     )
     fields = arrays[0] if len(arrays) == 1 else pa.concat_arrays([pa.nulls(0, data_type), *arrays])

@@ -67,8 +67,9 @@ class JsonColumns:
                 raise MisfitError(record.need)
             self._set_columns(merge_columns(self.columns, pa.schema(list(_type_of(shape)))))
         self._large_integers |= record.large_integers
-        if not record.blanks <= self._blanks and len(self._blanks) < MAX_FIELDS:
-            self._blanks |= record.blanks
+        new_blanks = record.blanks - self._blanks
+        if new_blanks and len(self._blanks) + len(new_blanks) <= MAX_FIELDS:
+            self._blanks |= new_blanks
             self._padded_shape = _padded(self._padded_shape, fields)
             self._parsed_type = None
         return fields
@@ -80,6 +81,11 @@ class JsonColumns:
             return all(self.admit_parsed(child, (*path, field.name)) for field, child in children)
         if pa.types.is_list(array.type):
             return self.admit_parsed(array.flatten(), (*path, None))
+        if array.type == pa.string():  # Some versions of Arrow take any bytes.
+            try:
+                array.validate(full=True)
+            except pa.ArrowInvalid:
+                return False
         if array.type == pa.float64():  # Arrow rounds a large integer, and may take NaN.
             is_small = pc.less(pc.abs(array), _MAX_EXACT_DOUBLE)
             return not is_small.false_count

@@ -95,7 +95,7 @@ class _Reader:
                 continue
             # Where faults are dense, it is cheaper to stay in Python.
             parsed = doubt_start - start
-            run = 1 if parsed >= _FEW_RECORDS else min(max(2 * run, _FEW_RECORDS), _MAX_RUN)
+            run = 1 if parsed >= _MIN_WINDOW else min(max(2 * run, _FEW_RECORDS), _MAX_RUN)
             start = min(max(doubt_stop, doubt_start + run), count)
             window = min(max(parsed, _MIN_WINDOW), _MAX_WINDOW)
             self._judge(doubt_start, start)

@@ -19,7 +19,7 @@ doubles = st.floats(allow_nan=False, allow_infinity=False)
 texts = st.text(max_size=5) | st.just("2024-01-02")
 edges = st.sampled_from([2**53 + 1, -(2**63), 2**63, 2**64, "\udc00", float("nan")])
 anything = st.recursive(
-    st.none() | st.booleans() | small | doubles | texts | edges,
+    st.sampled_from([None, [], {}]) | st.booleans() | small | doubles | texts | edges,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
     max_leaves=5,
 )

@@ -98,6 +98,8 @@ def test_a_value_is_kept_as_it_is(text, fields):
         (b'{"s":1}', "'s' holds an integer, and its column is string"),
         (b'{"new":1,"l":[1,"a"]}', "'l[]' holds a string"),
         (b'{"new":[1,[]],"i":{}}', "'new[]' holds an array"),
+        (b'{"new":[[],1]}', "'new[]' holds an array"),
+        (b'{"new":[{"k":{}},{"k":"x"}]}', "'new[].k' holds an object"),
         (b'{"o":[]}', "'o' holds an array, and its column is struct"),
         (b'{"o":{"b":0}}', "'o.b' holds an integer, and its column is bool"),
         (b'{"' + b"n" * 256 + b'":1}', "over 255 characters"),
