@@ -12,8 +12,8 @@ import pyarrow as pa
 # The fields from the record's top down. None stands for the items of a list or a map.
 FieldPath = tuple[str | None, ...]
 
-# PySpark carries this key between Arrow and Spark, and Delta stores it in the table's schema.
-_SPARK_METADATA = b"SPARK::metadata::json"
+# Spark's key for a column's metadata in Arrow. Delta stores that in the table's schema.
+SPARK_METADATA = b"SPARK::metadata::json"
 _FIELD_NAME = "kbroker.field"
 _REFUSED = re.compile(r"[ ,;{}()=\x00-\x1f]")
 _MAX_SHOWN_CHARS = 200
@@ -21,7 +21,7 @@ _MAX_SHOWN_CHARS = 200
 
 def field_name(column: pa.Field) -> str:
     """The name that records have for this column."""
-    if text := (column.metadata or {}).get(_SPARK_METADATA):
+    if text := (column.metadata or {}).get(SPARK_METADATA):
         return str(json.loads(text).get(_FIELD_NAME, column.name))
     return str(column.name)
 
@@ -45,7 +45,7 @@ class ColumnNames:
             number += 1
             chosen = f"{stem}_{number}"
         self._taken.add(_without_case(chosen))
-        metadata = None if chosen == name else {_SPARK_METADATA: json.dumps({_FIELD_NAME: name})}
+        metadata = None if chosen == name else {SPARK_METADATA: json.dumps({_FIELD_NAME: name})}
         return pa.field(chosen, data_type, metadata=metadata)
 
 

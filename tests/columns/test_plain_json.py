@@ -5,7 +5,6 @@ import pickle
 
 import pyarrow as pa
 import pytest
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from kbroker.columns.decoder import RecordDecoder
 from kbroker.columns.json_columns import MAX_DEPTH, MAX_FIELDS, JsonColumns
@@ -170,10 +169,9 @@ def test_each_field_has_a_column_of_its_own_that_delta_allows():
     row = {"a_b_2": 1, "a_b": 2, "e": 3, "E_2": 4, "_": 5, "_kafka_2": 6, "x.é": {"_k_1_": 7}}
     first = decode([record] * 50)
     assert outcomes(first) == [row] * 50
-    stored = to_arrow_schema(from_arrow_schema(first.columns))
-    again = decode([record] * 50, stored)
+    again = decode([record] * 50, first.columns)
     assert (outcomes(again), again.columns) == ([row] * 50, first.columns)
-    assert outcomes(decode([{"a,b": 8}], stored)) == [dict.fromkeys(row) | {"a_b_3": 8}]
+    assert outcomes(decode([{"a,b": 8}], first.columns)) == [dict.fromkeys(row) | {"a_b_3": 8}]
 
 
 def test_fields_and_depth_are_bounded():
