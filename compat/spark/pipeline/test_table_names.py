@@ -9,7 +9,8 @@ from compat.spark.pipeline.tables import as_json, keep_table, values_in
 from kbroker.columns.json_columns import MAX_DEPTH
 
 
-@pytest.mark.parametrize("mode", ["append", pytest.param("upsert", marks=pytest.mark.release)])
+@pytest.mark.release
+@pytest.mark.parametrize("mode", ["append", "upsert"])
 def test_a_renamed_field_stays_in_its_column_from_run_to_run(spark, orders, tmp_path, mode):
     deepest = json.loads('{"d":' * MAX_DEPTH + "1" + "}" * MAX_DEPTH)
     record = {"a b": 1, "e": 2, "E": 3, "": 4, "_kafka": 5, "x.`y": [{"k=": 6}]} | deepest
