@@ -95,7 +95,7 @@ class _Plan:
             return _scalar(node)
         if place.has_no_columns(id(node)):
             self.has_json = True
-            reader = readers.CallbackReader(partial(_read_as_json, node))
+            reader = readers.CallbackReader(partial(_read_as_json, node, place.path or "value"))
             return _Part(reader, lambda: Column(pa.array(reader.values, pa.string())))
         if isinstance(node, RecordSchema):
             return self._record(node, place)
@@ -184,7 +184,7 @@ def _enum(node: EnumSchema) -> _Part:
     def column() -> Column:
         return Column(pa.array(node.symbols, pa.string()).take(pa.array(reader.values, pa.int64())))
 
-    return _Part(reader, column, limits.cells_of_names(node.symbols))
+    return _Part(reader, column, limits.cells_of_longest(node.symbols))
 
 
 def _scalar(node: Schema) -> _Part:
@@ -236,6 +236,9 @@ def _uuid_text(data: bytes) -> str:
     return str(UUID(bytes=data))
 
 
-def _read_as_json(node: Schema, payload: bytes, position: int) -> tuple[str, int]:
+def _read_as_json(node: Schema, field: str, payload: bytes, position: int) -> tuple[str, int]:
     value, end = decoder.Decoder(payload, as_json=True).read_part(node, position)
-    return json_text(value), end
+    text = json_text(value)
+    if limits.cells_of_longest([text]) > limits.MAX_CELLS_PER_BYTE * (1 + end - position):
+        raise ValueError(limits.too_many_cells(field))
+    return text, end

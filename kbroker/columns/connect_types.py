@@ -78,8 +78,8 @@ def _variable_scale_decimals(structs: pa.Array) -> Column:
     """As text, since each value has a scale of its own."""
 
     def text(struct: dict[str, Any]) -> str:
-        if None in struct.values():
-            raise ValueError("the decimal lacks its scale or its value")
+        if {name for name, member in struct.items() if member is not None} != {"scale", "value"}:
+            raise ValueError("the decimal does not have just a scale and a value")
         unscaled = int.from_bytes(from_base64(struct["value"]), signed=True)
         return logical.decimal_text(unscaled, struct["scale"])
 

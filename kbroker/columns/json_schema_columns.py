@@ -9,11 +9,12 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kbroker.columns.bounded_validation import invalid_records, needs_bound
 from kbroker.columns.column_values import Column, converted
 from kbroker.columns.connect_types import DECIMAL, Conversion, connect_conversion, from_base64
 from kbroker.columns.evolution import merge_columns
@@ -21,12 +22,13 @@ from kbroker.columns.json_columns import VALUE_FIELD
 from kbroker.columns.json_schema_types import Declared, declared_of
 from kbroker.columns.logical_types import PRECISION
 from kbroker.columns.names import field_name
-from kbroker.columns.nesting import list_of, spread, struct_of, table_of
+from kbroker.columns.nesting import NANOS_SUFFIX, list_of, spread, struct_of, table_of
 from kbroker.columns.plain_json import read_json
 from kbroker.schemas.avro.record_errors import FieldError
+from kbroker.schemas.formats import parse
 from kbroker.schemas.json_schema import values
 from kbroker.schemas.json_schema.schema import JsonSchema
-from kbroker.schemas.schema import InvalidRecordError
+from kbroker.schemas.schema import InvalidRecordError, SchemaSource
 
 # Gives a value as its column reads it, which is mostly the same object. Raises `FieldError`.
 _Respell = Callable[[Any], Any]
@@ -40,14 +42,20 @@ class _Part(NamedTuple):
 
 
 def decode_json_schema(
-    schema: JsonSchema, payloads: list[bytes], columns: pa.Schema, evolve: bool
+    source: SchemaSource, payloads: list[bytes], columns: pa.Schema, evolve: bool
 ) -> tuple[pa.Table, dict[int, str]]:
+    schema = cast(JsonSchema, parse(source))
     root = _root(schema)
     reasons: dict[int, str] = {}
+    read: Callable[[bytes], Any] = schema.read
+    if payloads and needs_bound(schema.bundle):
+        reasons, read = invalid_records(source, payloads), _read_valid
     texts = []
     for index, payload in enumerate(payloads):
+        if index in reasons:
+            continue
         try:
-            document = schema.read(payload)
+            document = read(payload)
             if root.respell and (respelled := root.respell(document)) is not document:
                 payload = values.write(respelled).encode()
             texts.append(payload)
@@ -69,6 +77,10 @@ def decode_json_schema(
             reasons |= {indexes[at]: fault for at, fault in faults.items()}
             indexes = [at for at in indexes if at not in reasons]
     return table_of(root.convert(rows) if root.convert else Column(rows), indexes, reasons)
+
+
+def _read_valid(payload: bytes) -> Any:
+    return values.read_record(payload.decode())
 
 
 @lru_cache(256)
@@ -127,6 +139,9 @@ def _object(declared: Declared) -> _Part:
         present = structs.drop_null()
         members = zip(map(field_name, present.type), present.flatten(), strict=True)
         fields = [(name, conversions.get(name, Column)(array)) for name, array in members]
+        # The known columns may have one for a timestamp's nanoseconds, which no property may fill.
+        taken = {name + NANOS_SUFFIX for name in conversions}
+        fields = [(name, _refused(each) if name in taken else each) for name, each in fields]
         return spread(struct_of(fields, len(present)), structs.is_valid())
 
     stored = pa.struct([(name, part.stored) for name, part in parts.items()])
@@ -157,6 +172,12 @@ def _array(items: _Part) -> _Part:
         respell if respell_item else None,
         convert if convert_items else None,
     )
+
+
+def _refused(column: Column) -> Column:
+    error = FieldError("this name is kept for the nanoseconds of a timestamp")
+    positions = pc.indices_nonzero(column.values.is_valid()).to_pylist()
+    return Column(pa.nulls(len(column.values)), dict.fromkeys(positions, error))
 
 
 def _as_integer(value: Any) -> Any:

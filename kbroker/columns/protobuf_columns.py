@@ -69,6 +69,7 @@ class _Plan:
         # The repeated fields whose items may take more cells than their bytes allow.
         self.wide_fields: dict[FieldDescriptor, int] = {}
         self._codec = codec
+        self._in_json: set[Descriptor] = set()
         self._budget = limits.FieldBudget()
         self._part = self._message(root, None, limits.Place())
 
@@ -96,6 +97,7 @@ class _Plan:
         if extract := protobuf_types.single_value(message, field):
             return _Part(extract)
         if protobuf_types.is_json(message) or place.has_no_columns(message.full_name):
+            self._note_wide_fields_in_json(message)
             return _Part(partial(converted, convert=self._json_text, to=pa.string()))
         fields = {each.name: each for each in message.fields}
         if hiding := sorted(_MESSAGE_ATTRIBUTES.intersection(fields)):
@@ -142,8 +144,7 @@ class _Plan:
         entry: Any = field.message_type
         is_map = entry is not None and entry.GetOptions().map_entry
         parts = [self._item(each, place) for each in (entry.fields if is_map else [field])]
-        if (cells := sum(part.cells for part in parts)) > limits.MAX_CELLS_PER_BYTE:
-            self.wide_fields[field] = max(cells, self.wide_fields.get(field, 0))
+        self._note_cells(field, sum(part.cells for part in parts))
 
         def lists(messages: list[Any]) -> Column:
             values = list(map(get, messages))
@@ -177,6 +178,25 @@ class _Plan:
             return _Part(_unsigned)
         return _Part(lambda values: Column(pa.array(values, _STORED_TYPES[field.cpp_type])))
 
+    def _note_wide_fields_in_json(self, root: Descriptor) -> None:
+        """JSON text also has the fields that a message leaves at their defaults."""
+        pending = [root]
+        while pending:
+            if (message := pending.pop()) in self._in_json:
+                continue
+            self._in_json.add(message)
+            for field in message.fields:
+                if inner := field.message_type:
+                    pending.append(inner)
+                    is_map = inner.GetOptions().map_entry
+                    item = inner.fields[1].message_type if is_map else inner
+                    if field.is_repeated and item:
+                        self._note_cells(field, len(item.fields))
+
+    def _note_cells(self, field: FieldDescriptor, cells_of_item: int) -> None:
+        if cells_of_item > limits.MAX_CELLS_PER_BYTE:
+            self.wide_fields[field] = max(cells_of_item, self.wide_fields.get(field, 0))
+
     def _json_text(self, message: Any) -> str:
         return json_text(self._codec.to_json(message))
 
@@ -192,7 +212,7 @@ def _enum(enum: EnumDescriptor) -> _Part:
     def extract(numbers: list[int]) -> Column:
         return Column(pa.array([names.get(each) or str(each) for each in numbers], pa.string()))
 
-    return _Part(extract, limits.cells_of_names(names.values()))
+    return _Part(extract, limits.cells_of_longest(names.values()))
 
 
 def _unsigned(numbers: list[int]) -> Column:

@@ -43,7 +43,7 @@ def decode_payloads(
             if source.type is SchemaType.JSON:
                 from kbroker.columns.json_schema_columns import decode_json_schema
 
-                return decode_json_schema(schema, payloads, columns, evolve)
+                return decode_json_schema(source, payloads, columns, evolve)
             return _decode_messages(schema.codec, payloads, columns, evolve)
     except UnicodeEncodeError:
         raise InvalidSchemaError("a name in it has half of a surrogate pair") from None

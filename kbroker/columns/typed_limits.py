@@ -40,9 +40,9 @@ class Place(NamedTuple):
         return nested_type in self.enclosing or len(self.enclosing) >= MAX_DEPTH
 
 
-def cells_of_names(names: Iterable[str]) -> int:
+def cells_of_longest(texts: Iterable[str]) -> int:
     """An enum's value takes a byte of a record, and its whole name in a column."""
-    return 1 + max(map(len, names), default=0) // _CELL_BYTES
+    return 1 + max(map(len, texts), default=0) // _CELL_BYTES
 
 
 def too_many_cells(field: str) -> str:

@@ -70,6 +70,13 @@ def first_invalid(source: SchemaSource, payloads: Iterable[bytes]) -> tuple[int,
     return None
 
 
+def all_invalid(source: SchemaSource, payloads: Iterable[bytes]) -> dict[int, str]:
+    """The cause under the index of each payload that does not decode."""
+    validate = parse(source).validate
+    errors = (_result_or_error(validate, payload) for payload in payloads)
+    return {index: str(error) for index, error in enumerate(errors) if error}
+
+
 def decode_all(source: SchemaSource, payloads: Iterable[bytes]) -> list[Any | InvalidRecordError]:
     decode = parse(source).decode
     return [_result_or_error(decode, payload) for payload in payloads]

@@ -230,6 +230,13 @@ def test_a_few_bytes_cannot_take_much_memory(items, item, count):
     assert len(table) == 1 and reasons[0].startswith("Field 'x': its items would take more than")
 
 
+def test_a_few_bytes_cannot_give_much_json_text():
+    node = record(field("nulls", array("null")), field("next", ["null", "Node"]), name="Node")
+    long, short = ({"nulls": [], "next": {"nulls": [None] * n, "next": None}} for n in (60_000, 9))
+    table, reasons = decoded(node, long, short)
+    assert len(table) == 1 and reasons[0].startswith("Field 'next': its items would take more than")
+
+
 def test_a_schema_whose_fields_double_with_each_type_is_refused():
     schema = record(field("a", "int"), name="T0")
     for n in range(1, 60):

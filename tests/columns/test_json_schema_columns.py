@@ -10,6 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from kbroker.columns.typed import decode_payloads
+from kbroker.schemas import workers
 from kbroker.schemas.schema import InvalidSchemaError, SchemaSource, SchemaType
 from tests.schemas.json_schema.helpers import DRAFT_2020, INTEGER, NULL, NUMBER, STRING
 from tests.schemas.json_schema.test_json_schema_soundness import random_document, random_schema
@@ -120,6 +121,23 @@ def test_a_record_is_rejected_alone_with_its_reason(member, reason):
     table, reasons = decoded(schema, '{"id": 1}', f"{{{member}}}", '{"id": 2}')
     assert table["id"].to_pylist() == [1, 2]
     assert list(reasons) == [1] and reason in reasons[1]
+
+
+def test_a_record_that_takes_too_long_to_validate_is_rejected_alone(monkeypatch):
+    monkeypatch.setattr(workers, "MAX_CPU_S", 0.2)
+    texts = [json.dumps({"code": code}) for code in ("a", "a" * 60 + "!", "b", "aa")]
+    table, reasons = decoded(an_object(code=STRING | {"pattern": "^(a+)+$"}), *texts)
+    assert table["code"].to_pylist() == ["a", "aa"]
+    assert reasons[1] == "validating it takes too much time or memory"
+    assert reasons[2].startswith("$.code: 'b' does not match")
+
+
+def test_a_known_column_of_nanoseconds_holds_those_of_its_timestamp_alone():
+    schema = an_object(at=INTEGER | {"title": "io.debezium.time.NanoTimestamp"})
+    known = [("at", pa.timestamp("us")), ("at nanos", INT)]
+    table, reasons = decoded(schema, '{"at": 1007}', '{"at nanos": 1}', columns=known)
+    assert table.to_pylist() == [{"at": datetime(1970, 1, 1, microsecond=1), "at nanos": 7}]
+    assert list(reasons) == [1]
 
 
 def test_a_schema_whose_fields_double_with_each_type_is_refused():

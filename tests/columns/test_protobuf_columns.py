@@ -176,9 +176,12 @@ def test_a_field_that_hides_a_method_of_the_library_is_named_in_the_reason():
     assert reasons == {0: "the protobuf library cannot read the field M.ByteSize"}
 
 
-def test_a_few_bytes_cannot_take_much_memory():
-    fields = " ".join(f"int64 f{n} = {n};" for n in range(1, 500))
-    source = proto(f"message M {{ repeated Wide x = 1; }} message Wide {{ {fields} }}")
+@pytest.mark.parametrize(
+    "text",
+    ["message M { repeated W x = 1; } message W { %s }", "message M { repeated M x = 1; %s }"],
+)
+def test_a_few_bytes_cannot_take_much_memory(text):
+    source = proto(text % " ".join(f"int64 f{n} = {n};" for n in range(2, 500)))
     table, reasons = decoded(source, {"x": [{}] * 100}, {"x": [{}]})
     assert len(table) == 1 and reasons[0].startswith("Field 'M.x': its items would take more than")
 

@@ -10,6 +10,7 @@ from kbroker.client.schema_registry import SchemaRegistryClient
 from kbroker.columns.decoder import RecordDecoder
 from kbroker.schemas.formats import parse
 from kbroker.schemas.framing import frame
+from kbroker.schemas.schema import SchemaSource, SchemaType
 from kbroker.testing import EmbeddedBroker
 from tests.columns import test_avro_columns as avro
 from tests.columns import test_protobuf_columns as protobuf
@@ -34,12 +35,23 @@ def protobuf_record(registry):
     return frame(registry.register("protobuf", protobuf.ALL)[0], parse(protobuf.ALL).encode(value))
 
 
+def json_record(registry):
+    """Its pattern has the executor start a child process."""
+    text = '{"type": "object", "properties": {"code": {"type": "string", "pattern": "^a"}}}'
+    return frame(registry.register("json", SchemaSource(SchemaType.JSON, text))[0], b'{"code":"a"}')
+
+
 def test_a_table_gains_columns_of_every_type_that_deltalake_reads(spark, tmp_path):
     path = tmp_path / "orders"
     with EmbeddedBroker() as broker:
         url, orders = broker.schema_registry_url, Topic(broker).create()
         registry = SchemaRegistryClient(url)
-        values = [b'{"id": 1}', avro_record(registry), protobuf_record(registry)]
+        values = [
+            b'{"id": 1}',
+            avro_record(registry),
+            protobuf_record(registry),
+            json_record(registry),
+        ]
         for some in values[:1], values[1:]:
             orders.write(as_json(*some))
             assert keep_table(spark, orders, path, schema_registry=url).rejected == 0
@@ -48,7 +60,7 @@ def test_a_table_gains_columns_of_every_type_that_deltalake_reads(spark, tmp_pat
     assert values_in(path) == outcomes(expected)
     assert DeltaTable(path).protocol().reader_features == ["timestampNtz"]
     frame_of_table = polars.read_delta(str(path))
-    assert frame_of_table.shape == (3, len(expected.columns) + 1)
+    assert frame_of_table.shape == (4, len(expected.columns) + 1)
     for name in "x5", "x20", "n":
         assert (
             frame_of_table[name].drop_nulls().to_list() == expected.rows[name].drop_null().tolist()
