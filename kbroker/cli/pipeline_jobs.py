@@ -52,7 +52,6 @@ def _session(options: argparse.Namespace) -> "SparkSession":
     if (options.master or "local").startswith("local"):
         # Spark's 200 shuffle partitions suit a cluster, and a stream keeps state files for each.
         conf["spark.sql.shuffle.partitions"] = _SHUFFLE_TASKS_PER_CORE * (os.cpu_count() or 1)
-        conf["spark.databricks.delta.snapshotPartitions"] = 1  # Delta's 50 suit a cluster too.
     needs_avro = options.job == "archive" and options.decode == "avro"
     delta = {"table": True, "verify": None}.get(options.job, False)
     conf |= dict(options.conf)

@@ -7,6 +7,7 @@ import os
 import pytest
 
 from compat.spark.pipeline import programs
+from compat.spark.pipeline.tables import as_json
 from compat.spark.pipeline.topics import Topic, numbered
 from kbroker import pipeline
 from kbroker.cli.main import main
@@ -44,6 +45,15 @@ def test_each_job_ends_with_its_counts(run, tmp_path):
     assert verified == (0, "3 records the same, 0 no longer in the log, 0 findings.\n")
     code, text = run("replay", "--archive", archive, "--to-topic", "copy", "--from", "1h", "--json")
     assert (code, json.loads(text)) == (0, {"records": 3, "topics": {"copy": 3}, "shifted": 0})
+
+
+def test_table_ends_with_its_counts(run, orders, tmp_path):
+    orders.create().write(as_json({"id": 1}, {"id": 2}, b"{"))
+    path = tmp_path / "orders"
+    assert run("table", "--topic", orders.name, "--to", path, "--once") == (
+        0,
+        f"Wrote 2 records in 1 batch.\n1 record did not fit: see {path}.rejected.\n",
+    )
 
 
 def test_verify_exits_1_on_a_finding(run, orders, tmp_path):

@@ -46,10 +46,17 @@ class Transaction:
         self._removed: list[Any] = []
         self.exists: bool = transaction.readVersion() >= 0
         self._metadata = json.loads(transaction.metadata().json())["metaData"]
-        versions = transaction.snapshot().transactions()
-        self.versions: dict[str, int] = json.loads(
-            self._delta.util.JsonUtils.mapper().writeValueAsString(versions)
-        )
+        self.snapshot = transaction.snapshot()
+        # Delta's checksum file has the totals of its version. Any other source costs a Spark job.
+        self._totals = self._from_java(self.snapshot.checksumOpt()) or {}
+        listed = self._totals.get("setTransactions")
+        if listed is None:
+            listed = self._from_java(self.snapshot.setTransactions()) if self.exists else []
+        self.versions: dict[str, int] = {each["appId"]: each["version"] for each in listed}
+
+    @property
+    def file_count(self) -> int:
+        return int(self._totals["numFiles"] if self._totals else self.snapshot.numOfFiles())
 
     @property
     def properties(self) -> dict[str, str]:
@@ -88,7 +95,7 @@ class Transaction:
 
     def commit(self, versions: Mapping[str, int], *, guard: str) -> None:
         """Delta refuses the commit if another one has set the version `guard` meanwhile."""
-        self._transaction.txnVersion(guard)
+        self._transaction.readTxn().addOne(guard)
         changed = [
             self._action("txn", {"appId": name, "version": version})
             for name, version in versions.items()
@@ -110,6 +117,9 @@ class Transaction:
 
     def _action(self, kind: str, content: Mapping[str, object]) -> Any:
         return self._delta.actions.Action.fromJson(json.dumps({kind: content}))
+
+    def _from_java(self, value: object) -> Any:
+        return json.loads(self._delta.util.JsonUtils.mapper().writeValueAsString(value))
 
     def _list(self, sequence: Any) -> list[Any]:
         return list(self._java.scala.jdk.javaapi.CollectionConverters.asJava(sequence))

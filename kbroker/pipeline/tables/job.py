@@ -16,7 +16,7 @@ from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.tables.job_lock import locked
 from kbroker.pipeline.tables.run import Run, TableResult
-from kbroker.pipeline.tables.session import naming_missing_packages, table_session
+from kbroker.pipeline.tables.session import active, naming_missing_packages, table_session
 from kbroker.pipeline.tables.source import Source
 from kbroker.pipeline.tables.tracked_table import TrackedTable
 from kbroker.pipeline.tables.writers import WRITERS
@@ -57,7 +57,8 @@ def table(
     with (
         naming_missing_packages(),
         explained("Writing the table"),
-        BrokerLink(table_session(spark), bootstrap_servers, kafka_options) as link,
+        active(table_session(spark)) as session,
+        BrokerLink(session, bootstrap_servers, kafka_options) as link,
     ):
         source, target = Source(link, topic), TrackedTable(link.spark, path)
         run = Run(source, target, writer, group or streams.default_group("table", target.place.uri))

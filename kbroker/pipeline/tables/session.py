@@ -19,6 +19,8 @@ _SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": "32m",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
 }
+# Delta reads its log with 50 tasks by default, which suits a table of millions of files.
+_LOG_TASKS, _MAX_LOG_TASKS = "spark.databricks.delta.snapshotPartitions", 4
 _MISSING_MODULE = re.compile(r"No module named '(\w+)")
 
 
@@ -36,7 +38,21 @@ def table_session(spark: SparkSession) -> SparkSession:
     session = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
     for name, value in _SETTINGS.items():
         session.conf.set(name, value)
+    if not session._jsparkSession.sessionState().conf().contains(_LOG_TASKS):
+        session.conf.set(_LOG_TASKS, min(spark.sparkContext.defaultParallelism, _MAX_LOG_TASKS))
     return session
+
+
+@contextmanager
+def active(session: SparkSession) -> Iterator[SparkSession]:
+    """Delta's own classes take their settings from the thread's active session."""
+    sessions = cast(Any, session._jvm).org.apache.spark.sql.classic.SparkSession
+    before = sessions.getActiveSession()
+    sessions.setActiveSession(session._jsparkSession)
+    try:
+        yield session
+    finally:
+        sessions.setActiveSession(before.get() if before.isDefined() else None)
 
 
 def _has_settings(spark: SparkSession) -> bool:

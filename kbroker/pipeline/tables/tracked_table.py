@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
@@ -138,5 +140,10 @@ class TrackedTable:
         return self._sequence + 1 + self._sequence % 2
 
     def _commit(self, transaction: Transaction, versions: Mapping[str, int], sequence: int) -> None:
-        transaction.commit({**versions, SEQUENCE: sequence}, guard=SEQUENCE)
+        try:
+            transaction.commit({**versions, SEQUENCE: sequence}, guard=SEQUENCE)
+        except (Py4JError, PySparkException) as error:
+            if "DELTA_CONCURRENT_TRANSACTION" in str(error):
+                raise another_job(self.place) from error
+            raise
         self._sequence = sequence
