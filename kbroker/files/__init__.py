@@ -1,1 +1,5 @@
-"""Reads users' CSV and JSON Lines files as records, and refuses what is ambiguous."""
+"""Reads users' CSV files as records, and refuses what is ambiguous.
+
+Spark's tasks run parts of this package where kbroker is not installed. So its modules import only
+each other, `kbroker.errors` and the standard library, until a function needs a detector.
+"""

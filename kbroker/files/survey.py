@@ -1,0 +1,64 @@
+"""Checks every row of a file, and notes what each column holds."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from kbroker.files import numbers
+from kbroker.files.body import read_batches
+from kbroker.files.footer import FooterCheck
+from kbroker.files.layout import Layout
+from kbroker.files.options import CsvOptions
+
+
+class ColumnSurvey(TypedDict):
+    has_values: bool
+    marks: list[str | None]  # The keys of `numbers.PATTERNS` under which every value is a number.
+    two_readings: tuple[int, str] | None  # The first value such as 1.234, with its line.
+    has_decimal_point: bool  # A value such as 1.5, whose point cannot mark thousands.
+    has_decimal_comma: bool  # A value such as 1,5 or 1.234,50.
+
+
+class Survey(TypedDict):
+    rows: int
+    columns: dict[str, ColumnSurvey]
+
+
+def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) -> Survey:
+    columns = {
+        name: ColumnSurvey(
+            has_values=False,
+            marks=list(numbers.PATTERNS),
+            two_readings=None,
+            has_decimal_point=False,
+            has_decimal_comma=False,
+        )
+        for name in layout.columns
+    }
+    count, footer = 0, FooterCheck(layout, options.null)
+    for batch in read_batches(layout, options, chunks):
+        count += len(batch)
+        footer.add(batch)
+        lines, rows = zip(*batch, strict=True)
+        for column, cells in zip(columns.values(), zip(*rows, strict=True), strict=True):
+            _add(column, lines, cells, options.null)
+    if options.skip_footer is None:
+        footer.finish()
+    return {"rows": count, "columns": columns}
+
+
+def _add(
+    column: ColumnSurvey, lines: tuple[int, ...], cells: tuple[str, ...], null: str | None
+) -> None:
+    values = set(cells) - {"", null or ""}
+    column["has_values"] |= bool(values)
+    is_plain, has_comma = numbers.PATTERNS[None].fullmatch, numbers.PATTERNS[","].fullmatch
+    column["marks"] = [
+        mark for mark in column["marks"] if all(map(numbers.PATTERNS[mark].fullmatch, values))
+    ]
+    with_point = {value.strip() for value in values if "." in value}
+    twofold = set(filter(numbers.TWO_READINGS.fullmatch, with_point))
+    if twofold and not column["two_readings"]:
+        placed = zip(lines, map(str.strip, cells), strict=True)
+        column["two_readings"] = next(each for each in placed if each[1] in twofold)
+    column["has_decimal_point"] |= any(map(is_plain, with_point - twofold))
+    column["has_decimal_comma"] |= any(has_comma(value) for value in values if "," in value)
