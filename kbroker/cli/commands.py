@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from kbroker.cli.csv_options import add_csv_flags
 from kbroker.cli.options import (
     add_command,
     add_group,
@@ -132,18 +133,20 @@ def _queues(commands: Any) -> None:
 
 def _produce(commands: Any) -> None:
     parser = add_command(
-        commands, "produce", lazy("produce", "produce"), "write each line as a record",
+        commands, "produce", lazy("produce", "produce"), "write each line or row as a record",
         "echo hello | kbroker produce greetings --key ann --header source=shell",
         "kbroker produce orders --file orders.jsonl --key-field customer",
+        "kbroker produce orders --file orders.csv --format csv --key customer",
         "kbroker consume orders --json | kbroker produce copy --format records",
         "kbroker produce orders --file orders.jsonl --schema-registry http://localhost:8081")
     add = parser.add_argument
     add("topic", metavar="TOPIC", type=text)
     add("--file", metavar="FILE", help="default: standard input")
-    add("--format", choices=["lines", "jsonl", "records"],
-        help="any lines (the default); JSON Lines, checked; or what 'consume --json' prints")
+    add("--format", choices=["lines", "jsonl", "csv", "records"],
+        help="any lines (the default); JSON Lines, checked; CSV, as JSON objects; "
+             "or what 'consume --json' prints")
     key = parser.add_mutually_exclusive_group().add_argument
-    key("--key", help="one key for all")
+    key("--key", help="one key for all; with --format csv, the column that holds the key")
     key("--key-separator", metavar="TEXT", help="each line is a key, this text and a value")
     key("--key-field", metavar="NAME", help="the key is this field of each line's JSON")
     add("--header", metavar="KEY=VALUE", type=assignment, action="append", default=[],
@@ -157,6 +160,7 @@ def _produce(commands: Any) -> None:
         choose(f"{flag}schema-version", metavar="N", type=small_number, help="default: the latest")
         choose(f"{flag}message", metavar="NAME", type=text,
                help="of a Protobuf schema (default: its first)")
+    add_csv_flags(parser)
 
 
 def _consume(commands: Any) -> None:

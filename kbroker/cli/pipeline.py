@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from kbroker.cli.csv_options import add_csv_flags
 from kbroker.cli.options import add_command, assignment, duration, lazy, moment, whole_number
 from kbroker.cli.schema_options import add_registry
 from kbroker.config.times import TIME_FORMS
@@ -65,9 +66,7 @@ def _load(jobs: Any) -> argparse.ArgumentParser:
     add("--topic", required=True)
     add("--key", metavar="COLUMN", help="rows with the same key keep their order")
     add("--format", choices=["csv", "jsonl", "parquet"], help="default: by the files' names")
-    add("--delimiter", metavar="CHAR", help="of CSV (default: found from the file)")
-    add("--null", metavar="TEXT", help="a CSV cell that means null, as an empty one does")
-    add("--as-text", action="store_true", help="send CSV columns of numbers as strings too")
+    add_csv_flags(parser)
     return parser
 
 

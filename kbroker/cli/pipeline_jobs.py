@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kbroker import pipeline
+from kbroker.cli.csv_options import given_csv_flags
 from kbroker.cli.options import client_settings, resolve_bootstrap
 from kbroker.cli.output import Size, counted, print_json, print_table, report
 from kbroker.cli.schema_options import registry_url
@@ -137,9 +138,7 @@ def _load(spark: "SparkSession", options: argparse.Namespace, connection: dict[s
         options.topic,
         key=options.key,
         format=options.format,
-        delimiter="\t" if options.delimiter == r"\t" else options.delimiter,
-        null=options.null,
-        as_text=options.as_text,
+        **given_csv_flags(options),
         **connection,
     )
     records, files = counted(result.records, "record"), counted(result.files, "file")

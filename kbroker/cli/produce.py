@@ -1,65 +1,139 @@
 """`kbroker produce`: write a record for each line of the input."""
 
+import asyncio
 import json
 import os
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BufferedReader
-from typing import Any, NoReturn, cast
+from itertools import chain
+from stat import S_ISREG
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from kbroker.cli import schema_options
+from kbroker.cli.csv_options import given_csv_flags
 from kbroker.cli.lines import line_groups
 from kbroker.cli.output import counted, report
 from kbroker.cli.progress import ProgressLine
 from kbroker.cli.run_client import Options, connected
-from kbroker.client.producer import TopicProducer
+from kbroker.client.producer import TopicProducer, batch_bytes
 from kbroker.errors import ConfigError, KbrokerError
 from kbroker.protocol.records import Record
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.partitioners import PARTITIONERS
 from kbroker.views import record_json
 
+if TYPE_CHECKING:
+    from kbroker.cli.schema_input import InputEncoder
+
+Placed = list[tuple[int | None, Record]]
+
+# A record seldom has more than this many times its line's bytes, even as Avro with a key.
+_MAX_GROWTH = 8
+
 
 def produce(options: Options) -> None:
-    if options.key_field is not None and options.format is None:
-        options.format = "jsonl"
-    if options.key_field is not None and options.format != "jsonl":
-        raise ConfigError("--key-field needs --format jsonl")
-    if options.key_separator is not None and (options.format or "lines") != "lines":
-        raise ConfigError("--key-separator needs --format lines")
-    if options.key_separator == "":
-        raise ConfigError("--key-separator must not be empty")
+    _check_flags(options)
     with ExitStack() as stack:
         file = _input(options.file, stack)
         runner, cluster = stack.enter_context(connected(options))
         encoder = runner.run(schema_options.encoder(options))  # A refusal creates no topic.
         if encoder and encoder.encodes_lines:
             options.format = "jsonl"
+        if file.isatty():
+            print("Type one record on each line, and end with Ctrl-D.", file=sys.stderr)
+        rows = None
+        if options.format == "csv":
+            from kbroker.cli.produce_csv import CsvRecords
+
+            runner.run(cluster.metadata([]))  # A wrong address is named before a long check.
+            rows = CsvRecords(options, file, runner, encoder, stack)
         writer = runner.run(
             TopicProducer.open(cluster, options.topic, PARTITIONERS[options.partitioner])
         )
         writer.check_partition(options.partition)
-        progress, number = stack.enter_context(ProgressLine()), 0
-        if file.isatty():
-            print("Type one record on each line, and end with Ctrl-D.", file=sys.stderr)
+        lines = _Lines(options, runner, encoder, writer, runner.run(writer.size_limit()))
+        progress = stack.enter_context(ProgressLine())
         try:
-            for lines in line_groups(file):
-                records, numbers, fault = _parse_all(lines, number + 1, options, writer)
-                if encoder:
-                    given = [lines[each - number - 1] for each in numbers]
-                    records, misfit = runner.run(encoder.encode(records, given))
-                    fault = f"line {numbers[len(records)]}: {misfit}" if misfit else fault
-                runner.run(writer.write(records))
-                if fault:
-                    raise KbrokerError(fault)
-                number += len(lines)
+            if rows is None:
+                batches = lines.records(file)
+            elif excess := lines.excess(rows.largest_bytes):
+                raise KbrokerError(f"{rows.largest_place}: {excess}")
+            else:
+                batches = ([(options.partition, each) for each in batch] for batch in rows)
+            for batch in batches:
+                runner.run(writer.write(batch))
                 if not file.isatty():
                     progress.show(f"{counted(writer.written, 'record')} written")
         except KbrokerError as error:
             raise KbrokerError(f"{error}. Written so far: {writer.written:,}") from None
     outcome = {"topic": options.topic, "records": writer.written}
     report(options, outcome, f"Wrote {counted(writer.written, 'record')} to {options.topic}.")
+
+
+def _check_flags(options: Options) -> None:
+    if options.key_field is not None and options.format is None:
+        options.format = "jsonl"
+    if options.key_field is not None and options.format not in ("jsonl", "csv"):
+        raise ConfigError("--key-field needs --format jsonl or csv")
+    if options.key_separator is not None and (options.format or "lines") != "lines":
+        raise ConfigError("--key-separator needs --format lines")
+    if options.key_separator == "":
+        raise ConfigError("--key-separator must not be empty")
+    if options.format != "csv" and (given := given_csv_flags(options)):
+        raise ConfigError(f"--{min(given).replace('_', '-')} needs --format csv")
+
+
+class _Lines(NamedTuple):
+    options: Options
+    runner: asyncio.Runner
+    encoder: "InputEncoder | None"
+    writer: TopicProducer
+    limit: tuple[int, str] | None
+
+    def records(self, file: BufferedReader) -> Iterator[Placed]:
+        """Yields the records before the first faulty line, and then raises its error."""
+        if self.limit and S_ISREG(os.fstat(file.fileno()).st_mode):
+            self._check_long_lines(file)
+        number = 1
+        for lines in line_groups(file):
+            records, fault, _ = self._read(lines, number)
+            yield records
+            if fault:
+                raise KbrokerError(fault)
+            number += len(lines)
+
+    def excess(self, size: int) -> str | None:
+        if self.limit is None or size <= self.limit[0]:
+            return None
+        return (
+            f"its record takes {size:,} bytes, and the topic allows {self.limit[0]:,}; "
+            f"raise the topic's {self.limit[1]}"
+        )
+
+    def _check_long_lines(self, file: BufferedReader) -> None:
+        """A file, unlike a pipe, can be refused before any of it is sent."""
+        start = file.tell()
+        for number, line in enumerate(chain.from_iterable(line_groups(file)), start=1):
+            if self.limit and len(line) * _MAX_GROWTH > self.limit[0]:
+                _, fault, is_too_large = self._read([line], number)
+                if is_too_large:
+                    raise KbrokerError(fault)
+        file.seek(start)
+
+    def _read(self, lines: list[bytes], first_number: int) -> tuple[Placed, str | None, bool]:
+        """The records before the first faulty line, its error, and whether that is its size."""
+        records, numbers, fault = _parse_all(lines, first_number, self.options, self.writer)
+        if self.encoder:
+            given = [lines[each - first_number] for each in numbers]
+            records, misfit = self.runner.run(self.encoder.encode(records, given))
+            fault = f"line {numbers[len(records)]}: {misfit}" if misfit else fault
+        for at, (_, record) in enumerate(records):
+            if excess := self.excess(batch_bytes(record)):
+                return records[:at], f"line {numbers[at]}: {excess}", True
+        return records, fault, False
 
 
 def _input(path: str | None, stack: ExitStack) -> BufferedReader:

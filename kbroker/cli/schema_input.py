@@ -1,15 +1,17 @@
 """Encodes the input of `produce` by the schemas of its subjects."""
 
 import argparse
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from kbroker.cli.output import print_note
 from kbroker.client.schema_catalog import SchemaCatalog
 from kbroker.errors import KbrokerError
 from kbroker.protocol.records import Record
+from kbroker.schemas import operations
 from kbroker.schemas.framing import split_frame
-from kbroker.schemas.schema import InvalidSchemaError
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError
 from kbroker.schemas.workers import SchemaRunner
 from kbroker.views.record_decoder import ID_HEADERS, Field
 from kbroker.views.record_encoder import FieldEncoder, Readings, missing, typed_readings
@@ -21,9 +23,13 @@ Placed = list[tuple[int | None, Record]]
 
 class InputEncoder:
     def __init__(
-        self, options: argparse.Namespace, chosen: Mapping[str, bool], encoders: list[FieldEncoder]
+        self,
+        options: argparse.Namespace,
+        chosen: Mapping[str, bool],
+        encoders: list[FieldEncoder],
+        run: SchemaRunner,
     ) -> None:
-        self._options, self._chosen, self._encoders = options, chosen, encoders
+        self._options, self._chosen, self._encoders, self._run = options, chosen, encoders, run
         self._noted: set[Field] = set()
 
     @classmethod
@@ -58,7 +64,7 @@ class InputEncoder:
                         "leave out --schema-registry"
                     )
                 print_note(f"{missing(subject, None)}, so values are written as they are")
-        return cls(options, chosen, encoders) if encoders else None
+        return cls(options, chosen, encoders, run) if encoders else None
 
     @property
     def encodes_lines(self) -> bool:
@@ -81,6 +87,31 @@ class InputEncoder:
             records, misfit = await encoder.encode(records[: len(readings)], readings)
             fault = misfit or fault
         return [(index, record) for (index, _), record in zip(placed, records, strict=False)], fault
+
+    async def field_types(self, names: Sequence[str]) -> dict[str, set[str]]:
+        """The JSON types that the value's schema takes for these fields."""
+        for field, schema, message, _ in self._encoders:
+            if field == "value":
+                try:
+                    return await self._run(operations.field_types, schema.source, names, message)
+                except (InvalidRecordError, InvalidSchemaError) as error:
+                    raise KbrokerError(
+                        f"subject {schema.subject!r} cannot be used: {error}"
+                    ) from None
+        return {}
+
+    async def encode_rows(self, records: list[Record]) -> tuple[list[Record], str | None]:
+        """As `encode`, for rows of CSV. A key is a cell, so it is a string if that fits."""
+        fault = None
+        for encoder in self._encoders:
+            if encoder.field == "key":
+                keys = (each.key and each.key.decode() for each in records)
+                readings = [[json.dumps(key), key] if key else [] for key in keys]
+            else:
+                readings = [[(each.value or b"").decode()] for each in records]
+            records, misfit = await encoder.encode(records, readings)
+            fault = misfit or fault
+        return records, fault
 
     def _readings(self, encoder: FieldEncoder, record: Record, line: bytes) -> Readings:
         options, field = self._options, encoder.field

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from kbroker.client import configs
+from kbroker.protocol.batch import HEADER_BYTES
 from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
+from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import ClientError, check_at_leader
+from kbroker.rpc.errors import BrokerError, ClientError, check_at_leader
 from kbroker.rpc.partitioners import murmur2
 from kbroker.rpc.producer import Producer, in_batches
 from kbroker.system import seams
 from kbroker.system.scheduler import Pacer
 
 _CREATION_LOOKS, _CREATION_PAUSE_S = 20, 0.1
+_SIZE_LIMITS = "max.message.bytes", "segment.bytes"
 
 
 @dataclass(eq=False)
@@ -41,6 +45,16 @@ class TopicProducer:
         if index is not None and not 0 <= index < self._partition_count:
             last = self._partition_count - 1
             raise ClientError(f"topic {self._topic!r} has partitions 0 to {last}, not {index}")
+
+    async def size_limit(self) -> tuple[int, str] | None:
+        """The most that `batch_bytes` may be, and the setting that says so. Returns None if the
+        broker does not tell, as to a user who may only write."""
+        try:
+            found = await configs.describe(self._cluster, ResourceType.TOPIC, [self._topic])
+        except BrokerError:
+            return None
+        limits = (each for each in found[self._topic] if each.name in _SIZE_LIMITS)
+        return min(((int(each.value), each.name) for each in limits if each.value), default=None)
 
     async def write(
         self, records: Iterable[tuple[int | None, Record]], max_batch_records: int = 2**31
@@ -81,6 +95,23 @@ class TopicProducer:
             return await self._send(index, records[:half]) + await self._send(index, records[half:])
         self.written += len(records)
         return list(range(first, first + len(records)))
+
+
+def batch_bytes(record: Record) -> int:
+    """The size of a batch that holds only this record."""
+    size = 3 + _field_bytes(record.key) + _field_bytes(record.value)
+    size += _varint_bytes(len(record.headers))
+    for name, value in record.headers:
+        size += _field_bytes(name) + _field_bytes(value)
+    return HEADER_BYTES + _varint_bytes(size) + size
+
+
+def _field_bytes(data: bytes | None) -> int:
+    return _varint_bytes(len(data)) + len(data) if data else 1
+
+
+def _varint_bytes(number: int) -> int:
+    return number.bit_length() // 7 + 1
 
 
 async def _auto_create(cluster: ClusterClient, name: str) -> int:

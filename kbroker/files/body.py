@@ -30,7 +30,10 @@ def read_batches(
         if len(cells) != width:
             raise _ragged(layout, options, row, rows)
         if cells == header:
-            raise FileError(f"{layout.name}, line {line}, repeats the header: remove that line")
+            raise FileError(
+                f"{layout.name}, line {line}, repeats the header: remove that line, or give "
+                "--no-header if both are records"
+            )
         batch.append(row)
         chars += len("".join(cells)) + width
         if len(batch) == _BATCH_ROWS or chars > _BATCH_CHARS:

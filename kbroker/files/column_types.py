@@ -39,7 +39,9 @@ def choose_columns(
         else:
             column = Column(name, "number" if options.decimal_mark in marks else "text", types)
             if column.type == "text" and marks:
-                flags = (f"--decimal-{'comma' if each == ',' else 'point'}" for each in marks if each)
+                flags = (
+                    f"--decimal-{'comma' if each == ',' else 'point'}" for each in marks if each
+                )
                 note(
                     f"the column {name!r} is sent as text; it would be numbers with "
                     + " or ".join(sorted(flags))

@@ -38,9 +38,12 @@ class CheckedFiles(NamedTuple):
 
 
 def check_files(
-    files: Files, options: CsvOptions, note: Callable[[str], None], fields: FieldTypes | None = None
+    files: Files,
+    options: CsvOptions,
+    note: Callable[[str], None],
+    field_types: Callable[[Sequence[str]], FieldTypes] = lambda names: {},
 ) -> CheckedFiles:
-    """Raises `FileError`. `note` is told what was inferred, and `fields` are a schema's."""
+    """Raises `FileError`. `note` is told what was inferred, and a schema gives `field_types`."""
     options.check()
     layouts = _layouts(files, options, note)
     if not layouts:
@@ -56,7 +59,7 @@ def check_files(
     check_key(options.key, first.columns)
     surveys = files.scan({each.name: partial(survey_file, each, options) for each in layouts})
     surveyed = [(each, surveys[each.name]) for each in layouts]
-    columns = choose_columns(surveyed, options, fields or {}, note)
+    columns = choose_columns(surveyed, options, field_types(first.columns), note)
     return CheckedFiles(
         sum(each["rows"] for each in surveys.values()),
         {each.name: partial(read_records, each, options, columns) for each in layouts},
@@ -75,8 +78,10 @@ def _layouts(files: Files, options: CsvOptions, note: Callable[[str], None]) -> 
     evidence = files.scan({name: gather_evidence for name in marked if marked[name] is None})
     layouts = []
     for name, encoding in marked.items():
-        if encoding is None and (encoding := detected_encoding(name, evidence[name])) != "utf-8":
-            note(f"{name} is not UTF-8, and is read as {encoding}; --encoding names another")
+        if encoding is None:
+            encoding = detected_encoding(name, evidence[name])
+            if encoding != "utf-8":
+                note(f"{name} is not UTF-8, and is read as {encoding}; --encoding names another")
         if layout := find_layout(name, files.head(name, HEAD_BYTES), encoding, options, note):
             layouts.append(layout)
     return layouts

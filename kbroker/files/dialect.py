@@ -44,7 +44,9 @@ def detect_delimiter(name: str, lines: Sequence[str], skip: int) -> str:
         )
     if not fitting:
         return ","  # One column, or ragged rows.
-    if found := _detected("".join(line[:_DETECTED_LINE_CHARS] for line in lines[skip:]), even or fitting):
+    if found := _detected(
+        "".join(line[:_DETECTED_LINE_CHARS] for line in lines[skip:]), even or fitting
+    ):
         return found
     if len(even or fitting) > 1:
         raise FileError(f"{name} has no delimiter that splits its rows evenly: give --delimiter")

@@ -74,7 +74,7 @@ def gather_evidence(chunks: Iterable[bytes]) -> Evidence:
     for chunk in chunks:
         data = rest + chunk
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-        if not end:  # A long line is cut before a character's first byte.
+        if not end and len(data) > _SAMPLE_BYTES:  # Cut before a character's first byte.
             last = range(len(data))[:-5:-1]
             end = next((at for at in last if data[at] & 0xC0 != 0x80), len(data))
         read(data[:end])

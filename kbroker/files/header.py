@@ -36,7 +36,8 @@ def find_header(
         raise FileError(
             f"{name} may have a title above its header on {quoted(at)}: give {flag(at)} if so, or "
             f"{flag(0)} if the header is {quoted(0)}"
-            + ", with --delimiter ';' if it has one column" * is_one_column
+            + ", with --delimiter ';' if it has one column"
+            * is_one_column
         )
     if (value := sample.value_among_names(at)) is not None:
         raise FileError(
@@ -108,8 +109,14 @@ class _Sample:
                 return name
             if kind in ("date", "address", "boolean") and (kind in below or not below):
                 return name
-            if kind == "words" and not is_confirmed:
-                values = [row[column] for row in self._rows[at + 1 :] if column < len(row)]
+            if is_confirmed:
+                continue
+            is_null = name.isalpha() or (not name and column > 0)
+            if kind == "missing" and is_null and is_typed(below):
+                return name
+            if kind == "words":
+                rows = (row for row in self._rows[at + 1 :] if row != names or len(row) == 1)
+                values = [row[column] for row in rows if column < len(row)]
                 is_code = _shape(name) != name and {*map(_shape, values)} == {_shape(name)}
                 if is_code or name in values:
                     return name
@@ -125,7 +132,9 @@ class _Sample:
             return False
         steps = {int(names[b]) - int(names[a]) for a, b in pairwise(columns)}
         below = [row[n] for row in self._rows[at + 1 :] for n in columns if n < len(row) and row[n]]
-        return len(steps) == 1 and 0 < abs(min(steps)) <= 10 and not all(map(_YEAR.fullmatch, below))
+        return (
+            len(steps) == 1 and 0 < abs(min(steps)) <= 10 and not all(map(_YEAR.fullmatch, below))
+        )
 
     def _names_one_column(self) -> bool:
         """Whether a delimiter ends each line of a file with one column."""

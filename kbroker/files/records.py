@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from json.encoder import encode_basestring
 
-from kbroker.files import numbers
 from kbroker.files.body import read_batches
 from kbroker.files.column_types import Column
 from kbroker.files.errors import FileError
 from kbroker.files.layout import Layout
+from kbroker.files.numbers import PATTERNS, declared_to_json, to_json
 from kbroker.files.options import CsvOptions
 
 # A row's line, its key as the file spells it, and its JSON.
@@ -38,9 +38,9 @@ def _members(column: Column, cells: Sequence[str], options: CsvOptions) -> Itera
     if column.type == "text":
         texts = {value: encode_basestring(value) for value in values}
     elif column.type == "number":
-        if not all(map(numbers.PATTERNS[mark].fullmatch, values)):
+        if not all(map(PATTERNS[mark].fullmatch, values)):
             raise ValueError("changed while it was read: try again once it is complete")
-        texts = {value: numbers.to_json(value, mark) for value in values}
+        texts = {value: to_json(value, mark) for value in values}
     else:
         texts = {value: _declared(value, column.types, mark) for value in values}
     start = f"{encode_basestring(column.name)}:"
@@ -55,7 +55,7 @@ def _members(column: Column, cells: Sequence[str], options: CsvOptions) -> Itera
 def _declared(cell: str, types: frozenset[str], mark: str | None) -> str:
     """What fits none of the types stays a string. The schema then refuses it, or reads it as a
     time or a symbol."""
-    if "number" in types and (number := numbers.declared_to_json(cell, mark)):
+    if "number" in types and (number := declared_to_json(cell, mark)):
         return number
     if "boolean" in types and (word := cell.strip().lower()) in ("true", "false"):
         return word

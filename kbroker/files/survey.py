@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import TypedDict
 
-from kbroker.files import numbers
 from kbroker.files.body import read_batches
 from kbroker.files.footer import FooterCheck
 from kbroker.files.layout import Layout
+from kbroker.files.numbers import PATTERNS, TWO_READINGS
 from kbroker.files.options import CsvOptions
 
 
@@ -27,7 +27,7 @@ def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) ->
     columns = {
         name: ColumnSurvey(
             has_values=False,
-            marks=list(numbers.PATTERNS),
+            marks=list(PATTERNS),
             two_readings=None,
             has_decimal_point=False,
             has_decimal_comma=False,
@@ -51,12 +51,12 @@ def _add(
 ) -> None:
     values = set(cells) - {"", null or ""}
     column["has_values"] |= bool(values)
-    is_plain, has_comma = numbers.PATTERNS[None].fullmatch, numbers.PATTERNS[","].fullmatch
+    is_plain, has_comma = PATTERNS[None].fullmatch, PATTERNS[","].fullmatch
     column["marks"] = [
-        mark for mark in column["marks"] if all(map(numbers.PATTERNS[mark].fullmatch, values))
+        mark for mark in column["marks"] if all(map(PATTERNS[mark].fullmatch, values))
     ]
     with_point = {value.strip() for value in values if "." in value}
-    twofold = set(filter(numbers.TWO_READINGS.fullmatch, with_point))
+    twofold = set(filter(TWO_READINGS.fullmatch, with_point))
     if twofold and not column["two_readings"]:
         placed = zip(lines, map(str.strip, cells), strict=True)
         column["two_readings"] = next(each for each in placed if each[1] in twofold)

@@ -129,12 +129,25 @@ class BrokerLink:
     def topic_setting(self, topic: str, name: str) -> str:
         return self._setting("TOPIC", topic, name)
 
+    def size_limit(self, topic: str) -> tuple[str, int] | None:
+        """The setting that bounds a batch of the topic, or of a new one, and its value. Returns
+        None to a user who may not read settings, as one who may only write."""
+        try:
+            if topic in self.topics():
+                names = "max.message.bytes", "segment.bytes"
+                limits = {name: int(self.topic_setting(topic, name)) for name in names}
+                return min(limits.items(), key=lambda each: each[1])
+            return "max.message.bytes", int(self._broker_setting("message.max.bytes"))
+        except PipelineError as error:
+            if "AuthorizationException" in str(error):
+                return None
+            raise
+
     def ensure_topic(self, topic: str, partitions: int | None, configs: Mapping[str, str]) -> bool:
         """Creates a missing topic if the broker would for a producer. Returns whether it did."""
         if topic in self.topics():
             return False
-        node = self._result(self._admin.describeCluster().nodes()).iterator().next()
-        if self._setting("BROKER", node.idString(), "auto.create.topics.enable") != "true":
+        if self._broker_setting("auto.create.topics.enable") != "true":
             raise unknown_topics([topic], self)
         optional = self._java.java.util.Optional
         new = self._kafka.clients.admin.NewTopic(
@@ -159,6 +172,10 @@ class BrokerLink:
         options = self._kafka.clients.admin.ListOffsetsOptions(committed)
         found = self._result(self._admin.listOffsets(wanted, options).all())
         return {each: found.get(key).offset() for each, key in keys.items()}
+
+    def _broker_setting(self, name: str) -> str:
+        node = self._result(self._admin.describeCluster().nodes()).iterator().next()
+        return self._setting("BROKER", node.idString(), name)
 
     def _setting(self, kind: str, owner: str, name: str) -> str:
         resources = self._kafka.common.config.ConfigResource

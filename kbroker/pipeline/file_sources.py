@@ -1,19 +1,16 @@
 """Rows of JSON Lines and Parquet files, as a key, a value and their place in the input."""
 
-from collections.abc import Sequence
-from difflib import get_close_matches
-
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, StringType, StructField, StructType
 
+from kbroker.files.csv_files import check_key
+from kbroker.files.encoding import marked_encoding
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.hadoop_paths import HadoopPath
-from kbroker.pipeline.text_files import NOT_UTF8, head_of
 
 ORDER = ["_file", "_split", "_row"]
 _SHOWN_CHARS = 80
-_SHOWN_COLUMNS = 20
 
 
 def place_in_input() -> list[Column]:
@@ -29,22 +26,15 @@ def first_where(is_bad: Column, text: Column) -> Column:
     return F.min(F.when(is_bad, F.struct(*ORDER, shown)))
 
 
-def check_key(key: str | None, columns: Sequence[str]) -> None:
-    if key is not None and key not in columns:
-        shown = get_close_matches(key, columns) or columns[:_SHOWN_COLUMNS]
-        raise PipelineError(
-            f"There is no column {key!r}: choose one of {', '.join(map(repr, shown))}"
-        )
-
-
 def read_json_lines(
     spark: SparkSession, files: list[HadoopPath], key: str | None
 ) -> tuple[DataFrame, int]:
     """Each line is sent as it is."""
     for file in files:
-        if (encoding := head_of(file).encoding) != "UTF-8":
+        encoding = marked_encoding(str(file), file.read(4))
+        if encoding not in (None, "utf-8-sig"):
             raise PipelineError(
-                f"{file} is in {encoding}, and JSON Lines must be UTF-8: save it so"
+                f"{file} is in {str(encoding).upper()}, and JSON Lines must be UTF-8: save it so"
             )
     line = F.regexp_replace("value", r"^[\uFEFF\s]+|\s+$", "")
     lines = spark.read.text([file.literal for file in files])
@@ -65,7 +55,7 @@ def read_json_lines(
         first_where(is_mangled, F.col("value")),
     ).collect()[0]
     if mangled:
-        raise PipelineError(f"{mangled['_file']} {NOT_UTF8}")
+        raise PipelineError(f"{mangled['_file']} is not UTF-8, as JSON Lines must be: save it so")
     if not_json:
         raise PipelineError(
             f"{not_json['_file']} has a line that is no JSON object, {not_json.text!r}: put one "

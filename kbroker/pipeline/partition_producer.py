@@ -27,12 +27,15 @@ _SAME_NAMES = {
     "ssl.key.password",
 }
 _MAX_MESSAGE_BYTES = 100 * 1024 * 1024  # The topic's own limit is the one that should count.
+MAX_BATCH_BYTES = 1_000_000  # librdkafka's default.
 
 
-def partition_producer(java_settings: Mapping[str, str]) -> Callable[[Iterable[Any]], None]:
+def partition_producer(
+    java_settings: Mapping[str, str], batch_bytes: int = MAX_BATCH_BYTES
+) -> Callable[[Iterable[Any]], None]:
     if find_spec("confluent_kafka") is None:
         raise PipelineError("Replay needs a producer: run pip install confluent-kafka")
-    settings = librdkafka_settings(java_settings)
+    settings = librdkafka_settings(java_settings) | {"batch.size": batch_bytes}
 
     # Nested, so that Spark ships its code, and executors need only confluent-kafka.
     def send(rows: Iterable[Any]) -> None:

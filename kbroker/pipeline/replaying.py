@@ -14,7 +14,8 @@ from kbroker.pipeline.broker_link import BrokerLink
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import PathLike
-from kbroker.pipeline.partition_producer import partition_producer
+from kbroker.pipeline.partition_producer import MAX_BATCH_BYTES, partition_producer
+from kbroker.pipeline.record_sizes import batch_bytes, checked_limit
 from kbroker.pipeline.selection import topic_list
 
 log = logging.getLogger("kbroker.pipeline")
@@ -50,7 +51,7 @@ def replay(
     Each record is written at least once. A rerun sends all of them again.
     """
     with explained("Replaying"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
-        send = partition_producer(link.settings)
+        partition_producer(link.settings)  # A fault in the settings is named before any work.
         folder = ArchiveFolder(spark, archive)
         records = folder.records().withColumn("time_ms", F.unix_millis("timestamp"))
         if wanted := topic_list(topics):
@@ -66,6 +67,7 @@ def replay(
             F.min(F.when(F.col("time_ms") >= 0, F.col("time_ms"))).alias("oldest_ms"),
             F.max("time_ms").alias("newest_ms"),
             F.count(F.when(F.col("time_ms") == 0, 1)).alias("at_zero"),
+            F.max(batch_bytes(has_headers=True)).alias("largest_bytes"),
         )
         found = sorted(extents.collect())
         if missing := set(wanted) - {each.topic for each in found}:
@@ -74,10 +76,15 @@ def replay(
             raise PipelineError("Several topics would be merged into one: choose one to replay")
         manifest = folder.read_manifest()
         known = manifest.ends if manifest else {}
+        limits = [MAX_BATCH_BYTES]
         for extent in found:
             counts = [index + 1 for topic, index in known if topic == extent.topic]
             partition_count = max([extent.partitions, *counts])
             _prepare_target(link, to_topic or extent.topic, extent, partition_count)
+            what = f"A record of {extent.topic!r}"
+            limit = checked_limit(link, to_topic or extent.topic, extent.largest_bytes, what)
+            limits.append(limit or MAX_BATCH_BYTES)
+        send = partition_producer(link.settings, min(limits))
         result = ReplayResult(
             sum(each.records for each in found),
             {to_topic or each.topic: each.records for each in found},
@@ -122,6 +129,8 @@ def _prepare_target(link: BrokerLink, topic: str, extent: Row, partition_count: 
     """A new topic gets the source's `partition_count`, so that each key keeps its partition."""
     ahead_ms = extent.newest_ms - time.time() * 1000
     configs = {"retention.ms": "-1"} | ({_MAX_AHEAD: str(2**63 - 1)} if ahead_ms > 0 else {})
+    if topic not in link.topics() and (limit := link.size_limit(topic)):
+        configs |= {limit[0]: str(extent.largest_bytes)} if extent.largest_bytes > limit[1] else {}
     if link.ensure_topic(topic, partition_count, configs):
         log.info("created topic %s, with %d partitions and retention.ms=-1", topic, partition_count)
         return

@@ -14,6 +14,7 @@ from kbroker.pipeline.compaction_guard import holding_compaction
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.record_sizes import sink_options
 from kbroker.pipeline.selection import TopicSelection
 
 log = logging.getLogger("kbroker.pipeline")
@@ -152,7 +153,9 @@ def _write(rows: DataFrame, folder: HadoopPath | None, topic: str | None, link: 
         return
     key = F.concat_ws("@", "topic", F.unix_millis("window_start"))
     messages = ordered.select(key.alias("key"), F.to_json(F.struct("*")).alias("value"))
-    messages.write.options(**link.write_options).save(format="kafka", topic=topic)
+    assert topic is not None
+    options = sink_options(link, topic, messages, "A window", {})
+    messages.write.options(**options).save(format="kafka", topic=topic)
 
 
 def _summarise(rows: DataFrame, topics: dict[str, TopicSummary]) -> bool:

@@ -44,6 +44,14 @@ def top_level_names(source: SchemaSource) -> set[str]:
     return parse(source).top_level_names()
 
 
+def field_types(
+    source: SchemaSource, names: Sequence[str], message_name: str | None
+) -> dict[str, set[str]]:
+    schema = parse(source)
+    with bounded_depth():
+        return schema.field_types(names, message_name)
+
+
 def incompatibilities(
     level: CompatibilityLevel, new: SchemaSource, previous: Sequence[tuple[int, SchemaSource]]
 ) -> list[str]:

@@ -1,5 +1,6 @@
 """What the three formats have in common. This module imports none of their libraries."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -53,6 +54,10 @@ class ParsedSchema(Protocol):
 
     def top_level_names(self) -> set[str]:
         """The names of the outermost fields, which `confluent:reserved` may forbid."""
+
+    def field_types(self, names: Sequence[str], message_name: str | None) -> dict[str, set[str]]:
+        """The JSON types that `encode` takes for these outermost fields, with "absent" for one that
+        may be left out. A name that the schema lacks may be missing."""
 
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         """Why this schema cannot read what `writer` wrote. The messages call the two schemas by the

@@ -6,35 +6,7 @@ import pytest
 
 from kbroker import pipeline
 from kbroker.pipeline import PipelineError
-
-CLEAN = 'zip,name,price\n01234,"Zoë, ""Z""",1.50\n98765,"two\nlines",\n00001,"a;b",-3\n'
-EXPECTED = [
-    (b"00001", b'{"zip":"00001","name":"a;b","price":-3}'),
-    (b"01234", '{"zip":"01234","name":"Zoë, \\"Z\\"","price":1.50}'.encode()),
-    (b"98765", b'{"zip":"98765","name":"two\\nlines","price":null}'),
-]
-SEMICOLONS = 'zip;name;price\n01234;"Zoë, ""Z""";1.50\n98765;"two\nlines";\n00001;"a;b";-3\n'
-CRLF = CLEAN.replace("\n", "\r\n").replace("two\r", "two")
-SAVED_AS = {
-    "clean": CLEAN.encode(),
-    "BOM": CLEAN.encode("utf-8-sig"),
-    "BOM and a quoted header": CLEAN.replace("zip", '"zip"').encode("utf-8-sig"),
-    "UTF-16": CRLF.encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
-    "semicolons": SEMICOLONS.encode(),
-    "Excel's hint": f"sep=;\n{SEMICOLONS}".encode(),
-    "CRLF": CRLF.encode(),
-    "CR": CRLF.replace("\r\n", "\r").encode(),
-    "CRLF, then LF": CLEAN.replace("\n", "\r\n", 2).encode(),
-    "LF, then CRLF": CRLF.replace("\r\n", "\n", 1).encode(),
-    "a title that ends in LF": f"Orders of May\n\r\n\n{CRLF}\r\n".encode("utf-16"),
-    "spaces after commas": SEMICOLONS.replace(";", ", ").replace("a, b", "a;b").encode(),
-    "a comma ends each line": CRLF.replace("\r\n", ",\r\n").encode(),
-    "no last line end": CLEAN.rstrip().encode(),
-    "blank rows": ("\n" + CLEAN.replace("\n98", "\n\n,,\n  \n98") + "\n\n").encode(),
-    "a title": f"Orders of May\n\n{CLEAN}".encode(),
-    "a padded title": f"Orders of May,,\r\n,,\r\n{CRLF}".encode("utf-8-sig"),
-}
+from tests.support.csv_samples import CLEAN, EXPECTED, SAVED_AS, STATEMENT
 
 
 @pytest.fixture
@@ -49,42 +21,45 @@ def load(spark, orders, tmp_path):
     return load
 
 
-@pytest.mark.parametrize("saved_as", SAVED_AS)
-def test_a_csv_file_loads_as_the_clean_one_does(load, saved_as):
-    assert load("my [orders].csv", SAVED_AS[saved_as], key="zip") == EXPECTED
+def test_csv_files_load_as_the_clean_one_does(spark, orders, tmp_path, caplog):
+    """tests/files has the reader's cases. Here its bytes come through Spark."""
+    contents = [*SAVED_AS.values()]
+    contents.remove(SAVED_AS["a comma ends each line"])  # That one has a fourth column.
+    for number, content in enumerate([*contents, b""]):
+        (tmp_path / f"my [orders] {number}% é+.csv").write_bytes(content)
+    (tmp_path / "orders.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    result = pipeline.load(spark, tmp_path, orders.name, key="zip", **orders.at)
+    found = sorted((each.key, each.value) for each in orders.read())
+    assert found == sorted(EXPECTED * (len(contents) + 1))
+    assert result.records == len(found)
+    assert "skipping what is above the header" in caplog.text
 
 
-def test_quotes_that_are_no_fault(load):
-    content = b'a,b\n1,5" disk\n2,"two\nlines"\n\n'
-    values = [json.loads(value)["b"] for _, value in load("my [a] 1%.csv", content, key="a")]
-    assert values == ['5" disk', "two\nlines"]
-
-
-def test_a_header_whose_first_column_has_no_name_is_no_title(load):
-    expected = [(b"5", b'{"column_1":0,"n":5}'), (b"6", b'{"column_1":1,"n":6}')]
-    assert load("series.csv", b",n\n0,5\n1,6\n", key="n") == expected
-
-
-def test_skipped_title_rows_are_told(load, caplog):
-    load("names.csv", b"name\nSmith,J\nDoe,K\n")
-    assert "skipping what is above the header ('Smith', 'J')" in caplog.text
-
-
-def test_a_first_row_that_looks_like_data_is_told(load, caplog):
-    load("bare.csv", b"ann,1.5\nbob,2\n")
-    assert "'1.5' is taken for a column's name" in caplog.text
-
-
-def test_a_signed_exponent_is_a_number(load):
-    found = load("a.csv", b"code,n\n12E3,1e-05\n7,1.5E+03\n", key="code")
-    assert [value for _, value in found] == [
-        b'{"code":"12E3","n":1e-05}',
-        b'{"code":"7","n":1.5E+03}',
+def test_the_options_of_csv(load):
+    content = "Konto;1\nŁódź;1.234,5\nSuma;1.234,5\n".encode("cp1250")
+    options = {"encoding": "cp1250", "skip_rows": 1, "skip_footer": 1, "decimal_comma": True}
+    assert load("a.csv", content, no_header=True, key="column_1", **options) == [
+        ("Łódź".encode(), '{"column_1":"Łódź","column_2":1234.5}'.encode())
     ]
 
 
-def test_a_compressed_file(load):
-    assert load("orders.csv.gz", gzip.compress(CLEAN.encode()), key="zip") == EXPECTED
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_the_producer_follows_the_topics_size_limit(load, orders, ending):
+    line = "{},{}\n" if ending == "csv" else '{{"n":{},"text":"{}"}}\n'
+    lines = [line.format(n, "x" * (2_000_000 if n == 6 else 1)) for n in range(10)]
+    content = ("n,text\n" * (ending == "csv") + "".join(lines)).encode()
+    with pytest.raises(PipelineError, match=r'"n":6.* takes 2,000,092 bytes.* max.message.bytes'):
+        load(f"a.{ending}", content, key="n")
+    assert not orders.exists()
+    orders.create(settings={"max.message.bytes": "2000092"})
+    assert [json.loads(value)["n"] for _, value in load(f"a.{ending}", content, key="n")] == [
+        *range(10)
+    ]
+
+
+def test_batches_fit_a_small_limit(load, orders):
+    orders.create(settings={"max.message.bytes": "2000"})
+    assert len(load("a.jsonl", b'{"n":1}\n' * 3000, key="n")) == 3000
 
 
 def test_json_lines_are_sent_as_they_are(load):
@@ -106,14 +81,10 @@ def test_parquet(spark, orders, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", CLEAN.encode("cp1252"), "not UTF-8"),
-        ("a.csv", b"zip,b\n" + b"1,2\n" * 100_000 + b"1,\xe9\n", "not UTF-8"),
-        ("a.csv", b"zip,b\n1,2\n1,2,3\n3,4\n", "without the header's 2 fields, '1,2,3"),
-        ("a.csv", b"zip,b\n1,2\n1\n3,4\n", "without the header's 2 fields, '1"),
-        ("a.csv", b'zip,b\n1,"open\n2,3\n4,5\n', "quote that is never closed"),
-        ("a.csv", b'zip,b\n1,"open\n2,3\n4,"x"\n', "quote"),
+        ("a.csv", STATEMENT.encode(), "give --skip-rows 2"),
+        ("a.csv", b"zip,b\n" + b"1,2\n" * 400_000 + b"1,2,3\n", "line 400002, is a row without"),
+        ("_a.csv", b"zip,b\n1,2\n", "_a.csv"),
         ("a.jsonl", b"{'zip': 1}", "no JSON object"),
-        ("a.csv", b"zip,zip\n1,2\n", "two columns named 'zip'"),
         ("a.csv", b"Zip,b\n1,2\n", "no column 'zip': choose one of 'Zip'"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"PK\3\4...", "a workbook"),

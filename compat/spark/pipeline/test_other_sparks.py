@@ -42,7 +42,7 @@ def check(process, broker):
 
 
 def test_spark_3_5(broker, tmp_path):
-    python = python_with("pyspark==3.5.*", "confluent-kafka", "crc32c")
+    python = python_with("pyspark==3.5.*", "confluent-kafka", "crc32c", "chardet", "clevercsv")
     pip = sys.executable, "-m", "pip", "--python", python, "--quiet"
     report = json.loads(output_of(*pip, "install", "--dry-run", "--report", "-", f"{ROOT}[spark]"))
     assert [each["metadata"]["name"] for each in report["install"]] == ["kbroker"]

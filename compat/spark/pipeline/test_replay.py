@@ -5,7 +5,7 @@ import pytest
 from kafka import KafkaProducer
 
 from compat.harness.kbroker_process import KbrokerProcess
-from compat.spark.pipeline.topics import MIDNIGHT_MS, Topic, by_partition, numbered
+from compat.spark.pipeline.topics import MIDNIGHT_MS, Message, Topic, by_partition, numbered
 from kbroker import pipeline
 from kbroker.pipeline import PipelineError
 from tests.support.waiting import TIMEOUT_S
@@ -57,6 +57,29 @@ def test_a_target_that_would_not_keep_the_records_is_refused(
     with pytest.raises(PipelineError, match=cure):
         pipeline.replay(spark, archive, to_topic=orders.name, **orders.at)
     assert orders.read() == []
+
+
+def test_the_producer_follows_the_topics_size_limit(spark, broker, orders, tmp_path):
+    large = Message(b"k", bytes(2_000_000), headers=(("h", b"1"),))
+    messages = [*numbered(3000), large]
+    orders.create(settings={"max.message.bytes": "5000000"})
+    with closing(
+        KafkaProducer(bootstrap_servers=broker.bootstrap_servers, max_request_size=2**22)
+    ) as writer:
+        orders.write(messages[:-1])
+        writer.send(orders.name, large.value, large.key, [*large.headers], 0, large.time_ms).get(
+            TIMEOUT_S
+        )
+    pipeline.archive(spark, tmp_path, topics=orders.name, once=True, **orders.at)
+    small = Topic(broker).create(settings={"max.message.bytes": "2000"})
+    with pytest.raises(PipelineError, match="takes 2,000,079 bytes"):
+        pipeline.replay(spark, tmp_path, to_topic=small.name, **small.at)
+    assert small.read() == []
+    pipeline.replay(spark, tmp_path, to_topic=small.name, to_offset=3000, **small.at)
+    assert small.read() == messages[:-1]
+    new = Topic(broker)
+    pipeline.replay(spark, tmp_path, to_topic=new.name, **new.at)
+    assert new.read() == messages
 
 
 def test_a_missing_archive_or_topic_is_named(spark, orders, archive, tmp_path):

@@ -1,10 +1,12 @@
 """An Avro schema with its references."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from kbroker.schemas.avro.compatibility import conflicts
 from kbroker.schemas.avro.decoder import Decoder
 from kbroker.schemas.avro.encoder import encode
+from kbroker.schemas.avro.field_types import types_of
 from kbroker.schemas.avro.parser import Parser
 from kbroker.schemas.avro.printer import print_type
 from kbroker.schemas.avro.record_errors import FieldError
@@ -35,6 +37,13 @@ class AvroSchema:
 
     def top_level_names(self) -> set[str]:
         return {field.name for field in getattr(self.root, "fields", ())}
+
+    def field_types(self, names: Sequence[str], message_name: str | None) -> dict[str, set[str]]:
+        records = getattr(self.root, "schemas", [self.root])  # A union's branches.
+        found: dict[str, set[str]] = {}
+        for field in (field for each in records for field in getattr(each, "fields", ())):
+            found.setdefault(field.name, set()).update(types_of(field))
+        return found
 
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         found = conflicts(self.root, writer.root)

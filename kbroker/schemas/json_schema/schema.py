@@ -1,6 +1,6 @@
 """A parsed JSON Schema. A record of one is a JSON document in UTF-8."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from kbroker.schemas.json_schema.bundle import Bundle
 from kbroker.schemas.json_schema.comparison import differences
 from kbroker.schemas.json_schema.differences import message
 from kbroker.schemas.json_schema.documents import Documents
+from kbroker.schemas.json_schema.field_types import types_of
 from kbroker.schemas.json_schema.quick_check import quick_check
 from kbroker.schemas.json_schema.validation import validator_of
 from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError, SchemaSource
@@ -50,6 +51,9 @@ class JsonSchema:
     def top_level_names(self) -> set[str]:
         properties = self._contents.get("properties") if isinstance(self._contents, dict) else None
         return set(properties or ())
+
+    def field_types(self, names: Sequence[str], message_name: str | None) -> dict[str, set[str]]:
+        return {name: types_of(self._validator, name) for name in names}
 
     def incompatibilities(self, writer: Self, reader_name: str, writer_name: str) -> list[str]:
         found = differences(writer.bundle, self.bundle)

@@ -71,6 +71,9 @@ class RecordCodec:
         self._check_contents(message, unwrapped)
         return write_indexes(indexes) + message.SerializeToString(deterministic=True)
 
+    def message_named(self, message_name: str | None) -> Descriptor:
+        return self._messages[self._indexes_of(message_name)]
+
     def _check_contents(
         self, root: Message, convert_opaque: Callable[[bytes], bytes], depth: int = 0
     ) -> None:

@@ -1,8 +1,10 @@
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
 from kbroker.schemas.protobuf.compatibility import Side, differences
 from kbroker.schemas.protobuf.descriptors import link
+from kbroker.schemas.protobuf.field_types import types_of
 from kbroker.schemas.protobuf.printer import print_file
 from kbroker.schemas.protobuf.records import RecordCodec
 from kbroker.schemas.protobuf.serialized import is_serialized, serialize, serialized_to_text
@@ -43,6 +45,10 @@ class ProtobufSchema:
 
     def top_level_names(self) -> set[str]:
         return {field.name for each in self._file.descriptor.message_type for field in each.field}
+
+    def field_types(self, names: Sequence[str], message_name: str | None) -> dict[str, set[str]]:
+        fields = self._codec.message_named(message_name).fields
+        return {name: types_of(each) for each in fields for name in (each.json_name, each.name)}
 
     def formatted(self, format_name: str) -> str | None:
         match format_name.lower():
