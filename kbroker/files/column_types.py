@@ -38,18 +38,23 @@ def choose_columns(
             column = Column(name, "text", types)
         else:
             column = Column(name, "number" if options.decimal_mark in marks else "text", types)
-            if column.type == "text" and marks:
-                flags = (
-                    f"--decimal-{'comma' if each == ',' else 'point'}" for each in marks if each
-                )
-                note(
-                    f"the column {name!r} is sent as text; it would be numbers with "
-                    + " or ".join(sorted(flags))
-                )
+            if column.type == "text" and (reason := _why_text(files, name, marks)):
+                note(reason)
         if column.type != "text" and "number" in types and options.decimal_mark is None:
             _check_points(files, name)
         columns.append(column)
     return columns
+
+
+def _why_text(files: Surveyed, name: str, marks: Set[str | None]) -> str | None:
+    """For a column that looks like numbers."""
+    flags = [f"--decimal-{'comma' if each == ',' else 'point'}" for each in marks if each]
+    cure = f"; it would be numbers with {' or '.join(sorted(flags))}" if flags else ""
+    for layout, survey in files:
+        if found := survey["columns"][name]["non_number"]:
+            line, value = found
+            return f"{layout.name}, line {line}: {value!r} makes the column {name!r} text{cure}"
+    return None
 
 
 def _check_points(files: Surveyed, name: str) -> None:

@@ -1,4 +1,4 @@
-"""A file's delimiter. CleverCSV finds it, and its answer is refused if another fits as well."""
+"""A file's delimiter. CleverCSV chooses among those that split the rows, and a tie is refused."""
 
 import re
 from collections.abc import Sequence
@@ -32,25 +32,25 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(multimode(len(cells) for _, cells in rows), default=0)
 
 
-def detect_delimiter(name: str, lines: Sequence[str], skip: int) -> str:
+def detect_delimiter(name: str, lines: Sequence[str], skip: int, has_decimal_comma: bool) -> str:
     tables = {each: sample_rows(lines, Dialect(each), skip) for each in _DELIMITERS}
     fitting = [each for each, rows in tables.items() if _is_split(rows)]
     # Quoted cells can hide every row from a wrong delimiter, so the most rows count.
     most = max(map(len, tables.values()))
     even = [each for each in fitting if len(tables[each]) == most and _is_even(tables[each])]
+    if len(even) > 1 and has_decimal_comma:
+        even = [each for each in even if each != ","]
     if len(even) > 1:
         raise FileError(
             f"{name} can be split at {even[0]!r} and at {even[1]!r} alike: give --delimiter"
         )
     if not fitting:
         return ","  # One column, or ragged rows.
-    if found := _detected(
-        "".join(line[:_DETECTED_LINE_CHARS] for line in lines[skip:]), even or fitting
-    ):
-        return found
-    if len(even or fitting) > 1:
+    candidates = even or fitting
+    text = "".join(line[:_DETECTED_LINE_CHARS] for line in lines[skip : skip + SAMPLED_ROWS])
+    if not (found := _detected(text, candidates)) and len(candidates) > 1:
         raise FileError(f"{name} has no delimiter that splits its rows evenly: give --delimiter")
-    return (even or fitting)[0]
+    return found or candidates[0]
 
 
 def _detected(text: str, delimiters: list[str]) -> str | None:

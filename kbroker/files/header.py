@@ -32,7 +32,8 @@ def find_header(
             f"{flag(at)} if it is {quoted(at)}"
         )
     is_one_column = at == 1 and len(rows[0][1]) == 1 and delimiter == ","
-    if at and not sample.is_confirmed(at) and line == rows[at - 1][0] + 1:
+    is_set_apart = at and (line > rows[at - 1][0] + 1 or rows[at - 1][1][0].startswith("# "))
+    if at and not is_set_apart and not sample.is_confirmed(at):
         raise FileError(
             f"{name} may have a title above its header on {quoted(at)}: give {flag(at)} if so, or "
             f"{flag(0)} if the header is {quoted(0)}"
@@ -44,6 +45,11 @@ def find_header(
             f"{name} may have no header, as {value[:40]!r} in {quoted(at)}, looks like a value: "
             f"give --no-header{f' {flag(at)}' if at else ''} if so, or {flag(at)} if that line "
             "names the columns"
+        )
+    if sample.has_units_below(at):
+        raise FileError(
+            f"{name} may have units on {quoted(at + 1)}: remove that line, or give {flag(at)} if "
+            "it is a record"
         )
     if at:
         note(f"{name}: skipping what is above the header on {quoted(at)}")
@@ -72,6 +78,13 @@ class _Sample:
     def is_confirmed(self, at: int) -> bool:
         """Whether the row has a word above a column of numbers, dates or the like."""
         return bool(self._words_above_values(at))
+
+    def has_units_below(self, at: int) -> bool:
+        """Whether the next row has only signs such as $ and %. Units in words make it a rival."""
+        cells = self._rows[at + 1] if at + 1 < len(self._rows) else []
+        if any(map(str.isalnum, "".join(cells))):
+            return False
+        return any(cell and is_typed(self._below(at + 1, n)) for n, cell in enumerate(cells))
 
     def rival_of(self, at: int) -> int | None:
         """A later row that could be the header, which would make this one part of a preamble."""

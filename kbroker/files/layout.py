@@ -39,7 +39,8 @@ def find_layout(
     lines = lines if is_whole else lines[:-1]
     hint = hinted_delimiter(lines[0]) if lines else None
     skip = max(options.skip_rows or 0, bool(hint))
-    dialect = Dialect(options.delimiter or hint or detect_delimiter(name, lines, skip))
+    delimiter = options.delimiter or hint
+    dialect = Dialect(delimiter or detect_delimiter(name, lines, skip, options.decimal_comma))
     if not (rows := sample_rows(lines, dialect, skip)):
         if not is_whole:
             raise FileError(f"{name} has no whole row in its first {HEAD_BYTES:,} bytes")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypedDict
 
 from kbroker.files.body import read_batches
+from kbroker.files.cell_kinds import kind_of
 from kbroker.files.footer import FooterCheck
 from kbroker.files.layout import Layout
 from kbroker.files.numbers import PATTERNS, TWO_READINGS
@@ -13,6 +14,7 @@ from kbroker.files.options import CsvOptions
 class ColumnSurvey(TypedDict):
     has_values: bool
     marks: list[str | None]  # The keys of `numbers.PATTERNS` under which every value is a number.
+    non_number: tuple[int, str] | None  # The value that makes text of what looks like numbers.
     two_readings: tuple[int, str] | None  # The first value such as 1.234, with its line.
     has_decimal_point: bool  # A value such as 1.5, whose point cannot mark thousands.
     has_decimal_comma: bool  # A value such as 1,5 or 1.234,50.
@@ -28,6 +30,7 @@ def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) ->
         name: ColumnSurvey(
             has_values=False,
             marks=list(PATTERNS),
+            non_number=None,
             two_readings=None,
             has_decimal_point=False,
             has_decimal_comma=False,
@@ -40,16 +43,22 @@ def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) ->
         footer.add(batch)
         lines, rows = zip(*batch, strict=True)
         for column, cells in zip(columns.values(), zip(*rows, strict=True), strict=True):
-            _add(column, lines, cells, options.null)
+            _add(column, lines, cells, options)
     if options.skip_footer is None:
         footer.finish()
     return {"rows": count, "columns": columns}
 
 
 def _add(
-    column: ColumnSurvey, lines: tuple[int, ...], cells: tuple[str, ...], null: str | None
+    column: ColumnSurvey, lines: tuple[int, ...], cells: tuple[str, ...], options: CsvOptions
 ) -> None:
-    values = set(cells) - {"", null or ""}
+    values = set(cells) - {"", options.null or ""}
+    is_number = PATTERNS[options.decimal_mark].fullmatch
+    if options.decimal_mark in column["marks"] and not all(map(is_number, values)):
+        numeric = sum(kind_of(each) == "number" for each in values)
+        if column["has_values"] or 2 * numeric >= len(values):
+            others = (each for each in zip(lines, cells, strict=True) if each[1] in values)
+            column["non_number"] = next((n, cell[:40]) for n, cell in others if not is_number(cell))
     column["has_values"] |= bool(values)
     is_plain, has_comma = PATTERNS[None].fullmatch, PATTERNS[","].fullmatch
     column["marks"] = [

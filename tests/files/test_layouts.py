@@ -156,6 +156,7 @@ def test_a_last_row_that_only_looks_like_a_total():
         ("column_2,,c\n1,2,3\n", "two columns named 'column_2'"),
         (BODY + BODY, "line 4, repeats the header"),
         ("item,mass\n,kg\ntea,1\n", "may have its header on line 2"),
+        ("item,price\n,$\ntea,1\n", "may have units on line 2"),
         ("name;price, EUR\ntea;1,5\n", "alike: give --delimiter"),
         ("price\n1,5\n2,5\n", "--delimiter ';' if it has one column"),
         ("", "is empty"),
@@ -164,6 +165,11 @@ def test_a_last_row_that_only_looks_like_a_total():
 )
 def test_faults_are_named(text, cause):
     assert cause in refusal(text)
+
+
+def test_a_decimal_comma_is_no_delimiter_where_another_fits():
+    found = rows("tea;1,5\n", no_header=True, decimal_comma=True)
+    assert found == [{"column_1": "tea", "column_2": 1.5}]
 
 
 def test_each_file_has_its_own_dialect_and_order_of_columns():

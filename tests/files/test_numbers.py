@@ -22,13 +22,18 @@ def test_plain_numbers_keep_their_spelling():
     ],
 )
 def test_any_other_spelling_makes_the_column_text(cell):
-    assert column("2", cell) == ['"2"', f'"{cell}"']
+    notes = []
+    assert column("2", cell, notes=notes) == ['"2"', f'"{cell}"']
+    assert notes[0].startswith(f"1.csv, line 3: {cell!r} makes the column 'n' text")
 
 
 def test_a_column_that_a_flag_would_make_numbers_is_told():
     notes = []
     assert column("1.234", "1.234,50", notes=notes) == ['"1.234"', '"1.234,50"']
-    assert notes == ["the column 'n' is sent as text; it would be numbers with --decimal-comma"]
+    assert notes == [
+        "1.csv, line 3: '1.234,50' makes the column 'n' text; it would be numbers with "
+        "--decimal-comma"
+    ]
 
 
 def test_a_decimal_comma():

@@ -84,7 +84,7 @@ def test_the_producer_follows_the_topics_size_limit(spark, broker, orders):
     orders.create().write([Message(letter * 600_000, b"") for letter in (b"a", b"b")])
     options = {"topics": orders.name, "once": True, **orders.at}
     small, large = Topic(broker).create(), Topic(broker).create(1, {"max.message.bytes": "5000000"})
-    with pytest.raises(pipeline.PipelineError, match="A window.* is too large"):
+    with pytest.raises(pipeline.PipelineError, match=r"A window.* is too large"):
         pipeline.stats(spark, to_topic=small.name, **options)
     pipeline.stats(spark, to_topic=large.name, **options)
     assert [json.loads(each.value)["distinct_keys"] for each in large.read()] == [2]
