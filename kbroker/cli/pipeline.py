@@ -38,6 +38,7 @@ def _archive(jobs: Any) -> argparse.ArgumentParser:
     add("--registry-prefix", action="store_true", help="values start with a schema registry's id")
     add("--max-batch-records", metavar="N", type=whole_number, help="default: 20 million")
     add("--writers", metavar="N", type=whole_number, help="tasks that write (default: by backlog)")
+    _add_writer_schema_flags(parser)
     return parser
 
 
@@ -108,7 +109,16 @@ def _verify(jobs: Any) -> argparse.ArgumentParser:
         "kbroker pipeline verify --archive archive")
     parser.add_argument("--archive", metavar="DIR", required=True)
     parser.add_argument("--topics", metavar="A,B", help="default: all in the archive")
+    parser.add_argument("--decode", choices=["avro"],
+                        help="load spark-avro, for an archive that is not in a local folder")
+    _add_writer_schema_flags(parser)
     return parser
+
+
+def _add_writer_schema_flags(parser: argparse.ArgumentParser) -> None:
+    add = add_registry(parser, "read each Avro value with the schema that its id names")
+    add("--schema-id", metavar="N", type=whole_number, action="append", default=[],
+        help="an id of the archive's Avro schema, for use without a registry; repeatable")
 
 
 def _add_stream_flags(parser: argparse.ArgumentParser, interval: str) -> None:

@@ -1,12 +1,14 @@
 """Runs a pipeline job from its flags, and prints its counts."""
 
 import argparse
+import json
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,10 +55,19 @@ def _session(options: argparse.Namespace) -> "SparkSession":
     if (options.master or "local").startswith("local"):
         # Spark's 200 shuffle partitions suit a cluster, and a stream keeps state files for each.
         conf["spark.sql.shuffle.partitions"] = _SHUFFLE_TASKS_PER_CORE * (os.cpu_count() or 1)
-    needs_avro = options.job == "archive" and options.decode == "avro"
+    needs_avro = options.job in ("archive", "verify") and _decodes_avro(options)
     delta = {"table": True, "verify": None}.get(options.job, False)
     conf |= dict(options.conf)
     return pipeline.spark_session(conf, master=options.master, avro=needs_avro, delta=delta)
+
+
+def _decodes_avro(options: argparse.Namespace) -> bool:
+    """Spark's packages are fixed at its start, and before that only a local folder can be read."""
+    folder = options.to if options.job == "archive" else options.archive
+    with suppress(OSError, ValueError, LookupError, TypeError):  # The job names any fault.
+        manifest = max(Path(folder.removeprefix("file:"), "_ledger").glob("[0-9]*.json"))
+        return bool(json.loads(manifest.read_bytes())["decoding"][0] == "avro")
+    return bool(options.decode == "avro")
 
 
 def _stop_signal(options: argparse.Namespace) -> Callable[[], bool] | None:
@@ -83,6 +94,8 @@ def _archive(spark: "SparkSession", options: argparse.Namespace, connection: dic
         decode=options.decode,
         schema=options.schema and _schema(options.schema),
         registry_prefix=options.registry_prefix,
+        schema_registry=registry_url(options),
+        schema_ids=options.schema_id,
         group=options.group,
         should_stop=_stop_signal(options),
         **connection,
@@ -90,6 +103,10 @@ def _archive(spark: "SparkSession", options: argparse.Namespace, connection: dic
     lines = [f"Archived {counted(result.records, 'record')} in {counted(result.batches, 'batch')}."]
     if result.quarantined:
         lines.append(f"{counted(result.quarantined, 'record')} did not decode: see _quarantine.")
+    if result.with_other_fields:
+        lines.append(
+            f"{counted(result.with_other_fields, 'record')} had fields outside the schema."
+        )
     lines += (f"Lost: {each} were removed before they were archived." for each in result.lost)
     report(options, asdict(result) | {"lost": [each._asdict() for each in result.lost]}, *lines)
     return 0
@@ -205,13 +222,22 @@ def _stats(spark: "SparkSession", options: argparse.Namespace, connection: dict[
 
 
 def _verify(spark: "SparkSession", options: argparse.Namespace, connection: dict[str, Any]) -> int:
-    result = pipeline.verify(spark, options.archive, topics=options.topics, **connection)
+    result = pipeline.verify(
+        spark,
+        options.archive,
+        topics=options.topics,
+        schema_registry=registry_url(options),
+        schema_ids=options.schema_id,
+        **connection,
+    )
     if options.json:
         findings = [each._asdict() for each in result.findings]
         print_json(asdict(result) | {"findings": findings})
         return int(bool(findings))
     if result.findings:
         print_table(["finding", "topic", "partition", "offsets", "first", "last"], result.findings)
+    for name in result.unreadable_files:
+        print(f"Missing or damaged: {name!r}")
     print(
         f"{counted(result.same, 'record')} the same, {result.gone_from_log:,} no longer in the "
         f"log, {counted(len(result.findings), 'finding')}."

@@ -9,7 +9,9 @@ from pyspark.sql import DataFrame, SparkSession
 from kbroker.pipeline.broker_link import Offsets, offsets_from_json, offsets_to_json
 from kbroker.pipeline.decoding import Decoding
 from kbroker.pipeline.errors import PipelineError
+from kbroker.pipeline.file_log import FileLog
 from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.parquet_sink import ParquetSink
 from kbroker.pipeline.selection import TopicSelection
 from kbroker.pipeline.streams import CHECKPOINT
 
@@ -20,7 +22,6 @@ RAW_COLUMNS = (
     "value BINARY, headers ARRAY<STRUCT<key: STRING, value: BINARY>>, topic STRING, date DATE"
 )
 _MANIFEST_SUFFIX = ".json"
-_COMMITTED_FILES = "_spark_metadata"
 
 
 class OffsetRange(NamedTuple):
@@ -41,6 +42,7 @@ class ArchiveManifest:
     ends: Offsets = field(default_factory=dict)  # Below these, all is archived or in `lost`.
     lost: list[OffsetRange] = field(default_factory=list)
     topic_ids: dict[str, str] = field(default_factory=dict)
+    writer_schemas: dict[str, str] | None = None  # Of Avro, by id. See `WriterSchemas.known`.
 
     def recreated(self, live_ids: dict[str, str]) -> list[str]:
         """The topics whose offsets now name other records than the archived ones."""
@@ -53,18 +55,27 @@ class ArchiveFolder:
         self.spark = spark
         self.place = HadoopPath(spark, path)
         self.checkpoint = self.place / CHECKPOINT
-        self.quarantine = self.place / "_quarantine"
+        self.sink = ParquetSink(spark, self.place)
+        self.quarantine = ParquetSink(spark, self.place / "_quarantine")
         self._manifests = self.place / "_ledger"
+
+    def check_exists(self) -> None:
+        if not any(name == "_ledger" or name.startswith("topic=") for name in self.place.names()):
+            raise PipelineError(f"There is no archive at {self.place}: check the path")
 
     def records(self) -> DataFrame:
         """The records of the micro-batches that Spark has committed."""
-        names = self.place.names()
-        if not any(name == "_ledger" or name.startswith("topic=") for name in names):
-            raise PipelineError(f"There is no archive at {self.place}: check the path")
-        # Spark looks for its list of committed files under the path as given, and without the
-        # list takes the path for a pattern.
-        path = self.place.uri if _COMMITTED_FILES in names else self.place.literal
-        return self.spark.read.schema(RAW_COLUMNS).parquet(path)
+        self.check_exists()
+        return self.sink.committed(RAW_COLUMNS)
+
+    def prepare_to_write(self) -> None:
+        """Takes up a folder that was moved or copied here, or refuses it before any change."""
+        self.sink.check_resumable()
+        self.quarantine.check_resumable()
+        # The files that the quarantine's stream has read. It would take moved ones for new.
+        FileLog(self.quarantine.place / CHECKPOINT / "sources/0", self.place).relocate()
+        self.quarantine.log.relocate()
+        self.sink.log.relocate()
 
     def read_manifest(self) -> ArchiveManifest | None:
         if not (names := self._manifest_names()):
@@ -81,6 +92,7 @@ class ArchiveFolder:
                 offsets_from_json(json.dumps(content["ends"])),
                 [OffsetRange(*each) for each in content["lost"]],
                 content.get("topic_ids", {}),
+                content.get("writer_schemas"),
             )
         except (ValueError, KeyError, TypeError):
             raise PipelineError(f"{file} is damaged: restore it from a copy") from None

@@ -5,20 +5,24 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
 from kbroker.pipeline import decoding, streams
 from kbroker.pipeline.archive_folder import RAW_COLUMNS, ArchiveFolder, ArchiveManifest, OffsetRange
+from kbroker.pipeline.avro_decoding import UNSEEN_ID
 from kbroker.pipeline.broker_link import BrokerLink, Offsets
 from kbroker.pipeline.compaction_guard import holding_compaction
-from kbroker.pipeline.decoding import Decoding
+from kbroker.pipeline.decoding import OTHER_FIELD, Decoding
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.leftovers import Leftovers
 from kbroker.pipeline.losses import check_same_logs, newly_lost
 from kbroker.pipeline.selection import TopicSelection
+from kbroker.pipeline.writer_schemas import WriterSchemas, writer_schemas
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -37,6 +41,7 @@ class ArchiveResult:
     batches: int = 0
     quarantined: int = 0
     lost: list[OffsetRange] = field(default_factory=list)
+    with_other_fields: int = 0  # Decoded JSON records that have a field which `data` lacks.
 
 
 def archive(
@@ -52,6 +57,8 @@ def archive(
     decode: str | None = None,
     schema: str | None = None,
     registry_prefix: bool = False,
+    schema_registry: str | None = None,
+    schema_ids: Iterable[int] = (),
     group: str | None = None,
     should_stop: Callable[[], bool] | None = None,
     bootstrap_servers: str = "localhost:9092",
@@ -81,20 +88,25 @@ def archive(
         log.info("archiving up to %s records to %s", f"{max(backlog, 0):,}", folder.place)
         needed = 1 + max(backlog, 0) // _RECORDS_PER_WRITER
         writers = writers or min(needed, spark.sparkContext.defaultParallelism)
-        rows = _rows(link, manifest, max_batch_records, writers)
-        folder.write_manifest(manifest)
+        schemas = writer_schemas(manifest, schema_registry, schema_ids, kafka_options)
         run = _Run(
             link, folder, manifest, group or streams.default_group("archive", folder.place.uri)
         )
-        run.catch_up()
-        with (
-            # A run without an end reaches whatever replaces a record.
-            holding_compaction(link, names if once else []),
-            streams.stopping(_start(rows, folder.place, None if once else interval_s)) as query,
-        ):
-            streams.follow(query, run.note, should_stop)
-        run.catch_up()
-        return run.result
+        # Otherwise a new id is rare, and is learnt when it fails a batch.
+        if schemas and schemas.known is None and schemas.has_prefix:
+            run.learn(schemas)
+        rows = _rows(link, manifest, schemas, max_batch_records, writers)
+        folder.prepare_to_write()
+        # A run without an end reaches whatever replaces a record.
+        with holding_compaction(link, names if once else []):
+            while True:
+                manifest.writer_schemas = schemas.known if schemas else None
+                folder.write_manifest(manifest)
+                if run.follow(rows, None if once else interval_s, should_stop):
+                    return run.result
+                if not (schemas and run.learn(schemas)):
+                    raise PipelineError("A schema id went away while it was read: run this again")
+                rows = _rows(link, manifest, schemas, max_batch_records, writers)
 
 
 class _Run:
@@ -105,12 +117,64 @@ class _Run:
         self._link = link
         self._folder = folder
         self._manifest = manifest
+        self._last_batch = -1
+        self._leftovers: list[Leftovers] = []
 
-    def note(self, batches: list[dict[str, Any]]) -> None:
-        self.result.batches += len(batches)
-        self.result.records += sum(batch["numInputRows"] for batch in batches)
+    def follow(
+        self, rows: DataFrame, interval_s: float | None, should_stop: Callable[[], bool] | None
+    ) -> bool:
+        """Returns False if a batch failed at a schema id for which `rows` is not planned."""
+        self._find_leftovers()
         self.catch_up()
-        log.info("%s records archived", f"{self.result.records:,}")
+        with streams.stopping(_start(rows, self._folder.place, interval_s)) as query:
+            try:
+                streams.follow(query, self._note, should_stop)
+            except StreamingQueryException as error:
+                if UNSEEN_ID not in str(error):
+                    raise
+                self._note(streams.recent_batches(query))
+                return False
+        self.catch_up()
+        self._find_leftovers()  # A task that Spark has retried leaves files too.
+        return True
+
+    def learn(self, schemas: WriterSchemas) -> bool:
+        """Looks at the schema ids of the records that are not archived yet."""
+        link, sink, ends = self._link, self._folder.sink, self._manifest.ends
+        partitions = link.partitions(self._manifest.selection.resolve(link, may_be_empty=True))
+        if not partitions:
+            return False
+        starts = {key: max(at, ends.get(key, 0)) for key, at in link.earliest(partitions).items()}
+        whole = sink.by_size()[0] if schemas.known is None else set()
+        archived = sink.read(whole, RAW_COLUMNS) if whole else None
+        return schemas.learn(link.read(starts, link.latest(partitions)), archived)
+
+    def _note(self, batches: list[dict[str, Any]]) -> None:
+        result = self.result
+        for batch in batches:
+            if batch["batchId"] <= self._last_batch:
+                continue
+            self._last_batch = batch["batchId"]
+            result.batches += 1
+            result.records += batch["numInputRows"]
+            others = batch.get("observedMetrics", {}).get(OTHER_FIELD)
+            if others and others["records"]:
+                if not result.with_other_fields:
+                    log.warning(
+                        "the schema lacks the field %s: only `value` has it", others["name"]
+                    )
+                result.with_other_fields += others["records"]
+        self.catch_up()
+        self._remove_leftovers()
+        log.info("%s records archived", f"{result.records:,}")
+
+    def _find_leftovers(self) -> None:
+        self._leftovers = [Leftovers(self._folder.sink), Leftovers(self._folder.quarantine)]
+        self._remove_leftovers()
+
+    def _remove_leftovers(self) -> None:
+        for each in self._leftovers:
+            each.remove()
 
     def catch_up(self) -> None:
         """Brings the manifest up to the committed batches. After a kill, the next run does so."""
@@ -182,11 +246,16 @@ def _set_decoding(
             f"{folder.place} was begun with another decoding: leave it out to keep that one, or "
             "choose another folder"
         )
-    manifest.decoding = wanted
+    if wanted != manifest.decoding:
+        manifest.decoding, manifest.writer_schemas = wanted, None
 
 
 def _rows(
-    link: BrokerLink, manifest: ArchiveManifest, max_batch_records: int, writers: int
+    link: BrokerLink,
+    manifest: ArchiveManifest,
+    schemas: WriterSchemas | None,
+    max_batch_records: int,
+    writers: int,
 ) -> DataFrame:
     records = (
         link.spark.readStream.options(**link.read_options, **manifest.selection.options)
@@ -197,7 +266,9 @@ def _rows(
         )
     )
     if manifest.decoding:
-        records = manifest.decoding.apply(records)
+        others = F.count(OTHER_FIELD).alias("records"), F.min(OTHER_FIELD).alias("name")
+        decoded = manifest.decoding.apply(records, schemas.writers if schemas else None)
+        records = decoded.observe(OTHER_FIELD, *others).drop(OTHER_FIELD)
     # Each topic and date then gets at most one file per writer and batch.
     return records.repartition(writers, "topic", "partition")
 
@@ -220,6 +291,6 @@ def _quarantine(folder: ArchiveFolder) -> int:
     bad = archived.where("decode_error IS NOT NULL").withColumnRenamed("decode_error", "reason")
     counted = bad.observe("bad", F.count(F.lit(1)).alias("records")).coalesce(1)
     batches: list[dict[str, Any]] = []
-    with streams.stopping(_start(counted, folder.quarantine, None)) as query:
+    with streams.stopping(_start(counted, folder.quarantine.place, None)) as query:
         streams.follow(query, batches.extend, None)
     return sum(int(each["observedMetrics"]["bad"]["records"]) for each in batches)

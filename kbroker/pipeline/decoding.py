@@ -3,18 +3,24 @@
 import json
 from typing import Any, NamedTuple
 
+from pyspark import cloudpickle
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.avro.functions import from_avro
 from pyspark.sql.types import StringType, StructField, StructType
 
+from kbroker.pipeline import avro_decoding, json_losses
+from kbroker.pipeline.avro_decoding import Writers
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 
 FORMATS = ("json", "avro")
-_CORRUPT, _PARSED = "_corrupt_record", "_parsed"
+OTHER_FIELD = "_other_field"
+_CORRUPT, _PARSED, _LOSS, _ID = "_corrupt_record", "_parsed", "_loss", "_schema_id"
 _PREFIX_BYTES = 5  # A zero, and the schema's id in a registry.
 _MAX_SAMPLED_RECORDS = 100_000
+
+# Executors then need no kbroker.
+cloudpickle.register_pickle_by_value(json_losses)  # type: ignore[no-untyped-call]
 
 
 class Decoding(NamedTuple):
@@ -22,20 +28,36 @@ class Decoding(NamedTuple):
     schema: str  # In Spark's JSON form, or in Avro's.
     has_registry_prefix: bool
 
-    def apply(self, records: DataFrame) -> DataFrame:
-        parse, judge = _STEPS[self.format]
-        payload = _payload(self.has_registry_prefix)
-        # A column of its own, or Spark would parse again for each field.
-        records = records.withColumn(_PARSED, parse(payload, self.schema))
-        data, error = judge(F.col(_PARSED), payload)
+    @property
+    def payload(self) -> Column:
+        return _payload(self.has_registry_prefix)
+
+    def apply(self, records: DataFrame, writers: Writers | None = None) -> DataFrame:
+        """Also adds `OTHER_FIELD`, which names a decoded value's JSON field that `data` lacks."""
+        # What is parsed has a column of its own, or Spark would parse again for each field.
+        payload, parsed = self.payload, F.col(_PARSED)
+        if self.format == "json":
+            records = records.withColumn(_LOSS, _json_loss(payload, self.schema))
+            records = records.withColumn(_PARSED, _parse_json(payload, self.schema))
+            data, error = parsed.dropFields(_CORRUPT), _json_error(parsed, F.col(_LOSS)["reason"])
+            other_field = F.col(_LOSS)["other_field"]
+        else:
+            writers, schema_id = writers or Writers({}, {}, None), F.col(_ID)
+            records = records.withColumn(_ID, avro_decoding.id_column(self.has_registry_prefix))
+            records = records.withColumn(
+                _PARSED, avro_decoding.parse(payload, schema_id, self.schema, writers)
+            )
+            data, error = parsed["data"], avro_decoding.error_of(parsed, schema_id, writers)
+            other_field = F.lit(None).cast("string")
         error = (
             F.when(F.col("value").isNull(), None)  # A tombstone is not a fault.
             .when(payload.isNull(), "the value lacks the schema registry's prefix")
             .otherwise(error)
         )
-        with_error = records.withColumn("decode_error", error)
         is_decoded = F.col("decode_error").isNull() & F.col("value").isNotNull()
-        return with_error.withColumn("data", F.when(is_decoded, data)).drop(_PARSED)
+        decoded = {"data": F.when(is_decoded, data), OTHER_FIELD: F.when(is_decoded, other_field)}
+        with_error = records.withColumn("decode_error", error)
+        return with_error.withColumns(decoded).drop(_PARSED, _LOSS, _ID)
 
 
 def given_schema(spark: SparkSession, format: str, schema: str) -> str:
@@ -80,28 +102,11 @@ def _parse_json(payload: Column, schema: str) -> Column:
     return F.from_json(payload.cast("string"), with_corrupt, options)
 
 
-def _check_json(parsed: Column, payload: Column) -> tuple[Column, Column]:
-    is_json = F.get_json_object(payload.cast("string"), "$").isNotNull()
-    reason = F.when(is_json, "the JSON does not fit the schema").otherwise("the value is not JSON")
-    error = F.when(parsed.isNull() | parsed[_CORRUPT].isNotNull(), reason)
-    return parsed.dropFields(_CORRUPT), error
+def _json_loss(payload: Column, schema: str) -> Column:
+    result = "reason STRING, other_field STRING"
+    return F.udf(json_losses.loss_finder(schema), result, useArrow=False)(payload)
 
 
-def _parse_avro(payload: Column, schema: str) -> Column:
-    # Spark gives a failure as a record of nulls. A wrapper, which adds no bytes, tells that apart
-    # from a record whose fields are all null.
-    field = {"name": "data", "type": json.loads(schema)}
-    wrapper = {"type": "record", "name": "kbroker.Wrapper", "fields": [field]}
-    try:
-        return from_avro(payload, json.dumps(wrapper), {"mode": "PERMISSIVE"})
-    except TypeError:
-        raise PipelineError(
-            "Spark lacks spark-avro: give --decode avro, or use spark_session(avro=True)"
-        ) from None
-
-
-def _check_avro(parsed: Column, _: Column) -> tuple[Column, Column]:
-    return parsed["data"], F.when(parsed["data"].isNull(), "the value is not Avro of this schema")
-
-
-_STEPS = {"json": (_parse_json, _check_json), "avro": (_parse_avro, _check_avro)}
+def _json_error(parsed: Column, loss: Column) -> Column:
+    is_refused = parsed.isNull() | parsed[_CORRUPT].isNotNull()
+    return F.coalesce(loss, F.when(is_refused, "the JSON does not fit the schema"))

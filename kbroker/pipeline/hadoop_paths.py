@@ -11,6 +11,14 @@ PathLike = str | os.PathLike[str]
 _HIDDEN = ("_", ".")
 
 
+def _escaped(path: str) -> str:
+    return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in path)
+
+
+def _tail(path: str, pattern: str) -> str:
+    return "/".join(path.split("/")[-1 - pattern.count("/") :])
+
+
 class HadoopPath:
     def __init__(self, spark: SparkSession, path: PathLike) -> None:
         self._spark = spark
@@ -30,7 +38,14 @@ class HadoopPath:
     @property
     def literal(self) -> str:
         """The path with glob characters escaped, since Spark's readers take it for a pattern."""
-        return "".join(f"\\{char}" if char in "\\*?[]{}" else char for char in self.uri)
+        return _escaped(self.uri)
+
+    def literal_of(self, name: str) -> str:
+        return _escaped(f"{self.uri}/{name}")
+
+    def url(self) -> str:
+        """The path as Spark spells it in its logs. It must exist."""
+        return str(self._files.getFileStatus(self._path).getPath().toUri().toString())
 
     def exists(self) -> bool:
         return bool(self._files.exists(self._path))
@@ -38,6 +53,16 @@ class HadoopPath:
     def names(self) -> list[str]:
         entries = self._files.listStatus(self._path) if self.exists() else []
         return sorted(entry.getPath().getName() for entry in entries)
+
+    def matches(self, pattern: str) -> set[str]:
+        """The paths within this folder that match. They come in one call, as there may be many."""
+        paths = self._java.org.apache.hadoop.fs.FileUtil.stat2Paths(self._glob(pattern))
+        joined = self._java.scala.Predef.genericWrapArray(paths).mkString("\0")
+        return {_tail(path, pattern) for path in joined.split("\0") if path}
+
+    def sizes(self, pattern: str) -> dict[str, int]:
+        entries = self._glob(pattern)
+        return {_tail(each.getPath().toString(), pattern): each.getLen() for each in entries}
 
     def data_files(self) -> Iterator[Self]:
         """This file, the files under this folder, or those that match this pattern."""
@@ -71,8 +96,16 @@ class HadoopPath:
         if not self._files.rename(draft, self._path):
             raise OSError(f"cannot write {self}")
 
+    def rename(self, to: Self) -> None:
+        if not self._files.rename(self._path, to._path):
+            raise OSError(f"cannot rename {self} to {to}")
+
     def remove(self) -> None:
         self._files.delete(self._path, True)
+
+    def _glob(self, pattern: str) -> Any:
+        path = self._java.org.apache.hadoop.fs.Path(f"{self.literal}/{pattern}")
+        return self._files.globStatus(path)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -66,8 +66,11 @@ def follow(
         if not has_ended and should_stop and should_stop():
             query.stop()
             has_ended = True
-        events = [json.loads(each.json()) for each in query._jsq.recentProgress()]
-        batches = [e for e in events if e["batchId"] > last_batch and "addBatch" in e["durationMs"]]
-        if batches:
+        if batches := [each for each in recent_batches(query) if each["batchId"] > last_batch]:
             last_batch = batches[-1]["batchId"]
             on_batches(batches)
+
+
+def recent_batches(query: StreamingQuery) -> list[dict[str, Any]]:
+    events = [json.loads(each.json()) for each in query._jsq.recentProgress()]
+    return [each for each in events if "addBatch" in each["durationMs"]]

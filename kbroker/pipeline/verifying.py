@@ -8,12 +8,14 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from kbroker.pipeline.archive_checks import check_files, misreads, topic_of
 from kbroker.pipeline.archive_folder import ArchiveFolder, ArchiveManifest
 from kbroker.pipeline.broker_link import BrokerLink, Offsets, unknown_topics
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.selection import topic_list
+from kbroker.pipeline.writer_schemas import writer_schemas
 
 log = logging.getLogger("kbroker.pipeline")
 
@@ -32,7 +34,7 @@ _OUTCOME = """CASE
 
 
 class Finding(NamedTuple):
-    kind: str  # missing, duplicate, different, extra or lost
+    kind: str  # docs/pipeline.md lists them. An `unreadable` one has no partition or offsets.
     topic: str
     partition: int
     offsets: int  # How many, from `first` to `last`.
@@ -45,6 +47,7 @@ class VerifyResult:
     same: int = 0
     gone_from_log: int = 0  # Archived, and since removed by retention or compaction.
     findings: list[Finding] = field(default_factory=list)
+    unreadable_files: list[str] = field(default_factory=list)  # Their paths within the archive.
 
 
 def verify(
@@ -52,6 +55,8 @@ def verify(
     archive: PathLike,
     *,
     topics: str | Iterable[str] | None = None,
+    schema_registry: str | None = None,
+    schema_ids: Iterable[int] = (),
     bootstrap_servers: str = "localhost:9092",
     kafka_options: Mapping[str, str] | None = None,
 ) -> VerifyResult:
@@ -60,9 +65,8 @@ def verify(
     with explained("Verifying"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
         folder, wanted = ArchiveFolder(spark, archive), topic_list(topics)
         manifest = folder.read_manifest()  # First, so a running job's files are never behind it.
-        archived = folder.records()
-        if wanted:
-            archived = archived.where(F.col("topic").isin(wanted))
+        decoding = manifest.decoding if manifest else None
+        archived, unreadable = check_files(folder, decoding, wanted)
         starts, ends = _coverage(archived, manifest)
         keys = sorted(key for key in ends if not wanted or key[0] in wanted)
         names = {topic for topic, _ in keys}
@@ -79,6 +83,13 @@ def verify(
             if each.topic in names:
                 count = each.last - each.first + 1
                 result.findings.append(Finding("lost", *each[:2], count, each.first, each.last))
+        if manifest and decoding and "data" in archived.columns:
+            schemas = writer_schemas(manifest, schema_registry, schema_ids, kafka_options)
+            groups = misreads(archived, decoding, schemas).collect()
+            result.findings += sorted(Finding(*row) for row in groups if row.kind)
+        result.unreadable_files = unreadable
+        for topic in sorted(set(map(topic_of, unreadable))):
+            result.findings.append(Finding("unreadable", topic, -1, 0, -1, -1))
         return result
 
 

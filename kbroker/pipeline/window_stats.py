@@ -89,6 +89,8 @@ def stats(
             try:
                 if _summarise(rows, result.topics) or once:
                     _write(rows, folder, to_topic, link)
+                elif folder:  # A killed attempt at this batch may have had rows.
+                    (folder / "_temporary").remove()
             finally:
                 rows.unpersist()
                 tallies.unpersist()

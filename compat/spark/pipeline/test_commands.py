@@ -7,8 +7,9 @@ import os
 import pytest
 
 from compat.spark.pipeline import programs
+from compat.spark.pipeline.avro_orders import FIRST, SWAPPED, value
 from compat.spark.pipeline.tables import as_json
-from compat.spark.pipeline.topics import Topic, numbered
+from compat.spark.pipeline.topics import Message, Topic, numbered
 from kbroker import pipeline
 from kbroker.cli.main import main
 
@@ -64,6 +65,20 @@ def test_verify_exits_1_on_a_finding(run, orders, tmp_path):
     code, text = run("verify", "--archive", tmp_path)
     assert code == 1
     assert text.splitlines()[1].split() == ["lost", orders.name, "0", "3", "0", "2"]
+
+
+def test_the_flags_of_schema_ids_reach_both_jobs(run, orders, tmp_path):
+    values = value(SWAPPED, 2, id=1, total=5), value(FIRST, 1, id=1, total=5)
+    orders.create().write(Message(None, each) for each in values)
+    decoding = "--decode", "avro", "--schema", FIRST, "--registry-prefix", "--schema-id", 1
+    _, text = run("archive", "--topics", orders.name, "--to", tmp_path, "--once", *decoding)
+    assert "1 record did not decode" in text
+    [file] = tmp_path.glob("_quarantine/topic=*/*/*.parquet")
+    file.unlink()
+    code, text = run("verify", "--archive", tmp_path, "--schema-id", 2)
+    assert code == 1
+    assert [line.split()[0] for line in text.splitlines()[1:3]] == ["ambiguous", "unreadable"]
+    assert f"Missing or damaged: '{file.relative_to(tmp_path)}'" in text
 
 
 def only_line(ended):

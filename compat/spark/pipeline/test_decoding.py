@@ -32,21 +32,26 @@ def archive(spark, orders, tmp_path):
 
 def test_json_with_a_given_schema(archive):
     values = [b'{"id": 1, "name": "tea"}', b"{}", None, b"\xff", b'{"id": "x"}', b"", b'{"id": 1']
+    values += [b'{"id": 1}{"id": 2}', b'{"id": 1, "id": 2}', b'{"name": 1.50}']
     rows, quarantined = archive(values, decode="json", schema="id BIGINT, name STRING")
-    assert rows == [(1, "tea"), (None, None), *[None] * 5]
+    assert rows == [(1, "tea"), (None, None), *[None] * 8]
     assert quarantined == [
         (3, "the value is not JSON"),
         (4, "the JSON does not fit the schema"),
         (5, "the value is not JSON"),
         (6, "the value is not JSON"),
+        (7, "the value is not JSON"),
+        (8, "the field 'id' occurs twice"),
+        (9, "the field 'name' is not a string"),
     ]
 
 
-def test_an_inferred_schema_is_kept_by_later_runs(archive):
+def test_an_inferred_schema_is_kept_by_later_runs(archive, caplog):
     options = {"decode": "json", "registry_prefix": True}
     archive([PREFIX + b'{"id": 1, "price": 2.5}', b'{"id": 2}'], **options)
     rows, quarantined = archive([PREFIX + b'{"id": 3, "new": true}', PREFIX + b"?"])
     assert rows == [(1, 2.5), None, (3, None), None]
+    assert "the schema lacks the field 'new'" in caplog.text
     assert quarantined == [
         (1, "the value lacks the schema registry's prefix"),
         (3, "the value is not JSON"),

@@ -32,9 +32,11 @@ def test_kills_in_mid_batch(spark, broker, orders, tmp_path):
         files = count("topic=*/*/*.parquet")
         wait_for(lambda: count("topic=*/*/*.parquet") > files, process)
 
+    written = set()
     for _ in range(JOB_KILLS):
         with programs.running(job) as process:
             wait_for_mid_batch(process)
+        written.update(tmp_path.glob("topic=*/*/*.parquet"))
     with programs.running(job, stdout=subprocess.PIPE) as process:
         wait_for_mid_batch(process)
         broker.kill()
@@ -45,7 +47,8 @@ def test_kills_in_mid_batch(spark, broker, orders, tmp_path):
         assert process.wait() == 0
 
     archived = spark.read.parquet(str(tmp_path))
-    assert count("topic=*/*/*.parquet") > len(archived.inputFiles()), "no kill was in mid-batch"
+    assert not all(file.exists() for file in written), "no kill was in mid-batch"
+    assert count("topic=*/*/*.parquet") == len(archived.inputFiles())
     assert messages_in(archived) == by_partition(messages)
     copy = Topic(broker)
     pipeline.replay(spark, tmp_path, to_topic=copy.name, **copy.at)
