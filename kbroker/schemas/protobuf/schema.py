@@ -47,7 +47,7 @@ class ProtobufSchema:
         return {field.name for each in self._file.descriptor.message_type for field in each.field}
 
     def field_types(self, names: Sequence[str], message_name: str | None) -> dict[str, set[str]]:
-        fields = self._codec.message_named(message_name).fields
+        fields = self.codec.message_named(message_name).fields
         return {name: types_of(each) for each in fields for name in (each.json_name, each.name)}
 
     def formatted(self, format_name: str) -> str | None:
