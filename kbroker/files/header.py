@@ -46,6 +46,11 @@ def find_header(
             f"give --no-header{f' {flag(at)}' if at else ''} if so, or {flag(at)} if that line "
             "names the columns"
         )
+    if sample.is_remark(at):
+        raise FileError(
+            f"{name} may have its header below {quoted(at)}: give --skip-rows with the number of "
+            f"lines above it, or {flag(at)} if that is the header"
+        )
     if sample.has_units_below(at):
         raise FileError(
             f"{name} may have units on {quoted(at + 1)}: remove that line, or give {flag(at)} if "
@@ -79,6 +84,11 @@ class _Sample:
         """Whether the row has a word above a column of numbers, dates or the like."""
         return bool(self._words_above_values(at))
 
+    def is_remark(self, at: int) -> bool:
+        """Whether the row is a label and its value, or is padded to the table's width."""
+        names = self._rows[at]
+        return _is_label(names) or (not names[-1] and self._has_values(at, len(names) - 1))
+
     def has_units_below(self, at: int) -> bool:
         """Whether the next row has only signs such as $ and %. Units in words make it a rival."""
         cells = self._rows[at + 1] if at + 1 < len(self._rows) else []
@@ -89,7 +99,7 @@ class _Sample:
     def rival_of(self, at: int) -> int | None:
         """A later row that could be the header, which would make this one part of a preamble."""
         names, later = self._rows[at], range(at + 1, min(len(self._rows), _MAX_PREAMBLE_ROWS))
-        is_label = names[0].endswith(":") and not all(each.endswith(":") for each in names if each)
+        is_label = _is_label(names)
         has_gap = any(not cell and self._has_values(at, n) for n, cell in enumerate(names) if n)
         is_odd = is_label or has_gap or len(names) != self._width or names[0].startswith("#")
         fallback = None
@@ -163,6 +173,10 @@ class _Sample:
     def _below(self, at: int, column: int) -> list[Kind]:
         rows = (kinds for kinds in self._kinds[at + 1 :] if len(kinds) == self._width)
         return [kinds[column] for kinds in rows if column < len(kinds)]
+
+
+def _is_label(names: list[str]) -> bool:
+    return names[0].endswith(":") and not all(each.endswith(":") for each in names if each)
 
 
 def _shape(text: str) -> str:

@@ -157,6 +157,8 @@ def test_a_last_row_that_only_looks_like_a_total():
         (BODY + BODY, "line 4, repeats the header"),
         ("item,mass\n,kg\ntea,1\n", "may have its header on line 2"),
         ("item,price\n,$\ntea,1\n", "may have units on line 2"),
+        ("Source,World Bank,\nland,2019,2020\nDE,1,2\n", "header below line 1"),
+        ("Source:,World Bank\nland,2019\nDE,1\n", "header below line 1"),
         ("name;price, EUR\ntea;1,5\n", "alike: give --delimiter"),
         ("price\n1,5\n2,5\n", "--delimiter ';' if it has one column"),
         ("", "is empty"),
