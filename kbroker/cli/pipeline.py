@@ -50,10 +50,13 @@ def _table(jobs: Any) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--topic", required=True)
     add("--to", metavar="DIR", required=True, help="a folder, or any Hadoop URI")
-    add("--mode", choices=["append"], default="append", help="default: append")
+    add("--mode", choices=["append", "upsert", "cdc"], default="append",
+        help="a row for each record (default), for each key, or as in Debezium's source table")
     _add_run_flags(parser, "60s")
     add("--retry-rejected", action="store_true", help="first try the records in DIR.rejected again")
     add("--max-batch-records", metavar="N", type=whole_number, help="default: 5 million")
+    add("--keep-history", metavar="SPAN", type=duration,
+        help="how long old versions stay readable (default: as before, or 10m)")
     add_registry(parser, "decode each value by its own schema")
     return parser
 
@@ -105,9 +108,10 @@ def _stats(jobs: Any) -> argparse.ArgumentParser:
 
 def _verify(jobs: Any) -> argparse.ArgumentParser:
     parser = add_command(
-        jobs, "verify", _run, "compare an archive with the live log; exit 1 on a finding",
-        "kbroker pipeline verify --archive archive")
-    parser.add_argument("--archive", metavar="DIR", required=True)
+        jobs, "verify", _run, "compare an archive or a table with the log; exit 1 on a finding",
+        "kbroker pipeline verify --archive archive",
+        "kbroker pipeline verify --table orders")
+    parser.add_argument("--archive", "--table", metavar="DIR", required=True)
     parser.add_argument("--topics", metavar="A,B", help="default: all in the archive")
     parser.add_argument("--decode", choices=["avro"],
                         help="load spark-avro, for an archive that is not in a local folder")

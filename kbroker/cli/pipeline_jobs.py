@@ -132,6 +132,7 @@ def _table(spark: "SparkSession", options: argparse.Namespace, connection: dict[
         once=options.once,
         schema_registry=registry_url(options),
         retry_rejected=options.retry_rejected,
+        keep_history_s=options.keep_history,
         interval_s=options.interval,
         group=options.group,
         should_stop=_stop_signal(options),
@@ -238,6 +239,8 @@ def _verify(spark: "SparkSession", options: argparse.Namespace, connection: dict
         print_table(["finding", "topic", "partition", "offsets", "first", "last"], result.findings)
     for name in result.unreadable_files:
         print(f"Missing or damaged: {name!r}")
+    if result.rejected:
+        print(f"The rejected table holds {counted(result.rejected, 'record')} of the log.")
     print(
         f"{counted(result.same, 'record')} the same, {result.gone_from_log:,} no longer in the "
         f"log, {counted(len(result.findings), 'finding')}."

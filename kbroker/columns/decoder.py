@@ -1,6 +1,6 @@
 """Decodes raw records into rows, each by the schema that it names or as plain JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from kbroker.client.schema_registry import SchemaRegistryClient, without_context
 from kbroker.columns import typed
+from kbroker.columns.connect_json import decode_structs, enveloped_structs
 from kbroker.columns.evolution import field_count, fit, merge_columns, struct_of
 from kbroker.columns.framed import FramedGroup, framed_groups
 from kbroker.columns.plain_json import read_json
@@ -30,7 +31,7 @@ class Decoded(NamedTuple):
     is_tombstone: pa.BooleanArray  # For each row. A tombstone's columns are null.
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     positions: pa.Array  # In the batch, one for each row.
     rows: pa.StructArray
 
@@ -41,9 +42,13 @@ class RecordDecoder:
     def __init__(self, registry: SchemaRegistryClient | None) -> None:
         self._registry = registry
 
-    def decode(self, raw: pa.RecordBatch, columns: pa.Schema, *, evolve: bool) -> Decoded:
+    def decode(
+        self, raw: pa.RecordBatch, columns: pa.Schema, *, evolve: bool, given: Iterable[Part] = ()
+    ) -> Decoded:
         """With `evolve` the columns grow as the records need, and without it such records are
-        rejected. Raises `KbrokerError` if the registry fails, or is surely needed and not given."""
+        rejected. Raises `KbrokerError` if the registry fails, or is surely needed and not given.
+
+        `given` are rows that the caller has decoded, for records whose values it has made null."""
         values = raw["value"].cast(pa.binary())
         groups = framed_groups(raw, values)
         if self._registry is None and not columns.names:
@@ -53,19 +58,24 @@ class RecordDecoder:
             part for group in groups for part in self._by_schema(group, columns, evolve, reasons)
         ]
         plain = _plain_positions(values, groups)
+        parts += given
+        for schema, payloads in enveloped_structs(values, plain).items():
+            plain = _without(plain, list(payloads))
+            if (part := Part(*decode_structs(schema, payloads, reasons))).rows:
+                parts.append(part)
         texts = values if len(plain) == len(values) else values.take(plain)
         if evolve and parts:
             columns = _grown(columns, parts, plain, texts)
         if len(plain):
             read = read_json(texts, columns, evolve=evolve and not parts)
             columns = read.columns
-            parts.append(_Part(plain, read.rows))
+            parts.append(Part(plain, read.rows))
             reasons |= _by_position(plain, read.reasons)
         return _assembled(raw, values, columns, parts, reasons)
 
     def _by_schema(
         self, group: FramedGroup, columns: pa.Schema, evolve: bool, reasons: dict[int, str]
-    ) -> Iterator[_Part]:
+    ) -> Iterator[Part]:
         """Yields the records that decode, if any do, and adds a reason for each of the others."""
         schema_id, subject = group.schema_id, f"{group.topic}-value"
         try:
@@ -86,7 +96,7 @@ class RecordDecoder:
                 if decoded := [p for n, p in enumerate(group.positions) if n not in faults]:
                     arrays = [each.combine_chunks() for each in table.columns]
                     rows = struct_of(arrays, list(table.schema), len(decoded))
-                    yield _Part(pa.array(decoded, pa.uint64()), rows)
+                    yield Part(pa.array(decoded, pa.uint64()), rows)
                 return
         except InvalidSchemaError as error:
             reason = f"schema {schema_id} cannot be used: {error}"
@@ -112,15 +122,18 @@ def _plain_positions(values: pa.BinaryArray, groups: list[FramedGroup]) -> pa.Ar
     positions = pc.indices_nonzero(values.is_valid())
     if not groups:
         return positions
-    framed = pa.array([position for each in groups for position in each.positions], pa.uint64())
-    return positions.filter(pc.invert(pc.is_in(positions, framed)))
+    return _without(positions, [position for each in groups for position in each.positions])
+
+
+def _without(positions: pa.Array, unwanted: list[int]) -> pa.Array:
+    return positions.filter(pc.invert(pc.is_in(positions, pa.array(unwanted, pa.uint64()))))
 
 
 def _grown(
-    columns: pa.Schema, parts: list[_Part], plain: pa.Array, texts: pa.BinaryArray
+    columns: pa.Schema, parts: list[Part], plain: pa.Array, texts: pa.BinaryArray
 ) -> pa.Schema:
     """Each schema, and plain JSON, has its turn where its first record stands."""
-    turns: dict[int, _Part | None] = {part.positions[0].as_py(): part for part in parts}
+    turns: dict[int, Part | None] = {part.positions[0].as_py(): part for part in parts}
     if len(plain):
         turns[plain[0].as_py()] = None
     earlier: list[pa.StructArray] = []
@@ -146,7 +159,7 @@ def _assembled(
     raw: pa.RecordBatch,
     values: pa.BinaryArray,
     columns: pa.Schema,
-    parts: list[_Part],
+    parts: list[Part],
     reasons: dict[int, str],
 ) -> Decoded:
     data_type = pa.struct(list(columns))

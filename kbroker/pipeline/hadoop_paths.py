@@ -64,6 +64,10 @@ class HadoopPath:
         entries = self._glob(pattern)
         return {_tail(each.getPath().toString(), pattern): each.getLen() for each in entries}
 
+    def modification_times_s(self) -> dict[str, float]:
+        entries = self._files.listStatus(self._path)
+        return {each.getPath().getName(): each.getModificationTime() / 1000 for each in entries}
+
     def data_files(self) -> Iterator[Self]:
         """This file, the files under this folder, or those that match this pattern."""
         if self.exists():

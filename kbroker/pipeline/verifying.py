@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from kbroker.pipeline import delta_package
 from kbroker.pipeline.archive_checks import check_files, misreads, topic_of
 from kbroker.pipeline.archive_folder import ArchiveFolder, ArchiveManifest
 from kbroker.pipeline.broker_link import BrokerLink, Offsets, unknown_topics
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
-from kbroker.pipeline.hadoop_paths import PathLike
+from kbroker.pipeline.findings import Finding, VerifyResult
+from kbroker.pipeline.hadoop_paths import HadoopPath, PathLike
+from kbroker.pipeline.installation import find_installation
 from kbroker.pipeline.selection import topic_list
 from kbroker.pipeline.writer_schemas import writer_schemas
 
@@ -33,23 +34,6 @@ _OUTCOME = """CASE
     ELSE 'extra' END"""
 
 
-class Finding(NamedTuple):
-    kind: str  # docs/pipeline.md lists them. An `unreadable` one has no partition or offsets.
-    topic: str
-    partition: int
-    offsets: int  # How many, from `first` to `last`.
-    first: int
-    last: int
-
-
-@dataclass
-class VerifyResult:
-    same: int = 0
-    gone_from_log: int = 0  # Archived, and since removed by retention or compaction.
-    findings: list[Finding] = field(default_factory=list)
-    unreadable_files: list[str] = field(default_factory=list)  # Their paths within the archive.
-
-
 def verify(
     spark: SparkSession,
     archive: PathLike,
@@ -61,7 +45,15 @@ def verify(
     kafka_options: Mapping[str, str] | None = None,
 ) -> VerifyResult:
     """Compares each record, up to where the archive has come. Holes that the log has too, from
-    markers, aborted transactions and compaction, are no findings."""
+    markers, aborted transactions and compaction, are no findings. `archive` may be a table."""
+    with explained("Verifying"):
+        is_table = (HadoopPath(spark, archive) / "_delta_log").exists()
+    if is_table:
+        delta_package.check_installed(find_installation())
+        from kbroker.pipeline.tables.verifying import verify_table
+
+        connection = schema_registry, bootstrap_servers, kafka_options
+        return verify_table(spark, archive, topic_list(topics), *connection)
     with explained("Verifying"), BrokerLink(spark, bootstrap_servers, kafka_options) as link:
         folder, wanted = ArchiveFolder(spark, archive), topic_list(topics)
         manifest = folder.read_manifest()  # First, so a running job's files are never behind it.

@@ -4,7 +4,7 @@ The common batch has no new column and no rejected record. It is decoded straigh
 a transaction. Any other batch is found out by that attempt, and is decoded again: into new files,
 or onto the executors' disks, so that its rows and its rejected records come from one decoding."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from kbroker.columns.evolution import merge_columns
 from kbroker.pipeline.errors import PipelineError
-from kbroker.pipeline.tables.decoding_task import Decoder, DecodingTask, Report
+from kbroker.pipeline.tables.decoding_task import DecodingTask, Report
 from kbroker.pipeline.tables.delta_log import Transaction
 from kbroker.pipeline.tables.schemas import columns_in, table_schema
 from kbroker.pipeline.tables.tracked_table import TrackedTable
@@ -32,10 +32,9 @@ class DecodedBatch:
     outcomes: DataFrame | None  # None if the rows are in the transaction's files already.
 
     @property
-    def changes(self) -> DataFrame:
-        """`row`, a struct with the table's schema, and `is_tombstone`."""
+    def rows(self) -> DataFrame:
         assert self.outcomes is not None
-        return self.outcomes.where("row IS NOT NULL").select("row", "is_tombstone")
+        return self.outcomes.where("row IS NOT NULL").select("row.*")
 
     @property
     def rejected(self) -> DataFrame:
@@ -55,7 +54,7 @@ class DecodedBatch:
 @contextmanager
 def decoded_batch(
     table: TrackedTable,
-    decoder: Decoder,
+    new_task: Callable[[pa.Schema, bool, bool], DecodingTask],
     raw: DataFrame,
     *,
     with_outcomes: bool,
@@ -63,14 +62,14 @@ def decoded_batch(
 ) -> Iterator[DecodedBatch]:
     """`raw` has RAW_SCHEMA. A `sample` of it gives a table without columns its first ones."""
     transaction = table.begin()
-    task = DecodingTask(decoder, columns_in(transaction.schema), True, with_outcomes)
+    task = new_task(columns_in(transaction.schema), True, with_outcomes)
     if sample is not None and not task.columns.names:
         rows, reports = _decoded(sample, task)
         rows.write.format("noop").mode("append").save()
         task = replace(task, columns=_combined(reports.value, task).columns)
     while not task.holds_all((batch := _attempt(transaction, raw, task)).report):
         transaction.delete_written_files()
-        _release(batch)
+        release(batch.outcomes)
         if task.evolve:
             schema = widen(table, table.begin().schema, table_schema(batch.report.columns))
             task = replace(task, columns=columns_in(schema), evolve=False)
@@ -79,7 +78,7 @@ def decoded_batch(
     try:
         yield batch
     finally:
-        _release(batch)
+        release(batch.outcomes)
 
 
 def _attempt(transaction: Transaction, raw: DataFrame, task: DecodingTask) -> DecodedBatch:
@@ -95,9 +94,9 @@ def _attempt(transaction: Transaction, raw: DataFrame, task: DecodingTask) -> De
     return DecodedBatch(transaction, _combined(reports.value, task), outcomes)
 
 
-def _release(batch: DecodedBatch) -> None:
-    if batch.outcomes is not None:
-        batch.outcomes._jdf.logicalPlan().rdd().unpersist(False)
+def release(checkpointed: DataFrame | None) -> None:
+    if checkpointed is not None:
+        checkpointed._jdf.logicalPlan().rdd().unpersist(False)
 
 
 class _ByTask(AccumulatorParam[dict[int, Report]]):

@@ -2,18 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import pyarrow as pa
 
-from kbroker.columns.decoder import Decoded
+from kbroker.columns.decoder import Decoded, RecordDecoder
 from kbroker.columns.raw import KAFKA_FIELD, RAW_SCHEMA, REJECTED_SCHEMA
-
-
-class Decoder(Protocol):
-    """`RecordDecoder`, or a mode's wrapper of it. It must pickle."""
-
-    def decode(self, raw: pa.RecordBatch, columns: pa.Schema, *, evolve: bool) -> Decoded: ...
 
 
 @dataclass
@@ -25,7 +18,7 @@ class Report:
 
 @dataclass(frozen=True)
 class DecodingTask:
-    decoder: Decoder
+    decoder: RecordDecoder
     columns: pa.Schema
     evolve: bool
     with_outcomes: bool
@@ -37,7 +30,7 @@ class DecodingTask:
         if not self.with_outcomes:
             return row
         rejected = pa.struct(REJECTED_SCHEMA)
-        return pa.schema({"row": pa.struct(row), "is_tombstone": pa.bool_(), "rejected": rejected})
+        return pa.schema({"row": pa.struct(row), "rejected": rejected})
 
     def run(self, batches: Iterable[pa.RecordBatch], report: Report) -> Iterator[pa.RecordBatch]:
         """The output ends at the first record that it has no place for, and the report goes on."""
@@ -57,8 +50,7 @@ class DecodingTask:
             yield from pa.table(decoded.rows).to_batches()
             return
         if decoded.rows.num_rows:
-            rows = decoded.rows.to_struct_array()
-            yield from self._outcomes(row=rows, is_tombstone=decoded.is_tombstone)
+            yield from self._outcomes(row=decoded.rows.to_struct_array())
         if decoded.rejected.num_rows:
             yield from self._outcomes(rejected=decoded.rejected.to_struct_array())
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from pyspark.sql import SparkSession
 
 from kbroker.client.schema_registry import SchemaRegistryClient
-from kbroker.columns.decoder import RecordDecoder
 from kbroker.pipeline import streams
 from kbroker.pipeline.broker_link import BrokerLink
 from kbroker.pipeline.compaction_guard import holding_compaction
@@ -19,7 +18,7 @@ from kbroker.pipeline.tables.run import Run, TableResult
 from kbroker.pipeline.tables.session import active, naming_missing_packages, table_session
 from kbroker.pipeline.tables.source import Source
 from kbroker.pipeline.tables.tracked_table import TrackedTable
-from kbroker.pipeline.tables.writers import WRITERS
+from kbroker.pipeline.tables.writers import MODES, writer_for
 
 # A batch is the most work that a kill can undo, and that a stop waits for.
 MAX_BATCH_RECORDS = 5_000_000
@@ -37,6 +36,7 @@ def table(
     retry_rejected: bool = False,
     interval_s: float = 60,
     max_batch_records: int = MAX_BATCH_RECORDS,
+    keep_history_s: float | None = None,
     group: str | None = None,
     should_stop: Callable[[], bool] | None = None,
     bootstrap_servers: str = "localhost:9092",
@@ -47,13 +47,15 @@ def table(
     It runs until `should_stop()` is true or, with `once`, until it has what was there at its
     start. docs/tables.md explains the arguments.
     """
-    if mode not in WRITERS:
-        raise PipelineError(f"The mode is one of {', '.join(WRITERS)}, not {mode!r}")
+    if mode not in MODES:
+        raise PipelineError(f"The mode is one of {', '.join(MODES)}, not {mode!r}")
     if interval_s < 0 or max_batch_records < 1:
         raise PipelineError("The interval and the batch size must be positive")
+    if keep_history_s is not None and not 0 <= keep_history_s < 2**31:
+        raise PipelineError("The history to keep must be from 0 seconds to 68 years")
     given = {name.removeprefix("kafka."): str(v) for name, v in (kafka_options or {}).items()}
     registry = None if schema_registry is None else SchemaRegistryClient(schema_registry, given)
-    writer, should_stop = WRITERS[mode](RecordDecoder(registry)), should_stop or (lambda: False)
+    writer, should_stop = writer_for(mode, registry, topic), should_stop or (lambda: False)
     with (
         naming_missing_packages(),
         explained("Writing the table"),
@@ -64,7 +66,7 @@ def table(
         run = Run(source, target, writer, group or streams.default_group("table", target.place.uri))
         target.load()  # A folder that is refused gets no lock file.
         with locked(target.place):
-            run.open(mode)
+            run.open(mode, keep_history_s)
             if retry_rejected:
                 run.retry_rejected()
             if once:

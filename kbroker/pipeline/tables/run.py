@@ -10,6 +10,8 @@ from kbroker.pipeline import streams
 from kbroker.pipeline.archive_folder import OffsetRange
 from kbroker.pipeline.broker_link import Offsets
 from kbroker.pipeline.tables.decoded_batch import decoded_batch
+from kbroker.pipeline.tables.maintenance import Maintenance
+from kbroker.pipeline.tables.maintenance_policy import MIN_FILES_TO_MERGE
 from kbroker.pipeline.tables.planning import BatchPlan, plan_batch
 from kbroker.pipeline.tables.progress import Progress
 from kbroker.pipeline.tables.rejected_table import RejectedTable
@@ -41,8 +43,10 @@ class Run:
         self._rejected = RejectedTable(table)
         self._writer = writer
         self._had_rejected = False
+        self._maintenance = Maintenance(table), Maintenance(self._rejected)
+        self._batches_behind = 0  # In a row, that did not reach their targets.
 
-    def open(self, mode: str) -> None:
+    def open(self, mode: str, keep_history_s: float | None) -> None:
         """Checks all that can refuse the run before it writes."""
         source, table, rejected = self._source, self._table, self._rejected
         identity = Identity(source.topic, source.topic_id, mode)
@@ -56,6 +60,9 @@ class Run:
             progress = Progress(source.topic, starts, dict(starts))
             table.create(identity, table_schema(pa.schema([])), progress)
         rejected.open(has_rejected)
+        if keep_history_s is not None:
+            for each in self._maintenance:
+                each.keep_history(keep_history_s)
         self._show_lag()
 
     def latest(self) -> Offsets:
@@ -64,6 +71,13 @@ class Run:
     def write_next_batch(self, targets: Offsets, max_records: int) -> bool:
         """Returns whether the table has reached the targets."""
         table = self._table
+        if self._batches_behind % MIN_FILES_TO_MERGE == 0:
+            for each in self._maintenance:
+                each.run()
+        if self._writer.is_keyed and len(targets) > 1:
+            # A delete leaves no trace, so the key's older record in another partition, if a later
+            # batch had it, would bring the key back.
+            max_records = sum(targets.values()) + 1
         plan = plan_batch(table.progress.ends, self._source.earliest(), targets, max_records)
         if plan.starts:
             self._write(plan)
@@ -71,14 +85,19 @@ class Run:
             self._source.latest(plan.ends)
             table.commit(table.begin(), table.progress.advanced(plan.ends, plan.lost))
             self._report(plan.lost)
-        return all(table.progress.ends.get(key, 0) >= end for key, end in targets.items())
+        is_done = all(table.progress.ends.get(key, 0) >= end for key, end in targets.items())
+        self._batches_behind = 0 if is_done else self._batches_behind + 1
+        return is_done
 
     def retry_rejected(self) -> None:
         table = self._table
         raw = self._rejected.read().select("_kafka.*", "value").select(*RAW_SCHEMA.names)
         if raw.isEmpty():
             return
-        with decoded_batch(table, self._writer.decoder, raw, with_outcomes=True) as batch:
+        with (
+            decoded_batch(table, self._writer.task, raw, with_outcomes=True) as decoded,
+            self._writer.prepared(decoded, None, self._source, table, self._rejected) as batch,
+        ):
             progress = replace(table.progress, retries=table.progress.retries + 1)
             self._writer.write(table, batch, progress)
             self._rejected.finish_retry(batch.rejected)
@@ -88,11 +107,14 @@ class Run:
     def _write(self, plan: BatchPlan) -> None:
         source, table, writer = self._source, self._table, self._writer
         # A topic with rejected records is likely to have more.
-        with_outcomes = writer.needs_changes or self._had_rejected
+        with_outcomes = self._had_rejected
         raw, sample = source.records(plan), source.sample(plan)
-        with decoded_batch(
-            table, writer.decoder, raw, with_outcomes=with_outcomes, sample=sample
-        ) as batch:
+        with (
+            decoded_batch(
+                table, writer.task, raw, with_outcomes=with_outcomes, sample=sample
+            ) as read,
+            writer.prepared(read, plan, source, table, self._rejected) as batch,
+        ):
             source.latest(plan.ends)
             lost = plan.lost + source.lost_while_read(plan, batch)
             if batch.report.rejected:

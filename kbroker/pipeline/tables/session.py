@@ -18,6 +18,10 @@ _SETTINGS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "20000",
     "spark.sql.execution.arrow.maxBytesPerBatch": "32m",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",  # A table is one folder.
+    "spark.databricks.delta.vacuum.logging.enabled": "false",
+    "spark.databricks.delta.schema.autoMerge.enabled": "false",
+    "spark.databricks.delta.merge.materializeSource": "none",  # It is on disk already.
 }
 # Delta reads its log with 50 tasks by default, which suits a table of millions of files.
 _LOG_TASKS, _MAX_LOG_TASKS = "spark.databricks.delta.snapshotPartitions", 4

@@ -13,6 +13,7 @@ from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.tables.delta_log import LOG_FOLDER, DeltaFolder, Transaction
 from kbroker.pipeline.tables.job_lock import LOCK_FILE, another_job
+from kbroker.pipeline.tables.maintenance_policy import retention_properties
 from kbroker.pipeline.tables.progress import SEQUENCE, Progress
 
 FORMAT = 1
@@ -34,6 +35,7 @@ class TrackedTable:
 
     identity: Identity
     progress: Progress
+    loaded_version: int  # Of the Delta log, when `load` read the progress.
 
     def __init__(self, spark: SparkSession, path: PathLike) -> None:
         self.spark = spark
@@ -49,7 +51,7 @@ class TrackedTable:
             if names - {LOG_FOLDER, LOCK_FILE}:
                 raise PipelineError(f"{self.place} holds other files: choose a new or empty folder")
             return False
-        properties = transaction.properties
+        properties, self.loaded_version = transaction.properties, transaction.snapshot.version()
         if _FORMAT not in properties:
             raise PipelineError(
                 f"{self.place} is a Delta table that kbroker did not make: choose another folder"
@@ -72,7 +74,7 @@ class TrackedTable:
         if transaction.exists:
             raise another_job(self.place)
         named = dict(zip(_IDENTITY, identity, strict=True))
-        transaction.describe(schema, {_FORMAT: str(FORMAT), **named})
+        transaction.describe(schema, {_FORMAT: str(FORMAT), **named, **retention_properties()})
         self.identity = identity
         self.commit(transaction, progress)
 
