@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from kbroker.frames.spool import Spool
 
+IDENTITY = "identity"
 MAX_INDEX_BYTES = 8 * 1024 * 1024  # Grouping takes several times as much.
 _BUCKET_BITS = 4
 _MAX_SPLITS = 8
@@ -21,23 +22,24 @@ _MAX_SPLITS = 8
 def last_values(
     chunks: Iterable[pa.RecordBatch], folder: str | None
 ) -> Generator[pa.RecordBatch, None, None]:
-    """Takes and gives batches of `RAW_SCHEMA`, in the order of partitions and offsets. A key whose
-    last record is a tombstone is left out. Records without a key are all kept."""
+    """Takes and gives raw records, in the order of partitions and offsets. Their further column
+    `IDENTITY` tells which keys are the same. A key whose last record is a tombstone is left out.
+    Records without a key are all kept."""
     with Spool(folder) as records, Spool(folder) as index:
         count = 0
         for chunk in chunks:
-            last = _last_rows(chunk, ["key", "partition"])
-            keyless = pc.indices_nonzero(chunk["key"].is_null()).cast(pa.int64())
+            last = _last_rows(chunk, [IDENTITY, "partition"])
+            keyless = pc.indices_nonzero(chunk[IDENTITY].is_null()).cast(pa.int64())
             chunk = chunk.take(pc.unique(pa.concat_arrays([last, keyless])).sort())
             entries = {
-                "key": chunk["key"],
+                "key": chunk[IDENTITY],
                 "partition": chunk["partition"],
                 "time": chunk["timestamp"].cast(pa.int64()).fill_null(-1),
                 "has_value": chunk["value"].is_valid(),
                 "row": pa.arange(count, count + len(chunk)),
             }
             records.append(chunk)
-            index.append(pa.record_batch(entries).filter(chunk["key"].is_valid()))
+            index.append(pa.record_batch(entries).filter(chunk[IDENTITY].is_valid()))
             count += len(chunk)
         bits = bytearray(count // 8 + 1)
         for rows in _current_rows(index, folder, 0):
@@ -45,7 +47,7 @@ def last_values(
                 bits[row >> 3] |= 1 << (row & 7)
         is_current = pa.Array.from_buffers(pa.bool_(), count, [None, pa.py_buffer(bits)])
         for chunk in records:
-            kept = chunk.filter(pc.or_(is_current[: len(chunk)], chunk["key"].is_null()))
+            kept = chunk.filter(pc.or_(is_current[: len(chunk)], chunk[IDENTITY].is_null()))
             is_current = is_current[len(chunk) :]
             if len(kept):
                 yield kept

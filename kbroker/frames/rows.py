@@ -10,15 +10,16 @@ import pyarrow as pa
 
 from kbroker.client.schema_registry import SchemaRegistryClient
 from kbroker.columns.decoder import Decoded, RecordDecoder
+from kbroker.columns.key_identity import KeyIdentities
 from kbroker.columns.raw import KAFKA_FIELD, REJECTED_SCHEMA, kafka_column
 from kbroker.frames.growing_columns import GrowingColumns
-from kbroker.frames.last_values import last_values
+from kbroker.frames.last_values import IDENTITY, last_values
 from kbroker.frames.topic_reader import TopicReader
 
 T = TypeVar("T")
 
 MAX_THREADS = 4
-_NO_KEY = "it has no key, so it is no key's last value"
+_NO_KEY = "the record has no key, and the last value of each key was asked for"
 _BY_PLACE = [((KAFKA_FIELD.name, name), "ascending") for name in ("partition", "offset")]
 
 
@@ -44,6 +45,7 @@ class RowReader:
         """`folder` takes the temporary files."""
         self._records = records
         self._decoder = RecordDecoder(registry)
+        self._keys = KeyIdentities(registry, records.selection.topic, are_primary_keys=False)
         self._folder = folder
         self._columns = GrowingColumns()
         # Arrow parses JSON without the GIL. Records with a schema are decoded with it.
@@ -69,7 +71,8 @@ class RowReader:
         with ExitStack() as stack:
             raws = stack.enter_context(closing(self._records.chunks()))
             if self._records.selection.last_per_key:
-                raws = stack.enter_context(closing(last_values(raws, self._folder)))
+                keyed = (raw.append_column(IDENTITY, self._keys.of(raw["key"])) for raw in raws)
+                raws = stack.enter_context(closing(last_values(keyed, self._folder)))
             pool = ThreadPoolExecutor(self._threads, "kbroker-decode")
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             guesses = deque[_Guess]()
@@ -94,10 +97,10 @@ class RowReader:
         return Chunk(decoded.rows, decoded.rejected)
 
     def _decode(self, raw: pa.RecordBatch, columns: pa.Schema, evolve: bool) -> Decoded:
-        if not (self._records.selection.last_per_key and raw["key"].null_count):
+        if not (self._records.selection.last_per_key and raw[IDENTITY].null_count):
             return self._decoder.decode(raw, columns, evolve=evolve)
-        decoded = self._decoder.decode(raw.filter(raw["key"].is_valid()), columns, evolve=evolve)
-        keyless = raw.filter(raw["key"].is_null())
+        decoded = self._decoder.decode(raw.filter(raw[IDENTITY].is_valid()), columns, evolve=evolve)
+        keyless = raw.filter(raw[IDENTITY].is_null())
         parts = [kafka_column(keyless), keyless["value"], pa.repeat(_NO_KEY, len(keyless))]
         both = [decoded.rejected, pa.record_batch(parts, schema=REJECTED_SCHEMA)]
         return decoded._replace(rejected=pa.concat_batches(both).sort_by(_BY_PLACE))

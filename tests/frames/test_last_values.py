@@ -5,6 +5,7 @@ import pytest
 
 from kbroker.columns.raw import RAW_SCHEMA
 from kbroker.frames import last_values
+from tests.support.schema_records import Stock, avro_record
 
 
 @pytest.mark.kafka_broker(topics={"t": 2})
@@ -36,6 +37,14 @@ def test_no_older_value_stands_in_for_one_that_does_not_fit(kafka_broker, read):
     ] == [(0, True), (1, True), (3, False)]
 
 
+def test_a_key_stays_the_same_when_its_schema_changes(kafka_broker, read):
+    stock, optional = Stock(kafka_broker), {"type": ["null", "string"], "default": None}
+    first, second = avro_record("Key", id="long"), avro_record("Key", id="long", shop=optional)
+    stock.write("t", ({"id": 1}, '{"n": 1}'), ({"id": 2}, '{"n": 2}'), key_by=stock.avro(first))
+    stock.write("t", ({"id": 1}, '{"n": 3}'), ({"id": 2}, None), key_by=stock.avro(second))
+    assert read(last_per_key=True, schema_registry=stock.url)["n"].to_pylist() == [3]
+
+
 def test_more_keys_than_memory_holds(monkeypatch, tmp_path):
     noise, grouped, last_rows = random.Random(0), [], last_values._last_rows  # noqa: SLF001
     monkeypatch.setattr(last_values, "MAX_INDEX_BYTES", 8000)
@@ -56,6 +65,7 @@ def test_more_keys_than_memory_holds(monkeypatch, tmp_path):
         for offset in range(1500)
     ]
     everything = pa.RecordBatch.from_pylist(records, RAW_SCHEMA)
+    everything = everything.append_column(last_values.IDENTITY, everything["key"])
     chunks = [everything.slice(start, 400) for start in range(0, len(records), 400)]
 
     kept = pa.Table.from_batches(last_values.last_values(chunks, str(tmp_path)))
