@@ -86,3 +86,9 @@ def test_null_cells_and_keys():
         (None, b'{"k":null,"n":null}'),
         (b"1.50", b'{"k":1.50,"n":null}'),
     ]
+
+
+def test_amounts_with_a_currency_are_told_to_be_text():
+    notes = []
+    assert column("$-4.50", "$-1", notes=notes) == ['"$-4.50"', '"$-1"']
+    assert notes == ["1.csv, line 2: '$-4.50' makes the column 'n' text"]
