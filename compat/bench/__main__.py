@@ -11,6 +11,7 @@ import kbroker
 from compat.bench import (
     channels,
     chart,
+    delta_table,
     frames,
     growth,
     machine,
@@ -37,6 +38,7 @@ WITHOUT_KAFKA = {
     "stalls": stalls,
     "schema-ids": schema_validation,
     "to-arrow": frames,
+    "table": delta_table,
 }
 MAX_OWN_ROUNDS = 3
 GROUPS = {"defaults": AT_DEFAULTS, "records": RECORDS}

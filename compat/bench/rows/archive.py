@@ -1,11 +1,11 @@
 """The Spark archive job over backlogs of three sizes. A rate that holds means linear time."""
 
-import functools
 import tempfile
 import time
 
 from compat.bench import load
 from compat.bench.row import Figure, Row, Setup, expect, scaled
+from compat.bench.spark import spark_session
 from compat.bench.stream import Stream
 from compat.bench.topics import temporary_topic
 from kbroker import pipeline
@@ -15,18 +15,12 @@ PARTITIONS = 4
 RECORDS_PER_BATCH = 500
 
 
-@functools.cache
-def _spark():
-    quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
-    return pipeline.spark_session(quiet | {"spark.log.level": "ERROR"})
-
-
 def measure(broker, scale):
     return [_rate(broker, millions * 1_000_000, scale) for millions in MILLIONS]
 
 
 def _rate(broker, full_size, scale):
-    spark, batches = _spark(), scaled(full_size / PARTITIONS / RECORDS_PER_BATCH, scale)
+    spark, batches = spark_session(), scaled(full_size / PARTITIONS / RECORDS_PER_BATCH, scale)
     records = batches * PARTITIONS * RECORDS_PER_BATCH
     with temporary_topic(broker, PARTITIONS) as topic, tempfile.TemporaryDirectory() as folder:
         streams = [Stream(topic, n, records_per_batch=RECORDS_PER_BATCH) for n in range(PARTITIONS)]
