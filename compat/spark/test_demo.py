@@ -39,7 +39,8 @@ def test_demo_prints_the_figures_of_the_csv(monkeypatch):
     [(busiest, flights)] = aircraft.most_common(1)
     assert demo.stdout.splitlines()[-2:] == [
         f"{len(aircraft):,} aircraft; the busiest, {busiest}, flew {flights} times",
-        f"{total} flights loaded, {total} archived, {total} measured, {total} verified",
+        f"{total} flights loaded, {total} archived, {total} measured, {total} verified, "
+        f"{total} in the table",
     ]
     # Some Javas print a few warnings of their own; Spark unquieted prints scores of lines.
     assert demo.stderr.count("\n") < 10, demo.stderr
