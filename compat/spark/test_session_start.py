@@ -96,18 +96,24 @@ def test_jar_folder_needs_no_download(jars_dir, mirror, broker, topic, tmp_path)
     folder = shutil.copytree(jars_dir, tmp_path / "a name with spaces")
     zipfile.ZipFile(tmp_path / "own.jar", "w").close()
     CONFLUENT.produce(broker.bootstrap_servers, topic, [Record(b"one"), Record(b"two")])
+    for jar in folder.glob("io.*.jar"):  # A folder of 0.1.0 has none of Delta's.
+        jar.unlink()
     script = run_script(
         f"""
         spark = spark_session({{"spark.jars": "{tmp_path}/own.jar,{tmp_path}/typo.jar"}})
         print("jars for executors:", spark.sparkContext._jsc.sc().listJars().size())
-        options = {{"kafka.bootstrap.servers": "{broker.bootstrap_servers}"}}
+        address = "{broker.bootstrap_servers}"
+        options = {{"kafka.bootstrap.servers": address}}
         print("records:", spark.read.load(format="kafka", subscribe="{topic}", **options).count())
+        from kbroker.pipeline import table
+        table(spark, "{tmp_path}/table", topic="{topic}", bootstrap_servers=address)
         """,
         KBROKER_SPARK_JARS_DIR=folder,
         KBROKER_MAVEN_MIRROR=mirror.url,
     )
     assert script.stdout == "jars for executors: 5\nrecords: 2\n", script.stderr
     assert "typo.jar does not exist" in script.stderr
+    assert "refused: This SparkSession lacks Delta Lake" in script.stderr
 
 
 def test_setting_that_spark_rejects(mirror, connector):

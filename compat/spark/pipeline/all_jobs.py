@@ -33,8 +33,18 @@ def main(bootstrap_servers, folder, master):
             "measured": measured.topics["orders"].records,
             "same": verified.same,
             "findings": verified.findings,
+            "table": table_sum(spark, str(Path(folder, "table")), at),
         }
     print(json.dumps(outcome))
+
+
+def table_sum(spark, path, at):
+    """Or the reason why there is no table."""
+    try:
+        pipeline.table(spark, path, topic="orders", once=True, max_batch_records=ROWS // 2, **at)
+    except pipeline.PipelineError as error:
+        return str(error)
+    return spark.read.load(path, format="delta").selectExpr("sum(n)").first()[0]
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""The jobs on Spark 3.5, and on a standalone master with two workers."""
+"""The jobs on the newest Spark, on Spark 3.5, and on a standalone master with two workers."""
 
 import json
 import os
 import re
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -21,7 +22,10 @@ from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[3]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "SPARK_LOCAL_IP": "127.0.0.1"}
-pytestmark = [pytest.mark.release, pytest.mark.timeout(600)]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+SPARK_EXTRA = *PROJECT["dependencies"], *PROJECT["optional-dependencies"]["spark"]
+INSTALL_TABLES = 'run pip install "kbroker[tables]"'
+pytestmark = pytest.mark.timeout(600)
 
 
 def jobs(python, broker, folder, master):
@@ -31,25 +35,35 @@ def jobs(python, broker, folder, master):
 
 
 def check(process, broker):
-    """Returns Spark's version."""
+    """Returns Spark's version, and the table's sum or the reason why there is no table."""
     output = process.stdout.read()
     assert process.wait() == 0
     outcome = json.loads(output.splitlines()[-1])
-    version = outcome.pop("spark")
+    version, table = outcome.pop("spark"), outcome.pop("table")
     assert outcome == {"sum": sum(range(ROWS)), "measured": ROWS, "same": ROWS, "findings": []}
     assert Topic(broker, "copy").read() == Topic(broker, "orders").read()
-    return version
+    return version, table
 
 
+def test_the_newest_spark_without_the_tables_extra(broker, tmp_path):
+    """That extra holds back the PySpark of all other tests."""
+    with jobs(python_with(*SPARK_EXTRA), broker, tmp_path, "local[2]") as process:
+        _, table = check(process, broker)
+    assert INSTALL_TABLES in table
+
+
+@pytest.mark.release
 def test_spark_3_5(broker, tmp_path):
     python = python_with("pyspark==3.5.*", "confluent-kafka", "crc32c", "chardet", "clevercsv")
     pip = sys.executable, "-m", "pip", "--python", python, "--quiet"
     report = json.loads(output_of(*pip, "install", "--dry-run", "--report", "-", f"{ROOT}[spark]"))
     assert [each["metadata"]["name"] for each in report["install"]] == ["kbroker"]
     with jobs(python, broker, tmp_path, "local[2]") as process:
-        assert check(process, broker).startswith("3.5.")
+        version, table = check(process, broker)
+    assert version.startswith("3.5.") and INSTALL_TABLES in table
 
 
+@pytest.mark.release
 def test_a_cluster_that_loses_a_worker(broker, tmp_path):
     home = Path(pyspark.__file__).parent
     environment = ENVIRONMENT | {
@@ -84,5 +98,11 @@ def test_a_cluster_that_loses_a_worker(broker, tmp_path):
         wait_until(lambda: second_batch.exists() or process.poll(), programs.JVM_TIMEOUT_S)
         assert psutil.Process(victim.pid).children(), "the worker runs no executor"
         programs.kill(victim)
-        check(process, broker)
+        assert check(process, broker)[1] == sum(range(ROWS))
         assert master_says("Removing worker")
+
+        bare = python_with("crc32c")
+        arguments = "--topic", "orders", "--to", tmp_path / "other", "--once", "--master", url
+        environment = ENVIRONMENT | {"PYSPARK_PYTHON": str(bare)}
+        ended = programs.run("table", Topic(broker), *arguments, env=environment)
+        assert "The Python of Spark's executors lacks pyarrow" in ended.stderr
