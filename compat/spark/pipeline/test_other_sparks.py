@@ -54,7 +54,7 @@ def test_the_newest_spark_without_the_tables_extra(broker, tmp_path):
 
 @pytest.mark.release
 def test_spark_3_5(broker, tmp_path):
-    python = python_with("pyspark==3.5.*", "confluent-kafka", "crc32c", "chardet", "clevercsv")
+    python = python_with("pyspark==3.5.*", *SPARK_EXTRA)
     pip = sys.executable, "-m", "pip", "--python", python, "--quiet"
     report = json.loads(output_of(*pip, "install", "--dry-run", "--report", "-", f"{ROOT}[spark]"))
     assert [each["metadata"]["name"] for each in report["install"]] == ["kbroker"]
