@@ -1,11 +1,13 @@
 """A table's folder stays small. tests/pipeline/test_maintenance_policy.py runs whole days."""
 
+import json
 import os
 import time
 
 import pytest
 from deltalake import DeltaTable
 
+from compat.spark.pipeline import programs
 from compat.spark.pipeline.tables import as_json, keep_table, rejected, values_in
 
 
@@ -31,7 +33,11 @@ def test_files_are_merged_and_removed_once_their_history_has_expired(
 
     for each in killed:
         os.utime(each, (time.time() - 5,) * 2)
-    keep_table(spark, orders, path, keep_history_s=0)
+    if batches < 20:
+        keep_table(spark, orders, path, keep_history_s=0)
+    else:  # Only a command shows what its JVM prints.
+        arguments = "--topic", orders.name, "--to", path, "--once", "--keep-history", "0s", "--json"
+        assert json.loads(programs.run("table", orders, *arguments).stdout)["records"] == 0
     assert values_in(path) == values
     assert len(list(path.glob("*.parquet"))) == len(table.file_uris())
     assert not any(each.exists() for each in killed)

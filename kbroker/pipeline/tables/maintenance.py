@@ -66,13 +66,24 @@ class Maintenance:
         if listing.is_vacuum_due(cutoff_s, has_unused_files=data_files > used_files):
             # If another job is in a long batch, it must fail to commit the files that go now.
             table.commit(table.begin(), table.progress)
-            self._delta_table().vacuum()
+            self._vacuum()
         # Delta's own cleaning of the log leaves whole days.
         unfinished = [
             name for name, at in times_s.items() if name.endswith(".tmp") and at < cutoff_s
         ]
         for name in sorted({*listing.expired(cutoff_s), *listing.old_checksums(), *unfinished}):
             (log_folder / name).remove()
+
+    def _vacuum(self) -> None:
+        """Delta prints a line, which must not get into a command's output, such as its JSON."""
+        java = cast(Any, self._table.spark._jvm)
+        console = getattr(getattr(java.scala, "Console$"), "MODULE$")
+        out = console.out()
+        console.setOutDirect(java.java.io.PrintStream(java.java.io.ByteArrayOutputStream()))
+        try:
+            self._delta_table().vacuum()
+        finally:
+            console.setOutDirect(out)
 
     def _remove_hadoop_checksums(self) -> None:
         """Hadoop puts a hidden file beside each local one. Parquet has checksums of its own."""
