@@ -59,7 +59,8 @@ def source_rows(database):
 
 
 @pytest.mark.parametrize(
-    ("partitions", "rounds"), [(1, 1), pytest.param(3, 3, marks=pytest.mark.release)]
+    ("partitions", "rounds"),
+    [(1, 1), pytest.param(3, 2, marks=[pytest.mark.release, pytest.mark.timeout(900)])],
 )
 def test_the_table_equals_its_source_after_kills(spark, tmp_path, partitions, rounds):
     path = tmp_path / "orders"

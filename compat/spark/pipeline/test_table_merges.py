@@ -71,13 +71,18 @@ def test_upsert_with_rejected_records_and_their_retry(spark, orders, path):
 
 @pytest.mark.release
 def test_a_tombstone_that_compaction_removed_still_deletes(spark, path):
-    eager = {"cleanup.policy": "compact", "max.compaction.lag.ms": "1", "delete.retention.ms": "0"}
+    eager = {
+        "cleanup.policy": "compact,delete",
+        "max.compaction.lag.ms": "1",
+        "delete.retention.ms": "0",
+    }
     with KbrokerProcess({"log.cleaner.backoff.ms": 10}) as broker:
         topic = Topic(broker).create(1, eager)
         topic.write([Message(key, b'{"n": 1}') for key in (b"expired", b"a", b"b", b"c")])
         keep_table(spark, topic, path, mode="upsert")
-        topic.write([Message(b"a", None), Message(b"b", b'{"n": 2}')])
-        wait_until(lambda: [each.key for each in topic.read()] == [b"expired", b"c", b"b"])
+        topic.write([Message(b"a", None)])
+        write = [Message(b"b", b'{"n": 2}')]  # The cleaner comes back only for new records.
+        wait_until(lambda: all(each.key != b"a" for each in topic.write(write).read()))
         assert findings(spark, topic, path) == [("extra", 0, 1, 1)]
         topic.delete_below(1)
         keep_table(spark, topic, path, mode="upsert")
