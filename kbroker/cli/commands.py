@@ -203,6 +203,8 @@ def _export(commands: Any) -> None:
     add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
     add("--last-per-key", action="store_true",
         help="only the last value of each key; a tombstone deletes")
+    add("--allow-rejected", action="store_true",
+        help="exit with 0 instead of 3 if records do not fit")
     add_registry(parser, "decode values by their schemas")
 
 

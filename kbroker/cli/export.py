@@ -13,8 +13,10 @@ from kbroker.client.schema_registry import SchemaRegistryClient
 from kbroker.frames.extra import arrow_extra
 from kbroker.frames.selection import select
 
+_SOME_REJECTED = 3  # Unlike after a failure, the file is written.
 
-def export(options: Options) -> None:
+
+def export(options: Options) -> int:
     with arrow_extra("'kbroker export'"):
         from kbroker.frames import exporting
         from kbroker.frames.topic_reader import TopicReader
@@ -41,6 +43,7 @@ def export(options: Options) -> None:
         {"file": options.file, **counts, "rejected_file": rejected_file},
         f"Exported {counted(result.rows, 'row')} to {options.file} ({size_text(result.bytes)}).",
     )
+    return _SOME_REJECTED if result.rejected and not options.allow_rejected else 0
 
 
 @contextmanager

@@ -238,7 +238,9 @@ def _uuid_text(data: bytes) -> str:
 
 def _read_as_json(node: Schema, field: str, payload: bytes, position: int) -> tuple[str, int]:
     value, end = decoder.Decoder(payload, as_json=True).read_part(node, position)
-    text = json_text(value)
-    if limits.cells_of_longest([text]) > limits.MAX_CELLS_PER_BYTE * (1 + end - position):
-        raise ValueError(limits.too_many_cells(field))
-    return text, end
+    allowed = limits.MAX_CELLS_PER_BYTE * (1 + end - position)
+    if limits.cells_of_json(value) <= allowed:
+        text = json_text(value)
+        if limits.cells_of_longest([text]) <= allowed:
+            return text, end
+    raise ValueError(limits.too_many_cells(field))

@@ -11,6 +11,7 @@ from kbroker.columns import typed
 from kbroker.columns.connect_json import decode_structs, enveloped_structs
 from kbroker.columns.evolution import field_count, fit, merge_columns, struct_of
 from kbroker.columns.framed import FramedGroup, framed_groups
+from kbroker.columns.names import FieldPath
 from kbroker.columns.plain_json import read_json
 from kbroker.columns.raw import KAFKA_FIELD, REJECTED_SCHEMA, kafka_column
 from kbroker.columns.typed_limits import MAX_FIELDS_OF_SCHEMAS
@@ -29,6 +30,7 @@ class Decoded(NamedTuple):
     rejected: pa.RecordBatch  # In `REJECTED_SCHEMA`.
     columns: pa.Schema
     is_tombstone: pa.BooleanArray  # For each row. A tombstone's columns are null.
+    empty_fields: frozenset[FieldPath] = frozenset()  # Of plain JSON, as in `JsonRows`.
 
 
 class Part(NamedTuple):
@@ -66,12 +68,13 @@ class RecordDecoder:
         texts = values if len(plain) == len(values) else values.take(plain)
         if evolve and parts:
             columns = _grown(columns, parts, plain, texts)
+        empty_fields = frozenset[FieldPath]()
         if len(plain):
             read = read_json(texts, columns, evolve=evolve and not parts)
-            columns = read.columns
+            columns, empty_fields = read.columns, read.empty_fields
             parts.append(Part(plain, read.rows))
             reasons |= _by_position(plain, read.reasons)
-        return _assembled(raw, values, columns, parts, reasons)
+        return _assembled(raw, values, columns, parts, reasons)._replace(empty_fields=empty_fields)
 
     def _by_schema(
         self, group: FramedGroup, columns: pa.Schema, evolve: bool, reasons: dict[int, str]
@@ -139,7 +142,7 @@ def _grown(
     earlier: list[pa.StructArray] = []
     for _, part in sorted(turns.items()):
         if part is None:
-            rows, _, new = read_json(texts, columns, evolve=True)
+            rows, _, new, _ = read_json(texts, columns, evolve=True)
         else:
             rows, new = part.rows, pa.schema(list(part.rows.type))
         narrow, wide = (merge_columns(columns, new, widen=each) for each in (False, True))

@@ -71,7 +71,7 @@ def decode_json_schema(
     if texts:
         # A declared type comes first. Whether the known column can hold it is for the caller.
         start = merge_columns(declared, columns, widen=False)
-        rows, faults, _ = read_json(pa.array(texts, pa.binary()), start, evolve=evolve)
+        rows, faults, *_ = read_json(pa.array(texts, pa.binary()), start, evolve=evolve)
         if faults:
             rows = rows.filter([at not in faults for at in range(len(rows))])
             reasons |= {indexes[at]: fault for at, fault in faults.items()}

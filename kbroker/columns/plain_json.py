@@ -18,7 +18,7 @@ import pyarrow.json
 
 from kbroker.columns.evolution import MisfitError, fit, struct_of
 from kbroker.columns.json_columns import MAX_FIELDS, VALUE_FIELD, JsonColumns
-from kbroker.columns.names import shown
+from kbroker.columns.names import FieldPath, shown
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class JsonRows(NamedTuple):
     rows: pa.StructArray  # One for each value. It is of no use where the value has a reason.
     reasons: dict[int, str]
     columns: pa.Schema
+    empty_fields: frozenset[FieldPath]  # They have no column, and held an array or an object.
 
 
 class _UnparsedError(Exception):
@@ -51,11 +52,12 @@ def read_json(values: pa.BinaryArray, columns: pa.Schema, *, evolve: bool) -> Js
     if reader.outdated:
         readers.insert(0, _Reader(values[: reader.outdated], JsonColumns(columns, evolve=False)))
         readers[0].read()
-    for each in readers:
-        for path in sorted(map(shown, each.judge.empty_fields)):
-            _warn_of_empty(path)
+    empty_fields = frozenset(path for each in readers for path in each.judge.empty_fields)
+    for path in sorted(map(shown, empty_fields)):
+        _warn_of_empty(path)
     pieces = [piece for each in readers for piece in each.pieces]
-    return JsonRows(pa.concat_arrays(pieces), readers[0].reasons | reader.reasons, columns)
+    reasons = readers[0].reasons | reader.reasons
+    return JsonRows(pa.concat_arrays(pieces), reasons, columns, empty_fields)
 
 
 @lru_cache(MAX_FIELDS)  # Once for each field.

@@ -3,8 +3,9 @@
 The protobuf library parses the records, and each field is then taken from all of them at once.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import chain, compress
 from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
@@ -20,8 +21,9 @@ from kbroker.columns.nesting import json_text, list_of, map_of, spread, struct_o
 from kbroker.columns.protobuf_batches import parse_all
 from kbroker.columns.protobuf_types import Extract
 from kbroker.schemas.avro.record_errors import FieldError
-from kbroker.schemas.protobuf.records import RecordCodec, messages_in
-from kbroker.schemas.schema import InvalidSchemaError
+from kbroker.schemas.protobuf.any_payloads import ANY
+from kbroker.schemas.protobuf.records import MAX_ANY_DEPTH, RecordCodec, messages_in
+from kbroker.schemas.schema import InvalidRecordError, InvalidSchemaError
 
 # A field hides a message's attribute of the same name, and reading a record needs these.
 _MESSAGE_ATTRIBUTES = {
@@ -49,7 +51,7 @@ def decode_protobuf(
     indexes: Sequence[int] = range(len(contents))
     if reasons:
         indexes = [at for at in indexes if at not in reasons]
-    if plan.wide_fields:
+    if plan.wide_fields or plan.in_json:
         by_index = dict(zip(indexes, messages, strict=True))
         for at, message in by_index.items():
             if field := plan.field_past_cells(message, len(contents[at])):
@@ -69,7 +71,7 @@ class _Plan:
         # The repeated fields whose items may take more cells than their bytes allow.
         self.wide_fields: dict[FieldDescriptor, int] = {}
         self._codec = codec
-        self._in_json: set[Descriptor] = set()
+        self.in_json: set[Descriptor] = set()
         self._budget = limits.FieldBudget()
         self._part = self._message(root, None, limits.Place())
 
@@ -81,13 +83,25 @@ class _Plan:
 
     def field_past_cells(self, root: Any, size: int) -> FieldDescriptor | None:
         left = limits.MAX_FREE_CELLS + limits.MAX_CELLS_PER_BYTE * size
-        for message in messages_in(root):
-            for field, value in message.ListFields():
-                if field in self.wide_fields:
-                    left -= len(value) * self.wide_fields[field]
-                    if left < 0:
-                        return field
+        with suppress(InvalidRecordError):  # Making the JSON text names an `Any`'s fault.
+            for field, cells in self._cells(root, 0):
+                if (left := left - cells) < 0:
+                    return field
         return None
+
+    def _cells(self, root: Any, any_depth: int) -> Iterator[tuple[FieldDescriptor, int]]:
+        message: Any
+        for message in messages_in(root):
+            is_json = any_depth or message.DESCRIPTOR in self.in_json
+            for field, value in message.ListFields():
+                count = len(value) if field.is_repeated else 1
+                yield field, count * self.wide_fields.get(field, 0)
+                if is_json:
+                    yield field, _name_cells(field) + count * _item_cells_in_json(field)
+            is_any = message.DESCRIPTOR.full_name == ANY and any_depth < MAX_ANY_DEPTH
+            if is_any and (inner := self._codec.unpacked(message)) is not None:
+                yield message.DESCRIPTOR.fields[1], _default_cells(inner.DESCRIPTOR)
+                yield from self._cells(inner, any_depth + 1)
 
     def _message(
         self, message: Descriptor, field: FieldDescriptor | None, place: limits.Place
@@ -97,7 +111,7 @@ class _Plan:
         if extract := protobuf_types.single_value(message, field):
             return _Part(extract)
         if protobuf_types.is_json(message) or place.has_no_columns(message.full_name):
-            self._note_wide_fields_in_json(message)
+            self._note_in_json(message)
             return _Part(partial(converted, convert=self._json_text, to=pa.string()))
         fields = {each.name: each for each in message.fields}
         if hiding := sorted(_MESSAGE_ATTRIBUTES.intersection(fields)):
@@ -178,20 +192,12 @@ class _Plan:
             return _Part(_unsigned)
         return _Part(lambda values: Column(pa.array(values, _STORED_TYPES[field.cpp_type])))
 
-    def _note_wide_fields_in_json(self, root: Descriptor) -> None:
-        """JSON text also has the fields that a message leaves at their defaults."""
+    def _note_in_json(self, root: Descriptor) -> None:
         pending = [root]
         while pending:
-            if (message := pending.pop()) in self._in_json:
-                continue
-            self._in_json.add(message)
-            for field in message.fields:
-                if inner := field.message_type:
-                    pending.append(inner)
-                    is_map = inner.GetOptions().map_entry
-                    item = inner.fields[1].message_type if is_map else inner
-                    if field.is_repeated and item:
-                        self._note_cells(field, len(item.fields))
+            if (message := pending.pop()) not in self.in_json:
+                self.in_json.add(message)
+                pending += filter(None, (field.message_type for field in message.fields))
 
     def _note_cells(self, field: FieldDescriptor, cells_of_item: int) -> None:
         if cells_of_item > limits.MAX_CELLS_PER_BYTE:
@@ -199,6 +205,29 @@ class _Plan:
 
     def _json_text(self, message: Any) -> str:
         return json_text(self._codec.to_json(message))
+
+
+@lru_cache(4096)
+def _item_cells_in_json(field: FieldDescriptor) -> int:
+    """What the schema's names add to the text of each of the field's values."""
+    inner: Any = field.message_type
+    if inner and inner.GetOptions().map_entry:
+        return _item_cells_in_json(inner.fields[1])
+    if field.enum_type:
+        return limits.cells_of_longest(each.name for each in field.enum_type.values)
+    return _default_cells(inner) if inner else 0
+
+
+@lru_cache(4096)
+def _default_cells(message: Descriptor) -> int:
+    """JSON text also has the fields that a message leaves at their defaults."""
+    fields = [each for each in message.fields if not each.has_presence]
+    enums = [each for each in fields if each.enum_type]
+    return sum(map(_name_cells, fields)) + sum(map(_item_cells_in_json, enums))
+
+
+def _name_cells(field: FieldDescriptor) -> int:
+    return limits.cells_of_longest([field.full_name if field.is_extension else field.name])
 
 
 def _number(field: FieldDescriptor) -> int:

@@ -45,6 +45,20 @@ def cells_of_longest(texts: Iterable[str]) -> int:
     return 1 + max(map(len, texts), default=0) // _CELL_BYTES
 
 
+def cells_of_json(value: object) -> int:
+    """The least that its text would take. The value shares its names, and the text repeats them."""
+    chars, pending = 0, [value]
+    while pending:
+        if isinstance(each := pending.pop(), str):
+            chars += len(each)
+        elif isinstance(each, dict):
+            chars += sum(map(len, each))
+            pending += each.values()
+        elif isinstance(each, list):
+            pending += each
+    return 1 + chars // _CELL_BYTES
+
+
 def too_many_cells(field: str) -> str:
     return (
         f"Field {field[:200]!r}: its items would take more than {MAX_CELLS_PER_BYTE} cells of "

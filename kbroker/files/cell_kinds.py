@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-_MISSING = re.compile(r"\W*|n/?a|n\.a\.|\\n|nan|null|nil|none|unknown|-?inf(inity)?|#.*[!?]|#n/a")
+_MISSING = re.compile(
+    r"\W*|n/?a|n\.a\.|\\n|nan|null|nil|none|unknown|tb[acd]|-?inf(inity)?|#.*[!?]|#n/a"
+)
 _NUMBER = re.compile(r"[-+(\u2212]?[$€£¥]?-?\.?\d[\d.,'\s]*(e[+-]\d+)?\s?[%$€£)-]?")
 _DATE = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|\d\d?:\d\d)([t :].*)?")
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.\w+|https?://\S+")

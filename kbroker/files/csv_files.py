@@ -58,6 +58,8 @@ def check_files(
             )
     check_key(options.key, first.columns)
     surveys = files.scan({each.name: partial(survey_file, each, options) for each in layouts})
+    for warning in filter(None, (each["warning"] for each in surveys.values())):
+        note(warning)
     surveyed = [(each, surveys[each.name]) for each in layouts]
     columns = choose_columns(surveyed, options, field_types(first.columns), note)
     return CheckedFiles(

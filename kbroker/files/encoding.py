@@ -28,6 +28,12 @@ _WORD = re.compile(rb"[\x40-\xff]+")
 _SYMBOLS = "€°®©™“”‘’–—…•§µ²½\xa0".encode(_WESTERN)  # noqa: RUF001
 _POUND = "£".encode(_WESTERN)  # Before a letter, it is Windows-1250's Ł.
 _ICELANDIC = frozenset("ðþýÐÞÝ")  # Or Turkish, which chardet scores alike in a short sample.
+# Short samples that chardet gives to any code page: signs and words that stand alone, Latin words
+# with only those accents that Windows-1250 shares, and a Nordic ø where no Czech ř stands.
+_PLAINLY_WESTERN = re.compile(
+    r"[àØ×÷±¥¼¾]|[ck]?m³|(?=.*[a-z]{2})[a-záâäçéëíîóôöúüß]*([b-df-hj-np-tv-z]ø)?",  # noqa: RUF001
+    re.IGNORECASE,
+)
 _SURE_CONFIDENCE, _SURE_LEAD = 0.2, 4
 
 
@@ -92,7 +98,8 @@ def detected_encoding(name: str, evidence: Evidence) -> str:
     (best, confidence), (_, second), *_ = *readings.values(), ("", 0.0), ("", 0.0)
     western = words.decode(_WESTERN, "replace")
     share = readings.get(western, ("", 0.0))[1] / (confidence or 1)
-    if share < (1 if _ICELANDIC & set(western) else 0.5):
+    is_plain = all(map(_PLAINLY_WESTERN.fullmatch, western.split()))
+    if not is_plain and share < (1 if _ICELANDIC & set(western) else 0.5):
         if confidence >= max(_SURE_CONFIDENCE, _SURE_LEAD * second) and not evidence["has_utf8"]:
             return best
         example = words.split()[0][:40]

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Sequence
 from kbroker.files.cell_kinds import is_typed, kind_of
 from kbroker.files.errors import FileError, shown
 from kbroker.files.layout import Layout
+from kbroker.files.numbers import PATTERNS
 from kbroker.files.rows import Row
 
 _LAST_ROWS, _COMPARED_ROWS = 5, 200
 _MAX_SUMMED_ROWS = 10_000
+_ROUNDING = 0.02
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|suma|summa|gesamt(summe)?|razem|итого|"
     r"合计|总计|合計|합계)\s*:?|(opening|closing) balance:?",
@@ -33,7 +35,8 @@ class FooterCheck:
             for n in range(len(self._sums)):
                 self._sums[n] += _sum(cells[n] for _, cells in batch)
 
-    def finish(self) -> None:
+    def finish(self) -> str | None:
+        """Returns a warning if the last row is a record that is labelled as a total."""
         rows = list(self._rows)
         for count in range(min(_LAST_ROWS, len(rows) - 1), 0, -1):
             above, footer = rows[:-count], rows[-count:]
@@ -44,6 +47,13 @@ class FooterCheck:
                     f"{shown(cells, self._layout.dialect.delimiter)}: give --skip-footer {count} "
                     "to leave it out, or --skip-footer 0 if it is a record"
                 )
+        if len(rows) > 1 and _TOTAL.fullmatch(rows[-1][1][0].strip()):
+            line, cells = rows[-1]
+            return (
+                f"{self._layout.name}, line {line}: {shown(cells, self._layout.dialect.delimiter)} "
+                "is taken for a record; if it is a total, give --skip-footer 1"
+            )
+        return None
 
     def _is_footer(self, row: Row, above: list[Row], footer: list[Row]) -> bool:
         cells = [cell.strip() for cell in row[1]]
@@ -54,7 +64,9 @@ class FooterCheck:
         if len(cells) == 1 or label in columns[first]:
             return False
         if _TOTAL.fullmatch(label) and "words" not in map(kind_of, others):
-            return True
+            is_in_line = footer == [row] and row[0] == above[-1][0] + 1
+            is_name = label.isalpha() and not is_typed(map(kind_of, columns[first]))
+            return not (is_in_line and is_name and all(cells) and self._lacks_sums(cells, columns))
         # Any other footer leaves a cell empty that the records fill.
         if not any(not cell and all(column) for cell, column in zip(cells, columns, strict=True)):
             return False
@@ -62,7 +74,20 @@ class FooterCheck:
             return True
         if is_word and not any(others) and footer[0][0] > above[-1][0] + 1:
             return True
-        return len(above) > 1 and self._holds_sums(cells, footer)
+        # The third of a few named amounts is often the sum of the first two.
+        return len(above) > 1 + is_word and self._holds_sums(cells, footer)
+
+    def _lacks_sums(self, cells: list[str], columns: list[tuple[str, ...]]) -> bool:
+        """Whether the last row's numbers surely sum up nothing, even rounded or after subtotals."""
+        if self._count > _MAX_SUMMED_ROWS:
+            return False
+        for cell, column, with_own in zip(cells[1:], columns[1:], self._sums[1:], strict=True):
+            if not all(map(PATTERNS[None].fullmatch, {cell, *column} - {"", self._null or ""})):
+                return False
+            own = _sum([cell])
+            if any(math.isclose(n * own, with_own - own, rel_tol=_ROUNDING) for n in (1, 2)):
+                return False
+        return True
 
     def _holds_sums(self, cells: list[str], footer: list[Row]) -> bool:
         if self._count > _MAX_SUMMED_ROWS:

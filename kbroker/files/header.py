@@ -11,6 +11,7 @@ from kbroker.files.rows import Row
 
 _MAX_PREAMBLE_ROWS = 50
 _YEAR = re.compile(r"(1[89]|20)\d\d")
+_SIZE_OF_YEAR = re.compile(r"-?\d{3,5}(\D.*)?")  # Above such amounts, 2000 may be one more.
 
 
 def find_header(
@@ -108,6 +109,8 @@ class _Sample:
             if len(cells) != self._width or set(kinds) - {"words", "missing"} or cells == names:
                 continue
             is_set_apart = self._lines[other] > self._lines[other - 1] + 1
+            if not (is_odd or is_set_apart) and self._recurs(other):
+                continue
             if columns := self._words_above_values(other):
                 # One word among a column's numbers is a value, if the rows above it are records.
                 has_records = other > at + 1 and all(
@@ -146,18 +149,32 @@ class _Sample:
         return None
 
     def _has_series(self, at: int) -> bool:
-        """Whether the names that are numbers are years at even steps, or pandas' 0, 1, 2."""
+        """Whether the names that are numbers are years, ranks, percentiles or pandas' 0, 1, 2."""
         names = self._rows[at]
         if not names[0] and names[1:] == [str(n) for n in range(len(names) - 1)]:
             return True
         columns = [n for n, kind in enumerate(self._kinds[at]) if kind == "number"]
-        if len(columns) < 2 or not all(_YEAR.fullmatch(names[n]) for n in columns):
-            return False
-        steps = {int(names[b]) - int(names[a]) for a, b in pairwise(columns)}
+        numbers = [names[n] for n in columns]
         below = [row[n] for row in self._rows[at + 1 :] for n in columns if n < len(row) and row[n]]
-        return (
-            len(steps) == 1 and 0 < abs(min(steps)) <= 10 and not all(map(_YEAR.fullmatch, below))
-        )
+        if all(each.endswith("%") for each in numbers):
+            return bool(below) and not any(each.endswith("%") for each in below)
+        if not all(map(_YEAR.fullmatch, numbers)):
+            ranks = [str(n + 1) for n in range(len(numbers))]
+            return len(numbers) > 2 and numbers == ranks and columns[0] > 0
+        if all(map(_YEAR.fullmatch, below)):
+            return False
+        steps = [int(b) - int(a) for a, b in pairwise(numbers)]
+        is_ordered = all(each > 0 for each in steps) or all(each < 0 for each in steps)
+        is_even = len(set(steps)) == 1 and abs(steps[0]) <= 10
+        is_unlike = not any(map(_SIZE_OF_YEAR.fullmatch, below))
+        return is_ordered and (is_even or is_unlike or self.is_confirmed(at))
+
+    def _recurs(self, at: int) -> bool:
+        """Whether a later record has a word of the row in the same column, as names seldom are."""
+        cells = self._rows[at]
+        later = [row for row in self._rows[at + 1 :] if len(row) == len(cells) and row != cells]
+        words = (n for n, kind in enumerate(self._kinds[at]) if kind == "words")
+        return any(row[n] == cells[n] for n in words for row in later)
 
     def _names_one_column(self) -> bool:
         """Whether a delimiter ends each line of a file with one column."""

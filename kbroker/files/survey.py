@@ -23,6 +23,7 @@ class ColumnSurvey(TypedDict):
 class Survey(TypedDict):
     rows: int
     columns: dict[str, ColumnSurvey]
+    warning: str | None
 
 
 def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) -> Survey:
@@ -44,9 +45,8 @@ def survey_file(layout: Layout, options: CsvOptions, chunks: Iterable[bytes]) ->
         lines, rows = zip(*batch, strict=True)
         for column, cells in zip(columns.values(), zip(*rows, strict=True), strict=True):
             _add(column, lines, cells, options)
-    if options.skip_footer is None:
-        footer.finish()
-    return {"rows": count, "columns": columns}
+    warning = footer.finish() if options.skip_footer is None else None
+    return {"rows": count, "columns": columns, "warning": warning}
 
 
 def _add(

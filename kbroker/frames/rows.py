@@ -93,7 +93,7 @@ class RowReader:
             decoded = self._decode(guess.raw, self.columns, evolve)
         if not (allowed := self._columns.allowed(decoded.columns)).equals(decoded.columns):
             decoded = self._decode(guess.raw, allowed, False)
-        self._columns.grow(decoded.columns, decoded.rows)
+        self._columns.grow(decoded)
         return Chunk(decoded.rows, decoded.rejected)
 
     def _decode(self, raw: pa.RecordBatch, columns: pa.Schema, evolve: bool) -> Decoded:

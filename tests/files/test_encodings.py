@@ -20,6 +20,7 @@ def test_a_file_gives_the_clean_ones_records(saved_as, chunk_bytes):
     "text",
     [
         *("Zoë", "Café Nero", "Müller", "Größe", "São Paulo", "Søren Ærø", "Niño", "Þórður"),
+        *("café", "Tromsø", "Bodø Müller", "ÉCOLE", "2 à 3", "Ø 12", "±5", "¥100", "µg/m³"),
         *("£5", "5 €", "20°C", "“hi” – it’s", "„Gruß“", "1\xa0234", "Nestlé®", "Škoda"),  # noqa: RUF001
     ],
 )
@@ -33,6 +34,7 @@ def test_windows_1252_needs_no_flag(text):
     ("text", "encoding"),
     [
         *((text, "cp1250") for text in ("Łódź", "Łukasz", "Dvořák", "Győr", "Kovačić", "Braşov")),
+        ("Kovář", "cp1250"),
         *((text, "cp1254") for text in ("Erdoğan", "Işık")),  # noqa: RUF001
         ("Иван", "cp1251"),
         ("Αθήνα", "cp1253"),

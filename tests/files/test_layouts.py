@@ -65,6 +65,8 @@ def test_a_skipped_title_is_told():
     [
         "ann,1.5\nbob,2\n",
         "ann,2000\nbob,150\n",
+        "ann,1985\nbob,1990\n",
+        "ann,5%\nbob,7%\n",
         "2026-01-05,Tea\n2026-01-06,Pay\n",
         "ann,a@example.com\nbob,b@example.com\n",
         "ann,Rome\nbob,Rome\n",
@@ -100,6 +102,14 @@ def test_a_header_that_nothing_confirms_is_told():
         (",0,1\n0,a,b\n", {"column_1": 0, "0": "a", "1": "b"}),
         ("a,,c\n1,2,3\n", {"a": 1, "column_2": 2, "c": 3}),
         ("land,2019,2020\nDE,1.5,2\n", {"land": "DE", "2019": 1.5, "2020": 2}),
+        ("land,2020\nDE,1.5\n", {"land": "DE", "2020": 1.5}),
+        ("id,2020\n1,1500\n", {"id": 1, "2020": 1500}),
+        ("land,1990,2015,2020\nDE,1,2,3\n", {"land": "DE", "1990": 1, "2015": 2, "2020": 3}),
+        ("name,1,2,3\na,5,6,7\n", {"name": "a", "1": 5, "2": 6, "3": 7}),
+        ("model,25%,75%\na,1,2\n", {"model": "a", "25%": 1, "75%": 2}),
+        ("item,n\na,TBD\nb,2\n", {"item": "a", "n": "TBD"}),
+        ("shop,size\na,XL\na,42\n", {"shop": "a", "size": "XL"}),
+        ("name,n,note\na,1,x\nb,2,y\nc,3,\n", {"name": "a", "n": 1, "note": "x"}),
         ("land,2020-01-22\nDE,1\n", {"land": "DE", "2020-01-22": 1}),
         ("name,age\nann,unknown\nbob,3\n", {"name": "ann", "age": "unknown"}),
         ("name,size\na,1\nb,XL\nc,3\n", {"name": "a", "size": "1"}),
@@ -137,10 +147,30 @@ def test_a_footer_is_refused_with_the_rows_to_skip(footer):
     assert rows(BODY + footer, skip_footer=count) == PAYMENTS
 
 
-def test_a_last_row_that_only_looks_like_a_total():
-    text = "firm,n\nShell,1\nTotal,5\n"
+@pytest.mark.parametrize(
+    "last_rows",
+    [
+        "Total,500\n",
+        "Total,501\n",
+        "Subtotal A,500\nEni,9\nSubtotal B,9\nTotal,509\n",
+        'Eni,"1,000"\nTotal,1500\n',
+        "Total:,7\n",
+        "\nTotal,7\n",
+    ],
+)
+def test_a_last_row_that_may_be_a_total(last_rows):
+    text = "firm,n\nShell,300\nBP,200\n" + last_rows
     assert "--skip-footer 0 if it is a record" in refusal(text)
-    assert rows(text, skip_footer=0)[-1] == {"firm": "Total", "n": 5}
+    assert rows(text, skip_footer=0)[-1]["firm"].startswith("Total")
+
+
+def test_a_last_row_named_total_that_sums_up_nothing_is_a_record():
+    notes = []
+    found = rows("firm,n\nShell,300\nBP,200\nTotal,180\n", notes=notes)
+    assert found[-1] == {"firm": "Total", "n": 180}
+    assert notes == [
+        "1.csv, line 4: 'Total,180' is taken for a record; if it is a total, give --skip-footer 1"
+    ]
 
 
 @pytest.mark.parametrize(

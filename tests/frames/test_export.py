@@ -2,6 +2,7 @@ import csv
 import json
 import math
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -86,7 +87,7 @@ def test_rejected_records_go_to_a_file_beside_it(kafka_broker, command, tmp_path
     for value in {"n": 2**53 + 1, "tags": []}, {"n": 0.5}, b"\xffbroken", {"tags": [1]}:
         kafka_broker.produce("t", value)
     code, output, errors = command.run("export", "t", "--to", "t.csv")
-    assert code == 0 and output.startswith("Exported 2 rows ")
+    assert code == 3 and output.startswith("Exported 2 rows ")
     assert "2 records did not fit; see t.csv.rejected. The first is offset 1 of t-0" in errors
     rejected = list(map(json.loads, (tmp_path / "t.csv.rejected").read_text().splitlines()))
     assert [(each["_kafka"]["offset"], each["value"]) for each in rejected] == [
@@ -94,6 +95,7 @@ def test_rejected_records_go_to_a_file_beside_it(kafka_broker, command, tmp_path
         (2, "base64:/2Jyb2tlbg=="),
     ]
     assert [each["tags"] for each in cells((tmp_path / "t.csv").read_text())] == ["[]", "[1]"]
+    assert command.run("export", "t", "--to", "t.csv", "--allow-rejected") == (0, output, errors)
     command("export", "t", "--to", "t.csv", "--from-offset", 3)
     assert os.listdir() == ["t.csv"]
 
@@ -169,7 +171,7 @@ def test_memory_holds_a_small_part_of_the_topic(kafka_broker, tmp_path):
 
 
 def test_text_stays_text_in_a_spreadsheet():
-    formulas = ["=1+1", "+1", "-1", "@SUM(A1)", " \u200b=1", "\t1", "\r1", "\uff1d1", '=1";=2']
+    formulas = ["=1+1", "+1", "-1", "@SUM(A1)", " \u200b=1", "\t1", "\r1", "\uff1d1"]
     marked = [*formulas, "007", "1234567890123456", "1E5", "'", "'=1"]
     plain = ["a=1", "12", "0", "Zoë", 'a,"b"\nc', ""]
     texts = marked + plain
@@ -177,6 +179,17 @@ def test_text_stays_text_in_a_spreadsheet():
     text = written(write_csv, **columns)
     assert [row["'=header"] for row in cells(text)] == [f"'{each}" for each in marked] + plain
     assert text.count(',"\'=1",-5,') == len(texts)
+
+
+def test_no_formula_starts_where_a_spreadsheet_cuts_at_semicolons():
+    texts = ["a;=1", 'a;"=1', "a; \t+1;@b", "a\r\n-1", "a;\n=1", "a;;=1", "a;'b", "';'=1", "a; b"]
+    lists = [[each] for each in texts]
+    text = written(write_csv, n=[1] * len(texts), text=texts, list=lists, **{"x;=1": texts})
+    cut = [cell for row in csv.reader(StringIO(text, newline=""), delimiter=";") for cell in row]
+    assert [cell for cell in cut if cell.lstrip().startswith(tuple("=+-@"))] == []
+    assert [re.sub(r"(^|[;\r\n])'", r"\1", row["text"]) for row in cells(text)] == texts
+    assert [json.loads(row["list"]) for row in cells(text)] == lists
+    assert '"a; b"' in text
 
 
 def test_csv_tells_null_from_empty_and_keeps_numbers():

@@ -61,6 +61,19 @@ def test_the_table_does_not_depend_on_where_chunks_end(
     assert values(rows) == [first, last] and places(rejected) == [(0, 1), (0, 3)]
 
 
+@pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
+@pytest.mark.parametrize("empty", [[], {}])
+def test_an_empty_value_is_no_null_in_a_later_column_of_numbers(
+    kafka_broker, read, monkeypatch, chunk_bytes, empty
+):
+    monkeypatch.setattr(topic_reader, "CHUNK_BYTES", chunk_bytes)
+    last = {"o": {"id": 2, "x": 5}}
+    for value in {"o": {"id": 1, "x": empty}}, last:
+        kafka_broker.produce("t", value)
+    rows, rejected = read(rejected="return")
+    assert values(rows) == [last] and places(rejected) == [(0, 0)]
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [

@@ -74,6 +74,11 @@ class RecordCodec:
     def message_named(self, message_name: str | None) -> Descriptor:
         return self._messages[self._indexes_of(message_name)]
 
+    def unpacked(self, message: Any) -> Message | None:
+        """What an `Any` holds, if the schema has its type. Raises `InvalidRecordError`."""
+        descriptor = self._any_types.find(message.type_url)
+        return parse_message(descriptor, message.value) if descriptor else None
+
     def _check_contents(
         self, root: Message, convert_opaque: Callable[[bytes], bytes], depth: int = 0
     ) -> None:
@@ -88,8 +93,7 @@ class RecordCodec:
                 continue
             if depth == MAX_ANY_DEPTH:
                 raise InvalidRecordError(f"more than {MAX_ANY_DEPTH} Any messages hold each other")
-            if descriptor := self._any_types.find(message.type_url):
-                inner = parse_message(descriptor, message.value)
+            if (inner := self.unpacked(message)) is not None:
                 self._check_contents(inner, convert_opaque, depth + 1)
                 message.value = inner.SerializeToString(deterministic=True)
             else:
