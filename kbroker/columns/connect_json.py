@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from kbroker.columns import nesting
 from kbroker.columns.column_values import Column, converted
 from kbroker.columns.connect_types import DECIMAL, connect_conversion
-from kbroker.schemas.avro.json_values import MAX_DECIMAL_DIGITS
+from kbroker.schemas.avro.limits import MAX_DECIMAL_DIGITS
 from kbroker.schemas.avro.record_errors import FieldError
 
 ENVELOPE_START = b'{"schema"'

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbroker.columns.column_values import Column, converted, within
-from kbroker.schemas.avro.json_values import MAX_DECIMAL_DIGITS
+from kbroker.schemas.avro.limits import MAX_DECIMAL_DIGITS
 
 # Every decimal column has all of Delta's digits, so that a schema's precision may grow.
 PRECISION = 38

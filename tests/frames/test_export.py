@@ -216,3 +216,14 @@ def test_nested_and_binary_values_lose_nothing():
     assert json.loads(written(write_jsonl, **columns)) == expected | {"_kafka": None}
     [row] = cells(written(write_csv, **columns))
     assert {name: json.loads(row[name]) for name in columns} == expected
+
+
+def test_the_arrow_extra_is_enough(kafka_broker, tmp_path):
+    kafka_broker.produce("t", {"n": 1}, key="k")
+    absent = "aiohttp", "avro", "google", "jsonschema", "numpy", "pandas", "pyspark"
+    for name in absent:
+        (tmp_path / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
+    code = "import sys; from kbroker.cli.main import main; sys.exit(main())"
+    arguments = "export", "t", "--to", "t.csv", "--last-per-key"
+    line = [sys.executable, "-c", code, *arguments, "--bootstrap", kafka_broker.bootstrap_servers]
+    assert subprocess.check_output(line, cwd=tmp_path).startswith(b"Exported 1 row ")

@@ -18,15 +18,13 @@ from avro.schema import (
     Schema,
 )
 
+from kbroker.schemas.avro.limits import MAX_DECIMAL_DIGITS
 from kbroker.schemas.avro.model import (
     FRACTION_DIGITS,
     INTEGER_RANGES,
     logical_type,
     precision_and_scale,
 )
-
-# Converting a number to text takes quadratic time.
-MAX_DECIMAL_DIGITS = 2000
 
 _FLOAT = struct.Struct("<f")
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
