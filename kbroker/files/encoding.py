@@ -28,12 +28,13 @@ _WORD = re.compile(rb"[\x40-\xff]+")
 _SYMBOLS = "€°®©™“”‘’–—…•§µ²½\xa0".encode(_WESTERN)  # noqa: RUF001
 _POUND = "£".encode(_WESTERN)  # Before a letter, it is Windows-1250's Ł.
 _ICELANDIC = frozenset("ðþýÐÞÝ")  # Or Turkish, which chardet scores alike in a short sample.
-# Short samples that chardet gives to any code page: signs and words that stand alone, Latin words
-# with only those accents that Windows-1250 shares, and a Nordic ø where no Czech ř stands.
+# Short samples that chardet gives to any code page: signs and words that stand alone, words with
+# only those accents that the Latin pages of Windows share, and a Nordic ø where no Czech ř stands.
 _PLAINLY_WESTERN = re.compile(
-    r"[àØ×÷±¥¼¾]|[ck]?m³|(?=.*[a-z]{2})[a-záâäçéëíîóôöúüß]*([b-df-hj-np-tv-z]ø)?",  # noqa: RUF001
-    re.IGNORECASE,
+    r"[àØ×÷±¥¼¾]|[ck]?m³|"  # noqa: RUF001
+    r"(?=.*[A-Za-z]{2})([A-ZÄÉÖÜ]+|[A-ZÄÉÖÜ]?[a-zäéöü]*([b-df-hj-np-tv-z]ø)?)"
 )
+_TRADE_MARK = "™".encode(_WESTERN)  # Before a letter, it is code page 850's Ö.
 _SURE_CONFIDENCE, _SURE_LEAD = 0.2, 4
 
 
@@ -133,6 +134,8 @@ def _readings(words: bytes) -> dict[str, tuple[str, float]]:
 
 
 def _shows_language(word: bytes) -> bool:
+    if word.startswith(_TRADE_MARK) and word[1:2].isalpha():
+        return True
     return not word.strip(_SYMBOLS).removesuffix(_POUND).isascii()
 
 

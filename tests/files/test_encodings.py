@@ -39,7 +39,8 @@ def test_windows_1252_needs_no_flag(text):
         ("Иван", "cp1251"),
         ("Αθήνα", "cp1253"),
         ("Müller", "mac-roman"),
-        ("Köln", "cp850"),
+        *((text, "cp850") for text in ("Köln", "Straße", "Österreich")),
+        ("Rīga", "cp1257"),
         ("東京", "cp932"),
     ],
 )
