@@ -21,6 +21,8 @@ from compat.spark.pipeline.topics import MIDNIGHT_MS, Message, Topic
 from kbroker.pipeline import PipelineError
 from kbroker.pipeline.hadoop_paths import HadoopPath
 from kbroker.pipeline.tables.job_lock import locked
+from kbroker.pipeline.tables.large_records import without_byte_limit
+from kbroker.pipeline.tables.session import ARROW_BYTE_LIMIT
 
 
 @pytest.fixture
@@ -122,3 +124,25 @@ def test_what_would_mix_two_logs_is_refused(spark, broker, orders, path, tmp_pat
     assert "newer kbroker" in refusal(orders, path)
     shutil.rmtree(path)
     assert "is not the rejected table of this topic" in refusal(orders, path)
+
+
+def test_large_records_arrive_whole_and_bring_their_columns(spark, orders, path):
+    values = [{"id": 0}, {"id": 1, "text": "x" * 500_000}, {"id": 2}, {"id": 3, "text": "y" * 5000}]
+    orders.create().write(as_json(*values))
+    result = keep_table(spark, orders, path, max_batch_records=3)
+    assert (result.records, result.batches, offsets_in(path)) == (4, 2, [0, 1, 2, 3])
+    assert values_in(path) == [{"text": None} | each for each in values]
+
+
+def test_no_large_record_reaches_arrow_without_the_byte_limit(spark):
+    small, large = "binary('a')", "binary(repeat('a', 5000))"
+    rows = [(small, small, small), (large, "NULL", small), ("NULL", large, small)]
+    listed = ", ".join(
+        f"(7L, {key}, {value}, array(struct('name', {header})))"
+        for key, value, header in [*rows, (small, small, large)]
+    )
+    raw = spark.sql(f"SELECT * FROM VALUES {listed} AS raw(offset, key, value, headers)")
+    limit = spark.conf.get(ARROW_BYTE_LIMIT)
+    with without_byte_limit(raw) as marked:
+        assert marked.collect() == [raw.first(), *[(-1, None, None, None)] * 3]
+    assert spark.conf.get(ARROW_BYTE_LIMIT) == limit

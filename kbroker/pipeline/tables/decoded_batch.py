@@ -5,8 +5,8 @@ a transaction. Any other batch is found out by that attempt, and is decoded agai
 or onto the executors' disks, so that its rows and its rejected records come from one decoding."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -20,6 +20,7 @@ from kbroker.columns.evolution import merge_columns
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.tables.decoding_task import DecodingTask, Report
 from kbroker.pipeline.tables.delta_log import Transaction
+from kbroker.pipeline.tables.large_records import until_marker, without_byte_limit
 from kbroker.pipeline.tables.schemas import columns_in, table_schema
 from kbroker.pipeline.tables.tracked_table import TrackedTable
 from kbroker.pipeline.tables.widening import widen
@@ -30,6 +31,7 @@ class DecodedBatch:
     transaction: Transaction  # It has the new schema, and is not yet committed.
     report: Report
     outcomes: DataFrame | None  # None if the rows are in the transaction's files already.
+    had_large_records: bool = field(default=False, kw_only=True)
 
     @property
     def rows(self) -> DataFrame:
@@ -58,19 +60,27 @@ def decoded_batch(
     raw: DataFrame,
     *,
     with_outcomes: bool,
+    expects_large_records: bool,
     sample: DataFrame | None = None,
 ) -> Iterator[DecodedBatch]:
     """`raw` has RAW_SCHEMA. A `sample` of it gives a table without columns its first ones."""
     transaction = table.begin()
     task = new_task(columns_in(transaction.schema), True, with_outcomes)
+    task = replace(task, takes_large_records=expects_large_records)
     if sample is not None and not task.columns.names:
-        rows, reports = _decoded(sample, task)
-        rows.write.format("noop").mode("append").save()
-        task = replace(task, columns=_combined(reports.value, task).columns)
+        with _input(sample, task) as records:
+            rows, reports = _decoded(records, task)
+            rows.write.format("noop").mode("append").save()
+        found = _combined(reports.value, task)
+        task = replace(task, columns=found.columns)
+        if found.is_cut_short:
+            task = replace(task, takes_large_records=True)
     while not task.holds_all((batch := _attempt(transaction, raw, task)).report):
         transaction.delete_written_files()
         release(batch.outcomes)
-        if task.evolve:
+        if batch.report.is_cut_short:
+            task = replace(task, takes_large_records=True)
+        elif task.evolve:
             schema = widen(table, table.begin().schema, table_schema(batch.report.columns))
             task = replace(task, columns=columns_in(schema), evolve=False)
         task = replace(task, with_outcomes=task.with_outcomes or batch.report.rejected > 0)
@@ -84,14 +94,20 @@ def decoded_batch(
 def _attempt(transaction: Transaction, raw: DataFrame, task: DecodingTask) -> DecodedBatch:
     if task.columns != columns_in(transaction.schema):
         transaction.describe(table_schema(task.columns))
-    rows, reports = _decoded(raw, task)
     outcomes = None
-    if task.with_outcomes:
-        # Not a cache: Spark would decode a lost part again, and perhaps with another outcome.
-        outcomes = rows.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
-    else:
-        transaction.write_files(rows)
-    return DecodedBatch(transaction, _combined(reports.value, task), outcomes)
+    with _input(raw, task) as records:
+        rows, reports = _decoded(records, task)
+        if task.with_outcomes:
+            # Not a cache: Spark would decode a lost part again, and perhaps with another outcome.
+            outcomes = rows.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
+        else:
+            transaction.write_files(rows)
+    report = _combined(reports.value, task)
+    return DecodedBatch(transaction, report, outcomes, had_large_records=task.takes_large_records)
+
+
+def _input(raw: DataFrame, task: DecodingTask) -> AbstractContextManager[DataFrame]:
+    return nullcontext(raw) if task.takes_large_records else without_byte_limit(raw)
 
 
 def release(checkpointed: DataFrame | None) -> None:
@@ -117,7 +133,7 @@ def _decoded(raw: DataFrame, task: DecodingTask) -> tuple[DataFrame, Any]:
     def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         context, report = TaskContext.get(), Report(task.columns)
         assert context is not None
-        yield from task.run(batches, report)
+        yield from task.run(until_marker(batches, report), report)
         reports.add({context.partitionId(): report})
 
     return raw.mapInArrow(decode, from_arrow_schema(task.schema, True)), reports
@@ -131,4 +147,5 @@ def _combined(by_task: dict[int, Report], task: DecodingTask) -> Report:
         reduce(merge_columns, (each.columns for each in reports), task.columns),
         sum(each.rows for each in reports),
         sum(each.rejected for each in reports),
+        any(each.is_cut_short for each in reports),
     )

@@ -14,6 +14,7 @@ class Report:
     columns: pa.Schema  # Those that the records need.
     rows: int = 0
     rejected: int = 0
+    is_cut_short: bool = False  # By a large record, so the rest of the report is incomplete.
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class DecodingTask:
     columns: pa.Schema
     evolve: bool
     with_outcomes: bool
+    takes_large_records: bool = False
 
     @property
     def schema(self) -> pa.Schema:
@@ -43,7 +45,8 @@ class DecodingTask:
                 yield from self._output(decoded)
 
     def holds_all(self, report: Report) -> bool:
-        return report.columns == self.columns and (self.with_outcomes or not report.rejected)
+        has_places = report.columns == self.columns and (self.with_outcomes or not report.rejected)
+        return has_places and not report.is_cut_short
 
     def _output(self, decoded: Decoded) -> Iterator[pa.RecordBatch]:
         if not self.with_outcomes:

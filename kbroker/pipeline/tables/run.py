@@ -43,6 +43,7 @@ class Run:
         self._rejected = RejectedTable(table)
         self._writer = writer
         self._had_rejected = False
+        self._had_large_records = False
         self._maintenance = Maintenance(table), Maintenance(self._rejected)
         self._batches_behind = 0  # In a row, that did not reach their targets.
 
@@ -95,7 +96,9 @@ class Run:
         if raw.isEmpty():
             return
         with (
-            decoded_batch(table, self._writer.task, raw, with_outcomes=True) as decoded,
+            decoded_batch(
+                table, self._writer.task, raw, with_outcomes=True, expects_large_records=True
+            ) as decoded,
             self._writer.prepared(decoded, None, self._source, table, self._rejected) as batch,
         ):
             progress = replace(table.progress, retries=table.progress.retries + 1)
@@ -111,7 +114,12 @@ class Run:
         raw, sample = source.records(plan), source.sample(plan)
         with (
             decoded_batch(
-                table, writer.task, raw, with_outcomes=with_outcomes, sample=sample
+                table,
+                writer.task,
+                raw,
+                with_outcomes=with_outcomes,
+                expects_large_records=self._had_large_records,
+                sample=sample,
             ) as read,
             writer.prepared(read, plan, source, table, self._rejected) as batch,
         ):
@@ -121,6 +129,7 @@ class Run:
                 self._rejected.append(batch.rejected, plan.ends)
             writer.write(table, batch, table.progress.advanced(plan.ends, lost))
         self._had_rejected = batch.report.rejected > 0
+        self._had_large_records = read.had_large_records
         self.result.batches += 1
         self.result.records += batch.report.rows
         self.result.rejected += batch.report.rejected

@@ -11,12 +11,13 @@ from kbroker.pipeline import delta_package
 from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.installation import find_installation
 
+ARROW_BYTE_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
 _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "20000",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "32m",
+    ARROW_BYTE_LIMIT: "32m",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",  # A table is one folder.
     "spark.databricks.delta.vacuum.logging.enabled": "false",
