@@ -24,10 +24,10 @@ from kbroker import pipeline
 from kbroker.schemas.framing import frame
 
 TITLE = "Appending to a Delta table"
-LOADS = ("JSON", 1), ("JSON", 10), ("Avro", 3)  # In millions of records.
+LOADS = {"Avro": [3], "JSON": [1, 10]}  # In millions of records.
 PARTITIONS = 4
 _DISTINCT = 100_000  # Also what the producer's queue holds.
-_WARM_UP_RECORDS = 500_000
+_WARM_UP_MILLIONS = 0.5
 _FIELDS = {
     "id": "long",
     "customer": "string",
@@ -47,26 +47,32 @@ _AVRO = {
 
 def measure(scale, rounds):
     found, address = {}, f"{HOST}:{free_ports(1)[0]}"
-    warm_up = [(format, _WARM_UP_RECORDS, 1, {}) for format in dict(LOADS)]
-    loads = [
-        (format, n * 1_000_000, rounds, found.setdefault(f"{n} million {format} records", {}))
-        for format, n in LOADS
-    ]
+    url = f"http://{address}"
     with KbrokerProcess({"schema.registry.listener": address}) as broker:
-        for format, full_size, turns, line in warm_up + loads:
+        for format, millions in LOADS.items():
             with temporary_topic(broker, PARTITIONS) as topic:
-                count = scaled(full_size, scale)
-                total = _fill(broker, f"http://{address}", topic, format, count)
-                for turn in range(turns):
-                    rates = {}
-                    for job in (_by_kbroker, _by_hand)[:: -1 if turn % 2 else 1]:
-                        arguments = broker, f"http://{address}", topic, format
-                        rates[job] = count / _seconds(job, arguments, count, total)
-                    ours, theirs = rates[_by_kbroker], rates[_by_hand]
-                    line.setdefault("`table` (per second)", []).append(ours)
-                    line.setdefault("By hand (per second)", []).append(theirs)
-                    line.setdefault("`table` / by hand", []).append(ours / theirs)
+                arguments, count, total = (broker, url, topic, format), 0, 0
+                for size in _WARM_UP_MILLIONS, *millions:  # The topic grows from size to size.
+                    added = max(scaled(int(size * 1_000_000), scale) - count, 0)
+                    count, total = count + added, total + _fill(*arguments, added)
+                    if size == _WARM_UP_MILLIONS:
+                        _compare(arguments, count, total, 1)
+                    else:
+                        line = _compare(arguments, count, total, rounds)
+                        found[f"{size} million {format} records"] = line
     return found
+
+
+def _compare(arguments, count, total, rounds):
+    ours, theirs = [], []
+    for turn in range(rounds):
+        for job, rates in [(_by_kbroker, ours), (_by_hand, theirs)][:: -1 if turn % 2 else 1]:
+            rates.append(count / _seconds(job, arguments, count, total))
+    return {
+        "`table` (per second)": ours,
+        "By hand (per second)": theirs,
+        "`table` / by hand": [a / b for a, b in zip(ours, theirs, strict=True)],
+    }
 
 
 def _orders(count):
@@ -96,7 +102,7 @@ def _fill(broker, registry_url, topic, format, count):
         values = [frame(schema_id, _avro(schema, each)) for each in orders]
     total = 0
     with CheckedProducer(broker, topic) as producer:
-        for sent in range(0, count, len(orders)):
+        for sent in range(0, count, _DISTINCT):
             for order, value in zip(orders[: count - sent], values, strict=False):
                 producer.produce(topic.name, value, order["customer"])
                 total += order["id"]
