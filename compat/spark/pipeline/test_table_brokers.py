@@ -9,7 +9,10 @@ from compat.harness.secured import secured_settings
 from compat.spark.pipeline.tables import as_json, keep_table, offsets_in, values_in
 from compat.spark.pipeline.topics import Topic
 from kbroker import pipeline
+from kbroker.client.schema_registry import SchemaRegistryClient
 from kbroker.pipeline import PipelineError
+from kbroker.schemas.framing import frame
+from kbroker.schemas.schema import SchemaSource, SchemaType
 from kbroker.testing import EmbeddedBroker
 from tests.support.secured import java_settings
 
@@ -26,6 +29,30 @@ def test_a_login_is_used_and_not_stored(spark, tmp_path, topic):
     logs = "".join(file.read_text() for file in tmp_path.glob("table*/_delta_log/*.json"))
     assert topic in logs
     assert [word for word in ("password", "secret", "127.0.0.1") if word in logs] == []
+
+
+@pytest.mark.parametrize("away", ["registry", pytest.param("broker", marks=pytest.mark.release)])
+def test_a_running_job_waits_out_an_outage(spark, tmp_path, caplog, away):
+    with EmbeddedBroker() as broker, EmbeddedBroker() as registry:
+        orders, url, path = Topic(broker).create(), registry.schema_registry_url, tmp_path / "t"
+        schema_id, _ = SchemaRegistryClient(url).register(
+            f"{orders.name}-value", SchemaSource(SchemaType.AVRO, '"long"')
+        )
+
+        def between_batches():
+            orders.write(as_json(frame(schema_id, b"\x04")))
+            with {"broker": broker, "registry": registry}[away].stopped():
+                while "will be tried again" not in caplog.text:
+                    yield False
+            while not offsets_in(path):
+                yield False
+            yield True
+
+        steps = between_batches()
+        running = {"once": False, "interval_s": 0, "should_stop": lambda: next(steps)}
+        result = keep_table(spark, orders, path, schema_registry=url, **running)
+    assert (result.records, result.rejected, values_in(path)) == (1, 0, [{"value": 2}])
+    assert {"broker": "does not answer", "registry": "cannot reach"}[away] in caplog.text
 
 
 @pytest.mark.release

@@ -1,6 +1,7 @@
 """The table job. It is a loop of batch reads, not a streaming query: a query's checkpoint would be
 a second record of the offsets, which could disagree with the table's."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 
@@ -14,15 +15,19 @@ from kbroker.pipeline.errors import PipelineError
 from kbroker.pipeline.failures import explained
 from kbroker.pipeline.hadoop_paths import PathLike
 from kbroker.pipeline.tables.job_lock import locked
+from kbroker.pipeline.tables.outages import outage_in
 from kbroker.pipeline.tables.run import Run, TableResult
 from kbroker.pipeline.tables.session import active, naming_missing_packages, table_session
 from kbroker.pipeline.tables.source import Source
 from kbroker.pipeline.tables.tracked_table import TrackedTable
 from kbroker.pipeline.tables.writers import MODES, writer_for
 
+log = logging.getLogger("kbroker.pipeline")
+
 # A batch is the most work that a kill can undo, and that a stop waits for.
 MAX_BATCH_RECORDS = 5_000_000
 _POLL_S = 0.2
+_RETRY_S = 5.0
 
 
 def table(
@@ -80,10 +85,19 @@ def table(
 
 
 def _follow(run: Run, interval_s: float, max_records: int, should_stop: Callable[[], bool]) -> None:
-    due_s = time.monotonic()
+    """An outage in the first batch is raised, since a wrong address looks the same."""
+    due_s, is_first = time.monotonic(), True
     while True:
-        if (now_s := time.monotonic()) >= due_s and run.write_next_batch(run.latest(), max_records):
-            due_s = now_s + max(interval_s, _POLL_S)
+        if (now_s := time.monotonic()) >= due_s:
+            try:
+                if run.write_next_batch(run.latest(), max_records):
+                    due_s = now_s + max(interval_s, _POLL_S)
+            except Exception as error:
+                if is_first or not (cause := outage_in(error)):
+                    raise
+                log.warning("the batch will be tried again: %s", cause)
+                due_s = time.monotonic() + min(max(interval_s, _POLL_S), _RETRY_S)
+            is_first = False
         if should_stop():
             return
         time.sleep(min(max(due_s - time.monotonic(), 0), _POLL_S))
