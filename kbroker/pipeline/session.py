@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("kbroker.pipeline")
 
 _CONNECTOR_CLASS_FILE = "org/apache/spark/sql/kafka010/KafkaSourceProvider.class"
+# Over TCP, a task that sends Python records faster than it takes them can stall for ever on Linux.
+_UNIX_SOCKETS = "spark.python.unix.domain.socket.enabled"
 # Avro allocates whatever length a value claims, so one bad record could end the JVM.
 _AVRO_LIMITS = " ".join(
     f"-Dorg.apache.avro.limits.{kind}.maxLength={2**24}"
@@ -88,7 +90,10 @@ def spark_session(
     try:
         for_delta = delta_package.additions(spark, options, folder)
         both = {key: added.get(key, []) + for_delta.get(key, []) for key in (PACKAGES, JARS)}
-        return _start(spark, settings | delta_package.settings(options), both, maven_mirror)
+        sockets = {_UNIX_SOCKETS: options.strongest(_UNIX_SOCKETS) or "true"}
+        return _start(
+            spark, settings | sockets | delta_package.settings(options), both, maven_mirror
+        )
     except PipelineError as error:
         # A folder, mirror or cache with only the connector still serves the other jobs.
         if delta or f"download {delta_package.GROUP}:" not in str(error):
