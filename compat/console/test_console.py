@@ -4,72 +4,18 @@ import http.server
 import re
 import threading
 
-import pytest
 from playwright.sync_api import expect
 
-from compat.harness.browser import chromium
+from compat.console.steps import MARKUP, follow, tab_to
 from tests.support import groups
 from tests.support.channels import Channels
-from tests.support.http import WITH_HTTP, Http
+from tests.support.http import WITH_HTTP
 from tests.support.node import RunningNode
 from tests.support.requests import create_topic
 from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import settings_for
 from tests.support.sharing import FROM_THE_START, REJECT, WireShareConsumer, configure
 from tests.support.shop import stuck_shop
-
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def node(tmp_path):
-    with RunningNode(tmp_path, WITH_HTTP) as node:
-        yield node
-
-
-@pytest.fixture
-def api(node):
-    return Http(node.web.url)
-
-
-@pytest.fixture
-def page(browser, api):
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith(api.url) or faults.append(r.url))
-        page.goto(api.url)
-        yield page
-    assert not faults
-
-
-def tab_to(page, name):
-    """With the keyboard alone."""
-    target = (
-        page.get_by_role("link", name=name, exact=True)
-        .or_(page.get_by_role("button", name=name, exact=True))
-        .or_(page.get_by_label(name, exact=True))
-        .first
-    )
-    expect(target).to_be_visible()
-    for _ in range(60):
-        if target.evaluate("node => node === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    pytest.fail(f"Tab never reaches {name}")
-
-
-def follow(page, name):
-    tab_to(page, name)
-    page.keyboard.press("Enter")
 
 
 def test_why_is_this_group_behind_and_where_is_order_4711_by_keyboard(node, api, page):

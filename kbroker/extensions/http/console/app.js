@@ -1,44 +1,63 @@
 // Shows the page that the address names, and keeps the choice of light or dark.
 
-import { showTrouble } from "./api.js";
+import { pathParts } from "./address.js";
+import { ping, poll, showTrouble, token } from "./api.js";
 import { channelList, channelPage } from "./channels.js";
 import { groupList, groupPage } from "./groups.js";
+import { loginPage } from "./login.js";
 import { overview } from "./overview.js";
 import { queueList } from "./queues.js";
 import { topicList, topicPage } from "./topics.js";
 
+// Each section's list, and its page for one thing. A page is `(signal, ...pathParts) => Node[]`, and has an h1.
+const PAGES = new Map([
+  ["topics", [topicList, topicPage]],
+  ["groups", [groupList, groupPage]],
+  ["queues", [queueList]],
+  ["channels", [channelList, channelPage]],
+]);
+
 const main = document.querySelector("main");
+const [logOut, apiLink] = [document.getElementById("log-out"), document.getElementById("api")];
 let leaving = new AbortController();
+let isLoggingIn = false;
 
-function partsOfAddress() {
-  try {
-    return location.hash.split("/").slice(1).map(decodeURIComponent);
-  } catch {
-    return [];
-  }
-}
-
-function show() {
+function replacePage(page) {
   leaving.abort();
   leaving = new AbortController();
   showTrouble("");
-  const [section = "", name, ...rest] = partsOfAddress();
-  let page = overview;
-  if (section === "topics") page = name ? topicPage : topicList;
-  if (section === "groups") page = name ? groupPage : groupList;
-  if (section === "queues") page = queueList;
-  if (section === "channels") page = name ? channelPage : channelList;
-  main.replaceChildren(...page(leaving.signal, name, ...rest));
+  main.replaceChildren(...page(leaving.signal).filter(Boolean));
   document.title = `${main.querySelector("h1").textContent} · kbroker`;
+  logOut.hidden = !token.get();
+  apiLink.hidden = isLoggingIn || !logOut.hidden; // A link cannot carry the token.
+}
+
+function show() {
+  const [section = "", ...parts] = pathParts();
+  const [list, detail = list] = PAGES.get(section) ?? [overview];
+  isLoggingIn = false;
+  replacePage((signal) => (parts[0] ? detail : list)(signal, ...parts));
   for (const each of document.querySelectorAll("header nav a")) {
     each.ariaCurrent = each.hash === `#/${section}` ? "page" : null;
   }
+}
+
+function askForToken(refusal) {
+  if (isLoggingIn) return;
+  isLoggingIn = true;
+  replacePage(() => loginPage(refusal, show));
+  main.querySelector("input").focus();
 }
 
 addEventListener("hashchange", () => {
   show();
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
+});
+addEventListener("tokenneeded", (event) => askForToken(event.detail));
+logOut.addEventListener("click", () => {
+  token.remove();
+  askForToken(null);
 });
 
 const root = document.documentElement.dataset;
@@ -48,4 +67,6 @@ document.getElementById("theme").addEventListener("click", () => {
   root.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", root.theme);
 });
+
+poll(new AbortController().signal, ping); // So that a page that asks nothing also warns of a silent broker.
 show();
