@@ -11,10 +11,17 @@ from kbroker.cli import access_commands, pipeline, schema_commands, serve
 from kbroker.cli import commands as client_commands
 from kbroker.cli.output import silence
 from kbroker.errors import ConfigError, KbrokerError
+from kbroker.protocol.errors import Error
+from kbroker.rpc.errors import BrokerError
 from kbroker.system.printable import printable
 
 _FAILURE, _WRONG_USE, _INTERRUPTED = 1, 2, 130
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+# The console shows the same errors, so they name no commands themselves.
+_HINTS: dict[int, str] = {
+    Error.GROUP_ID_NOT_FOUND: "; see 'kbroker groups list'",
+    Error.UNKNOWN_TOPIC_OR_PARTITION: "; see 'kbroker topics list'",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,7 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"kbroker: cannot write the output: {error.strerror}", file=sys.stderr)
         return _FAILURE
     except KbrokerError as error:
-        print(f"kbroker: {printable(str(error))}", file=sys.stderr)
+        hint = _HINTS.get(error.code, "") if isinstance(error, BrokerError) else ""
+        print(f"kbroker: {printable(str(error))}{hint}", file=sys.stderr)
         return _WRONG_USE if isinstance(error, ConfigError) else _FAILURE
     except KeyboardInterrupt:
         return _INTERRUPTED

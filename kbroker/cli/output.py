@@ -42,8 +42,10 @@ def print_rows(
 
 
 def print_objects(headings: Sequence[str], objects: Iterable[Mapping[str, Any]]) -> None:
-    rows = ([Size(o[h]) if h == "bytes" else o[h] for h in headings] for o in objects)
-    print_table(headings, rows)
+    def cell(heading: str, value: Any) -> object:
+        return Size(value) if heading == "bytes" and value is not None else value
+
+    print_table(headings, ([cell(h, each[h]) for h in headings] for each in objects))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

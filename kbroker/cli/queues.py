@@ -39,7 +39,7 @@ async def list_all(cluster: ClusterClient, options: Options) -> None:
 @with_cluster
 async def alter(cluster: ClusterClient, options: Options) -> None:
     if changes := dict.fromkeys(options.unset) | dict(options.config):
-        await configs.alter(cluster, ResourceType.GROUP, options.group, changes)
+        await configs.alter_known(cluster, ResourceType.GROUP, options.group, changes)
     found = await configs.describe(cluster, ResourceType.GROUP, [options.group])
     described = found[options.group]
     own = {each.name: each.value for each in described if each.config_source == ConfigSource.GROUP}

@@ -31,6 +31,7 @@ class SchemaReader:
             calls,
             is_ascii=options.json,
             trusts_ids=options.trust_schema_ids,
+            trust_option="--trust-schema-ids",
         )
         # Plain `consume` shows no keys, so it needs none of their schemas.
         self._shows_keys = options.json or getattr(options, "long", True)

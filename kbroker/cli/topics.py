@@ -16,6 +16,9 @@ from kbroker.views import overview
 @with_cluster
 async def list_all(cluster: ClusterClient, options: Options) -> None:
     found = await overview.topic_list(cluster, with_internal=options.all)
+    for each in found:
+        if each["unmeasured"]:
+            each["bytes"] = None
     headings = ["topic", "partitions", "replicas", "offsets", "bytes"]
     if options.json:
         print_json([{name: each[name] for name in headings} for each in found])
@@ -27,6 +30,9 @@ async def list_all(cluster: ClusterClient, options: Options) -> None:
 async def describe(cluster: ClusterClient, options: Options) -> None:
     name = options.topic
     partitions = await overview.topic_partitions(cluster, name)
+    for each in partitions:
+        if not each.pop("measured"):
+            each["bytes"] = None
     every, own = await overview.topic_settings(cluster, name)
     settings = every if options.all else own
     if options.json:
@@ -59,7 +65,7 @@ async def alter(cluster: ClusterClient, options: Options) -> None:
     if not changes and options.partitions is None:
         raise ConfigError("say what to change: --partitions, --config or --unset")
     if changes:
-        await configs.alter(cluster, ResourceType.TOPIC, name, changes)
+        await configs.alter_known(cluster, ResourceType.TOPIC, name, changes)
     if options.partitions is not None:
         await topics.grow(cluster, name, options.partitions)
     outcome = {"topic": name, "config": changes, "partitions": options.partitions}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from kbroker.config.setting import quote, suggestion
 from kbroker.protocol.apis import Api
 from kbroker.protocol.messages.describe_configs import (
     DescribeConfigsRequest,
@@ -16,7 +17,7 @@ from kbroker.protocol.messages.incremental_alter_configs import (
 from kbroker.protocol.messages.list_config_resources import ListConfigResourcesRequest
 from kbroker.protocol.resources import AlterConfigOp, ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import check
+from kbroker.rpc.errors import ClientError, check
 
 _RESOURCES_PER_REQUEST = 200
 
@@ -45,6 +46,19 @@ async def alter(
     request = IncrementalAlterConfigsRequest([ResourceChanges(kind, name, changes)])
     (outcome,) = (await cluster.call(request)).responses
     check(outcome.error_code, f"change the settings of {name!r}", outcome.error_message)
+
+
+async def alter_known(
+    cluster: ClusterClient, kind: ResourceType, name: str, values: Mapping[str, str | None]
+) -> None:
+    """For names that a person typed. Like Kafka, the broker resets a name that it does not know."""
+    if reset := {key for key, value in values.items() if value is None}:
+        known = {each.name for each in (await describe(cluster, kind, [name]))[name]}
+        if unknown := sorted(reset - known):
+            cause = f"{quote(unknown[0])} is not a {kind.name.lower()} setting"
+            hint = suggestion(unknown[0], known)
+            raise ClientError(f"cannot change the settings of {name!r}: {cause}{hint}")
+    await alter(cluster, kind, name, values)
 
 
 async def groups_with_settings(cluster: ClusterClient) -> list[str]:

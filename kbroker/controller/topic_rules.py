@@ -244,7 +244,7 @@ def _placed(
     _check_limit(image, count)
     if config.cap_replication_factor:
         factor = min(factor, most_replicas(image))
-    _check_factor(factor, image, "Lower it, or start the broker with --dev to have it capped.")
+    _check_factor(factor, image, "Lower it, or give the broker replication.factor.cap.enable.")
     return place_replicas(
         image, spec.name, range(count), factor, image.partition_count + planned_count
     )

@@ -25,13 +25,13 @@ _EXPLANATIONS: dict[int, str] = {
     Error.CLUSTER_AUTHORIZATION_FAILED: "this user lacks a right to the cluster",
     Error.GROUP_AUTHORIZATION_FAILED: "this user lacks a right to the group",
     Error.TOPIC_AUTHORIZATION_FAILED: "this user lacks a right to the topic",
-    Error.GROUP_ID_NOT_FOUND: "there is no such group; see 'kbroker groups list'",
+    Error.GROUP_ID_NOT_FOUND: "there is no such group",
     Error.INVALID_TOPIC_EXCEPTION: "use up to 249 letters, digits, '.', '_' and '-'",
     Error.KAFKA_STORAGE_ERROR: "its disk is full or has failed; see the broker's log",
     Error.MESSAGE_TOO_LARGE: "a record is too large; raise the topic's max.message.bytes",
     Error.NON_EMPTY_GROUP: "it has members; stop them first",
     Error.TOPIC_ALREADY_EXISTS: "it exists already",
-    Error.UNKNOWN_TOPIC_OR_PARTITION: "there is no such topic; see 'kbroker topics list'",
+    Error.UNKNOWN_TOPIC_OR_PARTITION: "there is no such topic",
 }
 
 

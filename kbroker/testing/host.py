@@ -119,7 +119,7 @@ class BrokerHost:
         await topics.create(self._client(), name, partitions, configs=configs)
 
     async def alter_group(self, name: str, values: dict[str, str | None]) -> None:
-        await configs.alter(self._client(), ResourceType.GROUP, name, values)
+        await configs.alter_known(self._client(), ResourceType.GROUP, name, values)
         for node in self._nodes:
             await node.controller.refresh()
 

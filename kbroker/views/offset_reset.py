@@ -35,7 +35,7 @@ async def reset(
     keys = await cluster.partitions(topics) if topics else known
     keys = [key for key in keys if not partitions or key[1] in partitions]
     if not keys:
-        raise ClientError(f"group {name!r} has no such offsets; check it, --topic and --partition")
+        raise ClientError(f"group {name!r} has no offsets in those topics and partitions")
     if isinstance(target, datetime):
         targets = await offsets.at_time(cluster, keys, epoch_ms(target))
     else:

@@ -86,6 +86,8 @@ async def topic_list(cluster: ClusterClient, *, with_internal: bool) -> list[Jso
             "offsets": sum(ends[key] - starts[key] for key in own if key in ends),
             "bytes": sum(sizes.get(key, 0) for key in own),
             "written": sum(ends[key] for key in own) if ends.keys() >= set(own) else None,
+            "offline": sum(key not in ends for key in own),
+            "unmeasured": sum(key not in sizes for key in own),
         }
 
     listed, pacer = [], Pacer()
@@ -108,6 +110,7 @@ async def topic_partitions(cluster: ClusterClient, name: str) -> list[Json]:
             "start": starts.get(key),
             "end": ends.get(key),
             "bytes": sizes.get(key, 0),
+            "measured": key in sizes,
         }
         for key, each in zip(keys, partitions, strict=True)
     ]

@@ -85,11 +85,12 @@ class RecordDecoder:
         is_ascii: bool = True,
         is_lenient: bool = False,
         trusts_ids: bool = False,
+        trust_option: str = "trust_schema_ids=true",
         max_chars: float = float("inf"),
     ) -> None:
         self._topic, self._catalog, self._calls = topic, catalog, calls
         self._is_ascii, self._is_lenient, self._chars_left = is_ascii, is_lenient, max_chars
-        self._trusts_ids = trusts_ids
+        self._trusts_ids, self._trust_option = trusts_ids, trust_option
         self._failure: str | None = None
         self._subjects: dict[tuple[int, Field], list[str]] = {}
 
@@ -204,7 +205,7 @@ class RecordDecoder:
         is_for_values = subjects and all(each.endswith("-value") for each in subjects)
         error = _UndecodableError(
             f"it may be plain binary data, as schema {schema_id} is not of subject {own!r}; "
-            "to decode it all the same, give --trust-schema-ids, or trust_schema_ids=true over HTTP"
+            f"to decode it all the same, give {self._trust_option}"
         )
         return {
             each.position: error

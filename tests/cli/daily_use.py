@@ -48,6 +48,8 @@ def test_a_topics_life(kbroker, name):
     assert created == f"Created topic {name} with 2 partitions.\n"
     assert "exists already" in kbroker.error("topics", "create", name)
     kbroker("produce", name, "--partition", 1, stdin=b"a\nb\nc\n")
+    misspelt = kbroker.error("topics", "alter", name, "--unset", "retension.ms")
+    assert "is not a topic setting (did you mean retention.ms?)" in misspelt
     changes = "--unset", "retention.ms", "--config", "cleanup.policy=compact,delete"
     kbroker("topics", "alter", name, "--partitions", 3, *changes)
 

@@ -106,7 +106,7 @@ def test_a_burst_of_serializers_that_log_in_is_served(monkeypatch):
 
 def test_the_http_port_serves_the_same_api_once_the_registry_is_on(kafka_broker):
     status, message = Http(kafka_broker.http_url).error("GET", "/v1/registry/subjects")
-    assert status == 404 and "--schema-registry" in message
+    assert status == 404 and "schema.registry.listener" in message
     own = RegistryPort(kafka_broker.schema_registry_url)
     for subject in "before", "after":
         prefixed = RegistryPort(kafka_broker.http_url, prefix="/v1/registry")

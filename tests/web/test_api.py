@@ -128,6 +128,7 @@ def test_a_group_is_explained_rewound_and_deleted(node, api):
         ("POST", "/v1/topics", {"name": "u", "partitions": 2**40}, {}, 400, "out of range"),
         ("POST", "/v1/topics", {"name": "u", "config": {"a": []}}, {}, 400, "must be a string"),
         ("PATCH", "/v1/topics/t", {"config": {"retention": 1}}, {}, 400, "not a topic setting"),
+        ("PATCH", "/v1/topics/t", {"config": {"retension.ms": None}}, {}, 400, "mean retention.ms"),
         ("POST", "/v1/groups/g/reset", {}, {}, 400, "give either"),
     ],
     ids=lambda value: str(value)[:20],
@@ -150,7 +151,8 @@ def test_any_node_answers_for_the_cluster_also_while_one_is_down(caplog):
         assert [sorted(api.values("t", key="k")) for api in apis] == [["0", "1", "2"]] * 3
         cluster.stop_node(3)
         wait_until(lambda: apis[0].get("/v1/cluster")["problems"])
-        assert apis[0].get("/v1/topics")["topics"][0]["offsets"] == 2
+        (listed,) = apis[0].get("/v1/topics")["topics"]
+        assert (listed["offsets"], listed["offline"], listed["unmeasured"]) == (2, 1, 1)
         assert apis[0].metrics()["kbroker_offline_partitions",] == 1
 
 

@@ -80,6 +80,14 @@ def test_a_password_does_not_serve_where_only_tokens_do(start, provider):
         assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, 'Bearer realm="kbroker"')
 
 
+def test_only_the_consoles_files_are_served_without_a_token(start):
+    api = Http(start().web.url)
+    assert b"<title>kbroker</title>" in api.get("/") and api.get("/console/app.js")
+    assert api.error("GET", "/", headers={"Host": "rebound.example"})[0] == 403
+    paths = "/v1/cluster", "/openapi.json", "/metrics"
+    assert {api.error("GET", path)[0] for path in paths} == {401}
+
+
 def test_each_listener_of_the_best_rank_counts_and_no_other(start, provider):
     names = "UNSECURED", "PASSWORDS", "SASL_PLAINTEXT"
     users = jaas("plain.Plain", user_ann="ann-secret")

@@ -52,7 +52,7 @@ async def describe_topic(context: RequestContext) -> object:
 async def alter_topic(context: RequestContext) -> object:
     name, body = context.named("topic"), await context.body(partitions=int, config=dict)
     if settings := _settings(body):
-        await configs.alter(context.cluster, ResourceType.TOPIC, name, settings)
+        await configs.alter_known(context.cluster, ResourceType.TOPIC, name, settings)
     if "partitions" in body:
         await topics.grow(context.cluster, name, body["partitions"])
     return await describe_topic(context)

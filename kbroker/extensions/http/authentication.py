@@ -41,6 +41,7 @@ class HttpAuthenticator:
     def __post_init__(self) -> None:
         self.requires_login = self._security.authenticates
         self.takes_oauth_tokens = self._token_validator is not None
+        self.takes_only_tokens = self.takes_oauth_tokens and not self._security.takes_passwords
         # Hashing a password takes milliseconds. A login is cached until its credentials change.
         self._remembered: dict[bytes, tuple[str, object]] = {}
         self._secret = secrets.token_bytes(32)

@@ -8,7 +8,9 @@ from importlib.resources import files
 from aiohttp import web
 
 from kbroker.controller.image import MetadataImage
+from kbroker.extensions.http.authentication import HttpAuthenticator
 from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.origins import OriginPolicy
 from kbroker.extensions.http.request_context import RequestContext
 from kbroker.observe.event_bus import EventBus
 from kbroker.replication.replica_manager import ReplicaManager
@@ -44,8 +46,15 @@ async def events(bus: EventBus, context: RequestContext) -> web.StreamResponse:
     return response
 
 
-async def console(context: RequestContext) -> web.Response:
-    name = context.request.match_info.get("file", "index.html")
+async def console(
+    origins: OriginPolicy, authenticator: HttpAuthenticator, request: web.Request
+) -> web.Response:
+    """A browser asks for a password by itself, but only the console can ask for a token. Its files
+    are the same on every broker, so they reveal nothing."""
+    origins.check(request)
+    if not authenticator.takes_only_tokens:
+        await authenticator.authenticate(request)
+    name = request.match_info.get("file", "index.html")
     if name not in _console_files():
         raise HttpError(404, "the console has no such file")
     kind = _TYPES[name.rpartition(".")[2]]

@@ -50,6 +50,8 @@ _LISTED_TOPIC = object_of(
     offsets=NUMBER,
     bytes=NUMBER,
     written=_MAYBE_NUMBER,
+    offline=NUMBER | {"description": "Partitions without a leader, which `offsets` lacks."},
+    unmeasured=NUMBER | {"description": "Partitions that `bytes` lacks."},
 )
 _PARTITION = object_of(
     partition=NUMBER,
@@ -59,6 +61,7 @@ _PARTITION = object_of(
     start=_MAYBE_NUMBER,
     end=_MAYBE_NUMBER,
     bytes=NUMBER,
+    measured=FLAG | {"description": "It takes a running replica, and Describe on the cluster."},
 )
 _TOPIC = object_of(
     "config defaults",

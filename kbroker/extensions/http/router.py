@@ -108,7 +108,7 @@ async def _middleware(request: web.Request, handler: Any) -> Any:
 
 def check_parameters(request: web.Request, operation: Json) -> None:
     known = [each["name"] for each in operation["parameters"]]
-    if request.path != "/" and (unknown := request.query.keys() - known):
+    if unknown := request.query.keys() - known:
         choice = ", ".join(known) or "none"
         raise HttpError(400, f"there is no parameter {min(unknown)[:40]!r}; it takes {choice}")
 

@@ -58,6 +58,9 @@ class HttpServer(HttpPort):
         router.application.router.add_get(
             "/readyz", partial(node_routes.ready, config.node_id, image, replicas)
         )
+        console = partial(node_routes.console, router.origins, router.authenticator)
+        for path in "/", "/console/{file}":
+            router.add_unchecked("GET", path, console)
         exporter = MetricsExporter(
             replicas,
             core.groups,
@@ -68,8 +71,6 @@ class HttpServer(HttpPort):
             [each.metrics for each in core.extensions],
         )
         routes: dict[tuple[str, str], RouteHandler] = {
-            ("GET", "/"): node_routes.console,
-            ("GET", "/console/{file}"): node_routes.console,
             ("GET", "/v1/cluster"): admin.cluster,
             ("GET", "/v1/topics"): admin.list_topics,
             ("POST", "/v1/topics"): admin.create_topic,

@@ -112,7 +112,7 @@ class RegistryExtension(Extension):
             return await self.server.serve_under_prefix(request, _HTTP_PREFIX.count("/"))
         from kbroker.extensions.http.errors import HttpError
 
-        raise HttpError(404, "this broker serves no schema registry; give it --schema-registry")
+        raise HttpError(404, f"this broker serves no schema registry; set its {LISTENER.name}")
 
     def metrics(self, authorizer: object) -> Iterable[MetricFamily]:
         return self.store.built.metrics() if self.store.built else ()

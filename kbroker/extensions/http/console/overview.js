@@ -2,13 +2,16 @@
 
 import { get, poll } from "./api.js";
 import { chart, rateMeter } from "./chart.js";
-import { badge, bytes, card, count, el, figure, refill, table } from "./dom.js";
+import { badge, card, count, el, figure, link, quiet, refill, table } from "./dom.js";
 import { groupTable } from "./groups.js";
-import { topicTable } from "./topics.js";
+import { listing } from "./lists.js";
+import { storedBytes, TOPIC_COLUMNS, whatIsMissing } from "./topic_figures.js";
 
 const MAX_SHOWN = 6;
 const sum = (items, name) => items.reduce((total, each) => total + (each[name] ?? 0), 0);
 const most = (items, name) => items.toSorted((a, b) => b[name] - a[name]).slice(0, MAX_SHOWN);
+const linkToAll = (items, section) => items.length > MAX_SHOWN && link(`All ${count(items.length)} ${section}`, section);
+const partitionName = (p) => `${p.topic}-${p.partition}`;
 
 const BROKERS = [
   ["Broker", (b) => b.broker],
@@ -19,10 +22,10 @@ const BROKERS = [
   ["Replicas", (b) => count(b.replicas), "number"],
 ];
 const PROBLEMS = [
-  ["Partition", (p) => `${p.topic}-${p.partition}`],
-  ["Problem", (p) => badge(p.problem, p.leader == null ? "bad" : "warn")],
-  ["Replicas", (p) => p.replicas.join(", ")],
-  ["In sync", (p) => p.in_sync.join(", ")],
+  { title: "Partition", cell: (p) => link(partitionName(p), "topics", p.topic, "partitions"), sortBy: partitionName },
+  { title: "Problem", cell: (p) => badge(p.problem, p.leader == null ? "bad" : "warn"), sortBy: (p) => p.problem },
+  { title: "Replicas", cell: (p) => p.replicas.join(", ") },
+  { title: "In sync", cell: (p) => p.in_sync.join(", ") },
 ];
 
 function health(cluster) {
@@ -31,38 +34,56 @@ function health(cluster) {
   return isShort || cluster.problems.length || cluster.store_problem ? ["Degraded", "warn"] : ["Healthy", "good"];
 }
 
-export function overview(signal) {
-  const [writes, lag, meter] = [chart("Records written per second", "good"), chart("Lag of all groups", "warn"), rateMeter()];
-  const [state, sizes, brokers, busiest, behind] = [el("div"), el("div"), el("div"), el("div"), el("div")];
-  const [nodes, held] = [el("div"), el("div")];
-  poll(signal, async () => {
-    const cluster = await get(["cluster"]);
+/** The parts that show the cluster's state. */
+function clusterParts(signal) {
+  const [user, state, nodes, brokers] = [quiet(""), el("div"), el("div"), el("div", { class: "stack" })];
+  const troubled = listing({ name: "problems", columns: PROBLEMS, key: partitionName, filterText: (p) => `${partitionName(p)} ${p.problem}` });
+  const problems = card("Partitions that need attention", troubled.node);
+  user.hidden = problems.hidden = true;
+
+  async function look() {
+    const cluster = await get(["cluster"], {}, signal);
+    user.hidden = cluster.user === "ANONYMOUS";
+    user.textContent = `You are ${cluster.user}. Topics and groups that you may not describe are left out.`;
     refill(state, figure("Cluster", ...health(cluster)));
     refill(nodes, figure("Brokers up", `${cluster.brokers.filter((b) => b.state === "up").length} of ${cluster.brokers.length}`));
-    refill(
-      brokers,
-      table(BROKERS, cluster.brokers),
-      cluster.problems.length ? table(PROBLEMS, cluster.problems.slice(0, 50)) : "",
-      el("p", { class: "bad" }, cluster.store_problem),
-    );
-  });
+    refill(brokers, table(BROKERS, cluster.brokers), cluster.store_problem && el("p", { class: "bad" }, cluster.store_problem));
+    troubled.show(cluster.problems);
+    problems.hidden = !cluster.problems.length;
+  }
+  function forget() {
+    refill(state, figure("Cluster", "Unknown", "bad"));
+    refill(nodes, figure("Brokers up", "–"));
+    refill(brokers, quiet("Their state is not known."));
+  }
+  poll(signal, look, undefined, forget);
+  return { user, state, nodes, brokers, problems };
+}
+
+export function overview(signal) {
+  const [writes, lag, meter] = [chart("Records written per second", "good"), chart("Lag of all groups", "warn"), rateMeter()];
+  const { user, state, nodes, brokers, problems } = clusterParts(signal);
+  const [held, sizes, busiest, behind] = [el("div"), el("div"), el("div", { class: "stack" }), el("div", { class: "stack" })];
   poll(signal, async () => {
-    const topics = meter((await get(["topics"])).topics);
+    const topics = meter((await get(["topics"], {}, signal)).topics);
     if (topics.some((each) => each.rate != null)) writes.add(sum(topics, "rate"));
+    const missing = whatIsMissing(topics);
     refill(held, figure("Topics", count(topics.length)));
-    refill(sizes, figure("Stored", bytes(sum(topics, "bytes"))));
-    refill(busiest, topicTable(most(topics, "rate")));
+    refill(sizes, figure("Stored", storedBytes(topics)));
+    refill(busiest, table(TOPIC_COLUMNS, most(topics, "rate"), "There are no topics."), missing && quiet(missing), linkToAll(topics, "topics"));
   });
   poll(signal, async () => {
-    const { groups } = await get(["groups"]);
+    const { groups } = await get(["groups"], {}, signal);
     lag.add(sum(groups, "lag"));
-    refill(behind, groupTable(most(groups, "lag")));
+    refill(behind, groupTable(most(groups, "lag")), linkToAll(groups, "groups"));
   });
   return [
     el("h1", {}, "Overview"),
+    user,
     el("div", { class: "row" }, state, nodes, held, sizes),
     el("div", { class: "row wide" }, writes.node, lag.node),
     el("div", { class: "row wide" }, card("Busiest topics", busiest), card("Groups furthest behind", behind)),
     card("Brokers", brokers),
+    problems,
   ];
 }

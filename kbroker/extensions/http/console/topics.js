@@ -1,72 +1,75 @@
 // The list of topics, and a topic's tabs.
 
+import { href } from "./address.js";
 import { call, get, poll } from "./api.js";
 import { rateMeter } from "./chart.js";
-import { badge, button, bytes, card, count, el, field, form, link, quiet, refill, table } from "./dom.js";
+import { badge, button, bytes, card, count, el, field, link, quiet, refill, table } from "./dom.js";
+import { form } from "./forms.js";
+import { listing } from "./lists.js";
 import { browser, producer } from "./records.js";
+import { TOPIC_COLUMNS, whatIsMissing } from "./topic_figures.js";
+import { schemaLine } from "./topic_schemas.js";
 
-const MAX_LISTED = 500;
-const TOPICS = [
-  ["Topic", (t) => link(t.topic, "topics", t.topic)],
-  ["Partitions", (t) => count(t.partitions), "number"],
-  ["Records", (t) => count(t.offsets), "number"],
-  ["Size", (t) => bytes(t.bytes), "number"],
-  ["Per second", (t) => count(t.rate), "number"],
-];
+const MAX_INT32 = 2 ** 31 - 1;
 const PARTITIONS = [
-  ["Partition", (p) => p.partition],
-  ["Leader", (p) => (p.leader < 0 ? badge("none", "bad") : p.leader)],
-  ["Replicas", (p) => p.replicas.join(", ")],
-  ["In sync", (p) => p.in_sync.join(", ")],
-  ["Start", (p) => count(p.start), "number"],
-  ["End", (p) => count(p.end), "number"],
-  ["Size", (p) => bytes(p.bytes), "number"],
+  { title: "Partition", cell: (p) => p.partition, sortBy: (p) => p.partition },
+  { title: "Leader", cell: (p) => (p.leader < 0 ? badge("none", "bad") : p.leader), sortBy: (p) => p.leader },
+  { title: "Replicas", cell: (p) => p.replicas.join(", ") },
+  { title: "In sync", cell: (p) => p.in_sync.join(", "), sortBy: (p) => p.in_sync.length },
+  { title: "Start", cell: (p) => count(p.start), sortBy: (p) => p.start, kind: "number" },
+  { title: "End", cell: (p) => count(p.end), sortBy: (p) => p.end, kind: "number" },
+  { title: "Size", cell: (p) => bytes(p.measured ? p.bytes : null), sortBy: (p) => p.bytes, kind: "number" },
 ];
 const SETTINGS = [
   ["Setting", ([name]) => el("code", {}, name)],
   ["Value", ([, value]) => el("code", {}, value)],
 ];
 
-export const topicTable = (topics) => table(TOPICS, topics, "There are no topics.");
+const countField = (title, name, attributes) => field(title, name, { type: "number", min: 1, max: MAX_INT32, ...attributes });
+
+function creation() {
+  const fields = [
+    field("Name", "name", { required: "" }),
+    countField("Partitions", "partitions", { value: 1, required: "" }),
+    countField("Replicas", "replicas", { placeholder: "the broker's default" }),
+  ];
+  return form([...fields, button("Create")], async ({ name, partitions, replicas }) => {
+    const body = { name: name.trim(), partitions: Number(partitions), replication_factor: replicas ? Number(replicas) : undefined };
+    await call("POST", ["topics"], { body });
+    location.hash = href(["topics", body.name]);
+  });
+}
 
 export function topicList(signal) {
-  const [list, meter, filter] = [el("div"), rateMeter(), field("Filter", "filter", { type: "search" })];
-  let topics = [];
-  function draw() {
-    const shown = topics.filter((each) => each.topic.includes(filter.lastChild.value));
-    refill(list, topicTable(shown.slice(0, MAX_LISTED)), shown.length > MAX_LISTED ? quiet("Filter to see the rest.") : "");
-  }
-  filter.addEventListener("input", draw);
+  const [meter, missing, nameOf] = [rateMeter(), quiet(""), (each) => each.topic];
+  const list = listing({ name: "topics", columns: TOPIC_COLUMNS, key: nameOf, filterText: nameOf, emptyText: "There are no topics." });
   poll(signal, async () => {
-    topics = meter((await get(["topics"])).topics);
-    draw();
+    const topics = meter((await get(["topics"], {}, signal)).topics);
+    list.show(topics);
+    missing.textContent = whatIsMissing(topics);
   });
-  const fields = [field("Name", "name", { required: "" }), field("Partitions", "partitions", { type: "number", min: 1, value: 1, required: "" })];
-  const creation = form([...fields, button("Create")], async ({ name, partitions }) => {
-    await call("POST", ["topics"], { body: { name, partitions: Number(partitions) } });
-    location.hash = `#/topics/${encodeURIComponent(name)}`;
-  });
-  return [el("h1", {}, "Topics"), el("section", { class: "card" }, filter, list), card("New topic", creation)];
+  return [el("h1", {}, "Topics"), card("New topic", creation()), el("section", { class: "card" }, list.node, missing)];
 }
 
 function partitions(topic, signal) {
-  const list = el("div");
-  poll(signal, async () => refill(list, table(PARTITIONS, (await get(["topics", topic])).partitions)));
-  const growth = form([field("New total", "total", { type: "number", min: 1, required: "" }), button("Add partitions")], async ({ total }) => {
-    await call("PATCH", ["topics", topic], { body: { partitions: Number(total) } });
+  const list = listing({ name: "partitions", columns: PARTITIONS, key: (each) => each.partition });
+  poll(signal, async () => list.show((await get(["topics", topic], {}, signal)).partitions));
+  const growth = form([countField("New total", "total", { required: "" }), button("Add partitions")], async ({ total }) => {
+    list.show((await call("PATCH", ["topics", topic], { body: { partitions: Number(total) } })).partitions);
     return "Added. A key's new records may now go to another partition.";
   });
-  return [card("Partitions", list, growth)];
+  return [card("Partitions", list.node, growth)];
 }
 
-function settings(topic, signal) {
+function settings(topic, signal, onDescribed) {
   const [own, defaults] = [el("div"), el("div")];
   function draw(found) {
     const whyNone = found.config ? "It has none." : "You may not see its settings.";
     refill(own, table(SETTINGS, Object.entries(found.config ?? {}), whyNone));
     refill(defaults, table(SETTINGS, Object.entries(found.defaults ?? {}), whyNone));
+    onDescribed(found);
   }
-  poll(signal, async () => draw(await get(["topics", topic])));
+  poll(signal, async () => draw(await get(["topics", topic], {}, signal)));
   const fields = [field("Setting", "name", { required: "", placeholder: "retention.ms" }), field("Value", "value")];
   const change = form([...fields, button("Set"), button("Restore default", "")], async ({ name, value }, pressed) => {
     draw(await call("PATCH", ["topics", topic], { body: { config: { [name.trim()]: pressed === "Set" ? value : null } } }));
@@ -75,19 +78,24 @@ function settings(topic, signal) {
   const removal = form([field("Type its name", "name", { required: "" }), button("Delete topic", "bad")], async ({ name }) => {
     if (name !== topic) throw new Error("That is not its name.");
     await call("DELETE", ["topics", topic]);
-    location.hash = "#/topics";
+    location.hash = href(["topics"]);
   });
   return [card("Its own settings", own, change), card("Defaults", defaults), card("Delete it and all its records", removal)];
 }
 
-const TABS = new Map([["records", browser], ["produce", producer], ["partitions", partitions], ["settings", settings]]);
-
 export function topicPage(signal, topic, tab, ...rest) {
-  const chosen = TABS.has(tab) ? tab : "records";
-  const tabs = [...TABS.keys()].map((name) => {
+  const schemas = schemaLine(topic, signal);
+  const tabs = new Map([
+    ["records", browser],
+    ["produce", producer],
+    ["partitions", partitions],
+    ["settings", () => settings(topic, signal, schemas.show)],
+  ]);
+  const chosen = tabs.has(tab) ? tab : "records";
+  const links = [...tabs.keys()].map((name) => {
     const each = link(name[0].toUpperCase() + name.slice(1), "topics", topic, name);
-    if (name === chosen) each.setAttribute("aria-current", "page");
+    if (name === chosen) each.ariaCurrent = "page";
     return each;
   });
-  return [el("h1", {}, topic), el("nav", { "aria-label": "Topic" }, tabs), ...TABS.get(chosen)(topic, signal, ...rest)];
+  return [el("h1", {}, topic), schemas.node, el("nav", { "aria-label": "Topic" }, links), ...tabs.get(chosen)(topic, signal, ...rest)];
 }
