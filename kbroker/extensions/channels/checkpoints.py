@@ -1,11 +1,10 @@
 """Encodes the channel state as checkpoint records, so that earlier records can be deleted."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from kbroker.extensions.channels import events
+from kbroker.extensions.channels import events, exact_json
 from kbroker.extensions.channels.events import (
     UNLIMITED,
     CheckpointEnd,
@@ -43,7 +42,7 @@ def _records(
     rows: Iterable[tuple[object, ...]], end: CheckpointEnd
 ) -> Iterator[CheckpointPart | CheckpointEnd]:
     count = 0
-    for texts in _in_parts(json.dumps(row, ensure_ascii=False) for row in rows):
+    for texts in _in_parts(exact_json.dumps(row, ensure_ascii=False) for row in rows):
         count += 1
         # Escaping all non-ASCII text could make the largest publication too long for a record.
         content = f"[{','.join(texts)}]".encode(errors="backslashreplace")
@@ -79,7 +78,7 @@ class CheckpointRestorer:
         if self._end.version > VERSION:
             return
         try:
-            for row in json.loads(part.rows):
+            for row in exact_json.loads(part.rows):
                 self._take_row(row)
         except (TypeError, RecursionError):
             raise ValueError("a part is not a list of rows") from None
@@ -105,7 +104,7 @@ class CheckpointRestorer:
             case ["key", str(name), str(key), int(time_ms), int(offset), int(generation)]:
                 state.keys[name, key] = IdempotencyKey(name, key, time_ms, offset, generation)
             case ["member", *fields]:
-                events.parse(json.dumps(fields))
+                events.parse(exact_json.dumps(fields))
                 state.add_member(events.built(Joined, fields))
             case ["settings", *fields]:
                 state.settings = events.built(SettingsChanged, fields)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
+from kbroker.extensions.channels import exact_json
 from kbroker.protocol.records import TAG_HEADER, Record
 
 MAX_DATA_BYTES = 256 * 1024
@@ -117,7 +118,8 @@ def encode(event: Event, now_ms: int) -> Record:
         return Record(None, event.rows, now_ms, headers)
     fields = event._asdict()
     key = fields.pop("channel").encode() if "channel" in fields else None
-    return Record(key, json.dumps(fields).encode(), now_ms, [(KIND_HEADER, _KIND_OF[type(event)])])
+    value = exact_json.dumps(fields).encode()
+    return Record(key, value, now_ms, [(KIND_HEADER, _KIND_OF[type(event)])])
 
 
 def decode(record: Record) -> Event:
@@ -184,10 +186,10 @@ def parse(text: str, max_depth: int = MAX_DEPTH) -> Any:
     return _DECODER.decode(text)
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError("it has a number that is not finite")
-    return number
+def _finite(text: str) -> exact_json.NumberText:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"it has a number that is not finite in a browser: {text[:40]}")
+    return exact_json.NumberText(text)
 
 
 _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)

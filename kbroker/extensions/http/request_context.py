@@ -44,11 +44,14 @@ class RequestInputs:
         except ValueError as error:
             raise HttpError(400, f"{name}: {error}") from None
 
+    def parse_body(self, content: bytes) -> object:
+        return json.loads(content)
+
     async def body(self, **kinds: type) -> dict[str, Any]:
         """Reads a JSON object that has no other fields than these."""
         try:
             async with asyncio.timeout(_BODY_TIMEOUT_S):
-                content = json.loads(await self.request.read())
+                content = self.parse_body(await self.request.read())
         except TimeoutError:
             raise HttpError(408, f"the body did not arrive within {_BODY_TIMEOUT_S} s") from None
         except (ValueError, RecursionError, web.RequestPayloadError) as error:

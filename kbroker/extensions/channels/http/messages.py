@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from kbroker.extensions.channels import exact_json
 from kbroker.extensions.channels.events import Joined
 from kbroker.extensions.channels.state import ChannelPosition, MemberLeft, Notice, Publication
 
@@ -23,7 +24,8 @@ def message(
     event: str, channel: str | None, at: ChannelPosition | None = None, **more: object
 ) -> ChannelMessage:
     fields = {"event": event} | ({"channel": channel} if channel else {})
-    return ChannelMessage(event, json.dumps(fields | (at._asdict() if at else {}) | more), at)
+    text = exact_json.dumps(fields | (at._asdict() if at else {}) | more)
+    return ChannelMessage(event, text, at)
 
 
 def of_notice(notice: Notice) -> ChannelMessage:

@@ -1,6 +1,5 @@
 """One request to a channel's route."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from urllib.parse import unquote
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.value_types import trim
-from kbroker.extensions.channels import events
+from kbroker.extensions.channels import events, exact_json
 from kbroker.extensions.channels.http.broadcaster import Broadcaster
 from kbroker.extensions.channels.http.principal import ChannelPrincipal
 from kbroker.extensions.channels.manager import ChannelManager
@@ -31,6 +30,9 @@ class ChannelRequestContext(RequestInputs):
     scheduler: Scheduler
     channels: ChannelManager
     broadcaster: Broadcaster
+
+    def parse_body(self, content: bytes) -> object:
+        return exact_json.loads(content)
 
     def channel(self, operation: Operation) -> str:
         if "%" in self.request.match_info["channel"]:  # aiohttp leaves bad escapes as they are.
@@ -76,6 +78,7 @@ def _as_tag(text: str) -> str:
 
 def _as_data(content: object) -> str:
     try:
-        return events.one_line_json(json.dumps(content, ensure_ascii=False, separators=(",", ":")))
+        text = exact_json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+        return events.one_line_json(text)
     except UnicodeEncodeError:  # Half a surrogate pair, as JavaScript's strings can have.
-        return events.one_line_json(json.dumps(content))
+        return events.one_line_json(exact_json.dumps(content))

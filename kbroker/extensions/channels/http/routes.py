@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from aiohttp import web
 
-from kbroker.extensions.channels import history
+from kbroker.extensions.channels import exact_json, history
 from kbroker.extensions.channels.events import UNLIMITED, Cleared, LimitsChanged
 from kbroker.extensions.channels.http import messages, tokens
 from kbroker.extensions.channels.http.request_context import (
@@ -15,6 +15,7 @@ from kbroker.extensions.channels.http.request_context import (
 )
 from kbroker.extensions.channels.settings import TOKEN_SECRET
 from kbroker.extensions.http.errors import HttpError
+from kbroker.extensions.http.json_text import JsonText
 from kbroker.extensions.http.request_context import flag, number
 from kbroker.security.acls import Operation
 from kbroker.system.scheduler import Pacer
@@ -67,7 +68,12 @@ async def presence(context: ChannelRequestContext) -> object:
     limit = context.parameter("limit", number(0, MAX_LIMIT))
     members = (await context.state()).members.get(channel, {}).values()
     listed = islice(members, 1000 if limit is None else limit)
-    return {"members": list(map(messages.member_fields, listed)), "count": len(members)}
+    count = len(members)
+    texts, pacer = list[JsonText](), Pacer()
+    for member in list(listed):
+        texts.append(JsonText(exact_json.dumps(messages.member_fields(member))))
+        await pacer.breathe()
+    return {"members": texts, "count": count}
 
 
 async def list_channels(context: ChannelRequestContext) -> object:

@@ -1,12 +1,12 @@
 """Tokens for browsers: JSON Web Tokens, signed with HS256."""
 
 import hashlib
-import json
 from typing import Any, NamedTuple
 
 import jwt
+from jwt.utils import base64url_decode
 
-from kbroker.extensions.channels import events
+from kbroker.extensions.channels import events, exact_json
 from kbroker.extensions.http.errors import HttpError
 
 MAX_LIFETIME_S = 86_400
@@ -42,14 +42,17 @@ def parse_claims(payload: dict[str, Any]) -> TokenClaims:
     if not all(isinstance(each, str) for each in (claims.sub, claims.issuer, claims.issuer_host)):
         raise ValueError("a user must be a string")
     events.label(claims.sub)
-    events.parse(info := json.dumps(claims.info), events.MAX_DEPTH // 2)
+    events.parse(info := exact_json.dumps(claims.info), events.MAX_DEPTH // 2)
     if not isinstance(claims.info, dict) or len(info) > MAX_INFO_BYTES:
         raise ValueError(f"info must be an object of up to {MAX_INFO_BYTES} bytes")
     return claims
 
 
 def sign(claims: TokenClaims, secret: str) -> str:
-    if len(token := jwt.encode(claims._asdict(), _key(secret), _ALGORITHM)) > MAX_TOKEN_CHARS:
+    token = jwt.encode(
+        claims._asdict(), _key(secret), _ALGORITHM, json_encoder=exact_json.ExactEncoder
+    )
+    if len(token) > MAX_TOKEN_CHARS:
         raise HttpError(400, "the token would be too long; name channels by a prefix, as in room:*")
     return token
 
@@ -69,6 +72,8 @@ def verify(token: str, secret: str, audience: str, now_ms: int) -> TokenClaims:
         raise HttpError(401, "that is not a token")
     payload = _decode(token, secret, audience)
     try:
+        if payload.get("info"):  # PyJWT has rounded its decimals.
+            payload["info"] = exact_json.loads(base64url_decode(token.split(".")[1]))["info"]
         claims = parse_claims(payload)
         if type(not_before := payload.get("nbf", 0)) not in (int, float) or not not_before < 2**53:
             raise ValueError("nbf must be a time in seconds")
