@@ -9,6 +9,8 @@ OWN = (
     Api.HOLD_COMPACTION,
     Api.DESCRIBE_METADATA_VERSION,
     Api.UPGRADE_METADATA_VERSION,
+    Api.DESCRIBE_OPEN_TRANSACTIONS,
+    Api.ABORT_TRANSACTION,
 )
 # Each feature's lowest level in Kafka 4.4, and the level that is in force.
 FEATURES = {

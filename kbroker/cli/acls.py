@@ -22,6 +22,7 @@ from kbroker.security.acls import (
     Permission,
     Resource,
 )
+from kbroker.views.access import code_of, resource_named, stored_words
 
 # What a producer and a consumer need of each kind of resource.
 _PRODUCER = {Resource.TOPIC: Operation.WRITE, Resource.TRANSACTIONAL_ID: Operation.WRITE}
@@ -65,7 +66,7 @@ def _acls(options: Options) -> list[Acl]:
     permission, acls = Permission.DENY if options.deny else Permission.ALLOW, []
     roles = [_PRODUCER] * options.producer + [_CONSUMER] * options.consumer
     for resource, name in resources:
-        operations = {Operation[each.upper().replace("-", "_")] for each in options.operation}
+        operations = {code_of(Operation, each) for each in options.operation}
         operations |= {role[resource] for role in roles if resource in role}
         if not operations:
             raise ConfigError(
@@ -80,14 +81,15 @@ def _acls(options: Options) -> list[Acl]:
 
 
 def _resources(options: Options) -> list[tuple[Resource, str]]:
-    return [
-        *((Resource.TOPIC, name) for name in options.topic),
-        *((Resource.GROUP, name) for name in options.group),
-        *((Resource.TRANSACTIONAL_ID, name) for name in options.transactional_id),
-        *((Resource.TOPIC, CHANNEL_PREFIX + n * (n != WILDCARD)) for n in options.channel),
-        *((Resource.TOPIC, SUBJECT_PREFIX + n * (n != WILDCARD)) for n in options.subject),
-        *[(Resource.CLUSTER, CLUSTER_NAME)] * options.cluster,
-    ]
+    names = {
+        "topic": options.topic,
+        "group": options.group,
+        "transactional-id": options.transactional_id,
+        "channel": options.channel,
+        "subject": options.subject,
+        "cluster": [CLUSTER_NAME] * options.cluster,
+    }
+    return [resource_named(kind, name) for kind, given in names.items() for name in given]
 
 
 def _principal(user: str) -> str:
@@ -95,15 +97,6 @@ def _principal(user: str) -> str:
 
 
 def _print(options: Options, acls: Iterable[Acl]) -> None:
-    def word(code: Resource | PatternType | Operation | Permission) -> str:
-        return code.name.lower().replace("_", "-")
-
-    rows = (
-        [
-            *(acl.principal, word(Permission(acl.permission)), word(Operation(acl.operation))),
-            *(word(Resource(acl.resource)), acl.name, word(PatternType(acl.pattern)), acl.host),
-        ]
-        for acl in acls
-    )
+    rows = (list(stored_words(acl).values()) for acl in acls)
     headings = ["principal", "permission", "operation", "resource", "name", "pattern", "host"]
     print_rows(options, headings, rows)

@@ -80,8 +80,7 @@ async def _target_states(cluster: ClusterClient) -> tuple[_States, dict[int, str
     """Each partition with its replicas after any reassignment, and each live broker's rack."""
     moving, states = await replicas.moves(cluster), await overview.states(cluster)
     for key in moving.keys() & states.keys():
-        leaving = moving[key].removing_replicas
-        states[key].replica_nodes = [n for n in moving[key].replicas if n not in leaving]
+        states[key].replica_nodes = replicas.target_of(moving[key])
     return states, {each.node_id: each.rack for each in (await cluster.metadata([])).brokers}
 
 

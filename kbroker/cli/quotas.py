@@ -6,6 +6,7 @@ from kbroker.client import security
 from kbroker.errors import ConfigError
 from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.security.quotas import CLIENT, FETCHED, PRODUCED, USER
+from kbroker.views.access import ENTITY_TYPES, RATE_KEYS, quota_list
 
 _DEFAULT = "*"
 
@@ -14,16 +15,12 @@ _DEFAULT = "*"
 async def list_all(cluster: ClusterClient, options: Options) -> None:
     rows = [
         [
-            *(
-                _DEFAULT if (name := entity.get(kind, "")) is None else name
-                for kind in (USER, CLIENT)
-            ),
-            *(int(rates[key]) if key in rates else None for key in (PRODUCED, FETCHED)),
+            *(_DEFAULT if (name := quota.get(part, "")) is None else name for part in ENTITY_TYPES),
+            *(quota[rate] for rate in RATE_KEYS),
         ]
-        for entity, rates in await security.quotas(cluster)
-        if entity.keys() <= {USER, CLIENT}
+        for quota in await quota_list(cluster)
     ]
-    print_rows(options, ["user", "client_id", "produce", "fetch"], sorted(rows, key=str))
+    print_rows(options, [*ENTITY_TYPES, *RATE_KEYS], sorted(rows, key=str))
 
 
 @with_cluster

@@ -8,6 +8,7 @@ from contextlib import closing
 from kbroker.cli.output import print_rows, report
 from kbroker.cli.run_client import Options, connected, with_cluster
 from kbroker.client import security
+from kbroker.client.security import MAX_PASSWORD_BYTES
 from kbroker.cluster.standalone import check_metadata_exists
 from kbroker.controller.controller import Controller
 from kbroker.controller.local_store import LocalStore
@@ -19,8 +20,6 @@ from kbroker.rpc.cluster_client import ClusterClient
 from kbroker.rpc.errors import ClientError
 from kbroker.security.credentials import SCRAM_CODES, ScramCredential
 from kbroker.system.disk import Disk
-
-MAX_PASSWORD_BYTES = 4096
 
 
 @with_cluster
@@ -36,17 +35,14 @@ def set_password(options: Options) -> None:
         asyncio.run(_store(options.data_dir, options.user, password))
     else:
         with connected(options) as (runner, cluster):
-            for mechanism in SCRAM_CODES:
-                runner.run(security.set_password(cluster, options.user, mechanism, password))
+            runner.run(security.set_password(cluster, options.user, password))
     report(options, {"user": options.user}, f"Set the password of {options.user}.")
 
 
 @with_cluster
 async def delete(cluster: ClusterClient, options: Options) -> None:
-    if not (mechanisms := (await security.users(cluster)).get(options.user)):
+    if not await security.delete_user(cluster, options.user):
         raise ClientError(f"there is no user {options.user!r}; see 'kbroker users list'")
-    for mechanism in mechanisms:
-        await security.set_password(cluster, options.user, mechanism, None)
     report(options, {"deleted": options.user}, f"Deleted {options.user}. Its ACLs stay.")
 
 
@@ -64,7 +60,7 @@ def _read_password(user: str) -> bytes:
     else:
         line = sys.stdin.buffer.readline(2 * MAX_PASSWORD_BYTES)
         password = line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")
-    if not 0 < len(password) <= MAX_PASSWORD_BYTES or b"\0" in password:
+    if not security.is_usable_password(password):
         raise ConfigError(
             f"give a password on standard input: UTF-8, up to {MAX_PASSWORD_BYTES} bytes"
         )

@@ -1,9 +1,8 @@
 """Admin calls for brokers, leader elections and partition reassignments (KIP-455)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kbroker.client.reassignment_plans import Assignment
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.alter_partition_reassignments import (
     AlterPartitionReassignmentsRequest,
@@ -37,7 +36,17 @@ async def moves(cluster: ClusterClient) -> dict[TopicPartition, MovingPartition]
     return {(t.name, p.partition_index): p for t in response.topics for p in t.partitions}
 
 
-async def reassign(cluster: ClusterClient, plan: Assignment) -> None:
+def origin_of(move: MovingPartition) -> list[int]:
+    """The replicas that the partition returns to if the move is cancelled."""
+    return [node for node in move.replicas if node not in move.adding_replicas]
+
+
+def target_of(move: MovingPartition) -> list[int]:
+    return [node for node in move.replicas if node not in move.removing_replicas]
+
+
+async def reassign(cluster: ClusterClient, plan: Mapping[TopicPartition, list[int] | None]) -> None:
+    """None in place of a partition's replicas cancels its move."""
     topics = [
         TopicMoves(each.topic, [PartitionMove(i, plan[each.topic, i]) for i in each.partitions])
         for each in by_topic(plan)

@@ -33,8 +33,12 @@ from kbroker.security.credentials import (
     SCRAM_NAMES,
     salted,
 )
+from kbroker.system.bulk import list_in_steps
+from kbroker.system.steps import paced
 
 Entity = dict[str, str | None]
+
+MAX_PASSWORD_BYTES = 4096
 
 
 async def users(cluster: ClusterClient) -> dict[str, list[str]]:
@@ -45,7 +49,25 @@ async def users(cluster: ClusterClient) -> dict[str, list[str]]:
     return dict(sorted(found.items()))
 
 
-async def set_password(
+def is_usable_password(password: bytes) -> bool:
+    """PLAIN parts its fields with NUL."""
+    return 0 < len(password) <= MAX_PASSWORD_BYTES and b"\0" not in password
+
+
+async def set_password(cluster: ClusterClient, user: str, password: bytes) -> None:
+    for mechanism in SCRAM_CODES:
+        await _set_credential(cluster, user, mechanism, password)
+
+
+async def delete_user(cluster: ClusterClient, user: str) -> bool:
+    """Returns whether there was such a user."""
+    mechanisms = (await users(cluster)).get(user, [])
+    for mechanism in mechanisms:
+        await _set_credential(cluster, user, mechanism, None)
+    return bool(mechanisms)
+
+
+async def _set_credential(
     cluster: ClusterClient, user: str, mechanism: str, password: bytes | None
 ) -> None:
     """A password of None removes the credential."""
@@ -71,11 +93,12 @@ async def stored_credentials(cluster: ClusterClient) -> list[tuple[str, str, str
 async def acls(cluster: ClusterClient, wanted: AclFilter) -> list[Acl]:
     reply = await cluster.call(DescribeAclsRequest(*wanted))
     check(reply.error_code, "list the ACLs", reply.error_message)
-    return sorted(
+    found = (
         Acl(each.resource_type, each.resource_name, each.pattern_type, *astuple(rule))
         for each in reply.resources
         for rule in each.acls
     )
+    return sorted(await paced(list_in_steps(found)))  # The HTTP API asks from the broker's loop.
 
 
 async def add_acls(cluster: ClusterClient, added: Sequence[Acl]) -> None:

@@ -47,7 +47,12 @@ _APPLICABLE = {
         *(*_ON_ANY, *_CREATE_AND_ALTER),
         *(Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE),
     ),
+    Resource.TRANSACTIONAL_ID: (Operation.DESCRIBE, Operation.WRITE),
 }
+
+
+def operations_for(resource: Resource) -> tuple[Operation, ...]:
+    return _APPLICABLE.get(resource, ())
 
 
 @dataclass(eq=False, repr=False)
@@ -99,6 +104,13 @@ class Authorizer:
         silent = copy(self)
         silent._bus, silent._complain = None, lambda _: None
         return silent
+
+    def supposing(self, acls: AclIndex) -> "Authorizer":
+        """A silent copy that decides by other ACLs."""
+        other = self.silent()
+        other._acls = acls
+        other.become(self.user)
+        return other
 
     def may_see(self, topic: str) -> bool:
         return self.may(Operation.DESCRIBE, Resource.TOPIC, topic)

@@ -128,6 +128,15 @@ class TransactionCoordinator:
         txn = await self._change(transactional_id, transition)
         return ProducerIdAndEpoch(txn.next_id, 0) if txn.next_id >= 0 else txn.producer
 
+    async def abort(
+        self, transactional_id: str, producer: ProducerIdAndEpoch, started_ms: int
+    ) -> None:
+        """Ends the transaction that began at that time as its timeout would."""
+        await self._change(
+            transactional_id,
+            lambda txn, _, now: transitions.abort_by_operator(txn, producer, started_ms, now),
+        )
+
     def prepare_writes(
         self,
         transactional_id: str,

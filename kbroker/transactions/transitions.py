@@ -122,6 +122,16 @@ def end_with_new_epoch(
     return replace(fence(txn, now_ms), status=_prepared(is_commit), next_id=next_id)
 
 
+def abort_by_operator(
+    txn: TransactionMetadata | None, producer: ProducerIdAndEpoch, started_ms: int, now_ms: int
+) -> TransactionMetadata:
+    """Before KIP-890, only the start time tells one transaction of a producer from its next."""
+    is_same = txn is not None and (txn.producer, txn.started_ms) == (producer, started_ms)
+    if txn is None or not is_same or txn.status is not TransactionState.ONGOING:
+        raise ApiError(Error.INVALID_TXN_STATE, "That transaction is no longer ongoing.")
+    return fence(txn, now_ms)
+
+
 def fence(txn: TransactionMetadata, now_ms: int) -> TransactionMetadata:
     """Aborts under a new epoch, which the markers carry to every partition."""
     producer_id, epoch = txn.producer

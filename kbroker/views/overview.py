@@ -9,6 +9,7 @@ from kbroker.client.lag import lags
 from kbroker.config.description import ConfigSource
 from kbroker.config.listeners import Address
 from kbroker.protocol.errors import Error
+from kbroker.protocol.messages.describe_cluster import DescribeClusterResponse
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
@@ -25,15 +26,12 @@ async def states(cluster: ClusterClient) -> dict[TopicPartition, MetadataPartiti
     return {(name, p.partition_index): p for name, t in found.items() for p in t.partitions}
 
 
-async def cluster_status(cluster: ClusterClient) -> Json:
-    described = await replicas.describe_cluster(cluster)
-    # Not retried, since the status matters most while the metadata store is down.
-    listing = await cluster.call(ListPartitionReassignmentsRequest())
-    moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
-    partitions = await states(cluster)
+def broker_list(
+    described: DescribeClusterResponse, partitions: dict[TopicPartition, MetadataPartition]
+) -> list[Json]:
     leaders = Counter(state.leader_id for state in partitions.values())
     held = Counter(node for state in partitions.values() for node in state.replica_nodes)
-    brokers = [
+    return [
         {
             "broker": each.broker_id,
             "address": str(Address(each.host, each.port)),
@@ -44,6 +42,15 @@ async def cluster_status(cluster: ClusterClient) -> Json:
         }
         for each in sorted(described.brokers, key=lambda each: each.broker_id)
     ]
+
+
+async def cluster_status(cluster: ClusterClient) -> Json:
+    described = await replicas.describe_cluster(cluster)
+    # Not retried, since the status matters most while the metadata store is down.
+    listing = await cluster.call(ListPartitionReassignmentsRequest())
+    moving = {(t.name, p.partition_index) for t in listing.topics for p in t.partitions}
+    partitions = await states(cluster)
+    brokers = broker_list(described, partitions)
     troubled = [
         {
             "topic": key[0],

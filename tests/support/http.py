@@ -10,10 +10,18 @@ import jsonschema
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker.extensions.channels.http.openapi import CHANNEL_PATHS
+from kbroker.extensions.http import access_openapi, broker_routes, transaction_routes
 from kbroker.extensions.http.openapi import PATHS, describe
 from kbroker.extensions.search import http_routes
 
-DESCRIPTION = describe(PATHS, http_routes.PATHS, CHANNEL_PATHS)
+DESCRIPTION = describe(
+    PATHS,
+    http_routes.PATHS,
+    CHANNEL_PATHS,
+    access_openapi.PATHS,
+    broker_routes.PATHS,
+    transaction_routes.PATHS,
+)
 WITH_HTTP = {"http.listener": "127.0.0.1:0"}
 
 

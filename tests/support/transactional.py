@@ -112,6 +112,11 @@ class Transactor:
         self._sequences = Counter()
 
 
+def lose_at_coordinator(node, name):
+    """As a power cut can. The id's open transaction then hangs."""
+    node.on_loop(lambda: node.node.transactions.shard_of(name).store(name, None))
+
+
 def last_stable_offset(wire, topic="t", index=0):
     found = requests.list_offset(wire, topic, requests.LATEST, index, READ_COMMITTED)
     return _accepted(found).offset

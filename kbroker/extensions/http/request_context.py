@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _BODY_TIMEOUT_S = 30
 _MAX_TEXT_BYTES = 2**15 - 1
-_LONG_FIELDS = "offset", "ms"
+_LONG_FIELDS = "offset", "ms", "first_offset", "started_ms", "producer_id", "produce", "fetch"
 _KINDS = {
     str: "a string",
     int: "a whole number",

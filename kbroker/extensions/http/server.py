@@ -7,8 +7,15 @@ from functools import partial
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.listeners import Address
+from kbroker.extensions.http import (
+    access_openapi,
+    broker_routes,
+    node_routes,
+    record_routes,
+    transaction_routes,
+)
 from kbroker.extensions.http import admin_routes as admin
-from kbroker.extensions.http import node_routes, record_routes
+from kbroker.extensions.http.access_routes import AccessRoutes
 from kbroker.extensions.http.metrics import MetricsExporter, watch_for_stalls
 from kbroker.extensions.http.openapi import PATHS
 from kbroker.extensions.http.origins import OriginPolicy
@@ -90,6 +97,10 @@ class HttpServer(HttpPort):
             ("GET", "/v1/events"): partial(node_routes.events, replicas.bus),
         }
         router.add(routes, PATHS)
+        access = AccessRoutes(config, core.credentials.listeners.values())
+        router.add(access.table(), access_openapi.PATHS)
+        router.add(broker_routes.ROUTES, broker_routes.PATHS)
+        router.add(transaction_routes.ROUTES, transaction_routes.PATHS)
         for extension in core.extensions:
             if isinstance(extension, HttpRouteProvider):
                 extension.add_http_routes(router)
