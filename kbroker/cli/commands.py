@@ -12,6 +12,7 @@ from kbroker.cli.options import (
     folder_name,
     lazy,
     moment,
+    moment_text,
     name_list,
     signed_number,
     small_number,
@@ -210,8 +211,9 @@ def _export(commands: Any) -> None:
 
 def _find(commands: Any) -> None:
     parser = add_command(
-        commands, "find", lazy("find", "find"), "find records by key, time or id",
+        commands, "find", lazy("find", "find"), "find records by their contents, time or id",
         "kbroker find orders --key 4711", "kbroker find orders --from 2h --to 1h",
+        "kbroker find orders --field customer.id=7 --header source=web --newest --limit 10",
         "kbroker find orders --id 2:1830")
     add = parser.add_argument
     add("topic", metavar="TOPIC", type=text)
@@ -219,8 +221,17 @@ def _find(commands: Any) -> None:
     key("--key", help="in every partition; fast with the topic setting key.index.enable=true")
     key("--decoded-key", metavar="JSON", type=text,
         help="a key with a schema; --key does the same if the subject TOPIC-key exists")
-    add("--from", metavar="TIME", dest="from_time", type=moment, help=TIME_FORMS)
-    add("--to", metavar="TIME", dest="to_time", type=moment, help="up to, and not including, then")
+    key("--key-hex", metavar="HEX", help="a binary key, such as 0000002a")
+    value = parser.add_mutually_exclusive_group().add_argument
+    value("--value", metavar="TEXT", help="a part of the value, as stored or decoded")
+    value("--value-hex", metavar="HEX", help="a part of the value's bytes")
+    add("--header", metavar="NAME[=VALUE]", type=text, action="append", help="repeatable")
+    add("--field", metavar="PATH=VALUE", type=text, action="append",
+        help="a field of the value's JSON, such as customer.id=7; repeatable")
+    add("--from", metavar="TIME", dest="from_time", type=moment_text, help=TIME_FORMS)
+    add("--to", metavar="TIME", dest="to_time", type=moment_text,
+        help="up to, and not including, then")
+    add("--newest", action="store_true", help="search backward from the end")
     place = parser.add_mutually_exclusive_group().add_argument
     place("--id", metavar="PARTITION:OFFSET")
     place("--cursor", metavar="PLACES", help="go on where the same search stopped")

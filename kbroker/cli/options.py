@@ -119,6 +119,12 @@ def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
 duration, moment = _explained(times.duration), _explained(times.moment)
 
 
+def moment_text(given: str) -> str:
+    """A valid moment, for a command that works it out later."""
+    moment(given)
+    return given
+
+
 def whole_number(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < len(str(2**63))):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")

@@ -34,10 +34,19 @@ class TopicProducer:
 
     @classmethod
     async def open(
-        cls, cluster: ClusterClient, topic: str, partitioner: Callable[[bytes], int] = murmur2
+        cls,
+        cluster: ClusterClient,
+        topic: str,
+        partitioner: Callable[[bytes], int] = murmur2,
+        *,
+        create: bool = True,
     ) -> Self:
-        """Creates the topic if the broker has `auto.create.topics.enable`."""
-        opened = cls(cluster, topic, await _auto_create(cluster, topic), partitioner)
+        """With `create`, it creates the topic if the broker has `auto.create.topics.enable`."""
+        if create:
+            count = await _auto_create(cluster, topic)
+        else:
+            count = len(await cluster.partitions([topic]))
+        opened = cls(cluster, topic, count, partitioner)
         await cluster.retrying(opened._producer.init_producer_id)
         return opened
 

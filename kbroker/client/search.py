@@ -1,172 +1,150 @@
-"""FindRecords, kbroker's own API: leaders search committed records by key, time or offset."""
+"""Searches a topic's committed records a page at a time, by FindRecords, kbroker's own API."""
 
-import heapq
-import re
-from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from kbroker.client import offsets
 from kbroker.client.consumer import Message
-from kbroker.protocol.messages.find_records import FindRecordsRequest, SearchedPartition
-from kbroker.protocol.schema import NO_UUID
+from kbroker.client.search_cursor import Cursor, PartitionOffsets
+from kbroker.client.search_pages import BackwardPage, ForwardPage
+from kbroker.client.search_requests import END, LeaderSearch, SearchQuery
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import ClientError, check_at_leader
-from kbroker.system.bulk import list_in_steps
-from kbroker.system.steps import paced
+from kbroker.rpc.errors import ClientError
+from kbroker.rpc.router import Offsets, TopicPartition
 
-PartitionOffsets = dict[int, int]  # An offset for each partition.
-_PARTITION_OFFSET = re.compile(r"([0-9]{1,9}):([0-9]{1,18})")
-_END = 2**63 - 1
-# A cursor has its topic's id, cut to 18 digits, as the offset of this partition, which no topic
-# has. So release 0.1.0 accepts the cursor too. Its own cursors lack that entry.
-_TOPIC_ID_PARTITION = 999_999_999
-
-
-@dataclass
-class SearchQuery:
-    key: bytes | None = None
-    tags: Iterable[str] = ()  # Empty matches every record.
-    from_ms: int | None = None
-    to_ms: int | None = None  # Records of that time are left out.
-    partitions: Iterable[int] = ()  # Empty means all.
-    offset: int = 0
-    id: PartitionOffsets | None = None
-    cursor: PartitionOffsets | None = None  # Where an earlier search stopped.
-    newest: bool = False
-    limit: int = 100
-    scan: int = 1_000_000
+__all__ = ["Cursor", "SearchQuery", "SearchResult", "find"]
 
 
 class SearchResult(NamedTuple):
     messages: list[Message]  # By time, each partition in its own order.
-    cursor: PartitionOffsets
-    remaining: int  # Offsets that were not searched.
+    cursor: Cursor  # For the records after these.
+    previous: Cursor | None  # For those before them. None if the range has no earlier offset.
+    remaining: int  # Offsets after `cursor`.
+    remaining_before: int | None  # Offsets before `previous`. Only a backward search counts them.
+    skipped: int  # Offsets between the cursor that `newest` was given and these records.
+    is_finished: bool  # No offset is left in the direction of the search.
     scanned: int
     unreadable: int  # Malformed batches.
-
-
-def parse_offsets(text: str) -> PartitionOffsets:
-    matches = [_PARTITION_OFFSET.fullmatch(each.strip()) for each in text.split(",")]
-    if not all(matches):
-        raise ValueError(f"{text[:40]!r} is not PARTITION:OFFSET, such as 0:4711")
-    return {int(match[1]): int(match[2]) for match in matches if match}
-
-
-def format_offsets(places: PartitionOffsets) -> str:
-    return ",".join(f"{index}:{offset}" for index, offset in sorted(places.items()))
 
 
 async def find(cluster: ClusterClient, topic: str, query: SearchQuery) -> SearchResult:
     if query.id:
         ends = {index: offset + 1 for index, offset in query.id.items()}
-        return await _search(cluster, topic, query, query.id, ends)
+        return await _forward(cluster, topic, replace(query, cursor=None), query.id, ends)
     keys = [(topic, index) for index in query.partitions] or await cluster.partitions([topic])
-    if query.newest:
-        stable = await offsets.ends(cluster, keys, committed=True)
-        return await _newest(cluster, topic, query, {key[1]: end for key, end in stable.items()})
-    if query.cursor:  # It lacks the partitions that were added since.
-        starts = {key[1]: query.cursor.get(key[1], 0) for key in keys}
+    if not (cursor := query.cursor):
+        if query.newest:
+            return await _newest(cluster, topic, query, keys)
+        starts = await _range_starts(cluster, query, keys)
     else:
-        timed = {} if query.from_ms is None else await offsets.at_time(cluster, keys, query.from_ms)
-        starts = {key[1]: max(query.offset, timed.get(key, 0)) for key in keys}
-    return await _search(cluster, topic, query, starts, dict.fromkeys(starts, _END))
+        query = replace(
+            query,
+            from_ms=cursor.from_ms if query.from_ms is None else query.from_ms,
+            to_ms=cursor.to_ms if query.to_ms is None else query.to_ms,
+            offset=cursor.first_offset,
+        )
+        if query.newest and cursor.is_backward:
+            raise ClientError("the newest records cannot follow a cursor that pages backward")
+        if query.newest or cursor.is_backward:
+            return await _backward(cluster, topic, query, keys)
+        starts = {index: max(query.offset, cursor.offsets.get(index, 0)) for _, index in keys}
+    return await _forward(cluster, topic, query, starts, dict.fromkeys(starts, END))
 
 
-async def _newest(
-    cluster: ClusterClient, topic: str, query: SearchQuery, ends: PartitionOffsets
-) -> SearchResult:
-    """The search runs forward, so the start moves up until one response holds the rest."""
-    span = 2 * query.limit  # Markers take offsets too.
-    while True:
-        starts = {index: max(0, end - span) for index, end in ends.items()}
-        found = await _search(cluster, topic, query, starts, ends)
-        if not found.remaining or span == 1:
-            break
-        span = max(1, span // 3)
-    if len(found.messages) < min(query.limit, sum(ends.values()) - sum(starts.values())):
-        # Compaction may have replaced the missing records with ones past these ends.
-        later = await _search(cluster, topic, query, ends, dict.fromkeys(ends, _END))
-        if later.messages:
-            messages = list(deque([*found.messages, *later.messages], query.limit))
-            scanned, unreadable = found.scanned + later.scanned, found.unreadable + later.unreadable
-            return SearchResult(messages, later.cursor, later.remaining, scanned, unreadable)
-    return found
-
-
-async def _search(
+async def _forward(
     cluster: ClusterClient,
     topic: str,
     query: SearchQuery,
     starts: PartitionOffsets,
     ends: PartitionOffsets,
 ) -> SearchResult:
-    max_records = 2 * query.limit if query.newest else query.limit
-    tags = [each.encode() for each in query.tags]
-    from_ms = -_END if query.from_ms is None else query.from_ms
-    to_ms = _END if query.to_ms is None else query.to_ms
-
-    def request(led: dict[str, list[int]]) -> FindRecordsRequest:
-        wanted = [SearchedPartition(n, starts[n], ends[n]) for n in led[topic]]
-        scan = max(1, query.scan // len(starts))
-        return FindRecordsRequest(topic, wanted, query.key, from_ms, to_ms, max_records, scan, tags)
-
-    # A partition that has answered is not asked again, since each reply counts against a quota.
-    answered: dict[int, Any] = {}
-
-    async def attempt() -> int:
-        left = [(topic, index) for index in starts if index not in answered]
-        replies = await cluster.ask_leaders(left, request)
-        outcomes = [each for reply in replies for each in reply.partitions]
-        answered.update((each.index, each) for each in outcomes if not each.error_code)
-        for each in outcomes:
-            check_at_leader(each.error_code, f"search {topic}-{each.index}", each.error_message)
-        ids = await _topic_ids(cluster, topic, answered.values())
-        if len(ids) > 1:
-            answered.clear()  # Some of the answers are of the deleted topic.
-            error = ClientError(f"topic {topic!r} was deleted and created again during the search")
-            error.is_retriable = True
-            raise error
-        return int.from_bytes(ids.pop()) % 10**18
-
-    topic_id = await cluster.retrying(attempt)
-    searched = list(answered.values())
-    if query.cursor and query.cursor.get(_TOPIC_ID_PARTITION, topic_id) != topic_id:
-        raise ClientError(
-            f"the cursor is of another topic, or {topic!r} was deleted and created again; "
-            "start again without it"
-        )
-    if query.cursor and any(each.next_offset > each.end_offset for each in searched):
-        raise ClientError(
-            f"topic {topic!r} ends before the cursor; if it was made anew, start again"
-        )
-    merged = heapq.merge(*(_messages(topic, p) for p in searched), key=attrgetter("timestamp_ms"))
-    messages = await paced(list_in_steps(merged))
-    cursor = {each.index: each.next_offset for each in searched}
-    if query.newest:
-        messages = list(deque(messages, query.limit))
-    while len(messages) > query.limit:
-        left_out = messages.pop()
-        cursor[left_out.partition] = left_out.offset
-    remaining = sum(max(0, each.end_offset - cursor[each.index]) for each in searched)
-    scanned, unreadable = (sum(p.scanned for p in searched), sum(p.unreadable for p in searched))
+    leaders = LeaderSearch(cluster, topic, query)
+    page = ForwardPage(leaders, query, starts, ends)
+    await page.fill()
+    _check_cursor(topic, query, ends := page.goals())
+    cursor = Cursor(page.places(), leaders.topic_id, query.from_ms, query.to_ms, query.offset)
+    begun = {index: min(starts[index], end) for index, end in ends.items()}
+    remaining = _distance(cursor.offsets, ends)
     return SearchResult(
-        messages, cursor | {_TOPIC_ID_PARTITION: topic_id}, remaining, scanned, unreadable
+        page.messages,
+        cursor,
+        cursor._replace(offsets=begun, is_backward=True) if query.cursor else None,
+        remaining,
+        remaining_before=None,
+        skipped=0,
+        is_finished=not remaining,
+        scanned=page.scanned,
+        unreadable=page.unreadable,
     )
 
 
-async def _topic_ids(cluster: ClusterClient, topic: str, searched: Iterable[Any]) -> set[bytes]:
-    ids = {each.topic_id for each in searched}
-    if NO_UUID in ids:  # That leader runs release 0.1.0.
-        ids = ids - {NO_UUID} | {(await cluster.topics([topic]))[topic].topic_id}
-    return ids
+async def _backward(
+    cluster: ClusterClient, topic: str, query: SearchQuery, keys: list[TopicPartition]
+) -> SearchResult:
+    ends = _by_index(await offsets.ends(cluster, keys, committed=True))
+    wanted = await _range_starts(cluster, query, keys)
+    starts = {n: max(at, wanted[n]) for (_, n), at in (await offsets.starts(cluster, keys)).items()}
+    given = {n: query.cursor.offsets.get(n, 0) if query.cursor else 0 for n in ends}
+    if query.newest:
+        tops, bottoms = ends, {n: max(starts[n], given[n]) for n in ends}
+    else:
+        tops, bottoms = given, starts
+    leaders = LeaderSearch(cluster, topic, query)
+    page = BackwardPage(leaders, query, tops, bottoms)
+    await page.fill()
+    _check_cursor(topic, query, ends)
+    cursor = Cursor(tops, leaders.topic_id, query.from_ms, query.to_ms, query.offset)
+    places = page.places()
+    before, left = _distance(starts, places), _distance(bottoms, places)
+    return SearchResult(
+        page.messages[::-1],
+        cursor,
+        cursor._replace(offsets=places, is_backward=True) if before else None,
+        _distance(tops, ends),
+        remaining_before=before,
+        skipped=left if query.newest and query.cursor else 0,
+        is_finished=not left,
+        scanned=page.scanned,
+        unreadable=page.unreadable,
+    )
 
 
-def _messages(topic: str, searched: Any) -> Iterable[Message]:
-    for each in searched.records:
-        headers = [(h.name.decode(errors="replace"), h.value) for h in each.headers]
-        yield Message(
-            topic, searched.index, each.offset, each.timestamp, each.key, each.value, headers
+async def _newest(
+    cluster: ClusterClient, topic: str, query: SearchQuery, keys: list[TopicPartition]
+) -> SearchResult:
+    found = await _backward(cluster, topic, query, keys)
+    if not found.is_finished or not (room := query.limit - len(found.messages)):
+        return found
+    # Compaction may have replaced the missing records with ones past the ends that were read.
+    starts = {n: max(query.offset, end) for n, end in found.cursor.offsets.items()}
+    rest = replace(query, cursor=found.cursor, limit=room, scan=max(1, query.scan - found.scanned))
+    later = await _forward(cluster, topic, rest, starts, dict.fromkeys(starts, END))
+    return found._replace(
+        messages=found.messages + later.messages,
+        cursor=later.cursor,
+        remaining=later.remaining,
+        scanned=found.scanned + later.scanned,
+        unreadable=found.unreadable + later.unreadable,
+    )
+
+
+async def _range_starts(
+    cluster: ClusterClient, query: SearchQuery, keys: list[TopicPartition]
+) -> PartitionOffsets:
+    timed = {} if query.from_ms is None else await offsets.at_time(cluster, keys, query.from_ms)
+    return {key[1]: max(query.offset, timed.get(key, 0)) for key in keys}
+
+
+def _check_cursor(topic: str, query: SearchQuery, ends: PartitionOffsets) -> None:
+    if query.cursor and any(query.cursor.offsets.get(n, 0) > end for n, end in ends.items()):
+        raise ClientError(
+            f"topic {topic!r} ends before the cursor; if it was made anew, start again"
         )
+
+
+def _distance(starts: PartitionOffsets, ends: PartitionOffsets) -> int:
+    return sum(max(0, end - starts[index]) for index, end in ends.items())
+
+
+def _by_index(places: Offsets) -> PartitionOffsets:
+    return {index: offset for (_, index), offset in places.items()}

@@ -16,11 +16,16 @@ def duration(text: str) -> float:
     return float(match[1]) * _UNITS_S[match[2]]
 
 
+def is_relative(text: str) -> bool:
+    """Whether the moment that the text names depends on when it is read."""
+    return text == "now" or bool(_DURATION.fullmatch(text))
+
+
 def moment(text: str) -> datetime:
     try:
         if text.isascii() and text.isdigit() and (len(text) > len("yyyymmdd") or text == "0"):
             return _EPOCH + timedelta(milliseconds=int(text))
-        if _DURATION.fullmatch(text) or text == "now":
+        if is_relative(text):
             ago = timedelta(seconds=0 if text == "now" else duration(text))
             return datetime.now(UTC) - ago
         return datetime.fromisoformat(text).astimezone()

@@ -17,6 +17,7 @@ CHUNK_ITEMS = 100  # For items that take a few microseconds each.
 COSTLY_ITEMS = 8  # For items that take tens of microseconds each.
 _ITEMS_PER_STEP = 64
 _SORTED_PER_STEP = 2048
+_SEARCHED_BYTES_PER_STEP = 128 * 1024
 _TABLES = 251  # A prime, so that a key's table says nothing about its slot in that table.
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
@@ -66,6 +67,16 @@ def filter_in_steps(is_kept: Callable[[T], object], items: Iterable[T]) -> Steps
         if not count % _ITEMS_PER_STEP:
             yield None
     return kept
+
+
+def contains_in_steps(data: bytes, part: bytes, start: int, end: int) -> Steps[bool]:
+    """`part in data[start:end]`."""
+    while data.find(part, start, min(end, start + _SEARCHED_BYTES_PER_STEP + len(part))) < 0:
+        start += _SEARCHED_BYTES_PER_STEP
+        if start >= end:
+            return False
+        yield None
+    return True
 
 
 def sort_in_steps(items: list[T], key: Callable[[T], Any] | None = None) -> Steps[list[T]]:

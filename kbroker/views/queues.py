@@ -58,7 +58,7 @@ async def _backlog(
     behind = {each.partition_index: each.start_offset for each in partitions if each.lag > 0}
     age_ms = None
     with suppress(BrokerError):  # The user may lack READ on the topic.
-        query = search.SearchQuery(partitions=list(behind), cursor=behind, limit=1)
+        query = search.SearchQuery(partitions=list(behind), cursor=search.Cursor(behind), limit=1)
         for oldest in (await search.find(cluster, topic, query)).messages if behind else ():
             if oldest.timestamp_ms >= 0:
                 age_ms = max(0, int(time.time() * 1000) - oldest.timestamp_ms)

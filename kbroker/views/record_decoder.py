@@ -9,7 +9,7 @@ from kbroker.client.registry_connection import RegistryClientError
 from kbroker.client.schema_catalog import SchemaCatalog
 from kbroker.client.schema_registry import without_context
 from kbroker.errors import KbrokerError
-from kbroker.schemas import json_records
+from kbroker.schemas import json_records, json_search
 from kbroker.schemas.framing import (
     ID_PREFIX_BYTES,
     KEY_ID_HEADER,
@@ -107,6 +107,13 @@ class RecordDecoder:
         outcomes = await self._apply(json_records.equal_to, readings, messages, "key")
         errors = [str(each) for _, each in outcomes.values() if isinstance(each, Exception)]
         return {position for position, (_, each) in outcomes.items() if each is True}, errors
+
+    async def compare_values(
+        self, messages: Sequence[Message], wanted: json_search.WantedJson
+    ) -> dict[int, bool | Exception]:
+        """Whether each value that names a schema matches, or why it is unknown, by position."""
+        outcomes = await self._apply(json_search.matching, wanted, messages, "value")
+        return {position: each for position, (_, each) in outcomes.items()}
 
     async def _decode(self, messages: Sequence[Message], field: Field) -> dict[int, Decoded]:
         outcomes = await self._apply(json_records.to_json, self._is_ascii, messages, field)

@@ -8,13 +8,13 @@ from typing import Any
 from kbroker.client.consumer import Message
 from kbroker.protocol.records import Record
 
-_FIELDS = {"topic", "partition", "offset", "timestamp", "headers"}
+_FIELDS = {"topic", "partition", "offset", "timestamp", "headers", "header_list"}
 _FIELDS |= {"key", "key_base64", "value", "value_base64"}
-# What a read adds for a record with a schema. The bytes beside them decide what is written.
+# What a read adds about a key or value. The bytes beside them decide what is written.
 _FIELDS |= {
     f"{field}_{added}"
     for field in ("key", "value")
-    for added in ("decoded", "decode_error", "schema_id", "schema_guid")
+    for added in ("size", "decoded", "decode_error", "schema_id", "schema_guid")
 }
 _NOT_A_SEPARATOR = re.compile(r"[^\s:,]")
 
@@ -37,11 +37,11 @@ def from_json(content: Any, now_ms: int, hint: str = "") -> tuple[int | None, Re
         raise ValueError('"timestamp" must be in epoch milliseconds')
     if partition is not None and type(partition) is not int:
         raise ValueError('"partition" must be a number')
-    given = content.get("headers") or []
+    given = content.get("header_list") or content.get("headers") or []
     if isinstance(given, dict):
         given = [{"key": name, "value": data} for name, data in given.items()]
     try:
-        headers = [(each["key"].encode(), _data(each, "value")) for each in given]
+        headers = [(_header_name(each), _data(each, "value")) for each in given]
     except (TypeError, KeyError, AttributeError):
         raise ValueError('"headers" must be an object, or a list of "key" and "value"') from None
     return partition, Record(_data(content, "key"), _data(content, "value"), timestamp, headers)
@@ -79,6 +79,13 @@ def _field(name: str, data: bytes | None) -> dict[str, str | None]:
         return {name: None if data is None else data.decode()}
     except UnicodeError:
         return {f"{name}_base64": base64.b64encode(data or b"").decode()}
+
+
+def _header_name(header: dict[str, Any]) -> bytes:
+    if (encoded := header.get("key_base64")) is not None:
+        return base64.b64decode(str(encoded), validate=True)
+    name: bytes = header["key"].encode()
+    return name
 
 
 def _data(content: dict[str, Any], name: str) -> bytes | None:

@@ -20,7 +20,7 @@ class SchemaCalls:
     async def batches(
         self,
         function: Callable[..., list[Any]],
-        source: SchemaSource,
+        source: SchemaSource | None,
         items: Sequence[T],
         size_of: Callable[[T], int],
         option: object,
@@ -38,7 +38,7 @@ class SchemaCalls:
     async def _call(
         self,
         function: Callable[..., list[Any]],
-        source: SchemaSource,
+        source: SchemaSource | None,
         items: list[T],
         option: object,
     ) -> list[Any]:

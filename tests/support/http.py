@@ -39,7 +39,7 @@ class Http:
         else:
             connection = http.client.HTTPConnection(address, timeout=60)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        target = f"{path}?{urlencode({k.rstrip('_'): v for k, v in query.items()})}"
+        target = f"{path}?{urlencode({k.rstrip('_'): v for k, v in query.items()}, True)}"
         connection.request(
             method, target, data, self._headers | {"Connection": "close"} | (headers or {})
         )

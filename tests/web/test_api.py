@@ -51,7 +51,8 @@ def test_records_come_back_as_they_were_written(api):
     )
     first, second = api.get(RECORDS)["records"]
     place = {"topic": "t", "partition": 0, "offset": 0, "timestamp": 5}
-    assert first == place | {"key": "4711", "value": '{"a":"é"}', "headers": {"h": "1"}}
+    sizes = {"key_size": 4, "value_size": 10}
+    assert first == place | sizes | {"key": "4711", "value": '{"a":"é"}', "headers": {"h": "1"}}
     assert (second["key_base64"], second["value"], second["header_list"]) == (binary, None, twice)
     assert api.get(RECORDS, key_base64=binary)["records"] == [second]
 

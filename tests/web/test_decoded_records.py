@@ -25,7 +25,8 @@ def test_records_are_decoded_and_encoded(kafka_broker):
     assert theirs["value_schema_id"] == 2
     assert ours | {"offset": 0, "timestamp": 0} == theirs | {"timestamp": 0}
     assert gone["value"] is None and "value_decoded" not in gone
-    assert plain.keys() == {"topic", "partition", "offset", "timestamp", "key", "value", "headers"}
+    stored = {"key", "value", "headers", "key_size", "value_size"}
+    assert plain.keys() == {"topic", "partition", "offset", "timestamp"} | stored
     assert unknown["value_decode_error"] == "the registry has no schema 9"
 
 
@@ -57,7 +58,8 @@ def test_a_misfit_refuses_the_whole_request(kafka_broker):
 
 def test_a_broker_without_schemas_adds_no_field(api):
     api.produce("t", {"value": "\0\0\0\0\x01looks framed"})
-    assert [name for name in api.get(RECORDS)["records"][0] if name.startswith("value_")] == []
+    [record] = api.get(RECORDS)["records"]
+    assert [name for name in record if name.startswith("value_")] == ["value_size"]
 
 
 def test_a_user_needs_the_right_to_read_the_subject(tmp_path):

@@ -70,7 +70,13 @@ _TOPIC = object_of(
     config=map_of(_MAYBE_TEXT),
     defaults=map_of(_MAYBE_TEXT),
 )
-RECORD_HEADER = object_of("value value_base64", key=TEXT, value=_MAYBE_TEXT, value_base64=TEXT)
+RECORD_HEADER = object_of(
+    "key_base64 value value_base64", key=TEXT, key_base64=TEXT, value=_MAYBE_TEXT, value_base64=TEXT
+)
+SIZE_FIELDS: dict[str, Json] = {
+    f"{field}_size": _MAYBE_NUMBER | {"description": f"In bytes. Null for a null {field}."}
+    for field in ("key", "value")
+}
 # What a read adds for a key or value that names a schema.
 SCHEMA_FIELDS: dict[str, Json] = {
     f"{field}_{name}": schema
@@ -95,6 +101,11 @@ _NEW_RECORD = object_of(
     partition=NUMBER,
     timestamp=NUMBER,
     headers={"oneOf": [map_of(_ANY), list_of(RECORD_HEADER)]},
+    header_list=list_of(RECORD_HEADER) | {"description": "If given, `headers` is ignored."},
+    # These are ignored, so that a record can be posted as it was read.
+    topic=TEXT,
+    offset=NUMBER,
+    **SIZE_FIELDS,
     **SCHEMA_FIELDS,
 )
 _LISTED_GROUP = object_of(
@@ -199,6 +210,7 @@ PATHS: dict[str, Json] = {
                 key_schema=_SCHEMA_CHOICE,
                 value_schema=_SCHEMA_CHOICE,
             ),
+            create=(FLAG, "With false, a topic that does not exist gives 404 and is not created."),
         ),
     },
     "/v1/groups": {"get": operation("List groups.", object_of(groups=list_of(_LISTED_GROUP)))},

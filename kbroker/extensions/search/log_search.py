@@ -19,7 +19,9 @@ from kbroker.protocol.record_scanner import HeaderWatch, RecordScanner
 from kbroker.protocol.records import TAG_HEADER, Record, current_record, max_size_of
 from kbroker.replication.local_reads import batch_at
 from kbroker.replication.partition import Partition
+from kbroker.schemas.framing import GUID_MAGIC, ID_MAGIC, VALUE_ID_HEADER
 from kbroker.system import seams
+from kbroker.system.bulk import contains_in_steps
 from kbroker.system.scheduler import Pacer
 from kbroker.system.steps import Steps, begin, paced
 
@@ -28,6 +30,8 @@ MAX_FOUND_BYTES = 4 * 1024 * 1024
 MAX_FOUND_HEADERS = 100_000  # A record with more counts as unreadable.
 _MAX_PREFILTERED_BYTES = 256 * 1024
 _WORK_PER_RECORD = 16
+_MAX_HEADER_PARTS = 32
+_VALUE_ID_HEADER = VALUE_ID_HEADER.encode()
 _HITS_AT_ONCE = 256
 _OVERHEAD_BYTES = 100  # Of a record or a header, in memory.
 
@@ -45,6 +49,11 @@ class LogSearch:
     ) -> None:
         self._request = request
         self._tags = frozenset(request.tags)
+        self._header_parts = request.header_parts[:_MAX_HEADER_PARTS]
+        self._wants_parts = bool(self._header_parts or request.value_part)
+        # What the body of a batch with a match must hold.
+        value_part = None if request.passes_framed else request.value_part
+        self._in_body = [each for each in (request.key, value_part, *self._header_parts) if each]
         self._indexer = indexer
         self._pacer = Pacer()
         self._deadline_s = seams.monotonic() + MAX_SEARCH_S
@@ -130,8 +139,12 @@ class LogSearch:
         self, scanner: RecordScanner, header: BatchHeader, found: FoundPartition
     ) -> Steps[bool]:
         request, key, body = self._request, self._request.key, scanner.body
-        if key is not None and len(body) <= _MAX_PREFILTERED_BYTES and key not in body:
-            return False
+        if len(body) <= _MAX_PREFILTERED_BYTES:
+            for part in self._in_body:
+                if part not in body:
+                    return False
+                if len(self._in_body) > 1:
+                    yield None
         tags = HeaderWatch((TAG_HEADER,), self._tags)
         if self._tags:
             scanner.watch(tags)
@@ -146,12 +159,33 @@ class LogSearch:
                 found.next_offset <= offset < found.end_offset
                 and request.from_ms <= scanner.timestamp < request.to_ms
                 and (tags.found or not self._tags)
+                and (not self._wants_parts or (yield from self._has_parts(scanner)))
             ):
                 yield from self._take(current_record(scanner, header), found)
                 if self._must_stop(found):
                     found.next_offset = offset + 1
                     return True
         return False
+
+    def _has_parts(self, scanner: RecordScanner) -> Steps[bool]:
+        body, headers = scanner.body, (scanner.headers_start, scanner.end)
+        work = 2 * _WORK_PER_RECORD + (scanner.size >> 5)
+        for part in self._header_parts:
+            scanner.spend(work)
+            if not (yield from contains_in_steps(body, part, *headers)):
+                return False
+        if not (part := self._request.value_part):
+            return True
+        if scanner.value_size <= 0:
+            return False
+        scanner.spend(work)
+        start = scanner.value_start
+        if self._request.passes_framed and (
+            body[start] in (ID_MAGIC, GUID_MAGIC)
+            or (yield from contains_in_steps(body, _VALUE_ID_HEADER, *headers))
+        ):
+            return True
+        return (yield from contains_in_steps(body, part, start, start + scanner.value_size))
 
     def _take(self, record: Record, found: FoundPartition) -> Steps[None]:
         if len(record.headers) > MAX_FOUND_HEADERS:

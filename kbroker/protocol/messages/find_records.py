@@ -20,6 +20,11 @@ class FindRecordsRequest:
     max_records: Int32 = 100  # This limit and the next are per partition.
     max_scanned: Int64 = 0
     tags: list[bytes] = wire(tag=0)  # Empty is any.
+    # A leader may leave out records that lack these, and the client checks those that it gets.
+    # Release 0.1.0 ignores them.
+    header_parts: list[bytes] = wire(tag=1)  # Each is somewhere in a record's encoded headers.
+    value_part: bytes = wire(b"", tag=2)
+    passes_framed: bool = wire(False, tag=3)  # A value that may name a schema needs no such part.
 
 
 @struct
