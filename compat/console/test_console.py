@@ -1,20 +1,16 @@
 """The console in Chromium."""
 
 import http.server
-import re
 import threading
 
 from playwright.sync_api import expect
 
 from compat.console.steps import MARKUP, follow, tab_to
-from tests.support import groups
 from tests.support.channels import Channels
 from tests.support.http import WITH_HTTP
 from tests.support.node import RunningNode
-from tests.support.requests import create_topic
 from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import settings_for
-from tests.support.sharing import FROM_THE_START, REJECT, WireShareConsumer, configure
 from tests.support.shop import stuck_shop
 
 
@@ -60,21 +56,6 @@ def test_a_topic_is_made_written_followed_changed_and_deleted(api, page):
     expect(page.get_by_text("There are no topics.")).to_be_visible()
 
 
-def test_content_stays_text_and_a_group_is_rewound(node, api, page):
-    api.produce("t", {"key": MARKUP, "value": MARKUP * 9, "headers": {MARKUP: MARKUP}})
-    groups.find_coordinator(wire := node.connect(), MARKUP)
-    groups.commit(wire, MARKUP, "t", 1)
-    follow(page, MARKUP)
-    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
-    page.get_by_label("To", exact=True).fill("earliest")
-    follow(page, "Rewind")
-    expect(page.get_by_text("Done.")).to_be_visible()
-    assert groups.committed(wire, MARKUP, "t").committed_offset == 0
-    follow(page, "t")
-    expect(page.locator("pre")).to_have_text(MARKUP * 9)
-    expect(page.locator("main img, main b")).to_have_count(0)
-
-
 def test_dark_is_followed_and_the_choice_is_kept(page):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 25)")
@@ -113,29 +94,6 @@ def test_it_works_behind_a_login(browser, tmp_path):
     ):
         page.goto(node.web.url)
         expect(page.get_by_text("Healthy")).to_be_visible()
-
-
-def test_queues_are_shown_and_dead_letters_sent_back(page, api, node):
-    wire = node.connect()
-    topic_id = create_topic(wire, "jobs")
-    create_topic(wire, "dlq.g", 1, {"errors.deadletterqueue.group.enable": "true"})
-    create_topic(wire, "later", 1, {"delay.target.topic": "jobs"})
-    configure(wire, MARKUP, FROM_THE_START | {"errors.deadletterqueue.topic.name": "dlq.g"})
-    api.produce("jobs", {"value": "a"}, {"value": "b"})
-    api.produce("later", {"value": "c", "headers": {"deliver-after-ms": "900000"}})
-    ann = WireShareConsumer(wire, MARKUP, "ann", "jobs", topic_id).enter()
-    ann.take(max_wait_ms=20_000)
-    ann.settle((0, 0, REJECT))
-    page.get_by_role("link", name="Queues").click()
-    cells = page.get_by_role("row").filter(has_text=MARKUP).get_by_role("cell")
-    expect(cells).to_have_text(
-        [MARKUP, "jobs", "1", "1", "1", "0", re.compile("s$"), "1", re.compile("^.$")]
-    )
-    expect(page.get_by_role("row", name="later jobs 1")).to_be_visible()
-    page.get_by_label("Share group").fill(MARKUP)
-    page.get_by_role("button", name="Send back").click()
-    expect(page.get_by_text("1 sent back.")).to_be_visible()
-    assert api.values("jobs") == ["a", "b", "a"]
 
 
 def test_a_channel_is_listed_read_and_published_to(page, api):

@@ -11,6 +11,7 @@ OWN = (
     Api.UPGRADE_METADATA_VERSION,
     Api.DESCRIBE_OPEN_TRANSACTIONS,
     Api.ABORT_TRANSACTION,
+    Api.DESCRIBE_POSITIONS,
 )
 # Each feature's lowest level in Kafka 4.4, and the level that is in force.
 FEATURES = {

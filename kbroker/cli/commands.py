@@ -105,7 +105,7 @@ def _groups(commands: Any) -> None:
     target("--to-time", metavar="TIME", type=moment, help=TIME_FORMS)
     target("--shift-by", metavar="N", type=signed_number, help="forward, or back if negative")
     add = reset.add_argument
-    add("--topic", type=text, action="append", help="repeatable (default: all that it committed)")
+    add("--topic", type=text, action="append", help="repeatable (default: each with a commit)")
     add("--partition", metavar="N", type=small_number, action="append", help="repeatable")
     add("--execute", action="store_true", help="apply it; otherwise it is only shown")
     delete.add_argument("groups", metavar="GROUP", type=text, nargs="+")

@@ -23,6 +23,8 @@ async def list_all(cluster: ClusterClient, options: Options) -> None:
         return
     rows = [row | {"oldest": _span(row["oldest_ms"])} for row in found["queues"]]
     for row in rows:
+        if row.get("more_depth"):
+            row["depth"] = f"{row['depth']}+" if row["depth"] else "unknown"
         if row.get("more_dead_letters"):
             row["dead_letters"] = f"{row['dead_letters']}+"
     print_objects(["group", "topic", *_COUNTS, "oldest", "dead_letters"], rows)
@@ -31,6 +33,8 @@ async def list_all(cluster: ClusterClient, options: Options) -> None:
             row["next_in"] = _span(max(0, row["next_due_ms"] - now_ms) if row["waiting"] else None)
         print()
         print_objects(["topic", "target", "waiting", "next_in"], delays)
+    for group in found.get("hidden_groups", ()):
+        print(printable(f"Group {group} has queues that this user may not see."))
     for row in *rows, *delays:
         if row["problem"]:
             print(printable(f"Records of {row['topic']} are held up: {row['problem']}"))

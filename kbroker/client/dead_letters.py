@@ -14,7 +14,7 @@ from kbroker.protocol.errors import Error
 from kbroker.protocol.records import Record
 from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import ClientError
+from kbroker.rpc.errors import ClientError, OutdatedPreviewError
 from kbroker.rpc.router import Offsets
 from kbroker.system.ids import id_text
 from kbroker.system.scheduler import Pacer
@@ -28,6 +28,13 @@ class DeadLetterCounts(NamedTuple):
     topic: str | None  # None if the group has none, or the user may not describe it.
     by_source: Counter[str] | None  # None if the dead-letter topic cannot be read.
     is_complete: bool = True
+
+
+class LetterRange(NamedTuple):
+    topic: str
+    partition: int
+    start: int
+    end: int
 
 
 async def count(cluster: ClusterClient, group: str) -> DeadLetterCounts:
@@ -57,7 +64,8 @@ async def _count(cluster: ClusterClient, group: str, topic: str) -> tuple[Counte
                     if (origin := origin_in(letter.headers)) and origin.group == group:
                         counts[origin.topic] += 1
                     await pacer.breathe()
-    return counts, reader.is_done
+    has_all_partitions = len(reader.positions) == len(await cluster.partitions([topic]))
+    return counts, reader.is_done and has_all_partitions
 
 
 async def _may_describe(cluster: ClusterClient, topic: str) -> bool:
@@ -66,14 +74,26 @@ async def _may_describe(cluster: ClusterClient, topic: str) -> bool:
 
 
 async def redrive(
-    cluster: ClusterClient, group: str, now_ms: int, *, execute: bool
-) -> tuple[Counter[str], int]:
+    cluster: ClusterClient,
+    group: str,
+    now_ms: int,
+    *,
+    execute: bool,
+    previewed: list[LetterRange] | None = None,
+) -> tuple[Counter[str], int, list[LetterRange]]:
     """Appends each of the group's dead letters to the partition that it came from. The position
     is committed afterwards, so an interrupted run may repeat letters but skips none. Returns the
-    count for each source topic, and the count of letters whose original record is gone."""
+    count for each source topic, the count of letters whose original record is gone, and the ranges
+    that it read. Given those of a preview, it reads no others."""
     if not (topic := await _topic_of(cluster, group)):
         raise ClientError(f"group {group!r} has no dead-letter topic; set its {DEAD_LETTER_TOPIC}")
-    reader = Consumer(cluster, *await _pending_range(cluster, group, topic))
+    starts, ends = await _pending_range(cluster, group, topic)
+    if previewed is not None:
+        wanted = {(each.topic, each.partition): each for each in previewed}
+        if any(starts.get(k) != each.start or each.end > ends[k] for k, each in wanted.items()):
+            raise OutdatedPreviewError("some of these dead letters were sent back or deleted")
+        starts, ends = {k: starts[k] for k in wanted}, {k: each.end for k, each in wanted.items()}
+    reader = Consumer(cluster, starts, ends, reads_on=previewed is None)
     producers, sent, lost = dict[str, TopicProducer](), Counter[str](), 0
     while not reader.is_done:
         by_source = defaultdict[str, list[tuple[int | None, Record]]](list)
@@ -92,7 +112,7 @@ async def redrive(
                 await producers[name].write(records)
         if execute:
             await groups.commit(cluster, REDRIVE_PREFIX + group, reader.positions)
-    return sent, lost
+    return sent, lost, [LetterRange(*key, at, reader.positions[key]) for key, at in starts.items()]
 
 
 async def _topic_of(cluster: ClusterClient, group: str) -> str | None:

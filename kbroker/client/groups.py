@@ -15,6 +15,7 @@ from kbroker.protocol.messages.alter_share_group_offsets import (
 from kbroker.protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker.protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker.protocol.messages.describe_groups import DescribeGroupsRequest
+from kbroker.protocol.messages.describe_positions import DescribePositionsRequest
 from kbroker.protocol.messages.describe_share_group_offsets import (
     DescribeShareGroupOffsetsRequest,
     PartitionStart,
@@ -93,6 +94,17 @@ async def describe_share_group(cluster: ClusterClient, name: str) -> GroupDescri
         return None
     check(found.error_code, f"describe group {name!r}", found.error_message)
     return GroupDescription(found.group_state, SHARE, list(map(_consumer, found.members)))
+
+
+@retried
+async def has_hidden_topics(cluster: ClusterClient, name: str) -> bool:
+    """Whether the group reads topics that the user may not describe. Kafka does not tell."""
+    coordinator = await cluster.coordinator(name)
+    if not await coordinator.offers(Api.DESCRIBE_POSITIONS):
+        return False
+    reply = await coordinator.call(DescribePositionsRequest(name))
+    check(reply.error_code, f"describe group {name!r}")
+    return bool(reply.has_hidden_topics)
 
 
 @retried

@@ -14,7 +14,7 @@ class Lag(NamedTuple):
     topic: str
     partition: int
     committed: int | None  # Of a share group, its start offset: all before it is settled.
-    end: int | None  # None for a leaderless partition, if the client does not wait for one.
+    end: int | None  # None for a leaderless partition. Its lag is unknown, and 0 stands for it.
     lag: int  # The offsets past the commit that the log still has, or all without a commit.
     member: MemberDescription | None
 
@@ -22,15 +22,16 @@ class Lag(NamedTuple):
 async def lags(
     cluster: ClusterClient, name: str, group: GroupDescription | None, topics: Iterable[str] = ()
 ) -> list[Lag]:
-    """For `topics`, or else for each partition that the group is assigned or has committed."""
+    """For `topics`, or else for all of each topic that the group is assigned or has committed."""
     owners = {key: each for each in (group.members if group else ()) for key in each.partitions}
     is_share = group is not None and group.protocol == groups.SHARE
     shared = await groups.share_start_offsets(cluster, name) if is_share else {}
     commits = start_offsets(shared) if is_share else await committed_offsets(cluster, name)
     if not (keys := await cluster.partitions(topics)):
         existing = await cluster.topics()
-        keys = sorted(key for key in {*owners, *commits, *shared} if key[0] in existing)
-    starts, ends = await offsets.extents(cluster, keys)
+        read = sorted({topic for topic, _ in (*owners, *commits, *shared)} & existing.keys())
+        keys = [(topic, n) for topic in read for n in range(len(existing[topic].partitions))]
+    starts, ends = await offsets.extents(cluster, filter(cluster.has_leader, keys))
     found = []
     for key in keys:
         offset = commits.get(key)

@@ -85,6 +85,7 @@ class Api(Enum):
     UPGRADE_METADATA_VERSION = _FIRST_OWN_KEY + 11, 0, 0, 0
     DESCRIBE_OPEN_TRANSACTIONS = _FIRST_OWN_KEY + 12, 0, 0, 0
     ABORT_TRANSACTION = _FIRST_OWN_KEY + 13, 0, 0, 0
+    DESCRIBE_POSITIONS = _FIRST_OWN_KEY + 14, 0, 0, 0
 
     def __init__(self, key: int, oldest: int, newest: int, flexible_since: int) -> None:
         self.key = key

@@ -51,6 +51,13 @@ class HandshakeClosedError(DisconnectedError):
     """The broker hung up at the first request: it is stopping, or it requires a SASL login."""
 
 
+class OutdatedPreviewError(ClientError):
+    """A change was refused, because what its preview showed is no longer true."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, so nothing was done; preview it again"
+
+
 class BrokerError(ClientError):
     def __init__(self, code: int, doing: str, message: str | None = None) -> None:
         name = next((each.name for each in Error if each == code), f"error {code}")

@@ -162,7 +162,12 @@ class BrokerHost:
             return None
         group = await groups.describe(cluster, name)
         found = await lags(cluster, name, group, names)
-        if found and group and group.protocol == groups.SHARE:
+        is_share = group is not None and group.protocol == groups.SHARE
+        if not names and not is_share:  # A test may assign its consumer a part of a topic.
+            found = [each for each in found if each.member or each.committed is not None]
+        if offline := [each for each in found if each.end is None]:
+            return [f"{each.topic}-{each.partition}, which has no leader" for each in offline]
+        if found and is_share:
             # Without a start offset, the group has yet to fetch from the partition.
             unsettled = (each for each in found if each.lag or each.committed is None)
             return [f"{each.topic}-{each.partition}" for each in unsettled]

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple
 
@@ -9,11 +10,10 @@ from kbroker.client import groups, offsets
 from kbroker.client.groups import GroupDescription
 from kbroker.client.lag import Lag, lags
 from kbroker.protocol.apis import Api
-from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.describe_queues import DescribeQueuesRequest
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.router import TopicPartition
+from kbroker.views import group_status
 
 WATCH_S = 6  # Stock consumers commit every five seconds.
 _MAX_NAMED = 5
@@ -27,11 +27,10 @@ class LagReason(NamedTuple):
 
 async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -> dict[str, Any]:
     """If members are consuming a lagging partition, it samples again after `watch_s`."""
-    group = await groups.describe(cluster, name)
-    rows, began_s = await lags(cluster, name, group), time.monotonic()
-    if group is None and not rows:
-        raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
-    reasons = list(_membership_reasons(group, rows)) if any(each.lag for each in rows) else []
+    status, began_s = await group_status.find(cluster, name), time.monotonic()
+    group, rows, reasons = status.group, status.partitions, list[LagReason]()
+    if any(each.lag for each in rows) and not status.has_hidden_members:
+        reasons += _membership_reasons(group, rows)
     reasons += [each async for each in _log_reasons(cluster, rows)]
     if is_share := group is not None and group.protocol == groups.SHARE:
         reasons += [each async for each in _queue_reasons(cluster, name)]
@@ -40,8 +39,11 @@ async def explain(cluster: ClusterClient, name: str, watch_s: float = WATCH_S) -
         earlier, rows = rows, await lags(cluster, name, group)
         reasons += progress_reasons(earlier, rows, time.monotonic() - began_s, is_share)
     reasons += _skew_reasons(rows)
-    lag = sum(each.lag for each in rows)
-    return {"group": name, "lag": lag, "reasons": [each._asdict() for each in reasons]}
+    if status.has_hidden_topics:
+        text = "It also reads topics that you may not see, so its whole lag is unknown."
+        reasons.append(LagReason("hidden_topics", text))
+    lag = status._replace(partitions=rows).lag_fields()
+    return {"group": name, **lag, "reasons": [each._asdict() for each in reasons]}
 
 
 def _membership_reasons(group: GroupDescription | None, rows: list[Lag]) -> Iterator[LagReason]:
@@ -97,14 +99,10 @@ async def _queue_reasons(cluster: ClusterClient, name: str) -> AsyncIterator[Lag
 def progress_reasons(
     earlier: list[Lag], rows: list[Lag], span_s: float, is_share: bool = False
 ) -> Iterator[LagReason]:
-    def has_moved(old: Lag, new: Lag) -> bool:
-        """A share group may settle records while its start offset stays."""
-        has_settled = is_share and (new.end or 0) - new.lag > (old.end or 0) - old.lag
-        return has_settled or new.committed != old.committed
-
-    before = {_key(each): each for each in earlier}
-    pairs = [(before[_key(row)], row) for row in rows if row.member and _key(row) in before]
-    stuck = [new for old, new in pairs if old.lag and not has_moved(old, new)]
+    before = {_key(each): each for each in earlier if each.end is not None}
+    watched = (row for row in rows if row.member and row.end is not None and _key(row) in before)
+    pairs = [(before[_key(row)], row) for row in watched]
+    stuck = [new for old, new in pairs if old.lag and not _has_moved(old, new, is_share)]
     if stuck and is_share:
         yield LagReason(
             "no_progress",
@@ -120,20 +118,56 @@ def progress_reasons(
             f"{first.member.client_id} at {first.member.host} may be stuck on record "
             f"{first.partition}:{first.committed or 0} of {first.topic}, or commits rarely.",
         )
-    moving = [(old, new) for old, new in pairs if has_moved(old, new) and old.end and new.end]
-    written = sum((new.end or 0) - (old.end or 0) for old, new in moving) / span_s
-    gained = sum(old.lag - new.lag for old, new in moving) / span_s
-    rates = (
-        f"It reads {max(0, written + gained):,.0f} records a second, and {written:,.0f} are written"
-    )
-    if (left := sum(new.lag for _, new in moving)) and gained > 0:
-        yield LagReason(
-            "catching_up", f"{rates}: it will have caught up in {left / gained:,.0f} s."
-        )
-    elif left:
-        yield LagReason(
-            "too_slow", f"{rates}. Speed its members up, or add members and partitions."
-        )
+    if any(_read(old, new, is_share) for old, new in pairs):
+        yield from _pace_reasons(pairs, rows, span_s, is_share)
+
+
+def _pace_reasons(
+    pairs: list[tuple[Lag, Lag]], rows: list[Lag], span_s: float, is_share: bool
+) -> Iterator[LagReason]:
+    """A member reads its partitions in turn, so its pace counts against the lag of them all. The
+    group has caught up when its slowest member has. A share group's members work as one."""
+    by_member = defaultdict[str, list[tuple[Lag, Lag]]](list)
+    for old, new in pairs:
+        by_member["" if is_share or not new.member else new.member.id].append((old, new))
+    blocked = [each for each in rows if each.end is None or (each.lag and not each.member)]
+    all_read, all_written, longest_s = 0, 0, 0.0
+    for own in by_member.values():
+        read = sum(_read(old, new, is_share) for old, new in own)
+        written = sum((new.end or 0) - (old.end or 0) for old, new in own)
+        left = sum(new.lag for _, new in own)
+        all_read, all_written = all_read + read, all_written + written
+        if read > written:
+            longest_s = max(longest_s, span_s * left / (read - written))
+        elif left > read:  # Less than that is what a member has between two commits.
+            blocked += [new for _, new in own if new.lag]
+    if not any(new.lag for _, new in pairs):
+        return
+    rates = f"It reads {all_read / span_s:,.0f} records a second"
+    rates += f", and {all_written / span_s:,.0f} are written"
+    if all_read <= all_written:
+        text = f"{rates}. Speed its members up, or add members and partitions."
+        yield LagReason("too_slow", text)
+    elif blocked:
+        text = f"{rates}. When it catches up is unknown: it gains nothing in {_named(blocked)}."
+        yield LagReason("partly_catching_up", text)
+    else:
+        yield LagReason("catching_up", f"{rates}: it will have caught up in {longest_s:,.0f} s.")
+
+
+def _has_moved(old: Lag, new: Lag, is_share: bool) -> bool:
+    """A share group may settle records while its start offset stays."""
+    return new.committed != old.committed or (is_share and _passed(new) > _passed(old))
+
+
+def _read(old: Lag, new: Lag, is_share: bool) -> int:
+    """A first commit says nothing of the pace, since nobody knows where the reading began."""
+    is_measured = old.committed is not None and _has_moved(old, new, is_share)
+    return max(0, _passed(new) - _passed(old)) if is_measured else 0
+
+
+def _passed(row: Lag) -> int:
+    return (row.end or 0) - row.lag
 
 
 def _skew_reasons(rows: list[Lag]) -> Iterator[LagReason]:

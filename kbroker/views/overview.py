@@ -1,20 +1,17 @@
 """The cluster, its topics and its groups, as JSON."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
-from kbroker.client import configs, groups, offsets, replicas, topics
-from kbroker.client.delay_topics import DELAY_PREFIX
-from kbroker.client.lag import lags
+from kbroker.client import configs, offsets, replicas, topics
 from kbroker.config.description import ConfigSource
 from kbroker.config.listeners import Address
 from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.describe_cluster import DescribeClusterResponse
 from kbroker.protocol.messages.list_partition_reassignments import ListPartitionReassignmentsRequest
 from kbroker.protocol.messages.metadata import MetadataPartition
-from kbroker.protocol.resources import REDRIVE_PREFIX, ResourceType
+from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.cluster_client import ClusterClient
-from kbroker.rpc.errors import BrokerError
 from kbroker.rpc.router import TopicPartition
 from kbroker.system.scheduler import Pacer
 
@@ -128,54 +125,6 @@ async def topic_settings(cluster: ClusterClient, name: str) -> tuple[Json, Json]
     described = (await configs.describe(cluster, ResourceType.TOPIC, [name]))[name]
     own = {each.name: each.value for each in described if each.config_source == ConfigSource.TOPIC}
     return {each.name: each.value for each in described}, own
-
-
-async def group_list(cluster: ClusterClient, *, with_share_groups: bool = False) -> list[Json]:
-    rows, found = [], await groups.list_all(cluster)
-    if with_share_groups:
-        found += await groups.list_all(cluster, shared=True)
-    for listed in sorted(found, key=lambda each: each.group_id):
-        if listed.group_id.startswith((DELAY_PREFIX, REDRIVE_PREFIX)):
-            continue  # They are shown with the queues.
-        name, group = listed.group_id, await groups.describe(cluster, listed.group_id)
-        behind = await lags(cluster, name, group)
-        state, members = (group.state, len(group.members)) if group else (listed.group_state, None)
-        lag, read = sum(each.lag for each in behind), sorted({each.topic for each in behind})
-        rows.append({"group": name, "state": state, "members": members, "lag": lag, "topics": read})
-    return rows
-
-
-async def group_detail(cluster: ClusterClient, name: str) -> Json:
-    group = await groups.describe(cluster, name)
-    behind = await lags(cluster, name, group)
-    if group is None and not behind:
-        raise BrokerError(Error.GROUP_ID_NOT_FOUND, f"describe group {name!r}")
-    state, protocol, members = group or ("Unknown", "unknown", [])
-    # A classic member's assignment also names topics that the user may not describe.
-    visible = {each.topic for each in behind}
-    members = [
-        each._replace(partitions=[key for key in each.partitions if key[0] in visible])
-        for each in members
-    ]
-    readers = defaultdict[TopicPartition, list[groups.MemberDescription]](list)
-    for member in members:
-        for key in member.partitions:
-            readers[key].append(member)  # In a share group, a partition may have several.
-    partitions = []
-    for each in behind:
-        row, own = each._asdict(), readers[each.topic, each.partition]
-        del row["member"]
-        row["client"] = ",".join(dict.fromkeys(m.client_id for m in own)) if own else None
-        row["host"] = ",".join(dict.fromkeys(m.host for m in own)) if own else None
-        partitions.append(row)
-    return {
-        "group": name,
-        "state": state,
-        "protocol": protocol,
-        "lag": sum(each.lag for each in behind),
-        "members": [each._asdict() for each in members],
-        "partitions": partitions,
-    }
 
 
 def _problem(state: MetadataPartition, is_moving: bool) -> str | None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from kbroker.client import dead_letters, groups, search
+from kbroker.protocol.errors import Error
 from kbroker.protocol.messages.describe_queues import (
     DescribedDelay,
     DescribedQueue,
@@ -26,22 +27,42 @@ async def status(cluster: ClusterClient) -> Json:
     delays = defaultdict[str, list[DescribedDelay]](list)
     for delay in (each for reply in replies for each in reply.delays):
         delays[delay.topic].append(delay)
-    rows = []
+    rows, hidden = [], []
     for listed in await groups.list_all(cluster, shared=True):
         group, by_topic = listed.group_id, defaultdict[str, list[PartitionStart]](list)
-        for (topic, _), start in sorted((await groups.share_start_offsets(cluster, group)).items()):
+        try:
+            starts = await groups.share_start_offsets(cluster, group)
+        except BrokerError as error:
+            if error.code != Error.GROUP_AUTHORIZATION_FAILED:
+                raise
+            hidden.append(group)  # Describe on the cluster lists every group.
+            continue
+        if await groups.has_hidden_topics(cluster, group):
+            hidden.append(group)
+        for (topic, _), start in sorted(starts.items()):
             by_topic[topic].append(start)
         letters = await dead_letters.count(cluster, group)
         for topic, partitions in by_topic.items():
             row = {"group": group, "topic": topic, "workers": await _workers(cluster, group, topic)}
             row |= await _backlog(cluster, topic, partitions)
             rows.append(row | _at_leaders(live[group, topic]) | _dead_letters(letters, topic))
-    return {"queues": rows, "delays": [_delay(delays[topic]) for topic in sorted(delays)]}
+    found = {"queues": rows, "delays": [_delay(delays[topic]) for topic in sorted(delays)]}
+    return {**found, "hidden_groups": hidden} if hidden else found
 
 
-async def redrive(cluster: ClusterClient, group: str, now_ms: int, *, execute: bool) -> Json:
-    sent, lost = await dead_letters.redrive(cluster, group, now_ms, execute=execute)
-    return {"group": group, "executed": execute, "topics": dict(sent), "lost": lost}
+async def redrive(
+    cluster: ClusterClient,
+    group: str,
+    now_ms: int,
+    *,
+    execute: bool,
+    letters: list[dead_letters.LetterRange] | None = None,
+) -> Json:
+    sent, lost, ranges = await dead_letters.redrive(
+        cluster, group, now_ms, execute=execute, previewed=letters
+    )
+    outcome = {"group": group, "executed": execute, "topics": dict(sent), "lost": lost}
+    return outcome | {"letters": [each._asdict() for each in ranges]}
 
 
 async def _workers(cluster: ClusterClient, group: str, topic: str) -> int | None:
@@ -63,6 +84,8 @@ async def _backlog(
             if oldest.timestamp_ms >= 0:
                 age_ms = max(0, int(time.time() * 1000) - oldest.timestamp_ms)
     known = [each.lag for each in partitions if each.lag >= 0]
+    if any(each.lag < 0 <= each.start_offset for each in partitions):  # A leader did not answer.
+        return {"depth": sum(known) or None, "more_depth": True, "oldest_ms": age_ms}
     return {"depth": sum(known) if known else None, "oldest_ms": age_ms}
 
 

@@ -1,19 +1,14 @@
-"""The routes for the cluster, topics, groups and queues."""
+"""The routes for the cluster and its topics."""
 
 import json
 from typing import Any
 
-from kbroker.client import configs, groups, topics
-from kbroker.config import times
-from kbroker.extensions.http.errors import HttpError
-from kbroker.extensions.http.request_context import RequestContext, checked, flag, number
+from kbroker.client import configs, topics
+from kbroker.extensions.http.request_context import RequestContext, checked, flag
 from kbroker.protocol.errors import Error
 from kbroker.protocol.resources import ResourceType
 from kbroker.rpc.errors import BrokerError
-from kbroker.views import lag_diagnosis, offset_reset, overview, queues
-
-_ENDS = {"earliest": offset_reset.EARLIEST, "latest": offset_reset.LATEST}
-_MAX_WATCH_S = 30
+from kbroker.views import overview
 
 
 async def cluster(context: RequestContext) -> object:
@@ -61,57 +56,6 @@ async def alter_topic(context: RequestContext) -> object:
 async def delete_topic(context: RequestContext) -> object:
     await topics.delete(context.cluster, name := context.named("topic"))
     return {"deleted": name}
-
-
-async def list_groups(context: RequestContext) -> object:
-    return {"groups": await overview.group_list(context.cluster)}
-
-
-async def describe_group(context: RequestContext) -> object:
-    return await overview.group_detail(context.cluster, context.named("group"))
-
-
-async def explain_group(context: RequestContext) -> object:
-    watch_s = context.parameter("watch", number(0, _MAX_WATCH_S))
-    return await lag_diagnosis.explain(
-        context.cluster,
-        context.named("group"),
-        lag_diagnosis.WATCH_S if watch_s is None else watch_s,
-    )
-
-
-async def reset_group(context: RequestContext) -> object:
-    body = await context.body(to=str, offset=int, topics=list, partitions=list, execute=bool)
-    if ("to" in body) == ("offset" in body):
-        raise HttpError(400, 'give either "to" (earliest, latest or a time) or "offset"')
-    target = body.get("offset", _ENDS.get(body.get("to", "")))
-    try:
-        target = times.moment(body["to"]) if target is None else target
-    except ValueError as error:
-        raise HttpError(400, str(error)) from None
-    return await offset_reset.reset(
-        context.cluster,
-        context.named("group"),
-        target,
-        [checked(each, str, "a topic") for each in body.get("topics", ())],
-        [checked(each, int, "a partition") for each in body.get("partitions", ())],
-        execute=body.get("execute", False),
-    )
-
-
-async def delete_group(context: RequestContext) -> object:
-    await groups.delete(context.cluster, name := context.named("group"))
-    return {"deleted": name}
-
-
-async def list_queues(context: RequestContext) -> object:
-    return await queues.status(context.cluster)
-
-
-async def redrive(context: RequestContext) -> object:
-    execute = (await context.body(execute=bool)).get("execute", False)
-    now_ms = context.clock.now_ms()
-    return await queues.redrive(context.cluster, context.named("group"), now_ms, execute=execute)
 
 
 def _settings(body: dict[str, Any]) -> dict[str, str | None]:

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from kbroker.errors import KbrokerError
 from kbroker.protocol.errors import ApiError, Error
-from kbroker.rpc.errors import BrokerError, ClientError
+from kbroker.rpc.errors import BrokerError, ClientError, OutdatedPreviewError
 from kbroker.security.authorizer import DENIALS
 
 _STATUSES: dict[int, int] = {
@@ -47,6 +47,8 @@ def response_for(error: KbrokerError | ApiError | web.HTTPException) -> web.Resp
 def status_of(error: KbrokerError | ApiError) -> int:
     if isinstance(error, HttpError):
         return error.status
+    if isinstance(error, OutdatedPreviewError):
+        return 409
     if isinstance(error, BrokerError | ApiError) and error.code in _STATUSES:
         return _STATUSES[error.code]
     return 503 if isinstance(error, ClientError) and error.is_retriable else 400

@@ -32,6 +32,7 @@ from kbroker.protocol.errors import Error
 from kbroker.replication.replica_manager import ReplicaManager
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.internal_client import InternalClient
+from kbroker.rpc.router import Offsets
 from kbroker.security.acls import Operation, Resource
 from kbroker.security.authorizer import Authorizer
 from kbroker.share.queue_status import describe_queues
@@ -68,9 +69,16 @@ class _GroupLags:
         self._by_topic = Counter[tuple[str, str]]()
         self._largest: list[tuple[int, str, str, int]] = []  # A heap.
         self._omitted = 0
+        self._uncommitted = Counter[tuple[str, str]]()
+        self._unknown = Counter[tuple[str, str]]()
 
-    def add(self, group: str, topic: str, index: int, lag: int) -> None:
+    def add_unknown(self, group: str, topic: str) -> None:
+        self._unknown[group, topic] += 1
+
+    def add(self, group: str, topic: str, index: int, lag: int, *, has_commit: bool) -> None:
         self._by_topic[group, topic] += lag
+        if not has_commit:
+            self._uncommitted[group, topic] += lag
         if len(self._largest) < MAX_PARTITION_LAGS:
             heappush(self._largest, (lag, group, topic, index))
         else:
@@ -78,6 +86,14 @@ class _GroupLags:
             self._omitted += 1
 
     def families(self) -> _Families:
+        for key in self._unknown:  # A sum that lacks a partition would look like a recovery.
+            self._by_topic.pop(key, None)
+            self._uncommitted.pop(key, None)
+            yield None
+        meaning = "Partitions whose leader does not answer. Their topic has no group_lag."
+        yield MetricFamily("group_unknown_partitions", meaning, self._unknown, _GROUP_AND_TOPIC)
+        meaning = "The part of group_lag in partitions without a commit."
+        yield MetricFamily("group_uncommitted_lag", meaning, self._uncommitted, _GROUP_AND_TOPIC)
         meaning = "Offsets behind, for the groups that this node coordinates."
         yield MetricFamily("group_lag", meaning, self._by_topic, _GROUP_AND_TOPIC)
         by_partition = {}
@@ -225,31 +241,38 @@ async def _lags(context: RequestContext, groups: GroupCoordinator) -> _GroupLags
     """Leaves out the lag if a leader does not answer, so that the other metrics still arrive."""
     lags, pacer = _GroupLags(), Pacer()
     commits = await paced(_commits(context, groups), context.threads)
+    starts: Offsets = {}
+    ends: Offsets = {}
     with suppress(ClientError, TimeoutError):
         async with asyncio.timeout(_LAG_TIMEOUT_S):
-            keys = await context.cluster.partitions({topic for topic, _ in commits})
+            keys = await context.cluster.partitions({topic for _, topic in commits})
             starts, ends = await offsets.extents(context.cluster, keys)
-        while commits:
-            key, by_group = commits.popitem()
-            for group, offset in by_group.items() if key in ends else ():
-                lags.add(group, *key, max(0, ends[key] - max(offset, starts[key])))
-                await pacer.breathe()
+    while commits:
+        (group, name), by_index = commits.popitem()
+        topic = context.image.topics.get(name)
+        for index in range(len(topic.partitions) if topic else 0):
+            if (key := (name, index)) in ends:
+                lag = max(0, ends[key] - max(by_index.get(index, 0), starts[key]))
+                lags.add(group, *key, lag, has_commit=index in by_index)
+            else:
+                lags.add_unknown(group, name)
+            await pacer.breathe()
     return lags
 
 
 def _commits(
     context: RequestContext, groups: GroupCoordinator
-) -> Steps[dict[tuple[str, int], dict[str, int]]]:
-    """The committed offsets that the client may see, by partition and group."""
+) -> Steps[dict[tuple[str, str], dict[int, int]]]:
+    """The committed offsets that the client may see, by group and topic, and by partition."""
     authorizer, image = context.authorizer, context.image
-    commits: dict[tuple[str, int], dict[str, int]] = {}
+    commits: dict[tuple[str, str], dict[int, int]] = {}
     for shard in groups.shards.serving:
         for group in set(shard.offsets.group_ids()):
             is_visible = authorizer.may(Operation.DESCRIBE, Resource.GROUP, group)
             if is_visible and not groups.reserved.keeps_offsets(group):
                 for key, stored in dict(shard.offsets.of(group)).items():
                     if authorizer.may_see(key[0]) and image.has_partition(*key):
-                        commits.setdefault(key, {})[group] = stored.offset
+                        commits.setdefault((group, key[0]), {})[key[1]] = stored.offset
                     yield None
             yield None
     return commits
@@ -259,7 +282,7 @@ async def _depths(
     context: RequestContext, groups: GroupCoordinator, brokers: InternalClient
 ) -> _Series:
     authorizer, image, depths = context.authorizer, context.image, Counter[tuple[str, str]]()
-    heads, keys, pacer = [], set(), Pacer()
+    heads, keys, unknown, pacer = [], set(), set(), Pacer()
     for shard in groups.shards.serving:
         for group in list(shard.share_groups.values()):
             is_visible = authorizer.may(Operation.DESCRIBE, Resource.GROUP, group.id)
@@ -276,7 +299,11 @@ async def _depths(
         for group_id, name, key, head in heads:
             if key in ends:
                 depths[group_id, name] += lag_of(head, ends[key])
+            else:
+                unknown.add((group_id, name))
             await pacer.breathe()
+    for labels in unknown:
+        depths.pop(labels, None)
     return depths
 
 

@@ -108,14 +108,35 @@ _NEW_RECORD = object_of(
     **SIZE_FIELDS,
     **SCHEMA_FIELDS,
 )
-_LISTED_GROUP = object_of(
-    group=TEXT, state=TEXT, members=_MAYBE_NUMBER, lag=NUMBER, topics=list_of(TEXT)
+_LAG: dict[str, Json] = {
+    "lag": _MAYBE_NUMBER | {"description": "With `unknown_lag`, a lower bound or null."},
+    "unknown_lag": list_of({"enum": ["no_leader", "not_authorized"]}),
+    "uncommitted_lag": NUMBER | {"description": "The part in partitions without a commit."},
+}
+_LAG_NOTES = "unknown_lag uncommitted_lag"
+_NO_COORDINATOR = FLAG | {"description": "A coordinator is down, and its groups are not listed."}
+_LISTED_GROUPS = list_of(
+    object_of(
+        _LAG_NOTES, group=TEXT, state=TEXT, members=_MAYBE_NUMBER, **_LAG, topics=list_of(TEXT)
+    )
+)
+_LAGS = list_of(
+    object_of(
+        "",
+        **_PLACE,
+        committed=_MAYBE_NUMBER,
+        end=_MAYBE_NUMBER,
+        lag=_MAYBE_NUMBER,
+        client=_MAYBE_TEXT,
+        host=_MAYBE_TEXT,
+    )
 )
 _GROUP = object_of(
+    f"{_LAG_NOTES} hidden_members other_partitions",
     group=TEXT,
     state=TEXT,
     protocol=TEXT,
-    lag=NUMBER,
+    **_LAG,
     members=list_of(
         object_of(
             id=TEXT,
@@ -124,26 +145,36 @@ _GROUP = object_of(
             partitions=list_of({"type": "array", "prefixItems": [TEXT, NUMBER]}),
         )
     ),
-    partitions=list_of(
-        object_of(
-            "",
-            **_PLACE,
-            committed=_MAYBE_NUMBER,
-            end=_MAYBE_NUMBER,
-            lag=NUMBER,
-            client=_MAYBE_TEXT,
-            host=_MAYBE_TEXT,
-        )
-    ),
+    hidden_members=FLAG,
+    partitions=_LAGS,
+    other_partitions=_LAGS | {"description": "Of the same topics, with no commit and no member."},
 )
-_MOVE = object_of("", **_PLACE, old=_MAYBE_NUMBER, new=NUMBER, change=_MAYBE_NUMBER)
+_MOVE: dict[str, Json] = {
+    **_PLACE,
+    "old": _MAYBE_NUMBER,
+    "new": NUMBER,
+    "change": _MAYBE_NUMBER,
+    "topic_version": TEXT | {"description": "Changes when the topic is re-created or grows."},
+}
+_LETTERS = list_of(object_of("", **_PLACE, start=NUMBER, end=NUMBER))
+_HISTORY = object_of(
+    "filtered",
+    end_ms=NUMBER | {"description": "The time of the last value."},
+    step_ms=NUMBER,
+    values=list_of({"type": ["number", "null"]}) | {"description": "Null where it is unknown."},
+    partial=_NUMBERS | {"description": "The indexes of the values that are lower bounds."},
+    untracked=FLAG | {"description": "No history is kept of it, or of some parts of a total."},
+    hidden_topics=FLAG | {"description": "A group reads topics that the user may not describe."},
+    filtered=FLAG | {"description": "The total counts only what the user may describe."},
+)
 
 _QUEUE = object_of(
-    "more_dead_letters",
+    "more_depth more_dead_letters",
     group=TEXT,
     topic=TEXT,
     workers=_MAYBE_NUMBER,
     depth=_MAYBE_NUMBER,
+    more_depth=FLAG | {"description": "A partition's depth is unknown, and is not counted."},
     oldest_ms=_MAYBE_NUMBER,
     in_flight=NUMBER,
     retrying=NUMBER,
@@ -213,7 +244,31 @@ PATHS: dict[str, Json] = {
             create=(FLAG, "With false, a topic that does not exist gives 404 and is not created."),
         ),
     },
-    "/v1/groups": {"get": operation("List groups.", object_of(groups=list_of(_LISTED_GROUP)))},
+    "/v1/history/throughput": {
+        "get": operation(
+            "Records written per second, in the last hour.",
+            _HISTORY,
+            topic=(TEXT, "Of this topic, instead of the total."),
+        )
+    },
+    "/v1/history/lag": {
+        "get": operation(
+            "The lag in the last hour.",
+            _HISTORY,
+            group=(TEXT, "Of this group, instead of the total."),
+        )
+    },
+    "/v1/groups": {
+        "get": operation(
+            "List groups and share groups.",
+            object_of(
+                "missing_coordinator",
+                groups=_LISTED_GROUPS,
+                share_groups=_LISTED_GROUPS,
+                missing_coordinator=_NO_COORDINATOR,
+            ),
+        )
+    },
     "/v1/groups/{group}": {
         "get": operation("A group's members and lag.", _GROUP),
         "delete": operation("Delete a group that has no members.", _DELETED),
@@ -221,31 +276,56 @@ PATHS: dict[str, Json] = {
     "/v1/queues": {
         "get": operation(
             "Share groups and delay topics.",
-            object_of(queues=list_of(_QUEUE), delays=list_of(_DELAY)),
+            object_of(
+                "hidden_groups missing_coordinator",
+                queues=list_of(_QUEUE),
+                delays=list_of(_DELAY),
+                hidden_groups=list_of(TEXT) | {"description": "Their queues are not all shown."},
+                missing_coordinator=_NO_COORDINATOR,
+            ),
         )
     },
     "/v1/queues/{group}/redrive": {
         "post": operation(
             "Send a share group's dead letters back to their topics. Needs `execute`.",
-            object_of(group=TEXT, executed=FLAG, topics=map_of(NUMBER), lost=NUMBER),
-            object_of("*", execute=FLAG),
+            object_of(
+                group=TEXT, executed=FLAG, topics=map_of(NUMBER), lost=NUMBER, letters=_LETTERS
+            ),
+            object_of(
+                "*",
+                execute=FLAG,
+                letters=_LETTERS | {"description": "Those of a preview, to send no others."},
+            ),
         )
     },
     "/v1/groups/{group}/why": {
         "get": operation(
             "Why a group is behind.",
-            object_of(group=TEXT, lag=NUMBER, reasons=list_of(object_of(cause=TEXT, text=TEXT))),
+            object_of(
+                _LAG_NOTES, group=TEXT, **_LAG, reasons=list_of(object_of(cause=TEXT, text=TEXT))
+            ),
             watch=(NUMBER, "Seconds for which its progress is watched; 6."),
         )
     },
     "/v1/groups/{group}/reset": {
         "post": operation(
-            "Move offsets `to` earliest, latest or a time, or to `offset`. Needs `execute`.",
-            object_of(group=TEXT, executed=FLAG, partitions=list_of(_MOVE)),
+            "Move offsets `to` earliest, latest or a time, to `offset`, by `shift_by`, or to the "
+            "`offsets` of a preview. Needs `execute`.",
+            object_of(
+                "skipped hidden_topics",
+                group=TEXT,
+                executed=FLAG,
+                partitions=list_of(object_of("", **_MOVE)),
+                skipped=list_of(object_of("", **_PLACE)) | {"description": "No offset to shift."},
+                hidden_topics=FLAG,
+            ),
             object_of(
                 "*",
                 to=TEXT,
                 offset=NUMBER,
+                shift_by=NUMBER,
+                offsets=list_of(object_of("old change topic_version", **_MOVE))
+                | {"description": "A preview's `partitions`. Status 409 if they are outdated."},
                 topics=list_of(TEXT),
                 partitions=_NUMBERS,
                 execute=FLAG,

@@ -10,12 +10,15 @@ from kbroker.config.listeners import Address
 from kbroker.extensions.http import (
     access_openapi,
     broker_routes,
+    group_routes,
     node_routes,
     record_routes,
     transaction_routes,
 )
 from kbroker.extensions.http import admin_routes as admin
 from kbroker.extensions.http.access_routes import AccessRoutes
+from kbroker.extensions.http.history import routes as history
+from kbroker.extensions.http.history.sampler import HistorySampler
 from kbroker.extensions.http.metrics import MetricsExporter, watch_for_stalls
 from kbroker.extensions.http.openapi import PATHS
 from kbroker.extensions.http.origins import OriginPolicy
@@ -68,6 +71,7 @@ class HttpServer(HttpPort):
         console = partial(node_routes.console, router.origins, router.authenticator)
         for path in "/", "/console/{file}":
             router.add_unchecked("GET", path, console)
+        self._sampler = HistorySampler(core)
         exporter = MetricsExporter(
             replicas,
             core.groups,
@@ -85,13 +89,15 @@ class HttpServer(HttpPort):
             ("PATCH", "/v1/topics/{topic}"): admin.alter_topic,
             ("DELETE", "/v1/topics/{topic}"): admin.delete_topic,
             ("POST", "/v1/topics/{topic}/records"): record_routes.produce,
-            ("GET", "/v1/groups"): admin.list_groups,
-            ("GET", "/v1/groups/{group}"): admin.describe_group,
-            ("DELETE", "/v1/groups/{group}"): admin.delete_group,
-            ("GET", "/v1/groups/{group}/why"): admin.explain_group,
-            ("POST", "/v1/groups/{group}/reset"): admin.reset_group,
-            ("GET", "/v1/queues"): admin.list_queues,
-            ("POST", "/v1/queues/{group}/redrive"): admin.redrive,
+            ("GET", "/v1/groups"): group_routes.list_groups,
+            ("GET", "/v1/groups/{group}"): group_routes.describe_group,
+            ("DELETE", "/v1/groups/{group}"): group_routes.delete_group,
+            ("GET", "/v1/groups/{group}/why"): group_routes.explain_group,
+            ("POST", "/v1/groups/{group}/reset"): group_routes.reset_group,
+            ("GET", "/v1/queues"): group_routes.list_queues,
+            ("POST", "/v1/queues/{group}/redrive"): partial(group_routes.redrive, set()),
+            ("GET", "/v1/history/throughput"): partial(history.throughput, self._sampler),
+            ("GET", "/v1/history/lag"): partial(history.lag, self._sampler),
             ("GET", "/openapi.json"): router.openapi,
             ("GET", "/metrics"): exporter.scrape,
             ("GET", "/v1/events"): partial(node_routes.events, replicas.bus),
@@ -113,6 +119,7 @@ class HttpServer(HttpPort):
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(watch_for_stalls(self._stalls))
+                tasks.create_task(self._sampler.run())
                 await self._serve(new_runner(self.router.application))
         finally:
             await self._clients.close()

@@ -1,14 +1,13 @@
 // The first page: health, throughput and lag.
 
 import { get, poll } from "./api.js";
-import { chart, rateMeter } from "./chart.js";
 import { badge, card, count, el, figure, link, quiet, refill, table } from "./dom.js";
-import { groupTable } from "./groups.js";
+import { furthestBehind } from "./groups.js";
+import { lagChart, rateMeter, throughputChart } from "./history.js";
 import { listing } from "./lists.js";
 import { storedBytes, TOPIC_COLUMNS, whatIsMissing } from "./topic_figures.js";
 
 const MAX_SHOWN = 6;
-const sum = (items, name) => items.reduce((total, each) => total + (each[name] ?? 0), 0);
 const most = (items, name) => items.toSorted((a, b) => b[name] - a[name]).slice(0, MAX_SHOWN);
 const linkToAll = (items, section) => items.length > MAX_SHOWN && link(`All ${count(items.length)} ${section}`, section);
 const partitionName = (p) => `${p.topic}-${p.partition}`;
@@ -61,27 +60,24 @@ function clusterParts(signal) {
 }
 
 export function overview(signal) {
-  const [writes, lag, meter] = [chart("Records written per second", "good"), chart("Lag of all groups", "warn"), rateMeter()];
+  const meter = rateMeter();
   const { user, state, nodes, brokers, problems } = clusterParts(signal);
   const [held, sizes, busiest, behind] = [el("div"), el("div"), el("div", { class: "stack" }), el("div", { class: "stack" })];
   poll(signal, async () => {
     const topics = meter((await get(["topics"], {}, signal)).topics);
-    if (topics.some((each) => each.rate != null)) writes.add(sum(topics, "rate"));
     const missing = whatIsMissing(topics);
     refill(held, figure("Topics", count(topics.length)));
     refill(sizes, figure("Stored", storedBytes(topics)));
     refill(busiest, table(TOPIC_COLUMNS, most(topics, "rate"), "There are no topics."), missing && quiet(missing), linkToAll(topics, "topics"));
   });
   poll(signal, async () => {
-    const { groups } = await get(["groups"], {}, signal);
-    lag.add(sum(groups, "lag"));
-    refill(behind, groupTable(most(groups, "lag")), linkToAll(groups, "groups"));
+    refill(behind, ...furthestBehind(await get(["groups"], {}, signal), MAX_SHOWN));
   });
   return [
     el("h1", {}, "Overview"),
     user,
     el("div", { class: "row" }, state, nodes, held, sizes),
-    el("div", { class: "row wide" }, writes.node, lag.node),
+    el("div", { class: "row wide" }, throughputChart(signal), lagChart(signal)),
     el("div", { class: "row wide" }, card("Busiest topics", busiest), card("Groups furthest behind", behind)),
     card("Brokers", brokers),
     problems,

@@ -2,9 +2,9 @@
 
 import { href } from "./address.js";
 import { call, get, poll } from "./api.js";
-import { rateMeter } from "./chart.js";
 import { badge, button, bytes, card, count, el, field, link, quiet, refill, table } from "./dom.js";
 import { form } from "./forms.js";
+import { rateMeter, throughputChart } from "./history.js";
 import { listing } from "./lists.js";
 import { browser, producer } from "./records.js";
 import { TOPIC_COLUMNS, whatIsMissing } from "./topic_figures.js";
@@ -88,6 +88,7 @@ export function topicPage(signal, topic, tab, ...rest) {
   const tabs = new Map([
     ["records", browser],
     ["produce", producer],
+    ["throughput", () => [throughputChart(signal, topic)]],
     ["partitions", partitions],
     ["settings", () => settings(topic, signal, schemas.show)],
   ]);
