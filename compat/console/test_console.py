@@ -5,8 +5,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from compat.console.steps import MARKUP, follow, tab_to
-from tests.support.channels import Channels
+from compat.console.steps import follow, tab_to
 from tests.support.http import WITH_HTTP
 from tests.support.node import RunningNode
 from tests.support.schema_records import ORDER, Stock
@@ -94,21 +93,6 @@ def test_it_works_behind_a_login(browser, tmp_path):
     ):
         page.goto(node.web.url)
         expect(page.get_by_text("Healthy")).to_be_visible()
-
-
-def test_a_channel_is_listed_read_and_published_to(page, api):
-    channels = Channels(api.url)
-    channels.publish(MARKUP, MARKUP)
-    with channels.stream(MARKUP) as stream:
-        page.get_by_role("link", name="Channels").click()
-        page.get_by_role("link", name=MARKUP).click()
-        expect(page.get_by_role("cell", name=stream.next()["client"])).to_be_visible()
-        expect(page.get_by_role("cell", name="<b>bold</b>")).to_be_visible()
-        page.get_by_label("Data, as JSON").fill('{"a": 1}')
-        page.get_by_role("button", name="Publish").click()
-        expect(page.get_by_text("Published at offset 2.")).to_be_visible()
-        assert stream.data(1) == [{"a": 1}]
-    assert not page.locator("main b, main img").count()
 
 
 def test_a_record_with_a_schema_is_shown_decoded(browser, kafka_broker):

@@ -40,19 +40,19 @@ async function exchange(path, request, signal) {
   }
 }
 
-function contentOf(reply, text) {
+function contentOf(reply, text, parse) {
   try {
-    return text ? parseReply(text) : null;
+    return text ? parse(text) : null;
   } catch {
     throw new ApiError(`The answer is not JSON (HTTP status ${reply.status}).`, reply.status);
   }
 }
 
-async function send(method, path, body, signal) {
+async function send(method, path, body, signal, parse = parseReply) {
   const sentToken = token.get();
   const headers = { "Content-Type": "application/json", ...(sentToken && { Authorization: `Bearer ${sentToken}` }) };
   const [reply, text] = await exchange(path, { method, headers, body: stringify(body) }, signal);
-  const content = contentOf(reply, text);
+  const content = contentOf(reply, text, parse);
   if (reply.ok) return content;
   const message = content?.error ?? content?.message ?? `The broker answers with HTTP status ${reply.status}.`;
   if (reply.headers.get("WWW-Authenticate")?.startsWith("Bearer") && sentToken === token.get()) {
@@ -62,8 +62,8 @@ async function send(method, path, body, signal) {
   throw new ApiError(message, reply.status, content?.error_code);
 }
 
-export function call(method, parts, { query = {}, body, signal } = {}) {
-  return send(method, `v1/${parts.map(encodeURIComponent).join("/")}${searchOf(query)}`, body, signal);
+export function call(method, parts, { query = {}, body, signal, parse } = {}) {
+  return send(method, `v1/${parts.map(encodeURIComponent).join("/")}${searchOf(query)}`, body, signal, parse);
 }
 
 export const get = (parts, query, signal) => call("GET", parts, { query, signal });

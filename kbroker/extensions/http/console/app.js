@@ -7,6 +7,8 @@ import { groupList, groupPage } from "./groups.js";
 import { loginPage } from "./login.js";
 import { overview } from "./overview.js";
 import { queueList } from "./queues.js";
+import { schemaList } from "./schemas.js";
+import { subjectPage } from "./subject.js";
 import { topicList, topicPage } from "./topics.js";
 
 // Each section's list, and its page for one thing. A page is `(signal, ...pathParts) => Node[]`, and has an h1.
@@ -14,6 +16,7 @@ const PAGES = new Map([
   ["topics", [topicList, topicPage]],
   ["groups", [groupList, groupPage]],
   ["queues", [queueList]],
+  ["schemas", [schemaList, subjectPage]],
   ["channels", [channelList, channelPage]],
 ]);
 
