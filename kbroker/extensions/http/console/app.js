@@ -1,7 +1,9 @@
 // Shows the page that the address names, and keeps the choice of light or dark.
 
+import { accessPage } from "./access.js";
 import { pathParts } from "./address.js";
 import { ping, poll, showTrouble, token } from "./api.js";
+import { brokerList, brokerPage } from "./brokers.js";
 import { channelList, channelPage } from "./channels.js";
 import { groupList, groupPage } from "./groups.js";
 import { loginPage } from "./login.js";
@@ -10,6 +12,7 @@ import { queueList } from "./queues.js";
 import { schemaList } from "./schemas.js";
 import { subjectPage } from "./subject.js";
 import { topicList, topicPage } from "./topics.js";
+import { transactionList } from "./transactions.js";
 
 // Each section's list, and its page for one thing. A page is `(signal, ...pathParts) => Node[]`, and has an h1.
 const PAGES = new Map([
@@ -18,6 +21,9 @@ const PAGES = new Map([
   ["queues", [queueList]],
   ["schemas", [schemaList, subjectPage]],
   ["channels", [channelList, channelPage]],
+  ["transactions", [transactionList]],
+  ["brokers", [brokerList, brokerPage]],
+  ["access", [accessPage]],
 ]);
 
 const main = document.querySelector("main");

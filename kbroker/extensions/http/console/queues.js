@@ -2,17 +2,10 @@
 
 import { call, get, poll } from "./api.js";
 import { card, count, el, field, link, quiet, refill } from "./dom.js";
+import { span } from "./durations.js";
 import { coordinatorWarning } from "./groups.js";
 import { listing } from "./lists.js";
 import { previewed } from "./previews.js";
-
-const UNITS = [["d", 86400000], ["h", 3600000], ["min", 60000], ["s", 1000]];
-
-function span(ms) {
-  if (ms == null) return "–";
-  const [unit, size] = UNITS.find(([, each]) => ms >= 2 * each) ?? UNITS.at(-1);
-  return `${count(ms / size)} ${unit}`;
-}
 
 function deadLetters(q) {
   if (q.dead_letters == null) return q.dead_letter_topic ? "unknown" : "–";
