@@ -1,33 +1,68 @@
-const [status, log, form] = ["[role=status]", "ul", "form"].map((each) => document.querySelector(each));
+const [status, trouble, log, form] = ["[role=status]", "[role=alert]", "ul", "form"].map((each) => document.querySelector(each));
 const pause = () => new Promise((resolve) => setTimeout(resolve, 500));
-let position = "0";
-let [room, token] = [];
+let [room, token, position] = [];
 
-async function listen() {
+// JSON.parse alone would round a number such as 1234567890123456789.
+const parse = (text) =>
+  JSON.parse(text, (_, value, { source }) => (typeof value === "number" && `${value}` !== source ? JSON.rawJSON(source) : value));
+
+async function ask(url, ifSilent, method = "GET") {
+  const reply = await fetch(url, { method, signal: AbortSignal.timeout(25_000) }).catch(() => null);
+  if (!reply) throw new Error(ifSilent);
+  const content = parse(await reply.text());
+  if (!reply.ok) throw new Error(content.error);
+  return content;
+}
+
+async function connect() {
   try {
-    ({ room, token } = await (await fetch(`token${location.search}`, { method: "POST" })).json());
-  } catch {
-    return pause().then(listen);
+    ({ room, token } = await ask(`token${location.search}`, "The chat's server does not answer.", "POST"));
+    // An EventSource does not tell why it failed, so this is asked even when no history is needed.
+    const query = new URLSearchParams({ token, limit: position ? 0 : 10_000 });
+    const history = await ask(`${room}/history?${query}`, `This browser cannot reach ${room}.`);
+    show(...history.publications.map(lineOf));
+    position ??= `${history.epoch}:${(history.publications.at(-1) ?? history).offset}`;
+    listen();
+  } catch (error) {
+    retry(error.message);
   }
+}
+
+function retry(cause) {
+  status.textContent = "Connecting…";
+  if (cause && trouble.textContent !== cause) trouble.textContent = cause;
+  pause().then(connect);
+}
+
+function listen() {
   const events = new EventSource(`${room}/events?${new URLSearchParams({ token, since: position })}`);
   const on = (kind, act) =>
     events.addEventListener(kind, (event) => {
       position = event.lastEventId || position;
-      act(JSON.parse(event.data));
+      act(parse(event.data));
     });
-  on("publication", ({ user, data }) => show(`${user}: ${data}`));
+  on("publication", (publication) => show(lineOf(publication)));
   on("reset", () => show("Some messages are no longer there."));
+  on("subscribed", () => trouble.replaceChildren());
   for (const kind of ["subscribed", "join", "leave"]) on(kind, () => showMembers().catch(() => {}));
   // The browser would resume by itself, but with a token that may have expired.
-  events.onerror = () => {
+  events.onerror = (event) => {
     events.close();
-    status.textContent = "Connecting…";
-    pause().then(listen);
+    retry(event.data && parse(event.data).error);
   };
 }
 
-function show(text) {
-  log.appendChild(document.createElement("li")).textContent = text;
+// Any program may publish to the room, with any JSON and without a user.
+function lineOf({ user = "someone", data }) {
+  const content = typeof data?.text === "string" && Object.keys(data).length === 1 ? data.text : data;
+  return `${user}: ${typeof content === "string" ? content : JSON.stringify(content)}`;
+}
+
+// The view follows the newest message, unless the reader has scrolled up.
+function show(...lines) {
+  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  for (const line of lines) log.appendChild(document.createElement("li")).textContent = line;
+  if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
 let lookups = 0;
@@ -54,4 +89,4 @@ form.addEventListener("submit", (event) => {
   sending = sending.then(() => send(body));
   form.reset();
 });
-listen();
+connect();
