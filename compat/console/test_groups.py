@@ -7,6 +7,9 @@ from playwright.sync_api import expect
 
 from compat.console.steps import MARKUP, assert_fits, follow, go
 from kbroker.extensions.http.history.series import STEP_MS
+from kbroker.protocol.classic_consumer import ClassicAssignment
+from kbroker.protocol.codec import encode
+from kbroker.protocol.messages.common import NamedPartitions
 from kbroker.testing import EmbeddedCluster
 from tests.support import groups
 from tests.support.clock import FakeClock
@@ -64,6 +67,28 @@ def test_the_whole_lag_shows_and_a_rewind_applies_its_preview_once(api, wire, op
     expect(page.get_by_text("Done.")).to_be_visible()
     expect(lag(page)).to_have_text("4")
     assert (commits(wire), len(posts)) == ([5, 5], 1)
+
+
+def test_the_time_to_catch_up_counts_a_partition_without_a_commit(node, api, open_page):
+    create_topic(wire := node.connect(), "t", 2)
+    for index in range(2):
+        api.produce("t", *[{"value": "v", "partition": index}] * 10_000)
+    groups.find_coordinator(wire, "g")
+    joined = wire.call(groups.join_request("g", instance_id="only", session_timeout_ms=300_000))
+    held = encode(ClassicAssignment(0, [NamedPartitions("t", [0, 1])]), 0, flexible=False)
+    wire.call(groups.sync_request("g", joined, {joined.member_id: held}, "only"))
+    positions = iter(range(0, 10_000, 10))
+    groups.commit(wire, "g", "t", next(positions), joined=joined)
+    reason = open_page(api.url, "groups/g").get_by_text("it will have caught up in")
+
+    def reads_on():
+        groups.commit(wire, "g", "t", next(positions), joined=joined)
+        return reason.count()
+
+    wait_until(reads_on, 60, pause_s=0.1)
+    numbers = re.findall(r"\d+", reason.inner_text().replace(",", ""))
+    rate, written, seconds = map(int, numbers)
+    assert written == 0 and 10_000 < rate * seconds < 25_000
 
 
 def test_an_edit_or_a_moved_group_voids_the_preview(api, wire, open_page):

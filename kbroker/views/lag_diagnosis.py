@@ -175,11 +175,11 @@ def _skew_reasons(rows: list[Lag]) -> Iterator[LagReason]:
     if worst and worst.lag and sum(each.topic == worst.topic for each in rows) > 1:
         share = worst.lag / sum(each.lag for each in rows)
         if share >= _LOPSIDED_SHARE:
-            yield LagReason(
-                "one_partition",
-                f"{_named([worst])} has {share:.0%} of the lag; one key may be much busier "
-                "than the rest.",
-            )
+            hint = "one key may be much busier than the rest"
+            if worst.committed is None:
+                hint = "the group has no commit there"
+            text = f"{_named([worst])} has {share:.0%} of the lag; {hint}."
+            yield LagReason("one_partition", text)
 
 
 def _key(row: Lag) -> TopicPartition:

@@ -26,11 +26,13 @@ class Series:
     def __init__(self) -> None:
         self.values = array("d")  # Oldest first. All series of a table end in the same slot.
         self.topics: dict[str | None, int] = {}  # With the last slot in which each counted.
+        self.idle_slots = SLOTS  # Since its last value above zero.
 
     def append(self, value: float, skipped_slots: int) -> None:
         if self.values:
             self.values += _GAP[:skipped_slots]
         self.values.append(value)
+        self.idle_slots = 0 if value > 0 else self.idle_slots + skipped_slots + 1
         del self.values[:-SLOTS]
 
     def note_topics(self, topics: Collection[str], slot: int) -> None:
@@ -40,7 +42,7 @@ class Series:
 
 
 class SeriesTable:
-    """Once it is full, a name that is not at zero takes the place of one that always was."""
+    """Once it is full, a name that is not at zero takes the place of one that has been idle."""
 
     def __init__(self) -> None:
         self.slot = -1
@@ -61,7 +63,7 @@ class SeriesTable:
         idle = (
             name
             for name, each in list(kept.items())
-            if name in readings and not readings[name].value and not any(each.values)
+            if name in readings and not readings[name].value and each.idle_slots >= SLOTS
         )
         total, is_known, is_tracked = 0.0, has_all_names, has_all_names
         for name, (value, topics) in readings.items():
