@@ -21,7 +21,7 @@ MAX_PAGE_S = 5
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 _MAX_HELD_BYTES = 8 * MAX_PAGE_BYTES
 _OVERHEAD_BYTES = 100  # Of a record or a header, in memory.
-_MAX_CANDIDATES = 10_000  # Of one partition in one answer.
+_MAX_CANDIDATES = 2000  # In one round of requests. Freeing many more would hold up a broker's loop.
 _GROWTH = 4
 _BATCH_RECORDS = 100_000
 
@@ -123,8 +123,9 @@ class Page(ABC):
         matches = candidates = [each for each in candidates if each.partition in counted]
         if self._query.select:
             matches = await self._query.select(candidates)
-        if 2 * len(matches) < len(candidates) and self._max_records < _MAX_CANDIDATES:
-            self._max_records = min(_GROWTH * self._max_records, _MAX_CANDIDATES)
+        if 2 * len(matches) < len(candidates):
+            grown = min(_GROWTH * self._max_records, _MAX_CANDIDATES // len(scans))
+            self._max_records = max(self._max_records, grown)
         await paced(self._hold(matches))
         return has_moved
 

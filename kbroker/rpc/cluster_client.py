@@ -152,6 +152,10 @@ class ClusterClient:
         by_leader = group_by_leader(partitions, self.leader_of)
 
         async def ask(node_id: int) -> Any:
+            if node_id < 0:
+                topic, (index, *_) = next(iter(by_leader[node_id].items()))
+                doing = f"reach partition {index} of {topic!r}"
+                raise BrokerError(Error.LEADER_NOT_AVAILABLE, doing, "it has no leader")
             return await (await self.broker(node_id)).call(request_for(by_leader[node_id]))
 
         return await gather_all(map(ask, by_leader))

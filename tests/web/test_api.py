@@ -4,6 +4,7 @@ import re
 import openapi_spec_validator
 import pytest
 
+from kbroker.extensions.http.user_clients import UserClient
 from kbroker.testing import EmbeddedCluster
 from tests.support import groups
 from tests.support.http import WITH_HTTP, Http
@@ -141,7 +142,7 @@ def test_bad_input_is_refused_with_its_cause(api, method, path, body, query, sta
     assert api.values("t") == ["only"]
 
 
-def test_any_node_answers_for_the_cluster_also_while_one_is_down(caplog):
+def test_any_node_answers_for_the_cluster_also_while_one_is_down(caplog, monkeypatch):
     caplog.set_level("INFO")
     with EmbeddedCluster(3, WITH_HTTP) as cluster:
         apis = [Http(url) for url in re.findall(r"are on (http://\S+)", caplog.text)]
@@ -155,6 +156,10 @@ def test_any_node_answers_for_the_cluster_also_while_one_is_down(caplog):
         (listed,) = apis[0].get("/v1/topics")["topics"]
         assert (listed["offsets"], listed["offline"], listed["unmeasured"]) == (2, 1, 1)
         assert apis[0].metrics()["kbroker_offline_partitions",] == 1
+        monkeypatch.setattr(UserClient, "retry_s", 0)
+        [offline] = [each["partition"] for each in apis[0].get("/v1/cluster")["problems"]]
+        status, error = apis[0].error("GET", RECORDS, newest="true")
+        assert status == 503 and f"partition {offline} of 't': it has no leader" in error
 
 
 @pytest.mark.parametrize("query", [{}, {"newest": "true"}, {"partition": 0}])
