@@ -158,13 +158,13 @@ def test_a_consumer_goes_on_once_a_stuck_transaction_is_aborted(node, api, page)
 
 
 def test_only_the_transaction_that_was_shown_is_aborted_also_if_it_hangs(node, page):
-    create_topic(wire := node.connect(), "t", 2)
+    create_topic(wire := node.connect(), "t", 7)
     producer = Transactor(SimpleNamespace(node=node, wire=wire))
     producer.write(b"shown")
 
     def begin_the_next():
         producer.commit()
-        for index in 0, 1:
+        for index in range(7):
             producer.write(b"next", index=index)
 
     go(page, "transactions")
@@ -172,11 +172,11 @@ def test_only_the_transaction_that_was_shown_is_aborted_also_if_it_hangs(node, p
     says(page, "no longer ongoing")
     assert producer.state() == "Ongoing"
     lose_at_coordinator(node, "tx")
-    expect(row(page, "Hanging")).to_be_visible()
+    expect(row(page, "Hanging").get_by_text("2 more")).to_be_visible()
     assert "t-0 from offset 2, t-1 from offset 0" in answer(page, "Abort")
     says(page, "Aborted the transaction")
     says(page, "No open transaction was found.")
-    assert [committed_values(wire, index=index) for index in (0, 1)] == [[b"shown"], []]
+    assert [committed_values(wire, index=index) for index in range(7)] == [[b"shown"], *[[]] * 6]
 
 
 def test_with_a_node_down_the_pages_say_what_is_unknown_and_replicas_move(tmp_path, open_page):

@@ -1,8 +1,11 @@
+import asyncio
 import json
 from types import SimpleNamespace
 
 import pytest
 
+from kbroker.protocol.messages.end_txn import EndTxnRequest
+from kbroker.rpc.internal_client import InternalClient
 from kbroker.security.acls import CLUSTER_NAME, Operation, Resource
 from tests.support import requests
 from tests.support.http import WITH_HTTP, Http
@@ -94,6 +97,22 @@ def test_a_hanging_transaction_is_found_and_aborted(host):
     assert (committed_values(host.wire), listed(host.api)) == ([b"b"], [])
 
 
+def test_a_write_while_the_coordinators_are_asked_stops_the_abort(host, monkeypatch):
+    (producer := Transactor(host, v2=True)).write(b"a")
+    lose_at_coordinator(host.node, "tx")
+    (row,), ask = listed(host.api), InternalClient.ask
+
+    async def ask_then_write(*arguments):
+        reply = await ask(*arguments)
+        await asyncio.to_thread(producer.write, b"b")
+        return reply
+
+    monkeypatch.setattr(InternalClient, "ask", ask_then_write)
+    status, message = host.api.error("POST", ABORT, in_partition(row))
+    assert status == 409 and "still writing" in message
+    assert [each["state"] for each in listed(host.api)] == ["Hanging"]
+
+
 def test_a_transaction_whose_id_is_hidden_neither_hangs_nor_is_aborted_in_part(host):
     sees = [allowing(user, Operation.DESCRIBE, Resource.TOPIC, "t") for user in ("ann", "eve")]
     host.node.new_user(
@@ -133,3 +152,17 @@ def test_without_its_coordinator_a_transaction_is_unknown_and_stays(tmp_path):
         wait_until(lambda: [each["state"] for each in listed(api)] == ["Ongoing"])
         api("POST", ABORT, by_id(row))
         wait_until(lambda: not listed(api))
+
+
+def test_a_transaction_that_is_decided_to_commit_is_not_aborted(tmp_path):
+    with cluster_in_a_transaction(tmp_path) as cluster:
+        api = Http(cluster.http_url)
+        (row,) = listed(api)
+        cluster.delay_next("WriteTxnMarkers", 30)
+        with cluster.connect(3) as wire:
+            wire.send(EndTxnRequest("tx", row["producer_id"], row["producer_epoch"], True), 3)
+            wait_until(lambda: [each["state"] for each in listed(api)] == ["PrepareCommit"])
+            for body in by_id(row), in_partition(row):
+                assert api.error("POST", ABORT, body)[0] == 409
+            cluster.advance_clock(30)
+            assert [each.value for each in cluster.read("t", 1)] == [b"open"]

@@ -29,8 +29,8 @@ const PARTITIONS = [
     sortBy: (p) => p.problem ?? "",
   },
   { title: "Leader", cell: (p) => p.leader ?? "none", sortBy: (p) => p.leader },
-  { title: "Replicas", cell: (p) => p.replicas.join(", ") },
-  { title: "Out of sync", cell: (p) => p.out_of_sync.join(", ") || "–" },
+  { title: "Replicas", cell: (p) => p.replicas.join(", "), kind: "unbroken" },
+  { title: "Out of sync", cell: (p) => p.out_of_sync.join(", ") || "–", kind: "unbroken" },
   { title: "Size", cell: (p) => size(p.bytes), sortBy: (p) => p.bytes, kind: "number" },
 ];
 

@@ -39,8 +39,8 @@ export function moveList() {
     name: "moves",
     columns: [
       PARTITION,
-      { title: "From", cell: (move) => move.old.join(", ") },
-      { title: "To", cell: (move) => move.new.join(", ") },
+      { title: "From", cell: (move) => move.old.join(", "), kind: "unbroken" },
+      { title: "To", cell: (move) => move.new.join(", "), kind: "unbroken" },
       { title: "Progress", cell: progress },
       { title: "Action", cell: (move) => (mayAlter ? actions.button("Cancel", `the move of ${place(move)}`, () => cancel(move)) : "–") },
     ],

@@ -45,7 +45,7 @@ export function quotaCards(signal, access) {
   const setting = form([...fields, button("Set quota")], async ({ user, client, produce, fetch }) => {
     const quota = { user: nameGiven(user), client_id: nameGiven(client), produce: rateGiven(produce), fetch: rateGiven(fetch) };
     await list.change(["quotas"], quota);
-    return `Set the quota of ${title(quota)}.`;
+    return `Saved the quota of ${title(quota)}.`;
   });
   const hint = quiet("A rate holds on each broker, and one that you leave empty stays as it is. The name * is each that has no quota of its own.");
   return [card("Set a quota", ...(readOnly ? [readOnly] : [hint, setting])), card("Quotas", actions.node, list.node)];

@@ -8,6 +8,7 @@ import { confirmed } from "./forms.js";
 import { numberText } from "./json.js";
 import { listing } from "./lists.js";
 
+const MAX_LINES = 5;
 const TONES = { Ongoing: "good", Hanging: "bad" };
 const place = (p) => `${p.topic}-${p.partition}`;
 const producer = (t) => `${numberText(t.producer_id)}, epoch ${t.producer_epoch}`;
@@ -18,6 +19,13 @@ function effect(p) {
   if (p.holds_back == null) return el("span", { class: "warn" }, "unknown: no leader answers");
   if (p.holds_back) return el("span", { class: "warn" }, `held back at ${count(p.last_stable_offset)} of ${count(p.end)}`);
   return el("span", { class: "quiet" }, p.first_offset == null ? "no open records" : `open from ${count(p.first_offset)}`);
+}
+
+function partitionLines({ partitions }) {
+  const heldFirst = partitions.toSorted((a, b) => (a.holds_back === false) - (b.holds_back === false));
+  const lines = heldFirst.map((p) => el("p", {}, link(place(p), "topics", p.topic), " ", effect(p)));
+  const rest = lines.splice(MAX_LINES);
+  return el("div", {}, lines, rest.length > 0 && el("details", {}, el("summary", {}, `${count(rest.length)} more`), rest));
 }
 
 const COLUMNS = [
@@ -31,10 +39,7 @@ const COLUMNS = [
   { title: "State", cell: (t) => badge(t.state, TONES[t.state] ?? "warn"), sortBy: (t) => t.state },
   { title: "Age", cell: (t) => `${t.started_ms == null ? "at least " : ""}${span(t.age_ms)}`, sortBy: (t) => t.age_ms, kind: "number" },
   { title: "Timeout", cell: (t) => span(t.timeout_ms), kind: "number" },
-  {
-    title: "Partitions",
-    cell: (t) => el("div", { class: "places" }, t.partitions.map((p) => el("p", {}, link(place(p), "topics", p.topic), " ", effect(p)))),
-  },
+  { title: "Partitions", cell: partitionLines, kind: "places" },
 ];
 
 function question(t) {

@@ -32,7 +32,7 @@ export function userCards(signal, access) {
     if (!(await agreed(["users"], { user }, `Set the password of ${user}?`))) return null;
     await list.change(["users"], { user, password });
     setting.reset();
-    return `Set the password of ${user}.`;
+    return `Saved the password of ${user}.`;
   });
   const others = quiet("Users from the broker's settings, from certificates and from tokens are not listed.");
   return [card("Add a user, or change a password", readOnly ?? setting), card("Users", actions.node, list.node, others)];
