@@ -92,7 +92,8 @@ def test_a_schema_is_checked_and_registered(api, page):
     expect(page.locator("pre.schema")).to_contain_text("1234567890123456789")
     text.fill(record(BIG, {"name": "customer", "type": "string"}))
     press(page, "Check")
-    expect(page.get_by_role("listitem").first).to_contain_text("customer")
+    reasons = [re.compile("^The field 'customer'"), "version 1.", "Order", "level is BACKWARD."]
+    expect(page.get_by_role("listitem")).to_contain_text(reasons)
     text.fill(record(BIG, NOTE))
     expect(page.get_by_role("listitem")).to_have_count(0)
     press(page, "Check")

@@ -1,7 +1,7 @@
 // Checks a pasted schema against a subject, and registers it there.
 
 import { call } from "./api.js";
-import { button, el, field } from "./dom.js";
+import { button, clipped, el, field } from "./dom.js";
 import { form } from "./forms.js";
 import { stringify } from "./json.js";
 import { typeOf } from "./registry.js";
@@ -19,7 +19,7 @@ export function schemaForm(subject, latest, onRegistered) {
   async function check(body) {
     // A registration takes the latest version's metadata, which can decide what is compatible.
     const found = await post(["compatibility"], { ...body, metadata: latest?.metadata }, { verbose: true });
-    messages.replaceChildren(...found.messages.map((each) => el("li", {}, each)));
+    messages.replaceChildren(...found.messages.map((each) => el("li", {}, readable(each))));
     messages.hidden = found.is_compatible;
     if (!found.is_compatible) throw new Error("The registry refuses this schema, for these reasons:");
     return "The schema is compatible. Nothing was registered.";
@@ -52,6 +52,18 @@ export function schemaForm(subject, latest, onRegistered) {
     node.querySelector("output").replaceChildren();
   });
   return el("div", { class: "stack" }, node, messages);
+}
+
+/** The registry wraps its messages in Confluent's braces. One of an unknown form is shown as it is. */
+function readable(message) {
+  const [, description] = message.match(/^\{errorType:.\w+., description:['"](.*?)['"](?:, additionalInfo:.*)?\}$/s) ?? [];
+  const [, version] = message.match(/^\{oldSchemaVersion: (\d+)\}$/) ?? [];
+  const [, schema] = message.match(/^\{oldSchema: '(.*)'\}$/s) ?? [];
+  const [, level] = message.match(/^\{validateFields: '\w+', compatibility: '(\w+)'\}$/) ?? [];
+  if (version) return `It was compared with version ${version}.`;
+  if (schema) return ["That version is ", el("code", {}, clipped(schema, 100))];
+  if (level) return `The compatibility level is ${level}.`;
+  return description ?? message;
 }
 
 function parsedReferences(text) {

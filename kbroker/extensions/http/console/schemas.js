@@ -10,7 +10,7 @@ import { fillFromRegistry, getFromRegistry, onStatus, typeOf, versionLink } from
 const SUBJECTS = [
   { title: "Subject", cell: (s) => link(s.subject, "schemas", s.subject), sortBy: (s) => s.subject },
   { title: "Type", cell: typeOf, sortBy: typeOf },
-  { title: "Latest version", cell: (s) => `${s.version}`, sortBy: (s) => s.version, kind: "number" },
+  { title: "Version", cell: (s) => `${s.version}`, sortBy: (s) => s.version, kind: "number" },
   { title: "Id", cell: (s) => `${s.id}`, sortBy: (s) => s.id, kind: "number" },
 ];
 const HOLDERS = [
@@ -47,7 +47,7 @@ async function subjects(signal) {
   }
   const narrowed = narrowedByPrefix({ load, show: list.show, which: "first subjects" });
   await narrowed.look();
-  return card("Subjects", narrowed.node, list.node);
+  return card("Subjects, with their latest versions", narrowed.node, list.node);
 }
 
 /** Each context has ids of its own. */
