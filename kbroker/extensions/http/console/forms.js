@@ -38,3 +38,8 @@ export function form(children, act) {
 
 /** Asks before a step that cannot be undone, in the browser's own dialog. */
 export const confirmed = (text) => confirm(text);
+
+/** What was typed into a field cannot be used. */
+export class FieldError extends Error {
+  name = "FieldError";
+}
