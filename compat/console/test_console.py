@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from compat.console.steps import follow, tab_to
 from tests.support.http import WITH_HTTP
 from tests.support.node import RunningNode
-from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import settings_for
 from tests.support.shop import stuck_shop
 
@@ -93,15 +92,3 @@ def test_it_works_behind_a_login(browser, tmp_path):
     ):
         page.goto(node.web.url)
         expect(page.get_by_text("Healthy")).to_be_visible()
-
-
-def test_a_record_with_a_schema_is_shown_decoded(browser, kafka_broker):
-    stock, order = Stock(kafka_broker), {"id": 2**62 + 1, "item": "<b>tea</b>"}
-    stock.write("orders", (None, order), value_by=stock.avro(ORDER))
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.goto(kafka_broker.http_url)
-        follow(page, "Topics")
-        follow(page, "orders")
-        row = page.get_by_role("row").filter(has_text="schema 1")
-        expect(row).to_contain_text('{"id":"about 4611686018427388000","item":"<b>tea</b>"}')

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from kbroker.security.acls import Operation, Resource
 from tests.support.http import Http
 from tests.support.requests import create_topic
-from tests.support.schema_records import ORDER
+from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import allowing
 from tests.support.transactional import Transactor
 
@@ -115,14 +115,14 @@ def test_records_are_found_by_key_value_header_and_field(api, open_page):
 
 def test_a_search_that_is_not_finished_says_so_and_goes_on(api, page):
     for first in 0, 10:
-        api.produce("t", *numbered([first], key="k"), *numbered(range(first + 1, first + 10)))
+        api.produce("t", *numbered(range(first, first + 9)), *numbered([first + 9], key="k"))
     page.route(RECORDS, lambda route: route.continue_(url=f"{route.request.url}&scan=10"))
     page.goto(f"{api.url}/#/topics/t?key=k&order=oldest")
     expect(page.get_by_text("1 found so far. The search is not finished")).to_be_visible()
     press(page, "Search on")
-    expect_numbers(page, [0, 10])
+    expect_numbers(page, [9, 19])
     page.reload()
-    expect_numbers(page, [0, 10])
+    expect_numbers(page, [9, 19])
 
 
 def test_committed_records_show_behind_many_aborted_ones(node, api, open_page):
@@ -257,3 +257,11 @@ def test_a_user_is_told_what_he_may_not_do(secured, open_page):
     expect(page.get_by_text("You may not write to this topic.")).to_be_visible()
     page = open_page(url, "topics/orders", user="bob")
     expect(page.get_by_text("You may not read the records of this topic.")).to_be_visible()
+
+
+def test_a_record_of_a_stock_serializer_is_shown_decoded(kafka_broker, open_page):
+    stock, order = Stock(kafka_broker), {"id": 2**62 + 1, "item": "<b>tea</b>"}
+    stock.write("orders", (None, order), value_by=stock.avro(ORDER))
+    page = open_page(kafka_broker.http_url, "topics/orders")
+    row = page.get_by_role("row").filter(has_text="schema 1")
+    expect(row).to_contain_text('{"id":4611686018427387905,"item":"<b>tea</b>"}')

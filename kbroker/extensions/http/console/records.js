@@ -10,7 +10,6 @@ import { omissions, recordRow, recordTable } from "./record_table.js";
 import { followTail } from "./record_tail.js";
 
 export { producer } from "./record_writer.js";
-export { withZone } from "./typed_times.js";
 
 const [PAGE, MAX_ROUNDS] = [50, 100];
 const NO_PLACE = { cursor: "", rounds: "", tail: "" };

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { card, count, el, field, quiet, table } from "./dom.js";
 import { previewed } from "./previews.js";
-import { withZone } from "./records.js";
+import { withZone } from "./typed_times.js";
 
 const FORMS = "earliest, latest, a span ago such as 30m, a time such as 2026-03-01 12:00, offset 120, or a shift such as -500 or +1";
 const MOVES = [
