@@ -120,10 +120,10 @@ def test_content_stays_text_and_a_group_is_rewound(node, api, open_page):
     page.get_by_role("link", name="0", exact=True).click()
     expect(page.locator("main")).to_contain_text(MARKUP)
     expect(page.get_by_role("heading", level=1)).to_have_text("t")
-    expect(page.get_by_role("link", name="0:0")).to_be_visible()
-    expect(page.locator("main img, main b")).to_have_count(0)
-    follow(page, "0:0")
     expect(page.locator("pre")).to_have_text([MARKUP, MARKUP * 9, MARKUP])
+    expect(page.locator("main img, main b")).to_have_count(0)
+    follow(page, "Records from here on")
+    expect(page.get_by_role("link", name="0:0")).to_be_visible()
     expect(page.locator("main img, main b")).to_have_count(0)
 
 

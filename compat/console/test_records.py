@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from playwright.sync_api import expect
 
+from compat.console.steps import NARROW, assert_fits
 from kbroker.security.acls import Operation, Resource
 from tests.support.http import Http
 from tests.support.requests import create_topic
@@ -164,22 +165,23 @@ def test_the_live_tail_shows_the_newest_and_follows_the_form(api, open_page):
 def test_no_byte_is_invisible_and_nothing_is_cut_for_good(api, open_page):
     texts = [None, "", "\0\0\0*", "a\u200bb\n", " ", f'{{"2":{BIG},"1":1.0}}', "x" * 50_001]
     api.produce("t", *({"value": each} for each in texts))
-    options = {"permissions": ["clipboard-read"], "viewport": {"width": 390, "height": 800}}
+    options = {"permissions": ["clipboard-read", "clipboard-write"], "viewport": NARROW}
     page = open_page(api.url, "topics/t?order=oldest", **options)
     shown = ["null", "empty", "hex 00 00 00 2a (int32 42)", "a\\u{200b}b\\n", "␣", texts[5]]
     expect(values(page)).to_have_text([*shown, "x" * 120 + "… all 50.0 kB"])
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert_fits(page)
     page.get_by_role("link", name="all 50.0 kB").click()
     page.get_by_role("button", name="Show more").click()
     expect(page.locator("pre")).to_have_text(texts[6])
     page.goto(f"{api.url}/#/topics/t/records/0:5")
     expect(page.get_by_text("33 bytes")).to_be_visible()
     press(page, "Copy")
-    expect(page.get_by_text("Copied")).to_be_visible()
+    expect(page.get_by_text("Copied", exact=True)).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == f'{{\n  "2": {BIG},\n  "1": 1.0\n}}'
     press(page, "Hex")
     page.reload()
     expect(page.locator("pre")).to_contain_text("0000 7b 22 32 22")
+    assert_fits(page)
 
 
 def test_a_double_click_sends_once_and_a_deleted_topic_is_not_made_again(node, api, open_page):
@@ -201,7 +203,7 @@ def test_a_double_click_sends_once_and_a_deleted_topic_is_not_made_again(node, a
 def test_a_record_is_sent_again_as_it_is_or_edited(api, open_page):
     listed = [("h", None), ("h", ""), ("a\nb", "1\n2")]
     headers = [{"key": name, "value": value} for name, value in listed]
-    headers.append({"key_base64": encoded(b"\xff"), "value_base64": encoded(b"\xfe")})
+    headers.append({"key": "?", "key_base64": encoded(b"\xff"), "value_base64": encoded(b"\xfe")})
     api.produce("t", {"key": "", "value": "\ufeffa\r\nb", "headers": headers})
     page = open_page(api.url, "topics/t/records/0:0")
     page.get_by_role("link", name="Send again").click()
@@ -211,6 +213,7 @@ def test_a_record_is_sent_again_as_it_is_or_edited(api, open_page):
     fill(page, "Key", "-1")
     press(page, "Send")
     expect(page.get_by_text("Written as 0:2.")).to_be_visible()
+    assert_fits(page)
     first, copy, edited = stored(api)
     assert copy == first
     del first["key"]

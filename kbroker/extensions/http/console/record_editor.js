@@ -97,7 +97,7 @@ export function headerEditor(originals) {
     const { box, as, input, select } = typing("Header value", editable(header, "value", /[\r\n]/), FORMS);
     const row = el("div", { class: "record-fields" }, named, box, as, el("button", { type: "button", onclick: remove }, "Remove"));
     function read() {
-      const stored = header.key_base64 ? { key_base64: header.key_base64 } : { key: header.key };
+      const stored = { key: header.key, key_base64: header.key_base64 };
       const value = posted("value", typedBytes(select.value, input.value, `The header "${name.value}"`));
       return { ...(name.value === unedited ? stored : { key: name.value }), ...value };
     }
