@@ -23,7 +23,7 @@ from kbroker.errors import ConfigError, KbrokerError
 from kbroker.protocol.records import Record
 from kbroker.rpc.errors import ClientError
 from kbroker.rpc.partitioners import PARTITIONERS
-from kbroker.views import record_json
+from kbroker.views import exact_json, record_json
 
 if TYPE_CHECKING:
     from kbroker.cli.schema_input import InputEncoder
@@ -174,9 +174,8 @@ def _parse_all(
 
 def _parse(line: bytes, now_ms: int, options: Options) -> tuple[int | None, Record]:
     if options.format == "records":
-        return record_json.from_json(
-            _json(line), now_ms, "; for plain JSON Lines, use --format jsonl"
-        )
+        content = _json(line, numbers=exact_json.float_if_exact)
+        return record_json.from_json(content, now_ms, "; for plain JSON Lines, use --format jsonl")
     key = None
     if options.format == "jsonl":
         content, field = _json(line, numbers=str), options.key_field
@@ -192,7 +191,7 @@ def _parse(line: bytes, now_ms: int, options: Options) -> tuple[int | None, Reco
     return None, Record(key, line, now_ms)
 
 
-def _json(line: bytes, numbers: Any = None) -> Any:
+def _json(line: bytes, numbers: Any) -> Any:
     def refuse(name: str) -> NoReturn:
         raise ValueError(f"{name} is not JSON; write null or a string")
 

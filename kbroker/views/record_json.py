@@ -7,6 +7,7 @@ from typing import Any
 
 from kbroker.client.consumer import Message
 from kbroker.protocol.records import Record
+from kbroker.views import exact_json
 
 _FIELDS = {"topic", "partition", "offset", "timestamp", "headers", "header_list"}
 _FIELDS |= {"key", "key_base64", "value", "value_base64"}
@@ -52,7 +53,7 @@ def as_bytes(content: object) -> bytes | None:
     if content is None:
         return None
     if not isinstance(content, str):
-        content = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+        content = exact_json.dumps(content, ensure_ascii=False, separators=(",", ":"))
     return content.encode()
 
 

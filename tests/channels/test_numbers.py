@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from kbroker.extensions.channels import checkpoints, events, exact_json
+from kbroker.extensions.channels import checkpoints, events
 from kbroker.extensions.channels.state import ChannelState
+from kbroker.views import exact_json
 from tests.support.channels import path_of
 from tests.support.waiting import TIMEOUT_S
 

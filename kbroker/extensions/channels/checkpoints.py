@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from kbroker.extensions.channels import events, exact_json
+from kbroker.extensions.channels import events
 from kbroker.extensions.channels.events import (
     UNLIMITED,
     CheckpointEnd,
@@ -13,6 +13,7 @@ from kbroker.extensions.channels.events import (
     SettingsChanged,
 )
 from kbroker.extensions.channels.state import Channel, ChannelState, Entry, IdempotencyKey
+from kbroker.views import exact_json
 
 VERSION = 1
 _PART_BYTES = 32 * 1024

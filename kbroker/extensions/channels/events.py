@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from kbroker.extensions.channels import exact_json
 from kbroker.protocol.records import TAG_HEADER, Record
+from kbroker.views import exact_json
 
 MAX_DATA_BYTES = 256 * 1024
 MAX_FIELDS_BYTES = 8 * 1024

@@ -1,6 +1,5 @@
 """Encodes posted records by the subjects that their request names."""
 
-import json
 from typing import Any
 
 from kbroker.client.registry_connection import RegistryClientError
@@ -12,6 +11,7 @@ from kbroker.protocol.records import Record
 from kbroker.schemas.schema import InvalidSchemaError
 from kbroker.system.bulk import list_in_steps
 from kbroker.system.steps import paced
+from kbroker.views import exact_json
 from kbroker.views.record_decoder import Field
 from kbroker.views.record_encoder import FieldEncoder, Readings, missing
 
@@ -50,7 +50,7 @@ async def _encoder(context: RequestContext, field: Field, given: object) -> Fiel
 
 def _readings(field: Field, position: int, content: dict[str, Any]) -> Readings:
     if (decoded := f"{field}_decoded") in content:
-        return [json.dumps(content[decoded])]
+        return [exact_json.dumps(content[decoded])]
     if content.get(f"{field}_base64") is not None:
         raise HttpError(400, f"record {position}: {field}_schema encodes JSON, not {field}_base64")
-    return () if content.get(field) is None else [json.dumps(content[field])]
+    return () if content.get(field) is None else [exact_json.dumps(content[field])]

@@ -1,7 +1,6 @@
 """One request of an authenticated user, and the validation of its inputs."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from kbroker.extensions.http.user_clients import UserClient
 from kbroker.security.authorizer import Authorizer
 from kbroker.system.clock import Clock
 from kbroker.system.threads import Threads
+from kbroker.views import exact_json
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class RequestInputs:
             raise HttpError(400, f"{name}: {error}") from None
 
     def parse_body(self, content: bytes) -> object:
-        return json.loads(content)
+        return exact_json.loads(content, exact_json.float_if_exact)
 
     async def body(self, **kinds: type) -> dict[str, Any]:
         """Reads a JSON object that has no other fields than these."""

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kbroker.extensions.channels import exact_json
 from kbroker.extensions.channels.events import Joined
 from kbroker.extensions.channels.state import ChannelPosition, MemberLeft, Notice, Publication
+from kbroker.views import exact_json
 
 
 class ChannelMessage(NamedTuple):

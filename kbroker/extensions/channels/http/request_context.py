@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.value_types import trim
-from kbroker.extensions.channels import events, exact_json
+from kbroker.extensions.channels import events
 from kbroker.extensions.channels.http.broadcaster import Broadcaster
 from kbroker.extensions.channels.http.principal import ChannelPrincipal
 from kbroker.extensions.channels.manager import ChannelManager
@@ -17,6 +17,7 @@ from kbroker.extensions.http.errors import HttpError
 from kbroker.extensions.http.request_context import RequestInputs
 from kbroker.security.acls import Operation
 from kbroker.system.scheduler import Scheduler
+from kbroker.views import exact_json
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from aiohttp import web
 
-from kbroker.extensions.channels import exact_json, history
+from kbroker.extensions.channels import history
 from kbroker.extensions.channels.events import UNLIMITED, Cleared, LimitsChanged
 from kbroker.extensions.channels.http import messages, tokens
 from kbroker.extensions.channels.http.request_context import (
@@ -19,6 +19,7 @@ from kbroker.extensions.http.json_text import JsonText
 from kbroker.extensions.http.request_context import flag, number
 from kbroker.security.acls import Operation
 from kbroker.system.scheduler import Pacer
+from kbroker.views import exact_json
 
 MAX_LIMIT = 10_000
 _PAGE_BYTES = 4 * 1024 * 1024

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import jwt
 from jwt.utils import base64url_decode
 
-from kbroker.extensions.channels import events, exact_json
+from kbroker.extensions.channels import events
 from kbroker.extensions.http.errors import HttpError
+from kbroker.views import exact_json
 
 MAX_LIFETIME_S = 86_400
 MAX_TOKEN_CHARS = 8192

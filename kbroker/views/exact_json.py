@@ -3,7 +3,10 @@
 import json
 import math
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 _STRING_OR_NAN = re.compile(r'"(?:[^"\\]++|\\.)*+"|NaN')
@@ -33,8 +36,17 @@ class ExactEncoder(json.JSONEncoder):
         return _STRING_OR_NAN.sub(lambda m: next(numbers) if m[0] == "NaN" else m[0], text)
 
 
-def loads(text: str | bytes) -> Any:
-    return json.loads(text, parse_float=NumberText, parse_constant=NumberText)
+def float_if_exact(text: str) -> float | NumberText:
+    """A float where that keeps the value, so that `1.50` and `1.5` are the same key."""
+    number = float(text)
+    with suppress(InvalidOperation):  # The exponent is too large even for a decimal.
+        if (written := repr(number)) == text or Decimal(written) == Decimal(text):
+            return number
+    return NumberText(text)
+
+
+def loads(text: str | bytes, parse_float: Callable[[str], object] = NumberText) -> Any:
+    return json.loads(text, parse_float=parse_float, parse_constant=NumberText)
 
 
 def dumps(content: object, **options: Any) -> str:
