@@ -3,7 +3,6 @@
 import { href } from "./address.js";
 import { numberText } from "./json.js";
 
-export { form } from "./forms.js";
 export { refill } from "./redraw.js";
 
 const WHOLE_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 0, signDisplay: "negative" });
