@@ -5,10 +5,12 @@ import re
 import time
 from types import SimpleNamespace
 
+import pytest
 from playwright.sync_api import expect
 
 from compat.console.steps import NARROW, assert_fits
 from kbroker.security.acls import Operation, Resource
+from kbroker.testing import EmbeddedCluster
 from tests.support.http import Http
 from tests.support.requests import create_topic
 from tests.support.schema_records import ORDER, Stock
@@ -268,3 +270,21 @@ def test_a_record_of_a_stock_serializer_is_shown_decoded(kafka_broker, open_page
     page = open_page(kafka_broker.http_url, "topics/orders")
     row = page.get_by_role("row").filter(has_text="schema 1")
     expect(row).to_contain_text('{"id":4611686018427387905,"item":"<b>tea</b>"}')
+
+
+@pytest.mark.release  # The broker waits 8 s for a new leader.
+def test_with_a_partition_offline_no_part_passes_for_the_whole(open_page):
+    with EmbeddedCluster(3) as cluster:
+        api = Http(cluster.http_url)
+        api("POST", "/v1/topics", {"name": "t", "partitions": 3, "replication_factor": 1})
+        api.produce("t", *({"value": str(n), "partition": n} for n in range(3)))
+        leaders = {p["leader"]: p["partition"] for p in api.get("/v1/topics/t")["partitions"]}
+        cluster.kill_node(3)
+        page = open_page(api.url, "topics/t")
+        expect(page.locator("#trouble")).to_contain_text(f"partition {leaders[3]} of 't'")
+        expect(page.get_by_text("fill in Partition")).to_be_visible()
+        expect(values(page)).to_have_count(0)
+        fill(page, "Partition", str(leaders[1]))
+        press(page, "Find")
+        expect_numbers(page, [leaders[1]])
+        expect(page.locator("#trouble")).to_be_hidden()

@@ -14,7 +14,7 @@ function headers(record, address) {
   const all = headersOf(record);
   const name = (text) => el("code", { class: "quiet" }, visible(text.slice(0, MAX_NAME_CHARS)), text.length > MAX_NAME_CHARS && el("a", { href: address }, "…"));
   const rest = all.length > MAX_HEADERS && el("a", { href: address }, `… all ${count(all.length)} headers`);
-  return [all.slice(0, MAX_HEADERS).map((each) => el("div", {}, name(each.key), " ", preview(each, "value", address))), rest];
+  return [all.slice(0, MAX_HEADERS).map((each) => el("div", {}, name(each.key), el("span", { class: "quiet" }, " = "), preview(each, "value", address))), rest];
 }
 
 export function recordRow(topic, record) {
