@@ -80,6 +80,7 @@ export function listing({ columns: givenColumns, key, filterText, emptyText, nam
     const first = (page - 1) * PAGE_ROWS;
     const shown = matching.slice(first, first + PAGE_ROWS);
     drawRows(shown);
+    if (filter) filter.hidden = !items.length && !view.filter && !filter.contains(document.activeElement);
     const filtered = matching.length < items.length ? `${count(matching.length)} of ${count(items.length)} match the filter.` : "";
     note.textContent = items.length ? filtered : emptyText;
     range.textContent = lastPage > 1 ? `${count(first + 1)} to ${count(first + shown.length)} of ${count(matching.length)}` : "";

@@ -8,7 +8,8 @@ import { listing } from "./lists.js";
 import { storedBytes, TOPIC_COLUMNS, whatIsMissing } from "./topic_figures.js";
 
 const MAX_SHOWN = 6;
-const most = (items, name) => items.toSorted((a, b) => b[name] - a[name]).slice(0, MAX_SHOWN);
+// No rate is known before the second look, and idle topics tie, so the number of records decides then.
+const busiestOf = (topics) => topics.toSorted((a, b) => b.rate - a.rate || b.offsets - a.offsets).slice(0, MAX_SHOWN);
 const linkToAll = (items, section) => items.length > MAX_SHOWN && link(`All ${count(items.length)} ${section}`, section);
 const partitionName = (p) => `${p.topic}-${p.partition}`;
 
@@ -68,7 +69,7 @@ export function overview(signal) {
     const missing = whatIsMissing(topics);
     refill(held, figure("Topics", count(topics.length)));
     refill(sizes, figure("Stored", storedBytes(topics)));
-    refill(busiest, table(TOPIC_COLUMNS, most(topics, "rate"), "There are no topics."), missing && quiet(missing), linkToAll(topics, "topics"));
+    refill(busiest, table(TOPIC_COLUMNS, busiestOf(topics), "There are no topics."), missing && quiet(missing), linkToAll(topics, "topics"));
   });
   poll(signal, async () => {
     refill(behind, ...furthestBehind(await get(["groups"], {}, signal), MAX_SHOWN));
