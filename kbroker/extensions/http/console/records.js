@@ -5,6 +5,7 @@ import { button, count, el } from "./dom.js";
 import { form } from "./forms.js";
 import { before, load, readRecords } from "./record_api.js";
 import { recordDetail } from "./record_detail.js";
+import { heldBackNotice } from "./record_holds.js";
 import { isOldestFirst, parametersOf, searchFields, settled } from "./record_search.js";
 import { omissions, recordRow, recordTable } from "./record_table.js";
 import { followTail } from "./record_tail.js";
@@ -137,7 +138,7 @@ function recordList(topic, leaving) {
   }
 
   draw();
-  return [el("section", { class: "card" }, form([fields.node, button("Find"), tail], find), heading, list, below)];
+  return [el("section", { class: "card" }, form([fields.node, button("Find"), tail], find), heldBackNotice(topic, leaving), heading, list, below)];
 }
 
 export const browser = (topic, signal, id) => (id ? recordDetail(topic, signal, id) : recordList(topic, signal));
