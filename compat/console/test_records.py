@@ -16,6 +16,7 @@ from tests.support.requests import create_topic
 from tests.support.schema_records import ORDER, Stock
 from tests.support.secured import allowing
 from tests.support.transactional import Transactor
+from tests.support.waiting import wait_until
 
 BIG = 1234567890123456789
 RECORDS = re.compile(r"/v1/topics/t/records")
@@ -134,6 +135,16 @@ def test_committed_records_show_behind_many_aborted_ones(node, api, open_page):
     writer.put(*[(None, b"aborted")] * 150)
     writer.abort()
     expect_numbers(open_page(api.url, "topics/t"), [4, 3, 2, 1, 0])
+
+
+def test_records_behind_an_open_transaction_are_not_hidden_without_a_sign(node, api, open_page):
+    api.produce("t", *numbered(range(2)))
+    Transactor(SimpleNamespace(node=node, wire=node.connect())).put((None, b"open"))
+    api.produce("t", *numbered([2]))
+    wait_until(lambda: api.get("/v1/transactions")["transactions"][0]["age_ms"] >= 5000, 30)
+    page = open_page(api.url, "topics/t")
+    expect_numbers(page, [1, 0])
+    expect(page.locator(".notice")).to_contain_text("partition 0 from offset 2")
 
 
 def test_a_page_opened_during_an_outage_recovers(node, api, page):
