@@ -100,7 +100,7 @@ def test_the_broker_names_the_file_and_the_offset_and_cuts_nothing(topic, caplog
 
 
 def test_what_a_start_takes_for_a_torn_write_is_kept(tmp_path, caplog):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:  # A journal would mend the segment.
         for value in VALUES[:3]:
             topic.write(value)
         topic.kill()

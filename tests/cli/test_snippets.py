@@ -37,13 +37,16 @@ def test_the_readmes_first_commands(serve, tmp_path):
 
 @needs_curl
 def test_writing_over_http_and_finding(node):
-    _, finding, writing, *_ = blocks("docs/observing.md")
+    _, _, finding, writing, *_ = blocks("docs/observing.md")
     assert '"key": "4711"' in node.run(writing)
     producer = stock.producer(node.address)
     for _ in range(1831):
         producer.produce("orders", b"old", partition=2, timestamp=node.clock.now_ms() - 5_400_000)
+    order = b'{"customer": {"id": 7}}'
+    producer.produce("orders", order, partition=0, headers={"source": "web"})
     assert not producer.flush(30)
-    assert "4711" in node.run(finding)
+    found = node.run(finding)
+    assert "4711" in found and order.decode() in found
 
 
 @needs_curl

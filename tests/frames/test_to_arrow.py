@@ -163,7 +163,11 @@ def test_inside_a_running_loop(kafka_broker, read):
     assert values(asyncio.run(notebook_cell())) == [{"n": 1}]
 
 
-def test_ctrl_c_ends_a_read_that_waits_for_its_broker(kafka_broker, read):
+def test_ctrl_c_ends_a_read_that_waits_for_its_broker(kafka_broker, read, request):
+    # A shell's background jobs ignore SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+
     def interrupt():
         wait_until(lambda: not kafka_broker.pending_faults)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
