@@ -73,7 +73,7 @@ def test_damage_is_found_and_repair_keeps_every_other_record_at_its_offset(topic
 
 
 def test_damage_across_the_recovery_point_costs_no_record_behind_it(tmp_path):
-    with StoredTopic(tmp_path) as topic:
+    with StoredTopic(tmp_path, has_journal=False) as topic:
         for value in VALUES:
             if topic.write(value) == 4:
                 topic.restart()
